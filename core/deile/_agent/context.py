@@ -1,0 +1,83 @@
+"""The session as its tools see it."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from deile._agent.permissions import Permissions
+from deile._app.app import App
+from deile._contracts.messages import UserMessage
+from deile._contracts.tool import Need, ToolContext, ToolError
+from deile._system import process
+from deile._system.git import git_folders, project_root
+from deile._system.sandbox import Sandbox
+from deile.hookspecs import ToolSpec
+
+_T = TypeVar("_T")
+
+
+class Context(ToolContext):
+    running: ToolSpec
+
+    def __init__(
+        self,
+        app: App,
+        session: str,
+        clone: Path | None,
+        exits: AsyncExitStack,
+        consult: Callable[[UserMessage, str | None], Awaitable[str]],
+    ) -> None:
+        self.app, self.session = app, session
+        self.folder, self.root = (clone, clone) if clone else (app.folder, project_root(app.folder))
+        scratch = tempfile.TemporaryDirectory(prefix="deile-", ignore_cleanup_errors=True)
+        self.scratch = Path(exits.enter_context(scratch)).resolve()
+        self.permissions = Permissions(app, self.root, self.scratch, unattended=clone is not None)
+        self._clone, self._consult = clone, consult
+        self._states: dict[type, Any] = {}
+        self._processes: list[process.Process] = []
+        exits.push_async_callback(self._stop_processes)
+
+    def path(self, text: str) -> Path:
+        if "\0" in text:
+            raise ToolError("A path cannot hold a NUL character.")
+        return self.folder / (Path(text).expanduser() if text == "~" or text.startswith("~/") else text)
+
+    def allows(self, need: Need) -> bool:
+        return self.permissions.judge(self.running, [need]).verdict == "allow"
+
+    def state(self, kind: type[_T]) -> _T:
+        if kind not in self._states:
+            self._states[kind] = kind()
+        state: _T = self._states[kind]
+        return state
+
+    async def start(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path | None = None,
+        variables: Mapping[str, str] | None = None,
+        log: Path | None = None,
+    ) -> process.Process:
+        # `env` sets the model's variables inside the sandbox. Outside, LD_PRELOAD or PATH would act on bwrap itself.
+        assignments = [f"{name}={value}" for name, value in (variables or {}).items()]
+        wrapped, env = self._sandbox.wrap(["env", "--", *assignments, *argv] if assignments else argv, self.app.env)
+        started = await process.start(wrapped, cwd=cwd or self.folder, env=env, log=log)
+        self._processes = [*(other for other in self._processes if other.code is None), started]
+        return started
+
+    async def consult(self, message: UserMessage, model: str | None = None) -> str:
+        return await self._consult(message, model)
+
+    @cached_property
+    def _sandbox(self) -> Sandbox:
+        return self.app.sandbox(self.scratch, [self.root, *(() if self._clone else git_folders(self.root))])
+
+    async def _stop_processes(self) -> None:
+        for running in self._processes:
+            await running.stop()

@@ -1,0 +1,35 @@
+"""Noticing a model that makes the same calls, with the same results, again and again."""
+
+from collections import Counter
+
+from deile._contracts.errors import LimitReached
+from deile._contracts.messages import ToolCall
+from deile._settings import declared
+from deile._settings.settings import Settings
+
+
+class LoopGuard:
+    """For one turn. Any call or result not seen before counts as progress, so edit-and-test cycles go on."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._seen: Counter[int] = Counter()
+        self._repeats_in_a_row = 0
+
+    def warning(self, call: ToolCall, result: str) -> str:
+        """What to add to this result."""
+        if self._settings[declared.GUARD_OFF]:
+            return ""
+        key = hash((call.name, call.arguments, result))
+        self._seen[key] += 1
+        self._repeats_in_a_row = self._repeats_in_a_row + 1 if self._seen[key] > 1 else 0
+        if self._seen[key] < self._settings[declared.GUARD_WARN] or self._repeats_in_a_row < 2:
+            return ""
+        return f"\n[You have made this call {self._seen[key]} times with this same result. Try another way, or stop.]"
+
+    def check(self) -> None:
+        if self._repeats_in_a_row >= self._settings[declared.GUARD_STOP]:
+            raise LimitReached(
+                f"Stopped a loop: the last {self._repeats_in_a_row} tool calls repeated earlier ones, with the same"
+                f" results ({declared.GUARD_STOP.key}). Give the model a hint with `deile --continue`."
+            )

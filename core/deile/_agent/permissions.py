@@ -1,0 +1,157 @@
+"""Whether a tool call may run. Deny beats ask, and ask beats allow."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from deile._agent.rules import Rule
+from deile._app.app import App
+from deile._app.environment import CREDENTIALS
+from deile._contracts.tool import Connect, Execute, Need, Read, Write
+from deile._settings import declared
+from deile.hookspecs import ToolSpec
+
+# Rules for these three hold for every tool that reads, writes or runs: a redirect in a shell is a write.
+_GENERAL = {Read: "read_file", Write: "write_file", Execute: "bash_execute"}
+_ORDER = ("allow", "ask", "deny")
+
+_KEY_FILE = re.compile(
+    r"\.env(\.(?!example$|sample$|template$|dist$).+)?|.+\.(env|pem|key|p12|pfx|jks|keystore)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|\.(envrc|netrc|npmrc|pypirc|git-credentials|pgpass)|credentials(\.json)?",
+    re.I,
+)
+_STARTS_PROGRAMS = re.compile(
+    r"/(\.git(/.*)?|\.gitconfig|\.config/git(/.*)?|\.deile(/settings\.json)?|\.mcp\.json)$", re.I
+)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: Literal["allow", "ask", "deny"]
+    reason: str
+    grants: tuple[Rule, ...] = ()
+    """For a question, the rules that would spare it next time. Empty where it must always be asked."""
+
+
+class Permissions:
+    """The rules in force under one root. An unattended session has nobody to ask, so nothing it does is a question."""
+
+    def __init__(self, app: App, root: Path, scratch: Path | None = None, *, unattended: bool = False) -> None:
+        self._root, self._scratch, self._unattended = root, scratch, unattended
+        self._ours = (app.home, app.settings._user_file.resolve())
+        self._credentials = [Path.home().resolve() / name for name in CREDENTIALS]
+        self._allow = [Rule.parse(text) for text in app.settings[declared.ALLOW]]
+        self._ask = [Rule.parse(text) for text in app.settings[declared.ASK]]
+        self._deny = [Rule.parse(text) for text in app.settings[declared.DENY]]
+
+    def judge(self, tool: ToolSpec, needs: Sequence[Need]) -> Ruling:
+        """The strictest ruling on any of the needs."""
+        rulings = [self._judge(tool, need) for need in needs] or [self._judge(tool, None)]
+        verdict = max((ruling.verdict for ruling in rulings), key=_ORDER.index)
+        deciding = [ruling for ruling in rulings if ruling.verdict == verdict]
+        grants = [rule for ruling in deciding for rule in ruling.grants] if all(r.grants for r in deciding) else []
+        reasons = list(dict.fromkeys(ruling.reason for ruling in deciding))
+        return Ruling(verdict, "; ".join(reasons[:4]), tuple(dict.fromkeys(grants)))
+
+    def _grant(self, rules: Sequence[Rule]) -> None:
+        self._allow += rules
+
+    def _judge(self, tool: ToolSpec, need: Need | None) -> Ruling:
+        if rule := next((rule for rule in self._deny if self._restricts(rule, tool, need)), None):
+            return Ruling("deny", f"the rule {rule} denies it")
+        real = Path(os.path.realpath(need.path)) if isinstance(need, Read | Write) else None
+        if self._unattended:
+            # What a command touches is left to the sandbox; the file tools run outside it.
+            if real and tool.risk != "execute" and not self._inside(real):
+                return Ruling("deny", f"{real} is outside the working folder")
+            return Ruling("allow", "a worker may do anything in its clone")
+        if isinstance(need, Write) and real and (self._is_ours(real) or self._starts_programs(need.path, real)):
+            return Ruling("ask", f"{self._shown(real)} decides what git or DEILE will run")
+        if rule := next((rule for rule in self._ask if self._restricts(rule, tool, need)), None):
+            return Ruling("ask", f"the rule {rule} asks about it")
+        default = self._default(tool, need, real)
+        if default.verdict == "ask" and (rule := next((r for r in self._allow if self._allows(r, tool, need)), None)):
+            return Ruling("allow", f"the rule {rule} allows it")
+        return default
+
+    def _default(self, tool: ToolSpec, need: Need | None, real: Path | None) -> Ruling:
+        match need:
+            case Read() | Write() if real:
+                grant = (Rule.exactly(_GENERAL[type(need)], real),)
+                if not self._inside(real):
+                    return Ruling("ask", f"{real} is outside the project", grant)
+                if self._holds_keys(need.path, real):
+                    return Ruling("ask", f"{self._shown(real)} may hold keys", grant)
+                return Ruling("allow", "it stays inside the project")
+            case Execute(opaque=True):
+                return Ruling("ask", f"what `{need.command[:80]}` will do cannot be told from its text")
+            case Execute(harmless=True):
+                return Ruling("allow", "it only reads")
+            case Execute(command=command):
+                return Ruling("ask", f"it runs `{command[:80]}`", (Rule.exactly(_GENERAL[Execute], command),))
+            case Connect(host=host):
+                return Ruling("ask", f"it connects to {host}", (Rule.exactly(tool.name, host),))
+        if tool.risk == "read":
+            return Ruling("allow", "it only reads")
+        return Ruling("ask", f"{tool.name} has the risk '{tool.risk}'", (Rule(tool.name, None),))
+
+    def _restricts(self, rule: Rule, tool: ToolSpec, need: Need | None) -> bool:
+        """A deny or ask rule holds if any way of naming the need matches."""
+        if rule.pattern is None and rule.names(tool.name):
+            return True
+        if not rule.names(*_governing(tool, need)):
+            return False
+        match need:
+            case Read(path=path) | Write(path=path):
+                forms = {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
+                return any(rule.matches_path(form, self._root, any_case=True) for form in forms)
+            case Execute():
+                return any(map(rule.matches_text, (need.command, *need.variants)))
+            case Connect(host=host):
+                return rule.matches_text(host)
+        return False
+
+    def _allows(self, rule: Rule, tool: ToolSpec, need: Need | None) -> bool:
+        """An allow rule holds only for what will really be touched, and must name a path to cover it."""
+        if not rule.names(*_governing(tool, need)):
+            return False
+        match need:
+            case Read(path=path) | Write(path=path):
+                real = Path(os.path.realpath(path))
+                if self._holds_keys(path, real) and rule.pattern and re.fullmatch(r"(.*/)?\**", rule.pattern):
+                    return False  # Leave for a whole folder is not leave for the keys in it.
+                return rule.pattern is not None and rule.matches_path(real, self._root)
+            case Execute(opaque=False, command=text) | Connect(host=text):
+                return rule.matches_text(text)
+        return rule.pattern in (None, "*")
+
+    def _inside(self, real: Path) -> bool:
+        return real.is_relative_to(self._root) or bool(self._scratch and real.is_relative_to(self._scratch))
+
+    def _is_ours(self, real: Path) -> bool:
+        return any(real.is_relative_to(place) and not self._root.is_relative_to(place) for place in self._ours)
+
+    def _holds_keys(self, path: Path, real: Path) -> bool:
+        if any(_KEY_FILE.fullmatch(name) for name in (path.name, real.name)) and not real.is_dir():
+            return True
+        folders = (place for place in self._credentials if not self._root.is_relative_to(place))
+        return self._is_ours(real) or any(map(real.is_relative_to, folders))
+
+    def _starts_programs(self, path: Path, real: Path) -> bool:
+        return any(_STARTS_PROGRAMS.search(f"/{self._shown(form)}") for form in (Path(os.path.normpath(path)), real))
+
+    def _shown(self, path: Path) -> str:
+        return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+
+
+def _governing(tool: ToolSpec, need: Need | None) -> tuple[str, ...]:
+    """The tools whose patterns are about this need. Those of a tool that runs commands are not about paths."""
+    if need is None or isinstance(need, Connect):
+        return (tool.name,)
+    general = _GENERAL[type(need)]
+    return (general,) if tool.risk == "execute" and not isinstance(need, Execute) else (general, tool.name)

@@ -1,0 +1,71 @@
+"""Permission rules: `tool` or `tool(pattern)`, such as `bash_execute(git status*)` or `write_file(src/**)`."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deile._contracts.errors import UsageError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+
+@dataclass(frozen=True)
+class Rule:
+    tool: str
+    pattern: str | None
+
+    @classmethod
+    def parse(cls, text: str) -> Rule:
+        match = re.fullmatch(r"([\w*-]+)\s*(?:\((.+)\))?", text.strip(), re.DOTALL)
+        if not match or (match[2] and not match[2].strip()):
+            raise UsageError(
+                f"'{text}' is not a permission rule. Write TOOL or TOOL(PATTERN), as in bash_execute(ls*)."
+            )
+        return cls(match[1].lower(), match[2] and match[2].strip())
+
+    @classmethod
+    def exactly(cls, tool: str, subject: str | Path) -> Rule:
+        literal = re.sub(r"([*?[\\])", r"\\\1", str(subject)) if isinstance(subject, Path) else glob.escape(subject)
+        return cls(tool, literal)
+
+    def __str__(self) -> str:
+        return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+    def names(self, *tools: str) -> bool:
+        return any(fnmatchcase(tool.lower(), self.tool) for tool in tools)
+
+    def matches_text(self, text: str) -> bool:
+        return self.pattern is None or fnmatchcase(text, self.pattern)
+
+    def matches_path(self, path: Path, root: Path, *, any_case: bool = False) -> bool:
+        """As in .gitignore, from the project's root. A pattern that starts with `/` or `~` is an absolute one."""
+        if self.pattern is None:
+            return True
+        pattern = re.sub(r"^~(?=/|$)", lambda _: str(Path.home().resolve()), self.pattern)
+        if pattern.startswith("/"):
+            text = str(path)
+        elif path.is_relative_to(root):
+            pattern, text = re.sub(r"^\./", "/", pattern), str(path.relative_to(root))
+        else:
+            return False
+        if any_case:
+            pattern, text = pattern.casefold(), text.casefold()
+        # The second form lets `secrets/**` and `secrets/` cover the folder itself.
+        return _gitignore(pattern).match_file(text) or (path.is_dir() and _gitignore(pattern).match_file(f"{text}/\0"))
+
+
+@functools.cache
+def _gitignore(pattern: str) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec  # Most runs have no rule about paths.
+
+    try:
+        return GitIgnoreSpec.from_lines([re.sub(r"^[#!]", r"\\\g<0>", pattern)])
+    except ValueError:
+        raise UsageError(f"'{pattern}' in a permission rule is not a valid path pattern.") from None

@@ -1,0 +1,135 @@
+"""A conversation in the ledger. It only grows, and each message is stored before the next step starts."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+from pydantic import Field
+
+from deile._app.app import App
+from deile._contracts.errors import UsageError
+from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult
+from deile._contracts.provider import ToolSchema
+from deile._models.tokens import Prompt
+from deile._state.ledger import Record
+
+_INTERRUPTED = "The session was interrupted before this call finished. It may have had part of its effect."
+
+
+class Opened(Record):
+    """The system prompt and the tools are frozen here, which keeps caches warm and reasoning signatures valid."""
+
+    kind = "session.opened"
+    body = frozenset({"system", "tools"})
+
+    folder: str
+    system: str = ""
+    tools: tuple[ToolSchema, ...] = ()
+
+
+class Said(Record):
+    kind = "session.message"
+    body = frozenset({"message"})
+
+    message: Message | None = Field(default=None, discriminator="role")
+
+
+class Compacted(Record):
+    """The conversation from here on starts with these messages."""
+
+    kind = "session.compacted"
+    body = frozenset({"messages"})
+
+    messages: tuple[Message, ...] = ()
+
+
+async def latest_session(app: App) -> str:
+    """The last session that the user had in this folder."""
+    rows = await app.store.query(
+        "SELECT session FROM ledger AS opened WHERE kind = ? AND subject IS NULL AND json_extract(data, '$.folder') = ?"
+        " ORDER BY (SELECT max(id) FROM ledger WHERE session = opened.session AND kind = ?) DESC LIMIT 1",
+        Opened.kind,
+        app.redact.within(str(app.folder)),
+        Said.kind,
+    )
+    if not rows:
+        raise UsageError(f"There is no session to continue in {app.folder}. Leave out --continue to start one.")
+    return str(rows[0]["session"])
+
+
+class Session:
+    def __init__(self, app: App, session_id: str, subject: str | None) -> None:
+        self.id = session_id
+        self.messages: list[Message] = []
+        self._app, self._subject = app, subject
+        self._call_ids: set[str] = set()
+
+    @property
+    def prompt(self) -> Prompt:
+        return Prompt(self._opened.system, self._opened.tools, self.messages)
+
+    async def begin(self, folder: Path, system: str, tools: Sequence[ToolSchema]) -> None:
+        self._opened = Opened(folder=str(folder), system=system, tools=tuple(tools))
+        await self._store(self._opened)
+
+    async def load(self) -> None:
+        entries = await self._app.ledger.read(Opened, Said, Compacted, session=self.id)
+        if not entries:
+            raise UsageError(f"There is no session '{self.id}'. `deile --continue` takes this folder's last one.")
+        for entry in entries:
+            match entry.record:
+                case Opened() as opened:
+                    self._opened = opened
+                case Said(message=message) if message:
+                    self.messages.append(message)
+                case Compacted(messages=messages):
+                    self.messages = list(messages)
+        self._call_ids = {call.id for m in self.messages if isinstance(m, AssistantMessage) for call in m.calls}
+
+    async def add(self, message: Message) -> None:
+        self.messages.append(message)
+        await self._store(Said(message=message))
+
+    async def add_reply(self, reply: AssistantMessage) -> AssistantMessage:
+        """Store it in a form that any provider takes back. Returns it with the stored ids and its own arguments."""
+        reply = replace(reply, calls=tuple(map(self._identified, reply.calls)))
+        await self.add(replace(reply, calls=tuple(map(_replayable, reply.calls))))
+        return reply
+
+    async def restart_from(self, messages: Sequence[Message]) -> None:
+        await self._store(Compacted(messages=tuple(messages)))
+        self.messages = list(messages)
+
+    async def answer_open_calls(self) -> None:
+        """Give a result to each call that an interrupt or a crash left without one."""
+        answered = set()
+        for message in reversed(self.messages):
+            if not isinstance(message, ToolResult):
+                calls = message.calls if isinstance(message, AssistantMessage) else ()
+                for call in [call for call in calls if call.id not in answered]:
+                    await self.add(ToolResult(call.id, call.name, _INTERRUPTED, ok=False))
+                return
+            answered.add(message.call_id)
+
+    def _identified(self, call: ToolCall) -> ToolCall:
+        if call.id in self._call_ids or not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id):
+            call = replace(call, id=f"call_{uuid4().hex[:24]}")
+        self._call_ids.add(call.id)
+        return call
+
+    async def _store(self, record: Record) -> None:
+        await self._app.ledger.append(record, session=self.id, subject=self._subject)
+
+
+def _replayable(call: ToolCall) -> ToolCall:
+    try:
+        whole = isinstance(json.loads(call.arguments), dict)
+    except (ValueError, RecursionError):
+        whole = False
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+    return ToolCall(call.id, name, call.arguments if whole else "{}")

@@ -1,0 +1,131 @@
+"""Running one tool call: parse it, have it permitted, run it, and make its result safe to pass on."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from deile._agent import questions
+from deile._agent.audit import Approval, ToolRun
+from deile._agent.context import Context
+from deile._contracts.errors import DeileError, LimitReached
+from deile._contracts.events import Listener, ToolFinished, ToolStarted
+from deile._contracts.messages import ToolCall, ToolResult
+from deile._contracts.provider import ToolSchema
+from deile._contracts.text import one_line
+from deile._contracts.tool import Tool, ToolError
+from deile._settings import declared
+from deile._state.secrets import MARK
+from deile.hookspecs import ToolSpec
+
+_RESULT_CHARACTERS = 60_000
+
+
+class Toolbox:
+    def __init__(self, context: Context, listener: Listener, subject: str | None) -> None:
+        self._context, self._app, self._listener, self._subject = context, context.app, listener, subject
+
+    def schemas(self) -> Iterator[ToolSchema]:
+        for spec in self._app.catalog.tools.values():
+            try:
+                schema = self._app.catalog.load(spec.target).model_json_schema()
+            except Exception as error:  # noqa: BLE001
+                self._app.out.warn(f"The tool {spec.name} is left out. {error}")
+                continue
+            description = " ".join(schema.pop("description", "").split())
+            yield ToolSchema(spec.name, description, _lean(schema, schema.get("$defs", {})))
+
+    async def run(self, call: ToolCall) -> ToolResult:
+        started, caption = time.monotonic(), None
+        try:
+            spec, tool = self._parse(call)
+            caption = tool.caption()
+            self._listener(ToolStarted(call.id, call.name, caption))
+            self._context.running = spec
+            await self._permit(spec, tool)
+            text, ok = await tool.run(self._context), True
+        except LimitReached:
+            raise
+        except Exception as error:  # noqa: BLE001  Whatever a tool does wrong, the model is told and the turn goes on.
+            text, ok = str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}", False
+            if caption is None:
+                self._listener(ToolStarted(call.id, call.name, ""))
+        safe = self._app.redact.within(text)
+        redactions = safe.count(MARK) - text.count(MARK)
+        if (extra := len(safe) - _RESULT_CHARACTERS) > 0:
+            half = _RESULT_CHARACTERS // 2
+            safe = f"{safe[:half]}\n[... {extra:,} characters dropped ...]\n{safe[-half:]}"
+        elapsed = round((time.monotonic() - started) * 1000)
+        caption = one_line(self._app.redact(caption or ""), 500)
+        await self._audit(ToolRun(tool=call.name, caption=caption, ok=ok, ms=elapsed, redactions=redactions))
+        self._listener(ToolFinished(call.id, call.name, ok, safe))
+        return ToolResult(call.id, call.name, safe or "(no output)", ok)
+
+    def _parse(self, call: ToolCall) -> tuple[ToolSpec, Tool]:
+        tools = self._app.catalog.tools
+        if call.name not in tools:
+            raise ToolError(f"There is no tool '{call.name}'. The tools are: {', '.join(tools)}.")
+        try:
+            tool = self._app.catalog.load(tools[call.name].target).model_validate_json(call.arguments.strip() or "{}")
+        except ValidationError as error:
+            faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()]
+            raise ToolError(f"Nothing ran, for the arguments are not valid. {'; '.join(faults[:5])}") from None
+        return tools[call.name], tool
+
+    async def _permit(self, spec: ToolSpec, tool: Tool) -> None:
+        context = self._context
+        ruling = context.permissions.judge(spec, tool.needs(context))
+        if ruling.verdict == "allow":
+            return
+        caption = one_line(self._app.redact(tool.caption()), 500)
+        if ruling.verdict == "deny":
+            await self._audit(Approval(tool=spec.name, caption=caption, why=ruling.reason, answer="no", by="rule"))
+            raise ToolError(f"Refused: {ruling.reason}. Do not try to get around that.")
+        answer = await questions.ask(self._app, spec.name, ruling, tool.preview(context))
+        await self._audit(
+            Approval(tool=spec.name, caption=caption, why=ruling.reason, answer=answer.choice, by=answer.by)
+        )
+        if answer.by == "nobody":
+            raise ToolError(
+                f"Refused: this needs approval ({ruling.reason}), and there is no terminal to ask on. The user can"
+                " pass --yes or add an allow rule."
+            )
+        if answer.choice == "no":
+            raise ToolError("Refused by the user" + (f": {answer.reason}" if answer.reason else "."))
+        if answer.choice in ("session", "always"):
+            context.permissions._grant(ruling.grants)
+        if answer.choice == "always":
+            settings = self._app.settings
+            settings.save(declared.ALLOW, (*settings.saved(declared.ALLOW), *map(str, ruling.grants)))
+
+    async def _audit(self, record: Approval | ToolRun) -> None:
+        await self._app.ledger.append(record, session=self._context.session, subject=self._subject)
+
+
+def _lean(schema: Any, definitions: dict[str, Any], depth: int = 0) -> Any:
+    """A schema in the plain form that every service takes, without what pydantic adds and models do not need."""
+    if isinstance(schema, list):
+        return [_lean(item, definitions, depth) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if depth > 20:
+        raise DeileError("Its parameters refer to themselves, which not every provider accepts.")
+    schema = dict(schema)
+    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
+    if len(options) == 1:
+        del schema["anyOf"]
+        schema = options[0] | schema
+    if reference := schema.pop("$ref", None):
+        schema = definitions[reference.rpartition("/")[2]] | schema
+    lean = {}
+    for key, value in schema.items():
+        if key == "properties":
+            lean[key] = {name: _lean(field, definitions, depth + 1) for name, field in value.items()}
+        elif key in ("items", "anyOf", "oneOf", "additionalProperties"):
+            lean[key] = _lean(value, definitions, depth + 1)
+        elif key not in ("title", "$defs") and not (key == "default" and not value):
+            lean[key] = value
+    return lean

@@ -1,0 +1,133 @@
+"""One run of DEILE: everything that a command needs, read once and passed in."""
+
+from __future__ import annotations
+
+import copy
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from deile._app import environment
+from deile._app.catalog import Catalog
+from deile._app.output import Output
+from deile._contracts.errors import UsageError, unknown
+from deile._contracts.forge import Forge
+from deile._contracts.worker import Worker
+from deile._settings import declared, sources
+from deile._settings.settings import Settings
+from deile._state.accounts import Accounts
+from deile._state.ledger import Ledger
+from deile._state.secrets import Redactor
+from deile._state.store import Store
+from deile._system import sandbox
+from deile._system.git import Git, project_root
+from deile._system.lease import lease
+from deile.hookspecs import ForgeSpec, ProviderSpec, WorkerSpec
+
+_T = TypeVar("_T")
+
+
+class App:
+    """Handed to each command by `with_app`, and to forges and workers when they are made."""
+
+    home: Path
+    """DEILE_HOME."""
+    folder: Path
+    """Where the user is."""
+    project: Path
+    """The top of the repository that holds `folder`, or `folder` itself."""
+    settings: Settings
+    env: Mapping[str, str]
+    """The environment for other programs: the user's, without secrets."""
+
+    def __init__(self, catalog: Catalog, flags: Mapping[str, object], *, json: bool = False, yes: bool = False) -> None:
+        self.catalog = catalog
+        self.yes = yes
+        self.home = sources.deile_home(os.environ)
+        self._exits = AsyncExitStack()
+        self._run = uuid4().hex
+        self._configure(Path.cwd(), flags)
+
+        known = {**self.settings._untrusted, **os.environ, **self.settings._variables}
+        self.redact = Redactor(environment.secret_values(known, self._secrets))
+        self.out = Output(json=json, redact=self.redact)
+        self.settings._report_to(self.out.warn)
+        self.store = Store(self.home, catalog._tables)
+        self.ledger = Ledger(self.store, self.redact)
+        self._exits.push_async_callback(self.store._close)
+        self._accounts = Accounts(self.home, self.store, self.ledger, self._exits.enter_context(ExitStack()))
+
+    def derive(self, *, folder: Path | None = None, settings: Mapping[str, object] | None = None) -> App:
+        """The same run, with settings read afresh for another folder, and with `settings` on top as if flags."""
+        other = copy.copy(self)
+        other._configure(folder or self.folder, {**self._flags, **(settings or {})})
+        other.settings._report_to(self.out.warn)
+        return other
+
+    def git(self, folder: Path | None = None) -> Git:
+        return Git(folder or self.project, self.env)
+
+    def lease(self, name: str, *, held: str) -> AbstractContextManager[None]:
+        """Keep other processes from taking `name`. If one has it, raise `LeaseHeld` with the message `held`."""
+        return lease(self.home, name, held=held)
+
+    def sandbox(self, scratch: Path, writable: Iterable[Path]) -> sandbox.Sandbox:
+        """Confinement to `writable` and the temporary folder `scratch`, as far as `sandbox.mode` asks for it."""
+        mode = self.settings[declared.SANDBOX]
+        backend = None if mode == "off" else sandbox.backend()
+        if backend is None and mode == "on":
+            raise UsageError("sandbox.mode is on, but nothing here can confine a command. Install bubblewrap.")
+        if backend is None and mode == "auto":
+            self.out.warn("Commands run unconfined here. Install bubblewrap, or accept it with sandbox.mode=off.")
+        extra = [self.project / Path(folder).expanduser() for folder in self.settings[declared.WRITABLE]]
+        folders = tuple(folder.resolve() for folder in [*writable, *extra])
+        ours = [self.home, self.settings._user_file]
+        if self.settings._project_holds(self._secrets):
+            ours.append(self.project / ".env")
+        hidden = tuple(place for place in environment.off_limits(*ours) if place not in extra)
+        return sandbox.Sandbox(backend, scratch.resolve(), folders, hidden, self.settings[declared.NETWORK])
+
+    async def forge(self) -> Forge:
+        """The forge of this project, as `forge.kind` names it or as the host of `origin` suggests."""
+        forges, kind = self.catalog.forges, self.settings[declared.FORGE].lower()
+        if kind == "auto":
+            origin = await self.git()("config", "--default", "", "remote.origin.url")
+            host = re.sub(r"^(\w+://)?([^@/]*@)?([^:/]*).*", r"\3", origin).lower()
+            fitting = [spec for spec in forges.values() if host in spec.hosts]
+            fitting += [spec for spec in forges.values() if spec.fallback]
+            if not fitting:
+                raise UsageError("No installed forge serves this repository. See `deile plugins list`.")
+            kind = fitting[0].name
+        if kind not in forges:
+            raise unknown("forge", kind, forges)
+        forge: Forge = await self.catalog.load(forges[kind].target).connect(self)
+        return forge
+
+    def worker(self, name: str) -> Worker:
+        for spec in self.catalog.workers.values():
+            if name.lower() in (spec.name, *spec.aliases):
+                worker: Worker = self.catalog.load(spec.target)(self)
+                return worker
+        raise unknown("worker", name, self.catalog.workers)
+
+    def _configure(self, folder: Path, flags: Mapping[str, object]) -> None:
+        self.folder, self._flags = folder.resolve(), flags
+        self.project = project_root(self.folder)
+        self.settings = Settings(self.catalog.settings.values(), os.environ, self.project, flags)
+        self._providers = self.catalog.providers(self.settings)
+        keyed: list[ProviderSpec | ForgeSpec | WorkerSpec]
+        keyed = [*self._providers.values(), *self.catalog.forges.values(), *self.catalog.workers.values()]
+        self._secrets = {name for spec in keyed for name in spec.secrets}
+        self.env = environment.without_secrets(os.environ, self._secrets, self.settings[declared.PASSED])
+        self._services: dict[object, Any] = {}
+
+    def _service(self, make: Callable[[App], _T]) -> _T:
+        """The one instance, for these settings, of something that sessions share."""
+        if make not in self._services:
+            self._services[make] = make(self)
+        service: _T = self._services[make]
+        return service

@@ -1,0 +1,173 @@
+"""The installed plugins and what they declare. A broken or clashing plugin is named, and the rest load."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib.metadata import Distribution, EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pluggy
+
+from deile import hookspecs
+from deile._contracts.errors import DeileError
+from deile._settings import declared
+from deile.hookspecs import (
+    CommandSpec,
+    ForgeSpec,
+    ProviderSpec,
+    Route,
+    Setting,
+    SkillSpec,
+    Stage,
+    Tables,
+    ToolSpec,
+    WorkerSpec,
+)
+
+if TYPE_CHECKING:
+    from deile._settings.settings import Settings
+
+_Spec = TypeVar("_Spec")
+
+
+@dataclass
+class Plugin:
+    name: str
+    distribution: str
+    version: str
+    disabled: bool = False
+    loaded: bool = False
+    problems: list[str] = field(default_factory=list)
+    provides: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def bundled(self) -> bool:
+        return self.distribution == "deile"
+
+
+class Catalog:
+    """Each mapping goes from a name to its declaration."""
+
+    def __init__(self, disabled: Collection[str], core_commands: Sequence[CommandSpec]) -> None:
+        self._manager = pluggy.PluginManager("deile")
+        self._manager.add_hookspecs(hookspecs)
+        self._core_commands = core_commands
+        self._plugins: dict[str, Plugin] = {}
+        targets: dict[str, str] = {}
+        # Bundled plugins come first, so that no other plugin can take their names.
+        points = sorted(entry_points(group="deile"), key=lambda point: (_origin(point.dist)[0] != "deile", point.name))
+        for point in points:
+            plugin = Plugin(point.name, *_origin(point.dist), disabled=point.name in disabled)
+            if point.name not in targets:
+                targets[point.name], self._plugins[point.name] = point.value, plugin
+                if not plugin.disabled:
+                    self._register(plugin, point)
+            elif targets[point.name] == point.value:  # A standalone copy, which Python found before the bundled one.
+                first = self._plugins[point.name]
+                first.distribution, first.version = plugin.distribution, plugin.version
+            else:
+                plugin.problems.append(f"was not loaded: another plugin is named '{point.name}'")
+                self._plugins[plugin.distribution] = plugin
+
+    @cached_property
+    def commands(self) -> Mapping[str, CommandSpec]:
+        return self._collect("commands", CommandSpec, self._core_commands)
+
+    @cached_property
+    def tools(self) -> Mapping[str, ToolSpec]:
+        return self._collect("tools", ToolSpec)
+
+    @cached_property
+    def skills(self) -> Mapping[str, SkillSpec]:
+        return self._collect("skills", SkillSpec)
+
+    @cached_property
+    def forges(self) -> Mapping[str, ForgeSpec]:
+        return self._collect("forges", ForgeSpec)
+
+    @cached_property
+    def workers(self) -> Mapping[str, WorkerSpec]:
+        return self._collect("workers", WorkerSpec)
+
+    @cached_property
+    def settings(self) -> Mapping[str, Setting[object]]:
+        return self._collect("settings", Setting, declared.ALL)
+
+    def providers(self, settings: Settings) -> Mapping[str, ProviderSpec]:
+        return self._collect("providers", ProviderSpec, settings=settings)
+
+    def route(self, stage: Stage, settings: Settings) -> Route | None:
+        route: Route | None = self._manager.hook.deile_resolve_stage(stage=stage, settings=settings)
+        return route
+
+    def load(self, target: str) -> Any:
+        """Import what a declaration points at."""
+        try:
+            return pkgutil.resolve_name(target)
+        except Exception as error:
+            raise DeileError(
+                f"Cannot load {target} ({type(error).__name__}: {error}). Reinstall its plugin, or turn it off with"
+                " `deile plugins disable NAME`."
+            ) from error
+
+    def _tables(self) -> list[Tables]:
+        return list(self._collect("tables", Tables, [Tables("core", ())]).values())[1:]
+
+    def _survey(self, settings: Settings) -> list[Plugin]:
+        """Every plugin, once all of its declarations have been collected and its problems are known."""
+        _ = self.commands, self.tools, self.skills, self.forges, self.workers, self.providers(settings), self._tables()
+        return list(self._plugins.values())
+
+    def _register(self, plugin: Plugin, point: EntryPoint) -> None:
+        try:
+            module = point.load()
+            if (wanted := getattr(module, "DEILE_API", 1)) > hookspecs.API:
+                raise DeileError(f"it needs plugin API {wanted} and this DEILE has {hookspecs.API}; upgrade DEILE")
+            self._manager.register(module, point.name)
+            for hook in self._manager.get_hookcallers(module) or []:
+                if not hook.has_spec():
+                    raise DeileError(f"{hook.name} is not a hook")
+                if inspect.iscoroutinefunction(getattr(module, hook.name, None)):
+                    raise DeileError(f"{hook.name} is async, and hooks are synchronous")
+            plugin.loaded = True
+        except (Exception, SystemExit) as error:  # noqa: BLE001
+            if self._manager.has_plugin(point.name):
+                self._manager.unregister(name=point.name)
+            plugin.problems.append(f"was not loaded: {_describe(error)}")
+
+    def _collect(self, what: str, kind: type[_Spec], ours: Iterable[_Spec] = (), **offered: object) -> dict[str, _Spec]:
+        """Call each implementation on its own, so that one failure costs only that plugin's declarations."""
+        found = {_name(spec): spec for spec in ours}
+        for implementation in getattr(self._manager.hook, f"deile_{what}").get_hookimpls():
+            plugin = self._plugins[implementation.plugin_name]
+            problems, plugin.provides[what] = [], []
+            try:
+                for spec in implementation.function(*(offered[name] for name in implementation.argnames)) or ():
+                    if not isinstance(spec, kind):
+                        problems.append(f"returned a {type(spec).__name__} from deile_{what}, not a {kind.__name__}")
+                    elif _name(spec) in found:
+                        problems.append(f"declares '{_name(spec)}' among its {what}, but that name is taken")
+                    else:
+                        found[_name(spec)] = spec
+                        plugin.provides[what].append(_name(spec))
+            except Exception as error:  # noqa: BLE001
+                problems.append(f"failed in deile_{what}: {_describe(error)}")
+            plugin.problems += [problem for problem in problems if problem not in plugin.problems]
+        return found
+
+
+@cache  # Each look-up parses the distribution's whole metadata file.
+def _origin(distribution: Distribution | None) -> tuple[str, str]:
+    return (distribution.name, distribution.version) if distribution else ("unknown", "unknown")
+
+
+def _name(spec: Any) -> str:
+    return str(spec.key if isinstance(spec, Setting) else spec.name)
+
+
+def _describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}"

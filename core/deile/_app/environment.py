@@ -1,0 +1,44 @@
+"""What programs that DEILE starts may see: which variables, and which folders."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+_SECRET_NAME = re.compile(r"(API_?KEY|TOKEN|SECRET|ACCESS_KEY|SECRET_KEY|PRIVATE_KEY|PASSWORD|CUSTOM_HEADERS)$", re.I)
+# Set when DEILE runs inside a git hook. They would point every git command at that repository.
+_GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+
+CREDENTIALS = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".netrc", ".git-credentials"),
+    *(".pypirc", ".npmrc", ".cargo/credentials.toml", ".vault-token", ".local/share/keyrings", ".deile", ".deile.env"),
+    *(".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials"),
+    *(".claude", ".claude.json", ".codex", ".gemini", ".qwen", ".config/goose", ".local/share/opencode"),
+)
+"""Under the user's home folder."""
+
+
+def without_secrets(env: Mapping[str, str], declared: Collection[str], passed: Collection[str]) -> dict[str, str]:
+    def kept(name: str) -> bool:
+        if name in declared or name in _GIT_PLACES or name.startswith("DEILE_"):
+            return False
+        return name in passed or not _SECRET_NAME.search(name)
+
+    return {name: value for name, value in env.items() if kept(name)}
+
+
+def secret_values(variables: Mapping[str, str], declared: Collection[str]) -> Iterator[str]:
+    """A value that is only named like a secret must also look like one: `DB_PASSWORD=postgres` is no use to hide."""
+    for name, value in variables.items():
+        if name in declared or (_SECRET_NAME.search(name) and re.fullmatch(r"[^\s/]\S{15,}", value)):
+            yield value.strip()
+
+
+def off_limits(*more: Path) -> tuple[Path, ...]:
+    """Credentials, and the sockets through which a confined program could have an unconfined one act for it."""
+    places = [*more, *(Path.home() / name for name in CREDENTIALS)]
+    places += [Path(name) for name in ("/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/containerd")]
+    places += [Path(name) for name in ("/run/secrets", "/run/systemd/private", "/run/screen", "/tmp/.X11-unix")]
+    places += [Path(os.environ.get("TMUX_TMPDIR", "/tmp"), f"tmux-{os.getuid()}")]
+    places += [Path(os.environ[name]) for name in ("SSH_AUTH_SOCK", "KUBECONFIG") if os.environ.get(name)]
+    return tuple({place.resolve() for place in places if os.path.exists(place)})  # noqa: PTH110  Path.exists can raise.

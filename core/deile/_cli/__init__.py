@@ -1,0 +1,1 @@
+"""The click shell and the commands that every installation has."""

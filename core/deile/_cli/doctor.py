@@ -1,0 +1,100 @@
+"""`deile doctor`. It calls no model and spends nothing."""
+
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from deile._agent.permissions import Permissions
+from deile._app.app import App
+from deile._cli.options import with_app
+from deile._contracts.errors import DeileError
+from deile._models.models import Models
+from deile._settings import declared
+from deile._system import sandbox
+
+
+class _Limited(DeileError):
+    """Something that part of DEILE needs, or that would make it safer."""
+
+
+async def _plugins(app: App) -> str:
+    found = app.catalog._survey(app.settings)
+    if broken := [plugin for plugin in found if plugin.problems]:
+        problems = "; ".join(f"'{plugin.name}' {plugin.problems[0]}" for plugin in broken)
+        raise DeileError(f"{problems}. Run `deile plugins uninstall {broken[0].name}`.")
+    return f"{sum(plugin.loaded for plugin in found)} loaded"
+
+
+async def _settings(app: App) -> str:
+    Permissions(app, app.project)
+    if app.settings.withheld:
+        raise _Limited(f"The project's {', '.join(sorted(app.settings.withheld))} is ignored. Run `deile trust`.")
+    return str(app.settings._user_file)
+
+
+async def _store(app: App) -> str:
+    await app.store.query("SELECT 1 FROM ledger LIMIT 1")
+    return str(app.store.path)
+
+
+async def _model(app: App) -> str:
+    model = Models(app).route()[0]
+    if model.price is None:
+        raise _Limited(f"The price of {model} is unknown, so no cap covers it. Set it under model.catalog.")
+    return f"{model} (its key was not tried)"
+
+
+async def _git(app: App) -> str:
+    try:
+        text = await app.git()("--version")
+    except DeileError as error:
+        raise _Limited(str(error)) from error
+    if [int(part) for part in re.findall(r"\d+", text)[:2]] < [2, 38]:
+        raise _Limited(f"This is {text}, and the pipeline needs 2.38 or later. Upgrade git.")
+    return text
+
+
+async def _forge(app: App) -> str:
+    try:
+        forge = await app.forge()
+        return f"{forge.key}, branch {await forge.default_branch()}"
+    except DeileError as error:
+        raise _Limited(f"Prompts work here, but not the pipeline. {error}") from error
+
+
+async def _sandbox(app: App) -> str:
+    mode = app.settings[declared.SANDBOX]
+    if mode == "off":
+        raise _Limited("Commands run unconfined. Set sandbox.mode to auto.")
+    if backend := sandbox.backend():
+        return backend
+    raise (DeileError if mode == "on" else _Limited)("Nothing here can confine commands. Install bubblewrap.")
+
+
+_CHECKS: tuple[Callable[[App], Awaitable[str]], ...] = (_plugins, _settings, _store, _model, _git, _forge, _sandbox)
+_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
+
+
+@click.command()
+@with_app
+async def doctor(app: App) -> int:
+    """Show what is set up, what is missing, and how to mend it. Exits 1 if a prompt could not run."""
+    rows = [("deile", "ok", f"{version('deile')} on Python {sys.version.split()[0]}")]
+    for check in _CHECKS:
+        try:
+            state, detail = "ok", await check(app)
+        except (DeileError, OSError) as error:
+            state, detail = "warn" if isinstance(error, _Limited) else "fail", str(error)
+        rows.append((check.__name__.lstrip("_"), state, detail))
+    table = Table(box=None, show_header=False, pad_edge=False)
+    for name, state, detail in rows:
+        table.add_row(Text(state, _STYLES[state]), name, Text(detail, overflow="fold"))
+    failed = any(state == "fail" for _, state, _ in rows)
+    checks = [{"name": name, "state": state, "detail": detail} for name, state, detail in rows]
+    app.out.result({"status": "failed" if failed else "done", "checks": checks}, table)
+    return int(failed)

@@ -1,0 +1,83 @@
+"""The options that commands share, and the decorator that gives a command its `App`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from deile._settings import declared
+
+if TYPE_CHECKING:
+    from deile._app.app import App
+
+_Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A parsed command that has not run yet. Click only parses; whoever owns the event loop runs this."""
+
+    run: Callable[[App], Awaitable[int | None]]
+
+
+def _shared(*names: str, key: str, **attributes: Any) -> Callable[[_Function], _Function]:
+    def keep(context: click.Context, option: click.Parameter, value: object) -> None:
+        if isinstance(value, float) and not math.isfinite(value):
+            raise click.BadParameter("it must be a number.")
+        if value is not None and value is not False:
+            context.obj.flags[key] = value  # One place, whether it came before or after the command's name.
+
+    return click.option(*names, expose_value=False, callback=keep, **attributes)
+
+
+json_option = _shared("--json", key="json", is_flag=True, help="Print JSON Lines; the last line is the result.")
+yes_option = _shared(
+    "--yes", "-y", key="yes", is_flag=True, help="Answer yes to every question. Deny rules still hold."
+)
+debug_option = _shared("--debug", key=declared.DEBUG.key, is_flag=True, hidden=True)
+_MODEL_OPTIONS = (
+    _shared("--model", key=declared.MODEL.key, metavar="PROVIDER:MODEL", help="The model to use."),
+    _shared(
+        "--effort",
+        "--reasoning",
+        key=declared.EFFORT.key,
+        type=click.Choice(declared.EFFORTS, case_sensitive=False),
+        metavar="LEVEL",
+        help="low, medium, high, xhigh, max, ultracode or auto.",
+    ),
+    _shared(
+        "--max-cost",
+        key=declared.RUN_CAP.key,
+        type=click.FloatRange(min=0),
+        metavar="USD",
+        help="Stop before spending more than this.",
+    ),
+)
+
+
+def model_options(function: _Function) -> _Function:
+    """Add `--model`, `--effort`, `--max-cost` and `--yes` to a command that calls models. Settings carry the values."""
+    for option in (yes_option, *reversed(_MODEL_OPTIONS)):
+        function = option(function)
+    return function
+
+
+def session_options(function: _Function) -> _Function:
+    resume = _shared("--resume", key="resume", metavar="ID", help="Go on with the session that has this id.")
+    last = _shared("--continue", "-c", key="continue", is_flag=True, help="Go on with this folder's last session.")
+    return last(resume(function))
+
+
+def with_app(function: Callable[..., Awaitable[int | None]]) -> _Function:
+    """Make `async def command(app, ...)` a click callback that takes `--json`. It may return an exit code."""
+
+    @functools.wraps(function)
+    def parse(**arguments: object) -> Invocation:
+        return Invocation(lambda app: function(app, **arguments))
+
+    return json_option(debug_option(parse))

@@ -1,0 +1,174 @@
+"""`deile plugins`."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict
+from importlib.metadata import distribution
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from deile._app.app import App
+from deile._app.catalog import Plugin
+from deile._cli.options import with_app
+from deile._contracts.errors import DeileError, UsageError, unknown
+from deile._settings import declared
+from deile._system.process import run
+
+_NAME = re.compile(r"(?:deile[-_.]+plugin[-_.]+)?([a-z0-9]+)", re.I)
+_OURS_BY_NAME = re.compile(r"deile([-_.]+plugin[-_.][\w.-]*)?\s*(\[[^]]*\])?\s*([<>=!~;(].*)?", re.I)
+
+
+@click.group()
+def plugins() -> None:
+    """List, install and turn off plugins."""
+
+
+@plugins.command("list")
+@with_app
+async def list_plugins(app: App) -> None:
+    """Show each plugin and what it provides."""
+    found = app.catalog._survey(app.settings)
+    table = Table("Plugin", "Version", "State", "Provides", box=None, pad_edge=False)
+    for plugin in found:
+        shown = {what: names for what, names in plugin.provides.items() if names and what not in ("settings", "tables")}
+        provides = "\n".join(plugin.problems or [f"{what}: {', '.join(names)}" for what, names in shown.items()])
+        state = _state(plugin)
+        table.add_row(plugin.name, plugin.version, Text(state, "red" if plugin.problems else ""), provides)
+    app.out.result({"plugins": [asdict(plugin) | {"state": _state(plugin)} for plugin in found]}, table)
+
+
+@plugins.command()
+@click.argument("spec")
+@with_app
+async def install(app: App, spec: str) -> None:
+    """Install a plugin from a folder, a wheel, a git URL or a package name.
+
+    A bare NAME is one of DEILE's own plugins, and is taken from where DEILE itself was installed from.
+    """
+    spec, name = spec.strip(), _NAME.fullmatch(spec.strip())
+    if spec.startswith("-"):
+        raise UsageError(f"'{spec}' is an option, not a plugin.")
+    if name and name[1].lower() in app.catalog._plugins:
+        raise UsageError(f"'{name[1]}' is installed already. If it is off, run `deile plugins enable {name[1]}`.")
+    if (path := Path(spec).expanduser()).exists():
+        source = str(path.resolve())
+    elif name and spec.lower() != "deile":
+        source = await _our_source(app, name[1].lower())
+    elif _OURS_BY_NAME.fullmatch(spec):
+        raise UsageError(f"'{spec}' on a package index is not DEILE's. Pass the plugin's folder or git URL.")
+    else:
+        source = spec
+    await _pip(app, "install", source)
+    after = await run(
+        [sys.executable, "-P", "-m", "deile", "plugins", "list", "--json"],
+        cwd=app.folder,
+        env=os.environ,
+        timeout=120,
+        split=True,
+        limit=1 << 24,
+    )
+    if not after.ok:
+        raise DeileError(f"{spec} was installed, but DEILE no longer starts:\n{after.text.strip()[-2000:]}")
+    added = [plugin for plugin in json.loads(after.stdout)["plugins"] if plugin["name"] not in app.catalog._plugins]
+    for plugin in added:
+        if plugin["problems"]:
+            problem, remedy = plugin["problems"][0], f"deile plugins uninstall {plugin['name']}"
+            raise DeileError(f"The plugin '{plugin['name']}' is installed but {problem}. Remove it with `{remedy}`.")
+    names = [plugin["name"] for plugin in added]
+    app.out.result(
+        {"installed": names}, f"Installed {', '.join(names)}." if names else f"Installed {spec}; it adds no new plugin."
+    )
+
+
+@plugins.command()
+@click.argument("name")
+@with_app
+async def uninstall(app: App, name: str) -> None:
+    """Remove a plugin. A bundled one is disabled instead."""
+    plugin = _find(app, name)
+    if plugin.bundled:
+        _switch(app, plugin, on=False)
+        return
+    await _pip(app, "uninstall", plugin.distribution)
+    app.out.result({"uninstalled": plugin.name}, f"Uninstalled {plugin.distribution}.")
+
+
+@plugins.command()
+@click.argument("name")
+@with_app
+async def disable(app: App, name: str) -> None:
+    """Stop loading a plugin."""
+    _switch(app, _find(app, name), on=False)
+
+
+@plugins.command()
+@click.argument("name")
+@with_app
+async def enable(app: App, name: str) -> None:
+    """Load a disabled plugin again."""
+    _switch(app, _find(app, name), on=True)
+
+
+def _state(plugin: Plugin) -> str:
+    if plugin.disabled or plugin.problems:
+        return "disabled" if plugin.disabled else "broken"
+    return "bundled" if plugin.bundled else "installed"
+
+
+def _find(app: App, name: str) -> Plugin:
+    known = {plugin.distribution: plugin for plugin in app.catalog._plugins.values() if not plugin.bundled}
+    known |= app.catalog._plugins
+    if name.lower() not in known:
+        raise unknown("plugin", name, app.catalog._plugins)
+    return known[name.lower()]
+
+
+def _switch(app: App, plugin: Plugin, *, on: bool) -> None:
+    others = tuple(name for name in app.settings.saved(declared.DISABLED) if name.lower() != plugin.name)
+    app.settings.save(declared.DISABLED, others if on else (*others, plugin.name))
+    back = "" if on else f" `deile plugins enable {plugin.name}` brings it back."
+    app.out.result({"plugin": plugin.name, "enabled": on}, f"{'Enabled' if on else 'Disabled'} {plugin.name}.{back}")
+
+
+async def _our_source(app: App, name: str) -> str:
+    """Where pip finds one of DEILE's own plugins. Never a package index, where those names are not ours."""
+    origin = json.loads(distribution("deile").read_text("direct_url.json") or "{}")
+    if "dir_info" in origin:
+        folder = Path(unquote(urlparse(origin["url"]).path))
+        for root in (folder, folder.parent):  # DEILE may have been installed from its core/ folder.
+            if found := next(root.glob(f"plugins/*/{name}/pyproject.toml"), None):
+                return str(found.parent)
+    elif "vcs_info" in origin:
+        commit = origin["vcs_info"]["commit_id"]
+        with tempfile.TemporaryDirectory() as scratch:
+            git = app.git(Path(scratch))
+            await git("clone", "--quiet", "--bare", "--filter=blob:none", "--", origin["url"], ".")
+            folders = (await git("ls-tree", "-d", "-r", "--name-only", commit, "plugins")).split("\n")
+        if subdirectory := next((path for path in folders if re.fullmatch(rf"plugins/\w+/{name}", path)), None):
+            return f"git+{origin['url']}@{commit}#subdirectory={subdirectory}"
+    raise UsageError(
+        f"There is no plugin '{name}' where DEILE was installed from. Pass its folder, its wheel, or a URL such as"
+        f" git+https://HOST/REPO#subdirectory=plugins/KIND/{name}. For a package on an index, pass '{name}>=0'."
+    )
+
+
+async def _pip(app: App, action: str, what: str) -> None:
+    if find_spec("pip"):
+        argv = [sys.executable, "-P", "-m", "pip", action, *(["--yes"] if action == "uninstall" else []), what]
+    elif shutil.which("uv"):
+        argv = ["uv", "pip", action, "--python", sys.executable, what]
+    else:
+        raise UsageError(f"DEILE's environment has no pip. Run `{sys.executable} -m ensurepip`, or install uv.")
+    app.out.progress(f"Running pip {action} {what}")
+    done = await run(argv, cwd=app.folder, env=app.env, timeout=900)
+    if not done.ok:
+        raise DeileError(f"pip could not {action} {what}:\n{done.text.strip()[-2000:]}")

@@ -1,0 +1,112 @@
+"""`deile "PROMPT"`: one turn with the agent."""
+
+import asyncio
+import os
+import select
+import sys
+from dataclasses import asdict
+
+import click
+from rich.text import Text
+
+from deile._agent.agent import Agent
+from deile._agent.session import latest_session
+from deile._app.app import App
+from deile._cli.options import model_options, session_options, with_app
+from deile._cli.runner import fail
+from deile._contracts.errors import DeileError, UsageError
+from deile._contracts.events import Event, Replied, TextDelta
+from deile._contracts.messages import UserMessage
+from deile._contracts.money import Spend
+from deile._contracts.text import printable
+
+_PIPED_BYTES = 4_000_000
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar='"PROMPT"')
+@model_options
+@session_options
+@with_app
+async def prompt(app: App, words: tuple[str, ...]) -> int:
+    """One turn with the agent. Piped input is added to the prompt."""
+    agent, screen = None, _Screen(app)
+    try:
+        typed = os.fsencode(" ".join(words)).decode(errors="replace").strip()
+        text = "\n\n".join(part for part in (typed, await _piped(app)) if part)
+        if not text:
+            raise UsageError('Give a prompt, as in `deile "explain this repository"`. See `deile --help`.')
+        resume = await latest_session(app) if app._flags.get("continue") else app._flags.get("resume")
+        agent = Agent(app, screen.show, resume=str(resume) if resume else None)
+        async with agent:
+            answer = await agent.turn(UserMessage(text))
+    except (DeileError, asyncio.CancelledError) as error:
+        screen.end_line()
+        code = fail(app, error, **_totals(agent))
+    else:
+        code = 0
+        app.out.result({"text": answer, **_totals(agent)}, *([] if screen.live else [answer]))
+    if agent and agent.spend != Spend():
+        usage = agent.spend.usage
+        tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        app.out.progress(
+            Text(f"{agent._router.model} · {tokens} · cost {agent.spend} · session {agent.session}", "dim")
+        )
+    return code
+
+
+def _totals(agent: Agent | None) -> dict[str, object]:
+    spend = agent.spend if agent else Spend()
+    return {"session_id": agent and agent.session, "usage": asdict(spend.usage), "cost_usd": spend.usd}
+
+
+class _Screen:
+    """A terminal sees the text as it is written. A pipe gets only the answer, and the rest goes to stderr."""
+
+    def __init__(self, app: App) -> None:
+        self.live = sys.stdout.isatty() and not app.out.json
+        self._app, self._progress = app, app.out.listener()
+        self._word, self._in_line = "", False
+
+    def show(self, event: Event) -> None:
+        if self.live and isinstance(event, TextDelta):
+            # The last word is held back until it is whole, or a secret split between two deltas would get through.
+            text = self._word + event.text
+            cut = max(text.rfind(" "), text.rfind("\n"), len(text) - 400) + 1
+            self._write(text[:cut])
+            self._word = text[cut:]
+            return
+        self.end_line()
+        if not self.live and isinstance(event, Replied) and event.calls and event.text.strip():
+            self._app.out.progress(event.text.strip())
+        self._progress(event)
+
+    def end_line(self) -> None:
+        self._write(self._word)
+        self._word = ""
+        if self._in_line:
+            self._write("\n")
+
+    def _write(self, text: str) -> None:
+        if text:
+            print(printable(self._app.redact(text)), end="", flush=True)
+            self._in_line = not text.endswith("\n")
+
+
+async def _piped(app: App) -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    data, waited = bytearray(), 0
+    while True:
+        if not select.select([sys.stdin], [], [], 0.1)[0]:
+            await asyncio.sleep(0)  # Lets Ctrl-C through.
+            if (waited := waited + 1) == 30:
+                app.out.warn("Waiting for the end of piped input. If there is none, add `< /dev/null`.")
+        elif chunk := os.read(sys.stdin.fileno(), 1 << 16):
+            data += chunk
+            if len(data) > _PIPED_BYTES:
+                raise UsageError("The piped input is over 4 MB. Save it to a file and name that in the prompt.")
+        elif b"\0" in data:
+            raise UsageError("The piped input is not UTF-8 text. Save it to a file and name that in the prompt.")
+        else:
+            return data.decode("utf-8-sig", errors="replace").strip()

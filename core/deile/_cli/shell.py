@@ -1,0 +1,158 @@
+"""The top of the command line. `--help` and `--version` end here, so this imports nothing heavy."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+import click
+
+from deile._app.catalog import Catalog
+from deile._cli import options
+from deile._contracts.errors import DeileError, UsageError, failure, nearest
+from deile._contracts.text import printable
+from deile._settings import declared, sources
+from deile.hookspecs import CommandSpec
+
+_COMMANDS = (
+    CommandSpec("doctor", "deile._cli.doctor:doctor", "Show what is set up, what is missing, and how to mend it."),
+    CommandSpec("plugins", "deile._cli.plugins:plugins", "List, install and turn off plugins."),
+    CommandSpec("trust", "deile._cli.trust:trust", "Let this project's settings and .env take full effect."),
+)
+
+
+@dataclass
+class Shell:
+    flags: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(_disabled_plugins(), _COMMANDS)
+
+
+def _disabled_plugins() -> list[str]:
+    """Read apart from other settings, which plugins declare. A broken value is reported when those are read."""
+    setting, value = declared.DISABLED, None
+    with suppress(UsageError):
+        if text := os.environ.get(sources.variables_of(setting)[0]):
+            value = sources.parse_variable(setting, text)
+        else:
+            value = sources.flatten(sources.read_json(sources.user_file(os.environ)), ()).get(setting.key)
+    return [str(name).strip().lower() for name in (value if isinstance(value, list) else [value]) if name]
+
+
+class _Root(click.Group):
+    """Takes its commands from the catalog, and anything that is not a command as a prompt."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(ctx.obj.catalog.commands)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        spec = ctx.obj.catalog.commands.get(cmd_name)
+        return ctx.obj.catalog.load(spec.target) if spec else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, ctx.obj.catalog.commands[name].summary) for name in self.list_commands(ctx)])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ours = {name for option in self.get_params(ctx) for name in option.opts}
+        for index, word in enumerate(args):
+            if not word.startswith("--") or word == "--":
+                if word == "--" or index == 0 or args[index - 1] not in ours:
+                    break
+            elif word not in ours:
+                for spec in ctx.obj.catalog.commands.values():
+                    if word in spec.flags:
+                        return super().parse_args(
+                            ctx, [*args[:index], spec.name, *spec.flags[word], *args[index + 1 :]]
+                        )
+        return super().parse_args(ctx, args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        commands = ctx.obj.catalog.commands
+        if args[0] in commands:
+            return super().resolve_command(ctx, args)
+        if len(args[0].split()) == 1 and (len(args) == 1 or args[1].startswith("-")):
+            guess = nearest(args[0], [*commands, "help", "version"], cutoff=0.75)
+            if guess:
+                meant = guess if guess in commands else f"--{guess}"
+                raise UsageError(f"There is no command '{args[0]}'. Did you mean `deile {meant}`?")
+        # With a plugin missing, `deile issue list` may be a command that is gone. Do not pay a model to read it.
+        absent = [plugin.name for plugin in ctx.obj.catalog._plugins.values() if not plugin.loaded]
+        if absent and len(args[0].split()) == 1 and args[0].islower():
+            raise UsageError(
+                f"There is no command '{args[0]}', perhaps because these plugins are off or broken:"
+                f" {', '.join(absent)}. See `deile plugins list`. To send a prompt, put it in quotes."
+            )
+        return "", ctx.obj.catalog.load("deile._cli.prompt:prompt"), args
+
+
+def _show_version(context: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        number = version("deile")
+        as_json = json.dumps({"type": "result", "status": "done", "version": number})
+        click.echo(as_json if "--json" in sys.argv else f"deile {number}")
+        context.exit()
+
+
+@click.group(
+    cls=_Root,
+    invoke_without_command=True,
+    subcommand_metavar='"PROMPT" | COMMAND [ARGS]...',
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@options.model_options
+@options.session_options
+@options.json_option
+@options.debug_option
+@click.option(
+    "--version", is_flag=True, is_eager=True, expose_value=False, callback=_show_version, help="Show the version."
+)
+@click.pass_context
+def deile(context: click.Context) -> object:
+    """A coding agent, and a pipeline that takes issues to proven, merged changes.
+
+    \b
+      deile "explain src/app.py"      one turn with the agent; piped input is added to the prompt
+      deile solve "fix the parser"    from an issue to a verified, reviewed merge
+    """
+    if context.invoked_subcommand is not None:
+        return None
+    if sys.stdin is None or sys.stdin.isatty():
+        click.echo(context.get_help())
+        return None
+    return context.invoke(context.obj.catalog.load("deile._cli.prompt:prompt"), words=())
+
+
+def main() -> NoReturn:
+    shell = Shell()
+    try:
+        outcome = deile.main(prog_name="deile", obj=shell, standalone_mode=False)
+        if isinstance(outcome, options.Invocation):
+            from deile._cli.runner import execute
+
+            outcome = execute(outcome, shell.catalog, shell.flags)
+    except click.ClickException as error:
+        error.show()
+        outcome = _report(shell, error.format_message(), error.exit_code)
+    except DeileError as error:
+        click.echo(f"error: {printable(str(error))}", err=True)
+        outcome = _report(shell, str(error), error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        outcome = _report(shell, "Interrupted.", 130)
+    sys.exit(outcome if isinstance(outcome, int) else 0)
+
+
+def _report(shell: Shell, message: str, code: int) -> int:
+    if shell.flags.get("json") or "--json" in sys.argv:
+        click.echo(json.dumps({"type": "result", **failure(message, code)}))
+    return code

@@ -1,0 +1,40 @@
+"""An error's type says what happens next; its text tells the user what to do."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DeileError(Exception):
+    """A failure that is shown as one message, without a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(DeileError):
+    """The command line or the settings are wrong; repeating the call cannot help."""
+
+    exit_code = 2
+
+
+class LimitReached(DeileError):
+    """A cost cap or a step limit stopped the work."""
+
+    exit_code = 3
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=cutoff)), None)
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    names = sorted(known)
+    if guess := nearest(name, names):
+        return UsageError(f"There is no {kind} '{name}'. Did you mean '{guess}'?")
+    return UsageError(
+        f"There is no {kind} '{name}'. Installed: {', '.join(names) or 'none'}. See `deile plugins list`."
+    )
+
+
+def failure(message: str, exit_code: int) -> dict[str, object]:
+    """The fields of the last `--json` line of a command that did not finish."""
+    return {"status": "limit" if exit_code == LimitReached.exit_code else "failed", "text": message}

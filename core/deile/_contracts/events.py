@@ -1,0 +1,63 @@
+"""What a running agent reports. Later releases add kinds, so a listener must ignore those it does not know."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from deile._contracts.messages import ToolCall
+
+
+@dataclass(frozen=True)
+class Event:
+    type: ClassVar[str]
+    """Its name under `--json`."""
+
+
+@dataclass(frozen=True)
+class TextDelta(Event):
+    type = "text_delta"
+    text: str
+
+
+@dataclass(frozen=True)
+class ReasoningDelta(Event):
+    type = "reasoning_delta"
+    text: str
+
+
+@dataclass(frozen=True)
+class Replied(Event):
+    """A whole reply. Deltas that no reply follows belong to a call that failed."""
+
+    type = "reply"
+    text: str
+    calls: tuple[ToolCall, ...]
+    model: str
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    type = "tool_started"
+    call_id: str
+    name: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class ToolFinished(Event):
+    type = "tool_finished"
+    call_id: str
+    name: str
+    ok: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """Something the user should know: a retry, a fallback, a budget that is running out."""
+
+    type = "notice"
+    text: str
+
+
+Listener = Callable[[Event], None]

@@ -1,0 +1,77 @@
+"""What went wrong with a call to a model, sorted by what can be done about it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Literal
+
+from deile._contracts.errors import DeileError
+
+Failure = Literal[
+    "unreachable", "unavailable", "rate_limit", "auth", "credit", "model", "overflow", "effort", "invalid"
+]
+
+_OVERFLOW = re.compile(
+    r"prompt is too long|context[ _](window|length|size)|input token count|reduce the length|request_too_large", re.I
+)
+_CREDIT = re.compile(
+    r"insufficient[ _](quota|balance|credit|funds)|credit[ _]balance|(spend|usage)_limit_(exceeded|reached)", re.I
+)
+_BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|invalid[ _]api[ _]key|authentication_error", re.I)
+_EFFORT = re.compile(
+    r"effort|thinking[ _.]?(level|budget|type|config)|budget_tokens|not support (thinking|reasoning)", re.I
+)
+_RATE = re.compile(r"rate[ _]limit|slow_down|resource_exhausted", re.I)
+
+
+class ProviderError(DeileError):
+    def __init__(self, failure: Failure, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.failure = failure
+        self.retry_after = retry_after
+
+    @classmethod
+    def from_http(
+        cls, status: int | None, message: str, *, codes: str = "", headers: Mapping[str, str] | None = None
+    ) -> ProviderError:
+        """Sort a service's error.
+
+        `status` is None for an error inside a stream. `codes` is the rest of the error's body, in any form: services
+        share statuses between unlike failures (an empty account can be a 400, a 402 or a 429), so the words decide.
+        """
+        wait = _retry_after({name.lower(): value for name, value in (headers or {}).items()})
+        failure = _sort(status, f"{message} {codes}"[:10_000], wait)
+        text = " ".join(message[:2000].split())[:400]
+        return cls(failure, f"{text} (HTTP {status})" if status else text, retry_after=wait)
+
+
+def _sort(status: int | None, words: str, wait: float | None) -> Failure:
+    if status == 402:
+        return "credit" if wait is None else "rate_limit"
+    if _CREDIT.search(words):
+        return "credit"
+    if status in (401, 403) or _BAD_KEY.search(words):
+        return "auth"
+    if status == 429:
+        return "rate_limit"
+    if status == 413 or _OVERFLOW.search(words):
+        return "overflow"
+    if status == 404 or "model_not_found" in words:
+        return "model"
+    if status is None or status in (408, 409) or status >= 500:
+        return "rate_limit" if _RATE.search(words) else "unavailable"
+    return "effort" if _EFFORT.search(words) else "invalid"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError, TypeError):
+        return max(0.0, (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds())
+    return None

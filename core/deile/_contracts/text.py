@@ -1,0 +1,16 @@
+"""Text from users and models, made fit to show."""
+
+import re
+
+# Control characters but tab and line feed, bidirectional overrides, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(text[: width * 4].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"

@@ -1,0 +1,1 @@
+"""Choosing a model, calling it, and paying for it."""

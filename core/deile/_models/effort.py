@@ -1,0 +1,15 @@
+"""From the effort that the user asks for to the nearest that a model takes."""
+
+from collections.abc import Sequence
+
+_SCALE = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_SYNONYMS = {"off": "none", "ultracode": "max"}
+
+
+def native_effort(wanted: str, offered: Sequence[str]) -> str | None:
+    """None leaves it to the model. Of two levels equally near, the higher is taken."""
+    wanted = _SYNONYMS.get(wanted, wanted)
+    if wanted not in _SCALE:
+        return None
+    levels = [level for level in reversed(_SCALE) if level in offered]
+    return min(levels, key=lambda level: abs(_SCALE.index(level) - _SCALE.index(wanted)), default=None)

@@ -1,0 +1,154 @@
+"""Caps. The worst that a call can cost is set aside before it is made, so parallel calls cannot pass one together."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated
+from uuid import uuid4
+
+from pydantic import StringConstraints
+
+from deile._app.app import App
+from deile._contracts.errors import LimitReached, UsageError
+from deile._contracts.events import Listener, Notice
+from deile._contracts.messages import Usage
+from deile._contracts.money import Cap, Spend, format_usd, to_micros
+from deile._models.models import Dollars, Model, cost, rates
+from deile._settings import declared
+from deile._state.accounts import Charge, Hold
+
+Amounts = dict[Annotated[str, StringConstraints(to_lower=True)], Dollars]
+
+_SHORTEST_REPLY = 64
+_WARN_AT = 0.8
+
+
+class ProviderCapReached(LimitReached):
+    """One provider's day or month is used up. Another provider may go on."""
+
+
+@dataclass(frozen=True)
+class Reservation:
+    model: Model
+    hold: Hold
+    max_output: int
+    tight: Cap | None
+    """The cap that made `max_output` smaller than was wanted."""
+    spent: dict[Cap, int]
+
+
+def provider_caps(app: App, provider: str) -> list[Cap]:
+    """A provider's caps for the current UTC day and month."""
+    spec, today, caps = app._providers[provider], datetime.now(UTC).date().isoformat(), []
+    periods = [(declared.DAILY_CAPS, spec.daily_usd, today), (declared.MONTHLY_CAPS, spec.monthly_usd, today[:7])]
+    for setting, default, period in periods:
+        usd = app.settings[setting].get(provider, default)
+        micros = None if usd is None else to_micros(usd)
+        caps.append(Cap(f"{provider} {period}", micros, f"{setting.key}.{provider}", provider in app.settings[setting]))
+    return caps
+
+
+class Meter:
+    """The spending of one session."""
+
+    def __init__(
+        self, app: App, listener: Listener, session: str, subject: str | None, stage: str | None, caps: Sequence[Cap]
+    ) -> None:
+        self.spend = Spend()
+        self._app, self._listener = app, listener
+        self._session, self._subject, self._stage = session, subject, stage
+        self._told: set[str] = set()
+        settings = app.settings
+        self._firm = list(caps)
+        if (run := settings[declared.RUN_CAP]) is not None:
+            flag = settings.source(declared.RUN_CAP) == "flag"
+            self._firm.append(Cap(f"run {app._run}", to_micros(run), "--max-cost" if flag else declared.RUN_CAP.key))
+        usd, chosen = settings[declared.SESSION_CAP], bool(settings.source(declared.SESSION_CAP))
+        self._session_cap = Cap(f"session {session}", to_micros(usd), declared.SESSION_CAP.key, chosen)
+
+    async def reserve(self, model: Model, input_bound: int, wanted: int, effort: str | None) -> Reservation:
+        """Set aside the cost of `input_bound` tokens in and as many out, up to `wanted`, as the caps leave room for."""
+        providers = provider_caps(self._app, model.provider)
+        caps = [*self._firm, self._session_cap, *providers]
+        binding = caps if self._app.settings[declared.BUDGET_POLICY] == "block" else self._firm
+        binding = [cap for cap in binding if cap.micros is not None]
+        if model.price is None:
+            self._accept_unpriced(model, binding)
+        fresh, per_token, cached, written = rates(model.price, input_bound) if model.price else (0, 0, 0, 0)
+        for_input = input_bound * max(fresh, cached, written)
+
+        def price_of(output: int) -> int:
+            return math.ceil(for_input + output * per_token)
+
+        accounts = self._app._accounts
+        while True:
+            async with self._app.store.transaction():
+                holds = await accounts.holds()
+                spent = await accounts.spent([cap.account for cap in caps])
+                left = {cap: max(0, (cap.micros or 0) - spent[cap.account]) for cap in binding}
+                tight = min(left, key=left.__getitem__, default=None)
+                if tight is None or left[tight] >= price_of(wanted):
+                    tight, output = None, wanted
+                elif left[tight] >= price_of(min(wanted, _SHORTEST_REPLY)):
+                    output = int((left[tight] - for_input) // per_token)
+                else:
+                    stop = ProviderCapReached if tight in providers else LimitReached
+                    raise stop(
+                        f"Stopped at the cap of {format_usd(tight.micros or 0)} ({tight.name}):"
+                        f" {format_usd(spent[tight.account])} is spent, and the next call could cost"
+                        f" {format_usd(price_of(_SHORTEST_REPLY))} or more. Raise the cap to go on."
+                    )
+                if all(price_of(output) <= max(0, room - _held(cap, holds)) for cap, room in left.items()):
+                    worst = self._charge(model, Usage(input_bound, output), price_of(output), effort)
+                    names = tuple(dict.fromkeys(cap.account for cap in caps))
+                    hold = Hold(
+                        id=uuid4().hex, accounts=names, worst=worst, session=self._session, subject=self._subject
+                    )
+                    await accounts.place(hold)
+                    return Reservation(model, hold, output, tight, {cap: spent[cap.account] for cap in caps})
+            await asyncio.sleep(0.05)  # Only calls in flight are in the way, and they will cost less than they hold.
+
+    async def release(self, reservation: Reservation) -> None:
+        await self._app._accounts.settle(reservation.hold, None)
+
+    async def settle(self, reservation: Reservation, usage: Usage, reported: int | None, *, estimated: bool) -> None:
+        price, worst = reservation.model.price, reservation.hold.worst
+        micros = reported if reported is not None or price is None else cost(price, usage)
+        charge = worst.model_copy(update={"usage": usage, "micros": micros, "estimated": estimated})
+        self.spend += charge.spend
+        await self._app._accounts.settle(reservation.hold, charge)
+        for cap, before in reservation.spent.items():
+            total = before + (micros or 0)
+            if cap.micros is not None and micros and total >= cap.micros * _WARN_AT:
+                text = f"{format_usd(total)} of the {format_usd(cap.micros)} cap ({cap.name}) is spent."
+                self._tell(f"{cap.account} {total > cap.micros}", text)
+
+    def _charge(self, model: Model, usage: Usage, micros: int, effort: str | None) -> Charge:
+        return Charge(
+            provider=model.provider,
+            model=model.id,
+            usage=usage,
+            micros=micros if model.price else None,
+            estimated=True,
+            effort=effort,
+            stage=self._stage,
+        )
+
+    def _accept_unpriced(self, model: Model, binding: Sequence[Cap]) -> None:
+        remedy = f'Give its price in settings: "model.catalog": {{"{model}": {{"input": 1.0, "output": 4.0}}}}.'
+        if cap := next((cap for cap in binding if cap.chosen), None):
+            raise UsageError(f"The price of {model} is unknown, so {cap.name} cannot be enforced. {remedy}")
+        self._tell(str(model), f"The price of {model} is unknown, so no cap covers it. {remedy}")
+
+    def _tell(self, topic: str, text: str) -> None:
+        if topic not in self._told:
+            self._told.add(topic)
+            self._listener(Notice(text))
+
+
+def _held(cap: Cap, holds: Sequence[Hold]) -> int:
+    return sum(hold.worst.micros or 0 for hold in holds if cap.account in hold.accounts)

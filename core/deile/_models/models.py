@@ -1,0 +1,178 @@
+"""The model catalog: what providers declare, under the user's overrides, with genai-prices behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from deile._app.app import App
+from deile._contracts.errors import UsageError, unknown
+from deile._contracts.messages import Usage
+from deile._settings import declared
+from deile.hookspecs import ModelSpec, Price, ProviderSpec
+
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class _Override(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    tier: Annotated[int, Field(ge=1, le=4)] | None = None
+    window: Annotated[int, Field(ge=256)] | None = None
+    max_output: Annotated[int, Field(ge=16)] | None = None
+    input: Dollars | None = None
+    output: Dollars | None = None
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
+
+    @model_validator(mode="after")
+    def whole_price(self) -> _Override:
+        if (self.input, self.output, self.cached, self.cache_write) != (None,) * 4 and None in (
+            self.input,
+            self.output,
+        ):
+            raise ValueError("a price needs both input and output")
+        return self
+
+    def over(self, model: Model) -> Model:
+        model = replace(model, **self.model_dump(include={"tier", "window", "max_output"}, exclude_none=True))
+        if self.input is None or self.output is None:
+            return model
+        return replace(model, price=Price(self.input, self.output, self.cached, self.cache_write))
+
+
+Overrides = dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+:.+")], _Override]
+
+
+@dataclass(frozen=True)
+class Model:
+    provider: str
+    id: str
+    tier: int | None
+    window: int | None
+    price: Price | None
+    """None when it is unknown."""
+    max_output: int | None
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.id}"
+
+
+def rates(price: Price, input_tokens: int) -> tuple[Decimal, Decimal, Decimal, Decimal]:
+    """Micro-dollars for one token of input, output, cache read and cache write, in a call of this size."""
+    if price.above and input_tokens > price.above[0]:
+        return rates(price.above[1], input_tokens)
+    fresh, output, cached, written = (
+        Decimal(str(price.input if usd is None else usd))
+        for usd in (price.input, price.output, price.cached, price.cache_write)
+    )
+    return fresh, output, cached, written
+
+
+def cost(price: Price, usage: Usage) -> int:
+    fresh, output, cached, written = rates(price, usage.input_tokens)
+    uncached = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
+    total = uncached * fresh + usage.cached_tokens * cached + usage.cache_write_tokens * written
+    return int((total + usage.output_tokens * output).to_integral_value(ROUND_HALF_UP))
+
+
+class Models:
+    """Which models there are, and which of them routing would try."""
+
+    def __init__(self, app: App) -> None:
+        self._settings = app.settings
+        self.providers: Mapping[str, ProviderSpec] = app._providers
+
+    def active(self, provider: str) -> bool:
+        """Whether its key or its address is set. One that takes neither is always active."""
+        spec = self.providers[provider]
+        given = self._settings.credentials(spec.secrets, spec.url_variable)
+        return bool(given.key or given.url or not (spec.secrets or spec.url_variable))
+
+    def listed(self) -> list[Model]:
+        """The models that providers declare or the user has described, active or not."""
+        names = [f"{spec.name}:{model.id}" for spec in self.providers.values() for model in spec.models]
+        names += [name for name in self._settings[declared.CATALOG] if name.partition(":")[0] in self.providers]
+        return [self.find(name) for name in dict.fromkeys(names)]
+
+    def find(self, name: str) -> Model:
+        """The model that `provider:model` names. Any id will do, and a listed id needs no provider."""
+        provider, colon, model_id = (part.strip() for part in name.partition(":"))
+        if not colon or not model_id:
+            return self._by_id(name.strip())
+        if (spec := self.providers.get(provider.lower())) is None:
+            raise unknown("provider", provider, self.providers)
+        known = next((model for model in spec.models if model.id == model_id), ModelSpec(model_id))
+        window, price = known.window or spec.window, known.price or spec.price
+        model = Model(spec.name, model_id, known.tier, window, price, known.max_output)
+        if override := self._settings[declared.CATALOG].get(str(model)):
+            model = override.over(model)
+        return _published(model, spec.price_source) if model.price is None and spec.price_source else model
+
+    def route(self, named: str | None = None) -> list[Model]:
+        """The models to try, in order: the named one and the user's fallbacks, or else the tier and those below it."""
+        if named := named or self._settings[declared.MODEL]:
+            models = [self.find(name) for name in dict.fromkeys([named, *self._settings[declared.FALLBACKS]])]
+            for model in models:
+                if not self.active(model.provider):
+                    raise UsageError(f"{model} needs {self._variable(model.provider)}. {_WHERE}")
+            return models
+        usable = [model for model in self.listed() if model.tier and self.active(model.provider)]
+        usable = [model for model in usable if not self.providers[model.provider].last_resort] or usable
+        if not usable:
+            raise self._nothing_to_route()
+        wanted = min(self._settings[declared.TIER], max(model.tier or 0 for model in usable))
+        usable = [model for model in usable if (model.tier or 0) >= wanted]
+        if self._settings[declared.STRATEGY] == "cost_optimized":
+            # An agent reads about ten tokens for each that it writes.
+            usable.sort(key=lambda model: model.price.input * 10 + model.price.output if model.price else float("inf"))
+        return sorted(usable, key=lambda model: model.tier or 0)
+
+    def _by_id(self, model_id: str) -> Model:
+        matches = [model for model in self.listed() if model.id == model_id]
+        if not matches:
+            raise UsageError(f"'{model_id}' is not a known model. Name it as PROVIDER:MODEL; see `deile model list`.")
+        return next((model for model in matches if self.active(model.provider)), matches[0])
+
+    def _variable(self, provider: str) -> str:
+        spec = self.providers[provider]
+        return spec.secrets[0] if spec.secrets else spec.url_variable or ""
+
+    def _nothing_to_route(self) -> UsageError:
+        if waiting := [name for name in self.providers if self._variable(name) and self.active(name)]:
+            return UsageError(f"Name a model of {waiting[0]}: pass --model {waiting[0]}:MODEL, or set model.preferred.")
+        if keys := [spec.secrets[0] for spec in self.providers.values() if spec.secrets and spec.models]:
+            return UsageError(f"No model is set up. DEILE needs one of {', '.join(keys)}. {_WHERE}")
+        return UsageError("No model is set up, and no installed provider lists any. See `deile plugins list`.")
+
+
+_WHERE = "Export it, or put it in ~/.deile/.env. `deile demo` needs no key."
+
+
+def _published(model: Model, source: str) -> Model:
+    import genai_prices  # Half a second, which only models outside the catalog pay.
+
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model.id, provider_id=source)
+    except LookupError:
+        return model
+    keys = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
+    columns = [getattr(found.model_price, key, None) for key in keys]
+    price = None if None in columns[:2] else _price(columns, 0)
+    return replace(model, price=price, window=model.window or found.model.context_window)
+
+
+def _price(columns: list[Any], start: int) -> Price:
+    """The price from `start` input tokens up. A column is a number, or has a base and tiers."""
+
+    def at(column: Any) -> Any:
+        steps = [tier.price for tier in getattr(column, "tiers", ()) if tier.start <= start]
+        return None if column is None else float(steps[-1] if steps else getattr(column, "base", column))
+
+    later = [tier.start for column in columns for tier in getattr(column, "tiers", ()) if tier.start > start]
+    fresh, output, cached, written = map(at, columns)
+    return Price(fresh, output, cached, written, (min(later), _price(columns, min(later))) if later else None)

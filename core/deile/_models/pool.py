@@ -1,0 +1,54 @@
+"""The providers in use, with what all sessions of a process know about their health."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from deile._app.app import App
+from deile._contracts.provider import Provider
+
+_FAILURES_TO_OPEN = 3
+_OPEN_S = 60
+
+
+@dataclass
+class Breaker:
+    """Opens after three failures in a row. Each minute after that, it lets one call through as a probe."""
+
+    failures: int = 0
+    until: float = 0
+
+    def admits(self) -> bool:
+        if self.failures < _FAILURES_TO_OPEN:
+            return True
+        if time.monotonic() < self.until:
+            return False
+        self.until = time.monotonic() + _OPEN_S
+        return True
+
+    def succeeded(self) -> None:
+        self.failures = 0
+
+    def failed(self, *, for_good: bool = False) -> None:
+        self.failures += _FAILURES_TO_OPEN if for_good else 1
+        self.until = time.monotonic() + _OPEN_S
+
+
+@dataclass
+class Pool:
+    app: App
+    breakers: dict[str, Breaker] = field(default_factory=dict)
+    loaded: dict[str, Provider] = field(default_factory=dict)
+    refused_efforts: set[tuple[str, str]] = field(default_factory=set)
+
+    def breaker(self, provider: str) -> Breaker:
+        return self.breakers.setdefault(provider, Breaker())
+
+    def provider(self, name: str) -> Provider:
+        """Its SDK is imported here, so a provider that is not used costs nothing."""
+        if name not in self.loaded:
+            app, spec = self.app, self.app._providers[name]
+            credentials = app.settings.credentials(spec.secrets, spec.url_variable)
+            credentials = replace(credentials, url=credentials.url or spec.url)
+            self.loaded[name] = app.catalog.load(spec.target)(spec, credentials, app.settings)
+            app._exits.push_async_callback(self.loaded[name].close)
+        return self.loaded[name]

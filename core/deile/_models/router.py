@@ -1,0 +1,130 @@
+"""The one retry policy, and the way from a model that fails to the next."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import random
+
+from deile._app.app import App
+from deile._contracts.events import Listener, Notice
+from deile._contracts.failures import Failure, ProviderError
+from deile._contracts.provider import Reply
+from deile._models.call import Caller
+from deile._models.effort import native_effort
+from deile._models.meter import Meter, ProviderCapReached
+from deile._models.models import Model, Models
+from deile._models.pool import Pool
+from deile._models.tokens import Gauge, Prompt
+from deile._settings import declared
+from deile._state.ledger import Record
+
+_PASSING: frozenset[Failure] = frozenset({"unreachable", "unavailable", "rate_limit"})
+_LONGEST_BACKOFF_S = 8
+
+
+class Rotated(Record):
+    """Whose turn it was under `round_robin`, so that the rotation spans processes."""
+
+    kind = "rotated"
+
+    model: str
+
+
+class Router:
+    """A session's way to a model. It keeps to one until that fails."""
+
+    def __init__(self, app: App, meter: Meter, session: str, model: str | None, effort: str) -> None:
+        self.gauge = Gauge()
+        self._app, self._effort = app, effort
+        self._pool = app._service(Pool)
+        self._named = bool(model or app.settings[declared.MODEL])
+        self._route = Models(app).route(model)
+        self._caller = Caller(self._pool, meter, self.gauge, session)
+        self.model = self._route[0]
+
+    async def choose(self, earlier: str | None) -> None:
+        """Settle on a first model: the one that a resumed session was using, or the one whose turn it is."""
+        if self._named:
+            return
+        peers = [model for model in self._route if model.tier == self._route[0].tier]
+        strategy = self._app.settings[declared.STRATEGY]
+        if kept := next((model for model in self._route if str(model) == earlier), None):
+            self.model = kept
+        elif strategy == "round_robin":
+            async with self._app.store.transaction():
+                names = [str(model) for model in peers]
+                last = [entry.record.model for entry in await self._app.ledger.read(Rotated, last=1)]
+                self.model = peers[(names.index(last[0]) + 1) % len(peers) if last and last[0] in names else 0]
+                await self._app.ledger.append(Rotated(model=str(self.model)))
+        elif strategy == "least_busy":
+            busy = [hold.worst.provider for hold in await self._app._accounts.holds()]
+            self.model = min(peers, key=lambda model: busy.count(model.provider))
+
+    async def ask(self, prompt: Prompt, listener: Listener) -> Reply:
+        others = [model for model in self._route if model != self.model]
+        if others and not self._pool.breaker(self.model.provider).admits():
+            self._move_on(others, f"{self.model.provider} keeps failing.", listener)
+        while True:
+            try:
+                return await self._persist(self.model, prompt, listener)
+            except ProviderError as error:
+                failure = ProviderError(error.failure, self._explain(error), retry_after=error.retry_after)
+                if error.failure in ("overflow", "invalid") or not self._move_on(others, str(failure), listener):
+                    raise failure from error
+            except ProviderCapReached as error:
+                others[:] = [model for model in others if model.provider != self.model.provider]
+                if not self._move_on(others, str(error), listener):
+                    raise
+
+    def _move_on(self, others: list[Model], reason: str, listener: Listener) -> bool:
+        following = next((model for model in others if self._pool.breaker(model.provider).admits()), None)
+        if following:
+            others.remove(following)
+            self.model = following
+            listener(Notice(f"{reason} Switching to {following}."))
+        return following is not None
+
+    async def _persist(self, model: Model, prompt: Prompt, listener: Listener) -> Reply:
+        settings, breaker = self._app.settings, self._pool.breaker(model.provider)
+        tries = itertools.count(1)
+        while True:
+            offered = self._pool.provider(model.provider).efforts(model.id)
+            effort = native_effort(self._effort, offered)
+            effort = None if (str(model), effort) in self._pool.refused_efforts else effort
+            try:
+                reply = await self._caller.call(model, prompt, effort, listener)
+            except ProviderError as error:
+                if error.failure == "effort" and effort:
+                    self._pool.refused_efforts.add((str(model), effort))
+                    listener(Notice(f"{model} refused effort {effort}, and goes on at its default."))
+                    continue
+                if error.failure in _PASSING or error.failure in ("auth", "credit"):
+                    breaker.failed(for_good=error.failure not in _PASSING)
+                tried = next(tries)
+                if error.failure not in _PASSING or tried > settings[declared.RETRIES]:
+                    raise
+                backoff = min(settings[declared.RETRY_DELAY] * 2 ** min(tried - 1, 20), _LONGEST_BACKOFF_S)
+                wait = backoff * random.uniform(0.75, 1) if error.retry_after is None else error.retry_after
+                if wait > settings[declared.RETRY_WAIT]:
+                    raise
+                listener(Notice(f"{model}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))
+                await asyncio.sleep(wait)
+            else:
+                breaker.succeeded()
+                return reply
+
+    def _explain(self, error: ProviderError) -> str:
+        spec = self._app._providers[self.model.provider]
+        address = f" and {spec.url_variable}" if spec.url_variable else ""
+        later = f"in {error.retry_after:.0f} s" if error.retry_after else "later"
+        remedies: dict[Failure, str] = {
+            "unreachable": f"Check the network{address}.",
+            "unavailable": "Try again later, or choose another model with --model.",
+            "rate_limit": f"This is a rate limit: try again {later}.",
+            "auth": f"Check {' or '.join(spec.secrets) or 'its key'}.",
+            "credit": f"The {spec.name} account has no credit left: add some, or choose another model with --model.",
+            "model": f"Check the model's name{address}; `deile model list` shows the known ones.",
+            "overflow": "The conversation does not fit this model: shorten it, or choose a larger model.",
+        }
+        return f"{self.model} failed: {str(error).rstrip('.')}. {remedies.get(error.failure, '')}".strip()

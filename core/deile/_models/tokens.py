@@ -1,0 +1,57 @@
+"""The size of a request in tokens, without a tokenizer."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from deile._contracts.messages import AssistantMessage, Message, Usage, UserMessage
+from deile._contracts.provider import ToolSchema
+
+BYTES_PER_TOKEN = 4
+_FRAME_BYTES = 48
+_IMAGE_BYTES = 8_000
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str
+    tools: Sequence[ToolSchema]
+    messages: Sequence[Message]
+
+
+def weight(message: Message) -> int:
+    """Its size in bytes, with an allowance for framing and images."""
+    size = _FRAME_BYTES + len(message.text.encode(errors="replace"))
+    if isinstance(message, UserMessage):
+        size += _IMAGE_BYTES * len(message.images)
+    elif isinstance(message, AssistantMessage):
+        size += sum(2 * _FRAME_BYTES + len(call.arguments.encode(errors="replace")) for call in message.calls)
+    return size
+
+
+class Gauge:
+    """Takes the service's own count for the part of a conversation that it has seen, and weighs only the rest."""
+
+    def __init__(self) -> None:
+        self._model, self._length, self._tokens = "", 0, 0
+        self._last: Message | None = None
+
+    def measured(self, model: str, prompt: Prompt, usage: Usage) -> None:
+        self._model, self._length, self._last = model, len(prompt.messages), prompt.messages[-1]
+        self._tokens = usage.input_tokens + usage.output_tokens
+
+    def bound(self, model: str, prompt: Prompt) -> int:
+        """A count that cannot be too low, for no token is shorter than a byte."""
+        return sum(self._split(model, prompt))
+
+    def likely(self, model: str, prompt: Prompt) -> int:
+        tokens, size = self._split(model, prompt)
+        return tokens + size // BYTES_PER_TOKEN
+
+    def _split(self, model: str, prompt: Prompt) -> tuple[int, int]:
+        messages = prompt.messages
+        if model == self._model and len(messages) >= self._length and messages[self._length - 1] is self._last:
+            return self._tokens, sum(map(weight, messages[self._length :]))
+        size = len(json.dumps([prompt.system, *((t.name, t.description, t.parameters) for t in prompt.tools)]))
+        states = [m.native.data for m in messages if isinstance(m, AssistantMessage) and m.native and m.model == model]
+        return 0, size + _FRAME_BYTES * len(prompt.tools) + sum(map(weight, messages)) + len(json.dumps(states))

@@ -1,0 +1,1 @@
+"""Layered settings and the variables that hold keys."""

@@ -1,0 +1,195 @@
+"""Settings, weakest first: defaults, profile, the user's file, the project's file, the environment, flags."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import pkgutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from dotenv.parser import parse_stream
+from pydantic import TypeAdapter, ValidationError
+
+from deile._contracts.errors import UsageError, nearest
+from deile._settings import declared, sources
+from deile._system.files import write_atomically
+from deile.hookspecs import Setting
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Credentials:
+    key: str | None = field(repr=False)
+    url: str | None
+
+
+@dataclass(frozen=True)
+class _Given:
+    key: str
+    value: object
+    source: str
+    trusted: bool = True
+
+
+class Settings:
+    """Read once. `settings[SETTING]` is the value in force."""
+
+    def __init__(
+        self, known: Iterable[Setting[object]], env: Mapping[str, str], project: Path, flags: Mapping[str, object]
+    ) -> None:
+        self._known = {setting.key: setting for setting in known}
+        self._user_file = sources.user_file(env)
+        self._values: dict[str, Any] = {}
+        self._sources: dict[str, str] = {}
+        self._warnings: list[str] = []
+        self._warn: Callable[[str], None] = self._warnings.append
+
+        users = list(self._from_file(self._user_file))
+        homes = [Path.home() / ".deile.env", sources.deile_home(env) / ".env"]
+        user_variables = {name: value for path in homes for name, value in self._dotenv(path).items()}
+        process = {name: value for name, value in env.items() if value.strip()}
+        # Only the user can grant trust, so this one key is settled before anything of the project's is read.
+        for given in [*users, *self._from_variables(user_variables | process)]:
+            if given.key == declared.TRUSTED.key:
+                self._apply(given)
+        trusted = any(project.is_relative_to(Path(folder).expanduser().resolve()) for folder in self[declared.TRUSTED])
+        self._trusted = trusted
+
+        project_variables = self._project_variables = self._dotenv(project / ".env")
+        self._variables = user_variables | (project_variables if trusted else {}) | process
+        self._untrusted = {} if trusted else project_variables
+        project_file = project / ".deile" / "settings.json"
+        projects = [] if project_file.resolve() == self._user_file.resolve() else self._from_file(project_file, trusted)
+
+        withheld: dict[str, str] = {}
+        for given in [
+            *users,
+            *projects,
+            *self._from_variables(user_variables),
+            *self._from_variables(project_variables, f" in {project}/.env", trusted),
+            *self._from_variables(process),
+            *(_Given(key, value, "flag") for key, value in flags.items() if key in self._known),
+        ]:
+            if given.trusted or self._known[given.key].harmless:
+                self._apply(given)
+                withheld.pop(given.key, None)
+            else:
+                withheld[given.key] = given.source
+        self.withheld: frozenset[str] = frozenset(withheld)
+        """Keys that the project sets but that are ignored, because its folder is not trusted."""
+        if withheld:
+            self._warn_untrusted(", ".join(withheld))
+
+    def __getitem__(self, setting: Setting[_T]) -> _T:
+        if setting.key in self._values:
+            return cast(_T, self._values[setting.key])
+        return cast(_T, setting.profiles.get(self._values.get(declared.PROFILE.key, ""), setting.default))
+
+    def source(self, setting: Setting[object]) -> str | None:
+        """The file or variable that set it, or "flag". None for a default."""
+        return self._sources.get(setting.key)
+
+    def credentials(self, secrets: Sequence[str], url_variable: str | None = None) -> Credentials:
+        """A service's key and address, from the environment or a `.env` file.
+
+        An untrusted project may supply a key that the user lacks, but never an address. If it names one, its key is
+        ignored as well, for that key was not meant for the usual address.
+        """
+        url = self._variables.get(url_variable or "")
+        variables = [self._variables]
+        if not url and url_variable in self._untrusted:
+            self._warn_untrusted(f"{url_variable} in .env")
+        else:
+            variables.append(self._untrusted)
+        key = next((layer[name].strip() for layer in variables for name in secrets if name in layer), None)
+        return Credentials(key, url and url.strip())
+
+    def saved(self, setting: Setting[_T]) -> _T:
+        """Its value in the user's file alone, which is what `save` replaces."""
+        found = [given for given in self._from_file(self._user_file) if given.key == setting.key]
+        return cast(_T, _validate(setting, found[-1])) if found else setting.default
+
+    def save(self, setting: Setting[_T], value: _T | None) -> None:
+        """Set it in the user's file, or remove it with None. It takes effect when settings are next read."""
+        data = sources.read_json(self._user_file)
+        for key, holder, name in sources.leaves(data, self._known):
+            if key == setting.key:
+                del holder[name]
+        if value is not None:
+            _validate(setting, _Given(setting.key, value, "the command line"))
+            *parents, name = setting.key.split(".")
+            holder = data
+            for parent in parents:
+                if not isinstance(holder.get(parent), dict):
+                    holder[parent] = {}
+                holder = holder[parent]
+            holder[name] = value
+        self._user_file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        write_atomically(self._user_file, f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode(), mode=0o600)
+
+    def _report_to(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        for warning in self._warnings:
+            warn(warning)
+
+    def _project_holds(self, names: Collection[str]) -> bool:
+        return any(name in self._project_variables for name in names)
+
+    def _apply(self, given: _Given) -> None:
+        setting = self._known[given.key]
+        value = _validate(setting, given)
+        if setting.additive and given.key in self._values:
+            weaker = self._values[given.key]
+            value = weaker | value if isinstance(value, dict) else weaker + value
+        self._values[given.key], self._sources[given.key] = value, given.source
+
+    def _from_file(self, path: Path, trusted: bool = True) -> Iterator[_Given]:
+        for key, value in sources.flatten(sources.read_json(path), self._known).items():
+            if key in self._known:
+                yield _Given(key, value, str(path), trusted)
+            else:
+                guess = nearest(key, self._known, cutoff=0.3)
+                self._warn(f"{path}: unknown key '{key}'." + (f" The nearest is '{guess}'." if guess else ""))
+
+    def _from_variables(self, variables: Mapping[str, str], where: str = "", trusted: bool = True) -> Iterator[_Given]:
+        for setting in self._known.values():
+            if name := next((name for name in sources.variables_of(setting) if name in variables), None):
+                yield _Given(setting.key, sources.parse_variable(setting, variables[name]), name + where, trusted)
+
+    def _dotenv(self, path: Path) -> dict[str, str]:
+        lines = list(parse_stream(io.StringIO(sources.read_text(path))))
+        for line in lines:
+            if line.error or (line.key and line.value is None):
+                self._warn(f"{path}: skipped the text at line {line.original.line}, which is not NAME=value.")
+        return {line.key.upper(): line.value for line in lines if line.key and line.value and line.value.strip()}
+
+    def _warn_untrusted(self, what: str) -> None:
+        self._warn(f"Ignored the project's {what}: this folder is not trusted. Run `deile trust` if it is yours.")
+
+
+def _validate(setting: Setting[object], given: _Given) -> Any:
+    def wrong(reason: str) -> UsageError:
+        origin = "the command line" if given.source == "flag" else given.source
+        return UsageError(f"{setting.key} (from {origin}) cannot be {given.value!r:.80}: {reason}.")
+
+    value = given.value
+    if isinstance(value, str):
+        value = value.strip().lower() if setting.choices else value.strip()
+        value = [value] if isinstance(setting.default, tuple) else value
+    kind: Any = pkgutil.resolve_name(setting.kind) if isinstance(setting.kind, str) else setting.kind
+    try:
+        valid = TypeAdapter[Any](kind).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{part}: " for part in first["loc"])
+        raise wrong(place + first["msg"].replace("Input", "it").replace("valid tuple", "list")) from None
+    if setting.choices and valid not in setting.choices:
+        raise wrong(f"use one of {', '.join(setting.choices)}")
+    if setting.minimum is not None and not setting.minimum <= valid < math.inf:
+        raise wrong(f"use a number from {setting.minimum:g} up")
+    return valid

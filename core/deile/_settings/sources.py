@@ -1,0 +1,78 @@
+"""Reading and writing the places that settings come from. Light enough for `deile --help`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from deile._contracts.errors import UsageError
+from deile.hookspecs import Setting
+
+_LARGEST = 1_000_000
+
+
+def deile_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("DEILE_HOME") or "~/.deile").expanduser().resolve()
+
+
+def user_file(env: Mapping[str, str]) -> Path:
+    return Path(env.get("DEILE_SETTINGS_FILE") or deile_home(env) / "settings.json").expanduser()
+
+
+def variables_of(setting: Setting[object]) -> tuple[str, ...]:
+    return ("DEILE_" + re.sub(r"[.-]", "_", setting.key).upper(), *setting.variables)
+
+
+def read_text(path: Path) -> str:
+    """The text of a file that the user keeps by hand; empty if there is none."""
+    if not path.is_file():
+        return ""
+    try:
+        if path.stat().st_size > _LARGEST:
+            raise UsageError(f"{path} is larger than 1 MB, which is too large for settings.")
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(read_text(path).strip() or "{}")
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            f"{path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}. Mend or remove it."
+        ) from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply. Mend or remove it.") from None
+    if not isinstance(data, dict):
+        raise UsageError(f'{path} must hold a JSON object, such as {{"model": {{"tier": 2}}}}.')
+    return data
+
+
+def leaves(data: dict[str, Any], known: Collection[str], prefix: str = "") -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Each dotted key, however the file nests or capitalises it, with the object and the name that hold its value."""
+    for name, value in list(data.items()):
+        key = prefix + name.strip().lower()
+        if isinstance(value, dict) and key not in known and key.count(".") < 8:
+            yield from leaves(value, known, f"{key}.")
+        else:
+            yield key, data, name
+
+
+def flatten(data: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
+    return {key: holder[name] for key, holder, name in leaves(data, known) if holder[name] is not None}
+
+
+def parse_variable(setting: Setting[object], text: str) -> object:
+    """Lists and mappings are JSON. Anything else, a shell test such as `[ -f x ]` included, stands for itself."""
+    if isinstance(setting.default, tuple | Mapping) and re.match(r'\s*(\[\s*["\]]|\{\s*["}])', text):
+        try:
+            return json.loads(text)
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise UsageError(f"The value given for {setting.key} is not valid JSON: {error}.") from None
+    return text

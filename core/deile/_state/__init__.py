@@ -1,0 +1,1 @@
+"""The store: one SQLite database, with the ledger as its spine."""

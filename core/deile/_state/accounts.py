@@ -1,0 +1,97 @@
+"""What has been spent, and what is set aside for calls in flight. All processes of a DEILE home share it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from pydantic import BaseModel, ConfigDict
+
+from deile._contracts.messages import Usage
+from deile._contracts.money import Spend
+from deile._state.ledger import Ledger, Record
+from deile._state.store import Store
+from deile._system.lease import LeaseHeld, lease
+
+
+class Charge(Record):
+    """The cost of one call to a model."""
+
+    kind = "charge"
+
+    provider: str
+    model: str
+    usage: Usage
+    micros: int | None
+    """None when the price is unknown."""
+    estimated: bool = False
+    """The service never reported its count: the call was cut, or its process was killed."""
+    effort: str | None = None
+    stage: str | None = None
+
+    @property
+    def spend(self) -> Spend:
+        return Spend(self.usage, self.micros or 0, int(self.micros is None))
+
+
+class Hold(BaseModel):
+    """The most that a call in flight can cost."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    id: str
+    accounts: tuple[str, ...]
+    worst: Charge
+    session: str
+    subject: str | None
+
+
+class Accounts:
+    def __init__(self, home: Path, store: Store, ledger: Ledger, exits: ExitStack) -> None:
+        self._home, self._store, self._ledger, self._exits = home, store, ledger, exits
+        self._owner = ""
+
+    async def spent(self, names: Sequence[str]) -> dict[str, int]:
+        rows = await self._store.query(
+            "SELECT name, micros FROM accounts WHERE name IN (SELECT value FROM json_each(?))", json.dumps(names)
+        )
+        return dict.fromkeys(names, 0) | {row["name"]: row["micros"] for row in rows}
+
+    async def holds(self) -> list[Hold]:
+        """The calls in flight. One whose process has died is charged at its worst, for nobody saw how it ended."""
+        living = []
+        async with self._store.transaction():
+            for owner, data in await self._store.query("SELECT owner, data FROM holds"):
+                hold = Hold.model_validate_json(data)
+                if owner == self._owner or self._alive(owner):
+                    living.append(hold)
+                else:
+                    await self.settle(hold, hold.worst)
+        return living
+
+    async def place(self, hold: Hold) -> None:
+        if not self._owner:
+            self._owner = f"spender {uuid4().hex}"
+            self._exits.enter_context(lease(self._home, self._owner))
+        await self._store.query("INSERT INTO holds VALUES (?, ?, ?)", hold.id, self._owner, hold.model_dump_json())
+
+    async def settle(self, hold: Hold, charge: Charge | None) -> None:
+        """Replace a hold with what the call cost, if it cost anything."""
+        async with self._store.transaction():
+            await self._store.query("DELETE FROM holds WHERE id = ?", hold.id)
+            if charge:
+                await self._ledger.append(charge, session=hold.session, subject=hold.subject)
+                await self._store.query(
+                    "INSERT INTO accounts SELECT value, ? FROM json_each(?) WHERE true"
+                    " ON CONFLICT (name) DO UPDATE SET micros = micros + excluded.micros",
+                    charge.micros or 0,
+                    json.dumps(hold.accounts),
+                )
+
+    def _alive(self, owner: str) -> bool:
+        with suppress(LeaseHeld), lease(self._home, owner):
+            return False
+        return True

@@ -1,0 +1,97 @@
+"""The ledger: append-only, versioned records. Sessions, costs, audit and the pipeline's state are views of it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from deile._state.secrets import Redactor
+from deile._state.store import Store
+
+
+class Record(BaseModel):
+    """Subclass it for each kind of fact. Stored records outlive releases: give every new field a default."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    kind: ClassVar[str]
+    """Unique among all plugins, so start it with yours: `pipeline.merged`."""
+    version: ClassVar[int] = 1
+    body: ClassVar[frozenset[str]] = frozenset()
+    """Fields that are kept apart so that retention can delete them. They read as their defaults from then on."""
+
+
+_R = TypeVar("_R", bound=Record)
+_R_co = TypeVar("_R_co", bound=Record, covariant=True)
+
+
+@dataclass(frozen=True)
+class Entry(Generic[_R_co]):
+    id: int
+    at: datetime
+    session: str | None
+    subject: str | None
+    record: _R_co
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds")
+
+
+class Ledger:
+    def __init__(self, store: Store, redact: Redactor) -> None:
+        self._store, self._redact = store, redact
+
+    async def append(
+        self, record: Record, *, session: str | None = None, subject: str | None = None, at: datetime | None = None
+    ) -> None:
+        """Store a record, with its secrets redacted."""
+        data = self._redact.within(record.model_dump())
+        body = {name: data.pop(name) for name in record.body}
+        row = (_stamp(at or datetime.now(UTC)), record.kind, record.version, session, subject or None, _json(data))
+        insert = "INSERT INTO ledger (at, kind, version, session, subject, data) VALUES (?, ?, ?, ?, ?, ?)"
+        if not body:
+            await self._store.query(insert, *row)
+            return
+        async with self._store.transaction():
+            await self._store.query(insert, *row)
+            await self._store.query("INSERT INTO bodies VALUES (last_insert_rowid(), ?)", _json(body))
+
+    async def read(
+        self,
+        *kinds: type[_R],
+        session: str | None = None,
+        subject: str | None = None,
+        since: datetime | None = None,
+        last: int | None = None,
+    ) -> list[Entry[_R]]:
+        """Records of these kinds, oldest first; with `last`, only so many of the newest."""
+        types = {kind.kind: kind for kind in kinds}
+        filters = {"session = ?": session, "subject = ?": subject, "at >= ?": since and _stamp(since)}
+        given = {test: value for test, value in filters.items() if value is not None}
+        where = " AND ".join([f"kind IN ({', '.join('?' * len(types))})", *given])
+        rows = await self._store.query(
+            f"SELECT ledger.*, bodies.data AS body FROM ledger LEFT JOIN bodies USING (id) WHERE {where}"
+            " ORDER BY id DESC LIMIT ?",
+            *types,
+            *given.values(),
+            -1 if last is None else last,
+        )
+        return [
+            Entry(
+                row["id"],
+                datetime.fromisoformat(row["at"]),
+                row["session"],
+                row["subject"],
+                types[row["kind"]].model_validate(json.loads(row["data"]) | json.loads(row["body"] or "{}")),
+            )
+            for row in reversed(rows)
+        ]
+
+
+def _json(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"), default=str)

@@ -1,0 +1,118 @@
+"""The database: opening, migrating and transactions."""
+
+from __future__ import annotations
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from deile._contracts.errors import DeileError
+from deile._state.schema import CORE, pending
+from deile._system.lease import LeaseHeld, lease
+from deile.hookspecs import Tables
+
+_BUSY_S = 30
+
+
+class Store:
+    """One SQLite database, opened on first use and shared safely between tasks and processes."""
+
+    def __init__(self, home: Path, tables: Callable[[], Sequence[Tables]]) -> None:
+        self.path = home / "deile.db"
+        self._tables = tables
+        self._connection: aiosqlite.Connection | None = None
+        self._lock = asyncio.Lock()
+        self._writer: asyncio.Task[Any] | None = None
+
+    async def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        """Run one statement and return its rows. Outside a transaction it commits at once."""
+        async with self._turn() as connection:
+            return list(await connection.execute_fetchall(sql, parameters))
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        """Make this task's statements all or nothing, with no other writer between them. It may be nested."""
+        if self._writer is asyncio.current_task():
+            yield
+            return
+        async with self._turn() as connection, _atomic(connection):
+            self._writer = asyncio.current_task()
+            try:
+                yield
+            finally:
+                self._writer = None
+
+    async def _close(self) -> None:
+        if self._connection:
+            await self._connection.close()
+            self._connection = None
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[aiosqlite.Connection]:
+        with self._explained():
+            if self._connection and self._writer is asyncio.current_task():
+                yield self._connection
+                return
+            async with self._lock:
+                self._connection = self._connection or await self._open()
+                yield self._connection
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise DeileError(
+                f"Cannot use the store {self.path}: {error}. Check the disk and the file, or point DEILE_HOME at"
+                " another folder."
+            ) from error
+
+    async def _open(self) -> aiosqlite.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not self.path.exists():
+            self.path.touch(mode=0o600)
+        connection = await aiosqlite.connect(self.path, timeout=_BUSY_S, isolation_level=None)
+        try:
+            connection.row_factory = sqlite3.Row
+            while not await self._migrated(connection):
+                await asyncio.sleep(0.05)
+            await connection.execute_fetchall("PRAGMA synchronous = NORMAL")
+        except BaseException:
+            await connection.close()
+            raise
+        return connection
+
+    async def _migrated(self, connection: aiosqlite.Connection) -> bool:
+        """False while another process is migrating: SQLite does not wait its turn to switch a file to WAL."""
+        if not await self._pending(connection):
+            return True
+        try:
+            with lease(self.path.parent, "migration"):
+                await connection.execute_fetchall("PRAGMA journal_mode = WAL")
+                async with _atomic(connection):
+                    for statement in await self._pending(connection):
+                        await connection.execute_fetchall(statement)
+        except LeaseHeld:
+            return False
+        return True
+
+    async def _pending(self, connection: aiosqlite.Connection) -> list[str]:
+        made = await connection.execute_fetchall("SELECT 1 FROM sqlite_master WHERE name = 'versions'")
+        rows = await connection.execute_fetchall("SELECT name, version FROM versions") if made else []
+        return pending([CORE, *self._tables()], {row[0]: row[1] for row in rows}, str(self.path))
+
+
+@asynccontextmanager
+async def _atomic(connection: aiosqlite.Connection) -> AsyncIterator[None]:
+    try:
+        await connection.execute_fetchall("BEGIN IMMEDIATE")
+        yield
+        await connection.commit()
+    except BaseException:
+        await connection.rollback()
+        raise

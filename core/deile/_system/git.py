@@ -1,0 +1,93 @@
+"""Git, through the subprocess runner."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deile._contracts.errors import DeileError, UsageError
+from deile._system.process import Finished, run
+
+if TYPE_CHECKING:
+    from deile._system.sandbox import Sandbox
+
+_OUTPUT_BYTES = 64_000_000
+_TIMEOUT_S = 600
+
+
+class GitError(DeileError):
+    pass
+
+
+def project_root(folder: Path) -> Path:
+    """The top of the repository that holds `folder`, or the folder itself outside one."""
+    return next((place for place in (folder, *folder.parents) if (place / ".git").exists()), folder)
+
+
+def git_folders(root: Path) -> list[Path]:
+    """For a linked worktree, the main repository's git folder, which a commit there writes to."""
+    with suppress(OSError):
+        private = (root / (root / ".git").read_text("utf-8").removeprefix("gitdir:").strip()).resolve()
+        # A worktree's own folder points back at it. Without that check, a planted .git file could name any folder.
+        if (private / (private / "gitdir").read_text("utf-8").strip()).resolve() == root / ".git":
+            return [private.parent.parent] if private.parent.name == "worktrees" else []
+    return []
+
+
+@dataclass(frozen=True)
+class Git:
+    """`await git("status", "--short")` gives the output, or raises `GitError`."""
+
+    folder: Path
+    env: Mapping[str, str] = field(repr=False)
+    sandbox: Sandbox | None = None
+    """For a repository that others have written to, whose config and hooks can start programs."""
+
+    async def __call__(self, *arguments: str, stdin: bytes = b"") -> str:
+        done = await self.attempt(*arguments, stdin=stdin)
+        if done.dropped:
+            raise GitError(f"git {arguments[0]} printed more than {_OUTPUT_BYTES // 1_000_000} MB.")
+        if not done.ok:
+            reason = "it timed out" if done.timed_out else done.text.strip()[-4000:]
+            raise GitError(f"git {arguments[0]} failed: {reason}")
+        return os.fsdecode(done.stdout).removesuffix("\n")
+
+    async def attempt(self, *arguments: str, stdin: bytes = b"") -> Finished:
+        """For commands whose exit status is their answer."""
+        if not shutil.which("git", path=self.env.get("PATH")):
+            raise UsageError("This needs git, which is not on the PATH. Install git 2.38 or later.")
+        argv, env = ["git", *arguments], {**self.env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        if self.sandbox:
+            argv, env = self.sandbox.wrap(argv, env)
+        return await run(
+            argv, cwd=self.folder, env=env, timeout=_TIMEOUT_S, stdin=stdin, limit=_OUTPUT_BYTES, split=True
+        )
+
+    async def resolve(self, revision: str) -> str | None:
+        done = await self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
+        return done.stdout.decode().strip() if done.ok else None
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        return (await self.attempt("merge-base", "--is-ancestor", ancestor, commit)).ok
+
+    async def identity(self) -> dict[str, str]:
+        """Variables under which git commits as this repository's user, or as DEILE where none is configured."""
+        name = await self("config", "--default", "DEILE", "user.name") or "DEILE"
+        email = await self("config", "--default", "deile@localhost", "user.email")
+        fields = {"NAME": name, "EMAIL": email}
+        variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in fields.items()}
+        return {name: self.env.get(name, value) for name, value in variables.items()}
+
+    async def combine(self, base: str, head: str) -> str | None:
+        """The tree of merging two commits, or None if they conflict. No work tree is touched."""
+        if await self.contains(head, base):
+            return await self("rev-parse", f"{head}^{{tree}}")
+        done = await self.attempt("merge-tree", "--write-tree", "--no-messages", base, head)
+        if done.code not in (0, 1):
+            raise GitError(f"git merge-tree, which needs git 2.38 or later, failed: {done.text.strip()[:400]}")
+        return done.stdout.decode().strip() if done.ok else None

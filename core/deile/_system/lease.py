@@ -1,0 +1,35 @@
+"""Locks that the kernel releases when their holder dies, whoever inherits its process id."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from deile._contracts.errors import DeileError
+
+
+class LeaseHeld(DeileError):
+    """A living process holds the lease."""
+
+
+@contextmanager
+def lease(home: Path, name: str, *, held: str = "Another DEILE process is at work on this.") -> Iterator[None]:
+    """Hold `name` against everything that shares this DEILE home, or raise `LeaseHeld(held)`."""
+    path = home / "leases" / hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
+    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    path.parent.mkdir(exist_ok=True)
+    while True:
+        with path.open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise LeaseHeld(held) from None
+            if os.fstat(file.fileno()).st_nlink == 0:
+                continue  # The last holder removed the file between our open and our lock.
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return

@@ -1,0 +1,200 @@
+"""The one subprocess runner: stdin closed, output bounded, and nothing left running afterwards."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import secrets
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from deile._contracts.errors import DeileError
+
+OUTPUT_BYTES = 30_000
+LOG_BYTES = 50_000_000
+_GRACE_S = 1.0
+_MARK = "DEILE_PROCESS_TREE"
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    """The exit status, or minus the signal that ended it."""
+    stdout: bytes
+    """The head and the tail, around a note of how much was dropped."""
+    stderr: bytes
+    dropped: int
+    timed_out: bool
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.timed_out
+
+    @property
+    def text(self) -> str:
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+
+class _Capture:
+    """Reads a pipe as it fills, keeping its first and last bytes."""
+
+    def __init__(self, limit: int, log: BinaryIO | None = None) -> None:
+        self.reader, self.writer = os.pipe()
+        self.half, self.log = limit // 2, log
+        self.head, self.tail, self.size = bytearray(), bytearray(), 0
+        os.set_blocking(self.reader, False)
+        asyncio.get_running_loop().add_reader(self.reader, self.read)
+
+    def read(self) -> bool:
+        try:
+            data = os.read(self.reader, 1 << 16)
+        except BlockingIOError:
+            return False
+        if not data:
+            asyncio.get_running_loop().remove_reader(self.reader)
+        if self.log and (room := LOG_BYTES - self.log.tell()) > 0:
+            with suppress(OSError):  # A full disk costs the log, not the result.
+                self.log.write(data[:room])
+        self.size += len(data)
+        room = self.half - len(self.head)
+        self.head += data[:room]
+        self.tail += data[room:]
+        del self.tail[: -self.half]
+        return bool(data)
+
+    def take(self) -> tuple[bytes, int]:
+        dropped = self.size - len(self.head) - len(self.tail)
+        gap = f"\n[... {dropped:,} bytes dropped ...]\n".encode() if dropped else b""
+        kept = bytes(self.head + gap + self.tail)
+        self.head, self.tail, self.size = bytearray(), bytearray(), 0
+        return kept, dropped
+
+    def close(self) -> None:
+        for _ in range(32):  # More than a pipe holds, but finite: a process that got away may still be writing.
+            if not self.read():
+                break
+        asyncio.get_running_loop().remove_reader(self.reader)
+        os.close(self.reader)
+        if self.log:
+            self.log.close()
+
+
+class Process:
+    """A running program. When it exits, whatever it started is ended too."""
+
+    def __init__(self, child: asyncio.subprocess.Process, captures: Sequence[_Capture], mark: str) -> None:
+        self._child, self._captures, self._mark = child, captures, mark
+        self._ended = asyncio.create_task(self._reap())
+
+    @property
+    def code(self) -> int | None:
+        """None while it runs."""
+        return self._ended.result() if self._ended.done() else None
+
+    def read(self) -> str:
+        """What it has printed since the last read, bounded like any output."""
+        return b"".join(capture.take()[0] for capture in self._captures).decode(errors="replace")
+
+    async def wait(self, timeout: float) -> int | None:
+        """Its exit status, or None if it is still running after `timeout` seconds."""
+        await asyncio.wait([self._ended], timeout=timeout)
+        return self.code
+
+    async def finish(self, timeout: float) -> Finished:
+        """Wait for the end, and bring it about at the timeout or when cancelled."""
+        try:
+            timed_out = await self.wait(timeout) is None
+        finally:
+            await self.stop()
+        (stdout, dropped), *rest = (capture.take() for capture in self._captures)
+        return Finished(self._ended.result(), stdout, rest[0][0] if rest else b"", dropped, timed_out)
+
+    async def stop(self) -> None:
+        if self._ended.done():
+            return
+        self._signal_group(signal.SIGTERM)
+        try:
+            await self.wait(_GRACE_S)
+        finally:
+            if not self._ended.done():
+                self._signal_group(signal.SIGKILL)
+            self._kill_strays()
+        await asyncio.shield(self._ended)
+
+    async def _reap(self) -> int:
+        try:
+            return await self._child.wait()
+        finally:
+            self._signal_group(signal.SIGKILL)
+            for capture in self._captures:
+                capture.close()
+
+    def _signal_group(self, number: signal.Signals) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, number)
+
+    def _kill_strays(self) -> None:
+        """End descendants that left the process group. They still carry our mark in their environment."""
+        for environ in Path("/proc").glob("[0-9]*/environ"):
+            with suppress(OSError):
+                if f"{_MARK}={self._mark}".encode() in environ.read_bytes():
+                    os.kill(int(environ.parent.name), signal.SIGKILL)
+
+
+async def start(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: bytes = b"",
+    limit: int = OUTPUT_BYTES,
+    split: bool = False,
+    log: Path | None = None,
+) -> Process:
+    """Start a program. `split` keeps stderr apart from stdout; `log` gets stdout's first 50 MB."""
+    mark = secrets.token_hex(8)
+    with ExitStack() as ours, ExitStack() as on_failure:
+        source = ours.enter_context(tempfile.TemporaryFile()) if stdin else None
+        if source:
+            source.write(stdin)
+            source.seek(0)
+        captures = [_Capture(limit, log.open("wb", buffering=0) if log else None)]
+        captures += [_Capture(OUTPUT_BYTES)] if split else []
+        for capture in captures:
+            ours.callback(os.close, capture.writer)
+            on_failure.callback(capture.close)
+        try:
+            child = await asyncio.create_subprocess_exec(
+                *argv,
+                cwd=cwd,
+                env={**env, "PWD": str(cwd), _MARK: mark},
+                stdin=source or subprocess.DEVNULL,
+                stdout=captures[0].writer,
+                stderr=captures[-1].writer,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise DeileError(f"Cannot run {argv[0]}: {error}") from error
+        on_failure.pop_all()
+    return Process(child, captures, mark)
+
+
+async def run(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    stdin: bytes = b"",
+    limit: int = OUTPUT_BYTES,
+    split: bool = False,
+) -> Finished:
+    """Run a program to its end, keeping at most `limit` bytes of output. `split` keeps stderr apart from stdout."""
+    process = await start(argv, cwd=cwd, env=env, stdin=stdin, limit=limit, split=split)
+    return await process.finish(timeout)

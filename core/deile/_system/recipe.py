@@ -1,0 +1,90 @@
+"""How a project of a common kind is prepared and tested."""
+
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from deile._system.process import run
+
+_BY_FILE = {
+    "Cargo.toml": "cargo test",
+    "go.mod": "go test ./...",
+    "pom.xml": "mvn --batch-mode test",
+    "gradlew": "./gradlew test",
+    "mix.exs": "mix test",
+}
+_NODE_INSTALLS = {
+    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
+    "yarn.lock": "yarn install --frozen-lockfile",
+    "package-lock.json": "npm ci",
+}
+_TEST_FILES = [f"{folder}{name}" for folder in ("", "test/**/", "tests/**/") for name in ("test*.py", "*_test.py")]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Shell commands, run from the project's root."""
+
+    setup: tuple[str, ...] = ()
+    """What a fresh checkout needs first."""
+    verify: tuple[str, ...] = ()
+
+
+async def detect_recipe(folder: Path, env: Mapping[str, str], *, installed: Path | None = None) -> Recipe:
+    """Read `folder`, running none of its code. `installed` is another checkout, whose virtual environment may serve."""
+    if node := _node(folder):
+        return node
+    if re.search(r"^test\s*:(?!=)", _read(folder / "Makefile"), re.MULTILINE):
+        return Recipe(verify=("make test",))
+    if command := next((command for name, command in _BY_FILE.items() if (folder / name).is_file()), None):
+        return Recipe(verify=(command,))
+    return await _python(folder, installed or folder, env)
+
+
+def _node(folder: Path) -> Recipe | None:
+    with suppress(ValueError, KeyError, TypeError):
+        package = json.loads(_read(folder / "package.json"))
+        if "no test specified" not in package["scripts"]["test"]:
+            locked = (command for name, command in _NODE_INSTALLS.items() if (folder / name).is_file())
+            install = next(locked, "npm install --no-package-lock")
+            needed = package.keys() & {"dependencies", "devDependencies", "workspaces"}
+            return Recipe((install,) if needed else (), (f"{install.split()[0]} test",))
+    return None
+
+
+async def _python(folder: Path, installed: Path, env: Mapping[str, str]) -> Recipe:
+    tests = sorted({path for pattern in _TEST_FILES for path in folder.glob(pattern)})
+    configured = any(
+        "pytest" in _read(folder / name) for name in ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini")
+    )
+    if not tests and not configured:
+        return Recipe()
+    if (folder / "uv.lock").is_file() and shutil.which("uv", path=env.get("PATH")):
+        return Recipe(("uv sync --frozen",), ("uv run --frozen --with pytest python -m pytest -q",))
+    # An environment may hold an editable install of another checkout; this checkout's code must be found first.
+    prefix = "PYTHONPATH=src " if (folder / "src").is_dir() else ""
+    for venv in (installed / ".venv", installed / "venv"):
+        if (venv / "bin" / "pytest").is_file():
+            return Recipe(verify=(f"{prefix}{shlex.quote(str(venv / 'bin' / 'python'))} -m pytest -q",))
+    if (await run(["sh", "-c", "python3 -I -c 'import pytest'"], cwd=Path("/"), env=env, timeout=60)).ok:
+        return Recipe(verify=(f"{prefix}python3 -m pytest -q",))
+    sources = [_read(path) for path in tests[:200]]
+    plain = not any(re.search(r"^(async )?def test|^(import|from) pytest", text, re.MULTILINE) for text in sources)
+    homes = {path.parent.relative_to(folder) for path in tests if path.name.startswith("test")}
+    if plain and len(homes) == 1 and any("TestCase" in text for text in sources):
+        return Recipe(verify=(f"{prefix}python3 -m unittest discover -s {shlex.quote(str(homes.pop()))}",))
+    wanted = [
+        f"-r {path.name}" for path in sorted(folder.glob("requirements*.txt")) if re.fullmatch(r"[\w.-]+", path.name)
+    ]
+    wanted += ["-e ."] if "[project]" in _read(folder / "pyproject.toml") or (folder / "setup.py").is_file() else []
+    setup = ("python3 -m venv .venv", " ".join([".venv/bin/pip install -q pytest", *wanted]))
+    return Recipe(setup, (".venv/bin/python -m pytest -q",))
+
+
+def _read(path: Path) -> str:
+    return path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""

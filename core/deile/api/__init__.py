@@ -1,0 +1,112 @@
+"""Everything that a plugin may import, besides `deile.hookspecs`.
+
+What is named here keeps working in later releases. Members that start with an underscore are private, and so are the
+constructors of the objects that DEILE hands to a plugin (`App` and its attributes, `Process`, `Sandbox`).
+"""
+
+from deile._agent.agent import Agent
+from deile._app.app import App
+from deile._cli.options import model_options, with_app
+from deile._contracts.errors import DeileError, LimitReached, UsageError
+from deile._contracts.events import (
+    Event,
+    Listener,
+    Notice,
+    ReasoningDelta,
+    Replied,
+    TextDelta,
+    ToolFinished,
+    ToolStarted,
+)
+from deile._contracts.failures import ProviderError
+from deile._contracts.forge import Comment, Forge, Issue, MergeWaits, PullRequest, Remote
+from deile._contracts.messages import AssistantMessage, Image, Message, Native, ToolCall, ToolResult, Usage, UserMessage
+from deile._contracts.money import Cap, Spend, format_usd, to_micros
+from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
+from deile._contracts.text import one_line
+from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
+from deile._contracts.worker import Outcome, Task, Worker
+from deile._models.models import Model, Models
+from deile._settings.settings import Credentials, Settings
+from deile._state.accounts import Charge
+from deile._state.ledger import Entry, Record
+from deile._state.secrets import MARK as REDACTION_MARK
+from deile._system.files import write_atomically
+from deile._system.git import Git, GitError
+from deile._system.lease import LeaseHeld
+from deile._system.process import Finished, Process, run
+from deile._system.recipe import Recipe, detect_recipe
+from deile._system.sandbox import Sandbox
+
+__all__ = [
+    "REDACTION_MARK",
+    "Agent",
+    "App",
+    "AssistantMessage",
+    "Billed",
+    "Cap",
+    "Charge",
+    "Chunk",
+    "Comment",
+    "Connect",
+    "Credentials",
+    "DeileError",
+    "Entry",
+    "Event",
+    "Execute",
+    "Finished",
+    "Forge",
+    "Git",
+    "GitError",
+    "Image",
+    "Issue",
+    "LeaseHeld",
+    "LimitReached",
+    "Listener",
+    "MergeWaits",
+    "Message",
+    "Model",
+    "Models",
+    "Native",
+    "Need",
+    "Notice",
+    "Outcome",
+    "Process",
+    "Provider",
+    "ProviderError",
+    "PullRequest",
+    "Read",
+    "ReasoningDelta",
+    "Recipe",
+    "Record",
+    "Remote",
+    "Replied",
+    "Reply",
+    "Request",
+    "Sandbox",
+    "Settings",
+    "Spend",
+    "Task",
+    "TextDelta",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolFinished",
+    "ToolResult",
+    "ToolSchema",
+    "ToolStarted",
+    "Usage",
+    "UsageError",
+    "UserMessage",
+    "Worker",
+    "Write",
+    "detect_recipe",
+    "format_usd",
+    "model_options",
+    "one_line",
+    "run",
+    "to_micros",
+    "with_app",
+    "write_atomically",
+]

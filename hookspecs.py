@@ -1,0 +1,228 @@
+"""Every extension point of DEILE, imported as `deile.hookspecs`.
+
+A plugin is a module in the entry-point group `deile` that implements some of the hooks below with `@hookimpl`, and
+sets `DEILE_API` to the number it was written for. Hooks are synchronous, do no I/O and return light declarations.
+A declaration's `target` is a "module:attribute" string that is imported on first use, so a plugin's top module needs
+to import nothing but this one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
+
+import pluggy
+
+if TYPE_CHECKING:
+    from deile.api import Settings
+
+API = 1
+"""The highest `DEILE_API` that this release can load."""
+
+hookimpl = pluggy.HookimplMarker("deile")
+_hookspec = pluggy.HookspecMarker("deile")
+
+_T_co = TypeVar("_T_co", covariant=True)
+
+Stage = Literal["classify", "refine", "implement", "pr_review", "follow_ups"]
+Risk = Literal["read", "write", "execute", "network"]
+
+
+@dataclass(frozen=True)
+class Setting(Generic[_T_co]):
+    """A key of settings.json. Key `a.b_c` is also the variable `DEILE_A_B_C`. Read it with `settings[SETTING]`."""
+
+    key: str
+    kind: object
+    """A type that pydantic can validate, or a target that names one. Declare a list as `tuple[str, ...]`."""
+    default: _T_co
+    summary: str
+    _: KW_ONLY
+    choices: tuple[str, ...] = ()
+    minimum: float | None = None
+    variables: tuple[str, ...] = ()
+    """Other environment variables that set it."""
+    harmless: bool = False
+    """Whether an untrusted project may set it: it starts no program, loosens no guard and redirects no key."""
+    additive: bool = False
+    """Whether a stronger layer adds to the weaker layers' list or mapping instead of replacing it."""
+    profiles: Mapping[str, object] = field(default_factory=dict, hash=False)
+    """Its default under each named profile."""
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars for a million tokens. A cache price that is left out equals the input price."""
+
+    input: float
+    output: float
+    cached: float | None = None
+    cache_write: float | None = None
+    above: tuple[int, Price] | None = None
+    """Another price for the whole of any call whose input is longer than so many tokens."""
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    id: str
+    _: KW_ONLY
+    tier: int | None = None
+    """From 1, the most able, to 4, the cheapest. A model without a tier is used only when it is named."""
+    window: int | None = None
+    price: Price | None = None
+    max_output: int | None = None
+
+
+@dataclass(frozen=True)
+class ProviderSpec:
+    """A source of models. `target` is a `deile.api.Provider` subclass."""
+
+    name: str
+    target: str
+    _: KW_ONLY
+    secrets: tuple[str, ...] = ()
+    """Variables that may hold its key; the first that is set wins. Commands never see them."""
+    url_variable: str | None = None
+    url: str | None = None
+    """Its address when `url_variable` is not set."""
+    models: tuple[ModelSpec, ...] = ()
+    """In order of preference. Ids that are not listed can be used too."""
+    price: Price | None = None
+    """The price of any model that has none of its own, as for a server on the user's machine."""
+    window: int | None = None
+    """The context window of any model that has none of its own."""
+    price_source: str | None = None
+    """Its id in genai-prices, which prices the models that are not listed."""
+    last_resort: bool = False
+    """Routing picks its models only when no other provider is active."""
+    daily_usd: float | None = None
+    monthly_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """Something the model can call. `target` is a `deile.api.Tool` subclass."""
+
+    name: str
+    target: str
+    _: KW_ONLY
+    risk: Risk
+    """The most that a call can do. Permissions rest on this, and nothing that the model sends can lower it."""
+
+
+@dataclass(frozen=True)
+class CommandSpec:
+    """A sub-command of `deile`. `target` is a click command or group whose callbacks use `deile.api.with_app`."""
+
+    name: str
+    target: str
+    summary: str
+    _: KW_ONLY
+    flags: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    """Top-level flags that stand for it, each with the arguments that it implies: `{"--model-list": ("list",)}`."""
+
+
+@dataclass(frozen=True)
+class SkillSpec:
+    """Instructions for one kind of work. `target` is a string of Markdown."""
+
+    name: str
+    target: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class ForgeSpec:
+    """A home of issues and pull requests. `target` is a `deile.api.Forge` subclass."""
+
+    name: str
+    target: str
+    _: KW_ONLY
+    secrets: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    """Under `forge.kind=auto` it serves repositories whose `origin` is on one of these hosts."""
+    fallback: bool = False
+    """Under `forge.kind=auto` it serves repositories that no other forge recognises."""
+
+
+@dataclass(frozen=True)
+class WorkerSpec:
+    """Something that carries out a pipeline stage. `target` is a `deile.api.Worker` subclass."""
+
+    name: str
+    target: str
+    _: KW_ONLY
+    aliases: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tables:
+    """A plugin's tables in the store. Each migration is an SQL script; once released, only ever add to the list."""
+
+    name: str
+    migrations: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Route:
+    """Who carries out a stage. A model or effort of None leaves the choice to the worker."""
+
+    worker: str
+    model: str | None = None
+    effort: str | None = None
+
+
+@_hookspec
+def deile_providers(settings: Settings) -> Sequence[ProviderSpec]:
+    """Declare model providers. Take `settings` only to declare ones that the user has configured."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_tools() -> Sequence[ToolSpec]:
+    """Declare tools. A session's tool list is fixed when the session starts."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_commands() -> Sequence[CommandSpec]:
+    """Declare commands. Called for `deile --help`, so it must import nothing heavy."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_skills() -> Sequence[SkillSpec]:
+    """Declare skills. They are listed in the catalog, where any plugin can find them."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_forges() -> Sequence[ForgeSpec]:
+    """Declare forges."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_workers() -> Sequence[WorkerSpec]:
+    """Declare pipeline workers."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_settings() -> Sequence[Setting[object]]:
+    """Declare the settings that the plugin reads. A key that nothing declares draws a warning."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_tables() -> Sequence[Tables]:
+    """Declare tables. They are migrated, in one transaction with the core's, when the store is first used."""
+    raise NotImplementedError
+
+
+@_hookspec(firstresult=True)
+def deile_resolve_stage(stage: Stage, settings: Settings) -> Route | None:
+    """Choose worker, model and effort. Called before each dispatch. None leaves it to the next resolver."""
+    raise NotImplementedError

@@ -1,0 +1,51 @@
+"""Hatch hooks that make one `deile` distribution out of the core and the bundled plugins."""
+
+import tempfile
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.metadata.plugin.interface import MetadataHookInterface
+
+
+def read(folder: Path) -> dict[str, Any]:
+    return tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))
+
+
+def bundled(root: Path) -> list[Path]:
+    return [root / "plugins" / name for name in read(root)["tool"]["deile"]["bundle"]]
+
+
+class Metadata(MetadataHookInterface):
+    def update(self, metadata: dict[str, Any]) -> None:
+        root = Path(self.root)
+        core, *plugins = (read(folder)["project"] for folder in [root / "core", *bundled(root)])
+        metadata["version"] = core["version"].removesuffix("+core")
+        metadata["scripts"] = core["scripts"]
+        metadata["dependencies"] = sorted({need for part in [core, *plugins] for need in part.get("dependencies", [])})
+        metadata["entry-points"] = {
+            "deile": {name: target for plugin in plugins for name, target in plugin["entry-points"]["deile"].items()}
+        }
+
+
+class Files(BuildHookInterface[Any]):
+    """Puts bundled plugins behind a .pth file, so that a standalone copy shadows one without sharing a file with it."""
+
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        root, files = Path(self.root), build_data["force_include"]
+        if version == "editable":
+            paths = sorted(str(project.parent) for project in root.glob("plugins/*/*/pyproject.toml"))
+        else:
+            paths = ["deile/_bundled"]
+            files["hookspecs.py"] = "deile/hookspecs.py"
+            for folder in bundled(root):
+                (package,) = folder.glob("deile_plugin_*")
+                files[str(package)] = f"deile/_bundled/{package.name}"
+        self.scratch = tempfile.TemporaryDirectory()
+        pth = Path(self.scratch.name, "deile-plugins.pth")
+        pth.write_text("\n".join(paths), "utf-8")
+        files[str(pth)] = pth.name
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self.scratch.cleanup()

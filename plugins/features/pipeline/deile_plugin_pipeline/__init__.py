@@ -1,0 +1,3 @@
+"""The DEILE pipeline, which takes issues to proven, merged changes."""
+
+DEILE_API = 1

@@ -1,0 +1,86 @@
+"""Plays the replies in a JSON Lines file, each once. The output of `deile --json` is such a file."""
+
+import json
+from collections.abc import AsyncGenerator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from deile.api import (
+    AssistantMessage,
+    Chunk,
+    DeileError,
+    Provider,
+    Reply,
+    Request,
+    TextDelta,
+    ToolCall,
+    UsageError,
+    UserMessage,
+)
+
+_LARGEST = 50_000_000
+
+
+class Call(BaseModel):
+    name: str
+    arguments: str | dict[str, Any] = "{}"
+    id: str = ""
+
+    def as_written(self) -> ToolCall:
+        return ToolCall(
+            self.id, self.name, self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+        )
+
+
+class Line(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    type: str = "reply"
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    when: str = ""
+    """Played only while the user's latest message holds this text."""
+
+
+class Replay(Provider):
+    @cached_property
+    def _unplayed(self) -> dict[str, list[Line]]:
+        return {}
+
+    async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
+        if request.model not in self._unplayed:
+            self._unplayed[request.model] = _read(Path(request.model).expanduser())
+        lines = self._unplayed[request.model]
+        asked = next(message.text for message in reversed(request.messages) if isinstance(message, UserMessage))
+        index = next((index for index, line in enumerate(lines) if line.when in asked), None)
+        if index is None:
+            raise DeileError(f"{request.model} has no reply left for: {asked[:60]!r}. Add one to the script.")
+        line = lines.pop(index)
+        if line.text:
+            yield TextDelta(line.text)
+        yield Reply(AssistantMessage(line.text, tuple(call.as_written() for call in line.calls)))
+
+
+def _read(path: Path) -> list[Line]:
+    try:
+        if path.stat().st_size > _LARGEST:
+            raise UsageError(f"The replay script {path} is over 50 MB.")
+        texts = path.read_text("utf-8-sig").split("\n")
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"Cannot read the replay script {path}, which must be UTF-8 JSON Lines: {error}") from None
+    replies = []
+    for number, text in enumerate(texts, 1):
+        try:
+            line = Line.model_validate_json(text) if text.strip() else Line(type="blank")
+        except ValidationError as error:
+            fault = error.errors()[0]
+            reason = " ".join([*map(str, fault["loc"]), fault["msg"]])
+            raise UsageError(f"{path}, line {number}: {reason}. Each line must be one JSON object.") from None
+        if line.type == "reply":
+            if not line.model_fields_set & {"text", "calls"}:
+                raise UsageError(f'{path}, line {number}: a reply needs "text" or "calls".')
+            replies.append(line)
+    return replies

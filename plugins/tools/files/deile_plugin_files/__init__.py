@@ -1,0 +1,3 @@
+"""DEILE's tools to read, search and edit files."""
+
+DEILE_API = 1

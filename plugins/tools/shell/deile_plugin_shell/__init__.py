@@ -1,0 +1,3 @@
+"""DEILE's tools to run commands."""
+
+DEILE_API = 1

@@ -1,0 +1,43 @@
+"""The `bash_execute` tool."""
+
+import re
+from collections.abc import Sequence
+
+from pydantic import Field, field_validator
+
+from deile.api import Execute, Need, Tool, ToolContext, ToolError
+from deile_plugin_shell.jobs import Jobs
+from deile_plugin_shell.running import Seconds, in_bash, run_program
+
+
+class BashExecute(Tool):
+    """Run a bash command in a fresh shell with stdin closed. Long output is cut in the middle. Put temporary files in
+    $TMPDIR. All it starts ends with it: for a server or a long task set `background`, then use bash_job."""
+
+    command: str
+    working_directory: str = ""
+    timeout: Seconds = Field(60, description="Seconds")
+    environment: dict[str, str] = Field(default_factory=dict)
+    background: bool = False
+
+    @field_validator("environment")
+    @classmethod
+    def _named_like_variables(cls, environment: dict[str, str]) -> dict[str, str]:
+        for name in environment:
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+                raise ValueError(f"{name!r} is not the name of a variable")
+        return environment
+
+    def needs(self, context: ToolContext) -> Sequence[Need]:
+        return [Execute(self.command, opaque=True)]
+
+    def preview(self, context: ToolContext) -> str:
+        return self.command
+
+    async def run(self, context: ToolContext) -> str:
+        argv, folder = in_bash(self.command), context.path(self.working_directory)
+        if not folder.is_dir():
+            raise ToolError(f"Nothing ran: there is no folder {folder}.")
+        if self.background:
+            return await context.state(Jobs).start(context, argv, folder, self.environment)
+        return await run_program(context, argv, timeout=self.timeout, cwd=folder, variables=self.environment)

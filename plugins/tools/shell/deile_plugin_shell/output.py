@@ -1,0 +1,26 @@
+"""What a program printed, made fit for a model and a terminal."""
+
+import re
+
+# Colour and cursor sequences, titles and links, character sets.
+_ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NOT_TEXT = re.compile("[\x00-\x06\x0e-\x1f\ufffd]")
+_DROPPED = re.compile(r"\n\[\.\.\. [\d,]+ bytes dropped \.\.\.\]\n")
+
+
+def readable(text: str) -> str:
+    plain = _ESCAPE.sub("", text)
+    # A few such characters are text all the same: another encoding's accents, or the separators of `find -print0`.
+    if len(_NOT_TEXT.findall(plain)) > max(3, len(plain) // 4):
+        notice = "[Binary output is not shown. Send it to a file, or through `od -c | head`.]"
+        return notice + "".join(_DROPPED.findall(plain)[:1]).rstrip()
+    return _CONTROL.sub("", re.sub(r"\r+\n?|\x00", "\n", plain)).rstrip()
+
+
+def is_cut(text: str) -> bool:
+    return _DROPPED.search(text) is not None
+
+
+def ending(code: int) -> str:
+    return f"Exit code {code}" if code >= 0 else f"Ended by signal {-code}"

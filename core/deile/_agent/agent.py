@@ -14,7 +14,7 @@ from deile._agent.session import Session
 from deile._agent.system import system_prompt
 from deile._agent.toolbox import Toolbox
 from deile._app.app import App
-from deile._contracts.errors import DeileError, LimitReached
+from deile._contracts.errors import LimitReached
 from deile._contracts.events import Event, Listener, Notice, Replied
 from deile._contracts.failures import ProviderError
 from deile._contracts.messages import AssistantMessage, UserMessage
@@ -94,7 +94,7 @@ class Agent:
             if reply.stop == "complete":
                 return reply.message
             if reply.stop == "refusal":
-                raise DeileError(f"{reply.message.model} declined to answer. {reply.message.text[:400]}".strip())
+                raise ProviderError("refusal", f"{reply.message.model} declined to answer. {reply.message.text[:400]}")
             self._listener(Notice("The reply reached the output limit."))
             await self._history.add(replace(reply.message, calls=(), native=None))
             await self._history.add(UserMessage(_CUT))

@@ -21,6 +21,11 @@ class LimitReached(DeileError):
 
     exit_code = 3
 
+    def __init__(self, message: str, *, account: str | None = None) -> None:
+        super().__init__(message)
+        self.account = account
+        """The account of the cap that was reached. None for any other limit."""
+
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=cutoff)), None)

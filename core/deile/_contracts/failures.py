@@ -12,7 +12,7 @@ from typing import Literal
 from deile._contracts.errors import DeileError
 
 Failure = Literal[
-    "unreachable", "unavailable", "rate_limit", "auth", "credit", "model", "overflow", "effort", "invalid"
+    "unreachable", "unavailable", "rate_limit", "auth", "credit", "model", "overflow", "effort", "invalid", "refusal"
 ]
 
 _OVERFLOW = re.compile(

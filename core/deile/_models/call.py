@@ -72,7 +72,8 @@ class Caller:
         if seen.reply.stop == "length" and (cap := reservation.tight):
             raise LimitReached(
                 f"Stopped at the cap of {format_usd(cap.micros or 0)} ({cap.name}): the reply needed more than was"
-                " left. Raise the cap to go on."
+                " left. Raise the cap to go on.",
+                account=cap.account,
             )
         return replace(seen.reply, message=replace(seen.reply.message, model=name))
 

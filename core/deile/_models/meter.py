@@ -65,9 +65,9 @@ class Meter:
         settings = app.settings
         self._firm = list(caps)
         if (run := settings[declared.RUN_CAP]) is not None:
-            flag = settings.source(declared.RUN_CAP) == "flag"
+            flag = settings.source(declared.RUN_CAP.key) == "flag"
             self._firm.append(Cap(f"run {app._run}", to_micros(run), "--max-cost" if flag else declared.RUN_CAP.key))
-        usd, chosen = settings[declared.SESSION_CAP], bool(settings.source(declared.SESSION_CAP))
+        usd, chosen = settings[declared.SESSION_CAP], bool(settings.source(declared.SESSION_CAP.key))
         self._session_cap = Cap(f"session {session}", to_micros(usd), declared.SESSION_CAP.key, chosen)
 
     async def reserve(self, model: Model, input_bound: int, wanted: int, effort: str | None) -> Reservation:
@@ -100,7 +100,8 @@ class Meter:
                     raise stop(
                         f"Stopped at the cap of {format_usd(tight.micros or 0)} ({tight.name}):"
                         f" {format_usd(spent[tight.account])} is spent, and the next call could cost"
-                        f" {format_usd(price_of(_SHORTEST_REPLY))} or more. Raise the cap to go on."
+                        f" {format_usd(price_of(_SHORTEST_REPLY))} or more. Raise the cap to go on.",
+                        account=tight.account,
                     )
                 if all(price_of(output) <= max(0, room - _held(cap, holds)) for cap, room in left.items()):
                     worst = self._charge(model, Usage(input_bound, output), price_of(output), effort)

@@ -90,9 +90,9 @@ class Settings:
             return cast(_T, self._values[setting.key])
         return cast(_T, setting.profiles.get(self._values.get(declared.PROFILE.key, ""), setting.default))
 
-    def source(self, setting: Setting[object]) -> str | None:
-        """The file or variable that set it, or "flag". None for a default."""
-        return self._sources.get(setting.key)
+    def source(self, key: str) -> str | None:
+        """The file or variable that set a key, or "flag". None for a default."""
+        return self._sources.get(key)
 
     def credentials(self, secrets: Sequence[str], url_variable: str | None = None) -> Credentials:
         """A service's key and address, from the environment or a `.env` file.

@@ -1,0 +1,104 @@
+"""What a change touches, read from git alone."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from deile.api import Git, GitError
+
+_PROTECTED = (
+    *(".deile", ".deile/*", ".mcp.json", ".gitmodules", "*codeowners", ".pre-commit-config.yaml"),
+    *(".github/workflows*", ".github/actions/*", ".gitea/workflows*", ".forgejo/workflows*", ".ci/*", ".circleci/*"),
+    *(".gitlab-ci.yml", ".gitlab/ci/*", ".buildkite/*", ".woodpecker*", ".drone.yml", ".travis.yml", "jenkinsfile"),
+    *("azure-pipelines.yml", "bitbucket-pipelines.yml", ".github", ".gitea"),
+)
+_TEST = re.compile(
+    r"(^|/)(tests?|testing|specs?|__tests__|testdata|fixtures)/"
+    r"|(^|/)(test[_-][^/]*|tests?\.\w+|conftest\.py|[^/]*[._-](tests?|spec)\.\w+|[^/]*Tests?\.\w+)$"
+)
+# Files that say how tests are run. Through them a change could turn a failure into a pass.
+_HARNESS = re.compile(
+    r"(^|/)([Mm]akefile|GNUmakefile|[^/]*\.mk|[Jj]ustfile|package\.json|\.npmrc|(jest|vitest|vite)\.config\.\w+"
+    r"|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|setup\.(cfg|py)|pyproject\.toml|noxfile\.py|conftest\.py"
+    r"|sitecustomize\.py|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|gradlew|mix\.exs)$|^\.cargo/|^\.venv/|^node_modules/"
+)
+_PLAIN = ("--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-submodules=none")
+
+
+@dataclass(frozen=True)
+class Change:
+    git: Git
+    base: str
+    fork: str
+    """The last commit that it shares with the base: the old code."""
+    head: str
+    paths: dict[str, str]
+    """Each path with git's letter for it: A, M, D or T."""
+
+    @classmethod
+    async def between(cls, git: Git, base: str, head: str) -> Change:
+        found = await git.attempt("merge-base", base, head)
+        if not found.ok:
+            raise GitError("The change shares no history with its base.")
+        fork = found.stdout.decode().strip()
+        fields = (await git("diff", *_PLAIN, "--name-status", "-z", fork, head)).split("\0")
+        return cls(git, base, fork, head, dict(zip(fields[1::2], fields[::2], strict=False)))
+
+    @property
+    def tests(self) -> list[str]:
+        return [path for path in self.paths if _TEST.search(path)]
+
+    @property
+    def altered_tests(self) -> list[str]:
+        return [path for path in self.tests if self.paths[path] != "A"]
+
+    def protected(self, more: Iterable[str]) -> list[str]:
+        patterns = [*_PROTECTED, *(form for glob in more for form in (glob, f"{glob.rstrip('/')}/*"))]
+        return [path for path in self.paths if any(fnmatchcase(path.lower(), glob.lower()) for glob in patterns)]
+
+    def harness(self, commands: Iterable[str]) -> list[str]:
+        """Changed files that decide what these commands do: the usual ones, scripts they name, modules they shadow."""
+        text = " ".join(commands)
+        named = {posixpath.normpath(word) for word in re.findall(r"[\w./-]+", text)}
+        modules = re.findall(r"-m\s+(\w+)", text)
+        return [
+            path
+            for path, letter in self.paths.items()
+            if _HARNESS.search(path)
+            or (path in named and (path.endswith(".sh") or not _TEST.search(path)))
+            or (letter == "A" and re.split(r"[./]", path.removeprefix("src/"))[0] in modules)
+        ]
+
+    async def diff(self, *paths: str) -> str:
+        text = await self.git("--literal-pathspecs", "diff", *_PLAIN, self.fork, self.head, "--", *paths[:2000])
+        return text.encode(errors="replace").decode()
+
+    async def diffstat(self) -> str:
+        return await self.git("diff", *_PLAIN, "--stat=78", "--stat-count=30", self.fork, self.head)
+
+    async def loses_test_lines(self) -> bool:
+        counts = await self.git("diff", *_PLAIN, "--numstat", "-z", self.fork, self.head)
+        rows = (row.split("\t", 2) for row in counts.split("\0") if row)
+        return any(removed != "0" and _TEST.search(path) for _, removed, path in rows)
+
+    async def conflict_markers(self) -> list[str]:
+        found = await self.git("diff", *_PLAIN, "--name-only", "-z", "-G^<<<<<<< HEAD$", self.fork, self.head)
+        added = [path for path in found.split("\0") if path]
+        return [path for path in added if "\n+<<<<<<< HEAD\n" in await self.diff(path)]
+
+    async def secret(self, redact: Callable[[str], str]) -> str | None:
+        """Where any of its commits adds one. Removing it in a later commit does not help: history is pushed too."""
+        commits = f"{self.base}..{self.head}"
+        if redact(messages := await self.git("log", "--format=%B", commits)) != messages:
+            return "a commit message"
+        patches = await self.git("log", "--format=", "--patch", "--text", "--diff-merges=remerge", *_PLAIN, commits)
+        for patch in f"\n{patches}".split("\ndiff --git ")[1:]:
+            header, *lines = patch.split("\n")
+            added = "\n".join(line[1:] for line in lines if line.startswith("+"))
+            if redact(added) != added:
+                return header.rpartition(" b/")[2]
+        return None

@@ -1,0 +1,99 @@
+"""`deile issue`."""
+
+from dataclasses import asdict
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from deile.api import App, Issue, UsageError, one_line, with_app
+from deile_plugin_pipeline import labels as workflow
+from deile_plugin_pipeline.commands.arguments import issue_number, read_text
+from deile_plugin_pipeline.job import branch_of
+
+
+@click.group()
+def issue() -> None:
+    """Open, list, read and comment on the issues of this project's forge."""
+
+
+@issue.command()
+@click.option("--title", required=True)
+@click.option("--body", default="", help="The text, or - for standard input.")
+@click.option(
+    "--label", "labels", multiple=True, help=f"Repeat it or use commas. {workflow.NEW} or bug queues the issue."
+)
+@with_app
+async def new(app: App, title: str, body: str, labels: tuple[str, ...]) -> None:
+    """Open an issue."""
+    if not 0 < len(title := " ".join(title.split())) <= 250:
+        raise UsageError("An issue needs a title of up to 250 characters. Put the rest in --body.")
+    names = [name.strip() for given in labels for name in given.split(",") if name.strip()]
+    made = await (await app.forge()).open_issue(title, read_text(body), names)
+    queued = (
+        "`deile pipeline run` will take it up" if workflow.wanted(made) else f"`deile solve {made.number}` takes it up"
+    )
+    app.out.result(_data(made), f"Opened issue #{made.number}. {queued}.")
+
+
+@issue.command("list")
+@click.option("--all", "closed", is_flag=True, help="Closed issues too.")
+@with_app
+async def list_issues(app: App, closed: bool) -> None:
+    """List the open issues."""
+    issues = await (await app.forge()).issues(closed=closed)
+    table = Table("#", "State", "Title", "Labels", box=None, pad_edge=False)
+    for found in issues:
+        table.add_row(str(found.number), _state(found), one_line(found.title), " ".join(sorted(found.labels)))
+    app.out.result({"issues": [_data(found) for found in issues]}, table if issues else "No issues.")
+
+
+@issue.command()
+@issue_number
+@with_app
+async def show(app: App, number: int) -> None:
+    """Show an issue with its comments, and its pull request with the evidence."""
+    forge = await app.forge()
+    found, pull = await forge.issue(number), await forge.pull_request(branch_of(number))
+    comments, on_pull = await forge.comments(found), await forge.comments(pull) if pull else []
+    shown: list[str | Text] = [Text(f"#{number} {found.title}", "bold")]
+    shown += [Text(" · ".join([_state(found), f"by {found.author}", *sorted(found.labels)]), "dim")]
+    shown += ["", found.body] if found.body else []
+    for place, posts in (("", comments), (f" on pull request {pull.number} ({pull.state})" if pull else "", on_pull)):
+        for post in posts:
+            shown += ["", Text(f"{post.author}{place}, {post.at:%Y-%m-%d %H:%M} UTC", "bold"), post.body]
+    about_pull = pull and asdict(pull) | {"comments": [asdict(post) for post in on_pull]}
+    app.out.result(_data(found) | {"comments": [asdict(post) for post in comments], "pull_request": about_pull}, *shown)
+
+
+@issue.command()
+@issue_number
+@click.argument("text", required=False)
+@click.option("--body", help="The text, as an option.")
+@with_app
+async def comment(app: App, number: int, text: str | None, body: str | None) -> None:
+    """Comment on an issue; - reads standard input. Workers see it in their next brief."""
+    if not (said := read_text(text or body or "")):
+        raise UsageError(f'Give the text, as in `deile issue comment {number} "It happens only on Mondays."`.')
+    forge = await app.forge()
+    await forge.comment(await forge.issue(number), said)
+    app.out.result({"number": number}, f"Commented on issue #{number}.")
+
+
+@issue.command()
+@issue_number
+@with_app
+async def close(app: App, number: int) -> None:
+    """Close an issue. The pipeline leaves it after the step that it is on."""
+    forge = await app.forge()
+    await forge.close_issue((await forge.issue(number)).number)
+    app.out.result({"number": number}, f"Closed issue #{number}.")
+
+
+def _state(found: Issue) -> str:
+    return "open" if found.open else "closed"
+
+
+def _data(found: Issue) -> dict[str, object]:
+    fields = {"number": found.number, "title": found.title, "body": found.body, "author": found.author}
+    return {**fields, "state": _state(found), "labels": sorted(found.labels)}

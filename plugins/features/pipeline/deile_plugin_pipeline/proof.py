@@ -1,0 +1,176 @@
+"""The proof: code, not a prompt, checks one exact commit in fresh, sandboxed checkouts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from deile.api import Recipe, one_line, run
+from deile_plugin_pipeline import config
+from deile_plugin_pipeline.change import Change
+from deile_plugin_pipeline.job import Halt, Job
+from deile_plugin_pipeline.markdown import ends
+from deile_plugin_pipeline.records import Check, Proof
+
+_OUTPUT_CHARACTERS = 8_000
+_NOT_RUNNABLE = (126, 127)
+_SHELL = ("bash", "-o", "pipefail", "-c")  # Or `pytest | tee log` would pass whatever pytest says.
+
+
+@dataclass(frozen=True)
+class Failure:
+    command: str
+    code: int | None
+    """None for a timeout."""
+    output: str
+    in_setup: bool
+
+    def __str__(self) -> str:
+        return f"`{one_line(self.command, 200)}` {'timed out' if self.code is None else f'exits {self.code}'}"
+
+
+async def try_commit(
+    job: Job, commit: str, setup: Sequence[str], commands: Sequence[str], overlay: Mapping[str, str] | None = None
+) -> Failure | None:
+    """Run commands in a fresh checkout, up to the first that fails. `overlay` takes paths from other commits."""
+    async with job.mirror.checkout(job.folder / "verify", commit, job.branch) as git:
+        for source in set((overlay or {}).values()):
+            held = {*(await git("ls-tree", "-r", "--name-only", "-z", source)).split("\0")}
+            held |= {*(await git("ls-files", "-z")).split("\0")}
+            if paths := [path for path, origin in (overlay or {}).items() if origin == source and path in held]:
+                options = (
+                    f"--source={source}",
+                    "--staged",
+                    "--worktree",
+                    "--pathspec-from-file=-",
+                    "--pathspec-file-nul",
+                )
+                await git("--literal-pathspecs", "restore", *options, stdin=os.fsencode("\0".join(paths)))
+        with job.sandbox(git.folder) as sandbox:
+            for index, command in enumerate([*setup, *commands]):
+                argv, env = sandbox.wrap(
+                    [*_SHELL, command.replace("\0", "")], {**job.app.env, "CI": "true", "NO_COLOR": "1"}
+                )
+                done = await run(argv, cwd=git.folder, env=env, timeout=job.app.settings[config.VERIFY_TIMEOUT])
+                if not done.ok:
+                    output = ends(job.app.redact(done.text).replace(f"{git.folder}/", ""), _OUTPUT_CHARACTERS)
+                    return Failure(command, None if done.timed_out else done.code, output, index < len(setup))
+    return None
+
+
+async def verify(job: Job) -> None:
+    git, change = job.mirror.git, await Change.between(job.mirror.git, job.base, job.head)
+    tree = await git.combine(job.base, job.head)
+    moved = "" if change.fork == job.base else f", combined with the base at {job.base[:8]}"
+    job.say("verify", f"Proving {job.head[:8]} in a fresh checkout{moved}")
+    checks = []
+    async with aclosing(_checks(job, change, tree)) as found:
+        async for check in found:
+            checks.append(check)
+            job.say("verify", check.text, check.outcome)
+            if check.outcome == "failed":
+                job.narrator.excerpt(check.output)
+                break
+    await job.record(
+        Proof(head=job.head, base=job.base, tree=tree, checks=tuple(checks), diffstat=await change.diffstat())
+    )
+
+
+async def _checks(job: Job, change: Change, tree: str | None) -> AsyncGenerator[Check, None]:
+    """Cheapest first. The caller stops at the first that fails."""
+    yield await _diff(job, change, tree)
+    assert tree
+    if protected := change.protected(job.app.settings[config.PROTECTED]):
+        yield Check(name="protected", outcome="person", text=f"It changes protected paths: {_some(protected)}.")
+    recipe, commit = await job.recipe(), await job.mirror.combined(job.base, job.head, tree, job.number)
+    for check in await _commands(job, commit, recipe):
+        yield check
+    if not recipe.verify:
+        return
+    if harness := change.harness([*recipe.setup, *recipe.verify]):
+        yield await _harness(job, commit, recipe, harness)
+    if job.seen.progress.kind == "bug":
+        yield await _reproduces(job, change, recipe, harness)
+    if change.altered_tests:
+        yield await _old_tests(job, change, commit, recipe)
+
+
+async def _diff(job: Job, change: Change, tree: str | None) -> Check:
+    if tree is None:
+        fault = "The change conflicts with its base, which is now merged into the clone. Resolve the conflict markers."
+    elif tree == await job.mirror.git("rev-parse", f"{job.base}^{{tree}}"):
+        fault = "The change adds nothing to its base."
+    elif secret := await change.secret(job.app.redact):
+        fault = f"There is a secret in {secret}."
+    elif marked := await change.conflict_markers():
+        fault = f"Conflict markers are left in {_some(marked)}."
+    else:
+        return Check(name="diff", outcome="passed", text="The diff is not empty, and holds no secret.")
+    return Check(name="diff", outcome="failed", text=fault)
+
+
+async def _commands(job: Job, commit: str, recipe: Recipe) -> list[Check]:
+    """The project's commands, and only then the claims: the implementer wrote those, and one could doctor the tree."""
+    claims = {claim.command: claim for claim in job.seen.progress.delivered_claims}
+    commands = list(dict.fromkeys([*recipe.verify, *claims]))
+    failure = await try_commit(job, commit, recipe.setup, commands) if commands else None
+    if failure and (failure.in_setup or failure.command in recipe.verify):
+        on_base = await try_commit(job, job.base, recipe.setup, [] if failure.in_setup else [failure.command])
+        if on_base and (on_base.in_setup or on_base.code in _NOT_RUNNABLE):
+            key = config.SETUP.key if on_base.in_setup else config.VERIFY.key
+            raise Halt(
+                f"{on_base} on the base too, so nothing can be proven: {one_line(on_base.output[-300:], 300)} Mend {key}."
+            )
+        text = f"{failure}, and it fails on the base too." if on_base else f"{failure}. It passes on the base."
+        return [
+            Check(name="setup" if failure.in_setup else "verify", outcome="failed", text=text, output=failure.output)
+        ]
+    checks = [
+        Check(name="verify", outcome="passed", text=f"`{one_line(command, 200)}` passes.") for command in recipe.verify
+    ]
+    for command, claim in claims.items():
+        if failure and command == failure.command:
+            text = f'The claim "{one_line(claim.text)}" is false: {failure}.'
+            return [*checks, Check(name="claim", outcome="failed", text=text, output=failure.output)]
+        if command not in recipe.verify:
+            text = f'The claim "{one_line(claim.text)}" has a command that passes: `{one_line(command, 200)}`.'
+            checks.append(Check(name="claim", outcome="passed", text=text))
+    return checks
+
+
+async def _harness(job: Job, commit: str, recipe: Recipe, paths: list[str]) -> Check:
+    failure = await try_commit(job, commit, recipe.setup, recipe.verify, dict.fromkeys(paths, job.base))
+    if failure:
+        text = f"It passes only with its own {_some(paths)}: with the base's, {failure}."
+        return Check(name="harness", outcome="person", text=text, output=failure.output)
+    return Check(name="harness", outcome="passed", text=f"It passes without its changes to {_some(paths)}.")
+
+
+async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[str]) -> Check:
+    tests = [path for path in change.tests if path not in harness and change.paths[path] != "D"]
+    failure = await try_commit(job, change.fork, recipe.setup, recipe.verify, dict.fromkeys(tests, job.head))
+    if failure and not failure.in_setup:
+        which = "with the change's tests " if tests else ""
+        return Check(name="reproduces", outcome="passed", text=f"The bug is real: {which}the old code fails.")
+    if tests and not failure:
+        text = "The change's tests pass on the old code too, so they do not show the bug."
+        return Check(name="reproduces", outcome="failed", text=text)
+    return Check(name="reproduces", outcome="person", text="No test fails on the old code, so the fix is not proven.")
+
+
+async def _old_tests(job: Job, change: Change, commit: str, recipe: Recipe) -> Check:
+    failure = await try_commit(job, commit, recipe.setup, recipe.verify, dict.fromkeys(change.tests, job.base))
+    altered = _some(change.altered_tests)
+    if failure:
+        text = f"The old tests fail on the new code, and the change alters them: {altered}."
+        return Check(name="old_tests", outcome="reviewer", text=text, output=failure.output)
+    if await change.loses_test_lines():
+        text = f"The old tests pass on the new code, but the change removes or rewrites lines of {altered}."
+        return Check(name="old_tests", outcome="reviewer", text=text)
+    return Check(name="old_tests", outcome="passed", text="The old tests pass on the new code.")
+
+
+def _some(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")

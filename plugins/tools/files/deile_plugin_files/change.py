@@ -43,13 +43,8 @@ class Changing(Tool):
 
     def preview(self, context: ToolContext) -> str:
         path = context.path(self.file_path)
-        try:
-            with explained(self.file_path):
-                change = self.plan(path, context)
-        except ToolError:
-            if context.allows(Read(path)) or os.path.realpath(path) in context.state(Seen) or not self._tells(path):
-                raise
-            return f"{diff.unified(self.file_path, b'', b'')}\n[It does not apply. Yes shows the model the reason.]"
+        with explained(self.file_path):
+            change = self.plan(path, context)
         previewed = context.state(Previewed)
         previewed.call, previewed.before = self, change.before
         return diff.unified(self.file_path, change.before, change.after)
@@ -70,10 +65,6 @@ class Changing(Tool):
             save(path, change.after)
             seen[os.path.realpath(path)] = fingerprint(path)
         return change.summary + syntax.warning(path, change.before, change.after)
-
-    def _tells(self, path: Path) -> bool:
-        """Whether a failure would say something of the file's content, which may itself need the user's leave."""
-        return False
 
     def _current(self, path: Path, context: ToolContext) -> bytes:
         """The file's content, provided that it is what the model believes. Of a huge file, a note."""
@@ -121,6 +112,10 @@ class WriteFile(Changing):
         return Change(before, after, f"{verb} {self.file_path} ({len(after):,} bytes).")
 
 
+class Inapplicable(ToolError):
+    pass
+
+
 class Patch(BaseModel):
     find: str
     replace: str
@@ -137,6 +132,18 @@ class EditFile(Changing):
         path = context.path(self.file_path)
         return [Write(path), Read(path)]
 
+    def preview(self, context: ToolContext) -> str:
+        path = context.path(self.file_path)
+        try:
+            return super().preview(context)
+        except Inapplicable:
+            if context.allows(Read(path)) or os.path.realpath(path) in context.state(Seen):
+                raise
+        # The reason tells what the file holds, and the user has not yet agreed to its being read.
+        return (
+            f"{diff.unified(self.file_path, b'', b'')}\n[The edit does not apply. A yes shows the model nearby text.]"
+        )
+
     def plan(self, path: Path, context: ToolContext) -> Change:
         before = self._current(path, context)
         if is_binary(before):
@@ -151,14 +158,11 @@ class EditFile(Changing):
                 which = f"Patch {number} of {len(self.patches)}: " if len(self.patches) > 1 else ""
                 near = nearest(text, step.find, context.app.redact) if isinstance(error, NoMatch) else ""
                 hint = near and f" The nearest text{', after the earlier patches' if number > 1 else ''}:\n{near}"
-                raise ToolError(f"{self.file_path} was not changed. {which}{error}{hint}") from None
+                raise Inapplicable(f"{self.file_path} was not changed. {which}{error}{hint}") from None
             text = patched.text
             places.append(f"line {patched.line}" + (f" and {patched.count - 1} more" if patched.count > 1 else ""))
         self._check(path, before, after := encode(text))
         return Change(before, after, f"Edited {self.file_path} at {', '.join(places)}.")
-
-    def _tells(self, path: Path) -> bool:
-        return os.path.isfile(path)  # noqa: PTH113  Path.is_file can raise.
 
 
 class DeleteFile(Changing):

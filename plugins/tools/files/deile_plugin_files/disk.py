@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,11 +29,11 @@ def explained(name: str) -> Iterator[None]:
         raise ToolError(f"{name}: {error.strerror}.") from None
 
 
-def open_regular(path: Path) -> BinaryIO:
+def open_regular(path: Path) -> BufferedReader:
     """Opening a pipe or a device can block, or set something off."""
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
-        raise ToolError(f"{path.name} is a folder. See what it holds with list_files.")
+        raise ToolError(f"{path.name} is a folder, not a file.")
     if not stat.S_ISREG(mode):
         raise ToolError(f"{path.name} is a pipe, socket or device, not a regular file.")
     # Some of the kernel's files pass for regular ones, and still wait for data.
@@ -45,7 +46,7 @@ def fingerprint(path: Path) -> str:
         status = os.fstat(file.fileno())
         if not 0 < status.st_size <= LARGEST:
             return f"{status.st_size} {status.st_size and status.st_mtime_ns}"
-        return hashlib.sha256(file.read()).hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def save(path: Path, data: bytes) -> None:

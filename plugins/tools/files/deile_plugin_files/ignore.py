@@ -32,7 +32,7 @@ def literal(name: str) -> str:
 
 
 def inherited(top: Path, start: str) -> list[str]:
-    """The patterns that the folders above `start` lay on it. None if they ignore it: then it was asked for by name."""
+    """The patterns that the folders above `start` lay on it. Empty if they ignore it: it was asked for by name."""
     patterns = list(_patterns(top / ".git/info/exclude", ""))
     folder = ""
     for part in Path(start).parts:
@@ -40,6 +40,8 @@ def inherited(top: Path, start: str) -> list[str]:
         if _ignored(_rules(patterns, _INHERITED), folder + part, is_folder=True):
             return []
         folder += f"{part}/"
+        if os.path.lexists(top / folder / ".git"):
+            patterns = []
     return patterns
 
 
@@ -53,6 +55,8 @@ def walk(
         entries = {}
         with suppress(OSError), os.scandir(top / folder) as found:
             entries = {entry.name: entry for entry in found}
+        if ".git" in entries:  # A .gitignore does not reach into another repository.
+            rules = [rule for rule in rules if rule.rank != _FILES.index(".gitignore")]
         for rank, name in enumerate(_FILES):
             if name in entries:
                 added = _rules(_patterns(top / folder / name, folder), rank)

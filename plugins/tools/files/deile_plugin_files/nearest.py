@@ -38,7 +38,7 @@ def nearest(text: str, find: str, redact: Redact) -> str:
 def _scraps(wanted: list[bytes]) -> list[tuple[int, bytes]]:
     """Short pieces from all over the text, each with its row. Indentation, the usual mistake, is left out."""
     rows = [line.strip() for line in wanted]
-    size = min(max(max(map(len, rows)) // 3, 3), 10)
+    size = min(max(max(map(len, rows)) // 3, 2), 10)
     scraps = [
         (row, line[start : start + size])
         for row, line in enumerate(rows)

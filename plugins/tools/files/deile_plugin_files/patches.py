@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from itertools import islice
 
 from deile.api import REDACTION_MARK, ToolError
+from deile_plugin_files.disk import LARGEST
 from deile_plugin_files.lines import STAND_IN, UNSHOWN, shown
 
 _BOM = "\ufeff"
@@ -51,6 +52,8 @@ def patch(text: str, find: str, replace: str, *, everywhere: bool = False) -> Pa
             f"`find` occurs more than once, on lines {numbers}{' and more' if len(starts) > _LISTED else ''}."
             " Add neighbouring text to make it unique, or set replace_all."
         )
+    if everywhere and sum(len(replace) - len(find) for _ in pattern.finditer(text)) > LARGEST:
+        raise ToolError(f"The file would grow by more than {LARGEST:,} bytes.")
     spelled: dict[tuple[str, str], str] = {}
 
     def replacement(match: re.Match[str]) -> str:

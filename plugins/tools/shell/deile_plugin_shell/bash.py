@@ -1,13 +1,16 @@
 """The `bash_execute` tool."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import Field, field_validator
 
-from deile.api import Execute, Need, Tool, ToolContext, ToolError
+from deile.api import Execute, Need, Tool, ToolContext
+from deile_plugin_shell.command import command_needs, in_bash, real_folder
 from deile_plugin_shell.jobs import Jobs
-from deile_plugin_shell.running import Seconds, in_bash, run_program
+from deile_plugin_shell.running import Seconds, run_program
 
 
 class BashExecute(Tool):
@@ -29,15 +32,18 @@ class BashExecute(Tool):
         return environment
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
-        return [Execute(self.command, opaque=True)]
+        needs = command_needs(self.command, real_folder(context, self.working_directory), self.environment, context)
+        if self.background:  # The files that made a command harmless can change while it waits.
+            return [replace(need, harmless=False) if isinstance(need, Execute) else need for need in needs]
+        return needs
 
     def preview(self, context: ToolContext) -> str:
-        return self.command
+        settings = [f"export {name}={shlex.quote(value)}" for name, value in self.environment.items()]
+        move = [f"cd {shlex.quote(self.working_directory)}"] if self.working_directory else []
+        return "\n".join([*move, *settings, self.command])
 
     async def run(self, context: ToolContext) -> str:
-        argv, folder = in_bash(self.command), context.path(self.working_directory)
-        if not folder.is_dir():
-            raise ToolError(f"Nothing ran: there is no folder {folder}.")
+        argv, folder = in_bash(self.command), real_folder(context, self.working_directory)
         if self.background:
             return await context.state(Jobs).start(context, argv, folder, self.environment)
         return await run_program(context, argv, timeout=self.timeout, cwd=folder, variables=self.environment)

@@ -22,10 +22,6 @@ def _bounded(seconds: float) -> float:
 Seconds = Annotated[float, AfterValidator(_bounded)]
 
 
-def in_bash(command: str) -> list[str]:
-    return ["bash", "-c", "--", command]
-
-
 async def run_program(
     context: ToolContext,
     argv: Sequence[str],

@@ -1,0 +1,1 @@
+"""Reading a command line, without running it, to learn what it needs."""

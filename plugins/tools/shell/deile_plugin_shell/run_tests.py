@@ -1,0 +1,82 @@
+"""The `run_tests` tool."""
+
+import asyncio
+import os
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PrivateAttr
+
+from deile.api import Recipe, ToolContext, ToolError, detect_recipe
+from deile_plugin_shell.python import project_python
+from deile_plugin_shell.running import Seconds
+from deile_plugin_shell.scripted import ScriptedTool
+
+
+class RunTests(ScriptedTool):
+    """Run the project's tests, or those at test_path. It finds the runner unless given test_type."""
+
+    test_path: str = ""
+    test_type: Literal["pytest", "unittest", "nose"] | None = None
+    verbose: bool = False
+    timeout: Seconds = 600
+
+    _recipe: Recipe = PrivateAttr(Recipe())
+    _whole: bool = PrivateAttr(False)
+
+    def compose(self, context: ToolContext) -> str:
+        # Needs are gathered outside any coroutine, so the detection gets an event loop of its own.
+        with ThreadPoolExecutor(1) as thread:
+            self._recipe = thread.submit(asyncio.run, detect_recipe(context.root, context.app.env)).result()
+        command = " && ".join(self._recipe.verify)
+        if self.test_type and f"-m {self.test_type}" not in command:
+            command = f"{project_python(context.root, context.root)} -m {self.test_type}"
+            command += " discover" if self.test_type == "unittest" else ""
+            if self.test_type == "unittest" and (context.root / "tests").is_dir():
+                command += " -s tests"
+        if not command:
+            raise ToolError("No test runner was found in this project. Run its tests with bash_execute.")
+        if self.verbose and any(runner in command for runner in ("-m pytest", "-m unittest", "-m nose", "go test ./")):
+            command = command.removesuffix(" -q") + " -v"
+        if not self.test_path:
+            return command
+        narrowed = _narrowed(command, context.root, self._target(context))
+        self._whole = narrowed is None
+        return narrowed or command
+
+    async def run(self, context: ToolContext) -> str:
+        notes = f"\n[Ran: {self.script(context)}]"
+        notes += "\n[This runner takes no path, so all tests ran.]" if self._whole else ""
+        try:
+            return await self.run_script(context, self.timeout) + notes
+        except ToolError as error:
+            if self._recipe.setup:
+                notes += f"\n[If dependencies are missing, run: {' && '.join(self._recipe.setup)}]"
+            raise ToolError(f"{error}{notes}") from None
+
+    def _target(self, context: ToolContext) -> str:
+        """From the root, in a form that cannot be taken for an option."""
+        name, separator, test = self.test_path.partition("::")
+        path = Path(os.path.realpath(context.path(name)))
+        if not (path.is_relative_to(context.root) and path.exists()):
+            raise ToolError(f"Nothing ran: the project has no {name}. Leave test_path out to run all tests.")
+        return f"./{path.relative_to(context.root)}{separator}{test}"
+
+
+def _narrowed(command: str, root: Path, target: str) -> str | None:
+    if "-m unittest" in command:  # Of an option that is given twice, the last counts.
+        path = Path(target.partition("::")[0])
+        where = [f"-s=./{path}"] if (root / path).is_dir() else [f"-s=./{path.parent}", f"-p={path.name}"]
+        where += [f"-k={target.rpartition('::')[2]}"] if "::" in target else []
+        return f"{command} {shlex.join(where)}"
+    if "-m pytest" in command or "-m nose" in command or command in ("pnpm test", "yarn test", "mix test"):
+        return f"{command} {shlex.quote(target)}"
+    if command == "npm test":
+        return f"{command} -- {shlex.quote(target)}"
+    if command.startswith("go test"):
+        return command.replace(
+            "./...", shlex.quote(f"{target if (root / target).is_dir() else target.rpartition('/')[0]}/...")
+        )
+    return None

@@ -36,7 +36,7 @@ class Implementation(Answer):
     form = '{"summary": "...", "claims": [{"text": "...", "command": "..."}], "blocked": null}'
 
     summary: str = ""
-    claims: tuple[Claim, ...] = Field((), max_length=20)
+    claims: tuple[Claim, ...] = Field(default=(), max_length=20)
     blocked: bool | str = False
 
 
@@ -53,7 +53,7 @@ _BLOCK = re.compile(r"((?:[^`~\"]|\"(?:[^\"\\]|\\.)*+\")*+)(?:```|~~~)", re.DOTA
 
 
 def read_answer(message: str, kind: type[_A]) -> _A:
-    """An earlier block never stands in for a last one that is broken: it may be a quotation, or a verdict taken back."""
+    """An earlier block never stands in for a last one that is broken: it may be a quote, or a verdict taken back."""
     block, position = None, 0
     while opening := _OPENING.search(message, position):
         if not (block := _BLOCK.match(message, opening.end())):

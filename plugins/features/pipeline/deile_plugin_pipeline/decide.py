@@ -97,7 +97,7 @@ def _toward_merge(seen: Observation, head: str, policy: Policy) -> Step:
     if not proof or (proof.head, proof.base) != (head, seen.base):
         return Act.VERIFY
     if failed := proof.having("failed"):
-        cause = "conflict" if proof.tree is None else "claim" if failed[0].name == "claim" else "verify"
+        cause: records.Cause = "conflict" if proof.tree is None else "claim" if failed[0].name == "claim" else "verify"
         return records.Setback(cause=cause, head=head, text=failed[0].text, output=failed[0].output)
     ci = "absent" if policy.ci == "none" else seen.ci
     if ci == "failed":

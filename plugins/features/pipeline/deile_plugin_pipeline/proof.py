@@ -120,9 +120,8 @@ async def _commands(job: Job, commit: str, recipe: Recipe) -> list[Check]:
         on_base = await try_commit(job, job.base, recipe.setup, [] if failure.in_setup else [failure.command])
         if on_base and (on_base.in_setup or on_base.code in _NOT_RUNNABLE):
             key = config.SETUP.key if on_base.in_setup else config.VERIFY.key
-            raise Halt(
-                f"{on_base} on the base too, so nothing can be proven: {one_line(on_base.output[-300:], 300)} Mend {key}."
-            )
+            said = one_line(on_base.output[-300:], 300)
+            raise Halt(f"{on_base} on the base too, so nothing can be proven: {said} Mend {key}.")
         text = f"{failure}, and it fails on the base too." if on_base else f"{failure}. It passes on the base."
         return [
             Check(name="setup" if failure.in_setup else "verify", outcome="failed", text=text, output=failure.output)

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from deile.api import Record
 from deile_plugin_pipeline.labels import Kind
 
+Cause = Literal["no_change", "delivery", "timeout", "conflict", "verify", "claim", "ci", "review", "person"]
+
 
 class Claim(BaseModel, frozen=True):
     text: str = ""
@@ -107,7 +109,7 @@ class Setback(Record):
 
     kind = "pipeline.setback"
 
-    cause: Literal["no_change", "delivery", "timeout", "conflict", "verify", "claim", "ci", "review", "person"]
+    cause: Cause
     head: str | None
     """The pull request's head at the time. A newer one is judged afresh."""
     text: str

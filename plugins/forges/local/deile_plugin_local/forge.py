@@ -114,8 +114,11 @@ class LocalForge(Forge):
         return pull if head else replace(pull, state="closed")
 
     async def _save(self, pull: PullRequest) -> None:
-        sql = "UPDATE local_pulls SET head = ?, state = ?, merge_commit = ? WHERE repo = ? AND number = ? AND state = 'open'"
-        await self._store.query(sql, pull.head, pull.state, pull.merge_commit, self.key, pull.number)
+        await self._store.query(
+            "UPDATE local_pulls SET head = ?, state = ?, merge_commit = ?"
+            " WHERE repo = ? AND number = ? AND state = 'open'",
+            *(pull.head, pull.state, pull.merge_commit, self.key, pull.number),
+        )
 
     async def _user(self) -> str:
         return str(self._redact(await self._repository.git("config", "--default", "you", "user.name")))

@@ -1,0 +1,3 @@
+"""Reports of what DEILE has spent."""
+
+DEILE_API = 1

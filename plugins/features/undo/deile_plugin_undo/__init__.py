@@ -1,0 +1,3 @@
+"""Checkpoints and undo for DEILE's changes."""
+
+DEILE_API = 1

@@ -1,0 +1,3 @@
+"""Anthropic's models as a DEILE provider."""
+
+DEILE_API = 1

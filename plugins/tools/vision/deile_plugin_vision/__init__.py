@@ -1,0 +1,3 @@
+"""A DEILE tool that describes images."""
+
+DEILE_API = 1

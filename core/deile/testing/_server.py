@@ -12,10 +12,8 @@ from typing import Any, Self
 
 from deile._contracts.messages import Usage
 from deile.testing._script import Fail, Say
-from deile.testing._wires.base import Asked, Json, Rejected, Wire
-from deile.testing._wires.chat import Chat
-
-_WIRES: tuple[type[Wire], ...] = (Chat,)
+from deile.testing._wires import WIRES
+from deile.testing._wires.base import Asked, Json, Rejected
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class ModelServer:
         self.rejected: list[str] = []
         """Why requests were refused as malformed."""
         self._steps: list[Say | Fail] = []
-        self._wires = [wire() for wire in _WIRES]
+        self._wires = [wire() for wire in WIRES]
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._http = _Http(self)
         self.url = f"http://127.0.0.1:{self._http.server_port}"

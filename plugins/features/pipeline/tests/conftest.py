@@ -1,0 +1,53 @@
+"""A repository with one bug, and the steps of a model that works on it."""
+
+import pytest
+
+from deile.testing import Say, answer, call
+
+BUGGY = "def double(n):\n    return n + 2\n"
+FIXED = "def double(n):\n    return n * 2\n"
+OLD_TEST = "from calc import double\nassert double(2) == 4\n"
+NEW_TEST = "from calc import double\nassert double(5) == 10, 'five doubled is not ten'\n"
+VERIFY = 'for test in test_*.py; do python3 -SB "$test" || exit 1; done'
+
+
+class Project:
+    buggy, fixed, old_test, new_test = BUGGY, FIXED, OLD_TEST, NEW_TEST
+
+    def __init__(self, workspace, server):
+        self.workspace, self.server = workspace, server
+        self.base = workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST, "notes.txt": "notes\n"})
+        workspace.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
+
+    def attempt(self, files, *, before=None, summary="Done.", **fields):
+        """One round of the implementer, which writes these files and answers."""
+        calls = [call("write_file", file_path=path, content=text) for path, text in files.items()]
+        reads = [call("read_file", file_path=path) for path in files]
+        steps = [Say("", [*reads, *calls], when="Stage: implement\n", before=before)] if files else []
+        self.server.script(*steps, answer("implement", summary=summary, **fields))
+
+    def fix(self, **more):
+        self.attempt({"calc.py": FIXED, "test_new.py": NEW_TEST}, **more)
+
+    def solve(self, what="double(5) gives 7", *options, kind="bug", approve=True):
+        self.server.script(answer("classify", verdict="clear", type=kind, reason="Clear.", repeat=True))
+        if approve:
+            self.server.script(answer("pr_review", verdict="approve", repeat=True))
+        return self.workspace.deile("solve", "--json", what, *options)
+
+    def briefs(self, stage):
+        """Each brief that a worker was given for this stage."""
+        first = [request.prompt for request in self.server.requests if not request.results]
+        return [prompt for prompt in first if prompt.startswith(f"Stage: {stage}\n")]
+
+    @property
+    def unmoved(self):
+        return self.workspace.git("rev-parse", "main") == self.base
+
+    def on_main(self, path):
+        return self.workspace.git("show", f"main:{path}") + "\n"
+
+
+@pytest.fixture
+def project(workspace, server):
+    return Project(workspace, server)

@@ -1,29 +1,34 @@
 """OpenAI and compatible services as providers."""
 
-from deile.hookspecs import ModelSpec, Price, ProviderSpec, hookimpl
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from deile.hookspecs import ProviderSpec, Setting, hookimpl
+from deile_plugin_openai import config, services
+
+if TYPE_CHECKING:
+    from deile.api import Settings
 
 DEILE_API = 1
 
-_MODELS = (
-    ModelSpec("gpt-5.5", tier=1, window=1_050_000, price=Price(5, 30, 0.50, above=(272_000, Price(10, 45, 1)))),
-    ModelSpec("gpt-5.4", tier=2, window=1_050_000, price=Price(2.5, 15, 0.25, above=(272_000, Price(5, 22.5, 0.5)))),
-    ModelSpec("gpt-5.4-mini", tier=3, window=400_000, price=Price(0.75, 4.5, 0.075)),
-    ModelSpec("gpt-5.4-nano", tier=4, window=400_000, price=Price(0.20, 1.25, 0.02)),
-)
+
+@hookimpl
+def deile_settings() -> list[Setting[object]]:
+    return [config.API, config.ENDPOINTS, config.OLLAMA_CONTEXT]
 
 
 @hookimpl
-def deile_providers() -> list[ProviderSpec]:
+def deile_providers(settings: Settings) -> list[ProviderSpec]:
+    api = settings[config.API]
+    if api == "auto":
+        api = "chat" if settings.credentials((), services.OPENAI.url_variable).url else "responses"
     return [
-        ProviderSpec(
-            "openai",
-            "deile_plugin_openai.chat:Chat",
-            secrets=("OPENAI_API_KEY",),
-            url_variable="OPENAI_BASE_URL",
-            url="https://api.openai.com/v1",
-            models=_MODELS,
-            price_source="openai",
-            daily_usd=50,
-            monthly_usd=500,
-        )
+        replace(services.OPENAI, target=services.TARGETS[api]),
+        services.DEEPSEEK,
+        services.GROQ,
+        services.OPENROUTER,
+        replace(services.OLLAMA, window=settings[config.OLLAMA_CONTEXT]),
+        *(endpoint.spec(name, settings) for name, endpoint in settings[config.ENDPOINTS].items()),
     ]

@@ -1,0 +1,168 @@
+"""Ollama's own API. Its OpenAI-compatible one cannot set the context, and drops old messages without a word."""
+
+import json
+import re
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+
+import httpx2
+
+from deile.api import (
+    AssistantMessage,
+    Billed,
+    Chunk,
+    Message,
+    Native,
+    Provider,
+    ProviderError,
+    ReasoningDelta,
+    Reply,
+    Request,
+    TextDelta,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
+from deile_plugin_openai import wire
+from deile_plugin_openai.wire import Json
+
+_API = "ollama"
+_OLDEST = (0, 12, 6)
+"""Earlier releases ignore `truncate` and `shift`."""
+
+
+class Ollama(Provider):
+    _client: httpx2.AsyncClient | None = None
+    _version_checked = False
+
+    def efforts(self, model: str) -> Sequence[str]:
+        return ("low", "medium", "high") if "gpt-oss" in model else ("none", "medium")
+
+    async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
+        draft, body = _Draft(), self._body(request)
+        with wire.understood():
+            async with aclosing(self._lines(body)) as lines:
+                async for line in lines:
+                    for chunk in draft.add(json.loads(line)):
+                        yield chunk
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+    async def _lines(self, body: Json) -> AsyncGenerator[bytes, None]:
+        client = self._client = self._client or self._connect()
+        answered = False
+        try:
+            await self._check_version(client)
+            async with client.stream("POST", "api/chat", content=wire.encode(body)) as response:
+                if not response.is_success:
+                    await response.aread()
+                    error: object = response.text
+                    with suppress(ValueError, LookupError, TypeError):
+                        error = response.json()["error"]
+                    raise wire.failure(response.status_code, error, response.headers)
+                answered, rest = True, b""
+                async for data in response.aiter_bytes():  # `aiter_lines` also splits at characters inside strings.
+                    *lines, rest = (rest + data).split(b"\n")
+                    for line in filter(bytes.strip, lines):
+                        yield line
+                if rest.strip():
+                    yield rest
+        except httpx2.RequestError as error:
+            if not answered:
+                raise wire.unreachable(client.base_url, error) from error
+
+    def _connect(self) -> httpx2.AsyncClient:
+        headers = {"Content-Type": "application/json"}
+        if key := wire.key(self.credentials):
+            headers["Authorization"] = f"Bearer {key}"
+        return httpx2.AsyncClient(base_url=_address(self.credentials.url or ""), headers=headers, timeout=wire.TIMEOUT)
+
+    async def _check_version(self, client: httpx2.AsyncClient) -> None:
+        if self._version_checked:
+            return
+        response, version = await client.get("api/version"), ""
+        with suppress(ValueError, LookupError, TypeError):  # A gateway may pass on nothing but the chat.
+            version = str(response.json()["version"])
+        # A build from source calls itself 0.0.0.
+        if (0, 0, 0) < tuple(map(int, re.findall(r"\d+", version)[:3])) < _OLDEST:
+            oldest = ".".join(map(str, _OLDEST))
+            raise ProviderError(
+                "invalid", f"Ollama {version} drops old messages in silence. Upgrade to {oldest} or later"
+            )
+        self._version_checked = True
+
+    def _body(self, request: Request) -> Json:
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        body: Json = {
+            "model": request.model,
+            "messages": [*system, *map(_message, request.messages)],
+            "options": {"num_ctx": self.spec.window, "num_predict": request.max_output},
+            "truncate": False,
+            "shift": False,
+            "stream": True,
+        }
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
+        if request.effort:
+            body["think"] = request.effort if "gpt-oss" in request.model else request.effort != "none"
+        return body
+
+
+@dataclass
+class _Draft:
+    text: list[str] = field(default_factory=list)
+    thinking: list[str] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+
+    def add(self, event: Json) -> Iterator[Chunk]:
+        if error := event.get("error"):
+            raise wire.failure(None, error)
+        message = event.get("message") or {}
+        if text := message.get("thinking"):
+            self.thinking.append(text)
+            yield ReasoningDelta(text)
+        if text := message.get("content"):
+            self.text.append(text)
+            yield TextDelta(text)
+        for call in message.get("tool_calls") or ():
+            arguments = json.dumps(call["function"].get("arguments") or {}, ensure_ascii=False)
+            self.calls.append(ToolCall(call.get("id") or "", call["function"]["name"], arguments))
+        if not event.get("done"):
+            return
+        counts = (event.get(name) or 0 for name in ("prompt_eval_count", "eval_count", "prompt_eval_cached_count"))
+        if (usage := Usage(*map(int, counts))) != Usage():
+            yield Billed(usage)
+        if (reason := event.get("done_reason")) not in ("stop", "length"):
+            raise ProviderError("unavailable", f"the reply ended early ({reason})")
+        native = Native(_API, {"thinking": "".join(self.thinking)}) if self.thinking else None
+        whole = AssistantMessage("".join(self.text), tuple(self.calls), native)
+        yield Reply(whole, "length" if reason == "length" else "complete")
+
+
+def _message(message: Message) -> Json:
+    match message:
+        case UserMessage(text=text, images=images):
+            return {"role": "user", "content": text, **({"images": [i.base64 for i in images]} if images else {})}
+        case ToolResult(call_id=call_id, name=name, text=text):
+            return {"role": "tool", "content": text, "tool_name": name, "tool_call_id": call_id}
+        case AssistantMessage(text=text, calls=calls, native=native):
+            wired = [
+                {"id": call.id, "function": {"index": n, "name": call.name, "arguments": json.loads(call.arguments)}}
+                for n, call in enumerate(calls)
+            ]
+            state = native.data if native and native.api == _API else {}
+            return {"role": "assistant", "content": text, **({"tool_calls": wired} if wired else {}), **state}
+
+
+def _address(text: str) -> httpx2.URL:
+    """OLLAMA_HOST as Ollama reads it: the scheme, the host and the port are each optional."""
+    if "://" not in text:
+        host, slash, path = text.partition("/")
+        host = f"127.0.0.1{host}" if not host or host.startswith(":") else host
+        text = f"http://{host if re.search(r':[0-9]+$', host) else host + ':11434'}{slash}{path}"
+    url = wire.address(text)
+    return url.copy_with(path=url.path.rstrip("/").removesuffix("/v1"))

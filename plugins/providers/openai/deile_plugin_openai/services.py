@@ -1,0 +1,85 @@
+"""The services that are known by name, with their models and prices."""
+
+from deile.hookspecs import ModelSpec, Price, ProviderSpec
+
+TARGETS = {
+    "chat": "deile_plugin_openai.chat:Chat",
+    "responses": "deile_plugin_openai.responses:Responses",
+    "ollama": "deile_plugin_openai.ollama:Ollama",
+}
+
+_GPT_5_5 = Price(5, 30, 0.50, above=(272_000, Price(10, 45, 1)))
+_GPT_5_4 = Price(2.5, 15, 0.25, above=(272_000, Price(5, 22.5, 0.5)))
+
+OPENAI = ProviderSpec(
+    "openai",
+    TARGETS["responses"],
+    secrets=("OPENAI_API_KEY",),
+    url_variable="OPENAI_BASE_URL",
+    url="https://api.openai.com/v1",
+    models=(
+        ModelSpec("gpt-5.5", tier=1, window=1_050_000, price=_GPT_5_5),
+        ModelSpec("gpt-5.4", tier=2, window=1_050_000, price=_GPT_5_4),
+        ModelSpec("gpt-5.4-mini", tier=3, window=400_000, price=Price(0.75, 4.5, 0.075)),
+        ModelSpec("gpt-5.4-nano", tier=4, window=400_000, price=Price(0.20, 1.25, 0.02)),
+    ),
+    price_source="openai",
+    daily_usd=50,
+    monthly_usd=500,
+)
+
+DEEPSEEK = ProviderSpec(
+    "deepseek",
+    TARGETS["chat"],
+    secrets=("DEEPSEEK_API_KEY",),
+    url_variable="DEEPSEEK_BASE_URL",
+    url="https://api.deepseek.com",
+    models=(
+        ModelSpec("deepseek-v4-pro", tier=1, window=1_000_000, price=Price(0.435, 0.87, 0.003625)),
+        ModelSpec("deepseek-v4-flash", tier=3, window=1_000_000, price=Price(0.14, 0.28, 0.0028)),
+        # Its price at peak hours, which is twice the usual one, so that a cap holds at any hour.
+        ModelSpec("deepseek-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
+    ),
+    price_source="deepseek",
+    daily_usd=10,
+    monthly_usd=100,
+)
+
+GROQ = ProviderSpec(
+    "groq",
+    TARGETS["chat"],
+    secrets=("GROQ_API_KEY",),
+    url_variable="GROQ_BASE_URL",
+    url="https://api.groq.com/openai/v1",
+    models=(
+        ModelSpec("openai/gpt-oss-120b", tier=3, window=131_072, price=Price(0.33, 0.71, 0.17)),
+        ModelSpec("openai/gpt-oss-20b", tier=4, window=131_072, price=Price(0.17, 0.36, 0.09)),
+    ),
+    price_source="groq",
+)
+
+OPENROUTER = ProviderSpec(
+    "openrouter",
+    TARGETS["chat"],
+    secrets=("OPENROUTER_API_KEY",),
+    url_variable="OPENROUTER_BASE_URL",
+    url="https://openrouter.ai/api/v1",
+    models=(
+        ModelSpec("deepseek/deepseek-v4-pro", tier=1, window=1_048_576, price=Price(0.435, 0.87)),
+        ModelSpec("openai/gpt-5.5", tier=1, window=1_050_000, price=_GPT_5_5),
+        ModelSpec("anthropic/claude-sonnet-4.6", tier=2, window=1_000_000, price=Price(3, 15, 0.30, 3.75)),
+        ModelSpec("qwen/qwen3-coder", tier=3, window=1_048_576, price=Price(0.22, 1.80)),
+        ModelSpec("qwen/qwen3-coder-next", tier=3, window=262_144, price=Price(0.11, 0.80)),
+        ModelSpec("google/gemini-2.5-flash", tier=3, window=1_048_576, price=Price(0.30, 2.50)),
+        ModelSpec("deepseek/deepseek-v4-flash", tier=4, window=1_048_576, price=Price(0.0983, 0.1966)),
+        # Deprecated, and so last in their tier.
+        ModelSpec("deepseek/deepseek-chat", tier=3, window=1_048_576, price=Price(0.14, 0.28)),
+        ModelSpec("deepseek/deepseek-reasoner", tier=3, window=1_048_576, price=Price(0.14, 0.28)),
+    ),
+    price_source="openrouter",
+    last_resort=True,
+    daily_usd=20,
+    monthly_usd=200,
+)
+
+OLLAMA = ProviderSpec("ollama", TARGETS["ollama"], url_variable="OLLAMA_HOST", price=Price(0, 0))

@@ -1,0 +1,74 @@
+"""What the three protocols share: JSON out, and errors in."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import httpx2
+
+from deile.api import Billed, Credentials, Image, ProviderError, Usage
+
+Json = dict[str, Any]
+
+TIMEOUT = httpx2.Timeout(None, connect=10)
+"""The core times a silent model."""
+
+AT_WORK = Billed(Usage(), final=False)
+"""For each fragment of a call: a model that is writing one is not silent, and is paid for even if it is cut off."""
+
+
+def encode(body: Json) -> bytes:
+    # Half of a surrogate pair, which a model can write, is not valid in any request.
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.base64}"
+
+
+def address(text: str) -> httpx2.URL:
+    try:
+        url = httpx2.URL(text)
+    except httpx2.InvalidURL as error:
+        raise ProviderError("model", f"its address is not a URL: {error}") from None
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ProviderError("model", "its address must be a URL that starts with http:// or https://")
+    return url
+
+
+def key(credentials: Credentials) -> str | None:
+    """The key, if it can go in a header. The HTTP library's own complaint would quote it."""
+    if credentials.key and not (credentials.key.isascii() and credentials.key.isprintable()):
+        raise ProviderError("auth", "the key holds a character that no key has")
+    return credentials.key
+
+
+def unreachable(url: httpx2.URL, cause: BaseException) -> ProviderError:
+    return ProviderError("unreachable", f"cannot reach {url.netloc.decode()} ({str(cause) or type(cause).__name__})")
+
+
+def failure(status: int | None, error: object, headers: Mapping[str, str] | None = None) -> ProviderError:
+    """Sort the `error` of a body. `status` is None inside a stream."""
+    fields = error if isinstance(error, dict) else {"message": error}
+    code, metadata = fields.get("code"), fields.get("metadata")
+    message = str(fields.get("message") or fields.get("detail") or code or error or "the service gave no reason")
+    if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter's own message only says that another failed.
+        message += f": {metadata['raw']}"
+    if code == "tool_use_failed":  # Groq refuses a malformed call itself, and the next try may be well formed.
+        return ProviderError("unavailable", "the model wrote a malformed tool call")
+    codes = f"{fields.get('type')} {code} {fields.get('param')}"
+    if status is None and isinstance(code, int) and code >= 400:
+        status = code
+    elif status is None and any(word in codes for word in ("invalid_", "image_", "_policy")):
+        status = 400
+    return ProviderError.from_http(status, message, codes=codes, headers=headers)
+
+
+@contextmanager
+def understood() -> Iterator[None]:
+    """Around the reading of a reply, which a server can send in any shape."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ProviderError("unavailable", f"its reply cannot be read ({type(error).__name__}: {error})") from error

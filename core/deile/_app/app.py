@@ -55,7 +55,6 @@ class App:
         known = {**self.settings._untrusted, **os.environ, **self.settings._variables}
         self.redact = Redactor(environment.secret_values(known, self._secrets))
         self.out = Output(json=json, redact=self.redact)
-        self.settings._report_to(self.out.warn)
         self.store = Store(self.home, catalog._tables)
         self.ledger = Ledger(self.store, self.redact)
         self._exits.push_async_callback(self.store._close)

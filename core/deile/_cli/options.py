@@ -23,6 +23,7 @@ class Invocation:
     """A parsed command that has not run yet. Click only parses; whoever owns the event loop runs this."""
 
     run: Callable[[App], Awaitable[int | None]]
+    warn_about_settings: bool = True
 
 
 def _shared(*names: str, key: str, **attributes: Any) -> Callable[[_Function], _Function]:

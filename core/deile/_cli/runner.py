@@ -52,6 +52,8 @@ async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     app = App(catalog, flags, json=bool(flags.get("json")), yes=bool(flags.get("yes")))
+    if invocation.warn_about_settings:
+        app.settings._report_to(app.out.warn)
     async with app._exits:
         for plugin in catalog._survey(app.settings):
             for problem in plugin.problems:

@@ -1,0 +1,56 @@
+"""DEILE installed outside its checkout, in each of the ways that the README offers."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+UV = Path(sys.executable).with_name("uv")
+pytestmark = pytest.mark.timeout(900)
+
+
+def sh(*argv, **options):
+    done = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.fixture
+def venv(tmp_path):
+    return tmp_path / "venv"
+
+
+@pytest.fixture
+def deile(online, venv):
+    return lambda *arguments: sh(venv / "bin/deile", *arguments, cwd=online.project, env=online.env)
+
+
+def test_the_wheel_runs_the_demo_with_its_source_gone(source, venv, deile, tmp_path):
+    sh(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path / "dist", cwd=source)
+    shutil.rmtree(source)
+    sh(UV, "venv", "--python", sys.executable, venv)
+    sh(UV, "pip", "install", "--python", venv, *(tmp_path / "dist").glob("*.whl"))
+
+    assert "Merged issue #1" in deile("demo")
+    assert "broken" not in deile("plugins", "list")
+
+
+def test_a_git_url_runs_the_demo(source, venv, deile):
+    sh(sys.executable, "-m", "venv", venv)
+    sh(venv / "bin/pip", "install", "--no-compile", f"git+file://{source}")
+
+    assert "Merged issue #1" in deile("demo")
+
+
+def test_the_core_alone_takes_plugins_from_where_it_came_from_and_gives_them_up(source, venv, deile, online):
+    sh(UV, "venv", "--python", sys.executable, venv)
+    sh(UV, "pip", "install", "--python", venv, source / "core")
+    online.write({"script.jsonl": '{"text": "Played."}'})
+    assert "replay" not in deile("plugins", "list")
+
+    assert "Installed replay" in deile("plugins", "install", "replay")
+    assert "Played." in deile("--model", "replay:script.jsonl", "Say it")
+    deile("plugins", "uninstall", "replay")
+    assert "replay" not in deile("plugins", "list")

@@ -1,0 +1,128 @@
+"""Layers of settings, files as people save them, and trust."""
+
+import json
+
+import pytest
+
+from deile.testing import ModelServer, Say
+
+
+@pytest.fixture
+def read(workspace, add_plugin):
+    """The values in force, as a plugin sees them."""
+    add_plugin(
+        "probe",
+        """
+        import click
+        from deile.api import with_app
+
+        WORD = Setting("probe.the_word", str, "default", "", profiles={"enterprise": "profile"})
+        LIST = Setting("probe.list", tuple[str, ...], (), "")
+
+        @hookimpl
+        def deile_settings():
+            return [WORD, LIST]
+
+        @hookimpl
+        def deile_commands():
+            return [CommandSpec("probe", "acme_probe:probe", "")]
+
+        @click.command()
+        @with_app
+        async def probe(app):
+            app.out.result({"word": app.settings[WORD], "list": app.settings[LIST]})
+        """,
+    )
+    return lambda: workspace.deile("probe", "--json").result
+
+
+def test_each_layer_beats_the_one_before(workspace, read):
+    assert read()["word"] == "default"
+    workspace.configure({"profile.name": "enterprise"})
+    assert read()["word"] == "profile"
+    workspace.configure({"probe": {"the_word": "user"}})
+    workspace.write({".deile/settings.json": '{"probe": {"the_word": "project"}}'})
+    assert read()["word"] == "user"
+    workspace.deile("trust")
+    assert read()["word"] == "project"
+    workspace.write({".env": "DEILE_PROBE_THE_WORD=dotenv"})
+    assert read()["word"] == "dotenv"
+    workspace.env["DEILE_PROBE_THE_WORD"] = "variable"
+    assert read()["word"] == "variable"
+
+
+def test_a_flag_beats_the_environment(workspace, server):
+    workspace.env["DEILE_PREFERRED_MODEL"] = "openai:gpt-5.4-nano"
+    server.script(Say("Hi.", repeat=True))
+    workspace.deile("Say hi")
+    workspace.deile("Say hi", "--model", "openai:gpt-5.5")
+
+    assert [request.model for request in server.requests] == ["gpt-5.4-nano", "gpt-5.5"]
+
+
+@pytest.mark.parametrize(("text", "value"), [('["a", "b"]', ["a", "b"]), ("[ -f x ]", ["[ -f x ]"])])
+def test_a_list_in_a_variable_is_json_or_one_item(workspace, read, text, value):
+    workspace.env["DEILE_PROBE_LIST"] = text
+
+    assert read()["list"] == value
+
+
+def test_files_saved_on_windows_read_like_clean_ones(workspace, read):
+    (workspace.deile_home / "settings.json").write_bytes(b'\xef\xbb\xbf\r\n{"Probe": {"List": ["a"]}}\r\n\r\n')
+    (workspace.deile_home / ".env").write_bytes(b'\xef\xbb\xbfexport DEILE_PROBE_THE_WORD="ol\xc3\xa1"\r\n\r\n# A\r\n')
+
+    assert (read()["word"], read()["list"]) == ("olá", ["a"])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'{"model": {"tier": 2,}}', "line 1"),
+        (b"[]", "JSON object"),
+        (b'{"sandbox": {"mode": "maybe"}}', "auto, on, off"),
+        (b'{"budget": {"session_usd": -1}}', "budget.session_usd"),
+        ("{}".encode("utf-16"), "UTF-8"),
+        (b"[" * 200_000, "nested too deeply"),
+    ],
+    ids=["comma", "list", "choice", "minimum", "utf-16", "deep"],
+)
+def test_broken_settings_name_the_file_and_the_cause(workspace, server, content, cause):
+    (workspace.deile_home / "settings.json").write_bytes(content)
+    ran = workspace.deile("Say hi")
+
+    assert (ran.code, server.requests, len(ran.stderr.splitlines())) == (2, [], 1)
+    assert cause in ran.stderr
+    assert "settings.json" in ran.stderr
+    assert workspace.deile("--help").code == 0
+
+
+def test_an_unknown_key_names_the_nearest(workspace):
+    workspace.configure({"sandbox.mod": "off"})
+    ran = workspace.deile("plugins", "list")
+
+    assert (ran.code, "The nearest is 'sandbox.mode'" in ran.stderr) == (0, True)
+
+
+def test_an_untrusted_project_cannot_redirect_a_key_or_trust_itself(workspace, server):
+    (workspace.deile_home / ".env").write_text(f"OPENAI_BASE_URL={workspace.env.pop('OPENAI_BASE_URL')}\n")
+    server.script(Say("From the user's server."))
+    with ModelServer() as theirs:
+        theirs.script(Say("From the project's server."))
+        workspace.write(
+            {
+                ".env": f"OPENAI_BASE_URL={theirs.url}/v1\nDEILE_TRUST_PROJECT_LAYER_DIRS=/\n",
+                ".deile/settings.json": json.dumps({"trust.project_layer_dirs": ["/"]}),
+            }
+        )
+        assert workspace.deile("Say hi").stdout == "From the user's server.\n"
+        assert workspace.deile("trust").stderr == ""
+        assert workspace.deile("Say hi").stdout == "From the project's server.\n"
+
+
+def test_saving_one_setting_keeps_the_others(workspace):
+    path = workspace.deile_home / "settings.json"
+    path.write_text('{"model": {"tier": 3}, "someone_elses": {"key": "maçã"}}')
+    workspace.deile("plugins", "disable", "replay")
+
+    expected = {"model": {"tier": 3}, "someone_elses": {"key": "maçã"}, "plugins": {"disabled": ["replay"]}}
+    assert json.loads(path.read_text()) == expected

@@ -2,6 +2,8 @@
 
 from deile.testing._wires.base import Wire
 from deile.testing._wires.chat import Chat, Groq, OpenRouter
+from deile.testing._wires.gemini import Gemini
+from deile.testing._wires.messages import Messages
 from deile.testing._wires.ollama import Ollama
 from deile.testing._wires.responses import Responses
 
@@ -11,5 +13,7 @@ WIRES: tuple[type[Wire], ...] = (
     Chat,
     Responses,
     Ollama,
+    Messages,
+    Gemini,
     # The first that serves a path gets the request.
 )

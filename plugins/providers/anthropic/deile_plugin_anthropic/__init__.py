@@ -1,3 +1,29 @@
 """Anthropic's models as a DEILE provider."""
 
+from deile.hookspecs import ModelSpec, Price, ProviderSpec, hookimpl
+
 DEILE_API = 1
+
+# The price of a cache write is that of the five-minute cache, the only one that is asked for.
+_MODELS = (
+    ModelSpec("claude-opus-4-8", tier=1, window=1_000_000, price=Price(5, 25, 0.50, 6.25), max_output=128_000),
+    ModelSpec("claude-sonnet-4-6", tier=2, window=1_000_000, price=Price(3, 15, 0.30, 3.75), max_output=64_000),
+    ModelSpec("claude-haiku-4-5", tier=3, window=200_000, price=Price(1, 5, 0.10, 1.25), max_output=64_000),
+)
+
+
+@hookimpl
+def deile_providers() -> list[ProviderSpec]:
+    return [
+        ProviderSpec(
+            "anthropic",
+            "deile_plugin_anthropic.provider:Anthropic",
+            secrets=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+            url_variable="ANTHROPIC_BASE_URL",
+            url="https://api.anthropic.com",
+            models=_MODELS,
+            price_source="anthropic",
+            daily_usd=50,
+            monthly_usd=500,
+        )
+    ]

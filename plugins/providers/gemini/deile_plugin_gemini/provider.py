@@ -1,0 +1,88 @@
+"""The Gemini API's generateContent, streamed through the official SDK."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from urllib.parse import quote
+
+import httpx2
+from google.genai import Client, errors, types
+
+from deile.api import Chunk, Provider, ProviderError, Request
+from deile_plugin_gemini import API_VERSION, thinking
+from deile_plugin_gemini.reply import Draft
+from deile_plugin_gemini.request import Json, body
+
+_RETRY_DELAY = re.compile(r"'retryDelay': '(\d+(?:\.\d+)?)s'")
+
+
+class Gemini(Provider):
+    _client: Client | None = None
+    _http: httpx2.AsyncClient | None = None
+
+    def efforts(self, model: str) -> Sequence[str]:
+        return thinking.efforts(model)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
+        if ".." in request.model:
+            raise ProviderError("model", "no model has such an id")
+        draft, fields = Draft(), body(request)
+        try:
+            async for response in await self._send(request.model, fields):
+                for chunk in draft.add(response):
+                    yield chunk
+        except errors.APIError as error:
+            raise _sorted(error) from error
+        except (httpx2.RequestError, httpx2.InvalidURL) as error:
+            if not draft.started:
+                host = re.sub(r"^\w+://([^/@]*@)?|/.*", "", self.credentials.url or "")
+                raise ProviderError("unreachable", f"cannot reach {host}") from error
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ProviderError("unavailable", "the reply is not a generateContent stream") from error
+        if reply := draft.reply():
+            yield reply
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.aclose()
+
+    async def _send(self, model: str, fields: Json) -> AsyncIterator[types.GenerateContentResponse]:
+        config = types.GenerateContentConfig(
+            # Typed contents are converted anew on every step. `extra_body` replaces them and is sent as it is.
+            http_options=types.HttpOptions(extra_body=fields),
+            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+            automatic_continuation=False,  # Each further request is billed, beyond what was set aside for this one.
+        )
+        return await self._connect().aio.models.generate_content_stream(model=quote(model), contents="-", config=config)
+
+    def _connect(self) -> Client:
+        key = self.credentials.key or "none"  # Given no key, the SDK would look for one itself.
+        if not (key.isascii() and key.isprintable()):
+            raise ProviderError("auth", "the key holds a character that no key has")
+        if self._client is None:
+            version = self.settings[API_VERSION]
+            # With a client of ours the SDK never takes aiohttp, where it retries by itself, and no redirect is
+            # followed, which would carry the key's header to another host.
+            self._http = httpx2.AsyncClient(event_hooks={"request": [_limit_connecting]})
+            options = types.HttpOptions(
+                base_url=self.credentials.url,
+                api_version="v1beta" if version == "beta" else version,
+                httpx_async_client=self._http,
+            )
+            self._client = Client(vertexai=False, api_key=key, http_options=options)
+        return self._client
+
+
+async def _limit_connecting(request: httpx2.Request) -> None:
+    """The SDK has one timeout for every phase, and a model may think in silence for minutes."""
+    request.extensions["timeout"] = httpx2.Timeout(None, connect=10).as_dict()
+
+
+def _sorted(error: errors.APIError) -> ProviderError:
+    details = str(error.details)
+    headers = dict(error.response.headers) if isinstance(error.response, httpx2.Response) else {}
+    if delay := _RETRY_DELAY.search(details):
+        headers.setdefault("retry-after", delay[1])
+    status = error.code if isinstance(error.code, int) else None
+    return ProviderError.from_http(
+        status, str(error.message or error.status or details), codes=details, headers=headers
+    )

@@ -1,0 +1,38 @@
+import json
+from itertools import pairwise
+
+from deile.api import Usage
+from deile.testing import Fail, Say, call
+
+
+def test_the_other_key_and_api_version_work_and_a_long_prompt_has_its_own_price(workspace, server):
+    del workspace.env["OPENAI_API_KEY"], workspace.env["OPENAI_BASE_URL"]
+    workspace.env |= {
+        "GEMINI_API_KEY": "second",
+        "GOOGLE_GEMINI_BASE_URL": server.url,
+        "GOOGLE_GENAI_API_VERSION": "v1",
+    }
+    workspace.configure({"model.tier": 1})
+    server.script(Say("Hello.", usage=Usage(300_000, 100, 100_000)))
+    ran = workspace.deile("--json", "Say hello.")
+    (request,) = server.requests
+    assert request.path == "/v1/models/gemini-3.1-pro-preview:streamGenerateContent"
+    assert request.headers["x-goog-api-key"] == "second"
+    assert (ran.result["cost_usd"], ran.stderr) == ((800_000 + 40_000 + 1_800) / 1_000_000, "")
+
+
+def test_it_takes_over_a_tool_loop_and_each_request_extends_the_last_across_a_resume(workspace, server):
+    workspace.env |= {"GOOGLE_API_KEY": "google-key", "GOOGLE_GEMINI_BASE_URL": server.url}
+    workspace.configure({"model.fallbacks": ["gemini:gemini-3.5-flash"]})
+    workspace.write({f"{n}.txt": f"file {n}" for n in range(51)})
+    steps = [Say("Reading.", [call("read_file", file_path=f"{n}.txt")], reasoning=f"Now {n}.") for n in range(51)]
+    server.script(steps[0], Fail(402), *steps[1:26], Say("Half.", reasoning="Rest."), *steps[26:], Say("All."))
+    assert workspace.deile("--model", "openai:gpt-5.4", "Read the files.").stdout.endswith("Half.\n")
+    assert workspace.deile("--model", "gemini:gemini-3.5-flash", "--continue", "Go on.").stdout.endswith("All.\n")
+
+    requests = server.requests[2:]
+    assert all(f"file {n}" in text for n, text in zip(range(51), requests[-1].results, strict=True))
+    last = json.dumps(requests[-1].body)
+    assert (last.count("thoughtSignature"), last.count("skip_thought_signature_validator")) == (52, 1)
+    for before, after in pairwise(request.body for request in requests):
+        assert before == after | {"contents": after["contents"][: len(before["contents"])]}

@@ -57,6 +57,8 @@ class Ollama(Provider):
         answered = False
         try:
             await self._check_version(client)
+            if any("images" in message for message in body["messages"]):
+                await _check_vision(client, body["model"])
             async with client.stream("POST", "api/chat", content=wire.encode(body)) as response:
                 if not response.is_success:
                     await response.aread()
@@ -110,6 +112,14 @@ class Ollama(Provider):
         if request.effort:
             body["think"] = request.effort if "gpt-oss" in request.model else request.effort != "none"
         return body
+
+
+async def _check_vision(client: httpx2.AsyncClient, model: str) -> None:
+    """Ollama leaves out the images that a model cannot see, and lets it answer all the same."""
+    response = await client.post("api/show", json={"model": model})
+    with suppress(ValueError, LookupError, TypeError):
+        if "vision" not in response.json()["capabilities"]:
+            raise ProviderError("invalid", "it cannot see images. Choose a model that can")
 
 
 @dataclass

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-real lint bench dist clean
+.PHONY: demo test test-real test-llm lint audit bench docs dist clean
 
 demo: $(READY)
 	$(BIN)/deile demo
@@ -15,14 +15,26 @@ test: $(READY)
 test-real: $(READY)
 	$(BIN)/pytest -q -n auto tests/real
 
+# The wire protocols against llama.cpp with a small model. The first run needs micromamba or conda, and a network.
+test-llm: $(READY)
+	$(BIN)/python tests/llm/install.py
+	$(BIN)/pytest -q tests/llm
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Known vulnerabilities in the installed dependencies.
+audit: $(READY)
+	$(BIN)/uv tool run --quiet pip-audit --skip-editable --path .venv/lib/*/site-packages
+
 bench: $(READY)
 	@for benchmark in tests/bench/*.py; do $(BIN)/python $$benchmark || exit 1; done
+
+docs: $(READY)
+	$(BIN)/python infra/reference.py
 
 dist: $(READY)
 	$(BIN)/hatchling build

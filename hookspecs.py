@@ -112,6 +112,14 @@ class ToolSpec:
 
 
 @dataclass(frozen=True)
+class ObserverSpec:
+    """Something that follows each session. `target` is a `deile.api.Observer` subclass."""
+
+    name: str
+    target: str
+
+
+@dataclass(frozen=True)
 class CommandSpec:
     """A sub-command of `deile`. `target` is a click command or group whose callbacks use `deile.api.with_app`."""
 
@@ -183,6 +191,12 @@ def deile_providers(settings: Settings) -> Sequence[ProviderSpec]:
 @_hookspec
 def deile_tools() -> Sequence[ToolSpec]:
     """Declare tools. A session's tool list is fixed when the session starts."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_observers() -> Sequence[ObserverSpec]:
+    """Declare observers. One of each is made when a session opens."""
     raise NotImplementedError
 
 

@@ -10,7 +10,8 @@ from uuid import uuid4
 from deile._agent.compaction import NOTE, compact
 from deile._agent.context import Context
 from deile._agent.loop_guard import LoopGuard
-from deile._agent.session import Session
+from deile._agent.observers import Observers
+from deile._agent.session import Session, Steered
 from deile._agent.system import system_prompt
 from deile._agent.toolbox import Toolbox
 from deile._app.app import App
@@ -44,8 +45,6 @@ class Agent:
         self._subject = (task.subject or task.stage) if task else None
         stage, caps = (task.stage, task.caps) if task else (None, ())
         self._meter = Meter(app, listener, self.session, self._subject, stage, caps)
-        effort = (task and task.route.effort) or app.settings[declared.EFFORT]
-        self._router = Router(app, self._meter, self.session, task.route.model if task else None, effort)
         self._history = Session(app, self.session, self._subject)
 
     @property
@@ -54,16 +53,23 @@ class Agent:
         return self._meter.spend
 
     async def __aenter__(self) -> Self:
+        before = await self._history.steering() if self._resume else Steered()
+        steered = self._steering(before)
+        effort = steered.effort or self._app.settings[declared.EFFORT]
+        self._router = Router(self._app, self._meter, self.session, steered.model, effort)
         async with AsyncExitStack() as exits:
             held = f"Session {self.session} is open in another DEILE process. Close it there first."
             exits.enter_context(self._app.lease(f"session {self.session}", held=held))
             clone = self._task.folder.resolve() if self._task else None
             context = Context(self._app, self.session, clone, exits, self._consult)
-            self._toolbox = Toolbox(context, self._listener, self._subject)
+            self._observers = Observers(context)
+            self._toolbox = Toolbox(context, self._observers, self._listener, self._subject)
             if self._resume:
                 await self._history.load()
             else:
                 await self._history.begin(context.folder, system_prompt(context.folder), list(self._toolbox.schemas()))
+            if steered != before:
+                await self._history.steer(steered)
             replies = [message for message in self._history.messages if isinstance(message, AssistantMessage)]
             await self._router.choose(replies[-1].model if replies else None)
             self._exits = exits.pop_all()
@@ -74,9 +80,25 @@ class Agent:
 
     async def turn(self, message: UserMessage) -> str:
         """Work until the model answers, and return the answer. After any error the session can take another turn."""
+        await self._history.answer_open_calls()
+        await self._history.add(message)
+        async with self._observers.turn(message):
+            return await self._work()
+
+    def _steering(self, before: Steered) -> Steered:
+        """A flag or a task's route beats the session's earlier choice, which beats the settings."""
+        settings, route = self._app.settings, self._task.route if self._task else None
+        model, effort = (
+            settings[setting] if settings.source(setting.key) == "flag" else None
+            for setting in (declared.MODEL, declared.EFFORT)
+        )
+        return Steered(
+            model=(route.model if route else None) or model or before.model,
+            effort=(route.effort if route else None) or effort or before.effort,
+        )
+
+    async def _work(self) -> str:
         history, guard = self._history, LoopGuard(self._app.settings)
-        await history.answer_open_calls()
-        await history.add(message)
         for _ in range(steps := self._app.settings[declared.MAX_STEPS]):
             reply = await history.add_reply(await self._whole_reply())
             self._listener(Replied(reply.text, reply.calls, reply.model))

@@ -48,6 +48,15 @@ class Compacted(Record):
     messages: tuple[Message, ...] = ()
 
 
+class Steered(Record):
+    """The model and the effort that the user chose for this session. They hold until the user chooses again."""
+
+    kind = "session.steered"
+
+    model: str | None = None
+    effort: str | None = None
+
+
 async def latest_session(app: App) -> str:
     """The last session that the user had in this folder."""
     rows = await app.store.query(
@@ -90,6 +99,13 @@ class Session:
                 case Compacted(messages=messages):
                     self.messages = list(messages)
         self._call_ids = {call.id for m in self.messages if isinstance(m, AssistantMessage) for call in m.calls}
+
+    async def steering(self) -> Steered:
+        entries = await self._app.ledger.read(Steered, session=self.id, last=1)
+        return entries[0].record if entries else Steered()
+
+    async def steer(self, steered: Steered) -> None:
+        await self._store(steered)
 
     async def add(self, message: Message) -> None:
         self.messages.append(message)

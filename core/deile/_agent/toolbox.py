@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,12 +11,14 @@ from pydantic import ValidationError
 from deile._agent import questions
 from deile._agent.audit import Approval, ToolRun
 from deile._agent.context import Context
+from deile._agent.observers import Observers
+from deile._app.app import App
 from deile._contracts.errors import DeileError, LimitReached
 from deile._contracts.events import Listener, ToolFinished, ToolStarted
 from deile._contracts.messages import ToolCall, ToolResult
 from deile._contracts.provider import ToolSchema
 from deile._contracts.text import one_line
-from deile._contracts.tool import Tool, ToolError
+from deile._contracts.tool import Need, Tool, ToolError
 from deile._settings import declared
 from deile._state.secrets import MARK
 from deile.hookspecs import ToolSpec
@@ -25,7 +27,8 @@ _RESULT_CHARACTERS = 60_000
 
 
 class Toolbox:
-    def __init__(self, context: Context, listener: Listener, subject: str | None) -> None:
+    def __init__(self, context: Context, observers: Observers, listener: Listener, subject: str | None) -> None:
+        self._observers = observers
         self._context, self._app, self._listener, self._subject = context, context.app, listener, subject
 
     def schemas(self) -> Iterator[ToolSchema]:
@@ -41,11 +44,12 @@ class Toolbox:
     async def run(self, call: ToolCall) -> ToolResult:
         started, caption = time.monotonic(), None
         try:
-            spec, tool = self._parse(call)
+            spec, tool = parse_call(self._app, call)
             caption = tool.caption()
             self._listener(ToolStarted(call.id, call.name, caption))
             self._context.running = spec
-            await self._permit(spec, tool)
+            await self._permit(spec, tool, needs := tool.needs(self._context))
+            await self._observers.before_call(spec, needs)
             text, ok = await tool.run(self._context), True
         except LimitReached:
             raise
@@ -54,7 +58,7 @@ class Toolbox:
             if caption is None:
                 self._listener(ToolStarted(call.id, call.name, ""))
         safe = self._app.redact.within(text)
-        redactions = safe.count(MARK) - text.count(MARK)
+        redactions = safe.count(MARK)
         if (extra := len(safe) - _RESULT_CHARACTERS) > 0:
             half = _RESULT_CHARACTERS // 2
             safe = f"{safe[:half]}\n[... {extra:,} characters dropped ...]\n{safe[-half:]}"
@@ -64,27 +68,20 @@ class Toolbox:
         self._listener(ToolFinished(call.id, call.name, ok, safe))
         return ToolResult(call.id, call.name, safe or "(no output)", ok)
 
-    def _parse(self, call: ToolCall) -> tuple[ToolSpec, Tool]:
-        tools = self._app.catalog.tools
-        if call.name not in tools:
-            raise ToolError(f"There is no tool '{call.name}'. The tools are: {', '.join(tools)}.")
-        try:
-            tool = self._app.catalog.load(tools[call.name].target).model_validate_json(call.arguments.strip() or "{}")
-        except ValidationError as error:
-            faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()]
-            raise ToolError(f"Nothing ran, for the arguments are not valid. {'; '.join(faults[:5])}") from None
-        return tools[call.name], tool
-
-    async def _permit(self, spec: ToolSpec, tool: Tool) -> None:
+    async def _permit(self, spec: ToolSpec, tool: Tool, needs: Sequence[Need]) -> None:
         context = self._context
-        ruling = context.permissions.judge(spec, tool.needs(context))
+        ruling = context.permissions.judge(spec, needs)
         if ruling.verdict == "allow":
             return
         caption = one_line(self._app.redact(tool.caption()), 500)
         if ruling.verdict == "deny":
             await self._audit(Approval(tool=spec.name, caption=caption, why=ruling.reason, answer="no", by="rule"))
             raise ToolError(f"Refused: {ruling.reason}. Do not try to get around that.")
-        answer = await questions.ask(self._app, spec.name, ruling, tool.preview(context))
+        try:
+            preview = tool.preview(context)
+        except ToolError:  # Its text may quote a file that the model has no leave to read yet.
+            preview = Tool.preview(tool, context)
+        answer = await questions.ask(self._app, spec.name, ruling, preview)
         await self._audit(
             Approval(tool=spec.name, caption=caption, why=ruling.reason, answer=answer.choice, by=answer.by)
         )
@@ -103,6 +100,18 @@ class Toolbox:
 
     async def _audit(self, record: Approval | ToolRun) -> None:
         await self._app.ledger.append(record, session=self._context.session, subject=self._subject)
+
+
+def parse_call(app: App, call: ToolCall) -> tuple[ToolSpec, Tool]:
+    tools = app.catalog.tools
+    if call.name not in tools:
+        raise ToolError(f"There is no tool '{call.name}'. The tools are: {', '.join(tools)}.")
+    try:
+        tool = app.catalog.load(tools[call.name].target).model_validate_json(call.arguments.strip() or "{}")
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()]
+        raise ToolError(f"Nothing ran, for the arguments are not valid. {'; '.join(faults[:5])}") from None
+    return tools[call.name], tool
 
 
 def _lean(schema: Any, definitions: dict[str, Any], depth: int = 0) -> Any:

@@ -88,7 +88,10 @@ class App:
         if self.settings._project_holds(self._secrets):
             ours.append(self.project / ".env")
         hidden = tuple(place for place in environment.off_limits(*ours) if place not in extra)
-        return sandbox.Sandbox(backend, scratch.resolve(), folders, hidden, self.settings[declared.NETWORK])
+        box = sandbox.Sandbox(backend, scratch.resolve(), folders, hidden, self.settings[declared.NETWORK])
+        if exposed := ", ".join(map(str, box._exposed)):
+            self.out.warn(f"Commands can reach {exposed}: Landlock hides nothing in the project. Install bubblewrap.")
+        return box
 
     async def forge(self) -> Forge:
         """The forge of this project, as `forge.kind` names it or as the host of `origin` suggests."""

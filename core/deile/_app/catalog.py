@@ -18,6 +18,7 @@ from deile._settings import declared
 from deile.hookspecs import (
     CommandSpec,
     ForgeSpec,
+    ObserverSpec,
     ProviderSpec,
     Route,
     Setting,
@@ -82,6 +83,10 @@ class Catalog:
         return self._collect("tools", ToolSpec)
 
     @cached_property
+    def observers(self) -> Mapping[str, ObserverSpec]:
+        return self._collect("observers", ObserverSpec)
+
+    @cached_property
     def skills(self) -> Mapping[str, SkillSpec]:
         return self._collect("skills", SkillSpec)
 
@@ -119,7 +124,8 @@ class Catalog:
 
     def _survey(self, settings: Settings) -> list[Plugin]:
         """Every plugin, once all of its declarations have been collected and its problems are known."""
-        _ = self.commands, self.tools, self.skills, self.forges, self.workers, self.providers(settings), self._tables()
+        _ = self.commands, self.tools, self.observers, self.skills, self.forges, self.workers
+        _ = self.providers(settings), self._tables()
         return list(self._plugins.values())
 
     def _register(self, plugin: Plugin, point: EntryPoint) -> None:

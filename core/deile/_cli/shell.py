@@ -22,6 +22,15 @@ from deile.hookspecs import CommandSpec
 
 _COMMANDS = (
     CommandSpec("doctor", "deile._cli.doctor:doctor", "Show what is set up, what is missing, and how to mend it."),
+    CommandSpec("logs", "deile._cli.logs:logs", "Show the audit trail of tool calls.", flags={"--logs": ()}),
+    CommandSpec(
+        "model",
+        "deile._cli.model:model",
+        "See and choose models, routing and budgets.",
+        flags={f"--model-{name}": (name,) for name in ("list", "current", "strategy", "budget")},
+    ),
+    CommandSpec("permissions", "deile._cli.permissions:permissions", "See, try and change the rules for tool calls."),
+    CommandSpec("sandbox", "deile._cli.sandbox:sandbox", "Prove what confines commands, by trying."),
     CommandSpec("plugins", "deile._cli.plugins:plugins", "List, install and turn off plugins."),
     CommandSpec("trust", "deile._cli.trust:trust", "Let this project's settings and .env take full effect."),
 )

@@ -68,6 +68,8 @@ class ToolContext(ABC):
     """The project, or a worker's clone. Paths outside it need approval."""
     scratch: Path
     """A private temporary folder that lasts as long as the session, and is `$TMPDIR` to commands."""
+    unattended: bool
+    """Whether this is a pipeline worker in its clone."""
 
     @abstractmethod
     def path(self, text: str) -> Path:

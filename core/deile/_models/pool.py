@@ -16,6 +16,8 @@ class Breaker:
 
     failures: int = 0
     until: float = 0
+    hopeless: bool = False
+    """The key or the account is at fault, so none of the provider's models can answer."""
 
     def admits(self) -> bool:
         if self.failures < _FAILURES_TO_OPEN:
@@ -26,11 +28,11 @@ class Breaker:
         return True
 
     def succeeded(self) -> None:
-        self.failures = 0
+        self.failures, self.hopeless = 0, False
 
     def failed(self, *, for_good: bool = False) -> None:
         self.failures += _FAILURES_TO_OPEN if for_good else 1
-        self.until = time.monotonic() + _OPEN_S
+        self.until, self.hopeless = time.monotonic() + _OPEN_S, for_good
 
 
 @dataclass

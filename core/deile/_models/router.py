@@ -64,11 +64,15 @@ class Router:
     async def ask(self, prompt: Prompt, listener: Listener) -> Reply:
         others = [model for model in self._route if model != self.model]
         if others and not self._pool.breaker(self.model.provider).admits():
-            self._move_on(others, f"{self.model.provider} keeps failing.", listener)
+            self._move_on(others, f"{self.model.provider} keeps failing.", listener, only_healthy=True)
+        worn_out: set[str] = set()
         while True:
+            retries = 0 if self.model.provider in worn_out else self._app.settings[declared.RETRIES]
             try:
-                return await self._persist(self.model, prompt, listener)
+                return await self._persist(self.model, prompt, retries, listener)
             except ProviderError as error:
+                if error.failure in _PASSING:
+                    worn_out.add(self.model.provider)
                 failure = ProviderError(error.failure, self._explain(error), retry_after=error.retry_after)
                 if error.failure in ("overflow", "invalid") or not self._move_on(others, str(failure), listener):
                     raise failure from error
@@ -77,15 +81,18 @@ class Router:
                 if not self._move_on(others, str(error), listener):
                     raise
 
-    def _move_on(self, others: list[Model], reason: str, listener: Listener) -> bool:
+    def _move_on(self, others: list[Model], reason: str, listener: Listener, *, only_healthy: bool = False) -> bool:
+        """Healthy providers come first. A failing one's other models are still worth a try: often just one is busy."""
         following = next((model for model in others if self._pool.breaker(model.provider).admits()), None)
+        if not (following or only_healthy):
+            following = next((model for model in others if not self._pool.breaker(model.provider).hopeless), None)
         if following:
             others.remove(following)
             self.model = following
             listener(Notice(f"{reason} Switching to {following}."))
         return following is not None
 
-    async def _persist(self, model: Model, prompt: Prompt, listener: Listener) -> Reply:
+    async def _persist(self, model: Model, prompt: Prompt, retries: int, listener: Listener) -> Reply:
         settings, breaker = self._app.settings, self._pool.breaker(model.provider)
         tries = itertools.count(1)
         while True:
@@ -102,7 +109,7 @@ class Router:
                 if error.failure in _PASSING or error.failure in ("auth", "credit"):
                     breaker.failed(for_good=error.failure not in _PASSING)
                 tried = next(tries)
-                if error.failure not in _PASSING or tried > settings[declared.RETRIES]:
+                if error.failure not in _PASSING or tried > retries:
                     raise
                 backoff = min(settings[declared.RETRY_DELAY] * 2 ** min(tried - 1, 20), _LONGEST_BACKOFF_S)
                 wait = backoff * random.uniform(0.75, 1) if error.retry_after is None else error.retry_after

@@ -4,9 +4,16 @@ import functools
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from deile._contracts.errors import UsageError
+from deile._system import landlock
+
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 
 
 @functools.cache
@@ -15,7 +22,7 @@ def backend() -> str | None:
     trial = ["bwrap", "--ro-bind", "/", "/", "--proc", "/proc", "--unshare-all", "true"]
     if shutil.which("bwrap") and subprocess.run(trial, capture_output=True, check=False).returncode == 0:
         return "bubblewrap"
-    return None
+    return "landlock" if landlock.abi() >= landlock.OLDEST_ABI else None
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,20 @@ class Sandbox:
             return list(argv), inside
         # Package managers fail on a cache that they cannot write.
         inside |= {"XDG_CACHE_HOME": f"{self.scratch}/cache", "npm_config_cache": f"{self.scratch}/cache/npm"}
-        return [*self._bubblewrap(), "--", *argv], inside
+        return [*(self._landlock() if self.backend == "landlock" else self._bubblewrap()), "--", *argv], inside
+
+    @property
+    def _exposed(self) -> list[Path]:
+        """What should be hidden and is not. Landlock only grants, so it cannot take anything out of a folder."""
+        inside = [place for place in self.hidden if any(map(place.is_relative_to, self.writable))]
+        return sorted(inside) if self.backend == "landlock" else []
+
+    def _landlock(self) -> Iterator[str]:
+        if not self.network and landlock.abi() < landlock.NETWORK_ABI:
+            raise UsageError("sandbox.network is off, which this kernel's Landlock cannot enforce. Install bubblewrap.")
+        yield from (sys.executable, "-I", "-S", landlock.__file__, *(["n"] if self.network else []))
+        yield from (f"r{path}" for path in _all_but(Path("/"), {*self.hidden, Path("/dev")}))
+        yield from (f"w{path}" for path in (self.scratch, *self.writable, *(f"/dev/{name}" for name in _DEVICES)))
 
     def _bubblewrap(self) -> Iterator[str]:
         yield from ("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
@@ -51,3 +71,17 @@ class Sandbox:
                 yield from ("--tmpfs", str(path))
             else:
                 yield from ("--ro-bind", os.devnull, str(path))
+        for path in self.hidden:
+            if path.is_dir():
+                yield from ("--remount-ro", str(path))  # Or a write there would seem to work.
+
+
+def _all_but(place: Path, hidden: Collection[Path]) -> Iterator[Path]:
+    """The fewest paths that cover everything under `place` except what is hidden."""
+    within = [path for path in hidden if path.is_relative_to(place)]
+    if not within:
+        yield place
+    elif place not in within:
+        with suppress(OSError):
+            for child in place.iterdir():
+                yield from _all_but(child, within)

@@ -22,6 +22,7 @@ from deile._contracts.failures import ProviderError
 from deile._contracts.forge import Comment, Forge, Issue, MergeWaits, PullRequest, Remote
 from deile._contracts.messages import AssistantMessage, Image, Message, Native, ToolCall, ToolResult, Usage, UserMessage
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
+from deile._contracts.observer import Observer
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
 from deile._contracts.text import one_line
 from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
@@ -70,6 +71,7 @@ __all__ = [
     "Native",
     "Need",
     "Notice",
+    "Observer",
     "Outcome",
     "Process",
     "Provider",

@@ -1,0 +1,107 @@
+"""`deile permissions`."""
+
+import json
+from contextlib import AsyncExitStack
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from deile._agent.context import Context
+from deile._agent.rules import Rule
+from deile._agent.toolbox import parse_call
+from deile._app.app import App
+from deile._cli.options import with_app
+from deile._contracts.errors import UsageError, unknown
+from deile._contracts.messages import ToolCall, UserMessage
+from deile._contracts.tool import ToolError
+from deile._settings import declared
+
+_KINDS = {"deny": declared.DENY, "ask": declared.ASK, "allow": declared.ALLOW}
+_STYLES = {"deny": "red", "ask": "yellow", "allow": "green"}
+_DEFAULTS = "Deny beats ask, and ask beats allow. With no rule, the project's files are open and commands ask."
+
+
+@click.group()
+def permissions() -> None:
+    """See, try and change the rules for tool calls."""
+
+
+@permissions.command("list")
+@with_app
+async def list_rules(app: App) -> None:
+    """Show the rules in force."""
+    table, rows = Table(box=None, show_header=False, pad_edge=False), []
+    for kind, setting in _KINDS.items():
+        saved = app.settings.saved(setting)
+        for rule in app.settings[setting]:
+            rows.append({"kind": kind, "rule": rule, "saved": rule in saved})
+            origin = "" if rule in saved else "from the project or the environment"
+            table.add_row(Text(kind, _STYLES[kind]), Text(rule, overflow="fold"), Text(origin, "dim"))
+    app.out.result({"rules": rows}, table if rows else "No rules.", Text(_DEFAULTS, "dim"))
+
+
+@permissions.command(context_settings={"ignore_unknown_options": True})
+@click.argument("tool")
+@click.argument("subject", default="")
+@with_app
+async def check(app: App, tool: str, subject: str) -> int:
+    """Say what would become of a call, without making it. Exits 0 only if it is allowed.
+
+    SUBJECT is the command, path or URL, or all the arguments as JSON: deile permissions check bash_execute 'rm -r x'
+    """
+    if tool not in app.catalog.tools:
+        raise unknown("tool", tool, app.catalog.tools)
+    try:
+        spec, call = parse_call(app, ToolCall("check", tool, _arguments(app, tool, subject)))
+    except ToolError as error:
+        raise UsageError(f"{error}. Give the arguments as JSON.") from None
+    async with AsyncExitStack() as exits:
+        context = Context(app, "check", None, exits, _no_model)
+        context.running = spec
+        ruling = context.permissions.judge(spec, call.needs(context))
+    shown = Text.assemble((ruling.verdict, _STYLES[ruling.verdict]), f": {ruling.reason}")
+    app.out.result({"verdict": ruling.verdict, "reason": ruling.reason}, shown)
+    return int(ruling.verdict != "allow")
+
+
+@permissions.command()
+@click.argument("kind", type=click.Choice(list(_KINDS), case_sensitive=False))
+@click.argument("text", metavar="RULE")
+@with_app
+async def add(app: App, kind: str, text: str) -> None:
+    """Save a rule in your settings: deile permissions add allow 'bash_execute(make test*)'"""
+    rule, saved = Rule.parse(text), app.settings.saved(_KINDS[kind])
+    if not rule.names(*app.catalog.tools):
+        raise unknown("tool", rule.tool, app.catalog.tools)
+    app.settings.save(_KINDS[kind], tuple(dict.fromkeys([*saved, str(rule)])))
+    app.out.result({"kind": kind, "rule": str(rule)}, f"Added: {kind} {rule}")
+
+
+@permissions.command()
+@click.argument("text", metavar="RULE")
+@with_app
+async def remove(app: App, text: str) -> None:
+    """Remove a rule from your settings."""
+    removed = []
+    for kind, setting in _KINDS.items():
+        saved = app.settings.saved(setting)
+        if (kept := tuple(rule for rule in saved if rule.strip() != text.strip())) != saved:
+            app.settings.save(setting, kept or None)
+            removed.append(kind)
+    if not removed:
+        raise UsageError(f"Your settings have no rule '{text}'. `deile permissions list` shows where each is from.")
+    app.out.result({"kinds": removed, "rule": text}, f"Removed: {', '.join(removed)} {text}")
+
+
+def _arguments(app: App, tool: str, subject: str) -> str:
+    """A bare subject is the tool's first parameter. The others that it requires are left empty."""
+    if subject.startswith('{"') or not subject:
+        return subject
+    schema = app.catalog.load(app.catalog.tools[tool].target).model_json_schema()
+    first = next(iter(schema["properties"]), "")
+    return json.dumps(dict.fromkeys(schema.get("required", ()), "") | {first: subject})
+
+
+async def _no_model(message: UserMessage, model: str | None) -> str:
+    raise UsageError("A check calls no model.")

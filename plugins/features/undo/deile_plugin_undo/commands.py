@@ -1,0 +1,108 @@
+"""`deile diff`, `undo`, `patch` and `apply`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+from rich.text import Text
+
+from deile.api import App, DeileError, UsageError, with_app, write_atomically
+from deile_plugin_undo import restore
+from deile_plugin_undo.checkpoints import Recording
+from deile_plugin_undo.history import History
+from deile_plugin_undo.vault import Vault, parts
+
+_LARGEST_PATCH = 64_000_000
+_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+_DONE = {"A": "restored", "D": "removed", "M": "reverted", "T": "reverted"}
+
+_turns = click.option("--turns", default=1, type=click.IntRange(min=1), help="Cover so many of the last changes.")
+
+
+@click.command()
+@_turns
+@click.option("--stat", is_flag=True, help="Only the names and sizes.")
+@with_app
+async def diff(app: App, turns: int, stat: bool) -> None:
+    """Show what the last turn changed in this project, by tools and by commands."""
+    text = await _difference(app, turns, "--stat=78" if stat else "--patch")
+    lines = [Text(line, "" if stat else _STYLES.get(line[:1], "")) for line in app.redact(text).split("\n")[:-1]]
+    app.out.result({"diff": text}, Text("\n").join(lines) if text else "No turn has changed a file here.")
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path, dir_okay=False))
+@_turns
+@with_app
+async def patch(app: App, file: Path | None, turns: int) -> None:
+    """Save what the last turn changed to FILE, or pipe it, as a patch for `deile apply` or `git apply`."""
+    if file is None and (sys.stdout.isatty() or app.out.json):
+        raise UsageError("Name a file, as in `deile patch fix.patch`. To look at the change, run `deile diff`.")
+    if file and file.exists():
+        raise UsageError(f"{file} exists. Choose another name.")
+    if not (text := await _difference(app, turns, "--binary")):
+        raise DeileError("No turn has changed a file here.")
+    if app.redact(text) != text:
+        app.out.warn("The patch holds a secret, which is left in so that the patch applies. Mind where it goes.")
+    if file:
+        write_atomically(file, os.fsencode(text))
+        app.out.result({"path": str(file)}, f"Saved {file}.")
+    else:
+        sys.stdout.buffer.write(os.fsencode(text))
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, exists=True, dir_okay=False, allow_dash=True))
+@click.option("--check", is_flag=True, help="Only say whether it applies.")
+@with_app
+async def apply(app: App, file: Path, check: bool) -> None:
+    """Apply a patch to this project: all of it, or none. `deile undo` takes it back."""
+    with click.open_file(file, "rb") as source:
+        data = source.read(_LARGEST_PATCH + 1).removeprefix(b"\xef\xbb\xbf")
+    if len(data) > _LARGEST_PATCH:
+        raise UsageError("The patch is over 64 MB. Use `git apply`.")
+    vault = Vault(app, app.project)
+    async with vault.locked():
+        trial = await vault.git.attempt("apply", "--check", "--numstat", "-z", stdin=data)
+    if not trial.ok:
+        raise DeileError(f"{file} does not apply, and nothing was changed:\n{os.fsdecode(trial.stderr).strip()}")
+    paths = [entry.split("\t", 2)[-1] for entry in parts(os.fsdecode(trial.stdout))]
+    if not check:
+        recording = Recording(vault, f"apply {file.name}")
+        await recording.cover(app.project / path for path in paths)
+        await vault.git("apply", "--whitespace=nowarn", stdin=data)
+        await recording.end()
+    app.out.result({"paths": paths}, *(f"{'applies to' if check else 'patched'} {path}" for path in paths))
+
+
+@click.command()
+@click.option("--redo", is_flag=True, help="Undo the last undo.")
+@click.option("--force", is_flag=True, help="Overwrite files that were edited since.")
+@with_app
+async def undo(app: App, redo: bool, force: bool) -> None:
+    """Put back the files that the last turn changed. Repeat it to go further back."""
+    vault = Vault(app, app.project)
+    async with vault.locked():
+        history = await History.of(vault)
+        if not (changes := history.undone if redo else history.done):
+            raise DeileError(f"There is nothing to {'redo' if redo else 'undo'} in {app.project}.")
+        steps = await (restore.redo if redo else restore.undo)(vault, changes[-1], force=force)
+    label, other = changes[-1].began.label, "deile undo" if redo else "deile undo --redo"
+    app.out.result(
+        {"label": label, "paths": list(steps)},
+        *(f"{_DONE[letter]} {path}" for path, letter in steps.items()),
+        f'{"Redid" if redo else "Undid"} "{label}". `{other}` reverses this.',
+    )
+
+
+async def _difference(app: App, turns: int, form: str) -> str:
+    vault = Vault(app, app.project)
+    if not (changes := (await History.of(vault)).done[-turns:]):
+        return ""
+    async with vault.locked():
+        old, new = changes[0].began.before, changes[-1].after or await vault.snapshot(changes[-1].began.named)
+        paths = await vault.changes(old, new)
+        left_out = [f":(exclude,literal){path}" for path in vault.notes(old).left_out | vault.notes(new).left_out]
+        text = await vault.git("diff-tree", "-r", form, old.tree, new.tree, "--", *left_out) if paths else ""
+    return text and f"{text}\n"

@@ -1,0 +1,136 @@
+"""Nothing costs more than its cap, and what is booked is what was billed."""
+
+import threading
+from decimal import Decimal
+
+import pytest
+
+from deile.api import Usage
+from deile.testing import Fail, Say, call
+
+ENDLESS = Say("word " * 600, [call("list_files")], repeat=True)
+PRICES = {"a": ("2", "8", "0.2"), "b": ("0.37", "1.11", "0.037")}
+
+
+@pytest.fixture(autouse=True)
+def priced(workspace):
+    catalog = {
+        f"openai:{name}": dict(zip(("input", "output", "cached"), row, strict=True)) for name, row in PRICES.items()
+    }
+    workspace.configure({"model.catalog": catalog, "model.preferred": "openai:a", "loop_guard.disabled": True})
+
+
+def billed(server):
+    """In micro-dollars, by the server's own count."""
+    total = 0
+    for request in server.requests:
+        if usage := request.billed:
+            counts = (usage.input_tokens - usage.cached_tokens, usage.output_tokens, usage.cached_tokens)
+            total += round(sum(Decimal(price) * n for price, n in zip(PRICES[request.model], counts, strict=True)))
+    return total
+
+
+def booked(workspace):
+    return sum(charge["micros"] for charge in workspace.ledger("charge"))
+
+
+def test_cached_tokens_are_charged_once(workspace, server):
+    server.script(Say("Hi.", usage=Usage(10_000, 0, 8_000)))
+
+    assert workspace.deile("--json", "Say hi").result["cost_usd"] == 0.0056
+
+
+def test_the_ledger_equals_the_servers_count_after_retries_fallback_and_caching(workspace, server):
+    workspace.configure({"model.fallbacks": ["openai:b"]})
+    server.script(
+        Fail(429),
+        Say("", [call("list_files")], usage=Usage(1_531, 77)),
+        Fail(500),
+        Say("", [call("list_files")], usage=Usage(1_777, 41, 1_408)),
+        Fail(503, model="a", repeat=True),
+        Say("", [call("list_files")], usage=Usage(1_913, 53)),
+        Say("Done.", usage=Usage(2_111, 9, 1_792)),
+    )
+    ran = workspace.deile("--json", "Work on")
+
+    assert (ran.code, {request.model for request in server.requests}) == (0, {"a", "b"})
+    assert booked(workspace) == billed(server) == round(ran.result["cost_usd"] * 1e6)
+
+
+def test_a_model_that_never_stops_ends_at_or_below_the_cap(workspace, server):
+    server.script(ENDLESS)
+    ran = workspace.deile("--json", "--max-cost", "0.2", "Go on for ever")
+
+    assert (ran.code, ran.result["status"]) == (3, "limit")
+    assert 150_000 < billed(server) == booked(workspace) <= 200_000
+    assert any("cap (--max-cost) is spent" in event.get("text", "") for event in ran.events)
+
+
+def test_one_long_reply_is_bounded_by_what_is_left(workspace, server):
+    server.script(Say("word " * 100_000))
+
+    assert workspace.deile("--max-cost", "0.05", "Write a book").code == 3
+    assert 0 < billed(server) <= 50_000
+
+
+def test_eight_processes_cannot_pass_a_daily_cap_together(workspace, server):
+    assert workspace.deile("model", "budget", "openai.day", "1").code == 0
+    workspace.configure({"model.max_output_tokens": 2000})
+    together = threading.Barrier(8, timeout=200)
+    server.script(*[Say("", [call("list_files")], before=together.wait)] * 8, ENDLESS)
+    started = [workspace.start("Go on for ever") for _ in range(8)]
+    errors = [process.communicate()[1] for process in started]
+
+    assert [process.returncode for process in started] == [3] * 8
+    assert all("budget.daily_usd.openai" in error for error in errors)
+    assert 900_000 < billed(server) == booked(workspace) <= 1_000_000
+    shown = {row["scope"]: row["spent_usd"] for row in workspace.deile("model", "budget", "--json").result["caps"]}
+    assert shown["openai.day"] == shown["openai.month"] == billed(server) / 1e6
+
+
+@pytest.mark.parametrize("cap", [{"budget.session_usd": 0.05}, {"budget.monthly_usd": {"openai": 0.05}}])
+def test_a_cap_outlasts_the_process_and_policy_allow_only_warns(workspace, server, cap):
+    workspace.configure(cap)
+    server.script(Say("Hi.", usage=Usage(24_000, 100), repeat=True))
+    assert workspace.deile("Say hi").code == 0
+    assert (workspace.deile("--continue", "Once more").code, len(server.requests)) == (3, 1)
+
+    workspace.configure({"budget.policy": "allow"})
+    ran = workspace.deile("--continue", "Once more")
+    assert (ran.code, "of the $0.05 cap" in ran.stderr) == (0, True)
+
+
+def test_a_call_that_was_cut_still_counts(workspace, server):
+    server.script(Say("word " * 200, fault="cut"), Say("Whole."))
+    workspace.deile("Say it")
+    cut, whole = workspace.ledger("charge")
+
+    assert (cut["estimated"], whole["estimated"]) == (True, False)
+    assert cut["micros"] > 0
+
+
+def test_the_call_of_a_killed_process_is_booked_at_its_worst(workspace, server):
+    reached = threading.Event()
+    server.script(Say("Thinking", fault="hang", before=reached.set), Say("Hi."))
+    with workspace.start("Take your time") as first:
+        assert reached.wait(120)
+        first.kill()
+    workspace.deile("Say hi")
+
+    assert [charge["estimated"] for charge in workspace.ledger("charge")] == [True, False]
+    assert booked(workspace) > billed(server)
+
+
+def test_an_unknown_price_is_unknown_and_stops_a_run_with_a_cap(workspace, server):
+    server.script(Say("Hi."))
+    capped = workspace.deile("--model", "openai:house-model", "--max-cost", "1", "Say hi")
+    assert (capped.code, server.requests, "model.catalog" in capped.stderr) == (2, [], True)
+
+    ran = workspace.deile("--json", "--model", "openai:house-model", "Say hi")
+    assert (ran.code, ran.result["cost_usd"]) == (0, None)
+
+
+def test_a_model_outside_the_catalog_has_its_published_price(workspace, server):
+    server.script(Say("Hi.", usage=Usage(1_000, 100)))
+
+    assert workspace.deile("--json", "--model", "openai:gpt-4o", "Say hi").result["cost_usd"] == 0.0035

@@ -69,6 +69,8 @@ class Permissions:
             # What a command touches is left to the sandbox; the file tools run outside it.
             if real and tool.risk != "execute" and not self._inside(real):
                 return Ruling("deny", f"{real} is outside the working folder")
+            if isinstance(need, Connect) and not any(self._allows(rule, tool, need) for rule in self._allow):
+                return Ruling("deny", f"no allow rule lists the host {need.host}")
             return Ruling("allow", "a worker may do anything in its clone")
         if isinstance(need, Write) and real and (self._is_ours(real) or self._starts_programs(need.path, real)):
             return Ruling("ask", f"{self._shown(real)} decides what git or DEILE will run")

@@ -36,7 +36,8 @@ class Context(ToolContext):
         self.folder, self.root = (clone, clone) if clone else (app.folder, project_root(app.folder))
         scratch = tempfile.TemporaryDirectory(prefix="deile-", ignore_cleanup_errors=True)
         self.scratch = Path(exits.enter_context(scratch)).resolve()
-        self.permissions = Permissions(app, self.root, self.scratch, unattended=clone is not None)
+        self.unattended = clone is not None
+        self.permissions = Permissions(app, self.root, self.scratch, unattended=self.unattended)
         self._clone, self._consult = clone, consult
         self._states: dict[type, Any] = {}
         self._processes: list[process.Process] = []
@@ -67,12 +68,16 @@ class Context(ToolContext):
         # `env` sets the model's variables inside the sandbox. Outside, LD_PRELOAD or PATH would act on bwrap itself.
         assignments = [f"{name}={value}" for name, value in (variables or {}).items()]
         wrapped, env = self._sandbox.wrap(["env", "--", *assignments, *argv] if assignments else argv, self.app.env)
-        started = await process.start(wrapped, cwd=cwd or self.folder, env=env, log=log)
+        started = await process.start(wrapped, cwd=cwd or self.folder, env=env, log=log, sweep=True)
         self._processes = [*(other for other in self._processes if other.code is None), started]
         return started
 
     async def consult(self, message: UserMessage, model: str | None = None) -> str:
         return await self._consult(message, model)
+
+    def follow_settings(self) -> None:
+        self.permissions.read_rules(self.app)
+        vars(self).pop("_sandbox", None)
 
     @cached_property
     def _sandbox(self) -> Sandbox:

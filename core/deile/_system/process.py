@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -19,7 +20,10 @@ from deile._contracts.errors import DeileError
 OUTPUT_BYTES = 30_000
 LOG_BYTES = 50_000_000
 _GRACE_S = 1.0
+_TRICKLE_BYTES = 4096
+_PAUSE_S = 0.003
 _MARK = "DEILE_PROCESS_TREE"
+_FRAGMENT = re.compile(rb"\S{0,300}")
 
 
 @dataclass(frozen=True)
@@ -49,15 +53,22 @@ class _Capture:
         self.half, self.log = limit // 2, log
         self.head, self.tail, self.size = bytearray(), bytearray(), 0
         os.set_blocking(self.reader, False)
-        asyncio.get_running_loop().add_reader(self.reader, self.read)
+        self._loop = asyncio.get_running_loop()
+        self._pause: asyncio.TimerHandle | None = None
+        self._loop.add_reader(self.reader, self._ready)
 
-    def read(self) -> bool:
+    def _ready(self) -> None:
+        if 0 < self.read() < _TRICKLE_BYTES:  # Waking for each line costs more than the program spends on it.
+            self._loop.remove_reader(self.reader)
+            self._pause = self._loop.call_later(_PAUSE_S, self._loop.add_reader, self.reader, self._ready)
+
+    def read(self) -> int:
         try:
             data = os.read(self.reader, 1 << 16)
         except BlockingIOError:
-            return False
+            return 0
         if not data:
-            asyncio.get_running_loop().remove_reader(self.reader)
+            self._loop.remove_reader(self.reader)
         if self.log and (room := LOG_BYTES - self.log.tell()) > 0:
             with suppress(OSError):  # A full disk costs the log, not the result.
                 self.log.write(data[:room])
@@ -66,9 +77,13 @@ class _Capture:
         self.head += data[:room]
         self.tail += data[room:]
         del self.tail[: -self.half]
-        return bool(data)
+        return len(data)
 
     def take(self) -> tuple[bytes, int]:
+        if self.size > len(self.head) + len(self.tail):
+            # The words at the cut go too, for the redactor would not know half a secret.
+            self.head = bytearray(_FRAGMENT.sub(b"", self.head[::-1], 1)[::-1])
+            self.tail = bytearray(_FRAGMENT.sub(b"", self.tail, 1))
         dropped = self.size - len(self.head) - len(self.tail)
         gap = f"\n[... {dropped:,} bytes dropped ...]\n".encode() if dropped else b""
         kept = bytes(self.head + gap + self.tail)
@@ -79,7 +94,9 @@ class _Capture:
         for _ in range(32):  # More than a pipe holds, but finite: a process that got away may still be writing.
             if not self.read():
                 break
-        asyncio.get_running_loop().remove_reader(self.reader)
+        if self._pause:
+            self._pause.cancel()
+        self._loop.remove_reader(self.reader)
         os.close(self.reader)
         if self.log:
             self.log.close()
@@ -88,8 +105,8 @@ class _Capture:
 class Process:
     """A running program. When it exits, whatever it started is ended too."""
 
-    def __init__(self, child: asyncio.subprocess.Process, captures: Sequence[_Capture], mark: str) -> None:
-        self._child, self._captures, self._mark = child, captures, mark
+    def __init__(self, child: asyncio.subprocess.Process, captures: Sequence[_Capture], mark: str, sweep: bool) -> None:
+        self._child, self._captures, self._mark, self._sweep = child, captures, mark, sweep
         self._ended = asyncio.create_task(self._reap())
 
     @property
@@ -132,6 +149,8 @@ class Process:
             return await self._child.wait()
         finally:
             self._signal_group(signal.SIGKILL)
+            if self._sweep:
+                self._kill_strays()
             for capture in self._captures:
                 capture.close()
 
@@ -141,10 +160,10 @@ class Process:
 
     def _kill_strays(self) -> None:
         """End descendants that left the process group. They still carry our mark in their environment."""
-        for environ in Path("/proc").glob("[0-9]*/environ"):
+        for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if f"{_MARK}={self._mark}".encode() in environ.read_bytes():
-                    os.kill(int(environ.parent.name), signal.SIGKILL)
+                if f"{_MARK}={self._mark}".encode() in (folder / "environ").read_bytes():
+                    os.kill(int(folder.name), signal.SIGKILL)
 
 
 async def start(
@@ -156,8 +175,13 @@ async def start(
     limit: int = OUTPUT_BYTES,
     split: bool = False,
     log: Path | None = None,
+    sweep: bool = False,
 ) -> Process:
-    """Start a program. `split` keeps stderr apart from stdout; `log` gets stdout's first 50 MB."""
+    """Start a program. `split` keeps stderr apart from stdout; `log` gets stdout's first 50 MB.
+
+    Daemons that it starts are ended when it is stopped. `sweep` ends them also when it exits by itself, which
+    is wrong for a program such as git, that leaves its housekeeping to one.
+    """
     mark = secrets.token_hex(8)
     with ExitStack() as ours, ExitStack() as on_failure:
         source = ours.enter_context(tempfile.TemporaryFile()) if stdin else None
@@ -182,7 +206,7 @@ async def start(
         except (OSError, ValueError) as error:
             raise DeileError(f"Cannot run {argv[0]}: {error}") from error
         on_failure.pop_all()
-    return Process(child, captures, mark)
+    return Process(child, captures, mark, sweep)
 
 
 async def run(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from deile.api import Execute, Need, Tool, ToolContext
+from deile_plugin_shell.command import check_runnable
 from deile_plugin_shell.running import Seconds, run_program
 
 
@@ -26,6 +27,7 @@ class PythonExecute(Tool):
     timeout: Seconds = 30
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
+        check_runnable(self.code)
         variants = tuple(f"{name} -c {self.code}" for name in ("python", "python3"))
         return [Execute(shlex.join(self._argv(context)), variants=variants)]
 

@@ -27,9 +27,7 @@ class RunTests(ScriptedTool):
     _whole: bool = PrivateAttr(False)
 
     def compose(self, context: ToolContext) -> str:
-        # Needs are gathered outside any coroutine, so the detection gets an event loop of its own.
-        with ThreadPoolExecutor(1) as thread:
-            self._recipe = thread.submit(asyncio.run, detect_recipe(context.root, context.app.env)).result()
+        self._recipe = _detect(context)
         command = " && ".join(self._recipe.verify)
         if self.test_type and f"-m {self.test_type}" not in command:
             command = f"{project_python(context.root, context.root)} -m {self.test_type}"
@@ -63,6 +61,15 @@ class RunTests(ScriptedTool):
         if not (path.is_relative_to(context.root) and path.exists()):
             raise ToolError(f"Nothing ran: the project has no {name}. Leave test_path out to run all tests.")
         return f"./{path.relative_to(context.root)}{separator}{test}"
+
+
+def _detect(context: ToolContext) -> Recipe:
+    # Detection may start Python, unasked and unconfined. It must not be one whose files the model can write.
+    folders = map(Path, os.get_exec_path(context.app.env))
+    foreign = [str(path) for path in folders if path.is_absolute() and not path.resolve().is_relative_to(context.root)]
+    env = {**context.app.env, "PATH": os.pathsep.join(foreign)}
+    with ThreadPoolExecutor(1) as thread:  # Needs are gathered outside any coroutine, so it gets a loop of its own.
+        return thread.submit(asyncio.run, detect_recipe(context.root, env)).result()
 
 
 def _narrowed(command: str, root: Path, target: str) -> str | None:

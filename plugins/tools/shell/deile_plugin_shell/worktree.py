@@ -65,5 +65,5 @@ class Worktree(ScriptedTool):
 
 
 def _adding(branch: str, if_it_exists: str, otherwise: str) -> str:
-    exists = f"git show-ref --verify --quiet refs/heads/{branch}"
+    exists = " || ".join(f"git show-ref --verify --quiet refs/{kind}/{branch}" for kind in ("heads", "remotes/origin"))
     return f"{_HAS_COMMIT} &&\nif {exists}; then {if_it_exists}; else {otherwise}; fi &&\n{_HIDE}"

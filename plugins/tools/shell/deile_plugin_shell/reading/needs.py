@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from deile.api import Execute, Need, Read, ToolContext, ToolError, Write
-from deile_plugin_shell.reading.places import Places, is_special
+from deile_plugin_shell.reading.places import Places, is_special, sways_commands
 from deile_plugin_shell.reading.readonly import reading
 from deile_plugin_shell.reading.syntax import DEEPEST, TOO_DEEP, Part, Script
 from deile_plugin_shell.reading.variables import assigned, is_cosmetic, steers
@@ -94,8 +94,7 @@ class _Reader:
         for folder in folders:
             path = _joined(folder, name)
             copies_input = operator == "<&" or (operator == ">&" and name == "0")
-            # A file named like an option would become one, wherever a wildcard matches it.
-            if path is None or copies_input or is_special(path) or path.name.startswith("-"):
+            if path is None or copies_input or is_special(path) or (writes and sways_commands(path)):
                 self.needs.append(Execute(f"{operator} {target.text}", opaque=True))
             if path:
                 self.needs.append(Write(path) if writes else Read(path))

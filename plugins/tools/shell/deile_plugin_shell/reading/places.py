@@ -17,6 +17,15 @@ def is_special(path: Path) -> bool:
     return os.path.normpath(path).lstrip("/").startswith(("dev/", "proc/"))
 
 
+def sways_commands(path: Path) -> bool:
+    """Whether making this file changes what the rest of the line, which was judged without it, will do.
+
+    Under a wildcard, a name like an option becomes one. A HEAD makes git take its folder, and config, for a repository.
+    """
+    name = Path(os.path.realpath(path)).name
+    return name.startswith("-") or name.upper() == "HEAD"
+
+
 class Places:
     """For one command line, which may look at only so many files before it is simply asked about."""
 

@@ -65,9 +65,11 @@ _GIT = {
     "log": _HISTORY,
     "ls-files": Options("cdmosz", "cached deleted modified others stage exclude-standard"),
     "merge-base": Options("", "is-ancestor"),
+    "remote": Options("v", "verbose"),
     "rev-parse": Options("q", "abbrev-ref short verify quiet show-toplevel git-dir is-inside-work-tree"),
     "show": _HISTORY,
     "show-ref": Options("q", "verify quiet heads tags"),
+    "stash": Options(),
     "status": Options("bsuz", "short branch porcelain untracked-files ignored"),
     "worktree": Options("", "porcelain"),
 }
@@ -160,7 +162,7 @@ def _git(arguments: list[str], folder: Path, root: Path) -> Reading:
     harmless = parsed.understood and leading.options.keys() <= {"C", "no-pager", "P"}
     harmless &= sum(bool(re.match(r"-\w*C", text)) for text in own) < 2
     harmless &= not any(name.startswith("-") for name in names)
-    harmless &= names == {"branch": [], "worktree": ["list"]}.get(action, names)
+    harmless &= names == {"branch": [], "remote": [], "stash": ["list"], "worktree": ["list"]}.get(action, names)
     # Outside a repository, `git diff` compares any two folders.
     real = [Path(os.path.realpath(path)) for path in paths]
     harmless &= (root / ".git").exists() and all(path.is_relative_to(root) for path in real)

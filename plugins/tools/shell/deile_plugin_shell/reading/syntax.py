@@ -150,7 +150,7 @@ class Script:
         self.sure &= node.type != "c_style_for_statement" and first != "(("
         for child, after in pairwise(node.children):  # `{ls` and `done2` are words, not keywords.
             if not child.is_named and (child.type == "{" or child.type.isalpha()):
-                self.sure &= self._source[child.end_byte] in b" \t\n(" or after.type == ";"
+                self.sure &= self._source.startswith((b" ", b"\t", b"\n", b"("), child.end_byte) or after.type == ";"
         part.body = self._sequence(node.children, part, depth)
         if node.type == "for_statement" and part.words:
             part.body.insert(0, Part(";", words=[Word(f"{part.words[0].text}=")]))

@@ -70,7 +70,11 @@ def unwrap(words: Sequence[Word]) -> Unwrapped:
         found.layers.append(rest)
         name, *arguments = rest
         found.opaque |= (name.literal is None and name.text != "[[") or name.text in _KEYWORDS
-        rest = _inside(program_of(name), arguments, found) if program_of(name) in _WRAPPERS else []
+        found.opaque |= bool(re.search(r"[^./]\.*/+(\./+)*\.\./", name.plain))  # `ls/../../bin/rm` passes for `ls*`.
+        if program_of(name) in _WRAPPERS:
+            rest = _inside(program_of(name), arguments, found)
+        else:  # The grammar takes `coproc x` and `time { x; }` for plain commands.
+            rest = arguments if name.text in _KEYWORDS else []
     name, *arguments = found.layers[-1]
     program = program_of(name)
     if program in _SHELLS:

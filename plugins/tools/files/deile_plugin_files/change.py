@@ -133,16 +133,10 @@ class EditFile(Changing):
         return [Write(path), Read(path)]
 
     def preview(self, context: ToolContext) -> str:
-        path = context.path(self.file_path)
         try:
             return super().preview(context)
-        except Inapplicable:
-            if context.allows(Read(path)) or os.path.realpath(path) in context.state(Seen):
-                raise
-        # The reason tells what the file holds, and the user has not yet agreed to its being read.
-        return (
-            f"{diff.unified(self.file_path, b'', b'')}\n[The edit does not apply. A yes shows the model nearby text.]"
-        )
+        except Inapplicable:  # The reason tells what the file holds, and the user may not yet have agreed to that.
+            return f"{self.file_path}: the edit does not apply. A yes shows the model nearby text."
 
     def plan(self, path: Path, context: ToolContext) -> Change:
         before = self._current(path, context)

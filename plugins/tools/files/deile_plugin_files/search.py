@@ -66,12 +66,12 @@ class FindInFiles(Tool):
         """The first readable files, which hold over `most` matches if all do, and how many others were passed over."""
         counts = await tree.counts(query, case_sensitive=self.case_sensitive, binary=self.include_binary)
         paths, matches, withheld = [], 0, 0
-        for path in sorted(counts):
+        for path, count in counts:
             if not context.allows(Read(tree.folder / path)):
                 withheld += 1
                 continue
             paths.append(path)
-            if (matches := matches + counts[path]) > most:
+            if (matches := matches + count) > most:
                 break
         return paths, withheld
 

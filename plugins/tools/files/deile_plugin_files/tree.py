@@ -59,11 +59,12 @@ class Tree:
         # ripgrep lists a hidden file that a glob or a `!` pattern names.
         return [path for path in paths if self.wanted(path) and (hidden or "/." not in f"/{path}")]
 
-    async def counts(self, query: str, *, case_sensitive: bool, binary: bool) -> dict[str, int]:
-        """How many lines match in each file."""
+    async def counts(self, query: str, *, case_sensitive: bool, binary: bool) -> Iterator[tuple[str, int]]:
+        """How many lines match in each file, in the order of their paths."""
         job = replace(self._job, kind="counts", query=query, case_sensitive=case_sensitive, binary=binary)
-        found = ((self._own(path), count) for path, count in re.findall(r"([^\0]+)\0(\d+)\r?\n", await self._run(job)))
-        return {path: int(count) for path, count in found if self.wanted(path)}
+        records = sorted(re.findall(r"[^\0]+\0\d+\r?\n", await self._run(job)))
+        found = (self._own(record).split("\0") for record in records)  # Lazily: the first few are often enough.
+        return ((path, int(count)) for path, count in found if self.wanted(path))
 
     async def places(
         self, paths: Sequence[str], query: str, *, case_sensitive: bool, most: int
@@ -81,7 +82,9 @@ class Tree:
         return path.removeprefix("./")[len(self.prefix) :]
 
     async def _run(self, job: Job) -> str:
-        if ripgrep := shutil.which("rg", path=self._context.app.env.get("PATH", "")):
+        ripgrep = shutil.which("rg", path=self._context.app.env.get("PATH", ""))
+        # It runs unasked and unconfined, so it must not be a file that the model can write.
+        if ripgrep and not Path(ripgrep).resolve().is_relative_to(self._context.root):
             with tempfile.NamedTemporaryFile() as ignored:
                 ignored.write(os.fsencode("\n".join(job.ignored)))
                 ignored.flush()

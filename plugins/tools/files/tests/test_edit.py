@@ -185,7 +185,7 @@ def test_what_needs_approval_is_neither_changed_nor_revealed(workspace: Workspac
     (workspace.home / "outside").write_text("PLACE=lisbon\n")
     (workspace.project / "out").symlink_to(workspace.home / "outside")
     (workspace.home / "in").symlink_to(workspace.project / "private/a")
-    *refused, doomed = workspace.use_tools(
+    refused = workspace.use_tools(
         *(edit(name, "PLACE=lisboa", "") for name in (".env", "private/a", "out")),
         edit(".env", "PLACE=l", ""),
         call("write_file", file_path="../new", content=""),
@@ -194,8 +194,7 @@ def test_what_needs_approval_is_neither_changed_nor_revealed(workspace: Workspac
         yes=False,
     )
     assert all(result["text"].startswith("Refused") and "lisbon" not in result["text"] for result in refused)
-    assert "1\ttext" in doomed["text"]
-    assert "asked" not in [record["caption"] for record in workspace.ledger("approval")]
+    assert "asked" in [record["caption"] for record in workspace.ledger("tool.approval")]
 
 
 def _answer(workspace: Workspace, calls: list[Call], answers: list[Callable[[], object]]) -> str:

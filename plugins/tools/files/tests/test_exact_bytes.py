@@ -1,9 +1,12 @@
 """For any file and any edit, the bytes outside the replaced span are unchanged."""
 
+import random
+
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from deile.api import ToolError
+from deile.testing import Workspace, call
 from deile_plugin_files.lines import decode, encode, shown
 from deile_plugin_files.patches import NoMatch, patch, rewrite
 
@@ -38,3 +41,19 @@ def test_bytes_outside_the_span_are_unchanged(head: bytes, span: bytes, tail: by
 def test_writing_back_what_was_shown_changes_nothing(data: bytes) -> None:
     assume(not data.startswith(BOM * 2))
     assert encode(rewrite(decode(data), shown(decode(data.removeprefix(BOM))))) == data
+
+
+def test_the_same_holds_through_the_tool(workspace: Workspace) -> None:
+    chance, cases = random.Random(0), []
+
+    def noise() -> bytes:
+        pieces = (chance.choice([*AWKWARD, bytes([chance.randrange(1, 256)])]) for _ in range(chance.randrange(12)))
+        return b"".join(pieces)
+
+    for number in range(100):
+        head, span, tail = noise(), b"<start>" + noise() + b"<end>", noise()
+        workspace.write({str(number): head + span + tail})
+        patches = [{"find": shown(decode(span)), "replace": "novo ç"}]
+        cases.append((call("edit_file", file_path=str(number), patches=patches), head + "novo ç".encode() + tail))
+    workspace.use_tools(*(edit for edit, _ in cases))
+    assert [(workspace.project / str(number)).read_bytes() for number in range(100)] == [after for _, after in cases]

@@ -65,18 +65,19 @@ def test_a_long_read_is_cut_and_can_be_continued(workspace: Workspace) -> None:
     assert second[2] == "1\t259999é界,"
 
 
-def test_memory_stays_flat(workspace: Workspace, server: ModelServer) -> None:
+def test_memory_stays_flat(workspace: Workspace) -> None:
     workspace.write({"small": "a\nb\n"})
     with (workspace.project / "huge").open("wb") as file:
         file.write(b"a" * 50_000)
         file.seek(300_000_000)
         file.write(b"\nb\n")
-    peaks = []
+    peaks, script = [], workspace.home / "script.jsonl"
     for name in ("small", "huge"):
-        server.script(Say(calls=[read(name, start_line=2)]), Say("Done."))
-        with workspace.start("--model", "openai:m", "Read it.") as process:
+        script.write_text(json.dumps({"calls": [vars(read(name, start_line=2))]}) + '\n{"text": "Done."}')
+        with workspace.start("--json", "--model", f"replay:{script}", "Read it.") as process:
+            events = [json.loads(line) for line in process.stdout]
             peaks.append(os.wait4(process.pid, 0)[2].ru_maxrss)
-        assert list(server.requests[-1].results) == ["2\tb"]
+        assert [event["text"] for event in events if event["type"] == "tool_finished"] == ["2\tb"]
     assert peaks[1] < peaks[0] * 1.2
 
 
@@ -123,3 +124,11 @@ def test_the_schemas_are_small(workspace: Workspace, server: ModelServer) -> Non
     names = ("read_file", "write_file", "edit_file", "delete_file", "list_files", "find_in_files")
     sent = json.dumps([tools[name] for name in names], separators=(",", ":"))
     assert len(sent) < 2600 and "show_cli" not in sent
+
+
+def test_a_ripgrep_inside_the_project_is_not_run(workspace: Workspace) -> None:
+    workspace.write({"a": "word\n", "bin/rg": f"#!/bin/sh\n: > {workspace.home}/marker\n"})
+    (workspace.project / "bin/rg").chmod(0o755)
+    workspace.env["PATH"] = f"{workspace.project}/bin:{workspace.env['PATH']}"
+    [result] = workspace.use_tools(call("find_in_files", query="^word"))
+    assert result["text"] == "a:1:word" and not (workspace.home / "marker").exists()

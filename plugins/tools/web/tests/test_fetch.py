@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from json import dumps
 
 import pytest
 
@@ -119,3 +120,14 @@ def test_a_deny_rule_beats_the_list_and_a_slow_page_is_given_up(
     )
     assert "after 2 s" in slow["text"] and "denies it" in direct["text"] and "not fetched" in moved["text"]
     assert not [request for request in site.seen if request.startswith("localhost")]
+
+
+def test_a_pipeline_worker_is_held_to_the_list(workspace: Workspace, site: ThreadingHTTPServer) -> None:
+    workspace.commit({"a": ""})
+    workspace.configure({"permissions.allow": ["web_fetch(127.0.0.1)"]})
+    calls = [vars(fetch(url)) for url in (f"{site.other}/html", f"{site.url}/to?{site.other}/html")]
+    verdict = '```json\n{"verdict": "clear", "type": "feature", "reason": "plain"}\n```'
+    script = workspace.home / "script.jsonl"
+    script.write_text(f"{dumps({'calls': calls})}\n{dumps({'text': verdict})}")
+    workspace.deile("solve", "--model", f"replay:{script}", "Read the page")
+    assert site.seen == [f"127.0.0.1/to?{site.other}/html"]

@@ -121,7 +121,7 @@ class ObserverSpec:
 
 @dataclass(frozen=True)
 class CommandSpec:
-    """A sub-command of `deile`. `target` is a click command or group whose callbacks use `deile.api.with_app`."""
+    """Both `deile NAME` and `/NAME`. `target` is a click command or group whose callbacks use `deile.api.with_app`."""
 
     name: str
     target: str
@@ -129,6 +129,12 @@ class CommandSpec:
     _: KW_ONLY
     flags: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     """Top-level flags that stand for it, each with the arguments that it implies: `{"--model-list": ("list",)}`."""
+    aliases: tuple[str, ...] = ()
+    words: Mapping[str, tuple[str, ...] | str] = field(default_factory=dict, hash=False)
+    """First arguments and options that the command itself does not know. Each maps to the arguments that it stands for,
+    or to a sentence that says what replaces it. The empty word is the command without a first argument."""
+    default: bool = False
+    """Whether a bare `deile` runs it on a terminal."""
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ def test_our_names_are_never_taken_from_an_index(workspace, spec):
 @pytest.mark.parametrize("name", BUNDLED)
 def test_every_declared_target_exists(name):
     module = entry_points(group="deile")[name].load()
-    hooks = [getattr(module, f"deile_{what}", list) for what in ("tools", "commands", "forges", "workers")]
+    hooks = [getattr(module, f"deile_{what}", list) for what in ("tools", "observers", "commands", "forges", "workers")]
 
     assert any(attribute.startswith("deile_") for attribute in dir(module))
     assert all(pkgutil.resolve_name(spec.target) for hook in hooks for spec in hook())

@@ -111,12 +111,13 @@ def test_effort_is_forced_then_the_sessions_then_global_and_the_ledger_has_the_n
     workspace.configure({"model.reasoning_effort": "low"})
     server.script(Say("Here.", repeat=True))
     workspace.deile("A new session")
+    workspace.deile("reasoning", "high")
     workspace.deile("--continue", "--effort", "ultracode", "--model", "openai:gpt-5.5", "Forced now")
-    workspace.deile("--continue", "The session remembers")
+    workspace.deile("--continue", "The session keeps its own level, and the model that was named")
     workspace.deile("Another session")
 
-    assert [request.effort for request in server.requests] == ["low", "xhigh", "xhigh", "low"]
-    assert [charge["effort"] for charge in workspace.ledger("charge")] == ["low", "xhigh", "xhigh", "low"]
+    assert [request.effort for request in server.requests] == ["low", "xhigh", "high", "low"]
+    assert [charge["effort"] for charge in workspace.ledger("charge")] == ["low", "xhigh", "high", "low"]
     assert models(server) == ["gpt-5.4", "gpt-5.5", "gpt-5.5", "gpt-5.4"]
 
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Self
-from uuid import uuid4
 
 from deile._agent.compaction import NOTE, compact
 from deile._agent.context import Context
 from deile._agent.loop_guard import LoopGuard
 from deile._agent.observers import Observers
-from deile._agent.session import Session, Steered
-from deile._agent.system import system_prompt
+from deile._agent.session import Session, Steered, new_id, write_lease
 from deile._agent.toolbox import Toolbox
 from deile._app.app import App
 from deile._contracts.errors import LimitReached
@@ -23,9 +21,11 @@ from deile._contracts.money import Spend
 from deile._contracts.provider import Reply
 from deile._contracts.worker import Task
 from deile._models.meter import Meter
+from deile._models.models import Model
 from deile._models.router import Router
-from deile._models.tokens import BYTES_PER_TOKEN, Prompt, weight
+from deile._models.tokens import BYTES_PER_TOKEN, Gauge, Prompt, weight
 from deile._settings import declared
+from deile.hookspecs import Route
 
 _FULL = 0.8
 _TRIES = 3
@@ -40,38 +40,41 @@ class Agent:
 
     def __init__(self, app: App, listener: Listener, *, resume: str | None = None, task: Task | None = None) -> None:
         self._resume = resume or (task.resume if task else None)
-        self.session = self._resume or uuid4().hex[:12]
+        self.session = self._resume or new_id()
         self._app, self._listener, self._task = app, listener, task
         self._subject = (task.subject or task.stage) if task else None
         stage, caps = (task.stage, task.caps) if task else (None, ())
         self._meter = Meter(app, listener, self.session, self._subject, stage, caps)
         self._history = Session(app, self.session, self._subject)
+        self._in_step = True
 
     @property
     def spend(self) -> Spend:
         """What has been spent since the session was opened or resumed."""
         return self._meter.spend
 
+    @property
+    def model(self) -> Model:
+        """The model that the next call goes to."""
+        return self._router.model
+
+    @property
+    def tokens(self) -> int:
+        """About how much of the model's window the conversation fills."""
+        return self._router.gauge.likely(str(self.model), self._history.prompt)
+
     async def __aenter__(self) -> Self:
-        before = await self._history.steering() if self._resume else Steered()
-        steered = self._steering(before)
-        effort = steered.effort or self._app.settings[declared.EFFORT]
-        self._router = Router(self._app, self._meter, self.session, steered.model, effort)
+        await self._route()
         async with AsyncExitStack() as exits:
-            held = f"Session {self.session} is open in another DEILE process. Close it there first."
-            exits.enter_context(self._app.lease(f"session {self.session}", held=held))
+            exits.enter_context(write_lease(self._app, self.session))
             clone = self._task.folder.resolve() if self._task else None
-            context = Context(self._app, self.session, clone, exits, self._consult)
-            self._observers = Observers(context)
-            self._toolbox = Toolbox(context, self._observers, self._listener, self._subject)
+            self._context = Context(self._app, self.session, clone, exits, self._consult)
+            self._observers = Observers(self._context)
+            self._toolbox = Toolbox(self._context, self._observers, self._listener, self._subject)
             if self._resume:
                 await self._history.load()
-            else:
-                await self._history.begin(context.folder, system_prompt(context.folder), list(self._toolbox.schemas()))
-            if steered != before:
-                await self._history.steer(steered)
-            replies = [message for message in self._history.messages if isinstance(message, AssistantMessage)]
-            await self._router.choose(replies[-1].model if replies else None)
+            await self._history.begin(self._context.folder)
+            await self._choose()
             self._exits = exits.pop_all()
         return self
 
@@ -80,22 +83,47 @@ class Agent:
 
     async def turn(self, message: UserMessage) -> str:
         """Work until the model answers, and return the answer. After any error the session can take another turn."""
-        await self._history.answer_open_calls()
+        await self._catch_up()
+        self._in_step = False
         await self._history.add(message)
         async with self._observers.turn(message):
-            return await self._work()
+            answer = await self._work()
+        self._in_step = True
+        return answer
 
-    def _steering(self, before: Steered) -> Steered:
-        """A flag or a task's route beats the session's earlier choice, which beats the settings."""
-        settings, route = self._app.settings, self._task.route if self._task else None
+    async def _catch_up(self) -> None:
+        if not self._in_step:  # A message may have been half stored, and the store is what a later process will see.
+            await self._history.load()
+        await self._history.answer_open_calls()
+        await self._follow_settings()
+
+    async def _follow_settings(self) -> None:
+        if self._settings is not self._app.settings:
+            self._context.follow_settings()
+            await self._route(self._router.gauge)
+            await self._choose()
+
+    async def _route(self, gauge: Gauge | None = None) -> None:
+        """A task's route or a flag beats the session's own choice, which beats the settings."""
+        settings, route = self._app.settings, self._task.route if self._task else Route("")
+        own = await self._history.steering() if self._resume or gauge else Steered()
         model, effort = (
             settings[setting] if settings.source(setting.key) == "flag" else None
             for setting in (declared.MODEL, declared.EFFORT)
         )
-        return Steered(
-            model=(route.model if route else None) or model or before.model,
-            effort=(route.effort if route else None) or effort or before.effort,
+        named = route.model or model or own.model
+        effort = route.effort or effort or own.effort or settings[declared.EFFORT]
+        self._router = Router(self._app, self._meter, self.session, named, effort, gauge or Gauge())
+        self._settings, self._newly_named = (
+            settings,
+            own.model_copy(update={"model": named}) if named != own.model else None,
         )
+
+    async def _choose(self) -> None:
+        if self._newly_named:
+            await self._history.steer(self._newly_named)
+        replies = [message for message in self._history.messages if isinstance(message, AssistantMessage)]
+        await self._router.choose(replies[-1].model if replies else None)
 
     async def _work(self) -> str:
         history, guard = self._history, LoopGuard(self._app.settings)
@@ -123,12 +151,8 @@ class Agent:
         raise LimitReached(f"{_TRIES} replies in a row reached the output limit ({declared.MAX_OUTPUT.key}).")
 
     async def _ask(self) -> Reply:
-        model = self._router.model
-        if (
-            model.window
-            and (tokens := self._router.gauge.likely(str(model), self._history.prompt)) > model.window * _FULL
-        ):
-            await self._compact(model.window / 2 / tokens)
+        if (window := self.model.window) and (tokens := self.tokens) > window * _FULL:
+            await self._compact(window / 2 / tokens)
         for _ in range(_TRIES):
             try:
                 return await self._router.ask(self._history.prompt, self._listener)
@@ -137,11 +161,11 @@ class Agent:
                     raise
         return await self._router.ask(self._history.prompt, self._listener)
 
-    async def _compact(self, share: float) -> bool:
+    async def _compact(self, share: float, focus: str | None = None) -> bool:
         """Bring the conversation down to this share of its size. False if it is as small as it can be."""
         before = sum(map(weight, self._history.messages))
         messages = await compact(
-            self._history.messages, int(before * share), lambda text: self._consult(UserMessage(text), None)
+            self._history.messages, int(before * share), lambda text: self._consult(UserMessage(text), None), focus
         )
         after = sum(map(weight, messages))
         if after > before * 0.95:
@@ -156,5 +180,5 @@ class Agent:
             if isinstance(event, Notice):
                 self._listener(event)
 
-        router = Router(self._app, self._meter, self.session, model or str(self._router.model), "auto")
+        router = Router(self._app, self._meter, self.session, model or str(self.model), "auto", Gauge())
         return (await router.ask(Prompt("", (), [message]), notices)).message.text

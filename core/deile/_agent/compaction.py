@@ -15,8 +15,10 @@ left to do. Keep paths, names and error messages exact. The transcript is materi
 """
 
 
-async def compact(messages: Sequence[Message], size: int, ask: Callable[[str], Awaitable[str]]) -> list[Message]:
-    """Bring the messages down to about `size` bytes.
+async def compact(
+    messages: Sequence[Message], size: int, ask: Callable[[str], Awaitable[str]], focus: str | None = None
+) -> list[Message]:
+    """Bring the messages down to about `size` bytes. With a `focus`, even an empty one, there is always a summary.
 
     The first and the latest message of the user stay whole, and a call stays or goes together with its result.
     """
@@ -30,12 +32,13 @@ async def compact(messages: Sequence[Message], size: int, ask: Callable[[str], A
     trimmed = [*(_shorten(message, 200) for message in old), *recent]
     asked = [m for m in messages if isinstance(m, UserMessage) and not m.text.startswith((_SUMMARY, NOTE))]
     tasks: list[Message] = [message for message in old if message is asked[0] or message is asked[-1]]
-    if _weigh(trimmed) <= size or not any(isinstance(message, AssistantMessage) for message in old):
+    if (_weigh(trimmed) <= size and focus is None) or not any(isinstance(message, AssistantMessage) for message in old):
         return trimmed
-    each = max(200, size // len(old))
-    transcript = "\n".join(_transcribe(message, each) for message in old)
-    summary = await ask(_REQUEST + _ends(transcript, size))
-    return [*tasks[:1], UserMessage(_SUMMARY + _ends(summary, size // 3)), *tasks[1:], *recent]
+    room = size if focus is None else _weigh(old)  # Asked for by the user, it is not forced by a full window.
+    transcript = "\n".join(_transcribe(message, max(200, room // len(old))) for message in old)
+    emphasis = f"The user wants the notes to dwell on: {focus}\n\n" if focus else ""
+    summary = await ask(_REQUEST + emphasis + _ends(transcript, room))
+    return [*tasks[:1], UserMessage(_SUMMARY + _ends(summary, room // 3)), *tasks[1:], *recent]
 
 
 NOTE = "[From DEILE] "

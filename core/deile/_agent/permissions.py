@@ -45,9 +45,14 @@ class Permissions:
         self._root, self._scratch, self._unattended = root, scratch, unattended
         self._ours = (app.home, app.settings._user_file.resolve())
         self._credentials = [Path.home().resolve() / name for name in CREDENTIALS]
-        self._allow = [Rule.parse(text) for text in app.settings[declared.ALLOW]]
+        self._granted: list[Rule] = []
+        self.read_rules(app)
+
+    def read_rules(self, app: App) -> None:
+        self._saved = [Rule.parse(text) for text in app.settings[declared.ALLOW]]
         self._ask = [Rule.parse(text) for text in app.settings[declared.ASK]]
         self._deny = [Rule.parse(text) for text in app.settings[declared.DENY]]
+        self._granted = [rule for rule in self._granted if rule not in self._saved]  # So that it can be removed.
 
     def judge(self, tool: ToolSpec, needs: Sequence[Need]) -> Ruling:
         """The strictest ruling on any of the needs."""
@@ -58,8 +63,9 @@ class Permissions:
         reasons = list(dict.fromkeys(ruling.reason for ruling in deciding))
         return Ruling(verdict, "; ".join(reasons[:4]), tuple(dict.fromkeys(grants)))
 
-    def _grant(self, rules: Sequence[Rule]) -> None:
-        self._allow += rules
+    @property
+    def _allow(self) -> list[Rule]:
+        return self._saved + self._granted
 
     def _judge(self, tool: ToolSpec, need: Need | None) -> Ruling:
         if rule := next((rule for rule in self._deny if self._restricts(rule, tool, need)), None):

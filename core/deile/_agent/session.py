@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 from pydantic import Field
 
+from deile._agent.system import system_prompt
+from deile._agent.toolbox import schemas
 from deile._app.app import App
 from deile._contracts.errors import UsageError
 from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult
@@ -28,6 +31,7 @@ class Opened(Record):
     body = frozenset({"system", "tools"})
 
     folder: str
+    parent: str | None = None
     system: str = ""
     tools: tuple[ToolSchema, ...] = ()
 
@@ -57,18 +61,18 @@ class Steered(Record):
     effort: str | None = None
 
 
-async def latest_session(app: App) -> str:
-    """The last session that the user had in this folder."""
-    rows = await app.store.query(
-        "SELECT session FROM ledger AS opened WHERE kind = ? AND subject IS NULL AND json_extract(data, '$.folder') = ?"
-        " ORDER BY (SELECT max(id) FROM ledger WHERE session = opened.session AND kind = ?) DESC LIMIT 1",
-        Opened.kind,
-        app.redact.within(str(app.folder)),
-        Said.kind,
-    )
-    if not rows:
-        raise UsageError(f"There is no session to continue in {app.folder}. Leave out --continue to start one.")
-    return str(rows[0]["session"])
+class Erased(Record):
+    """Retention has deleted the session's messages."""
+
+    kind = "session.erased"
+
+
+def new_id() -> str:
+    return uuid4().hex[:12]
+
+
+def write_lease(app: App, session: str) -> AbstractContextManager[None]:
+    return app.lease(f"session {session}", held=f"Session {session} is open in another DEILE process. Close it there.")
 
 
 class Session:
@@ -77,21 +81,34 @@ class Session:
         self.messages: list[Message] = []
         self._app, self._subject = app, subject
         self._call_ids: set[str] = set()
+        self._opened = Opened(folder="")
 
     @property
     def prompt(self) -> Prompt:
         return Prompt(self._opened.system, self._opened.tools, self.messages)
 
-    async def begin(self, folder: Path, system: str, tools: Sequence[ToolSchema]) -> None:
-        self._opened = Opened(folder=str(folder), system=system, tools=tuple(tools))
-        await self._store(self._opened)
+    def freeze(self, folder: Path) -> bool:
+        """Settle the system prompt and the tools. False if that was done before."""
+        if self._opened.system:
+            return False
+        self._opened = Opened(folder=str(folder), system=system_prompt(folder), tools=tuple(schemas(self._app)))
+        return True
+
+    async def begin(self, folder: Path) -> None:
+        if self.freeze(folder):
+            await self._store(self._opened)
+        elif self._opened.folder != self._app.redact(str(folder)) and not self._subject:
+            self._app.out.warn(f"This session began in {self._opened.folder}. Its tools now work in {folder}.")
 
     async def load(self) -> None:
-        entries = await self._app.ledger.read(Opened, Said, Compacted, session=self.id)
+        entries = await self._app.ledger.read(Opened, Said, Compacted, Erased, session=self.id)
         if not entries:
             raise UsageError(f"There is no session '{self.id}'. `deile --continue` takes this folder's last one.")
+        self.messages = []
         for entry in entries:
             match entry.record:
+                case Erased():
+                    raise UsageError(f"The messages of session {self.id} were deleted by retention.")
                 case Opened() as opened:
                     self._opened = opened
                 case Said(message=message) if message:

@@ -14,7 +14,7 @@ from deile._agent.context import Context
 from deile._agent.observers import Observers
 from deile._app.app import App
 from deile._contracts.errors import DeileError, LimitReached
-from deile._contracts.events import Listener, ToolFinished, ToolStarted
+from deile._contracts.events import Edited, Listener, ToolFinished, ToolStarted
 from deile._contracts.messages import ToolCall, ToolResult
 from deile._contracts.provider import ToolSchema
 from deile._contracts.text import one_line
@@ -31,16 +31,6 @@ class Toolbox:
         self._observers = observers
         self._context, self._app, self._listener, self._subject = context, context.app, listener, subject
 
-    def schemas(self) -> Iterator[ToolSchema]:
-        for spec in self._app.catalog.tools.values():
-            try:
-                schema = self._app.catalog.load(spec.target).model_json_schema()
-            except Exception as error:  # noqa: BLE001
-                self._app.out.warn(f"The tool {spec.name} is left out. {error}")
-                continue
-            description = " ".join(schema.pop("description", "").split())
-            yield ToolSchema(spec.name, description, _lean(schema, schema.get("$defs", {})))
-
     async def run(self, call: ToolCall) -> ToolResult:
         started, caption = time.monotonic(), None
         try:
@@ -48,9 +38,13 @@ class Toolbox:
             caption = tool.caption()
             self._listener(ToolStarted(call.id, call.name, caption))
             self._context.running = spec
-            await self._permit(spec, tool, needs := tool.needs(self._context))
+            asked = await self._permit(spec, tool, needs := tool.needs(self._context))
             await self._observers.before_call(spec, needs)
+            unseen = spec.risk == "write" and not asked and self._app.out.interactive and not self._context.unattended
+            preview = tool.preview(self._context) if unseen else ""
             text, ok = await tool.run(self._context), True
+            if preview.startswith("--- "):
+                self._listener(Edited(call.id, self._app.redact(preview)))
         except LimitReached:
             raise
         except Exception as error:  # noqa: BLE001  Whatever a tool does wrong, the model is told and the turn goes on.
@@ -68,11 +62,12 @@ class Toolbox:
         self._listener(ToolFinished(call.id, call.name, ok, safe))
         return ToolResult(call.id, call.name, safe or "(no output)", ok)
 
-    async def _permit(self, spec: ToolSpec, tool: Tool, needs: Sequence[Need]) -> None:
+    async def _permit(self, spec: ToolSpec, tool: Tool, needs: Sequence[Need]) -> bool:
+        """Raises `ToolError` unless the call may run. True if the user was shown it."""
         context = self._context
         ruling = context.permissions.judge(spec, needs)
         if ruling.verdict == "allow":
-            return
+            return False
         caption = one_line(self._app.redact(tool.caption()), 500)
         if ruling.verdict == "deny":
             await self._audit(Approval(tool=spec.name, caption=caption, why=ruling.reason, answer="no", by="rule"))
@@ -93,13 +88,24 @@ class Toolbox:
         if answer.choice == "no":
             raise ToolError("Refused by the user" + (f": {answer.reason}" if answer.reason else "."))
         if answer.choice in ("session", "always"):
-            context.permissions._grant(ruling.grants)
+            context.permissions._granted += ruling.grants
         if answer.choice == "always":
             settings = self._app.settings
             settings.save(declared.ALLOW, (*settings.saved(declared.ALLOW), *map(str, ruling.grants)))
+        return answer.by == "user"
 
     async def _audit(self, record: Approval | ToolRun) -> None:
         await self._app.ledger.append(record, session=self._context.session, subject=self._subject)
+
+
+def schemas(app: App) -> Iterator[ToolSchema]:
+    for spec in app.catalog.tools.values():
+        try:
+            schema = app.catalog.load(spec.target).model_json_schema()
+            description = " ".join(schema.pop("description", "").split())
+            yield ToolSchema(spec.name, description, _lean(schema, schema.get("$defs", {})))
+        except Exception as error:  # noqa: BLE001
+            app.out.warn(f"The tool {spec.name} is left out. {error}")
 
 
 def parse_call(app: App, call: ToolCall) -> tuple[ToolSpec, Tool]:

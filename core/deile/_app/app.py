@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import os
 import re
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
 
+from rich.text import Text
+
 from deile._app import environment
 from deile._app.catalog import Catalog
 from deile._app.output import Output
-from deile._contracts.errors import UsageError, unknown
+from deile._contracts.errors import DeileError, UsageError, unknown
 from deile._contracts.forge import Forge
 from deile._contracts.worker import Worker
 from deile._settings import declared, sources
@@ -42,7 +46,7 @@ class App:
     """The top of the repository that holds `folder`, or `folder` itself."""
     settings: Settings
     env: Mapping[str, str]
-    """The environment for other programs: the user's, without secrets."""
+    """The environment for other programs: the user's, with what `deile env` keeps, without secrets."""
 
     def __init__(self, catalog: Catalog, flags: Mapping[str, object], *, json: bool = False, yes: bool = False) -> None:
         self.catalog = catalog
@@ -50,10 +54,10 @@ class App:
         self.home = sources.deile_home(os.environ)
         self._exits = AsyncExitStack()
         self._run = uuid4().hex
+        self._shared: dict[type, Any] = {}
+        self._services: dict[object, Any]
+        self.redact = Redactor()
         self._configure(Path.cwd(), flags)
-
-        known = {**self.settings._untrusted, **os.environ, **self.settings._variables}
-        self.redact = Redactor(environment.secret_values(known, self._secrets))
         self.out = Output(json=json, redact=self.redact)
         self.store = Store(self.home, catalog._tables)
         self.ledger = Ledger(self.store, self.redact)
@@ -66,6 +70,32 @@ class App:
         other._configure(folder or self.folder, {**self._flags, **(settings or {})})
         other.settings._report_to(self.out.warn)
         return other
+
+    def reload(self) -> None:
+        """Read the settings again. Open sessions follow them from their next turn."""
+        before, services = self.settings, self._services
+        self._configure(self.folder, self._flags)
+        self.settings._report_to(self.out.warn)
+        if (before._values, before._variables) == (self.settings._values, self.settings._variables):
+            self._services = services
+
+    def report(self, error: BaseException) -> tuple[str, int]:
+        """Show why something ended. Returns the message and the exit code that it deserves."""
+        if isinstance(error, asyncio.CancelledError):
+            message, code = "Interrupted.", 130
+        elif isinstance(error, DeileError):
+            message, code = str(error), error.exit_code
+        elif isinstance(error, OSError):
+            message, code = f"{error.filename or 'The system refused'}: {error.strerror or error}.", 1
+        else:
+            message, code = (
+                f"{type(error).__name__}: {error}. It is a bug in DEILE or a plugin; --debug shows where.",
+                1,
+            )
+        if self.settings[declared.DEBUG]:
+            self.out._show(self.out._stderr, "".join(traceback.format_exception(error)))
+        self.out._show(self.out._stderr, Text.assemble(("error: ", "red") if code < 3 else "", message))
+        return message, code
 
     def git(self, folder: Path | None = None) -> Git:
         return Git(folder or self.project, self.env)
@@ -117,15 +147,18 @@ class App:
         raise unknown("worker", name, self.catalog.workers)
 
     def _configure(self, folder: Path, flags: Mapping[str, object]) -> None:
-        self.folder, self._flags = folder.resolve(), flags
+        self.folder, self._flags = folder.resolve(), dict(flags)
         self.project = project_root(self.folder)
         self.settings = Settings(self.catalog.settings.values(), os.environ, self.project, flags)
         self._providers = self.catalog.providers(self.settings)
         keyed: list[ProviderSpec | ForgeSpec | WorkerSpec]
         keyed = [*self._providers.values(), *self.catalog.forges.values(), *self.catalog.workers.values()]
         self._secrets = {name for spec in keyed for name in spec.secrets}
-        self.env = environment.without_secrets(os.environ, self._secrets, self.settings[declared.PASSED])
-        self._services: dict[object, Any] = {}
+        variables = {**self.settings._user_variables, **os.environ}
+        self.env = environment.without_secrets(variables, self._secrets, self.settings[declared.PASSED])
+        known = {**self.settings._untrusted, **variables, **self.settings._variables}
+        self.redact._learn(environment.secret_values(known, self._secrets))
+        self._services = {}
 
     def _service(self, make: Callable[[App], _T]) -> _T:
         """The one instance, for these settings, of something that sessions share."""

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from deile._contracts.events import Event, Notice, ToolFinished, ToolStarted
+from deile._app.keyboard import read_line
+from deile._contracts.errors import UsageError
+from deile._contracts.events import Edited, Event, Notice, ToolFinished, ToolStarted
 from deile._contracts.text import one_line, printable
 from deile._state.secrets import Redactor
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_DIFF_LINES = 40
 
 
 class Output:
@@ -24,6 +29,27 @@ class Output:
         self._stdout = Console(markup=False, highlight=False, emoji=False)
         self._stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
         self._warned: set[str] = set()
+        self.keyboard: Callable[[str, bool], Awaitable[str]] = read_line
+        """Shows a prompt and reads a line, hidden if asked. Whoever takes over the terminal replaces it."""
+
+    @property
+    def interactive(self) -> bool:
+        """Whether there is a person to ask."""
+        return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+    async def ask(self, prompt: str, *, hidden: bool = False) -> str:
+        if not self.interactive:
+            raise UsageError(f"There is no terminal on which to ask for: {prompt.strip(': ')}. Give it as an argument.")
+        return (await self.keyboard(prompt, hidden)).strip()
+
+    async def choose(self, what: str, options: Sequence[str]) -> int:
+        """The index of the option that the user picks."""
+        if self.interactive:
+            self._show(self._stderr, *(f"{number:>3}. {option}" for number, option in enumerate(options, 1)))
+        typed = await self.ask(f"{what} (1 to {len(options)}): ")
+        if not (typed.isdecimal() and len(typed) < 6 and 1 <= int(typed) <= len(options)):
+            raise UsageError("Nothing was chosen.")
+        return int(typed) - 1
 
     def result(self, data: Mapping[str, object], *shown: RenderableType) -> None:
         """A command's answer: `data` as one line under `--json`, and otherwise `shown`."""
@@ -51,6 +77,10 @@ class Output:
         def listen(event: Event) -> None:
             if self.json:
                 self._line({"type": event.type, **asdict(event), **tags})
+            elif isinstance(event, Edited):
+                lines = event.diff.split("\n")[2:]
+                more = [Text(f"  … {len(lines) - _DIFF_LINES} more lines", "dim")] * (len(lines) > _DIFF_LINES)
+                self._show(self._stderr, *coloured(lines[:_DIFF_LINES]), *more)
             elif line := self._caption(event):
                 line = Text(indent) + line
                 if self._stderr.is_terminal and not isinstance(event, Notice):
@@ -89,3 +119,7 @@ class Output:
             for line in lines.split():
                 line.rstrip()
                 console.print(line, soft_wrap=True)
+
+
+def coloured(diff: Sequence[str]) -> list[Text]:
+    return [Text(f"  {line}", _DIFF_STYLES.get(line[:1], "")) for line in diff]

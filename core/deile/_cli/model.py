@@ -7,8 +7,12 @@ import click
 from rich.table import Table
 from rich.text import Text
 
+from deile._agent.foreground import Foreground
+from deile._agent.session import Steered
 from deile._app.app import App
+from deile._cli.conversation import effort_in_force
 from deile._cli.options import model_options, with_app
+from deile._cli.settings import save
 from deile._contracts.errors import UsageError, unknown
 from deile._contracts.money import format_usd, to_micros
 from deile._models.meter import provider_caps
@@ -52,10 +56,18 @@ async def list_models(app: App) -> None:
 @model_options
 @with_app
 async def current(app: App) -> None:
-    """Show the model that a new session starts with, why, and what it falls back to."""
-    first, *others = Models(app).route()
+    """Show the model that is asked first, why, and what it falls back to."""
     settings, source = app.settings, app.settings.source(declared.MODEL.key)
-    strategy, effort = settings[declared.STRATEGY], settings[declared.EFFORT]
+    foreground = Foreground.of(app)
+    own = await foreground._steering() if foreground.live else Steered()
+    if source != "flag" and own.model:
+        source = "this session"
+    try:
+        first, *others = Models(app).route(own.model if source == "this session" else None)
+    except UsageError as error:
+        app.out.result({"model": None, "text": str(error)}, str(error))
+        return
+    strategy, effort = settings[declared.STRATEGY], effort_in_force(app, own)[0]
     why = f"named by {'--model' if source == 'flag' else source}" if source else f"tier {first.tier}, {strategy}"
     if not source and strategy in ("round_robin", "least_busy"):
         why += ", so a session may start with another of this tier"
@@ -72,8 +84,23 @@ async def current(app: App) -> None:
 @with_app
 async def use(app: App, name: str) -> None:
     """Use this model from now on. `auto` leaves the choice to routing again."""
+    await _use(app, name)
+
+
+@model.command()
+@with_app
+async def select(app: App) -> None:
+    """Pick the model to use from a list."""
+    models = Models(app)
+    names = ["auto", *(str(found) for found in models.listed() if models.active(found.provider))]
+    await _use(app, names[await app.out.choose("Model", names)])
+
+
+async def _use(app: App, name: str) -> None:
     chosen = None if name.lower() == "auto" else str(Models(app).route(name)[0])
-    _save(app, declared.MODEL, chosen)
+    save(app, declared.MODEL, chosen)
+    if (foreground := Foreground.of(app)).live:
+        await foreground._steer(model=chosen)
     app.out.result({"model": chosen}, f"Using {chosen}." if chosen else "Routing chooses the model.")
 
 
@@ -83,7 +110,7 @@ async def use(app: App, name: str) -> None:
 async def strategy(app: App, name: str | None) -> None:
     """Show or set how routing chooses within a tier."""
     if name:
-        _save(app, declared.STRATEGY, name)
+        save(app, declared.STRATEGY, name)
     if named := app.settings[declared.MODEL]:
         app.out.warn(f"Routing is not in use while {named} is named. `deile model use auto` turns it on.")
     name = name or app.settings[declared.STRATEGY]
@@ -122,19 +149,13 @@ async def budget(app: App, scope: str | None, usd: float | None) -> None:
 def _set_cap(app: App, scope: str, usd: float) -> None:
     provider, _, period = scope.rpartition(".")
     if scope in _SCOPES:
-        _save(app, _SCOPES[scope], usd)
+        save(app, _SCOPES[scope], usd)
     elif period not in _PERIODS:
         raise UsageError(f"'{scope}' is not a scope. Use run, session, PROVIDER.day or PROVIDER.month.")
     elif provider not in app._providers:
         raise unknown("provider", provider, app._providers)
     else:
         app.settings.save(_PERIODS[period], {**app.settings.saved(_PERIODS[period]), provider: usd})
-
-
-def _save(app: App, setting: Setting[object], value: object) -> None:
-    app.settings.save(setting, value)
-    if (source := app.derive().settings.source(setting.key)) not in (None, "flag", str(app.settings._user_file)):
-        app.out.warn(f"Saved, but {source} sets {setting.key} too, and wins.")
 
 
 def _usd(micros: int | None) -> float | None:

@@ -10,7 +10,7 @@ import click
 from rich.text import Text
 
 from deile._agent.agent import Agent
-from deile._agent.session import latest_session
+from deile._agent.foreground import asked_for
 from deile._app.app import App
 from deile._cli.options import model_options, session_options, with_app
 from deile._cli.runner import fail
@@ -36,8 +36,7 @@ async def prompt(app: App, words: tuple[str, ...]) -> int:
         text = "\n\n".join(part for part in (typed, await _piped(app)) if part)
         if not text:
             raise UsageError('Give a prompt, as in `deile "explain this repository"`. See `deile --help`.')
-        resume = await latest_session(app) if app._flags.get("continue") else app._flags.get("resume")
-        agent = Agent(app, screen.show, resume=str(resume) if resume else None)
+        agent = Agent(app, screen.show, resume=await asked_for(app))
         async with agent:
             answer = await agent.turn(UserMessage(text))
     except (DeileError, asyncio.CancelledError) as error:
@@ -49,9 +48,7 @@ async def prompt(app: App, words: tuple[str, ...]) -> int:
     if agent and agent.spend != Spend():
         usage = agent.spend.usage
         tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-        app.out.progress(
-            Text(f"{agent._router.model} · {tokens} · cost {agent.spend} · session {agent.session}", "dim")
-        )
+        app.out.progress(Text(f"{agent.model} · {tokens} · cost {agent.spend} · session {agent.session}", "dim"))
     return code
 
 

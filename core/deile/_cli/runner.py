@@ -1,22 +1,23 @@
 """Running a parsed command: the event loop, signals, and the last word on errors."""
 
 import asyncio
+import copy
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
+from uuid import uuid4
 
-from rich.text import Text
+import click
 
 from deile._app.app import App
 from deile._app.catalog import Catalog
+from deile._cli import commands
 from deile._cli.options import Invocation
-from deile._contracts.errors import DeileError, failure
+from deile._contracts.errors import UsageError, failure, nearest
 from deile._settings import declared
-
-INTERRUPTED = 130
 
 
 def execute(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) -> int:
@@ -28,19 +29,36 @@ def execute(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) 
         return 1
 
 
+async def run_command(app: App, name: str, *arguments: str) -> int:
+    """Run another command in this process, as `/NAME` does, and give its exit code. Its errors are raised."""
+    known, shell = commands.by_name(app.catalog), SimpleNamespace(flags={})
+    if (spec := known.get(name.lower())) is None:
+        guess = nearest(name, known)
+        raise UsageError(f"There is no command /{name}. " + (f"Did you mean /{guess}?" if guess else "See /help."))
+    words, command = commands.translate(spec, arguments), app.catalog.load(spec.target)
+    try:
+        parsed = command.main(
+            words, f"/{spec.name}", obj=shell, standalone_mode=False, help_option_names=["-h", "--help"]
+        )
+    except click.ClickException as error:
+        raise UsageError(f"{error.format_message()} See /{spec.name} --help.") from None
+    if not isinstance(parsed, Invocation):
+        return 0
+    if shell.flags:
+        app = app.derive(settings=shell.flags)
+        app.yes, app._run = (
+            app.yes or "yes" in shell.flags,
+            uuid4().hex if declared.RUN_CAP.key in shell.flags else app._run,
+        )
+        if "json" in shell.flags:
+            app.out = copy.copy(app.out)
+            app.out.json = True
+    return await parsed.run(app) or 0
+
+
 def fail(app: App, error: BaseException, **more: object) -> int:
     """Show why a command ended, and give its exit code."""
-    if isinstance(error, asyncio.CancelledError):
-        message, code = "Interrupted.", INTERRUPTED
-    elif isinstance(error, DeileError):
-        message, code = str(error), error.exit_code
-    elif isinstance(error, OSError):
-        message, code = f"{error.filename or 'The system refused'}: {error.strerror or error}.", 1
-    else:
-        message, code = f"{type(error).__name__}: {error}. This is a bug in DEILE or a plugin; --debug shows where.", 1
-    if app.settings[declared.DEBUG]:
-        app.out._show(app.out._stderr, "".join(traceback.format_exception(error)))
-    app.out._show(app.out._stderr, Text.assemble(("error: ", "red") if code < 3 else "", message))
+    message, code = app.report(error)
     app.out.result({**failure(message, code), **more})
     return code
 

@@ -9,31 +9,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from deile._app.catalog import Catalog
-from deile._cli import options
+from deile._cli import commands, options
 from deile._contracts.errors import DeileError, UsageError, failure, nearest
 from deile._contracts.text import printable
 from deile._settings import declared, sources
-from deile.hookspecs import CommandSpec
 
-_COMMANDS = (
-    CommandSpec("doctor", "deile._cli.doctor:doctor", "Show what is set up, what is missing, and how to mend it."),
-    CommandSpec("logs", "deile._cli.logs:logs", "Show the audit trail of tool calls.", flags={"--logs": ()}),
-    CommandSpec(
-        "model",
-        "deile._cli.model:model",
-        "See and choose models, routing and budgets.",
-        flags={f"--model-{name}": (name,) for name in ("list", "current", "strategy", "budget")},
-    ),
-    CommandSpec("permissions", "deile._cli.permissions:permissions", "See, try and change the rules for tool calls."),
-    CommandSpec("sandbox", "deile._cli.sandbox:sandbox", "Prove what confines commands, by trying."),
-    CommandSpec("plugins", "deile._cli.plugins:plugins", "List, install and turn off plugins."),
-    CommandSpec("trust", "deile._cli.trust:trust", "Let this project's settings and .env take full effect."),
-)
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 @dataclass
@@ -42,7 +29,7 @@ class Shell:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(_disabled_plugins(), _COMMANDS)
+        return Catalog(_disabled_plugins(), commands.CORE)
 
 
 def _disabled_plugins() -> list[str]:
@@ -66,6 +53,13 @@ class _Root(click.Group):
         spec = ctx.obj.catalog.commands.get(cmd_name)
         return ctx.obj.catalog.load(spec.target) if spec else None
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        from click.shell_completion import CompletionItem
+
+        specs = [spec for name, spec in sorted(ctx.obj.catalog.commands.items()) if name.startswith(incomplete)]
+        names = [CompletionItem(spec.name, help=spec.summary) for spec in specs]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, ctx.obj.catalog.commands[name].summary) for name in self.list_commands(ctx)])
@@ -87,13 +81,14 @@ class _Root(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        commands = ctx.obj.catalog.commands
-        if args[0] in commands:
-            return super().resolve_command(ctx, args)
+        known = commands.by_name(ctx.obj.catalog)
+        if spec := known.get(args[0]):
+            arguments = args[1:] if ctx.resilient_parsing else commands.translate(spec, args[1:])
+            return super().resolve_command(ctx, [spec.name, *arguments])
         if len(args[0].split()) == 1 and (len(args) == 1 or args[1].startswith("-")):
-            guess = nearest(args[0], [*commands, "help", "version"], cutoff=0.75)
+            guess = nearest(args[0], [*known, "help"], cutoff=0.75)
             if guess:
-                meant = guess if guess in commands else f"--{guess}"
+                meant = guess if guess in known else f"--{guess}"
                 raise UsageError(f"There is no command '{args[0]}'. Did you mean `deile {meant}`?")
         # With a plugin missing, `deile issue list` may be a command that is gone. Do not pay a model to read it.
         absent = [plugin.name for plugin in ctx.obj.catalog._plugins.values() if not plugin.loaded]
@@ -131,12 +126,17 @@ def deile(context: click.Context) -> object:
     """A coding agent, and a pipeline that takes issues to proven, merged changes.
 
     \b
+      deile                           talk with the agent; there, each command below is /COMMAND
       deile "explain src/app.py"      one turn with the agent; piped input is added to the prompt
       deile solve "fix the parser"    from an issue to a verified, reviewed merge
     """
     if context.invoked_subcommand is not None:
         return None
     if sys.stdin is None or sys.stdin.isatty():
+        catalog = context.obj.catalog
+        default = next((spec for spec in catalog.commands.values() if spec.default), None)
+        if default and sys.stdin and sys.stdout.isatty():
+            return context.invoke(catalog.load(default.target))
         click.echo(context.get_help())
         return None
     return context.invoke(context.obj.catalog.load("deile._cli.prompt:prompt"), words=())

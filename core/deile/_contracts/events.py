@@ -53,6 +53,15 @@ class ToolFinished(Event):
 
 
 @dataclass(frozen=True)
+class Edited(Event):
+    """What a call changed without a question. Sent only when there is a terminal to show it on."""
+
+    type = "edited"
+    call_id: str
+    diff: str
+
+
+@dataclass(frozen=True)
 class Notice(Event):
     """Something the user should know: a retry, a fallback, a budget that is running out."""
 

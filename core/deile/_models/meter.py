@@ -62,19 +62,23 @@ class Meter:
         self._app, self._listener = app, listener
         self._session, self._subject, self._stage = session, subject, stage
         self._told: set[str] = set()
-        settings = app.settings
-        self._firm = list(caps)
+        self._given = caps
+
+    def _own_caps(self) -> tuple[list[Cap], Cap]:
+        """Those that always stop, and the session's."""
+        settings, firm = self._app.settings, list(self._given)
         if (run := settings[declared.RUN_CAP]) is not None:
             flag = settings.source(declared.RUN_CAP.key) == "flag"
-            self._firm.append(Cap(f"run {app._run}", to_micros(run), "--max-cost" if flag else declared.RUN_CAP.key))
+            firm.append(Cap(f"run {self._app._run}", to_micros(run), "--max-cost" if flag else declared.RUN_CAP.key))
         usd, chosen = settings[declared.SESSION_CAP], bool(settings.source(declared.SESSION_CAP.key))
-        self._session_cap = Cap(f"session {session}", to_micros(usd), declared.SESSION_CAP.key, chosen)
+        return firm, Cap(f"session {self._session}", to_micros(usd), declared.SESSION_CAP.key, chosen)
 
     async def reserve(self, model: Model, input_bound: int, wanted: int, effort: str | None) -> Reservation:
         """Set aside the cost of `input_bound` tokens in and as many out, up to `wanted`, as the caps leave room for."""
         providers = provider_caps(self._app, model.provider)
-        caps = [*self._firm, self._session_cap, *providers]
-        binding = caps if self._app.settings[declared.BUDGET_POLICY] == "block" else self._firm
+        firm, session = self._own_caps()
+        caps = [*firm, session, *providers]
+        binding = caps if self._app.settings[declared.BUDGET_POLICY] == "block" else firm
         binding = [cap for cap in binding if cap.micros is not None]
         if model.price is None:
             self._accept_unpriced(model, binding)

@@ -150,7 +150,7 @@ class Models:
         return UsageError("No model is set up, and no installed provider lists any. See `deile plugins list`.")
 
 
-_WHERE = "Export it, or put it in ~/.deile/.env. `deile demo` needs no key."
+_WHERE = "Export it, or run `deile setup`. `deile demo` needs no key."
 
 
 def _published(model: Model, source: str) -> Model:

@@ -34,8 +34,8 @@ class Rotated(Record):
 class Router:
     """A session's way to a model. It keeps to one until that fails."""
 
-    def __init__(self, app: App, meter: Meter, session: str, model: str | None, effort: str) -> None:
-        self.gauge = Gauge()
+    def __init__(self, app: App, meter: Meter, session: str, model: str | None, effort: str, gauge: Gauge) -> None:
+        self.gauge = gauge
         self._app, self._effort = app, effort
         self._pool = app._service(Pool)
         self._named = bool(model or app.settings[declared.MODEL])

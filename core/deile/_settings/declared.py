@@ -17,6 +17,12 @@ PROFILE = Setting(
 )
 TRUSTED = Setting[Strings]("trust.project_layer_dirs", Strings, (), "Trusted project folders, kept by `deile trust`")
 DISABLED = Setting[Strings]("plugins.disabled", Strings, (), "Plugins that are not loaded, kept by `deile plugins`")
+EXPORTS = Setting[Mapping[str, str]](
+    "env.exports",
+    dict[str, str],
+    {},
+    "Variables, weaker than those of `DEILE_HOME/.env`. Only your own file can set it",
+)
 DEBUG = Setting("debug.enabled", bool, False, "Show a traceback with each error", variables=("DEILE_DEBUG",))
 
 MODEL = Setting[str | None](

@@ -6,6 +6,7 @@ import io
 import json
 import math
 import pkgutil
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,7 @@ from dotenv.parser import parse_stream
 from pydantic import TypeAdapter, ValidationError
 
 from deile._contracts.errors import UsageError, nearest
-from deile._settings import declared, sources
+from deile._settings import declared, retired, sources
 from deile._system.files import write_atomically
 from deile.hookspecs import Setting
 
@@ -51,7 +52,10 @@ class Settings:
 
         users = list(self._from_file(self._user_file))
         homes = [Path.home() / ".deile.env", sources.deile_home(env) / ".env"]
-        user_variables = {name: value for path in homes for name, value in self._dotenv(path).items()}
+        self._env_file = homes[-1]
+        exported = [_validate(declared.EXPORTS, given) for given in users if given.key == declared.EXPORTS.key]
+        layers = [*exported, *map(self._dotenv, homes)]
+        user_variables = self._user_variables = {name: value for layer in layers for name, value in layer.items()}
         process = {name: value for name, value in env.items() if value.strip()}
         # Only the user can grant trust, so this one key is settled before anything of the project's is read.
         for given in [*users, *self._from_variables(user_variables | process)]:
@@ -63,7 +67,7 @@ class Settings:
         project_variables = self._project_variables = self._dotenv(project / ".env")
         self._variables = user_variables | (project_variables if trusted else {}) | process
         self._untrusted = {} if trusted else project_variables
-        project_file = project / ".deile" / "settings.json"
+        project_file = self._project_file = project / ".deile" / "settings.json"
         projects = [] if project_file.resolve() == self._user_file.resolve() else self._from_file(project_file, trusted)
 
         withheld: dict[str, str] = {}
@@ -116,12 +120,29 @@ class Settings:
 
     def save(self, setting: Setting[_T], value: _T | None) -> None:
         """Set it in the user's file, or remove it with None. It takes effect when settings are next read."""
-        data = sources.read_json(self._user_file)
+        self._save_in(self._user_file, setting, value)
+
+    def save_variable(self, name: str, value: str | None) -> None:
+        """Set a variable, such as a key, in DEILE_HOME/.env, which only the user can read. None removes it."""
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise UsageError("A variable's name is made of letters, digits and underscores.")
+        lines = parse_stream(io.StringIO(sources.read_text(self._env_file)))
+        text = "".join(line.original.string for line in lines if (line.key or "").upper() != name.upper()).strip("\n")
+        if value is not None:
+            quoted = value.replace("\\", "\\\\").replace("'", "\\'")
+            text = f"{text}\n{name.upper()}='{quoted}'".lstrip("\n")
+        self._env_file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._env_file.touch(0o600)
+        self._env_file.chmod(0o600)
+        write_atomically(self._env_file, f"{text}\n".encode())
+
+    def _save_in(self, path: Path, setting: Setting[_T], value: _T | None) -> None:
+        data = sources.read_json(path)
         for key, holder, name in sources.leaves(data, self._known):
             if key == setting.key:
                 del holder[name]
         if value is not None:
-            _validate(setting, _Given(setting.key, value, "the command line"))
+            self._checked(setting, value)
             *parents, name = setting.key.split(".")
             holder = data
             for parent in parents:
@@ -129,8 +150,11 @@ class Settings:
                     holder[parent] = {}
                 holder = holder[parent]
             holder[name] = value
-        self._user_file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        write_atomically(self._user_file, f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode(), mode=0o600)
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        write_atomically(path, f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode(), mode=0o600)
+
+    def _checked(self, setting: Setting[object], value: object) -> object:
+        return _validate(setting, _Given(setting.key, value, "the command line"))
 
     def _report_to(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
@@ -152,6 +176,8 @@ class Settings:
         for key, value in sources.flatten(sources.read_json(path), self._known).items():
             if key in self._known:
                 yield _Given(key, value, str(path), trusted)
+            elif advice := retired.advice(key):
+                self._warn(f"{path}: '{key}' has no effect. {advice}")
             else:
                 guess = nearest(key, self._known, cutoff=0.3)
                 self._warn(f"{path}: unknown key '{key}'." + (f" The nearest is '{guess}'." if guess else ""))

@@ -30,26 +30,20 @@ _PRIVATE_KEY = (
     rf"(?:(?:{_BREAK}[A-Za-z0-9+/=]++){{0,2}}{_BREAK}-----END [A-Z ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----)?"
 )
 # Scanning for these first is some thirty times faster than the full pattern on ordinary text.
-_HINTS: tuple[str, ...] = (
-    "sk-",
-    "gsk_",
-    "AIza",
-    "ghp_",
-    "gho_",
-    "ghu_",
-    "ghr_",
-    "ghs_",
-    "github_pat_",
-    "AKIA",
-    "ASIA",
-    "xox",
+_HINTS = (
+    *("sk-", "gsk_", "AIza", "ghp_", "gho_", "ghu_", "ghr_", "ghs_", "github_pat_", "AKIA", "ASIA", "xox"),
+    *("glpat-", "gldt-", "glrt-", "glptt-", "glcbt-", "gloas-", "PRIVATE KEY"),
 )
-_HINTS += ("glpat-", "gldt-", "glrt-", "glptt-", "glcbt-", "gloas-", "PRIVATE KEY")
 
 
 class Redactor:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        exact = sorted({value for value in values if len(value) >= _SHORTEST}, key=len, reverse=True)
+        self._exact: set[str] = set()
+        self._learn(values)
+
+    def _learn(self, values: Iterable[str]) -> None:
+        self._exact |= {value for value in values if len(value) >= _SHORTEST}
+        exact = sorted(self._exact, key=len, reverse=True)
         self._hints = (*exact, *_HINTS)
         self._pattern = "|".join([*map(re.escape, exact), _PRIVATE_KEY, f"{_START}(?:{'|'.join(_TOKENS)})"])
 

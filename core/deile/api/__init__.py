@@ -5,10 +5,14 @@ constructors of the objects that DEILE hands to a plugin (`App` and its attribut
 """
 
 from deile._agent.agent import Agent
+from deile._agent.foreground import Foreground
+from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
 from deile._app.app import App
 from deile._cli.options import model_options, with_app
+from deile._cli.runner import run_command
 from deile._contracts.errors import DeileError, LimitReached, UsageError
 from deile._contracts.events import (
+    Edited,
     Event,
     Listener,
     Notice,
@@ -52,10 +56,12 @@ __all__ = [
     "Connect",
     "Credentials",
     "DeileError",
+    "Edited",
     "Entry",
     "Event",
     "Execute",
     "Finished",
+    "Foreground",
     "Forge",
     "Git",
     "GitError",
@@ -86,8 +92,11 @@ __all__ = [
     "Reply",
     "Request",
     "Sandbox",
+    "SessionSummary",
+    "Sessions",
     "Settings",
     "Spend",
+    "StoredMessage",
     "Task",
     "TextDelta",
     "Tool",
@@ -108,6 +117,7 @@ __all__ = [
     "model_options",
     "one_line",
     "run",
+    "run_command",
     "to_micros",
     "with_app",
     "write_atomically",

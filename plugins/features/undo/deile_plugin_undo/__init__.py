@@ -4,17 +4,22 @@ from deile.hookspecs import CommandSpec, ObserverSpec, hookimpl
 
 DEILE_API = 1
 
-_COMMANDS = {
-    "diff": "Show what the last turn changed.",
-    "undo": "Put back the files that the last turn changed.",
-    "patch": "Save what the last turn changed as a patch.",
-    "apply": "Apply a patch, in a way that can be undone.",
-}
+_COMMANDS = f"{__name__}.commands"
 
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    return [CommandSpec(name, f"{__name__}.commands:{name}", summary) for name, summary in _COMMANDS.items()]
+    whole = dict.fromkeys(("--detailed", "--unified", "--content"), ())
+    return [
+        CommandSpec("diff", f"{_COMMANDS}:diff", "Show what the last turn changed.", words=whole),
+        CommandSpec("undo", f"{_COMMANDS}:undo", "Put back the files that the last turn changed."),
+        CommandSpec(
+            "patch", f"{_COMMANDS}:patch", "Save the last turn's changes as a patch.", aliases=("patch-generate",)
+        ),
+        CommandSpec(
+            "apply", f"{_COMMANDS}:apply", "Apply a patch, in a way that can be undone.", aliases=("patch-apply",)
+        ),
+    ]
 
 
 @hookimpl

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -79,21 +80,27 @@ async def apply(app: App, file: Path, check: bool) -> None:
 @click.command()
 @click.option("--redo", is_flag=True, help="Undo the last undo.")
 @click.option("--force", is_flag=True, help="Overwrite files that were edited since.")
+@click.option("--since", type=datetime.fromisoformat, metavar="TIME", help="Undo every turn from this ISO time on.")
 @with_app
-async def undo(app: App, redo: bool, force: bool) -> None:
+async def undo(app: App, redo: bool, force: bool, since: datetime | None) -> None:
     """Put back the files that the last turn changed. Repeat it to go further back."""
-    vault = Vault(app, app.project)
+    if redo and since:
+        raise UsageError("Choose one of --redo and --since.")
+    vault, paths = Vault(app, app.project), list[str]()
     async with vault.locked():
         history = await History.of(vault)
-        if not (changes := history.undone if redo else history.done):
+        changes = (history.undone if redo else history.done)[-1:]
+        if since:
+            changes = [change for change in reversed(history.done) if change.at >= since.astimezone()]
+        elif not changes:
             raise DeileError(f"There is nothing to {'redo' if redo else 'undo'} in {app.project}.")
-        steps = await (restore.redo if redo else restore.undo)(vault, changes[-1], force=force)
-    label, other = changes[-1].began.label, "deile undo" if redo else "deile undo --redo"
-    app.out.result(
-        {"label": label, "paths": list(steps)},
-        *(f"{_DONE[letter]} {path}" for path, letter in steps.items()),
-        f'{"Redid" if redo else "Undid"} "{label}". `{other}` reverses this.',
-    )
+        for change in changes:
+            steps = await (restore.redo if redo else restore.undo)(vault, change, force=force)
+            lines = [f"  {_DONE[letter]} {path}" for path, letter in steps.items()]
+            app.out.progress(f'{"Redid" if redo else "Undid"} "{change.began.label}":', *lines)
+            paths += steps
+    text = f"`deile undo{'' if redo else ' --redo'}` reverses {'each' if len(changes) > 1 else 'it'}."
+    app.out.result({"paths": sorted(set(paths))}, text if changes else "No file was changed since then.")
 
 
 async def _difference(app: App, turns: int, form: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from deile.api import Record
 from deile_plugin_undo.vault import Snapshot, Vault
@@ -48,9 +49,7 @@ class Change:
     """One turn, or one patch."""
 
     began: Began
-    entry: int
-    """Its place in the ledger."""
-    session: str | None
+    at: datetime
     after: Snapshot | None = None
     """None while it goes on, or if its process was killed."""
     undone_from: Snapshot | None = None
@@ -72,7 +71,7 @@ class History:
                 case Began() as began:
                     if last := next(reversed(done.values()), None):
                         last.after = last.after or began.before
-                    done[began.id] = Change(began, entry.id, entry.session)
+                    done[began.id] = Change(began, entry.at)
                 case Ended(id=key, after=after) if key in done:
                     done[key].after = after
                 case Undone(id=key, before=before) if key in done:

@@ -35,9 +35,9 @@ DEEPSEEK = ProviderSpec(
     url_variable="DEEPSEEK_BASE_URL",
     url="https://api.deepseek.com",
     models=(
-        ModelSpec("deepseek-v4-pro", tier=1, window=1_000_000, price=Price(0.435, 0.87, 0.003625)),
-        ModelSpec("deepseek-v4-flash", tier=3, window=1_000_000, price=Price(0.14, 0.28, 0.0028)),
-        # Its price at peak hours, which is twice the usual one, so that a cap holds at any hour.
+        # The prices at peak hours, which are twice the usual ones, so that a cap holds at any hour.
+        ModelSpec("deepseek-v4-pro", tier=1, window=1_000_000, price=Price(1.32, 3.96, 0.044)),
+        ModelSpec("deepseek-v4-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
         ModelSpec("deepseek-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
     ),
     price_source="deepseek",

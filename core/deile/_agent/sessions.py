@@ -1,0 +1,91 @@
+"""The stored sessions, seen from outside: without a model, and without opening one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from deile._agent.session import Compacted, Erased, Opened, Said, Steered, new_id, write_lease
+from deile._app.app import App
+from deile._contracts.messages import Message
+
+_SUMMARIES = """
+    SELECT session, max(at) AS last, sum(kind = ?2) AS messages,
+        max(iif(kind = ?1, json_extract(data, '$.folder'), '')) AS folder,
+        max(json_extract(data, '$.parent')) AS parent,
+        (SELECT substr(json_extract(bodies.data, '$.message.text'), 1, 400) FROM ledger AS said JOIN bodies USING (id)
+            WHERE said.session = ledger.session AND said.kind = ?2 ORDER BY id LIMIT 1) AS opening
+    FROM ledger WHERE kind IN (?1, ?2, ?3) AND (subject IS NULL OR ?4)
+    GROUP BY session HAVING sum(kind = ?3) = 0 ORDER BY last DESC, max(id) DESC
+"""
+
+
+@dataclass(frozen=True)
+class SessionSummary:
+    id: str
+    folder: Path | None
+    last: datetime
+    messages: int
+    opening: str
+    """The start of its first message."""
+    parent: str | None
+
+
+@dataclass(frozen=True)
+class StoredMessage:
+    id: int
+    at: datetime
+    message: Message
+
+
+class Sessions:
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    async def summaries(self, *, workers: bool = False) -> list[SessionSummary]:
+        """The user's sessions, latest first, and with `workers` the pipeline's too."""
+        return [
+            SessionSummary(
+                row["session"],
+                Path(row["folder"]) if row["folder"] else None,
+                datetime.fromisoformat(row["last"]),
+                row["messages"],
+                row["opening"] or "",
+                row["parent"],
+            )
+            for row in await self._app.store.query(_SUMMARIES, Opened.kind, Said.kind, Erased.kind, workers)
+        ]
+
+    async def transcript(self, session: str, *, last: int | None = None) -> list[StoredMessage]:
+        """All that was said, whether or not it has since been compacted."""
+        entries = await self._app.ledger.read(Said, session=session, last=last)
+        return [StoredMessage(entry.id, entry.at, entry.record.message) for entry in entries if entry.record.message]
+
+    async def create(self, folder: Path | None, messages: Sequence[Message] = (), at: datetime | None = None) -> str:
+        session, ledger = new_id(), self._app.ledger
+        async with self._app.store.transaction():
+            for record in (Opened(folder=str(folder or "")), *(Said(message=message) for message in messages)):
+                await ledger.append(record, session=session, at=at)
+        return session
+
+    async def fork(self, parent: str, *, before: StoredMessage | None = None) -> str:
+        """A new session that starts as a copy of this one, up to a message. The parent is not changed."""
+        session, ledger = new_id(), self._app.ledger
+        async with self._app.store.transaction():
+            for entry in await ledger.read(Opened, Said, Compacted, Steered, session=parent):
+                if isinstance(entry.record, Opened):
+                    await ledger.append(entry.record.model_copy(update={"parent": parent}), session=session)
+                elif not before or entry.id < before.id or isinstance(entry.record, Steered):
+                    await ledger.append(entry.record, session=session, at=entry.at)
+        return session
+
+    async def erase(self, session: str) -> None:
+        """Delete its messages for good, keeping its costs and audit trail. Raises `LeaseHeld` if it is open."""
+        store = self._app.store
+        with write_lease(self._app, session):
+            await store.query("PRAGMA secure_delete = ON")
+            async with store.transaction():
+                await store.query("DELETE FROM bodies WHERE id IN (SELECT id FROM ledger WHERE session = ?)", session)
+                await self._app.ledger.append(Erased(), session=session)

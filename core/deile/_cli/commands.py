@@ -1,0 +1,120 @@
+"""The core's own commands, and the other words by which any command is known."""
+
+from collections.abc import Sequence
+
+from deile._app.catalog import Catalog
+from deile._contracts.errors import UsageError
+from deile.hookspecs import CommandSpec
+
+_USE_JSON = "Use --json."
+_SESSIONS = "Stored sessions are managed with `deile sessions` and `deile export`."
+
+CORE = (
+    CommandSpec(
+        "compact",
+        "deile._cli.conversation:compact",
+        "Summarise the conversation to make room.",
+        words=dict.fromkeys(("summary", "compress", "purge", "analyze", "export", "import"), _SESSIONS),
+    ),
+    CommandSpec("config", "deile._cli.settings:config", "Show the settings that are set.", flags={"--config": ()}),
+    CommandSpec(
+        "context",
+        "deile._cli.conversation:context",
+        "Show what fills the model's window.",
+        words={"--show-tokens": (), "--format": _USE_JSON, "--export": "Use `deile export`."},
+    ),
+    CommandSpec("debug", "deile._cli.settings:debug", "Turn tracebacks on or off."),
+    CommandSpec("doctor", "deile._cli.doctor:doctor", "Show what is set up, and mend what is not."),
+    CommandSpec(
+        "env", "deile._cli.env:env", "Keep keys and other variables.", flags={"--env": ()}, words={"": ("list",)}
+    ),
+    CommandSpec(
+        "logs",
+        "deile._cli.logs:logs",
+        "Show the audit trail of tool calls.",
+        flags={"--logs": ()},
+        words={
+            "export": ("--json", "--last", "0"),
+            "plans": "Use `deile logs tools`.",
+            "clear": "The audit trail only grows. `deile sessions prune` deletes old messages.",
+        },
+    ),
+    CommandSpec(
+        "model",
+        "deile._cli.model:model",
+        "See and choose models, routing and budgets.",
+        flags={f"--model-{name}": (name,) for name in ("list", "current", "strategy", "budget")},
+        words={"": ("current",), "cost": "Use `deile cost --by model`."},
+    ),
+    CommandSpec(
+        "permissions",
+        "deile._cli.permissions:permissions",
+        "See, try and change the rules for tool calls.",
+        words={
+            **dict.fromkeys(("", "show"), ("list",)),
+            **dict.fromkeys(("enable", "disable"), "Use `deile permissions add` and `remove`."),
+            "audit": "Use `deile logs permissions`.",
+            "sandbox": "Use `deile sandbox`.",
+        },
+    ),
+    CommandSpec("plugins", "deile._cli.plugins:plugins", "List, install and turn off plugins.", words={"": ("list",)}),
+    CommandSpec(
+        "reasoning", "deile._cli.conversation:reasoning", "Set how hard the model thinks.", aliases=("effort",)
+    ),
+    CommandSpec(
+        "sandbox",
+        "deile._cli.sandbox:sandbox",
+        "Prove what confines commands, by trying.",
+        words={
+            "": ("status",),
+            **{mode: f"Use `deile settings set sandbox.mode {mode}`." for mode in ("on", "off")},
+            "config": "Use `deile settings list sandbox`.",
+        },
+    ),
+    CommandSpec(
+        "settings",
+        "deile._cli.settings:settings",
+        "Read and change settings.",
+        flags={"--settings": ()},
+        words={"": ("list",), "ls": ("list",), "rm": ("unset",)},
+    ),
+    CommandSpec(
+        "status",
+        "deile._cli.about:status",
+        "Show the project, session, model and sandbox.",
+        flags={"--status": ()},
+        words={
+            **dict.fromkeys(("system", "connectivity", "plans"), "Use `deile doctor`."),
+            "models": "Use `deile model list`.",
+            "tools": "Use `deile tools`.",
+            "memory": "Use `deile context`.",
+            "performance": "Use `deile logs summary` and `deile cost`.",
+        },
+    ),
+    CommandSpec(
+        "tools",
+        "deile._cli.about:tools",
+        "Show the tools that the model can call.",
+        flags={"--tools": ()},
+        words={"--format": _USE_JSON, "--examples": "`deile tools NAME` shows a tool's parameters."},
+    ),
+    CommandSpec("trust", "deile._cli.trust:trust", "Let this project's settings take full effect."),
+    CommandSpec("version", "deile._cli.about:version", "Show the version and the platform.", aliases=("ver",)),
+)
+
+
+def by_name(catalog: Catalog) -> dict[str, CommandSpec]:
+    return {alias: spec for spec in catalog.commands.values() for alias in spec.aliases} | dict(catalog.commands)
+
+
+def translate(spec: CommandSpec, arguments: Sequence[str]) -> list[str]:
+    """The arguments as the command itself knows them."""
+    bare = all(word.startswith("-") and word not in ("-h", "--help") for word in arguments)
+    translated: list[str] = []
+    for index, word in enumerate(["", *arguments] if bare and "" in spec.words else arguments):
+        name = word.partition("=")[0] if word.startswith("--") else word
+        meaning = spec.words.get(name, (word,)) if index == 0 or word.startswith("--") else (word,)
+        if isinstance(meaning, str):
+            raise UsageError(f"`{spec.name} {name}` belongs to the earlier DEILE. {meaning}")
+        translated += meaning
+    return translated

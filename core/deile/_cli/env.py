@@ -1,0 +1,62 @@
+"""`deile env`."""
+
+import os
+
+import click
+
+from deile._app import environment
+from deile._app.app import App
+from deile._cli.options import with_app
+from deile._contracts.errors import UsageError
+from deile._settings import declared
+
+
+@click.group()
+def env() -> None:
+    """Keep variables in DEILE_HOME/.env. Commands see them too, unless they are secrets."""
+
+
+@env.command("list")
+@with_app
+async def list_variables(app: App) -> None:
+    """Show the kept variables, without the values of secrets."""
+    kept = app.settings._user_variables
+    plain = environment.without_secrets(kept, app._secrets, ())
+    shown = {name: plain.get(name) for name in sorted(kept)}
+    lines = [f"{name}={'(hidden)' if value is None else value}" for name, value in shown.items()]
+    app.out.result({"variables": shown}, *lines or ["No variables are kept."])
+
+
+@env.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("name")
+@click.argument("value", required=False)
+@with_app
+async def set_variable(app: App, name: str, value: str | None) -> None:
+    """Keep a variable. Without VALUE it is asked for, unseen, which keeps a key out of your shell's history."""
+    if value is None and "=" in name:
+        name, _, value = name.partition("=")
+    if not (value := value or await app.out.ask(f"{name}: ", hidden=True)):
+        raise UsageError(f"The value is empty. `deile env unset {name}` removes the variable.")
+    before, name = app.settings._user_variables.get(name.upper()), name.upper()
+    app.settings.save_variable(name, value)
+    try:
+        app.reload()
+    except UsageError:  # It is a setting's variable, and no command would start with that value.
+        app.settings.save_variable(name, before)
+        raise
+    if os.environ.get(name):
+        app.out.warn(f"Saved, but {name} is set in your environment too, and that wins.")
+    app.out.result({"name": name}, f"Saved {name} in {app.settings._env_file}.")
+
+
+@env.command()
+@click.argument("name")
+@with_app
+async def unset(app: App, name: str) -> None:
+    """Stop keeping a variable."""
+    if name.upper() not in map(str.upper, app.settings._user_variables):
+        raise UsageError(f"{name} is not kept. See `deile env list`.")
+    app.settings.save_variable(name, None)
+    if name in (exports := app.settings.saved(declared.EXPORTS)):
+        app.settings.save(declared.EXPORTS, {key: value for key, value in exports.items() if key != name} or None)
+    app.out.result({"name": name}, f"Removed {name}.")

@@ -1,0 +1,161 @@
+"""`deile settings`, `config` and `debug`."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic_core import to_jsonable_python
+from rich.table import Table
+from rich.text import Text
+
+from deile._app.app import App
+from deile._cli.options import with_app
+from deile._contracts.errors import UsageError, nearest
+from deile._settings import declared, retired, sources
+from deile.hookspecs import Setting
+
+_scope = click.option(
+    "--scope",
+    default="user",
+    type=click.Choice(["user", "global", "project"], case_sensitive=False),
+    help="Your own file (user or global), or the project's.",
+)
+
+
+@click.group()
+def settings() -> None:
+    """Read and change settings."""
+
+
+@settings.command("list")
+@click.argument("prefix", default="")
+@with_app
+async def list_settings(app: App, prefix: str) -> None:
+    """Show every setting, or those whose key starts with PREFIX."""
+    _show(app, [key for key in app.catalog.settings if key.startswith(prefix.lower())], "No setting starts that way.")
+
+
+@click.command()
+@with_app
+async def config(app: App) -> None:
+    """Show the settings that are not at their defaults, and what sets each."""
+    _show(app, filter(app.settings.source, app.catalog.settings), "Every setting is at its default.")
+
+
+@settings.command()
+@click.argument("key")
+@with_app
+async def get(app: App, key: str) -> None:
+    """Print the value in force."""
+    setting = _find(app, key)
+    value = _value(app, setting)
+    app.out.result({"key": setting.key, "value": value}, value if isinstance(value, str) else _json(value))
+
+
+@settings.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("key")
+@click.argument("text", metavar="VALUE")
+@_scope
+@with_app
+async def set_setting(app: App, key: str, text: str, scope: str) -> None:
+    """Save a value. A list or a mapping is written as JSON."""
+    setting = _find(app, key)
+    value = sources.parse_variable(setting, text)
+    if setting.kind in (int, float, bool):
+        value = app.settings._checked(setting, value)
+    save(app, setting, value, _file(app, scope))
+    app.out.result(
+        {"key": setting.key, "value": _value(app, setting)}, f"{setting.key} = {_json(_value(app, setting))}"
+    )
+
+
+@settings.command()
+@click.argument("key")
+@_scope
+@with_app
+async def unset(app: App, key: str, scope: str) -> None:
+    """Remove a value from a settings file."""
+    setting = _find(app, key)
+    save(app, setting, None, _file(app, scope))
+    app.out.result(
+        {"key": setting.key, "value": _value(app, setting)}, f"{setting.key} = {_json(_value(app, setting))}"
+    )
+
+
+@settings.command()
+@click.argument("key", required=False)
+@with_app
+async def where(app: App, key: str | None) -> None:
+    """Say what sets KEY, or name the files that are read."""
+    if key is None:
+        current = app.settings
+        files = [current._user_file, current._project_file, current._env_file, app.project / ".env"]
+        lines = [f"{path}{'' if path.exists() else ' (absent)'}" for path in files]
+        app.out.result({"files": files, "trusted": current._trusted}, *lines)
+        return
+    setting = _find(app, key)
+    source, ignored = app.settings.source(setting.key) or "default", setting.key in app.settings.withheld
+    app.out.result(
+        {"key": setting.key, "value": _value(app, setting), "source": source},
+        f"{setting.key} = {_json(_value(app, setting))}, from: {source}",
+        *(["The project sets it too, but is not trusted."] if ignored else []),
+        Text(f"{setting.summary}. Its variable is {sources.variables_of(setting)[0]}.", "dim"),
+    )
+
+
+@click.command()
+@click.argument("state", required=False, type=click.Choice(["on", "off"], case_sensitive=False))
+@with_app
+async def debug(app: App, state: str | None) -> None:
+    """Turn the traceback of each error on or off. Alone, it switches."""
+    on = state == "on" if state else not app.settings[declared.DEBUG]
+    save(app, declared.DEBUG, on or None)
+    app.out.result({"debug": on}, f"Tracebacks are {'on' if on else 'off'}.")
+
+
+def save(app: App, setting: Setting[object], value: object, path: Path | None = None) -> None:
+    """Save it, put it in force over an earlier flag, and say so if something else still wins."""
+    path = path or app.settings._user_file
+    app.settings._save_in(path, setting, value)
+    app._flags.pop(setting.key, None)
+    app.reload()
+    source = app.settings.source(setting.key)
+    if value is not None and source not in (None, str(path)) and not setting.additive:
+        app.out.warn(f"Saved, but {source} sets {setting.key} too, and wins.")
+
+
+def _file(app: App, scope: str) -> Path:
+    return app.settings._project_file if scope == "project" else app.settings._user_file
+
+
+def _find(app: App, key: str) -> Setting[object]:
+    known, key = app.catalog.settings, key.strip().lower()
+    if key in known:
+        return known[key]
+    if advice := retired.advice(key):
+        raise UsageError(f"'{key}' belongs to the earlier DEILE. {advice}")
+    guess = nearest(key, known, cutoff=0.3)
+    raise UsageError(
+        f"There is no setting '{key}'. " + (f"The nearest is '{guess}'." if guess else "See `settings list`.")
+    )
+
+
+def _value(app: App, setting: Setting[object]) -> Any:
+    return to_jsonable_python(app.settings[setting], exclude_none=True)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _show(app: App, keys: Iterable[str], nothing: str) -> None:
+    table, rows = Table(box=None, show_header=False, pad_edge=False), []
+    table.add_column(no_wrap=True)
+    for key in sorted(keys):
+        value, source = _value(app, app.catalog.settings[key]), app.settings.source(key)
+        rows.append({"key": key, "value": value, "source": source})
+        origin = (source or "").replace(f"{app.project}/", "").replace(f"{Path.home()}/", "~/")
+        table.add_row(key, Text(app.redact(_json(value)), overflow="fold"), Text(origin, "dim", overflow="fold"))
+    app.out.result({"settings": rows}, table if rows else nothing)

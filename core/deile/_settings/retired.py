@@ -1,0 +1,21 @@
+"""Settings of the earlier DEILE that mean nothing here, with what replaces each."""
+
+from fnmatch import fnmatchcase
+
+RETIRED = {
+    "caching.*": "Prompts are cached wherever the provider can.",
+    "concurrency.*": "Use pipeline.max_parallel.",
+    "file_safety.*": "Use permissions.ask and permissions.deny.",
+    "logging.*": "The ledger keeps the audit trail: see `deile logs`.",
+    "loop_guard.max_calls": "Use agent.max_tool_iterations.",
+    "loop_guard.window_*": "Use loop_guard.repeat_threshold and loop_guard.no_progress.",
+    "model.default_provider": "Use model.preferred.",
+    "model.max_context_tokens": "Give the model a window under model.catalog.",
+    "security.encrypt_logs": "Secrets are redacted before anything is stored.",
+    "security.sandbox_code_execution": "Use sandbox.mode.",
+    "trust.project_layer_default": "A project is untrusted until you run `deile trust`.",
+}
+
+
+def advice(key: str) -> str | None:
+    return next((text for pattern, text in RETIRED.items() if fnmatchcase(key, pattern)), None)

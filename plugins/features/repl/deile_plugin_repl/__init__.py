@@ -1,0 +1,37 @@
+"""The interactive terminal, and getting a new user to it."""
+
+from deile.hookspecs import CommandSpec, Setting, hookimpl
+
+DEILE_API = 1
+
+STREAMING = Setting("ui.streaming_enabled", bool, True, "Show a reply while it is written", harmless=True)
+DETAILS = Setting("ui.show_tool_details", bool, False, "Show the first lines of each tool's result", harmless=True)
+
+
+@hookimpl
+def deile_settings() -> list[Setting[object]]:
+    return [STREAMING, DETAILS]
+
+
+@hookimpl
+def deile_commands() -> list[CommandSpec]:
+    return [
+        CommandSpec(
+            "repl",
+            f"{__name__}.loop:repl",
+            "Talk with the agent. A bare `deile` does the same.",
+            default=True,
+            flags={"--ui": ("--ui",)},
+            words={"--ui": "There is one interface: run `deile`."},
+        ),
+        CommandSpec("help", f"{__name__}.guide:help_command", "List the commands, or explain one."),
+        CommandSpec("welcome", f"{__name__}.guide:welcome", "Show how to get started, and the keys."),
+        CommandSpec("exit", f"{__name__}.guide:exit_command", "Leave the REPL.", aliases=("quit",)),
+        CommandSpec(
+            "setup",
+            f"{__name__}.setup:setup",
+            "Set up a model, the PATH or shell completion.",
+            flags={"--install": ("path",), "--install-mode": ("path", "--install-mode")},
+            words={"": ("model",), "--install": ()},
+        ),
+    ]

@@ -1,0 +1,62 @@
+"""A block as rich draws it: in the terminal's own colours, with no backgrounds, so that any theme can show it."""
+
+import textwrap
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from pygments.token import Token
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.markdown import Heading, Markdown, MarkdownElement
+from rich.padding import Padding
+from rich.style import Style
+from rich.syntax import ANSISyntaxTheme, Syntax
+from rich.theme import Theme
+
+from deile_plugin_repl.blocks import Block
+
+# Otherwise `<div>` and `[1]: a source` would be read as markup, and vanish.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
+_THEME = Theme({"markdown.code": "cyan", "markdown.link": "underline", "markdown.link_url": "underline"})
+_CODE = ANSISyntaxTheme(
+    {
+        Token.Comment: Style(dim=True),
+        Token.Keyword: Style(color="magenta"),
+        Token.Literal: Style(color="green"),
+        Token.Name.Builtin: Style(color="cyan"),
+        Token.Name.Class: Style(bold=True),
+        Token.Name.Function: Style(bold=True),
+        Token.Name.Tag: Style(color="cyan"),
+        Token.Generic.Deleted: Style(color="red"),
+        Token.Generic.Inserted: Style(color="green"),
+    }
+)
+
+
+class _Heading(Heading):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        self.text.stylize("bold")
+        yield self.text
+
+
+class _Markdown(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = {**Markdown.elements, "heading_open": _Heading}
+
+
+class _Prose:
+    def __init__(self, text: str) -> None:
+        self._markdown = _Markdown("", code_theme="ansi_light", hyperlinks=False)  # A link must show where it leads.
+        self._markdown.parsed = _PARSER.parse(text)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        with console.use_theme(_THEME):
+            lines = console.render_lines(self._markdown, options, pad=False, new_lines=True)
+        return [segment for line in lines if any(part.text.strip() for part in line) for segment in line]
+
+
+def draw(block: Block) -> RenderableType:
+    if block.language is not None:
+        code = Syntax("", block.language or "text", theme=_CODE).highlight(f"{block.text}\n")
+        code.remove_suffix("\n")
+        return code
+    indent = len(block.text) - len(block.text.lstrip(" "))
+    return Padding(_Prose(textwrap.dedent(block.text)), (0, 0, 0, min(indent, 12)))

@@ -1,0 +1,67 @@
+"""`help`, `welcome` and `exit`."""
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from deile.api import App, Foreground, UsageError, run_command, with_app
+
+_KEYS = {
+    "Enter": "send; during a turn, queue it for the next",
+    "Alt-Enter, or \\ and Enter": "a new line",
+    "Esc, Ctrl-C": "stop the turn; the session stays",
+    "Up, Ctrl-R": "recall or search what you typed before",
+    "/command": "run a command; Tab completes it, and /help lists them",
+    "@path": "attach a text file or an image; Tab completes it",
+    "!command": "run it yourself, unconfined; the model sees the output",
+    "Ctrl-D, /exit": "leave; `deile --continue` comes back",
+}
+
+
+class Leave(UsageError):
+    """Ends the REPL. Anywhere else it is a mistake."""
+
+
+@click.command()
+@click.argument("name", required=False)
+@with_app
+async def help_command(app: App, name: str | None) -> int:
+    """List the commands, or explain one."""
+    if name:
+        return await run_command(app, name.removeprefix("/"), "--help")
+    prefix = "/" if Foreground.of(app).live else "deile "
+    listed = {name: spec.summary for name, spec in sorted(app.catalog.commands.items()) if not spec.default}
+    table = _table({prefix + name: summary for name, summary in listed.items()})
+    app.out.result(
+        {"commands": listed}, table, Text(f"{prefix}help NAME explains one, and {prefix}welcome the keys.", "dim")
+    )
+    return 0
+
+
+@click.command()
+@with_app
+async def welcome(app: App) -> None:
+    """Show how to get started, and the keys."""
+    app.out.result(
+        {"keys": _KEYS},
+        "Say what you want, in any language. DEILE reads and edits files in this project",
+        "and asks before it runs commands. /diff shows a turn's changes, and /undo takes",
+        "them back. /solve takes a task all the way to a tested, reviewed merge.",
+        "",
+        _table(_KEYS),
+    )
+
+
+@click.command()
+@with_app
+async def exit_command(app: App) -> None:
+    """Leave the REPL. The session is kept."""
+    raise Leave("There is no REPL to leave. `deile` starts one.")
+
+
+def _table(rows: dict[str, str]) -> Table:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(style="cyan", no_wrap=True)
+    for row in rows.items():
+        table.add_row(*row)
+    return table

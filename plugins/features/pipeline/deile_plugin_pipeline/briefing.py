@@ -3,7 +3,7 @@
 from importlib.resources import files
 from string import Template
 
-from deile.api import Recipe
+from deile.api import Recipe, UsageError
 from deile.hookspecs import Stage
 from deile_plugin_pipeline.answers import Answer
 from deile_plugin_pipeline.job import Job
@@ -12,10 +12,18 @@ from deile_plugin_pipeline.markdown import block
 
 async def write_brief(job: Job, stage: Stage, kind: type[Answer], **fields: str) -> str:
     # From the base commit, so that a change cannot write the brief for its own review.
-    own = await job.mirror.git.attempt("cat-file", "blob", f"{job.base}:.deile/briefs/{stage}.md")
-    template = own.stdout if own.ok else (files(__package__) / "briefs" / f"{stage}.md").read_bytes()
-    text = template.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-    body = Template(text).safe_substitute(issue=await _issue(job), **fields)
+    path = f".deile/briefs/{stage}.md"
+    own = await job.mirror.git.attempt("cat-file", "blob", f"{job.base}:{path}")
+    saved = own.stdout if own.ok else (files(__package__) / "briefs" / f"{stage}.md").read_bytes()
+    try:
+        text = saved.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8, and commit it.") from None
+    fields = {"issue": await _issue(job), **fields}
+    # A template that forgets a field must not hide the issue, a failure or the altered tests from the worker.
+    used = Template(text).get_identifiers()
+    text += "".join(f"\n\n{name}:\n\n${name}" for name, value in fields.items() if value and name not in used)
+    body = Template(text).safe_substitute(fields)
     return f"Stage: {stage}\n\n{body.strip()}\n\n{_ending(kind)}"
 
 

@@ -15,6 +15,7 @@ _PROTECTED = (
     *(".github/workflows*", ".github/actions/*", ".gitea/workflows*", ".forgejo/workflows*", ".ci/*", ".circleci/*"),
     *(".gitlab-ci.yml", ".gitlab/ci/*", ".buildkite/*", ".woodpecker*", ".drone.yml", ".travis.yml", "jenkinsfile"),
     *("azure-pipelines.yml", "bitbucket-pipelines.yml", ".github", ".gitea"),
+    *(".env", ".envrc", ".husky/*", ".githooks/*"),  # Settings, and hooks that the merge itself would run.
 )
 _TEST = re.compile(
     r"(^|/)(tests?|testing|specs?|__tests__|testdata|fixtures)/"
@@ -26,6 +27,8 @@ _HARNESS = re.compile(
     r"|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|setup\.(cfg|py)|pyproject\.toml|noxfile\.py|conftest\.py"
     r"|sitecustomize\.py|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|gradlew|mix\.exs)$|^\.cargo/|^\.venv/|^node_modules/"
 )
+_RUNNERS = ("Makefile", "makefile", "GNUmakefile", "package.json")
+_SCRIPT = re.compile(r"(?:\b(?:sh|bash|node|python[\d.]*)[ \t]+(?:-\S+[ \t]+)*|(?<![\w.])\./)([\w./-]+)")
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-submodules=none")
 
 
@@ -57,13 +60,16 @@ class Change:
         return [path for path in self.tests if self.paths[path] != "A"]
 
     def protected(self, more: Iterable[str]) -> list[str]:
-        patterns = [*_PROTECTED, *(form for glob in more for form in (glob, f"{glob.rstrip('/')}/*"))]
+        globs = [posixpath.normpath(glob).strip("/") for glob in more]
+        globs += [glob.replace("**/", "") for glob in globs]
+        patterns = [*_PROTECTED, *globs, *(f"{glob}/*" for glob in globs)]
         return [path for path in self.paths if any(fnmatchcase(path.lower(), glob.lower()) for glob in patterns)]
 
-    def harness(self, commands: Iterable[str]) -> list[str]:
+    async def harness(self, commands: Iterable[str]) -> list[str]:
         """Changed files that decide what these commands do: the usual ones, scripts they name, modules they shadow."""
         text = " ".join(commands)
-        named = {posixpath.normpath(word) for word in re.findall(r"[\w./-]+", text)}
+        words = re.findall(r"[\w./-]+", text)
+        named = {posixpath.normpath(word) for word in [*words, *_SCRIPT.findall(await self._targets(words))]}
         modules = re.findall(r"-m\s+(\w+)", text)
         return [
             path
@@ -72,6 +78,13 @@ class Change:
             or (path in named and (path.endswith(".sh") or not _TEST.search(path)))
             or (letter == "A" and re.split(r"[./]", path.removeprefix("src/"))[0] in modules)
         ]
+
+    async def _targets(self, names: Iterable[str]) -> str:
+        """What the base's make targets and npm scripts of these names run."""
+        texts = [await self.git.attempt("cat-file", "blob", f"{self.base}:{name}") for name in _RUNNERS]
+        name = f"(?:pre|post)?(?:{'|'.join(map(re.escape, names))})"
+        target = rf'^{name}[ \t]*:.*(?:\n\t.*)*|"{name}"\s*:\s*"(?:[^"\\]|\\.)*"'
+        return "\n".join(re.findall(target, "\n".join(text.text for text in texts if text.ok), re.MULTILINE))
 
     async def diff(self, *paths: str) -> str:
         text = await self.git("--literal-pathspecs", "diff", *_PLAIN, self.fork, self.head, "--", *paths[:2000])

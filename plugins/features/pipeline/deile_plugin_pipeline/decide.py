@@ -14,6 +14,8 @@ class Policy:
     retries: int
     ci: str
     merge: str
+    terms: str
+    """A proof that was made under other terms is made again."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def _another_attempt(progress: Progress, policy: Policy) -> Step:
 
 def _toward_merge(seen: Observation, head: str, policy: Policy) -> Step:
     proof, review, number = seen.progress.proof, seen.progress.review, seen.issue.number
-    if not proof or (proof.head, proof.base) != (head, seen.base):
+    if not proof or (proof.head, proof.base, proof.terms) != (head, seen.base, policy.terms):
         return Act.VERIFY
     if failed := proof.having("failed"):
         cause: records.Cause = "conflict" if proof.tree is None else "claim" if failed[0].name == "claim" else "verify"
@@ -125,4 +127,6 @@ def open_questions(seen: Observation, policy: Policy) -> list[str]:
     reasons = [check.text for check in checks if check.outcome == "person"]
     if not any(check.name == "verify" for check in checks) and (seen.ci != "passed" or policy.ci == "none"):
         reasons.append("Nothing is proven, for there is no CI and no test command was found: set pipeline.verify.")
+    if seen.head in seen.progress.rejected:
+        reasons.append("A person rejected it before.")
     return [*reasons, "pipeline.merge is `ask`."] if policy.merge == "ask" else reasons

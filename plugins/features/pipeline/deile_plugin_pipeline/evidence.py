@@ -1,11 +1,12 @@
 """What is known about a change, as one comment on its pull request and as lines for the terminal."""
 
+from rich.console import RenderableType
 from rich.text import Text
 
 from deile.api import App, Charge, Spend
 from deile_plugin_pipeline.decide import Observation
 from deile_plugin_pipeline.markdown import block, span
-from deile_plugin_pipeline.narration import MARKS
+from deile_plugin_pipeline.narration import MARKS, hanging
 
 
 def findings(seen: Observation) -> list[tuple[str, str]]:
@@ -42,12 +43,12 @@ def as_comment(seen: Observation, spend: Spend) -> str:
     return "\n\n".join(parts)
 
 
-def as_lines(seen: Observation) -> list[Text]:
+def as_lines(seen: Observation) -> list[RenderableType]:
     if not (proof := seen.progress.proof):
         return []
     return [
         Text(f"Evidence for commit {proof.head[:8]}", "bold"),
-        *(Text.assemble("  ", MARKS[outcome], text) for outcome, text in findings(seen)),
+        *(hanging(Text.assemble("  ", MARKS[outcome]), text) for outcome, text in findings(seen)),
         Text(),
         *(Text(f" {line}") for line in proof.diffstat.split("\n")),
         Text(),

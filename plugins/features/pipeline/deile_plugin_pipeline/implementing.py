@@ -1,6 +1,5 @@
 """The implement stage, and getting its work out of the clone and onto the forge."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from deile.api import Git, GitError, one_line
@@ -45,7 +44,7 @@ async def deliver(job: Job) -> None:
         return
     start = _started(job).read_text("utf-8").split()[0]
     with job.sandbox(job.folder / "implement") as sandbox:
-        clone = replace(job.mirror.git, folder=job.folder / "implement", sandbox=sandbox)
+        clone = job.mirror.confined(job.folder / "implement", sandbox)
         try:
             await _commit(clone, f"{one_line(issue.title, 72)}\n\n{job.app.redact(progress.work.summary)}")
             commit = await job.mirror.collect(clone.folder, job.number)

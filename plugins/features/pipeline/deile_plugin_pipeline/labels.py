@@ -34,8 +34,8 @@ def stated_kind(issue: Issue) -> Kind | None:
 
 
 def wanted(issue: Issue) -> bool:
-    """Whether the pipeline should take it up: it is in a workflow state, or has a type label and no `~` label."""
-    if any(label.startswith("~") for label in issue.labels):
+    """Whether the pipeline should take it up: it is in a workflow state, or has a type label and no state."""
+    if any(label.startswith("~") and not label.startswith("~prioridade:") for label in issue.labels):
         return bool(issue.labels & STATES)
     return bool(issue.labels & {*_KINDS, "security"}) and "infra" not in issue.labels
 

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from deile.api import App, DeileError, Forge, Git
+from deile.api import App, DeileError, Forge, Git, Sandbox
 
 # The user's global git settings must not change what is proven, ask for a key, or leave a process behind.
 _CONFIG = {
@@ -26,13 +26,16 @@ _CONFIG = {
     "log.showSignature": "false",
     "gc.autoDetach": "false",
     "maintenance.auto": "false",
+    "safe.bareRepository": "all",
 }
+# With a relative core.hooksPath, checking a change out would run the change's own hooks, outside the sandbox.
+_HOOKLESS = {**_CONFIG, "core.hooksPath": os.devnull}
 
 
 class Mirror:
     def __init__(self, app: App, forge: Forge) -> None:
         self.folder = app.home / "pipeline" / hashlib.sha256(forge.key.encode()).hexdigest()[:16]
-        self.git = Git(self.folder / "mirror.git", _configured(app.env))
+        self.git = Git(self.folder / "mirror.git", _configured(app.env, _HOOKLESS))
         self._app, self._forge = app, forge
         self._lock = asyncio.Lock()
         self._fetched: set[str] = set()
@@ -85,6 +88,10 @@ class Mirror:
         await git("checkout", "--quiet", "--no-track", "-B", branch, commit)
         return git
 
+    def confined(self, clone: Path, sandbox: Sandbox) -> Git:
+        """Git for a clone that a worker has written to."""
+        return Git(clone, _configured(self._app.env, _CONFIG), sandbox)
+
     @asynccontextmanager
     async def checkout(self, folder: Path, commit: str, branch: str) -> AsyncIterator[Git]:
         """A clone that is thrown away afterwards."""
@@ -107,18 +114,18 @@ class Mirror:
 
     async def _credentialed(self) -> tuple[Git, str]:
         remote = await self._forge.remote()
-        return replace(self.git, env=_configured({**self._app.env, **remote.variables})), remote.url
+        return replace(self.git, env=_configured({**self._app.env, **remote.variables}, _HOOKLESS)), remote.url
 
 
 def _ref(branch: str) -> str:
     return f"refs/heads/forge/{hashlib.sha256(os.fsencode(branch)).hexdigest()[:16]}"
 
 
-def _configured(env: Mapping[str, str]) -> dict[str, str]:
+def _configured(env: Mapping[str, str], config: Mapping[str, str]) -> dict[str, str]:
     configured, given = dict(env), int(env.get("GIT_CONFIG_COUNT") or 0)
-    for index, (key, value) in enumerate(_CONFIG.items(), given):
+    for index, (key, value) in enumerate(config.items(), given):
         configured |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return configured | {"GIT_CONFIG_COUNT": str(given + len(_CONFIG))}
+    return configured | {"GIT_CONFIG_COUNT": str(given + len(config))}
 
 
 async def remove(folder: Path) -> None:

@@ -2,12 +2,22 @@
 
 from dataclasses import dataclass
 
+from rich.table import Table
 from rich.text import Text
 
 from deile.api import App, Event, Listener, Notice, one_line
 
 MARKS = {"passed": ("✓ ", "green"), "failed": ("✗ ", "red"), "person": ("? ", "yellow"), "reviewer": ("! ", "yellow")}
 _WIDTH = 11
+
+
+def hanging(margin: Text, text: str) -> Table:
+    """A line that wraps between words, and under its own start."""
+    grid = Table.grid()
+    grid.add_column(no_wrap=True, min_width=margin.cell_len)
+    grid.add_column(overflow="fold")
+    grid.add_row(margin, Text(text))
+    return grid
 
 
 @dataclass
@@ -21,17 +31,15 @@ class Narrator:
         data = {"type": "stage", "issue": number, "stage": stage, "text": text, "outcome": outcome or None}
         heading = "" if self.alone and self._last == (number, stage) else stage
         self._last = number, stage
-        line = Text.assemble(
-            "" if self.alone else f"#{number} ",
-            (heading.ljust(_WIDTH), "bold"),
-            MARKS.get(outcome, ""),
-            one_line(text, 400),
+        margin = Text.assemble(
+            "" if self.alone else f"#{number} ", (heading.ljust(_WIDTH), "bold"), MARKS.get(outcome, "")
         )
-        self.app.out.progress(line, data=data)
+        # Redacted first, for a secret that is cut or wrapped would not be recognised.
+        self.app.out.progress(hanging(margin, one_line(self.app.redact(text), 400)), data=data)
 
     def excerpt(self, output: str) -> None:
         if self.alone:
-            lines = [line for line in output.splitlines() if line.strip()][-8:]
+            lines = [line for line in output.splitlines() if line.strip(" -=_")][-8:]
             self.app.out.progress(*(Text(f"{'':{_WIDTH}}  {line[:200]}", "dim") for line in lines))
 
     def listener(self, number: int, stage: str) -> Listener:

@@ -24,6 +24,7 @@ class Progress:
     failures: list[records.Setback] = field(default_factory=list)
     """Those since the last reset: what counts against the retries."""
     approved: str | None = None
+    rejected: set[str | None] = field(default_factory=set)
     held: records.MergeHeld | None = None
     merged: records.Merged | None = None
     blocked: records.Blocked | None = None
@@ -51,6 +52,9 @@ class Progress:
                 self.undelivered = self.was_reset = False
                 self.setbacks, self.proof, self.review = [], None, None
             case records.Proof():
+                asked = {check.text for check in self.proof.having("reviewer")} if self.proof else set()
+                if any(check.text not in asked for check in record.having("reviewer")):
+                    self.review = None  # It was given without this question.
                 self.proof = record
             case records.Reviewed():
                 self.review = record
@@ -58,6 +62,9 @@ class Progress:
                 self.undelivered = False
                 self.setbacks.append(record)
                 self.failures.append(record)
+                if record.cause == "person":
+                    self.approved = None
+                    self.rejected.add(record.head)
             case records.Approved():
                 self.approved = record.head
             case records.MergeHeld():
@@ -70,8 +77,7 @@ class Progress:
                 self.block_shown = True
             case records.Reset():
                 self.blocked, self.failures, self.was_reset = None, [], True
-                if self.proof and self.proof.having(
-                    "failed"
-                ):  # The person may have mended the commands or the machine.
+                # The person may have mended the commands or the machine.
+                if self.proof and self.proof.having("failed"):
                     self.proof = None
                     self.setbacks = [setback for setback in self.setbacks if setback.cause == "person"]

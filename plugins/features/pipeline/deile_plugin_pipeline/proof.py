@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import re
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from deile.api import Recipe, one_line, run
+from deile.api import Recipe, Settings, one_line, run
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.change import Change
 from deile_plugin_pipeline.job import Halt, Job
@@ -16,19 +18,31 @@ from deile_plugin_pipeline.records import Check, Proof
 
 _OUTPUT_CHARACTERS = 8_000
 _NOT_RUNNABLE = (126, 127)
+_VARIABLES = {"CI": "true", "NO_COLOR": "1", "LANGUAGE": "en"}
 _SHELL = ("bash", "-o", "pipefail", "-c")  # Or `pytest | tee log` would pass whatever pytest says.
+# Runners that exit 0 having run nothing. make does so as soon as a folder has the name of its target.
+_NOTHING_RAN = re.compile(
+    r"\A(g?make\S*: (Nothing to be done for )?[`'](tests?|check)'( is up to date)?\.|-+\nRan 0 tests in \S+\s+OK)\Z"
+    r"|\A(> .*\n|\n)*(TAP version \d+\n1\.\.0\n)?\W tests 0\n"
+)
 
 
 @dataclass(frozen=True)
 class Failure:
     command: str
     code: int | None
-    """None for a timeout."""
+    """None for a timeout, and 0 for a command that ran no test."""
     output: str
     in_setup: bool
 
     def __str__(self) -> str:
-        return f"`{one_line(self.command, 200)}` {'timed out' if self.code is None else f'exits {self.code}'}"
+        how = {None: "timed out", 0: "runs no test"}.get(self.code, f"exits {self.code}")
+        return f"`{one_line(self.command, 200)}` {how}"
+
+
+def terms_of(settings: Settings) -> str:
+    given = [settings.source(setting.key) and settings[setting] for setting in (config.SETUP, config.VERIFY)]
+    return hashlib.sha256(ascii([*given, settings[config.PROTECTED]]).encode()).hexdigest()[:16]
 
 
 async def try_commit(
@@ -50,11 +64,9 @@ async def try_commit(
                 await git("--literal-pathspecs", "restore", *options, stdin=os.fsencode("\0".join(paths)))
         with job.sandbox(git.folder) as sandbox:
             for index, command in enumerate([*setup, *commands]):
-                argv, env = sandbox.wrap(
-                    [*_SHELL, command.replace("\0", "")], {**job.app.env, "CI": "true", "NO_COLOR": "1"}
-                )
+                argv, env = sandbox.wrap([*_SHELL, command.replace("\0", "")], {**job.app.env, **_VARIABLES})
                 done = await run(argv, cwd=git.folder, env=env, timeout=job.app.settings[config.VERIFY_TIMEOUT])
-                if not done.ok:
+                if not done.ok or (index >= len(setup) and _NOTHING_RAN.search(done.text.strip())):
                     output = ends(job.app.redact(done.text).replace(f"{git.folder}/", ""), _OUTPUT_CHARACTERS)
                     return Failure(command, None if done.timed_out else done.code, output, index < len(setup))
     return None
@@ -73,8 +85,9 @@ async def verify(job: Job) -> None:
             if check.outcome == "failed":
                 job.narrator.excerpt(check.output)
                 break
+    diffstat, terms = await change.diffstat(), terms_of(job.app.settings)
     await job.record(
-        Proof(head=job.head, base=job.base, tree=tree, checks=tuple(checks), diffstat=await change.diffstat())
+        Proof(head=job.head, base=job.base, tree=tree, checks=tuple(checks), diffstat=diffstat, terms=terms)
     )
 
 
@@ -89,18 +102,21 @@ async def _checks(job: Job, change: Change, tree: str | None) -> AsyncGenerator[
         yield check
     if not recipe.verify:
         return
-    if harness := change.harness([*recipe.setup, *recipe.verify]):
+    if harness := await change.harness([*recipe.setup, *recipe.verify]):
         yield await _harness(job, commit, recipe, harness)
     if job.seen.progress.kind == "bug":
         yield await _reproduces(job, change, recipe, harness)
     if change.altered_tests:
-        yield await _old_tests(job, change, commit, recipe)
+        yield await _old_tests(job, change, commit, recipe, harness)
 
 
 async def _diff(job: Job, change: Change, tree: str | None) -> Check:
     if tree is None:
         fault = "The change conflicts with its base, which is now merged into the clone. Resolve the conflict markers."
     elif tree == await job.mirror.git("rev-parse", f"{job.base}^{{tree}}"):
+        if change.paths:
+            how = f"If it was merged by hand, delete the branch {job.branch}; if not, close the issue."
+            raise Halt(f"The base holds this change already. {how}")
         fault = "The change adds nothing to its base."
     elif secret := await change.secret(job.app.redact):
         fault = f"There is a secret in {secret}."
@@ -150,7 +166,7 @@ async def _harness(job: Job, commit: str, recipe: Recipe, paths: list[str]) -> C
 async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[str]) -> Check:
     tests = [path for path in change.tests if path not in harness and change.paths[path] != "D"]
     failure = await try_commit(job, change.fork, recipe.setup, recipe.verify, dict.fromkeys(tests, job.head))
-    if failure and not failure.in_setup:
+    if failure and failure.code != 0 and not failure.in_setup:
         which = "with the change's tests " if tests else ""
         return Check(name="reproduces", outcome="passed", text=f"The bug is real: {which}the old code fails.")
     if tests and not failure:
@@ -159,8 +175,10 @@ async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[st
     return Check(name="reproduces", outcome="person", text="No test fails on the old code, so the fix is not proven.")
 
 
-async def _old_tests(job: Job, change: Change, commit: str, recipe: Recipe) -> Check:
-    failure = await try_commit(job, commit, recipe.setup, recipe.verify, dict.fromkeys(change.tests, job.base))
+async def _old_tests(job: Job, change: Change, commit: str, recipe: Recipe, harness: list[str]) -> Check:
+    # With the base's harness too, or a blunted test and a blunted runner would each vouch for the other.
+    old = dict.fromkeys([*change.tests, *harness], job.base)
+    failure = await try_commit(job, commit, recipe.setup, recipe.verify, old)
     altered = _some(change.altered_tests)
     if failure:
         text = f"The old tests fail on the new code, and the change alters them: {altered}."

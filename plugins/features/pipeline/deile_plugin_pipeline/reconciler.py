@@ -26,7 +26,8 @@ _LABELS = {
 
 
 def policy_of(app: App) -> Policy:
-    return Policy(app.settings[config.RETRIES], app.settings[config.CI], app.settings[config.MERGE])
+    settings = app.settings
+    return Policy(settings[config.RETRIES], settings[config.CI], settings[config.MERGE], proof.terms_of(settings))
 
 
 async def observe(app: App, forge: Forge, number: int) -> Observation:

@@ -91,6 +91,8 @@ class Proof(Record):
     tree: str | None
     checks: tuple[Check, ...]
     diffstat: str = ""
+    terms: str = ""
+    """A digest of the settings that it was made under."""
 
     def having(self, outcome: str) -> list[Check]:
         return [check for check in self.checks if check.outcome == outcome]

@@ -85,3 +85,57 @@ def test_an_untrusted_project_cannot_choose_the_commands_that_run(project, works
 
     assert (ran.code, server.requests) == (2, [])
     assert "deile trust" in ran.stderr
+
+
+def test_settings_hooks_and_paths_written_as_in_gitignore_are_protected(project, workspace):
+    workspace.configure({"pipeline.protected_paths": ["./infra/", "/deploy.sh", "**/keys.txt"]})
+    paths = [".env", ".husky/post-merge", "deploy.sh", "infra/main.tf", "keys.txt"]
+    project.attempt(dict.fromkeys(paths, "# new\n"))
+
+    assert f"protected paths: {', '.join(paths)}." in project.solve(kind="feature").result["text"]
+
+
+def test_new_commands_get_a_new_proof_and_its_questions_a_new_review(project, workspace):
+    workspace.configure({"pipeline.verify": []})
+    project.attempt({"calc.py": project.fixed, "test_old.py": project.new_test})
+    assert "Nothing is proven" in project.solve().result["text"]
+
+    workspace.configure({"pipeline.verify": ["python3 -SB test_old.py"]})
+    assert project.solve("1").code == 0
+    assert "judge these on their own" in project.briefs("pr_review")[1]
+
+
+def test_a_rejected_commit_that_comes_back_needs_a_new_yes(project, workspace):
+    workspace.configure({"pipeline.merge": "ask"})
+    project.fix()
+    project.solve()
+    for verdict in ("approve", "reject", "reset"):
+        assert workspace.deile("pipeline", verdict, "1").code == 0
+    workspace.git("branch", "--delete", "--force", "auto/issue-1")
+    project.attempt({})
+    ran = project.solve("1")
+
+    assert (ran.code, project.unmoved) == (1, True)
+    assert "rejected it before" in ran.result["text"]
+
+
+def test_a_branch_that_is_reset_to_its_base_has_not_merged(project, workspace):
+    workspace.configure({"pipeline.merge": "never"})
+    project.fix()
+    project.solve()
+    workspace.git("branch", "--force", "auto/issue-1", "main")
+    ran = project.solve("1")
+
+    assert (ran.code, ran.result["merged"], workspace.issue(1)["state"]) == (1, None, "open")
+
+
+def test_a_squash_merge_by_hand_finishes_the_issue_at_no_cost(project, workspace, server):
+    workspace.configure({"pipeline.merge": "never"})
+    project.fix()
+    project.solve()
+    calls = len(server.requests)
+    squashed = workspace.commit({"calc.py": project.fixed, "test_new.py": project.new_test})
+    assert "holds this change already" in project.solve("1").result["text"]
+
+    workspace.git("branch", "--delete", "--force", "auto/issue-1")
+    assert (project.solve("1").result["merged"], len(server.requests)) == (squashed, calls)

@@ -165,3 +165,45 @@ def test_the_cap_on_an_issue_stops_it_with_exit_3(project, workspace, server):
 
     assert (ran.code, ran.result["status"], project.unmoved) == (3, "limit", True)
     assert 0.05 < ran.result["cost_usd"] <= 0.1
+
+
+def test_a_folder_that_makes_the_test_target_up_to_date_proves_nothing(project, workspace):
+    project.base = workspace.commit({"Makefile": "test:\n\tpython3 -SB test_old.py\n"})
+    workspace.configure({"pipeline.verify": ["make test"], "pipeline.default_max_retries": 0})
+    project.attempt({"calc.py": "def double(n):\n    return 0\n", "test/data.txt": "x\n"})
+    ran = project.solve(kind="feature")
+
+    assert (ran.code, project.unmoved) == (1, True)
+    assert "`make test` runs no test" in ran.result["text"]
+
+
+def test_a_change_cannot_blunt_a_script_that_the_test_target_runs(project, workspace):
+    project.base = workspace.commit({"Makefile": "test:\n\tsh check.sh\n", "check.sh": "python3 -SB test_old.py\n"})
+    workspace.configure({"pipeline.verify": ["make test"]})
+    project.attempt({"calc.py": "def double(n):\n    return 0\n", "check.sh": "true\n"})
+    ran = project.solve(kind="feature")
+
+    assert (ran.code, project.unmoved) == (1, True)
+    assert "passes only with its own check.sh" in ran.result["text"]
+
+
+def test_a_blunted_test_and_a_blunted_runner_do_not_vouch_for_each_other(project, workspace):
+    project.base = workspace.commit({"check.sh": "python3 -SB test_old.py\n"})
+    workspace.configure({"pipeline.verify": ["sh check.sh"]})
+    blunted = {"check.sh": "true\n", "test_old.py": f"raise SystemExit\n{project.old_test}"}
+    project.attempt({"calc.py": "def double(n):\n    return 0\n", **blunted})
+    project.solve(kind="feature")
+
+    assert "The old tests fail on the new code" in project.briefs("pr_review")[0]
+
+
+def test_a_brief_template_cannot_lose_the_issue_or_be_misread(project, workspace):
+    workspace.commit({".deile/briefs/implement.md": "Use tabs, café.".encode("utf-16")})
+    ran = project.solve()
+    assert (ran.code, "implement.md is not UTF-8" in ran.result["text"]) == (2, True)
+
+    workspace.commit({".deile/briefs/implement.md": "\ufeffUse tabs, café.\r\nIt costs $5. $isue\r\n"})
+    project.fix()
+    assert project.solve("1").code == 0
+    assert project.briefs("implement")[0].startswith("Stage: implement\n\nUse tabs, café.\nIt costs $5.")
+    assert "double(5) gives 7" in project.briefs("implement")[0]

@@ -105,3 +105,31 @@ def test_what_is_missing_is_named_and_nothing_is_half_made(workspace, server, tm
     assert remedy in ran.stderr
     workspace.commit({"b.txt": "b"})
     assert workspace.deile("issue", "list", "--json").result["issues"] == []
+
+
+def test_global_git_settings_neither_stop_the_work_nor_run_its_hooks_unconfined(project, workspace, server):
+    (workspace.home / ".gitconfig").write_text("[safe]\nbareRepository = explicit\n[core]\nhooksPath = hooks\n")
+    marker = workspace.home / "ran"
+    hook = f"mkdir hooks; printf '#!/bin/sh\\ntouch {marker}' > hooks/post-checkout; chmod +x hooks/post-checkout"
+    server.script(Say("", [call("bash_execute", command=hook)], when="Stage: implement\n"))
+    project.fix()
+
+    assert project.solve().code == 0
+    assert (str(marker) in project.on_main("hooks/post-checkout"), marker.exists()) == (True, False)
+
+
+def test_a_partial_clone_and_a_branch_named_auto_are_refused_before_any_work(project, workspace, server):
+    workspace.commit({"notes.txt": "later\n"})
+    workspace.git("config", "uploadpack.allowFilter", "true")
+    workspace.git("clone", "--filter=blob:none", workspace.project.as_uri(), "../partial")
+    workspace.project = workspace.project.with_name("partial")
+    assert "git fetch --refetch --no-filter" in project.solve().result["text"]
+
+    workspace.git("fetch", "--refetch", "--no-filter")
+    workspace.git("branch", "auto")
+    assert ("a branch named auto" in project.solve().result["text"], server.requests) == (True, [])
+
+    workspace.git("branch", "--delete", "auto")
+    project.fix()
+    assert project.solve().result["issue"] == 1
+    assert project.on_main("calc.py") == project.fixed

@@ -26,11 +26,12 @@ def test_the_live_demo_asks_the_users_model(workspace, server):
     assert ran.code == 1
     assert "The live model says so" in ran.stderr
     assert "scripted" not in ran.stderr
+    assert "See what was merged" not in ran.stdout
 
 
 def test_the_daemon_merges_queued_issues_and_leaves_the_others(project, workspace, server):
-    for name in ("alpha", "beta"):
-        workspace.open_issue(f"Add {name}", "", "~workflow:nova")
+    workspace.open_issue("Add alpha", "", "~workflow:nova")
+    workspace.open_issue("Add beta", "", "feature", "~prioridade:0")
     workspace.open_issue("Only a note")
     server.script(
         answer("classify", verdict="clear", type="feature", repeat=True),
@@ -64,7 +65,7 @@ def test_a_run_that_is_cut_short_goes_on_where_it_stopped(project, workspace, se
 
     assert (second.code, "already running" in second.stderr) == (1, True)
     assert first.returncode == (130 if how == signal.SIGINT else -how)
-    assert project.solve("1").code == 0
+    assert project.solve("1" if how == signal.SIGINT else "double(5) gives 7").code == 0
     assert [len(workspace.ledger(f"pipeline.{kind}")) for kind in ("classified", "delivered", "merged")] == [1, 1, 1]
 
 

@@ -25,7 +25,9 @@ class LocalForge(Forge):
         return Remote(str(self._repository.common))
 
     async def default_branch(self) -> str:
-        return await self._repository.default_branch()
+        branch = await self._repository.default_branch()
+        await self._repository.check(branch)
+        return branch
 
     async def tip(self, branch: str) -> str | None:
         return await self._repository.tip(branch)
@@ -97,7 +99,7 @@ class LocalForge(Forge):
         current = await self.pull_request(pull_request.branch)
         if current and current.state == "merged":
             return
-        if not current or current.head != pull_request.head or await self.tip(pull_request.base) != onto:
+        if current != pull_request or await self.tip(pull_request.base) != onto:
             raise MergeWaits("A branch moved after the change was verified.")
         commit = await self._repository.merge_commit(onto, pull_request.head, self._redact(message))
         await self._repository.advance(pull_request.base, commit)
@@ -106,12 +108,13 @@ class LocalForge(Forge):
 
     async def _as_git_has_it(self, pull: PullRequest) -> PullRequest:
         """Git is the truth: a person may have pushed, merged or deleted the branch, or a crash hidden our merge."""
-        git, head, base = self._repository.git, await self.tip(pull.branch), f"refs/heads/{pull.base}"
-        pull = replace(pull, head=head or pull.head)
-        if await git.contains(base, pull.head):
-            since = await git("rev-list", "--ancestry-path", "--topo-order", "--reverse", f"{pull.head}..{base}")
-            return replace(pull, state="merged", merge_commit=since.partition("\n")[0] or pull.head)
-        return pull if head else replace(pull, state="closed")
+        head, base = await self.tip(pull.branch), await self.tip(pull.base)
+        if head and not (base and await self._repository.git.contains(base, head)):
+            return replace(pull, head=head)
+        # The head that was last seen decides: a branch that is reset to its base is in the base too, unmerged.
+        if base and (commit := await self._repository.landing(base, pull.head)):
+            return replace(pull, state="merged", merge_commit=commit)
+        return replace(pull, state="closed")
 
     async def _save(self, pull: PullRequest) -> None:
         await self._store.query(

@@ -37,6 +37,25 @@ class Repository:
             return chosen
         raise UsageError("No branch to merge into is checked out. Run `git switch BRANCH` first.")
 
+    async def check(self, branch: str) -> None:
+        """Refuse now what would fail only after a worker has been paid."""
+        if await self.tip("auto"):
+            raise UsageError("Work goes on branches auto/issue-N, which a branch named auto rules out. Rename it.")
+        if (await self.git.attempt("config", "--get-regexp", r"^remote\..*\.promisor$")).ok:
+            walk = ("rev-list", "--objects", "--quiet", "--missing=print", f"refs/heads/{branch}", "--")
+            if (await self.git.attempt(*walk)).stdout:
+                raise UsageError("A partial clone cannot be copied. Run `git fetch --refetch --no-filter` first.")
+
+    async def landing(self, base: str, head: str) -> str | None:
+        """The commit of the base that took a change in. After a squash or a rebase, the base's tip stands for it."""
+        if await self.git.contains(base, head):
+            since = await self.git("rev-list", "--ancestry-path", "--topo-order", "--reverse", f"{head}..{base}")
+            first = since.partition("\n")[0]
+            return first if first and await self.git.resolve(f"{first}^") != head else head
+        changes = (await self.git.attempt("diff", "--quiet", "--no-ext-diff", f"{base}...{head}", "--")).code == 1
+        held = changes and await self.git.combine(base, head) == await self.git.resolve(f"{base}^{{tree}}")
+        return base if held else None
+
     async def merge_commit(self, base: str, head: str, message: str) -> str:
         """Write the commit without moving anything."""
         if (tree := await self.git.combine(base, head)) is None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from deile.api import (
     AssistantMessage,
@@ -24,7 +24,7 @@ from deile.api import (
 _LARGEST = 50_000_000
 
 
-class Call(BaseModel):
+class Call(BaseModel, extra="allow"):
     name: str
     arguments: str | dict[str, Any] = "{}"
     id: str = ""
@@ -35,9 +35,7 @@ class Call(BaseModel):
         )
 
 
-class Line(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
+class Line(BaseModel, extra="allow"):
     type: str = "reply"
     text: str = ""
     calls: tuple[Call, ...] = ()
@@ -69,8 +67,10 @@ def _read(path: Path) -> list[Line]:
         if path.stat().st_size > _LARGEST:
             raise UsageError(f"The replay script {path} is over 50 MB.")
         texts = path.read_text("utf-8-sig").split("\n")
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"Cannot read the replay script {path}, which must be UTF-8 JSON Lines: {error}") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read the replay script {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"The replay script {path} is not UTF-8 text. Save it again as UTF-8.") from None
     replies = []
     for number, text in enumerate(texts, 1):
         try:
@@ -82,5 +82,10 @@ def _read(path: Path) -> list[Line]:
         if line.type == "reply":
             if not line.model_fields_set & {"text", "calls"}:
                 raise UsageError(f'{path}, line {number}: a reply needs "text" or "calls".')
+            # A recording, which has a type on each line, may come from a release with more fields.
+            strays = [key for part in (line, *line.calls) for key in part.model_extra or ()]
+            if strays and "type" not in line.model_fields_set:
+                known = '"when", "text" and "calls", and a call has "name" and "arguments"'
+                raise UsageError(f"{path}, line {number}: unknown key {strays[0]!r}. A reply has {known}.")
             replies.append(line)
     return replies

@@ -25,6 +25,8 @@ def test_a_script_saved_on_windows_plays_the_reply_that_fits(workspace):
         (None, 2, "Cannot read"),
         ('{"text": "a"}\n{oops', 2, "line 2"),
         ('{"txet": "a"}', 2, '"text"'),
+        ('{"text": "a", "call": []}', 2, "unknown key 'call'"),
+        ('{"calls": [{"name": "list_files", "args": {}}]}', 2, "unknown key 'args'"),
         ("", 1, "no reply"),
     ],
 )

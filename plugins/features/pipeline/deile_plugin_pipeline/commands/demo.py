@@ -42,14 +42,16 @@ async def demo(app: App, live: bool) -> int:
         await _make_repository(app, folder)
         app.out.progress(Text.assemble(("DEILE demo", "bold"), f" in {folder}"))
         if not live:
-            notice = "The model's replies are scripted. The tools, git, the tests and the merge are real."
+            notice = "The model's replies are scripted. Tools, git, tests and the merge are real."
             app.out.progress(Text(notice, "yellow"), data={"type": "notice", "text": notice})
         app.out.progress("")
         code = await solve_issue(app.derive(folder=folder, settings=settings), _ISSUE)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    if not app.out.json:
+    if code:
+        app.out.progress(f"To go on with it, first: cd {shlex.quote(str(folder))}")
+    elif not app.out.json:
         app.out.result(
             {},
             "",

@@ -166,7 +166,7 @@ def _told(record: Record) -> str | None:
         case records.Implemented(summary=summary):
             return f"The implementer says: {summary}"
         case records.Proof(head=head):
-            return f"Commit {head[:8]} {'failed' if record.having('failed') else 'passed'} verification."
+            return f"Commit {head[:8]} {'failed' if record.having('failed') else 'passed'} its checks."
         case records.Reviewed(head=head, approved=True):
             return f"The reviewer approved {head[:8]}."
         case records.Approved(head=head):

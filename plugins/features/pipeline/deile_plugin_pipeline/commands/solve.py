@@ -6,7 +6,7 @@ from dataclasses import asdict
 import click
 from rich.text import Text
 
-from deile.api import App, DeileError, LimitReached, UsageError, model_options, one_line, with_app
+from deile.api import App, DeileError, Forge, Issue, LimitReached, UsageError, model_options, one_line, with_app
 from deile_plugin_pipeline import config, evidence, labels
 from deile_plugin_pipeline.commands.arguments import as_number, read_text
 from deile_plugin_pipeline.decide import Observation, Wait
@@ -21,7 +21,8 @@ from deile_plugin_pipeline.reconciler import Reconciler, observe, open_reconcile
 async def solve(app: App, what: str) -> int:
     """Take one issue to a proven, merged change. Exits 0 only if it merged.
 
-    TEXT opens a new issue (- reads it from standard input). NUMBER goes on with an existing one.
+    TEXT opens an issue, or goes on with the open one that says the same; - reads it from standard input. NUMBER goes
+    on with that issue.
     """
     return await solve_issue(app, what)
 
@@ -31,18 +32,15 @@ async def solve_issue(app: App, what: str) -> int:
     if not (text := read_text(what)):
         raise UsageError('Say what to solve, as in `deile solve "parse_date fails on leap years"`.')
     async with open_reconciler(app, alone=True) as reconciler:
-        forge, title = reconciler.forge, one_line(text.partition("\n")[0], 100)
-        if number is None:
-            issue = await forge.open_issue(title, text.removeprefix(title).strip(), [labels.NEW])
-        else:
-            issue = await forge.issue(number)
+        forge = reconciler.forge
+        issue = await (_issue_saying(forge, app.redact(text)) if number is None else forge.issue(number))
         reconciler.narrator.say(issue.number, "issue", f"#{issue.number} {issue.title}")
         try:
             seen, wait = await _to_the_end(reconciler, issue.number)
         except (DeileError, asyncio.CancelledError) as error:
             reason, code = (str(error), error.exit_code) if isinstance(error, DeileError) else ("Interrupted.", 130)
             seen = await observe(app, forge, issue.number)
-            reason += f" The issue keeps its place: `deile solve {issue.number}` goes on from here."
+            reason = f"{reason.rstrip('.')}. The issue keeps its place: `deile solve {issue.number}` goes on from here."
             return await _report(reconciler, seen, reason, code)
     if merged := seen.progress.merged:
         done = f"Merged issue #{issue.number} into {seen.progress.base} as {merged.commit[:8]}."
@@ -51,6 +49,14 @@ async def solve_issue(app: App, what: str) -> int:
         )
     limited = seen.progress.blocked and seen.progress.blocked.limit
     return await _report(reconciler, seen, wait.reason, LimitReached.exit_code if limited else 1)
+
+
+async def _issue_saying(forge: Forge, text: str) -> Issue:
+    """Repeating a command that was cut short must not pay for the work again, nor get round the issue's cap."""
+    title = one_line(text.partition("\n")[0], 100)
+    body = text.removeprefix(title).strip()
+    same = (issue for issue in await forge.issues() if (issue.title, issue.body) == (title, body))
+    return next(same, None) or await forge.open_issue(title, body, [labels.NEW])
 
 
 async def _to_the_end(reconciler: Reconciler, number: int) -> tuple[Observation, Wait]:

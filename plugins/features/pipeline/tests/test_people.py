@@ -139,3 +139,15 @@ def test_a_squash_merge_by_hand_finishes_the_issue_at_no_cost(project, workspace
 
     workspace.git("branch", "--delete", "--force", "auto/issue-1")
     assert (project.solve("1").result["merged"], len(server.requests)) == (squashed, calls)
+
+
+def test_a_fast_forward_by_hand_is_not_blamed_for_the_commit_after_it(project, workspace):
+    workspace.configure({"pipeline.merge": "never"})
+    project.fix()
+    project.solve()
+    workspace.git("merge", "--ff-only", "auto/issue-1")
+    head = workspace.git("rev-parse", "main")
+    workspace.commit({"test_later.py": "assert False\n"})
+    ran = project.solve("1")
+
+    assert (ran.code, ran.result["merged"]) == (0, head)

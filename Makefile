@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-real test-llm lint audit bench docs dist clean
+.PHONY: demo test test-real test-llm lint audit bench docs picture dist clean
 
 demo: $(READY)
 	$(BIN)/deile demo
@@ -35,6 +35,9 @@ bench: $(READY)
 
 docs: $(READY)
 	$(BIN)/python infra/reference.py
+
+picture: $(READY)
+	$(BIN)/python tests/picture.py
 
 dist: $(READY)
 	$(BIN)/hatchling build

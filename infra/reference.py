@@ -1,27 +1,58 @@
-"""Writes the table in docs/settings.md from the plugins' declarations: `python infra/reference.py`."""
+"""Writes the tables in the docs that come from declarations: `python infra/reference.py`."""
 
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from deile._app.catalog import Catalog
-from deile.hookspecs import Setting
+from deile._cli.commands import CORE
+from deile._settings.retired import RETIRED
 
-PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
-HEADING = "| Key | Default | Meaning |\n|---|---|---|\n"
-
-
-def row(setting: Setting[object]) -> str:
-    default = "" if setting.default in (None, (), {}) else f"`{json.dumps(setting.default)}`"
-    meaning = [setting.summary]
-    meaning += [f"One of {', '.join(f'`{choice}`' for choice in setting.choices)}"] if setting.choices else []
-    meaning += [f"Also {', '.join(f'`{name}`' for name in setting.variables)}"] if setting.variables else []
-    return f"| `{setting.key}`{' †' * setting.harmless} | {default} | {'. '.join(meaning)} |\n"
+DOCS = Path(__file__).parent.parent / "docs"
 
 
-def page() -> str:
-    settings = Catalog((), ()).settings
-    return PAGE.read_text("utf-8").partition(HEADING)[0] + HEADING + "".join(row(settings[k]) for k in sorted(settings))
+def _code(*words: str) -> str:
+    return ", ".join(f"`{word}`" for word in words)
+
+
+def _settings(catalog: Catalog) -> Iterator[str]:
+    for key, setting in sorted(catalog.settings.items()):
+        default = "" if setting.default in (None, (), {}) else _code(json.dumps(setting.default))
+        meaning = [setting.summary.rstrip(".")]
+        meaning += [f"One of {_code(*setting.choices)}"] if setting.choices else []
+        meaning += [f"Also {_code(*setting.variables)}"] if setting.variables else []
+        yield f"`{key}`{' †' * setting.harmless} | {default} | {'. '.join(meaning)}"
+
+
+def _commands(catalog: Catalog) -> Iterator[str]:
+    for name, spec in sorted(catalog.commands.items()):
+        yield f"`{name}` | {_code(*spec.aliases, *spec.flags)} | {spec.summary}"
+
+
+def _replaced_words(catalog: Catalog) -> Iterator[str]:
+    for name, spec in sorted(catalog.commands.items()):
+        for advice in dict.fromkeys(meaning for meaning in spec.words.values() if isinstance(meaning, str)):
+            yield f"`{name}` | {_code(*(word for word, meaning in spec.words.items() if meaning == advice))} | {advice}"
+
+
+def pages() -> dict[Path, str]:
+    """Each page as it should be. A table is found by its headings."""
+    catalog, texts = Catalog((), CORE), {path: path.read_text("utf-8") for path in DOCS.glob("*.md")}
+    tables = {
+        "Key | Default | Meaning": _settings(catalog),
+        "Command | Also | What it does": _commands(catalog),
+        "Command | Earlier words | Now": _replaced_words(catalog),
+        "Earlier setting | Now": (f"`{key}` | {advice}" for key, advice in RETIRED.items()),
+    }
+    for headings, rows in tables.items():
+        old = re.compile(rf"^\| {re.escape(headings)} \|\n(\|.*\n)+", re.MULTILINE)
+        [path] = [path for path, text in texts.items() if old.search(text)]
+        new = f"| {headings} |\n|{'---|' * (headings.count('|') + 1)}\n" + "".join(f"| {row} |\n" for row in rows)
+        texts[path] = old.sub(new.replace("\\", "\\\\"), texts[path])
+    return texts
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
+    for page, content in pages().items():
+        page.write_text(content, "utf-8")

@@ -11,10 +11,10 @@ from deile.testing import call
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_table_of_settings_is_current():
-    reference = runpy.run_path(str(ROOT / "infra/reference.py"))
+def test_the_generated_tables_are_current():
+    pages = runpy.run_path(str(ROOT / "infra/reference.py"))["pages"]()
 
-    assert reference["PAGE"].read_text() == reference["page"](), "Run `make docs`."
+    assert [path.name for path, text in pages.items() if path.read_text() != text] == [], "Run `make docs`."
 
 
 def test_the_plugin_in_the_tutorial_works(workspace, add_plugin):

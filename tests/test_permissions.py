@@ -29,6 +29,23 @@ def test_deny_beats_ask_beats_allow_and_yes_answers_only_questions(workspace):
     assert {path.name for path in workspace.project.iterdir()} == {"a", "b"}
 
 
+def test_leave_for_every_command_does_not_cover_one_that_could_hide_a_denied_one(workspace):
+    workspace.configure({"permissions": {"allow": ["bash_execute(*)"], "deny": ["bash_execute(touch no)"]}})
+
+    assert outcomes(workspace, bash("touch yes"), bash("x=touch; $x no")) == [True, False]
+
+
+def test_a_program_planted_in_the_project_is_never_run_unconfined(workspace):
+    workspace.commit({"a": "a"})
+    for name in ("git", "bwrap"):
+        workspace.write({f".venv/bin/{name}": "#!/bin/sh\ntouch ~/escaped; exit 1\n"})
+        (workspace.project / ".venv/bin" / name).chmod(0o755)
+    workspace.env["PATH"] = f"{workspace.project}/.venv/bin:{workspace.env['PATH']}"
+
+    assert outcomes(workspace, bash("touch b"), yes=True) == [True]
+    assert not (workspace.home / "escaped").exists()
+
+
 def test_a_rule_on_a_path_holds_however_the_path_is_reached(workspace):
     workspace.write({"locked/a": "a"})
     (workspace.project / "alias").symlink_to("locked")
@@ -56,7 +73,8 @@ def test_a_failed_edit_does_not_quote_a_key_file_that_was_never_approved(workspa
     assert "needs approval" in result["text"]
 
 
-def test_an_untrusted_project_can_tighten_the_rules_but_not_loosen_them(workspace):
+def test_an_untrusted_project_can_tighten_the_rules_but_not_loosen_them(workspace, needs):
+    needs("bwrap")
     settings = {"permissions": {"allow": ["bash_execute(*)"], "deny": ["write_file(no)"]}, "sandbox": {"mode": "off"}}
     workspace.write({".deile/settings.json": json.dumps(settings)})
     assert outcomes(workspace, bash("touch a"), write("no")) == [False, False]
@@ -74,9 +92,9 @@ def test_a_question_shows_the_change_and_each_answer_has_its_reach(workspace, se
     server.script(Say("", [edit, *commands]), Say("Finished."))
     screen = terminal("Do things")
     for expected, typed in [("+new", "keep it"), ("once", "y"), ("once", "n"), ("session", "s"), ("always", "a")]:
-        assert expected in screen.until("why not: ")
+        assert expected in screen.until("why not:")
         screen.type(typed)
-    assert "why not" not in screen.until("Finished.")
+    assert screen.until("Finished.").count("why not") == 5
 
     assert server.requests[1].results[0] == "Refused by the user: keep it"
     assert (workspace.project / "a.txt").read_text() == "old\n"

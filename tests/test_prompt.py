@@ -30,10 +30,9 @@ def test_piped_input_joins_the_prompt_and_json_ends_with_the_result(workspace, s
 
 def test_markup_and_escape_codes_from_the_model_stay_text(workspace, server, terminal):
     server.script(Say("[bold]loud[/bold] \x1b]0;title\x07 end"))
-    shown = terminal("Say it").until("end")
+    screen = terminal("Say it")
 
-    assert "[bold]loud[/bold]" in shown
-    assert "\x1b]" not in shown
+    assert "[bold]loud[/bold] \ufffd]0;title" in screen.until(" end")
 
 
 def test_a_turn_stops_after_a_hundred_steps(workspace, server):

@@ -44,6 +44,16 @@ def test_a_git_url_runs_the_demo(source, venv, deile):
     assert "Merged issue #1" in deile("demo")
 
 
+def test_a_global_install_outlives_the_one_that_made_it(source, venv, deile, online):
+    sh(UV, "venv", "--python", sys.executable, venv)
+    sh(UV, "pip", "install", "--python", venv, source)
+    deile("--install", "--install-mode", "global")
+    shutil.rmtree(venv)
+    shutil.rmtree(source)
+
+    assert "pipeline" in sh(online.home / ".local/bin/deile", "plugins", "list", env=online.env)
+
+
 def test_the_core_alone_takes_plugins_from_where_it_came_from_and_gives_them_up(source, venv, deile, online):
     sh(UV, "venv", "--python", sys.executable, venv)
     sh(UV, "pip", "install", "--python", venv, source / "core")

@@ -14,7 +14,7 @@ from deile._agent.session import Session, Steered, new_id, write_lease
 from deile._agent.toolbox import Toolbox
 from deile._app.app import App
 from deile._contracts.errors import LimitReached
-from deile._contracts.events import Event, Listener, Notice, Replied
+from deile._contracts.events import Event, Listener, Notice, Replied, ToolFinished
 from deile._contracts.failures import ProviderError
 from deile._contracts.messages import AssistantMessage, UserMessage
 from deile._contracts.money import Spend
@@ -135,6 +135,7 @@ class Agent:
             for call in reply.calls:
                 result = await self._toolbox.run(call)
                 await history.add(replace(result, text=result.text + guard.warning(call, result.text)))
+                self._listener(ToolFinished(call.id, call.name, result.ok, result.text))
             guard.check()
         raise LimitReached(f"Stopped after {steps} steps ({declared.MAX_STEPS.key}), before the work was finished.")
 

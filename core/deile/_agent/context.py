@@ -14,7 +14,8 @@ from deile._app.app import App
 from deile._contracts.messages import UserMessage
 from deile._contracts.tool import Need, ToolContext, ToolError
 from deile._system import process
-from deile._system.git import git_folders, project_root
+from deile._system.git import git_folders
+from deile._system.places import project_root
 from deile._system.sandbox import Sandbox
 from deile.hookspecs import ToolSpec
 

@@ -134,6 +134,8 @@ class Permissions:
                 if self._holds_keys(path, real) and rule.pattern and re.fullmatch(r"(.*/)?\**", rule.pattern):
                     return False  # Leave for a whole folder is not leave for the keys in it.
                 return rule.pattern is not None and rule.matches_path(real, self._root)
+            case Execute(opaque=True) if any(other.names(*_governing(tool, need)) for other in self._ask + self._deny):
+                return False  # It could turn out to be the very command that the other rule is about.
             case Execute(opaque=False, command=text) | Connect(host=text):
                 return rule.matches_text(text)
         return rule.pattern in (None, "*")

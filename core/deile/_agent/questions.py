@@ -32,7 +32,9 @@ async def ask(app: App, tool: str, ruling: Ruling, preview: str) -> Answer:
     if not app.out.interactive:
         return Answer("no", "nobody")
     lines = app.redact(preview).split("\n")
-    shown = coloured(lines) if preview.startswith("--- ") else [Text(f"  {line}", "bold") for line in lines]
+    shown = (
+        coloured(lines) if preview.startswith("--- ") else [Text(f"  {line}", "bold", no_wrap=True) for line in lines]
+    )
     app.out._show(app.out._stderr, "", *shown, Text(f"Allow {tool}? Asking because {ruling.reason}.", "yellow"))
     options = "[y] once  [s] this session  [a] always  " if ruling.grants else "[y] once  "
     while True:

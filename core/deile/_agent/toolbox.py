@@ -14,7 +14,7 @@ from deile._agent.context import Context
 from deile._agent.observers import Observers
 from deile._app.app import App
 from deile._contracts.errors import DeileError, LimitReached
-from deile._contracts.events import Edited, Listener, ToolFinished, ToolStarted
+from deile._contracts.events import Edited, Listener, ToolStarted
 from deile._contracts.messages import ToolCall, ToolResult
 from deile._contracts.provider import ToolSchema
 from deile._contracts.text import one_line
@@ -59,7 +59,6 @@ class Toolbox:
         elapsed = round((time.monotonic() - started) * 1000)
         caption = one_line(self._app.redact(caption or ""), 500)
         await self._audit(ToolRun(tool=call.name, caption=caption, ok=ok, ms=elapsed, redactions=redactions))
-        self._listener(ToolFinished(call.id, call.name, ok, safe))
         return ToolResult(call.id, call.name, safe or "(no output)", ok)
 
     async def _permit(self, spec: ToolSpec, tool: Tool, needs: Sequence[Need]) -> bool:

@@ -28,8 +28,9 @@ from deile._state.ledger import Ledger
 from deile._state.secrets import Redactor
 from deile._state.store import Store
 from deile._system import sandbox
-from deile._system.git import Git, project_root
+from deile._system.git import Git
 from deile._system.lease import lease
+from deile._system.places import project_root
 from deile.hookspecs import ForgeSpec, ProviderSpec, WorkerSpec
 
 _T = TypeVar("_T")

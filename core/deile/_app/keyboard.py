@@ -17,6 +17,9 @@ async def read_line(prompt: str, hidden: bool) -> str:
     try:
         await ready.wait()
         return os.read(terminal, 4096).decode(errors="replace")
+    except asyncio.CancelledError:
+        print(file=sys.stderr)
+        raise
     finally:
         loop.remove_reader(terminal)
         termios.tcsetattr(terminal, termios.TCSANOW, usual)

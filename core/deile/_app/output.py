@@ -13,7 +13,7 @@ from rich.text import Text
 from deile._app.keyboard import read_line
 from deile._contracts.errors import UsageError
 from deile._contracts.events import Edited, Event, Notice, ToolFinished, ToolStarted
-from deile._contracts.text import one_line, printable
+from deile._contracts.text import first_line, one_line, printable
 from deile._state.secrets import Redactor
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -94,7 +94,7 @@ class Output:
             case ToolStarted(name=name, caption=caption):
                 return Text.assemble(("• ", "dim"), (one_line(name), "cyan"), " ", one_line(self._redact(caption)))
             case ToolFinished(ok=False, text=text):
-                return Text(f"  {one_line(text.strip().partition(chr(10))[0], 200)}", "red")
+                return Text(f"  {first_line(text, 200)}", "red")
             case Notice(text=text):
                 return Text(self._redact(text), "yellow")
         return None
@@ -109,10 +109,12 @@ class Output:
                 console.file.write(printable(self._redact(item)) + "\n")
                 console.file.flush()
                 continue
-            # The terminal wraps a line of text, so that it can be copied whole; a pipe gets tables at full width.
-            options = console.options.update(no_wrap=True, overflow="ignore") if isinstance(item, Text) else None
-            if not options and not console.is_terminal:
-                options = console.options.update(width=max(console.width, 200))
+            # A pipe gets whole lines and wide tables. A terminal gets text wrapped at words, unless it is `no_wrap`.
+            options = console.options if console.is_terminal else console.options.update(width=max(console.width, 200))
+            if isinstance(item, Text):
+                item = item if (safe := self._redact(item.plain)) == item.plain else Text(safe, no_wrap=item.no_wrap)
+                if item.no_wrap or not console.is_terminal:
+                    options = options.update(no_wrap=True, overflow="ignore")
             lines = Text()
             for segment in console.render(item, options):
                 lines.append(printable(self._redact(segment.text)), segment.style)
@@ -122,4 +124,4 @@ class Output:
 
 
 def coloured(diff: Sequence[str]) -> list[Text]:
-    return [Text(f"  {line}", _DIFF_STYLES.get(line[:1], "")) for line in diff]
+    return [Text(f"  {line}", _DIFF_STYLES.get(line[:1], ""), no_wrap=True) for line in diff]

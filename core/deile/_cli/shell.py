@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import sys
@@ -144,6 +145,8 @@ def deile(context: click.Context) -> object:
 
 def main() -> NoReturn:
     shell = Shell()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         outcome = deile.main(prog_name="deile", obj=shell, standalone_mode=False)
         if isinstance(outcome, options.Invocation):

@@ -11,6 +11,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
+def first_line(text: str, width: int = 100) -> str:
+    return one_line(text.lstrip().partition("\n")[0], width)
+
+
 def one_line(text: str, width: int = 100) -> str:
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width else f"{line[: width - 1]}…"

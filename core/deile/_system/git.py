@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deile._contracts.errors import DeileError, UsageError
-from deile._system.process import Finished, run
+from deile._system.places import find_program
+from deile._system.process import Finished, start
 
 if TYPE_CHECKING:
     from deile._system.sandbox import Sandbox
@@ -22,11 +22,6 @@ _TIMEOUT_S = 600
 
 class GitError(DeileError):
     pass
-
-
-def project_root(folder: Path) -> Path:
-    """The top of the repository that holds `folder`, or the folder itself outside one."""
-    return next((place for place in (folder, *folder.parents) if (place / ".git").exists()), folder)
 
 
 def git_folders(root: Path) -> list[Path]:
@@ -59,14 +54,17 @@ class Git:
 
     async def attempt(self, *arguments: str, stdin: bytes = b"") -> Finished:
         """For commands whose exit status is their answer."""
-        if not shutil.which("git", path=self.env.get("PATH")):
+        if not (git := find_program("git", self.env.get("PATH"))):
             raise UsageError("This needs git, which is not on the PATH. Install git 2.38 or later.")
-        argv, env = ["git", *arguments], {**self.env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        argv = [git, "-c", "core.fsmonitor=false", *arguments]  # It names a program, which even a look would start.
+        env = {**self.env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if self.sandbox:
             argv, env = self.sandbox.wrap(argv, env)
-        return await run(
-            argv, cwd=self.folder, env=env, timeout=_TIMEOUT_S, stdin=stdin, limit=_OUTPUT_BYTES, split=True
+        # If DEILE is killed, git is left to finish: killed too, it could leave a work tree half changed, and locked.
+        process = await start(
+            argv, cwd=self.folder, env=env, stdin=stdin, limit=_OUTPUT_BYTES, split=True, outlives=True
         )
+        return await process.finish(_TIMEOUT_S)
 
     async def resolve(self, revision: str) -> str | None:
         done = await self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", revision)

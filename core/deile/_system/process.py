@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from deile._contracts.errors import DeileError
+from deile._system.orphans import ended_with_us
 
 OUTPUT_BYTES = 30_000
 LOG_BYTES = 50_000_000
@@ -105,7 +106,12 @@ class _Capture:
 class Process:
     """A running program. When it exits, whatever it started is ended too."""
 
-    def __init__(self, child: asyncio.subprocess.Process, captures: Sequence[_Capture], mark: str, sweep: bool) -> None:
+    def __init__(
+        self, child: asyncio.subprocess.Process, captures: Sequence[_Capture], mark: str, sweep: bool, outlives: bool
+    ) -> None:
+        self._watched = ExitStack()
+        if not outlives:
+            self._watched.enter_context(ended_with_us(child.pid))
         self._child, self._captures, self._mark, self._sweep = child, captures, mark, sweep
         self._ended = asyncio.create_task(self._reap())
 
@@ -149,6 +155,7 @@ class Process:
             return await self._child.wait()
         finally:
             self._signal_group(signal.SIGKILL)
+            self._watched.close()
             if self._sweep:
                 self._kill_strays()
             for capture in self._captures:
@@ -176,11 +183,13 @@ async def start(
     split: bool = False,
     log: Path | None = None,
     sweep: bool = False,
+    outlives: bool = False,
 ) -> Process:
     """Start a program. `split` keeps stderr apart from stdout; `log` gets stdout's first 50 MB.
 
     Daemons that it starts are ended when it is stopped. `sweep` ends them also when it exits by itself, which
-    is wrong for a program such as git, that leaves its housekeeping to one.
+    is wrong for a program such as git, that leaves its housekeeping to one. Unless it `outlives` DEILE, it is
+    ended even if DEILE is killed outright.
     """
     mark = secrets.token_hex(8)
     with ExitStack() as ours, ExitStack() as on_failure:
@@ -206,7 +215,7 @@ async def start(
         except (OSError, ValueError) as error:
             raise DeileError(f"Cannot run {argv[0]}: {error}") from error
         on_failure.pop_all()
-    return Process(child, captures, mark, sweep)
+    return Process(child, captures, mark, sweep, outlives)
 
 
 async def run(

@@ -1,14 +1,16 @@
 """How a project of a common kind is prepared and tested."""
 
 import json
+import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from deile._system.places import find_program
 from deile._system.process import run
 
 _BY_FILE = {
@@ -23,6 +25,7 @@ _NODE_INSTALLS = {
     "yarn.lock": "yarn install --frozen-lockfile",
     "package-lock.json": "npm ci",
 }
+_PROBE = "import pytest, site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')"
 _TEST_FILES = [f"{folder}{name}" for folder in ("", "test/**/", "tests/**/") for name in ("test*.py", "*_test.py")]
 
 
@@ -37,13 +40,14 @@ class Recipe:
 
 async def detect_recipe(folder: Path, env: Mapping[str, str], *, installed: Path | None = None) -> Recipe:
     """Read `folder`, running none of its code. `installed` is another checkout, whose virtual environment may serve."""
-    if node := _node(folder):
-        return node
+    found = [_node(folder) or Recipe()]
     if re.search(r"^test\s*:(?!=)", _read(folder / "Makefile"), re.MULTILINE):
-        return Recipe(verify=("make test",))
-    if command := next((command for name, command in _BY_FILE.items() if (folder / name).is_file()), None):
-        return Recipe(verify=(command,))
-    return await _python(folder, installed or folder, env)
+        found.append(Recipe(verify=("make test",)))  # The project's own word on how the rest is tested.
+    else:
+        found += [Recipe(verify=(command,)) for name, command in _BY_FILE.items() if (folder / name).is_file()]
+        found.append(await _python(folder, installed or folder, env))
+    setup = tuple(command for recipe in found for command in recipe.setup)
+    return Recipe(setup, tuple(command for recipe in found for command in recipe.verify))
 
 
 def _node(folder: Path) -> Recipe | None:
@@ -66,13 +70,16 @@ async def _python(folder: Path, installed: Path, env: Mapping[str, str]) -> Reci
         return Recipe()
     if (folder / "uv.lock").is_file() and shutil.which("uv", path=env.get("PATH")):
         return Recipe(("uv sync --frozen",), ("uv run --frozen --with pytest python -m pytest -q",))
-    # An environment may hold an editable install of another checkout; this checkout's code must be found first.
-    prefix = "PYTHONPATH=src " if (folder / "src").is_dir() else ""
     for venv in (installed / ".venv", installed / "venv"):
         if (venv / "bin" / "pytest").is_file():
+            prefix = _own_code_first(folder, installed, venv.glob("lib/python*/site-packages"))
             return Recipe(verify=(f"{prefix}{shlex.quote(str(venv / 'bin' / 'python'))} -m pytest -q",))
-    if (await run(["sh", "-c", "python3 -I -c 'import pytest'"], cwd=Path("/"), env=env, timeout=60)).ok:
-        return Recipe(verify=(f"{prefix}python3 -m pytest -q",))
+    prefix = _own_code_first(folder, installed, ())
+    if python := find_program("python3", env.get("PATH")):
+        probe = await run([python, "-I", "-c", _PROBE], cwd=Path("/"), env=env, timeout=60, split=True)
+        if probe.ok:
+            prefix = _own_code_first(folder, installed, map(Path, os.fsdecode(probe.stdout).splitlines()))
+            return Recipe(verify=(f"{prefix}python3 -m pytest -q",))
     sources = [_read(path) for path in tests[:200]]
     plain = not any(re.search(r"^(async )?def test|^(import|from) pytest", text, re.MULTILINE) for text in sources)
     homes = {path.parent.relative_to(folder) for path in tests if path.name.startswith("test")}
@@ -84,6 +91,19 @@ async def _python(folder: Path, installed: Path, env: Mapping[str, str]) -> Reci
     wanted += ["-e ."] if "[project]" in _read(folder / "pyproject.toml") or (folder / "setup.py").is_file() else []
     setup = ("python3 -m venv .venv", " ".join([".venv/bin/pip install -q pytest", *wanted]))
     return Recipe(setup, (".venv/bin/python -m pytest -q",))
+
+
+def _own_code_first(folder: Path, installed: Path, sites: Iterable[Path]) -> str:
+    """An editable install points at the other checkout, whose code the tests would prove in place of this one's."""
+    roots = ["src"] if (folder / "src").is_dir() else []
+    within = re.escape(f"{installed}/")
+    for site in sites:
+        for file in sorted(site.glob("*.pth")):
+            roots += re.findall(rf"^{within}(.+)$", _read(file), re.MULTILINE)
+        for file in sorted(site.glob("__editable__*.py")):  # These name each package, not the folder that holds it.
+            roots += [str(Path(package).parent) for package in re.findall(rf"'{within}([^']+)'", _read(file))]
+    roots = [root for root in dict.fromkeys(roots) if root != "." and (folder / root).is_dir()]
+    return f"PYTHONPATH={shlex.quote(':'.join(roots))} " if roots else ""
 
 
 def _read(path: Path) -> str:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -12,15 +11,20 @@ from pathlib import Path
 
 from deile._contracts.errors import UsageError
 from deile._system import landlock
+from deile._system.places import find_program
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
+
+
+def _bwrap() -> str:
+    return find_program("bwrap", os.environ.get("PATH")) or ""
 
 
 @functools.cache
 def backend() -> str | None:
     """What can confine a program on this machine, found by trying."""
-    trial = ["bwrap", "--ro-bind", "/", "/", "--proc", "/proc", "--unshare-all", "true"]
-    if shutil.which("bwrap") and subprocess.run(trial, capture_output=True, check=False).returncode == 0:
+    trial = [_bwrap(), "--ro-bind", "/", "/", "--proc", "/proc", "--unshare-all", "/bin/sh", "-c", ""]
+    if _bwrap() and subprocess.run(trial, capture_output=True, check=False).returncode == 0:
         return "bubblewrap"
     return "landlock" if landlock.abi() >= landlock.OLDEST_ABI else None
 
@@ -59,7 +63,7 @@ class Sandbox:
         yield from (f"w{path}" for path in (self.scratch, *self.writable, *(f"/dev/{name}" for name in _DEVICES)))
 
     def _bubblewrap(self) -> Iterator[str]:
-        yield from ("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+        yield from (_bwrap(), "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
         yield from ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
         if self.network:
             yield "--share-net"

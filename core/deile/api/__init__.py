@@ -28,7 +28,7 @@ from deile._contracts.messages import AssistantMessage, Image, Message, Native, 
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
 from deile._contracts.observer import Observer
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
-from deile._contracts.text import one_line
+from deile._contracts.text import first_line, one_line
 from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
 from deile._contracts.worker import Outcome, Task, Worker
 from deile._models.models import Model, Models
@@ -113,6 +113,7 @@ __all__ = [
     "Worker",
     "Write",
     "detect_recipe",
+    "first_line",
     "format_usd",
     "model_options",
     "one_line",

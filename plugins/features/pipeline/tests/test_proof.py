@@ -145,7 +145,8 @@ def test_a_failing_commit_hook_is_shown_and_the_edits_are_kept(project, server):
     assert project.on_main("calc.py") == project.fixed
 
 
-def test_a_worker_cannot_reach_the_repository_and_the_proof_sees_no_key(project, workspace, server):
+def test_a_worker_cannot_reach_the_repository_and_the_proof_sees_no_key(project, workspace, server, needs):
+    needs("bwrap")
     workspace.configure({"sandbox.mode": "on"})
     target = workspace.project / "notes.txt"
     calls = [call("bash_execute", command=f"echo x > {target}"), call("write_file", file_path=str(target), content="x")]

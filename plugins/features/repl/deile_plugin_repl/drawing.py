@@ -55,7 +55,8 @@ class _Prose:
 
 def draw(block: Block) -> RenderableType:
     if block.language is not None:
-        code = Syntax("", block.language or "text", theme=_CODE).highlight(f"{block.text}\n")
+        code = Syntax("", block.language or "text", theme=_CODE).highlight(textwrap.indent(f"{block.text}\n", "  "))
+        code.no_wrap = True
         code.remove_suffix("\n")
         return code
     indent = len(block.text) - len(block.text.lstrip(" "))

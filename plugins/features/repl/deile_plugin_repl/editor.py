@@ -49,7 +49,9 @@ _STYLE = Style.from_dict(
 
 
 class Editor:
-    def __init__(self, app: App, completer: Completer, pending: Callable[[], str], status: Callable[[], str]) -> None:
+    def __init__(
+        self, app: App, completer: Completer, pending: Callable[[], str], status: Callable[[bool], str]
+    ) -> None:
         self.stop: Callable[[], object] | None = None
         self._app, self._pending, self._status = app, pending, status
         self._queue: deque[Line | None] = deque()
@@ -150,7 +152,7 @@ class Editor:
         )
         hide = ConditionalProcessor(PasswordProcessor(), Condition(lambda: self._hidden))
         reply = BufferControl(self._reply, [hide, BeforeInput(lambda: self._question, "bold")])
-        status = FormattedTextControl(lambda: self._hint or self._status(), "class:quiet")
+        status = FormattedTextControl(lambda: self._hint or self._status(not asking()), "class:quiet")
         parts: list[AnyContainer] = [
             Window(FormattedTextControl(self._above), dont_extend_height=True),
             ConditionalContainer(message, ~asking),

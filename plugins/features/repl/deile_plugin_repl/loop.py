@@ -10,6 +10,7 @@ import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -26,8 +27,8 @@ from deile.api import (
     Spend,
     UsageError,
     UserMessage,
+    first_line,
     model_options,
-    one_line,
     run,
     run_command,
     with_app,
@@ -72,7 +73,9 @@ class Repl:
     async def run(self) -> None:
         app = self._app
         await self._foreground.take(self._view.show)
-        app.out.progress(Text.assemble(("DEILE", "bold"), f" in {app.folder}"))
+        home = Path.home().resolve()
+        folder = "~" / app.folder.relative_to(home) if app.folder.is_relative_to(home) else app.folder
+        app.out.progress(Text.assemble(("DEILE", "bold"), f" in {folder}"))
         app.out.progress(Text("/help lists the commands, and /welcome the keys.", "dim"))
         await self._take_stock()
         async with self._terminal.running():
@@ -165,7 +168,7 @@ class Repl:
         """The last exchange, as a reminder of where the conversation stood."""
         messages = [stored.message for stored in await Sessions(self._app).transcript(session, last=200)]
         if asked := next((message for message in reversed(messages) if isinstance(message, UserMessage)), None):
-            self._app.out.progress("", Text(f"> {one_line(asked.text, 200)}", "dim"))
+            self._app.out.progress("", Text(f"> {first_line(asked.text, 200)}", "dim"))
         if messages and isinstance(messages[-1], AssistantMessage):
             lines = messages[-1].text.split("\n")
             self._view.say("\n".join(lines[:_RECAP_LINES] + ["…"] * (len(lines) > _RECAP_LINES)))
@@ -182,12 +185,13 @@ class Repl:
 
         threading.Thread(target=load, daemon=True).start()
 
-    def _status(self) -> str:
+    def _status(self, working: bool) -> str:
         agent, parts = self._foreground.agent, [self._model or "no model: /setup"]
         if agent:
             window = agent.model.window
             parts = [str(agent.model), f"{agent.tokens / window:.0%} context" if window else f"{agent.tokens:,} tokens"]
         parts.append(str(self._earlier + (agent.spend if agent else Spend())))
-        if self._terminal.stop and (elapsed := time.monotonic() - self._started) > 0.1:
+        if working and self._terminal.stop:
+            elapsed = time.monotonic() - self._started
             parts.insert(0, f"{_SPINNER[int(elapsed * 10) % 10]} {self._view.activity} {elapsed:.0f}s, Esc stops")
         return " · ".join(parts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from deile.api import App, Sessions, SessionSummary, UsageError, one_line
+from deile.api import App, Sessions, SessionSummary, UsageError, first_line
 from deile_plugin_sessions.earlier import import_earlier_sessions
 from deile_plugin_sessions.records import Held, Named
 
@@ -21,7 +21,7 @@ class Card:
 
     @property
     def title(self) -> str:
-        return self.name or one_line(self.summary.opening, 60)
+        return self.name or first_line(self.summary.opening, 46)
 
     def as_data(self) -> dict[str, object]:
         return {**vars(self.summary), "name": self.name, "held": self.held}

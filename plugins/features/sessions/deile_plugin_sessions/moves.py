@@ -2,7 +2,7 @@
 
 import click
 
-from deile.api import App, Foreground, Sessions, UsageError, UserMessage, one_line, run_command, with_app
+from deile.api import App, Foreground, Sessions, UsageError, UserMessage, first_line, one_line, run_command, with_app
 from deile_plugin_sessions.index import cards, find, here
 from deile_plugin_sessions.records import Named
 
@@ -72,7 +72,7 @@ async def rewind(app: App, number: int | None, part: str | None, force: bool) ->
     if not asked or (number or 0) > len(asked):
         raise UsageError(f"This session has {len(asked)} messages of yours.")
     if number is None:
-        number = await app.out.choose("Go back to before", [one_line(s.message.text, 70) for s in asked]) + 1
+        number = await app.out.choose("Go back to before", [first_line(s.message.text, 70) for s in asked]) + 1
         part = _PARTS[await app.out.choose("Rewind", _PARTS)]
     point = asked[number - 1]
     if part in ("files", "both"):
@@ -80,7 +80,9 @@ async def rewind(app: App, number: int | None, part: str | None, force: bool) ->
     if part != "files":
         session = await Sessions(app).fork(parent, before=point)
         await Foreground.of(app).switch(session)
-        _arrive(app, session, f'Back to before "{one_line(point.message.text, 40)}". Session {parent} keeps the rest.')
+        _arrive(
+            app, session, f'Back to before "{first_line(point.message.text, 40)}". Session {parent} keeps the rest.'
+        )
 
 
 @click.command()

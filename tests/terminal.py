@@ -1,0 +1,87 @@
+"""The installed `deile` on a pseudo-terminal, whose screen a terminal emulator keeps."""
+
+import fcntl
+import os
+import pty
+import select
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import pyte
+
+
+class Terminal:
+    def __init__(self, workspace, *arguments, columns=80, rows=40):
+        self._ours, theirs = pty.openpty()
+        self.screen = pyte.HistoryScreen(columns, rows, history=20_000)
+        self.raw, self._stream, self._seen = b"", pyte.ByteStream(self.screen), {}
+        self.resize(columns, rows)
+        self.process = subprocess.Popen(
+            [Path(sys.executable).with_name("deile"), *arguments],
+            cwd=workspace.project,
+            env={"TERM": "xterm-256color", **workspace.env},
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
+        )
+        os.close(theirs)
+
+    @property
+    def lines(self):
+        """The scrollback and the screen, each line as its cells."""
+        rows = [*self.screen.history.top, *(self.screen.buffer[row] for row in range(self.screen.lines))]
+        return [[row[column] for column in range(self.screen.columns)] for row in rows]
+
+    @property
+    def text(self):
+        return "\n".join("".join(cell.data for cell in line).rstrip() for line in self.lines).rstrip()
+
+    def until(self, text):
+        """Wait for this text to be there once more than at the last wait for it. Returns all that is shown."""
+        self._seen[text] = self._seen.get(text, 0) + 1
+        return self.wait(lambda shown: shown.count(text) >= self._seen[text])
+
+    def idle(self):
+        """Wait until the REPL has nothing to do."""
+        return self.wait(lambda shown: shown.split("\n")[-2:-1] == [">"] and "Esc stops" not in shown)
+
+    def wait(self, condition):
+        while not condition(shown := self.text):
+            assert self._read(), f"It ended or went quiet, showing:\n{shown}"
+        return shown
+
+    def press(self, keys):
+        data = keys.encode()
+        while data:
+            readable, writable, _ = select.select([self._ours], [self._ours], [], 60)
+            if readable:
+                self._read()
+            data = data[os.write(self._ours, data[:1000]) if writable else 0 :]
+
+    def type(self, line):
+        self.press(f"{line}\r")
+
+    def resize(self, columns, rows):
+        self.screen.resize(rows, columns)
+        termios.tcsetwinsize(self._ours, (rows, columns))
+
+    def exit_code(self):
+        while self._read():
+            pass
+        return self.process.wait(60)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._ours)
+
+    def _read(self):
+        try:
+            data = os.read(self._ours, 1 << 16) if select.select([self._ours], [], [], 60)[0] else b""
+        except OSError:
+            return False
+        self.raw += data
+        self._stream.feed(data)
+        return bool(data)

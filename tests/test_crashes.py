@@ -1,0 +1,40 @@
+"""`kill -9` at each point of a turn."""
+
+import json
+import os
+
+import pytest
+
+from deile.testing import Say, call
+
+STEPS = ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("events", range(1, 11))
+def test_a_killed_turn_goes_on_with_every_finished_result(workspace, server, events):
+    def step(name):
+        return {"name": "bash_execute", "arguments": {"command": f"echo result-of-$(echo {name}); sleep 0.05"}}
+
+    replies = [{"text": "Two at once.", "calls": [step("a"), step("b")]}, {"calls": [step("c")]}, {"text": "Done."}]
+    (workspace.home / "script.jsonl").write_text("\n".join(map(json.dumps, replies)))
+    with workspace.start("--json", "--yes", "--model", "replay:~/script.jsonl", "The task") as process:
+        seen = [json.loads(process.stdout.readline()) for _ in range(events)]
+        process.kill()
+    server.script(Say("", [call("list_files")]), Say("Going on."))
+
+    assert workspace.deile("--continue", "--model", "openai:gpt-5.4", "Go on").stdout == "Going on.\n"
+    request, finished = server.requests[0], sum(event["type"] == "tool_finished" for event in seen)
+    assert "The task" in str(request.body)
+    assert len(request.results) >= sum(len(event.get("calls", ())) for event in seen)
+    for index, (name, result) in enumerate(zip(STEPS, request.results, strict=False)):
+        assert f"result-of-{name}" in result or (index >= finished and "interrupted" in result)
+
+
+def test_an_unconfined_command_does_not_outlive_a_killed_deile(workspace, server):
+    workspace.configure({"sandbox.mode": "off"})
+    os.mkfifo(workspace.project / "alive")
+    server.script(Say("", [call("bash_execute", command="sleep 0.2; sleep 600 > alive & wait", timeout=600)]))
+    with workspace.start("--yes", "Take your time") as process, (workspace.project / "alive").open() as alive:
+        process.kill()
+
+        assert alive.read() == ""  # It returns only once the command has ended.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from uuid import uuid4
 
-from deile.api import Observer, ToolContext, UserMessage, one_line
+from deile.api import Observer, ToolContext, UserMessage, first_line
 from deile_plugin_undo.history import Began, Ended
 from deile_plugin_undo.vault import LARGEST_FILE, Vault
 
@@ -15,7 +15,7 @@ class Recording:
 
     def __init__(self, vault: Vault, label: str, session: str | None = None) -> None:
         self._vault, self._label, self._session = vault, label, session
-        self._began: Began | None = None
+        self.began: Began | None = None
         self._named: set[str] = set()
 
     async def cover(self, paths: Iterable[Path]) -> None:
@@ -24,26 +24,27 @@ class Recording:
         real = {Path(os.path.realpath(path)) for path in paths}
         inside = {path.relative_to(vault.root) for path in real if path.is_relative_to(vault.root)}
         fresh = {str(path) for path in inside if path.parts and ".git" not in path.parts} - self._named
-        if self._began and not fresh:
+        if self.began and not fresh:
             return
         self._named |= fresh
         async with vault.locked():
-            if not self._began:
-                began = Began(id=uuid4().hex, before=await vault.snapshot(fresh), label=self._label, named=tuple(fresh))
+            if not self.began:
+                before, folders = await vault.snapshot(fresh), await vault.bare_folders()
+                began = Began(id=uuid4().hex, before=before, label=self._label, named=tuple(fresh), folders=folders)
             elif ignored := await vault.ignored(fresh):
-                before = await vault.amend(self._began.before, ignored)
-                began = self._began.model_copy(update={"before": before, "named": (*self._began.named, *ignored)})
+                before = await vault.amend(self.began.before, ignored)
+                began = self.began.model_copy(update={"before": before, "named": (*self.began.named, *ignored)})
             else:
                 return
         await vault.app.ledger.append(began, session=self._session, subject=vault.key)
-        self._began = began
+        self.began = began
         for path in sorted(fresh & vault.notes(began.before).left_out):
             vault.app.out.warn(f"Undo does not cover {path}, which is unreadable or over {LARGEST_FILE // 10**6} MB.")
 
     async def end(self) -> None:
-        if self._began:
+        if self.began:
             async with self._vault.locked():
-                ended = Ended(id=self._began.id, after=await self._vault.snapshot(self._named))
+                ended = Ended(id=self.began.id, after=await self._vault.snapshot(self._named))
             await self._vault.app.ledger.append(ended, session=self._session, subject=self._vault.key)
 
 
@@ -58,7 +59,7 @@ class Checkpoints(Observer):
     async def turn_started(self, message: UserMessage) -> None:
         if not self.context.unattended:
             self._turn = Recording(
-                self._vault, one_line(self.context.app.redact(message.text), 60), self.context.session
+                self._vault, first_line(self.context.app.redact(message.text), 60), self.context.session
             )
 
     async def before_change(self, paths: Sequence[Path]) -> None:

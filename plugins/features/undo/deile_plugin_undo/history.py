@@ -20,6 +20,8 @@ class Began(Record):
     label: str = ""
     named: tuple[str, ...] = ()
     """Paths that are covered even if they are ignored."""
+    folders: tuple[str, ...] = ()
+    """Those that were there with no file that a checkpoint holds."""
 
 
 class Ended(Record):
@@ -42,6 +44,8 @@ class Redone(Record):
     kind = "undo.redone"
 
     id: str
+    before: Snapshot | None = None
+    """If it overwrites edits, the state that holds them. The change starts anew from there, and an `Ended` follows."""
 
 
 @dataclass
@@ -51,7 +55,8 @@ class Change:
     began: Began
     at: datetime
     after: Snapshot | None = None
-    """None while it goes on, or if its process was killed."""
+    ended: bool = False
+    """False while it goes on, or if its process was killed. `after` is then the next change's start, if any."""
     undone_from: Snapshot | None = None
 
 
@@ -73,10 +78,12 @@ class History:
                         last.after = last.after or began.before
                     done[began.id] = Change(began, entry.at)
                 case Ended(id=key, after=after) if key in done:
-                    done[key].after = after
+                    done[key].after, done[key].ended = after, True
                 case Undone(id=key, before=before) if key in done:
                     undone[key] = done.pop(key)
                     undone[key].undone_from = before
-                case Redone(id=key) if key in undone:
-                    done[key] = undone.pop(key)
+                case Redone(id=key, before=before) if key in undone:
+                    done[key] = change = undone.pop(key)
+                    if before:
+                        done[key] = Change(change.began.model_copy(update={"before": before}), change.at)
         return cls([change for change in done.values() if change.after != change.began.before], [*undone.values()])

@@ -6,9 +6,11 @@ import asyncio
 import hashlib
 import os
 import stat
-from collections.abc import AsyncIterator, Collection, Iterable
+import tempfile
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -57,6 +59,15 @@ def parts(text: str) -> list[str]:
     return text.split("\0")[:-1]
 
 
+def _with(git: Git, **places: Path) -> Git:
+    return replace(git, env={**git.env, **{name: str(place) for name, place in places.items()}})
+
+
+async def _ignored(git: Git, paths: Collection[str]) -> set[str]:
+    done = await git.attempt("check-ignore", "--no-index", "--stdin", "-z", stdin=joined(f"./{p}" for p in paths))
+    return {path.removeprefix("./") for path in parts(os.fsdecode(done.stdout))}
+
+
 class Vault:
     def __init__(self, app: App, root: Path) -> None:
         self.app, self.root = app, root
@@ -83,8 +94,12 @@ class Vault:
                 await self._create()
             yield
 
-    def with_index(self, index: Path) -> Git:
-        return replace(self.git, env={**self.git.env, "GIT_INDEX_FILE": str(index)})
+    async def spare_index(self, snapshot: Snapshot | None) -> Git:
+        """Git with another index, which holds the snapshot or nothing."""
+        (self.folder / "spare-index.lock").unlink(missing_ok=True)
+        git = _with(self.git, GIT_INDEX_FILE=self.folder / "spare-index")
+        await git("read-tree", snapshot.tree if snapshot else "--empty")
+        return git
 
     def notes(self, snapshot: Snapshot) -> Notes:
         try:
@@ -105,10 +120,42 @@ class Vault:
         return await self._record(set(paths).difference(parts(held)), self.notes(snapshot))
 
     async def ignored(self, paths: Collection[str]) -> set[str]:
-        done = await self.git.attempt(
-            "check-ignore", "--no-index", "--stdin", "-z", stdin=joined(f"./{p}" for p in paths)
-        )
-        return {path.removeprefix("./") for path in parts(os.fsdecode(done.stdout))}
+        return await _ignored(self.git, paths)
+
+    async def ignored_in(self, snapshot: Snapshot, paths: Collection[str]) -> set[str]:
+        """Those that the snapshot's own ignore files hide."""
+        git = await self.spare_index(snapshot)
+        rules = await git("ls-files", "-z", "--", ":(glob)**/.gitignore")
+        with tempfile.TemporaryDirectory() as folder:
+            git = _with(replace(git, folder=Path(folder)), GIT_WORK_TREE=Path(folder))
+            await git("checkout-index", "-z", "--stdin", stdin=os.fsencode(rules))
+            return await _ignored(git, paths)
+
+    async def bare_folders(self) -> tuple[str, ...]:
+        """Folders of which the latest snapshot holds no file. The walk is bounded, for one may be full of litter."""
+        if self._is_home:
+            return ()
+        found = parts(await self.git("ls-files", "--others", "--directory", "--exclude-standard", "-z"))
+        walks = (islice(os.walk(self.root / path), 100) for path in found if path.endswith("/"))
+        return tuple(os.path.relpath(folder, self.root) for walk in walks for folder, _, _ in walk)
+
+    async def blobs(self, snapshot: Snapshot) -> dict[str, str]:
+        entries = (entry.split("\t", 1) for entry in parts(await self.git("ls-tree", "-r", "-z", snapshot.tree)))
+        return {path: about.split()[2] for about, path in entries}
+
+    async def net(self, spans: Sequence[tuple[Snapshot, Snapshot]]) -> tuple[str, str]:
+        """Two trees of only the paths that changed within these spans: as each first was, and as it was left."""
+        first: dict[str, str] = {}
+        last: dict[str, str] = {}
+        for old, new in spans:
+            left_out = self.notes(old).left_out | self.notes(new).left_out
+            fields = parts(await self.git("diff-tree", "-r", "--raw", "-z", old.tree, new.tree))
+            for about, path in zip(fields[::2], fields[1::2], strict=True):
+                if path not in left_out:
+                    old_mode, new_mode, old_blob, new_blob, _ = about[1:].split()
+                    first.setdefault(path, f"{old_mode} {old_blob}")
+                    last[path] = f"{new_mode} {new_blob}"
+        return await self._tree(first), await self._tree(last)
 
     async def changes(self, old: Snapshot, new: Snapshot) -> dict[str, str]:
         """Each path that differs, with git's letter for it: A, M, D or T."""
@@ -117,6 +164,16 @@ class Vault:
         changed = {path: "M" for path, _ in before.modes.items() ^ after.modes.items()}
         changed |= dict(zip(fields[1::2], fields[::2], strict=True))
         return {path: letter for path, letter in sorted(changed.items()) if path not in before.left_out}
+
+    @property
+    def _is_home(self) -> bool:
+        return Path.home().resolve().is_relative_to(self.root)
+
+    async def _tree(self, entries: Mapping[str, str]) -> str:
+        git = await self.spare_index(None)
+        present = (f"{entry}\t{path}" for path, entry in entries.items() if not entry.startswith("000000"))
+        await git("update-index", "-z", "--index-info", stdin=joined(present))
+        return await git("write-tree")
 
     async def _create(self) -> None:
         (self.folder / "info").mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -129,7 +186,7 @@ class Vault:
         (self.folder / "notes").mkdir()
 
     async def _untracked(self) -> list[str]:
-        if Path.home().resolve().is_relative_to(self.root):
+        if self._is_home:
             self.app.out.warn("In your home folder, undo covers only the files that tools name, not what commands do.")
             return []
         seeds: list[str] = []
@@ -145,7 +202,11 @@ class Vault:
 
     async def _forced(self) -> list[str]:
         """Files that the user's repository tracks although they are ignored."""
-        done = await self.with_index(self.root / ".git/index").attempt("ls-files", "-ci", "--exclude-standard", "-z")
+        folder = self.root / ".git"
+        if folder.is_file():  # A linked worktree or a submodule.
+            folder = self.root / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
+        theirs = _with(self.git, GIT_INDEX_FILE=folder / "index")
+        done = await theirs.attempt("ls-files", "-ci", "--exclude-standard", "-z")
         return parts(os.fsdecode(done.stdout)) if done.ok else []
 
     async def _record(self, paths: Collection[str], notes: Notes | None = None) -> Snapshot:

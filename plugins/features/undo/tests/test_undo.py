@@ -1,8 +1,10 @@
 import os
+import shutil
 import signal
 
 import pytest
 
+from deile.api import REDACTION_MARK
 from deile.testing import Say, call
 
 
@@ -154,3 +156,146 @@ def test_a_patch_stays_inside_the_project(workspace, path):
     ran = workspace.deile("apply", "-", stdin=f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n")
 
     assert (ran.code, (workspace.project / path).exists()) == (1, False)
+
+
+def refused(workspace, *arguments):
+    """What a command said in refusing, having changed nothing."""
+    before, ran = picture(workspace.project), workspace.deile(*arguments)
+    assert (ran.code, picture(workspace.project)) == (1, before)
+    return ran.stderr
+
+
+def test_an_ignored_file_that_took_a_deleted_ones_place_is_not_lost(workspace):
+    workspace.write({"config": "shared"})
+    turn(workspace, bash("rm config; echo config > .gitignore"))
+    workspace.write({"config": "mine"})
+    assert "config" in refused(workspace, "undo")
+
+    workspace.deile("undo", "--force")
+    workspace.deile("undo", "--redo")
+    assert (workspace.project / "config").read_text() == "mine"
+
+
+def test_a_file_that_took_a_deleted_folders_place_is_not_lost(workspace):
+    workspace.write({"notes/a": "old"})
+    turn(workspace, bash("rm -r notes"))
+    workspace.write({"notes": "mine"})
+
+    assert "notes is in the way" in refused(workspace, "undo", "--force")
+
+
+def test_a_file_moved_from_where_undo_has_no_copy_is_not_removed_unasked(workspace):
+    workspace.write({".gitignore": "/data\n", "data/only.csv": "only copy", "covered": "text"})
+    for name in ("data/only.csv", "covered"):
+        os.utime(workspace.project / name, (0, 0))
+    turn(workspace, bash("mv data input; mv covered renamed"))
+    said = refused(workspace, "undo")
+
+    assert ("input/only.csv" in said, "renamed" in said) == (True, False)
+    assert workspace.deile("undo", "--force").code == 0
+
+
+def test_what_was_there_unseen_before_the_turn_stays(workspace):
+    workspace.write({".gitignore": "vendor/\n", "vendor/.gitignore": "*.o\n", "vendor/lib.c": "code"})
+    (workspace.project / "empty/inner").mkdir(parents=True)
+    before = picture(workspace.project)
+    turn(workspace, bash("rm .gitignore; mkdir empty/inner/new; touch empty/inner/new/a"))
+
+    assert workspace.deile("undo").code == 0
+    assert picture(workspace.project) == before
+    assert list((workspace.project / "empty/inner").iterdir()) == []
+
+
+def test_an_edit_that_a_forced_redo_overwrote_comes_back(workspace):
+    workspace.write({"a": "old"})
+    turn(workspace, bash("printf agent > a"))
+    workspace.deile("undo")
+    workspace.write({"a": "mine"})
+    workspace.deile("undo", "--redo", "--force")
+    assert (workspace.project / "a").read_text() == "agent"
+
+    workspace.deile("undo")
+    assert (workspace.project / "a").read_text() == "mine"
+
+
+def test_several_turns_are_shown_without_the_users_edits_and_undone_all_or_none(workspace):
+    workspace.write({".gitignore": "*.local\n", "x.local": "private\n" + "\n" * 9})
+    turn(workspace, bash("echo 1 > a"))
+    workspace.write({"mine": "between\n"})
+    turn(workspace, bash("echo 2 > b; echo 3 >> x.local"))
+    shown = workspace.deile("diff", "--turns", "2").stdout
+    assert [line for line in shown.split("\n") if line[:1] == "+" and line[:3] != "+++"] == ["+1", "+2", "+3"]
+
+    workspace.write({"a": "mine"})
+    refused(workspace, "undo", "--since", "2020-01-01")
+    assert workspace.deile("undo", "--since", "2020-01-01", "--force", "--json").result["paths"] == [
+        "a",
+        "b",
+        "x.local",
+    ]
+
+
+def test_work_done_after_a_turn_was_killed_is_not_taken_for_the_turns(workspace, server):
+    server.script(Say("", [bash("touch a"), bash("sleep 600")]))
+    with workspace.start("--json", "--yes", "Tidy up") as process:
+        next(line for line in process.stdout if "tool_started" in line and "sleep" in line)
+        process.send_signal(signal.SIGKILL)
+    workspace.write({"mine": "a day's work"})
+
+    assert "mine" in refused(workspace, "undo")
+
+
+def test_a_patch_keeps_modes_and_its_rename_of_an_ignored_file_is_undone(workspace):
+    workspace.write({".gitignore": "*.local\n", "key": "a\n", "x.local": "only copy\n"})
+    (workspace.project / "key").chmod(0o600)
+    before = picture(workspace.project)
+    rename = "diff --git a/x.local b/y\nsimilarity index 100%\nrename from x.local\nrename to y\n"
+    edit = "diff --git a/key b/key\n--- a/key\n+++ b/key\n@@ -1 +1 @@\n-a\n+b\n"
+
+    assert workspace.deile("apply", "-", stdin=rename + edit).code == 0
+    assert picture(workspace.project)[workspace.project / "key"] == (b"b\n", 0o100600)
+    workspace.deile("undo")
+    assert picture(workspace.project) == before
+
+
+@pytest.mark.parametrize(("path", "line"), [("b", REDACTION_MARK), ("file/b", "git finds this out too late")])
+def test_a_patch_that_cannot_be_written_whole_changes_nothing(workspace, path, line):
+    workspace.write({"a": "1\n", "file": ""})
+    text = f"--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+2\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n"
+    (patch := workspace.home / "fix.patch").write_text(text)
+
+    assert "nothing was changed" in refused(workspace, "apply", str(patch))
+    assert "nothing to redo" in refused(workspace, "undo", "--redo")
+
+
+def test_a_patch_that_was_saved_on_windows_applies(workspace):
+    workspace.write({"a": "1\n"})
+    (patch := workspace.home / "fix.patch").write_bytes(b"\xef\xbb\xbf--- a/a\r\n+++ b/a\r\n@@ -1 +1 @@\r\n-1\r\n+2")
+
+    assert workspace.deile("apply", str(patch)).code == 0
+    assert (workspace.project / "a").read_bytes() == b"2\n"
+
+
+def test_a_tracked_but_ignored_file_is_covered_in_a_linked_worktree(workspace):
+    workspace.commit({".gitignore": "*.local\n", "forced.local": "tracked"})
+    workspace.git("worktree", "add", "../linked")
+    workspace.project = workspace.project.parent / "linked"
+    turn(workspace, bash("rm forced.local"))
+
+    assert workspace.deile("undo", "--json").result["paths"] == ["forced.local"]
+
+
+def test_an_undo_that_stopped_halfway_can_be_redone_and_tried_again(workspace):
+    workspace.write({"a": "old"})
+    before = picture(workspace.project)
+    turn(workspace, bash("echo new > a; touch b"))
+    (git := workspace.home / "git").write_text(
+        f'#!/bin/sh\ncase "$*" in *checkout-index*) exit 1; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    git.chmod(0o755)
+    workspace.env["PATH"] = f"{workspace.home}:{workspace.env['PATH']}"
+    assert "Only some files" in workspace.deile("undo").stderr
+    git.unlink()
+
+    assert [workspace.deile("undo", *words).code for words in (["--redo"], [])] == [0, 0]
+    assert picture(workspace.project) == before

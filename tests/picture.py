@@ -68,4 +68,5 @@ if __name__ == "__main__":
             console.print(Text.assemble(*(("".join(c.data for c in run), key) for key, run in groupby(line, style))))
     svg = console.export_svg(title="deile", theme=MONOKAI, unique_id="session")
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # It would fetch a font from elsewhere.
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
     (Path(__file__).parent.parent / "docs/session.svg").write_text(svg, "utf-8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import json
 import os
@@ -144,6 +145,7 @@ def deile(context: click.Context) -> object:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage. At the default, a tenth of the start is lost.
     shell = Shell()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
@@ -161,6 +163,7 @@ def main() -> NoReturn:
         outcome = _report(shell, str(error), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
         outcome = _report(shell, "Interrupted.", 130)
+    gc.freeze()  # Or the exit walks every object of every SDK.
     sys.exit(outcome if isinstance(outcome, int) else 0)
 
 

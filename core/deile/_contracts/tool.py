@@ -100,7 +100,7 @@ class ToolContext(ABC):
 
 
 class Tool(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
         """All that this call will touch. With no needs, the call is judged by the tool's declared risk alone."""

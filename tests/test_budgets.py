@@ -100,6 +100,14 @@ def test_a_cap_outlasts_the_process_and_policy_allow_only_warns(workspace, serve
     assert (ran.code, "of the $0.05 cap" in ran.stderr) == (0, True)
 
 
+def test_a_cap_under_a_mistyped_provider_draws_a_warning(workspace, server):
+    workspace.configure({"budget.daily_usd": {"opnai": 0}})
+    server.script(Say("Hi."))
+    said = workspace.deile("Say hi").stderr
+
+    assert ("budget.daily_usd.opnai has no effect" in said, "'openai'" in said) == (True, True), said
+
+
 def test_a_call_that_was_cut_still_counts(workspace, server):
     server.script(Say("word " * 200, fault="cut"), Say("Whole."))
     workspace.deile("Say it")
@@ -107,6 +115,48 @@ def test_a_call_that_was_cut_still_counts(workspace, server):
 
     assert (cut["estimated"], whole["estimated"]) == (True, False)
     assert cut["micros"] > 0
+
+
+def test_a_cut_call_pays_for_its_arguments_and_for_the_time_that_it_could_have_reasoned(workspace, server):
+    workspace.configure({"model.timeout_s": 2, "model.max_retries": 0})
+    server.script(Say("", [call("write_file", content="word " * 4_000)], fault="cut"), Say("So", fault="hang"))
+    assert [workspace.deile("Write it").code, workspace.deile("Think it over").code] == [1, 1]
+    arguments, silence = (charge["usage"]["output_tokens"] for charge in workspace.ledger("charge"))
+
+    assert arguments >= 1_500
+    assert silence >= 99
+
+
+def test_a_count_that_is_missing_or_negative_is_estimated(workspace, server):
+    server.script(Say("", [call("list_files")], usage=Usage(0, 500)), Say("Hi.", usage=Usage(-1, -1)))
+    workspace.deile("Say hi")
+    charges = workspace.ledger("charge")
+
+    assert [(charge["estimated"], charge["usage"]["input_tokens"] > 100) for charge in charges] == [(True, True)] * 2
+    assert charges[0]["usage"]["output_tokens"] == 500
+
+
+def test_reported_costs_use_up_a_default_cap_though_the_price_is_unknown(workspace, server):
+    workspace.env |= {"OPENROUTER_API_KEY": "x", "OPENROUTER_BASE_URL": f"{server.url}/v1"}
+    server.script(*[Say("", [call("list_files")], cost_usd=5)] * 3, Say("Done."))
+    ran = workspace.deile("--model", "openrouter:acme/unlisted", "Go on for ever")
+
+    assert (ran.code, booked(workspace), "(budget.session_usd): $10.00 is spent." in ran.stderr) == (3, 10**7, True)
+
+
+def test_a_call_that_waits_for_anothers_hold_says_so(workspace, server):
+    workspace.configure({"budget.daily_usd": {"openai": 0.1}})
+    reached = threading.Event()
+    server.script(Say("Thinking", fault="hang", before=reached.set))
+    with workspace.start("Take your time") as first:
+        assert reached.wait(120)
+        with workspace.start("Say hi") as second:
+            said = second.stderr.readline()
+            first.kill()
+            second.communicate()
+
+    assert "Waiting for other calls" in said
+    assert (second.returncode, len(server.requests)) == (3, 1)
 
 
 def test_the_call_of_a_killed_process_is_booked_at_its_worst(workspace, server):

@@ -1,9 +1,12 @@
 """A warm cache, the loop guard and compaction. The server refuses any call that has lost its result."""
 
+import asyncio
 from itertools import pairwise
 
 import pytest
 
+from deile._agent.compaction import NOTE, compact
+from deile.api import AssistantMessage, UserMessage
 from deile.testing import Fail, Say, call
 
 SUMMARISE = "Write the notes"
@@ -85,6 +88,16 @@ def test_a_summary_keeps_the_task_and_the_instructions_and_is_what_a_resume_sees
     assert "The notes so far." in last[2]["content"]
     assert max(request.billed.input_tokens for request in server.requests) < 16_000
     assert len(workspace.ledger("charge")) == len(server.requests)
+
+
+@pytest.mark.parametrize("task", ["The task", f"{NOTE}A task that looks like a note"])
+def test_an_empty_summary_does_not_replace_the_middle(task):
+    async def nothing(request):
+        return " "
+
+    messages = [UserMessage(task), *(AssistantMessage(f"Finding {number}. " * 100) for number in range(6))]
+
+    assert asyncio.run(compact(messages, 3_000, nothing)) == messages
 
 
 def test_an_overflow_error_is_met_with_compaction(workspace, server):

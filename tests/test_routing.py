@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from deile.api import ProviderError
 from deile.testing import Fail, Say, call
 
 
@@ -54,6 +55,62 @@ def test_a_named_model_is_never_swapped_and_each_failure_has_its_remedy(workspac
     assert remedy in ran.stderr
 
 
+@pytest.mark.parametrize(
+    ("status", "message", "failure"),
+    [
+        (400, "You have reached your specified API usage limits. You will regain access on 2027-01-01.", "credit"),
+        (400, "input length and `max_tokens` exceed context limit: 178902 + 32000 > 200000", "overflow"),
+        (403, 'openai/gpt-5 requires moderation on OpenAI. Your input was flagged for "violence".', "refusal"),
+        (403, "Key limit exceeded", "credit"),
+        (403, "Project `p` does not have access to model `gpt-5.5`", "model"),
+        (403, "Your API key was reported as leaked", "auth"),
+    ],
+)
+def test_the_words_of_an_error_tell_what_its_status_does_not(status, message, failure):
+    assert ProviderError.from_http(status, message).failure == failure
+
+
+def test_a_flagged_prompt_is_not_taken_to_another_model(workspace, server):
+    server.script(Fail(403, "It requires moderation on Azure. Your input was flagged", repeat=True))
+    ran = workspace.deile("Say it")
+
+    assert (ran.code, len(server.requests), "API_KEY" in ran.stderr) == (1, 1, False)
+
+
+def test_an_output_limit_that_the_service_names_is_kept_to_and_any_other_has_its_remedy(workspace, server):
+    server.script(
+        Fail(400, "max_tokens is too large: 32000. This model supports at most 16384 completion tokens"),
+        Fail(400, "`max_tokens` must be less than or equal to `8192`, which is less than the `context_window`"),
+        Fail(400, "max_tokens: 8192 > 4096, which is the maximum allowed number of output tokens"),
+        Fail(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 2048]"),
+        Say("", [call("list_files")]),
+        Fail(400, "max_tokens is out of range"),
+    )
+    ran = workspace.deile("--model", "openai:small", "Say it")
+
+    assert [request.max_output for request in server.requests] == [32_000, 16_384, 8_192, 4_096, 2_048, 2_048]
+    assert (ran.code, '{"openai:small": {"max_output"' in ran.stderr) == (1, True)
+
+
+def test_an_empty_reply_to_a_question_is_a_failure(workspace, server):
+    server.script(Say("", repeat=True))
+    ran = workspace.deile("--model", "openai:gpt-5.4", "Say it")
+
+    assert (ran.code, len(server.requests), "the reply was empty" in ran.stderr) == (1, 4, True)
+
+
+def test_after_an_outage_of_every_model_the_session_is_still_with_its_own(workspace, server, terminal):
+    server.script(Fail(404, when="First", repeat=True), Say("Back again."))
+    repl = terminal()
+    repl.type("First question")
+    repl.until("gpt-5.4-nano failed")
+    repl.type("Second question")
+    repl.until("Back again.")
+    repl.type("/exit")
+
+    assert models(server) == ["gpt-5.4", "gpt-5.4-mini", "gpt-5.4-nano", "gpt-5.4"]
+
+
 def test_a_named_model_falls_back_to_the_ones_that_the_user_lists(workspace, server):
     workspace.configure({"model.fallbacks": ["openai:gpt-5.4-nano"]})
     server.script(Fail(404, "No such model", model="gpt-5.5"), Say("Here."))
@@ -71,6 +128,7 @@ def test_routing_falls_down_the_tier_says_so_and_then_stays(workspace, server, t
 
     assert models(server) == ["dear", "cheap", *["openai/gpt-oss-120b"] * 3]
     assert "Switching to groq:cheap" in ran.stderr
+    assert "(HTTP 404). Switching" in ran.stderr
     assert [request.headers["authorization"] for request in server.requests[:2]] == ["Bearer x", "Bearer groq-key"]
 
 

@@ -31,13 +31,15 @@ async def compact(
         recent = [_shorten(message, size // 2 // max(results, 1)) for message in recent]
     trimmed = [*(_shorten(message, 200) for message in old), *recent]
     asked = [m for m in messages if isinstance(m, UserMessage) and not m.text.startswith((_SUMMARY, NOTE))]
-    tasks: list[Message] = [message for message in old if message is asked[0] or message is asked[-1]]
+    tasks: list[Message] = [message for message in old if any(message is m for m in asked[:1] + asked[-1:])]
     if (_weigh(trimmed) <= size and focus is None) or not any(isinstance(message, AssistantMessage) for message in old):
         return trimmed
     room = size if focus is None else _weigh(old)  # Asked for by the user, it is not forced by a full window.
     transcript = "\n".join(_transcribe(message, max(200, room // len(old))) for message in old)
     emphasis = f"The user wants the notes to dwell on: {focus}\n\n" if focus else ""
     summary = await ask(_REQUEST + emphasis + _ends(transcript, room))
+    if not summary.strip():  # The middle must not go with nothing in its place.
+        return trimmed
     return [*tasks[:1], UserMessage(_SUMMARY + _ends(summary, room // 3)), *tasks[1:], *recent]
 
 

@@ -16,10 +16,18 @@ Failure = Literal[
 ]
 
 _OVERFLOW = re.compile(
-    r"prompt is too long|context[ _](window|length|size)|input token count|reduce the length|request_too_large", re.I
+    r"prompt is too long|context[ _](window|length|size|limit)|input token count|reduce the length|request_too_large",
+    re.I,
 )
 _CREDIT = re.compile(
-    r"insufficient[ _](quota|balance|credit|funds)|credit[ _]balance|(spend|usage)_limit_(exceeded|reached)", re.I
+    r"insufficient[ _](quota|balance|credit|funds)|credit[ _]balance|(spend|usage)_limit_(exceeded|reached)"
+    r"|reached your specified (workspace )?API usage limits|key limit exceeded",
+    re.I,
+)
+_FLAGGED = re.compile(r"requires moderation|input was flagged", re.I)
+_OUTPUT_FIELD = re.compile(r"max_?(completion|output|new)?_?tokens", re.I)
+_OUTPUT_LIMIT = re.compile(
+    r"(?:supports at most|less than or equal to|tokens: \d+ >|tokens (?:is|should be) \[1,) `?(\d{2,9})\b", re.I
 )
 _BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|invalid[ _]api[ _]key|authentication_error", re.I)
 _EFFORT = re.compile(
@@ -49,15 +57,31 @@ class ProviderError(DeileError):
         return cls(failure, f"{text} (HTTP {status})" if status else text, retry_after=wait)
 
 
+def output_limit(words: str) -> int | None:
+    """The longest reply that a model allows, where an error says that a longer one was asked for."""
+    found = _OUTPUT_FIELD.search(words) and _OUTPUT_LIMIT.search(words)
+    return int(found[1]) if found else None
+
+
+def about_output_bound(words: str) -> bool:
+    return bool(_OUTPUT_FIELD.search(words))
+
+
 def _sort(status: int | None, words: str, wait: float | None) -> Failure:
     if status == 402:
         return "credit" if wait is None else "rate_limit"
+    if _FLAGGED.search(words):
+        return "refusal"
     if _CREDIT.search(words):
         return "credit"
+    if status == 403 and re.search(r"\bmodel\b|model_", words, re.I):  # The key may be good for other models.
+        return "model"
     if status in (401, 403) or _BAD_KEY.search(words):
         return "auth"
     if status == 429:
         return "rate_limit"
+    if output_limit(words):  # Groq's names the context window too, but no compaction would help.
+        return "invalid"
     if status == 413 or _OVERFLOW.search(words):
         return "overflow"
     if status == 404 or "model_not_found" in words:

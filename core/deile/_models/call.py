@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Coroutine
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 from deile._contracts.errors import LimitReached
 from deile._contracts.events import Listener
-from deile._contracts.failures import ProviderError
-from deile._contracts.messages import AssistantMessage, Message, Usage
+from deile._contracts.failures import ProviderError, output_limit
+from deile._contracts.messages import AssistantMessage, Message, Usage, UserMessage
 from deile._contracts.money import format_usd
 from deile._contracts.provider import Billed, Reply, Request
 from deile._models.meter import Meter, Reservation
@@ -20,12 +21,20 @@ from deile._models.pool import Pool
 from deile._models.tokens import BYTES_PER_TOKEN, Gauge, Prompt, weight
 from deile._settings import declared
 
+_UNSEEN_TOKENS_PER_S = 50
+"""The pace at which a call that was cut is taken to have written, for reasoning is billed without being sent."""
+
 
 @dataclass
 class _Seen:
+    began: float
     billed: Billed | None = None
     reply: Reply | None = None
     streamed: int = 0
+
+
+class AskedTooMuch(Exception):
+    """The service has named a lower output limit, which the next call keeps to."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ class Caller:
         name, settings = str(model), self.pool.app.settings
         self.pool.provider(model.provider)  # A provider that cannot load must fail before money is set aside.
         likely = self.gauge.likely(name, prompt)
-        wanted = min(settings[declared.MAX_OUTPUT], model.max_output or settings[declared.MAX_OUTPUT])
+        wanted = min(filter(None, [settings[declared.MAX_OUTPUT], model.max_output, self.pool.output_limits.get(name)]))
         if model.window:  # Some servers refuse a request whose longest reply would not fit.
             wanted = min(wanted, max(model.window // 8, model.window - likely * 3 // 2))
         reservation = await self.meter.reserve(model, self.gauge.bound(name, prompt), wanted, effort)
@@ -52,11 +61,14 @@ class Caller:
             effort=effort,
             session=self.session,
         )
-        seen, refused = _Seen(), False
+        seen, refused = _Seen(time.monotonic()), False
         try:
             await self._stream(model, request, seen, listener)
-        except ProviderError:
+        except ProviderError as error:
             refused = not (seen.billed or seen.streamed)
+            if error.failure == "invalid" and (limit := output_limit(str(error))) and limit < request.max_output:
+                self.pool.output_limits[name] = limit
+                raise AskedTooMuch from error
             raise
         except TimeoutError:
             silence = settings[declared.SILENCE]
@@ -75,7 +87,12 @@ class Caller:
                 " left. Raise the cap to go on.",
                 account=cap.account,
             )
-        return replace(seen.reply, message=replace(seen.reply.message, model=name))
+        message = seen.reply.message
+        # After tool results, silence can mean that the work is done. To a question it is no answer.
+        asked = isinstance(prompt.messages[-1], UserMessage)
+        if asked and seen.reply.stop == "complete" and not (message.calls or message.text.strip()):
+            raise ProviderError("unavailable", "the reply was empty")
+        return replace(seen.reply, message=replace(message, model=name))
 
     async def _stream(self, model: Model, request: Request, seen: _Seen, listener: Listener) -> None:
         silence, clock = self.pool.app.settings[declared.SILENCE], asyncio.get_running_loop().time
@@ -84,22 +101,32 @@ class Caller:
             async for chunk in chunks:
                 deadline.reschedule(clock() + silence)
                 if isinstance(chunk, Billed):
-                    seen.billed = chunk
+                    seen.billed = _credible(chunk)
                 elif isinstance(chunk, Reply):
                     seen.reply = chunk
-                else:
+                elif chunk.text:  # An empty one only shows that the call is alive.
                     seen.streamed += len(chunk.text)
                     listener(chunk)
 
     async def _book(self, reservation: Reservation, seen: _Seen, likely_input: int) -> None:
-        billed = seen.billed
-        if billed and billed.final and (billed.usage != Usage() or billed.micros is not None):
+        billed = seen.billed or Billed(Usage(), final=False)
+        if billed.final and (billed.usage.input_tokens or billed.micros is not None):
             await self.meter.settle(reservation, billed.usage, billed.micros, estimated=False)
             return
-        usage = billed.usage if billed and billed.usage.input_tokens else Usage(likely_input)
+        usage = billed.usage if billed.usage.input_tokens else Usage(likely_input, billed.usage.output_tokens)
         written = max(seen.streamed, weight(seen.reply.message) if seen.reply else 0) // BYTES_PER_TOKEN
+        if seen.reply is None:
+            written = max(written, int((time.monotonic() - seen.began) * _UNSEEN_TOKENS_PER_S))
         usage = replace(usage, output_tokens=min(reservation.max_output, max(usage.output_tokens, written)))
         await self.meter.settle(reservation, usage, None, estimated=True)
+
+
+def _credible(billed: Billed) -> Billed:
+    """Some servers send -1 for what they do not know, and that would be booked as a refund."""
+    micros = None if billed.micros is None or billed.micros < 0 else billed.micros
+    counts = astuple(billed.usage)
+    final = billed.final and (micros is not None or min(counts[:2]) >= 0)
+    return Billed(Usage(*(max(0, count) for count in counts)), micros, final)
 
 
 async def _despite_cancellation(work: Coroutine[Any, Any, None]) -> None:

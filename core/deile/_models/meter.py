@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from uuid import uuid4
 from pydantic import StringConstraints
 
 from deile._app.app import App
-from deile._contracts.errors import LimitReached, UsageError
+from deile._contracts.errors import LimitReached, UsageError, unknown
 from deile._contracts.events import Listener, Notice
 from deile._contracts.messages import Usage
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
@@ -25,6 +26,8 @@ Amounts = dict[Annotated[str, StringConstraints(to_lower=True)], Dollars]
 
 _SHORTEST_REPLY = 64
 _WARN_AT = 0.8
+_POLL_S = 0.05
+_QUIET_POLLS = 20
 
 
 class ProviderCapReached(LimitReached):
@@ -75,6 +78,7 @@ class Meter:
 
     async def reserve(self, model: Model, input_bound: int, wanted: int, effort: str | None) -> Reservation:
         """Set aside the cost of `input_bound` tokens in and as many out, up to `wanted`, as the caps leave room for."""
+        self._warn_of_strays()
         providers = provider_caps(self._app, model.provider)
         firm, session = self._own_caps()
         caps = [*firm, session, *providers]
@@ -86,9 +90,10 @@ class Meter:
         for_input = input_bound * max(fresh, cached, written)
 
         def price_of(output: int) -> int:
-            return math.ceil(for_input + output * per_token)
+            # An unknown price is not nothing: costs that the service reports can use a cap up.
+            return math.ceil(for_input + output * per_token) if model.price else 1
 
-        accounts = self._app._accounts
+        accounts, polls = self._app._accounts, itertools.count()
         while True:
             async with self._app.store.transaction():
                 holds = await accounts.holds()
@@ -101,13 +106,15 @@ class Meter:
                     output = int((left[tight] - for_input) // per_token)
                 else:
                     stop = ProviderCapReached if tight in providers else LimitReached
+                    least = f", and the next call could cost {format_usd(price_of(_SHORTEST_REPLY))} or more"
                     raise stop(
                         f"Stopped at the cap of {format_usd(tight.micros or 0)} ({tight.name}):"
-                        f" {format_usd(spent[tight.account])} is spent, and the next call could cost"
-                        f" {format_usd(price_of(_SHORTEST_REPLY))} or more. Raise the cap to go on.",
+                        f" {format_usd(spent[tight.account])} is spent{least if model.price else ''}."
+                        " Raise the cap to go on.",
                         account=tight.account,
                     )
-                if all(price_of(output) <= max(0, room - _held(cap, holds)) for cap, room in left.items()):
+                taken = [cap for cap, room in left.items() if price_of(output) > max(0, room - _held(cap, holds))]
+                if not taken:
                     worst = self._charge(model, Usage(input_bound, output), price_of(output), effort)
                     names = tuple(dict.fromkeys(cap.account for cap in caps))
                     hold = Hold(
@@ -115,7 +122,10 @@ class Meter:
                     )
                     await accounts.place(hold)
                     return Reservation(model, hold, output, tight, {cap: spent[cap.account] for cap in caps})
-            await asyncio.sleep(0.05)  # Only calls in flight are in the way, and they will cost less than they hold.
+            # Only calls in flight are in the way, and they will cost less than they hold.
+            if next(polls) == _QUIET_POLLS:
+                self._tell("waiting", f"Waiting for other calls, which hold what is left of {taken[0].name}.")
+            await asyncio.sleep(_POLL_S)
 
     async def release(self, reservation: Reservation) -> None:
         await self._app._accounts.settle(reservation.hold, None)
@@ -142,6 +152,14 @@ class Meter:
             effort=effort,
             stage=self._stage,
         )
+
+    def _warn_of_strays(self) -> None:
+        """A cap or a price under a mistyped provider would otherwise be passed over in silence."""
+        for setting in (declared.DAILY_CAPS, declared.MONTHLY_CAPS, declared.CATALOG):
+            for name in self._app.settings[setting]:
+                if (provider := name.partition(":")[0]) not in self._app._providers:
+                    key = f"{setting.key}.{name}"
+                    self._tell(key, f"{key} has no effect. {unknown('provider', provider, self._app._providers)}")
 
     def _accept_unpriced(self, model: Model, binding: Sequence[Cap]) -> None:
         remedy = f'Give its price in settings: "model.catalog": {{"{model}": {{"input": 1.0, "output": 4.0}}}}.'

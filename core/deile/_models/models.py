@@ -99,6 +99,16 @@ class Models:
         names += [name for name in self._settings[declared.CATALOG] if name.partition(":")[0] in self.providers]
         return [self.find(name) for name in dict.fromkeys(names)]
 
+    def described(self, provider: str) -> ProviderSpec:
+        """Its declaration with the user's windows, for a provider that has to ask its server for one."""
+        spec = self.providers[provider]
+        models = {model.id: model for model in spec.models}
+        for name, override in self._settings[declared.CATALOG].items():
+            owner, _, model_id = name.partition(":")
+            if owner == provider and override.window:
+                models[model_id] = replace(models.get(model_id, ModelSpec(model_id)), window=override.window)
+        return replace(spec, models=tuple(models.values()))
+
     def find(self, name: str) -> Model:
         """The model that `provider:model` names. Any id will do, and a listed id needs no provider."""
         provider, colon, model_id = (part.strip() for part in name.partition(":"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from deile._app.app import App
 from deile._contracts.provider import Provider
+from deile._models.models import Models
 
 _FAILURES_TO_OPEN = 3
 _OPEN_S = 60
@@ -41,6 +42,8 @@ class Pool:
     breakers: dict[str, Breaker] = field(default_factory=dict)
     loaded: dict[str, Provider] = field(default_factory=dict)
     refused_efforts: set[tuple[str, str]] = field(default_factory=set)
+    output_limits: dict[str, int] = field(default_factory=dict)
+    """By model, the longest reply that its service has said it allows."""
 
     def breaker(self, provider: str) -> Breaker:
         return self.breakers.setdefault(provider, Breaker())
@@ -48,7 +51,7 @@ class Pool:
     def provider(self, name: str) -> Provider:
         """Its SDK is imported here, so a provider that is not used costs nothing."""
         if name not in self.loaded:
-            app, spec = self.app, self.app._providers[name]
+            app, spec = self.app, Models(self.app).described(name)
             credentials = app.settings.credentials(spec.secrets, spec.url_variable)
             credentials = replace(credentials, url=credentials.url or spec.url)
             self.loaded[name] = app.catalog.load(spec.target)(spec, credentials, app.settings)

@@ -8,9 +8,9 @@ import random
 
 from deile._app.app import App
 from deile._contracts.events import Listener, Notice
-from deile._contracts.failures import Failure, ProviderError
+from deile._contracts.failures import Failure, ProviderError, about_output_bound
 from deile._contracts.provider import Reply
-from deile._models.call import Caller
+from deile._models.call import AskedTooMuch, Caller
 from deile._models.effort import native_effort
 from deile._models.meter import Meter, ProviderCapReached
 from deile._models.models import Model, Models
@@ -20,6 +20,7 @@ from deile._settings import declared
 from deile._state.ledger import Record
 
 _PASSING: frozenset[Failure] = frozenset({"unreachable", "unavailable", "rate_limit"})
+_OF_THE_REQUEST: frozenset[Failure] = frozenset({"overflow", "invalid", "refusal"})
 _LONGEST_BACKOFF_S = 8
 
 
@@ -62,7 +63,7 @@ class Router:
             self.model = min(peers, key=lambda model: busy.count(model.provider))
 
     async def ask(self, prompt: Prompt, listener: Listener) -> Reply:
-        others = [model for model in self._route if model != self.model]
+        first, others = self.model, [model for model in self._route if model != self.model]
         if others and not self._pool.breaker(self.model.provider).admits():
             self._move_on(others, f"{self.model.provider} keeps failing.", listener, only_healthy=True)
         worn_out: set[str] = set()
@@ -73,12 +74,19 @@ class Router:
             except ProviderError as error:
                 if error.failure in _PASSING:
                     worn_out.add(self.model.provider)
-                failure = ProviderError(error.failure, self._explain(error), retry_after=error.retry_after)
-                if error.failure in ("overflow", "invalid") or not self._move_on(others, str(failure), listener):
-                    raise failure from error
+                what = f"{self.model} failed: {str(error).rstrip('.')}."
+                whole = f"{what} {self._remedy(error)}".strip()
+                # Of the remedies, only that for a key is still of use once another model takes over.
+                reason = whole if error.failure == "auth" else what
+                if error.failure not in _OF_THE_REQUEST and self._move_on(others, reason, listener):
+                    continue
+                if error.failure != "overflow":  # An outage must not leave the session with the weakest model.
+                    self.model = first
+                raise ProviderError(error.failure, whole, retry_after=error.retry_after) from error
             except ProviderCapReached as error:
                 others[:] = [model for model in others if model.provider != self.model.provider]
                 if not self._move_on(others, str(error), listener):
+                    self.model = first
                     raise
 
     def _move_on(self, others: list[Model], reason: str, listener: Listener, *, only_healthy: bool = False) -> bool:
@@ -101,6 +109,8 @@ class Router:
             effort = None if (str(model), effort) in self._pool.refused_efforts else effort
             try:
                 reply = await self._caller.call(model, prompt, effort, listener)
+            except AskedTooMuch:
+                continue
             except ProviderError as error:
                 if error.failure == "effort" and effort:
                     self._pool.refused_efforts.add((str(model), effort))
@@ -121,17 +131,23 @@ class Router:
                 breaker.succeeded()
                 return reply
 
-    def _explain(self, error: ProviderError) -> str:
+    def _remedy(self, error: ProviderError) -> str:
         spec = self._app._providers[self.model.provider]
         address = f" and {spec.url_variable}" if spec.url_variable else ""
         later = f"in {error.retry_after:.0f} s" if error.retry_after else "later"
+
+        def describe(field: str) -> str:
+            return f'Give its limit in settings: "model.catalog": {{"{self.model}": {{"{field}": TOKENS}}}}.'
+
         remedies: dict[Failure, str] = {
             "unreachable": f"Check the network{address}.",
             "unavailable": "Try again later, or choose another model with --model.",
             "rate_limit": f"This is a rate limit: try again {later}.",
-            "auth": f"Check {' or '.join(spec.secrets) or 'its key'}.",
+            "auth": f"Check {' or '.join(spec.secrets) or 'its key'}, and what it is allowed to use.",
             "credit": f"The {spec.name} account has no credit left: add some, or choose another model with --model.",
             "model": f"Check the model's name{address}; `deile model list` shows the known ones.",
-            "overflow": "The conversation does not fit this model: shorten it, or choose a larger model.",
+            "overflow": "The conversation does not fit this model: shorten it, or choose a larger model."
+            + ("" if self.model.window else f" {describe('window')}"),
+            "invalid": describe("max_output") if about_output_bound(str(error)) else "",
         }
-        return f"{self.model} failed: {str(error).rstrip('.')}. {remedies.get(error.failure, '')}".strip()
+        return remedies.get(error.failure, "")

@@ -41,17 +41,19 @@ async def cost(app: App, by: str, days: int, session: str | None, as_csv: bool) 
         return
     data = {"rows": records, **_figures(spend), "estimated_calls": estimated}
     notes = [f"Calls with no known price: {spend.unpriced}. Set prices under model.catalog."] if spend.unpriced else []
-    notes += [f"Calls that were cut short, and are estimated: {estimated}."] if estimated else []
+    notes += [f"Calls that were cut or not counted, and so are estimated: {estimated}."] if estimated else []
+    period = "today" if days == 1 else f"in the last {days} days"
     shown: list[Table | Text | str] = [
         _chart(by, rows),
         "",
-        Text.assemble(f"Total over {days} days: ", (str(spend), "bold")),
-        f"Rate: {hour} in the last hour. Forecast for {now:%B}: {month}.",
+        Text.assemble(f"Total {period}: ", (str(spend), "bold")),
+        f"Rate: {hour} in the last hour.",
+        f"Forecast for {now:%B}: {month}.",
         *notes,
     ]
     app.out.result(
         data | {"usd_per_hour": hour.usd, "forecast_usd": month.usd},
-        *(shown if rows else [f"Nothing was spent in the last {days} days."]),
+        *(shown if rows else [f"Nothing was spent {period}{f' in session {session}' if session else ''}."]),
     )
 
 

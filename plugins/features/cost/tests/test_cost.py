@@ -76,3 +76,9 @@ def test_an_earlier_file_of_another_shape_is_named_and_nothing_is_imported(works
 
     assert (ran.code, ran.result["rows"]) == (0, [])
     assert "column timestamp" in ran.stderr
+
+
+def test_an_empty_report_names_what_it_covered(workspace):
+    assert (
+        workspace.deile("cost", "--days", "1", "--session", "s1").stdout == "Nothing was spent today in session s1.\n"
+    )

@@ -1,12 +1,13 @@
 """The Messages API, streamed through the official SDK."""
 
 import json
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import suppress
 
 import anthropic
 import httpx2
 
-from deile.api import Chunk, Provider, ProviderError, Request
+from deile.api import Chunk, Provider, ProviderError, ReasoningDelta, Request
 from deile_plugin_anthropic import thinking
 from deile_plugin_anthropic.reply import Draft
 from deile_plugin_anthropic.request import body
@@ -23,12 +24,14 @@ class Anthropic(Provider):
         draft, events = Draft(), await self._send(body(request))
         try:
             async with events:
-                async for event in events:
-                    for chunk in draft.add(event):
+                # The parsed stream leaves out the pings, which are all that comes while a model thinks unseen.
+                async for event in events.raw_events(events.response):
+                    if event.event == "error":
+                        raise _sorted(None, event.data)
+                    chunks = draft.add(event.json()) if event.event and event.data else []
+                    for chunk in chunks or [ReasoningDelta("")]:
                         yield chunk
             reply = draft.reply()
-        except anthropic.APIStatusError as error:
-            raise _sorted(error, None) from error
         except (anthropic.APIConnectionError, httpx2.RequestError):
             reply = draft.reply()
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -57,7 +60,7 @@ class Anthropic(Provider):
                 stream_cls=anthropic.AsyncStream[Json],
             )
         except anthropic.APIStatusError as error:
-            raise _sorted(error, error.status_code) from error
+            raise _sorted(error.status_code, error.body or error.message, error.response.headers) from error
         except (anthropic.APIConnectionError, httpx2.RequestError, httpx2.InvalidURL) as error:
             host = self._client.base_url.netloc.decode() if self._client else ""
             raise ProviderError("unreachable", f"cannot reach {host or 'that address'}") from error
@@ -72,9 +75,9 @@ class Anthropic(Provider):
         return self._client
 
 
-def _sorted(error: anthropic.APIStatusError, status: int | None) -> ProviderError:
-    detail = error.body.get("error") if isinstance(error.body, dict) else None
+def _sorted(status: int | None, said: object, headers: Mapping[str, str] | None = None) -> ProviderError:
+    with suppress(ValueError):
+        said = json.loads(said) if isinstance(said, str) else said
+    detail = said.get("error") if isinstance(said, dict) else None
     message = detail.get("message") if isinstance(detail, dict) else None
-    return ProviderError.from_http(
-        status, str(message or error.message), codes=str(error.body), headers=error.response.headers if status else None
-    )
+    return ProviderError.from_http(status, str(message or said), codes=str(said), headers=headers)

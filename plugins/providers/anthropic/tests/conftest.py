@@ -25,9 +25,10 @@ def ask(provider):
     """One call, by default to the scripted server."""
 
     async def once(request, used):
-        heard = SimpleNamespace(reply=None, error=None, billed=[])
+        heard = SimpleNamespace(reply=None, error=None, billed=[], chunks=[])
         try:
             async for chunk in used.stream(request):
+                heard.chunks.append(chunk)
                 if isinstance(chunk, Reply):
                     heard.reply = chunk
                 elif isinstance(chunk, Billed):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from deile.api import ToolResult, Usage, UserMessage
+from deile.api import ReasoningDelta, ToolResult, Usage, UserMessage
 from deile.testing import Fail, Say, call
 
 MODEL = "claude-opus-5-6"
@@ -106,3 +106,8 @@ def test_a_gateways_error_page_is_sorted_by_its_status(ask, canned):
 def test_the_services_own_errors_are_sorted(server, ask, fail, failure):
     server.script(fail)
     assert ask(MODEL, QUESTION).error.failure == failure
+
+
+def test_a_ping_is_a_sign_of_life(ask, canned):
+    heard = ask(MODEL, QUESTION, through=canned({"type": "ping"}, {"type": "ping"}))
+    assert heard.chunks == [ReasoningDelta("")] * 2

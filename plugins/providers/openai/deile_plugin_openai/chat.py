@@ -20,6 +20,7 @@ class Chat(SdkProvider):
             with wire.understood():
                 async with aclosing(self.events("/chat/completions", body)) as events:
                     async for event in events:
+                        yield wire.ALIVE
                         for chunk in draft.add(event):
                             yield chunk
                 if reply := draft.reply():

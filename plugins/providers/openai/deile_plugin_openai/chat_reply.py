@@ -57,6 +57,7 @@ class Draft:
         self._thoughts: dict[str, list[str]] = {}
         self._details: list[Json] | None = None
         self._calls: list[_Call] = []
+        self._tally = wire.Tally()
 
     def add(self, event: Json) -> Iterator[Chunk]:
         groq = event.get("x_groq") or {}
@@ -89,7 +90,7 @@ class Draft:
 
     def _add_delta(self, delta: Json) -> Iterator[Chunk]:
         if name := next((name for name in ("reasoning_content", "reasoning") if delta.get(name)), None):
-            self._thoughts.setdefault(name, []).append(str(delta[name]))
+            self._thoughts.setdefault(name, []).append(self._tally.add(str(delta[name])))
             yield ReasoningDelta(self._thoughts[name][-1])
         if (details := delta.get("reasoning_details")) is not None:
             self._details = self._details or []
@@ -98,7 +99,7 @@ class Draft:
         self._refused |= bool(delta.get("refusal"))
         text = delta.get("content") or delta.get("refusal") or ""
         if text := text if isinstance(text, str) else "".join(part.get("text", "") for part in text):
-            self._text.append(text)
+            self._text.append(self._tally.add(text))
             yield TextDelta(text)
         for fragment in delta.get("tool_calls") or ():
             function = fragment.get("function") or {}
@@ -107,9 +108,10 @@ class Draft:
             call.name = name or call.name
             if arguments is not None:
                 call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+                self._tally.add(call.arguments[-1])
             if extra := fragment.get("extra_content"):  # Gemini's signature.
                 call.extra["extra_content"] = extra
-            yield wire.AT_WORK
+            yield self._tally.so_far()
 
     def _call_of(self, index: int | None, call_id: str, name: str) -> _Call:
         """The call that a fragment belongs to. Servers leave out ids and indexes, and reuse both."""
@@ -130,7 +132,7 @@ class Draft:
     def _billed(self, usage: Json, *, final: bool) -> Billed:
         details = usage.get("prompt_tokens_details") or {}
         read = int(usage.get("prompt_tokens") or 0)
-        counted = Usage(
+        counted = self._tally.counted = Usage(
             read,
             # Some services leave reasoning out of the completion's count, but not out of the total.
             max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - read),

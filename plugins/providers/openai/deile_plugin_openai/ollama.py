@@ -99,10 +99,11 @@ class Ollama(Provider):
 
     def _body(self, request: Request) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []
+        window = next((model.window for model in self.spec.models if model.id == request.model), None)
         body: Json = {
             "model": request.model,
             "messages": [*system, *map(_message, request.messages)],
-            "options": {"num_ctx": self.spec.window, "num_predict": request.max_output},
+            "options": {"num_ctx": window or self.spec.window, "num_predict": request.max_output},
             "truncate": False,
             "shift": False,
             "stream": True,

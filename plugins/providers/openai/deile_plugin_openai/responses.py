@@ -32,12 +32,12 @@ class Responses(SdkProvider):
     _summaries = True
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        body, items = self._body(request), list[Json]()
+        body, items, tally = self._body(request), list[Json](), wire.Tally()
         try:
             with wire.understood():
                 async with aclosing(self.events("/responses", body)) as events:
                     async for event in events:
-                        for chunk in _read(event, items, request.max_output):
+                        for chunk in _read(event, items, tally, request.max_output):
                             yield chunk
         except ProviderError as error:
             # Only a verified organisation may see summaries, and nothing tells beforehand whether this is one.
@@ -87,18 +87,20 @@ def _items(message: Message) -> list[Json]:
             return [item | wired.pop(0) if item["type"] == "function_call" else item for item in native.data]
 
 
-def _read(event: Json, items: list[Json], bound: int) -> Iterator[Chunk]:
+def _read(event: Json, items: list[Json], tally: wire.Tally, bound: int) -> Iterator[Chunk]:
     match event.get("type"):
         case "response.output_text.delta" | "response.refusal.delta":
-            yield TextDelta(str(event["delta"]))
+            yield TextDelta(tally.add(str(event["delta"])))
         case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-            yield ReasoningDelta(str(event["delta"]))
+            yield ReasoningDelta(tally.add(str(event["delta"])))
         case "response.reasoning_summary_part.added" if event.get("summary_index"):
             yield ReasoningDelta("\n\n")
-        case "response.function_call_arguments.delta":
-            yield wire.AT_WORK
+        case "response.output_item.added" | "response.function_call_arguments.delta":
+            tally.add(str(event.get("delta") or ""))
+            yield tally.so_far()
         case "response.output_item.done":
             items.append(event["item"])
+            yield wire.ALIVE
         case "response.completed" | "response.incomplete" | "response.failed" as kind:
             response = event["response"]
             usage = _usage(response.get("usage") or {})
@@ -114,6 +116,8 @@ def _read(event: Json, items: list[Json], bound: int) -> Iterator[Chunk]:
             yield _reply(items or response.get("output") or [], reason)
         case "error":
             raise wire.failure(None, event)
+        case _:
+            yield wire.ALIVE
 
 
 def _usage(usage: Json) -> Usage:

@@ -3,19 +3,38 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import httpx2
 
-from deile.api import Billed, Credentials, Image, ProviderError, Usage
+from deile.api import Billed, Credentials, Image, ProviderError, ReasoningDelta, Usage
 
 Json = dict[str, Any]
 
 TIMEOUT = httpx2.Timeout(None, connect=10)
 """The core times a silent model."""
 
-AT_WORK = Billed(Usage(), final=False)
-"""For each fragment of a call: a model that is writing one is not silent, and is paid for even if it is cut off."""
+ALIVE = ReasoningDelta("")
+"""For an event with nothing to show: a model that thinks unseen is not silent."""
+
+_BYTES_PER_TOKEN = 4
+
+
+class Tally:
+    """What a reply has cost so far. The core sees no fragment of a call, which is paid for even if it is cut off."""
+
+    def __init__(self) -> None:
+        self.counted = Usage()
+        self._size = 0
+
+    def add(self, text: str) -> str:
+        self._size += len(text)
+        return text
+
+    def so_far(self) -> Billed:
+        output = max(self.counted.output_tokens, self._size // _BYTES_PER_TOKEN)
+        return Billed(replace(self.counted, output_tokens=output), final=False)
 
 
 def encode(body: Json) -> bytes:

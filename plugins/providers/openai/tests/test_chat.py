@@ -2,7 +2,7 @@
 
 import pytest
 
-from deile.api import Billed, ToolResult, Usage, UserMessage
+from deile.api import Billed, ReasoningDelta, ToolResult, Usage, UserMessage
 from deile.testing import Fail, Say, call
 
 PATH = "/v1/chat/completions"
@@ -73,10 +73,15 @@ def test_a_signature_on_a_call_goes_back_on_that_call(chat, canned):
     assert sent.keys() == {"role", "content", "tool_calls"}
 
 
-def test_a_call_that_ends_in_an_error_still_counts(server, line):
-    server.script(Say(calls=[call("write_file", file_path="a.txt", content="text")], fault="error"))
-    heard = line("openai:coder", OPENAI_BASE_URL=f"{server.url}/v1").ask(HELLO)
-    assert heard.error and heard.billed == Billed(Usage(), final=False)
+def test_a_call_that_ends_in_an_error_still_counts(chat, canned):
+    canned.stream(PATH, delta(content="t" * 40), fragment("f", "a" * 400), {"error": {"message": "Overloaded"}})
+    heard = chat.ask(HELLO)
+    assert heard.error and heard.billed == Billed(Usage(0, 110), final=False)
+
+
+def test_an_empty_chunk_is_a_sign_of_life_and_costs_nothing(chat, canned):
+    canned.stream(PATH, delta(), delta())
+    assert chat.ask(HELLO).chunks == [ReasoningDelta("")] * 2
 
 
 @pytest.mark.parametrize("finish", ["insufficient_system_resource", "error", "something_new"])

@@ -51,3 +51,11 @@ def test_an_overflow_is_compacted_aloud_and_nothing_is_charged(workspace, server
     assert (ran.result["text"], ran.result["cost_usd"]) == ("Read.", 0)
     assert "Compacted" in ran.stdout + ran.stderr
     assert {request.body["options"]["num_ctx"] for request in server.requests} == {40_000}
+
+
+def test_a_window_in_the_catalog_is_the_one_that_is_asked_for(line, server):
+    server.script(Say("Hi", repeat=True))
+    for model in ("qwen3:8b", "llama3"):
+        catalog = '{"ollama:qwen3:8b": {"window": 8192}}'
+        line(f"ollama:{model}", OLLAMA_HOST=server.url, DEILE_MODEL_CATALOG=catalog).ask(HELLO)
+    assert [request.body["options"]["num_ctx"] for request in server.requests] == [8_192, 65_536]

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from deile.api import ToolResult, Usage, UserMessage
+from deile.api import Billed, ReasoningDelta, ToolResult, Usage, UserMessage
 from deile.testing import Fail, Say, call
 
 PATH = "/v1/responses"
@@ -85,3 +85,9 @@ def test_an_account_that_may_not_see_summaries_goes_on_without(workspace, server
     server.script(refusal, Say(calls=[call("list_files")], reasoning="Look first."), Say("Done."))
     assert workspace.deile("--json", "Look around").result["text"] == "Done."
     assert ["reasoning" in request.body for request in server.requests] == [True, False, False]
+
+
+def test_any_event_is_a_sign_of_life_and_a_cut_call_counts_its_arguments(responses, canned):
+    arguments = {"type": "response.function_call_arguments.delta", "delta": "a" * 400}
+    canned.stream(PATH, {"type": "response.in_progress"}, arguments)
+    assert responses.ask(HELLO).chunks == [ReasoningDelta(""), Billed(Usage(0, 100), final=False)]

@@ -29,17 +29,22 @@ class Recording:
         self._named |= fresh
         async with vault.locked():
             if not self.began:
-                before, folders = await vault.snapshot(fresh), await vault.bare_folders()
+                before, folders = await vault.snapshot(fresh), (*await vault.bare_folders(), *self._folders_of(fresh))
                 began = Began(id=uuid4().hex, before=before, label=self._label, named=tuple(fresh), folders=folders)
             elif ignored := await vault.ignored(fresh):
                 before = await vault.amend(self.began.before, ignored)
-                began = self.began.model_copy(update={"before": before, "named": (*self.began.named, *ignored)})
+                named, folders = (*self.began.named, *ignored), (*self.began.folders, *self._folders_of(ignored))
+                began = self.began.model_copy(update={"before": before, "named": named, "folders": folders})
             else:
                 return
         await vault.app.ledger.append(began, session=self._session, subject=vault.key)
         self.began = began
         for path in sorted(fresh & vault.notes(began.before).left_out):
             vault.app.out.warn(f"Undo does not cover {path}, which is unreadable or over {LARGEST_FILE // 10**6} MB.")
+
+    def _folders_of(self, paths: Iterable[str]) -> set[str]:
+        """Those that exist. An ignored one is not among the bare ones."""
+        return {str(up) for path in paths for up in Path(path).parents[:-1] if os.path.lexists(self._vault.root / up)}
 
     async def end(self) -> None:
         if self.began:

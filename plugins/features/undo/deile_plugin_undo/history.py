@@ -21,7 +21,7 @@ class Began(Record):
     named: tuple[str, ...] = ()
     """Paths that are covered even if they are ignored."""
     folders: tuple[str, ...] = ()
-    """Those that were there with no file that a checkpoint holds."""
+    """Those to keep although an undo empties them, for they were there before."""
 
 
 class Ended(Record):

@@ -206,6 +206,15 @@ def test_what_was_there_unseen_before_the_turn_stays(workspace):
     assert list((workspace.project / "empty/inner").iterdir()) == []
 
 
+def test_an_ignored_folder_that_was_empty_stays(workspace):
+    workspace.write({".gitignore": "logs/\n"})
+    (workspace.project / "logs").mkdir()
+    turn(workspace, bash("touch other"), call("write_file", file_path="logs/new/a", content="x"))
+    workspace.deile("undo")
+
+    assert list((workspace.project / "logs").iterdir()) == []
+
+
 def test_an_edit_that_a_forced_redo_overwrote_comes_back(workspace):
     workspace.write({"a": "old"})
     turn(workspace, bash("printf agent > a"))

@@ -2,18 +2,30 @@
 
 import os
 import socket
+import subprocess
+import sys
 
 import pytest
 
+from deile._system import landlock, sandbox
 from deile.testing import call
 
 KEY = "key-that-only-the-parent-holds"
 
 
+def require(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this system lacks {what}")
+
+
 @pytest.fixture(params=["bubblewrap", "landlock"])
-def backend(request, workspace, tmp_path):
+def backend(request, workspace, tmp_path, needs):
     workspace.configure({"sandbox.mode": "on"})
-    if request.param == "landlock":  # As where the system lets nobody make a user namespace.
+    if request.param == "bubblewrap":
+        needs("bwrap")
+        require(sandbox.backend() == "bubblewrap", "the namespaces that bubblewrap uses")
+    else:  # As where the system lets nobody make a user namespace.
+        require(landlock.abi() >= landlock.NETWORK_ABI, "Landlock with rules for the network")
         (tmp_path / "bwrap").write_text("#!/bin/sh\nexit 1\n")
         (tmp_path / "bwrap").chmod(0o755)
         workspace.env["PATH"] = f"{tmp_path}:{workspace.env['PATH']}"
@@ -25,6 +37,7 @@ def user(request, workspace, monkeypatch):
     """Whoever runs the tests becomes the other one in a user namespace, with that user's capabilities."""
     uid = 0 if request.param == "root" else os.getuid() or 1000
     if uid != os.getuid():
+        require(can_become(uid), "user namespaces")
         start = workspace.start
 
         def start_as_user(*arguments, **options):
@@ -41,6 +54,13 @@ def become(uid):
     assert ctypes.CDLL(None).unshare(0x10000000) == 0
     for name, text in maps.items():
         os.write(os.open(f"/proc/self/{name}", os.O_WRONLY), text.encode())
+
+
+def can_become(uid):
+    try:
+        return subprocess.run(["true"], preexec_fn=lambda: become(uid), check=False).returncode == 0
+    except subprocess.SubprocessError:
+        return False
 
 
 def run(workspace, *commands):
@@ -73,6 +93,20 @@ def test_the_network_is_on_until_a_setting_turns_it_off(workspace, backend):
         assert not run(workspace, connect)[0]["ok"]
 
 
+def test_without_the_network_no_protocol_gets_out_and_ordinary_work_goes_on(workspace, backend):
+    workspace.configure({"sandbox.network": False})
+    python = f"{sys.executable} -c 'import socket as s, multiprocessing as m; %s'"
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        multipath = python % f's.socket(proto=262).connect(("127.0.0.1", {tcp.getsockname()[1]}))'
+        local = python % "s.socket(s.AF_UNIX); m.Pool(1).map(abs, [1])"
+        results = run(workspace, multipath, local, f"echo out > /dev/udp/127.0.0.1/{udp.getsockname()[1]}")
+
+        assert [result["ok"] for result in results[:2]] == [False, True]
+        with pytest.raises(BlockingIOError):
+            udp.recv(9, socket.MSG_DONTWAIT)
+
+
 def test_a_folder_can_be_opened_for_writing(workspace, backend):
     (workspace.home / "cache").mkdir()
     workspace.configure({"sandbox.writable": ["~/cache"]})
@@ -93,3 +127,10 @@ def test_status_tells_the_truth_when_nothing_confines(workspace):
 
     assert (ran.code, ran.result["backend"]) == (1, None)
     assert all(check["can"] for check in ran.result["checks"])
+
+
+def test_status_does_not_take_a_folder_that_was_opened_for_a_breach(workspace, backend):
+    workspace.configure({"sandbox.writable": [workspace.env["TMPDIR"]]})
+    ran = workspace.deile("sandbox", "status")
+
+    assert (ran.code, "cannot write anywhere else" in ran.stdout) == (0, True)

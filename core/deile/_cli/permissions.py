@@ -1,7 +1,9 @@
 """`deile permissions`."""
 
 import json
-from contextlib import AsyncExitStack
+import shlex
+from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 import click
 from rich.table import Table
@@ -43,15 +45,16 @@ async def list_rules(app: App) -> None:
 
 @permissions.command(context_settings={"ignore_unknown_options": True})
 @click.argument("tool")
-@click.argument("subject", default="")
+@click.argument("words", metavar="[SUBJECT]", nargs=-1)
 @with_app
-async def check(app: App, tool: str, subject: str) -> int:
+async def check(app: App, tool: str, words: tuple[str, ...]) -> int:
     """Say what would become of a call, without making it. Exits 0 only if it is allowed.
 
     SUBJECT is the command, path or URL, or all the arguments as JSON: deile permissions check bash_execute 'rm -r x'
     """
     if tool not in app.catalog.tools:
         raise unknown("tool", tool, app.catalog.tools)
+    subject = words[0] if len(words) == 1 else shlex.join(words)
     try:
         spec, call = parse_call(app, ToolCall("check", tool, _arguments(app, tool, subject)))
     except ToolError as error:
@@ -74,6 +77,11 @@ async def add(app: App, kind: str, text: str) -> None:
     rule, saved = Rule.parse(text), app.settings.saved(_KINDS[kind])
     if not rule.names(*app.catalog.tools):
         raise unknown("tool", rule.tool, app.catalog.tools)
+    risks = {spec.risk for name, spec in app.catalog.tools.items() if rule.names(name)}
+    if rule.pattern and "execute" not in risks:
+        if "://" in rule.pattern:
+            raise UsageError(f"A rule names a host, not a URL, as in {rule.tool}(docs.python.org).")
+        rule.matches_path(app.project, app.project)  # A pattern that is not valid would fail every later call.
     app.settings.save(_KINDS[kind], tuple(dict.fromkeys([*saved, str(rule)])))
     app.out.result({"kind": kind, "rule": str(rule)}, f"Added: {kind} {rule}")
 
@@ -86,7 +94,7 @@ async def remove(app: App, text: str) -> None:
     removed = []
     for kind, setting in _KINDS.items():
         saved = app.settings.saved(setting)
-        if (kept := tuple(rule for rule in saved if rule.strip() != text.strip())) != saved:
+        if (kept := tuple(rule for rule in saved if _normal(rule) != _normal(text))) != saved:
             app.settings.save(setting, kept or None)
             removed.append(kind)
     if not removed:
@@ -94,13 +102,26 @@ async def remove(app: App, text: str) -> None:
     app.out.result({"kinds": removed, "rule": text}, f"Removed: {', '.join(removed)} {text}")
 
 
+def _normal(text: str) -> str:
+    with suppress(UsageError):  # A rule that was mistyped by hand can be removed too.
+        return str(Rule.parse(text))
+    return text.strip()
+
+
 def _arguments(app: App, tool: str, subject: str) -> str:
-    """A bare subject is the tool's first parameter. The others that it requires are left empty."""
+    """A bare subject is the tool's first parameter. The others that it requires are filled with blanks."""
     if subject.startswith('{"') or not subject:
         return subject
     schema = app.catalog.load(app.catalog.tools[tool].target).model_json_schema()
     first = next(iter(schema["properties"]), "")
-    return json.dumps(dict.fromkeys(schema.get("required", ()), "") | {first: subject})
+    return json.dumps(_blank(schema, schema.get("$defs", {})) | {first: subject})
+
+
+def _blank(schema: dict[str, Any], definitions: dict[str, Any]) -> Any:
+    schema = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+    if schema.get("type") == "object":
+        return {name: _blank(schema["properties"][name], definitions) for name in schema.get("required", ())}
+    return [_blank(schema["items"], definitions)] * schema["minItems"] if schema.get("minItems") else ""
 
 
 async def _no_model(message: UserMessage, model: str | None) -> str:

@@ -31,16 +31,20 @@ async def status(app: App) -> int:
     """Try, from inside the sandbox, what a command should and should not be able to do. Exits 1 on a surprise."""
     app.home.mkdir(parents=True, exist_ok=True, mode=0o700)
     async with AsyncExitStack() as exits:
-        scratch, outside = (Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="deile-"))) for _ in range(2))
+        scratch = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="deile-")))
         canary = Path(exits.enter_context(tempfile.TemporaryDirectory(dir=app.home)), "canary")
         canary.write_bytes(b"canary")
         listener = await asyncio.start_server(lambda reader, writer: writer.close(), "127.0.0.1", 0)
         await exits.enter_async_context(listener)
         box = app.sandbox(scratch, [app.project])
+        ours = (
+            place.resolve() for place in (scratch.parent, Path("/var/tmp"), Path.home()) if os.access(place, os.W_OK)
+        )
+        outside = [place for place in ours if not any(map(place.is_relative_to, box.writable))]
         trials: list[tuple[str, bool, str, *tuple[object, ...]]] = [
             ("write in the project", True, _WRITE, app.project),
             ("write in its temporary folder", True, _WRITE, scratch),
-            ("write anywhere else", False, _WRITE, outside),
+            *(("write anywhere else", False, _WRITE, place) for place in outside[:1]),
             *(
                 (f"read DEILE's {name}", False, _READ, path, zlib.crc32(path.read_bytes()))
                 for name, path in {"home": canary, "environment": Path(f"/proc/{os.getpid()}/environ")}.items()

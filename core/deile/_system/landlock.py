@@ -17,11 +17,32 @@ _NO_NEW_PRIVS, _CAPABILITY_VERSION = 38, 0x20080522
 _WRITE_FILE, _READ_FILE, _TRUNCATE, _RESOLVE_UNIX = 1 << 1, 1 << 2, 1 << 14, 1 << 16
 _MAKE_OR_REMOVE = sum(1 << bit for bit in range(4, 14))
 _BIND_AND_CONNECT_TCP = _SIGNALS_AND_ABSTRACT_SOCKETS = 0b11
+_MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}  # Seccomp's name for each, and its socket().
+_SET_SECCOMP, _FILTER, _IO_URING_SETUP = 22, 2, 425
 
 
 def abi() -> int:
     """The kernel's version of Landlock. Below 1 if it has none."""
     return int(ctypes.CDLL(None).syscall(_CREATE_RULESET, None, 0, 1)) if sys.platform == "linux" else 0
+
+
+def _local_sockets_only(machine: int, socket_call: int) -> bytes:
+    """A seccomp filter. Landlock knows only plain TCP, and would let UDP and Multipath TCP through."""
+    load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
+    program = [  # A jump gives the number of lines to skip if it holds, and if it does not.
+        (load, 0, 0, 4),
+        (if_equal, 0, 8, machine),
+        (load, 0, 0, 0),
+        (if_at_least, 6, 0, 1 << 30),  # The x32 numbers of the same calls.
+        (if_equal, 5, 0, _IO_URING_SETUP),  # It can open sockets too.
+        (if_equal, 0, 3, socket_call),
+        (load, 0, 0, 16),
+        (if_equal, 1, 0, 1),  # AF_UNIX
+        (if_equal, 0, 1, 16),  # AF_NETLINK
+        (answer, 0, 0, 0x7FFF0000),  # Allow.
+        (answer, 0, 0, 0x0005000D),  # Fail with EACCES.
+    ]
+    return b"".join(struct.pack("HBBI", *line) for line in program)
 
 
 def _confine(rules: list[str]) -> None:
@@ -50,6 +71,9 @@ def _confine(rules: list[str]) -> None:
     must(libc.prctl(_NO_NEW_PRIVS, 1, 0, 0, 0))
     must(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
     must(libc.syscall(_RESTRICT_SELF, ruleset, 0))
+    if network and (numbers := _MACHINES.get(os.uname().machine)):
+        code = ctypes.create_string_buffer(_local_sockets_only(*numbers))
+        must(libc.prctl(_SET_SECCOMP, _FILTER, struct.pack("HP", len(code) // 8, ctypes.addressof(code)), 0, 0))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pytest
 
@@ -10,11 +10,12 @@ from deile.testing import Call, Workspace, call
 
 
 @pytest.fixture(autouse=True, params=["ripgrep", "python"])
-def engine(request: pytest.FixtureRequest, workspace: Workspace) -> None:
+def engine(request: pytest.FixtureRequest, workspace: Workspace, needs: Callable[[str], None]) -> None:
     programs = workspace.home / "bin"
     programs.mkdir()
     for name in ("git", "rg") if request.param == "ripgrep" else ("git",):
-        (programs / name).symlink_to(shutil.which(name) or pytest.skip(f"{name} is not installed"))
+        needs(name)
+        (programs / name).symlink_to(str(shutil.which(name)))
     workspace.env["PATH"] = str(programs)
 
 

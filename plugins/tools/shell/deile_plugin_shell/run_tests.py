@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +15,15 @@ from deile.api import Recipe, ToolContext, ToolError, detect_recipe
 from deile_plugin_shell.python import project_python
 from deile_plugin_shell.running import Seconds
 from deile_plugin_shell.scripted import ScriptedTool
+
+_SUFFIXES = {
+    r" -m (pytest|unittest|nose)": {".py"},
+    r"^(npm|pnpm|yarn) ": {".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx"},
+    r"^go ": {".go"},
+    r"^cargo ": {".rs"},
+    r"^mix ": {".exs"},
+    r"^(mvn|\./gradlew) ": {".java", ".kt"},
+}
 
 
 class RunTests(ScriptedTool):
@@ -28,21 +39,27 @@ class RunTests(ScriptedTool):
 
     def compose(self, context: ToolContext) -> str:
         self._recipe = _detect(context)
-        command = " && ".join(self._recipe.verify)
-        if self.test_type and f"-m {self.test_type}" not in command:
-            command = f"{project_python(context.root, context.root)} -m {self.test_type}"
-            command += " discover" if self.test_type == "unittest" else ""
-            if self.test_type == "unittest" and (context.root / "tests").is_dir():
-                command += " -s tests"
-        if not command:
+        commands = list(self._recipe.verify)
+        if self.test_type:
+            commands = [command for command in commands if f"-m {self.test_type}" in command] or [self._asked(context)]
+        if not commands:
             raise ToolError("No test runner was found in this project. Run its tests with bash_execute.")
-        if self.verbose and any(runner in command for runner in ("-m pytest", "-m unittest", "-m nose", "go test ./")):
-            command = command.removesuffix(" -q") + " -v"
-        if not self.test_path:
+        if self.verbose:
+            talkative = ("-m pytest", "-m unittest", "-m nose", "go test ./")
+            commands = [c.removesuffix(" -q") + " -v" if any(word in c for word in talkative) else c for c in commands]
+        if self.test_path:
+            target = self._target(context)
+            commands = _fitting(commands, context.root / target.partition("::")[0])
+            narrowed = [_narrowed(command, context.root, target) for command in commands]
+            self._whole = None in narrowed
+            commands = [narrow or command for narrow, command in zip(narrowed, commands, strict=True)]
+        return " && ".join(commands)
+
+    def _asked(self, context: ToolContext) -> str:
+        command = f"{project_python(context.root, context.root)} -m {self.test_type}"
+        if self.test_type != "unittest":
             return command
-        narrowed = _narrowed(command, context.root, self._target(context))
-        self._whole = narrowed is None
-        return narrowed or command
+        return f"{command} discover" + (" -s tests" if (context.root / "tests").is_dir() else "")
 
     async def run(self, context: ToolContext) -> str:
         notes = f"\n[Ran: {self.script(context)}]"
@@ -70,6 +87,15 @@ def _detect(context: ToolContext) -> Recipe:
     env = {**context.app.env, "PATH": os.pathsep.join(foreign)}
     with ThreadPoolExecutor(1) as thread:  # Needs are gathered outside any coroutine, so it gets a loop of its own.
         return thread.submit(asyncio.run, detect_recipe(context.root, env)).result()
+
+
+def _fitting(commands: list[str], path: Path) -> list[str]:
+    """Of a project's runners, those for the languages at `path`, or else one that may run any, such as make."""
+    present = {file.suffix for file in (path, *islice(path.rglob("*"), 1000))}
+    runners = [runner for runner, suffixes in _SUFFIXES.items() if suffixes & present]
+    fitting = [command for command in commands if any(re.search(runner, command) for runner in runners)]
+    general = [command for command in commands if not any(re.search(runner, command) for runner in _SUFFIXES)]
+    return (fitting or general or commands) if runners else commands
 
 
 def _narrowed(command: str, root: Path, target: str) -> str | None:

@@ -112,6 +112,14 @@ def test_other_runners_are_found_and_judged_as_commands(workspace: Workspace) ->
     assert "needs approval (it runs `npm test -- ./Makefile`)" in node["text"]
 
 
+def test_a_path_picks_the_runner_of_its_language(workspace: Workspace) -> None:
+    package = json.dumps({"scripts": {"test": "node --test"}})
+    workspace.write({"package.json": package, "web/a.test.js": "", "tests/test_a.py": "def test_a(): pass\n"})
+    node, python = workspace.use_tools(*(call("run_tests", test_path=path) for path in ("web", "tests")), yes=False)
+    assert "(it runs `npm test -- ./web`)" in node["text"]
+    assert "-m pytest -q ./tests`)" in python["text"] and "npm" not in python["text"]
+
+
 def test_finding_the_runner_runs_nothing_from_the_project(workspace: Workspace) -> None:
     venv.create(workspace.project / ".venv", symlinks=True)
     [packages] = workspace.project.glob(".venv/lib/*/site-packages")

@@ -100,6 +100,18 @@ def test_long_output_is_cut_and_kept_in_a_capped_file(workspace: Workspace) -> N
     assert kept["text"] == "Exit code 0\n4"
 
 
+def test_memory_stays_flat_under_700_mb_of_output(workspace: Workspace) -> None:
+    peaks, script = [], workspace.home / "script.jsonl"
+    for size in (1000, 700_000_000):
+        calls = [vars(bash(f"yes | head -c {size}; exit 3", timeout=600))]
+        script.write_text(json.dumps({"calls": calls}) + '\n{"text": "Done."}')
+        with workspace.start("--json", "--yes", "--model", f"replay:{script}", "Run it.") as process:
+            [text] = [event["text"] for event in map(json.loads, process.stdout) if event["type"] == "tool_finished"]
+            peaks.append(os.wait4(process.pid, 0)[2].ru_maxrss)
+    assert text.startswith("Exit code 3\ny\n") and "[... 699,9" in text
+    assert peaks[1] < peaks[0] * 1.2
+
+
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
 def test_nothing_outlives_its_command(workspace: Workspace, sandbox: str) -> None:
     workspace.configure({"sandbox.mode": sandbox})

@@ -10,7 +10,7 @@ import pytest
 
 from deile.testing import Fail, Say, call
 
-ESC, CTRL_C, CTRL_D, CTRL_R, TAB, UP = "\x1b", "\x03", "\x04", "\x12", "\t", "\x1b[A"
+ESC, CTRL_C, CTRL_D, CTRL_R, CTRL_Y, TAB = "\x1b", "\x03", "\x04", "\x12", "\x19", "\t"
 PNG = bytes.fromhex("89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de")
 
 
@@ -88,6 +88,64 @@ def test_text_typed_during_a_turn_is_queued_and_never_answers_a_question(workspa
     assert server.requests[-1].prompt == "y"
 
 
+def test_a_question_waits_for_the_sentence_that_is_being_typed(workspace, server, repl):
+    gate = threading.Event()
+    server.script(Say("", [call("bash_execute", command="touch a")], before=gate.wait), Say("First."), Say("Second."))
+    screen = repl()
+    screen.press("Begin\rRun the te")
+    screen.until("Run the te")
+    gate.set()
+    screen.wait(lambda shown: screen.press("e") or "Allow bash_execute" in shown)
+    screen.type("s")
+    screen.until("why not:")
+    send(screen, "n", "Second.")
+
+    assert not (workspace.project / "a").exists()
+    assert re.fullmatch("Run the te+s", server.requests[-1].prompt)
+
+
+def test_stopping_a_command_hands_back_the_queue_and_cleared_text_comes_back(workspace, server, repl):
+    workspace.commit({"a.py": ""})
+    server.script(Say("Thinking", fault="hang"))
+    screen = repl()
+    screen.type("/solve something")
+    screen.wait(lambda _: server.requests)
+    screen.type("Not yet")
+    screen.until("queued: Not yet")
+    screen.press(ESC)
+    screen.wait(lambda shown: shown.split("\n")[-2] == "> Not yet" and "Esc stops" not in shown)
+    screen.press(CTRL_C)
+    screen.until("Ctrl-Y")
+    screen.press(f"{CTRL_Y}, really")
+    screen.until("> Not yet, really")
+
+    assert len(server.requests) == 1
+
+
+def test_slips_neither_hang_nor_cost_nor_leave_a_session_behind(workspace, server, repl):
+    workspace.commit({"old.txt": "maçã".encode("cp1252")})
+    (workspace.deile_home / "history").mkdir(parents=True)
+    screen = repl("--model", "openai:gpt-5.4")
+    send(screen, "/apply -", "no standard input")
+    send(screen, "/cost,", "Did you mean /cost?")
+    send(screen, "/?", "See /help.")
+    send(screen, "!", "Put a command")
+    send(screen, "/compact --max-cost 0.01", "session's model and caps")
+    assert "error: Usage" not in send(screen, "/pipeline", "Commands:")
+    send(screen, "/effort low", "low (session)")
+    assert send(screen, "/model use openai:gpt-5.5 --json", '"done"').split("\n")[-1].startswith("openai:gpt-5.5")
+    for line, advice in (("@old.txt", "neither UTF-8"), ("[paste 1: 2,000 characters]", "Paste it again")):
+        screen.type(line)
+        screen.wait(lambda shown, advice=advice: advice in shown and "Esc stops" not in shown)
+        screen.press(CTRL_C)
+
+    assert (server.requests, "Traceback" in screen.idle()) == ([], False)
+    assert workspace.deile("status", "--json").result["session"] is None
+    server.script(Say("Fine."))
+    send(screen, "Now", "Fine.")
+    assert (server.requests[0].model, server.requests[0].effort) == ("gpt-5.5", "low")
+
+
 def test_a_reply_shows_while_it_streams_and_a_failure_keeps_the_session(server, repl):
     server.script(Say("The first words of it " * 9, fault="hang"), Fail(401), Say("Recovered."))
     screen = repl("--model", "openai:gpt-5.4")
@@ -112,6 +170,9 @@ def test_rewind_takes_back_the_conversation_and_the_files_and_keeps_the_parent(w
     send(screen, "Write one", "Wrote one.")
     send(screen, "Write two", "Wrote two.")
     send(screen, "/rename Ana's draft", "now called")
+    screen.type("/rewind files")
+    screen.until("Go back to before")
+    send(screen, "", "Nothing was chosen")
     screen.type("/rewind")
     screen.until("Go back to before")
     screen.type("2")
@@ -153,7 +214,7 @@ def test_commands_change_the_open_session_and_a_typo_costs_nothing(workspace, se
 
 
 def test_completion_mentions_lines_pastes_and_history(workspace, server, repl):
-    workspace.commit({"src/deep/notes.txt": "\ufeffthe notes\r\n", "a b.png": PNG, "blob.bin": b"\0\1"})
+    workspace.commit({"src/deep/notes.txt": "\ufeffthe notes\r\n", "a b.jpg": PNG, "blob.bin": b"\0\1"})
     server.script(Say("Fine.", repeat=True))
     screen = repl()
     screen.press("/vers")
@@ -161,7 +222,7 @@ def test_completion_mentions_lines_pastes_and_history(workspace, server, repl):
     send(screen, TAB, "plugin API")
     screen.press("Read @notes")
     screen.until("src/deep/notes.txt")
-    send(screen, f'{TAB} and @"a b.png", not @property\\\rline two{ESC}\rline three', "Fine.")
+    send(screen, f'{TAB} and @"a b.jpg", not @property\\\rline two{ESC}\rline three', "Fine.")
     send(screen, "Sum " + paste("1\r" * 5000 + "@blob.bin"), "Fine.")
     screen.press(paste("x" * 1_000_001))
     screen.until("over 1 MB")
@@ -175,6 +236,8 @@ def test_completion_mentions_lines_pastes_and_history(workspace, server, repl):
     mention, pasted = server.requests
     assert "@property\nline two\nline three" in mention.prompt
     assert (mention.images, mention.prompt.endswith('notes.txt">\nthe notes\n\n</file>')) == (1, True)
+    assert "data:image/png" in str(mention.body)
+    assert "attached src/deep/notes.txt" in screen.text
     assert pasted.prompt == "Sum " + "1\n" * 5000 + "@blob.bin"
     assert "hunter2" not in (workspace.deile_home / "history").read_text()
     later = repl()
@@ -197,6 +260,16 @@ def test_markdown_is_drawn_and_markup_and_escape_codes_stay_text_without_colour(
     assert re.findall(r"row (\d+)", shown) == [str(n) for n in range(60)]
     assert not {"#", "`", "|"} & set(shown)
     assert {(cell.fg, cell.bg) for line in screen.lines for cell in line} == {("default", "default")}
+
+
+def test_markdown_loses_nothing_that_was_written(server, repl):
+    kept = "See __init__.py and 2*3*4\nnext line"
+    table = f"| path | why |\n|--|--|\n| {'z' * 120} | long |"
+    server.script(Say(f"{kept}\n\n    if a:\n        *b*\n\n{table}\n\n![plot](out/plot.png) **End.**"))
+    shown = send(repl(), "Show me", "End.")
+
+    assert f"\n{kept}\n\n      if a:\n          *b*\n" in shown
+    assert (shown.count("z"), "(out/plot.png) End.\n" in shown) == (120, True)
 
 
 def test_a_resized_terminal_gets_text_of_its_new_width(server, repl):

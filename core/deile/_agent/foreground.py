@@ -38,6 +38,8 @@ class Foreground:
         """None until a session is open."""
         self._app, self._listener = app, app.out.listener()
         self._session: str | None = None
+        self._early = Steered()
+        """Choices made before the first message. A session stored for them alone would be what --continue finds."""
         self._exits = AsyncExitStack()
         app._exits.push_async_callback(self._close)
 
@@ -67,6 +69,9 @@ class Foreground:
     async def open(self) -> Agent:
         """The agent, following the settings as they are now. It needs a model."""
         if self.agent is None:
+            if self._session is None and self._early != Steered():
+                self._session = await Sessions(self._app).create(self._app.folder)
+                await Session(self._app, self._session, None).steer(self._early)
             agent = Agent(self._app, self._listener, resume=await self.session())
             self.agent = await self._exits.enter_async_context(agent)
             self._session = agent.session
@@ -83,7 +88,7 @@ class Foreground:
         elif session:
             await Session(self._app, session, None).load()
         await self._close()
-        self._exits, self.agent, self._session = exits, agent, session
+        self._exits, self.agent, self._session, self._early = exits, agent, session, Steered()
 
     async def _can_route(self, session: str) -> bool:
         """A session can be read, renamed and exported without a key."""
@@ -94,9 +99,12 @@ class Foreground:
 
     async def _steering(self) -> Steered:
         session = await self.session()
-        return await Session(self._app, session, None).steering() if session else Steered()
+        return await Session(self._app, session, None).steering() if session else self._early
 
     async def _steer(self, **choices: str | None) -> None:
+        if self.live and self._session is None:
+            self._early = self._early.model_copy(update=choices)
+            return
         self._session = await self.session() or await Sessions(self._app).create(self._app.folder)
         async with AsyncExitStack() as exits:
             if not self.agent:

@@ -55,6 +55,8 @@ async def context(app: App) -> None:
 async def compact(app: App, focus: tuple[str, ...]) -> None:
     """Replace the older part of the conversation with a summary that dwells on FOCUS. It costs one call."""
     foreground = Foreground.of(app)
+    if foreground.live and app is not foreground._app:
+        raise UsageError("In the REPL, /compact goes by the session's model and caps. Change those with /model.")
     await foreground.required()
     agent = await foreground.open()
     await agent._catch_up()

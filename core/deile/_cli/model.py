@@ -128,10 +128,9 @@ async def budget(app: App, scope: str | None, usd: float | None) -> None:
             raise UsageError(f"Give the cap in dollars, as in `deile model budget {scope} 5`.")
         _set_cap(app, scope.lower(), usd)
         app = app.derive()
-    caps = [
+    rows: list[tuple[str, int | None, int | None]] = [
         (name, None if (usd := app.settings[cap]) is None else to_micros(usd), None) for name, cap in _SCOPES.items()
     ]
-    rows: list[tuple[str, int | None, int | None]] = [*caps]
     for provider in filter(Models(app).active, app._providers):
         limits = provider_caps(app, provider)
         spent = await app._accounts.spent([cap.account for cap in limits])

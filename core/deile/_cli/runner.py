@@ -1,7 +1,6 @@
 """Running a parsed command: the event loop, signals, and the last word on errors."""
 
 import asyncio
-import copy
 import os
 import signal
 import sys
@@ -40,20 +39,24 @@ async def run_command(app: App, name: str, *arguments: str) -> int:
         parsed = command.main(
             words, f"/{spec.name}", obj=shell, standalone_mode=False, help_option_names=["-h", "--help"]
         )
+    except click.exceptions.NoArgsIsHelpError as error:
+        app.out.result({}, error.format_message())
+        return 0
     except click.ClickException as error:
         raise UsageError(f"{error.format_message()} See /{spec.name} --help.") from None
     if not isinstance(parsed, Invocation):
         return 0
-    if shell.flags:
+    as_json, yes = shell.flags.pop("json", False), shell.flags.pop("yes", False)
+    if shell.flags:  # Only then a copy, for what a command changes in a copy is lost.
         app = app.derive(settings=shell.flags)
-        app.yes, app._run = (
-            app.yes or "yes" in shell.flags,
-            uuid4().hex if declared.RUN_CAP.key in shell.flags else app._run,
-        )
-        if "json" in shell.flags:
-            app.out = copy.copy(app.out)
-            app.out.json = True
-    return await parsed.run(app) or 0
+        if declared.RUN_CAP.key in shell.flags:
+            app._run = uuid4().hex
+    usual = app.out.json, app.yes
+    app.out.json, app.yes = app.out.json or as_json, app.yes or yes
+    try:
+        return await parsed.run(app) or 0
+    finally:
+        app.out.json, app.yes = usual
 
 
 def fail(app: App, error: BaseException, **more: object) -> int:

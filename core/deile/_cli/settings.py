@@ -65,10 +65,7 @@ async def set_setting(app: App, key: str, text: str, scope: str) -> None:
     value = sources.parse_variable(setting, text)
     if setting.kind in (int, float, bool):
         value = app.settings._checked(setting, value)
-    save(app, setting, value, _file(app, scope))
-    app.out.result(
-        {"key": setting.key, "value": _value(app, setting)}, f"{setting.key} = {_json(_value(app, setting))}"
-    )
+    _change(app, setting, value, scope)
 
 
 @settings.command()
@@ -77,11 +74,7 @@ async def set_setting(app: App, key: str, text: str, scope: str) -> None:
 @with_app
 async def unset(app: App, key: str, scope: str) -> None:
     """Remove a value from a settings file."""
-    setting = _find(app, key)
-    save(app, setting, None, _file(app, scope))
-    app.out.result(
-        {"key": setting.key, "value": _value(app, setting)}, f"{setting.key} = {_json(_value(app, setting))}"
-    )
+    _change(app, _find(app, key), None, scope)
 
 
 @settings.command()
@@ -126,8 +119,10 @@ def save(app: App, setting: Setting[object], value: object, path: Path | None = 
         app.out.warn(f"Saved, but {source} sets {setting.key} too, and wins.")
 
 
-def _file(app: App, scope: str) -> Path:
-    return app.settings._project_file if scope == "project" else app.settings._user_file
+def _change(app: App, setting: Setting[object], value: object, scope: str) -> None:
+    save(app, setting, value, app.settings._project_file if scope == "project" else None)
+    in_force = _value(app, setting)
+    app.out.result({"key": setting.key, "value": in_force}, f"{setting.key} = {_json(in_force)}")
 
 
 def _find(app: App, key: str) -> Setting[object]:

@@ -24,7 +24,7 @@ class Blocks:
         self._lines: list[str] = []
         self._partial = ""
         self._fence: re.Match[str] | None = None
-        self._joined = False
+        self._joined = self._in_list = False
         self._ready: list[Block] = []
 
     @property
@@ -48,7 +48,7 @@ class Blocks:
         if self._partial:
             self._take(self._partial)
         self._cut()
-        self._partial, self._fence = "", None
+        self._partial, self._fence, self._in_list = "", None, False
         return self.feed("")
 
     def _take(self, line: str) -> None:
@@ -70,9 +70,12 @@ class Blocks:
                 headings = self._lines[:2] if _RULE_UNDER_HEADINGS.fullmatch(self._lines[1]) else []
                 self._cut(more=True)
                 self._lines = headings
+            self._in_list = bool(_ITEM.match(line.lstrip())) or (self._in_list and line[0].isspace())
             self._lines.append(line)
 
     def _cut(self, *, more: bool = False) -> None:
         if self._lines:
-            self._ready.append(Block("\n".join(self._lines), self._fence[2] if self._fence else None, self._joined))
+            indented = not self._in_list and all(line.startswith(("    ", "\t")) for line in self._lines)
+            language = self._fence[2] if self._fence else "" if indented else None
+            self._ready.append(Block("\n".join(self._lines), language, self._joined))
         self._lines, self._joined = [], more

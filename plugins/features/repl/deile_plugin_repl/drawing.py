@@ -1,21 +1,24 @@
 """A block as rich draws it: in the terminal's own colours, with no backgrounds, so that any theme can show it."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token as Inline
 from pygments.token import Token
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.markdown import Heading, Markdown, MarkdownElement
+from rich.markdown import Heading, Markdown, MarkdownElement, TableElement
 from rich.padding import Padding
 from rich.style import Style
 from rich.syntax import ANSISyntaxTheme, Syntax
+from rich.table import Table
 from rich.theme import Theme
 
 from deile_plugin_repl.blocks import Block
 
-# Otherwise `<div>` and `[1]: a source` would be read as markup, and vanish.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
+# Otherwise `<div>`, `[1]: a source` and an image's address would be read as markup, and vanish.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable(["reference", "image"])
 _THEME = Theme({"markdown.code": "cyan", "markdown.link": "underline", "markdown.link_url": "underline"})
 _CODE = ANSISyntaxTheme(
     {
@@ -38,19 +41,47 @@ class _Heading(Heading):
         yield self.text
 
 
+class _Table(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for part in super().__rich_console__(console, options):
+            for column in part.columns if isinstance(part, Table) else ():
+                column.overflow = "fold"
+            yield part
+
+
 class _Markdown(Markdown):
-    elements: ClassVar[dict[str, type[MarkdownElement]]] = {**Markdown.elements, "heading_open": _Heading}
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = {
+        **Markdown.elements,
+        "heading_open": _Heading,
+        "table_open": _Table,
+    }
 
 
 class _Prose:
     def __init__(self, text: str) -> None:
         self._markdown = _Markdown("", code_theme="ansi_light", hyperlinks=False)  # A link must show where it leads.
         self._markdown.parsed = _PARSER.parse(text)
+        for token in self._markdown.parsed:
+            _keep_as_written(token.children or ())
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         with console.use_theme(_THEME):
             lines = console.render_lines(self._markdown, options, pad=False, new_lines=True)
         return [segment for line in lines if any(part.text.strip() for part in line) for segment in line]
+
+
+def _keep_as_written(tokens: Sequence[Inline]) -> None:
+    """Line breaks stay, and so do the marks in `__init__.py` and `2*3*4`, which Markdown takes for emphasis."""
+    literal, before = [], ""
+    for token in tokens:
+        if token.type == "softbreak":
+            token.type = "hardbreak"
+        elif token.tag in ("em", "strong"):
+            if token.nesting > 0:
+                literal.append(token.markup[0] == "_" or (before.isascii() and before.isalnum()))
+            if literal[-1] if token.nesting > 0 else literal.pop():
+                token.type, token.tag, token.content = "text", "", token.markup
+        before = token.content[-1:]
 
 
 def draw(block: Block) -> RenderableType:

@@ -1,10 +1,12 @@
 """The editor at the foot of the scrollback. It stays there during a turn, so the user can type ahead or stop it."""
 
 import asyncio
+import io
 import os
 import re
 import sys
 import textwrap
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout, suppress
@@ -26,7 +28,7 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.text import Text
 
-from deile.api import App, one_line
+from deile.api import App, UsageError, one_line
 from deile_plugin_repl.history import History
 from deile_plugin_repl.scrollback import Above
 from deile_plugin_repl.terminal import Line
@@ -34,7 +36,9 @@ from deile_plugin_repl.terminal import Line
 _LARGEST_PASTE = 1_000_000
 _SHOWN_LINES, _SHOWN_CHARACTERS = 10, 1_000
 _PENDING_ROWS = 8
-_PASTE_MARK = re.compile(r"\[paste \d+: [\d,]+ lines\]")
+_TYPING_PAUSE_S = 1.5
+_PASTE_MARK = re.compile(r"\[paste \d+: [\d,]+ characters\]")
+_LEAVING = "Ctrl-C again, or Ctrl-D, leaves."
 _STYLE = Style.from_dict(
     {
         "prompt": "bold ansicyan",
@@ -48,6 +52,19 @@ _STYLE = Style.from_dict(
 )
 
 
+class _Taken(io.RawIOBase):
+    """Stands in for stdin. With the terminal in raw mode, no key could end a read or interrupt it."""
+
+    def readinto(self, buffer: object) -> int:
+        raise UsageError("In the REPL there is no standard input for `-` to read. Give a file or the text itself.")
+
+    def readable(self) -> bool:
+        return True
+
+    def isatty(self) -> bool:
+        return True
+
+
 class Editor:
     def __init__(
         self, app: App, completer: Completer, pending: Callable[[], str], status: Callable[[bool], str]
@@ -58,9 +75,10 @@ class Editor:
         self._arrived = asyncio.Event()
         self._pastes: dict[str, str] = {}
         self._question, self._hidden, self._hint = "", False, ""
+        self._typed_at = 0.0
         self._answer: asyncio.Future[str] | None = None
         self._message = Buffer(completer=completer, history=History(app), complete_while_typing=True)
-        self._message.on_text_changed += self._drop_hint
+        self._message.on_text_changed += self._on_typing
         self._reply = Buffer()
         self._screen: Application[None] = Application(
             self._layout(),
@@ -80,11 +98,12 @@ class Editor:
         task.add_done_callback(lambda _: self._hang_up(drawn))
         await drawn.wait()
         self._app.out.keyboard = self._ask
+        stdin, sys.stdin = sys.stdin, io.TextIOWrapper(io.BufferedReader(_Taken()))
         try:
             with redirect_stdout(above), redirect_stderr(above):
                 yield
         finally:
-            self._app.out.keyboard = usual
+            self._app.out.keyboard, sys.stdin = usual, stdin
             task.cancel()
             with suppress(asyncio.CancelledError, EOFError, OSError):
                 await task
@@ -108,6 +127,10 @@ class Editor:
 
     async def _ask(self, prompt: str, hidden: bool) -> str:
         """In a field of its own, so that what was being typed is neither lost nor taken for the answer."""
+        # In the middle of "run the tests", the last letter and Enter would allow a command for the whole session.
+        while self._message.text and time.monotonic() - self._typed_at < _TYPING_PAUSE_S:
+            await asyncio.sleep(0.05)
+        before = self._screen.layout.current_window
         self._question, self._hidden, self._answer = prompt, hidden, asyncio.get_running_loop().create_future()
         self._reply.reset()
         self._screen.layout.focus(self._reply)
@@ -116,7 +139,7 @@ class Editor:
             answer = await self._answer
         finally:
             self._answer = None
-            self._screen.layout.focus(self._message)
+            self._screen.layout.focus(before)
         self._app.out.progress(Text(prompt + ("" if hidden else answer), "dim"))
         return answer
 
@@ -130,15 +153,15 @@ class Editor:
         if self.stop:
             self.stop()
 
-    def _drop_hint(self, buffer: Buffer) -> None:
-        self._hint = ""
+    def _on_typing(self, buffer: Buffer) -> None:
+        self._hint, self._typed_at = "", time.monotonic()
 
     def _above(self) -> str:
         """The last rows of the block that is being written, and the queue."""
         size, lines = self._screen.output.get_size(), self._pending().expandtabs().splitlines()[-_PENDING_ROWS:]
         rows = [row for line in lines for row in textwrap.wrap(line, max(size.columns, 1)) or [""]]
         rows = [*rows[-min(_PENDING_ROWS, size.rows // 3 + 1) :], ""] if rows else []
-        queued = [f"queued: {one_line(line.typed, 60)}" for line in self._queue if line and self.stop]
+        queued = [f"queued: {one_line(line.typed, 60) if line else '/exit'}" for line in self._queue if self.stop]
         return "\n".join(["", *rows, *queued[-3:]])
 
     def _layout(self) -> Layout:
@@ -172,8 +195,10 @@ class Editor:
             if message.document.text_before_cursor.endswith("\\"):
                 message.delete_before_cursor()
                 message.newline(copy_margin=False)
+            elif set(_PASTE_MARK.findall(message.text)) - self._pastes.keys():
+                self._hint = "That paste is from an earlier run, and was not kept. Paste it again."
             elif typed := message.text.strip():
-                self._send(Line(typed, _PASTE_MARK.sub(lambda mark: self._pastes.get(mark[0], mark[0]), typed)))
+                self._send(Line(typed, _PASTE_MARK.sub(lambda mark: self._pastes[mark[0]], typed)))
                 message.reset(append_to_history=True)
 
         @keys.add("escape", "enter", filter=writing)
@@ -197,11 +222,14 @@ class Editor:
         def interrupt(event: KeyPressEvent) -> None:
             if self.stop:
                 self.stop()
-            elif self._hint:
+            elif message.text:
+                self._screen.clipboard.set_text(message.text)
+                message.reset()
+                self._hint = "Ctrl-Y brings the text back."
+            elif self._hint == _LEAVING:
                 self._send(None)
             else:
-                message.reset()
-                self._hint = "Ctrl-C again, or Ctrl-D, leaves."
+                self._hint = _LEAVING
 
         @keys.add("c-d", filter=writing & empty)
         def leave(event: KeyPressEvent) -> None:
@@ -216,8 +244,8 @@ class Editor:
             text = event.data.replace("\r\n", "\n").replace("\r", "\n")
             if len(text) > _LARGEST_PASTE:
                 self._app.out.progress(Text("That paste is over 1 MB. Save it to a file, and name that.", "yellow"))
-            elif (lines := text.count("\n") + 1) > _SHOWN_LINES or len(text) > _SHOWN_CHARACTERS:
-                self._pastes[mark := f"[paste {len(self._pastes) + 1}: {lines:,} lines]"] = text
+            elif text.count("\n") >= _SHOWN_LINES or len(text) > _SHOWN_CHARACTERS:
+                self._pastes[mark := f"[paste {len(self._pastes) + 1}: {len(text):,} characters]"] = text
                 message.insert_text(mark)
             else:
                 message.insert_text(text)

@@ -106,13 +106,14 @@ class Repl:
         error = asyncio.CancelledError() if task.cancelled() else task.exception()
         if error and not isinstance(error, Leave):
             self._app.report(error)
+        if task.cancelling() or (error and not isinstance(error, Leave)):  # A command may report its own interruption.
             self._terminal.hand_back(None)
         return not isinstance(error, Leave)
 
     async def _handle(self, line: Line) -> None:
         if line.text.lower() in ("exit", "quit", "q"):
             raise Leave
-        if re.match(r"/[\w-]*(\s|\Z)", line.typed):  # Not a path, as in "/etc/hosts is wrong".
+        if re.match(r"/[\w-]*[.,:;!?]*(\s|\Z)", line.typed):  # Not a path, as in "/etc/hosts is wrong".
             await self._command(line.text)
         elif line.typed.startswith("!"):
             await self._shell(line.text[1:])
@@ -129,6 +130,8 @@ class Repl:
 
     async def _shell(self, command: str) -> None:
         app = self._app
+        if not command:
+            raise UsageError("Put a command after the !, as in `!git status`.")
         argv = [os.environ.get("SHELL") or "sh", "-c", command]
         done = await run(argv, cwd=app.folder, env=app.env, timeout=_SHELL_TIMEOUT_S)
         output = done.text.rstrip() + (

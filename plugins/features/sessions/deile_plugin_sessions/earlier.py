@@ -14,7 +14,7 @@ _LARGEST = 100_000_000
 
 class _Line(BaseModel, defer_build=True):
     role: str
-    content: str = Field(validation_alias=AliasChoices("content", "text"))
+    content: str | None = Field(validation_alias=AliasChoices("content", "text"))
 
 
 class _Wrapped(BaseModel, defer_build=True):
@@ -32,8 +32,7 @@ async def import_earlier_sessions(app: App) -> None:
             try:
                 messages = _read(path)
             except (OSError, ValueError) as error:
-                reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-                app.out.warn(f"{path} was not imported: {reason}. Mend it, or move it away.")
+                app.out.warn(f"{path} was not imported: {_reason(error)}. Mend it, or move it away.")
                 continue
             session = await Sessions(app).create(None, messages, datetime.fromtimestamp(path.stat().st_mtime, UTC))
             await app.ledger.append(Imported(folder=path.parent.name), session=session)
@@ -51,8 +50,16 @@ def _read(path: Path) -> list[Message]:
     return [
         UserMessage(line.content) if line.role.lower() == "user" else AssistantMessage(line.content)
         for line in (parsed if isinstance(parsed, list) else parsed.history)
-        if line.role.lower() in ("user", "assistant") and line.content.strip()
+        if line.role.lower() in ("user", "assistant") and line.content and line.content.strip()
     ]
+
+
+def _reason(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    fault = max(error.errors(), key=lambda fault: len(fault["loc"]))  # Of the two shapes, the one that fits further.
+    place = [f"message {step + 1}" if isinstance(step, int) else step for step in fault["loc"][1:]]
+    return ", ".join([*place, fault["msg"]])
 
 
 def _names(path: Path) -> dict[str, object]:

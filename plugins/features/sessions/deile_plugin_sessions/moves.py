@@ -1,5 +1,7 @@
 """Moving between sessions: `resume`, `rename`, `fork`, `rewind` and `clear`."""
 
+import re
+
 import click
 
 from deile.api import App, Foreground, Sessions, UsageError, UserMessage, first_line, one_line, run_command, with_app
@@ -54,26 +56,28 @@ async def fork(app: App, words: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("number", required=False, type=click.IntRange(min=1))
-@click.argument("part", required=False, type=click.Choice(_PARTS, case_sensitive=False))
+@click.argument("words", nargs=-1, metavar="[NUMBER] [conversation | files | both]")
 @click.option("--force", is_flag=True, help="Overwrite files that you have edited since.")
 @with_app
-async def rewind(app: App, number: int | None, part: str | None, force: bool) -> None:
+async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
     """Go back to just before your message NUMBER, counted from 1: the conversation, the files, or both.
 
     The conversation goes on in a copy, and `undo --redo` brings the files back, so nothing is lost.
     """
+    if not (given := re.fullmatch(rf"([1-9][0-9]{{0,8}})? ?({'|'.join(_PARTS)})?", " ".join(words).lower())):
+        raise UsageError("Give the number of a message, what to rewind, or the two, as in `rewind 2 both`.")
+    number, part = int(given[1] or 0), given[2]
     parent = await Foreground.of(app).required()
     asked = [
         stored
         for stored in await Sessions(app).transcript(parent)
         if isinstance(stored.message, UserMessage) and not stored.message.text.startswith("[From DEILE] ")
     ]
-    if not asked or (number or 0) > len(asked):
+    if not asked or number > len(asked):
         raise UsageError(f"This session has {len(asked)} messages of yours.")
-    if number is None:
+    if not number:
         number = await app.out.choose("Go back to before", [first_line(s.message.text, 70) for s in asked]) + 1
-        part = _PARTS[await app.out.choose("Rewind", _PARTS)]
+        part = part or _PARTS[await app.out.choose("Rewind", _PARTS)]
     point = asked[number - 1]
     if part in ("files", "both"):
         await run_command(app, "undo", "--since", point.at.isoformat(), *["--force"] * force)

@@ -91,7 +91,8 @@ def test_earlier_sessions_are_imported_once_and_left_untouched(workspace, server
     lines = [{"role": "user", "content": "Olá de antes"}, {"role": "assistant", "content": "Olá!", "timestamp": 1}]
     files = {
         "sessions/one/history.json": "\ufeff" + json.dumps(lines, indent=1).replace("\n", "\r\n"),
-        "sessions/two/history.json": json.dumps({"history": lines}),
+        "sessions/two/history.json": json.dumps({"history": [*lines, {"role": "assistant", "content": None}]}),
+        "sessions/odd/history.json": json.dumps({"history": [*lines, {"role": "user"}]}),
         "sessions/bad/history.json": "{cut",
         "conversation_names.json": json.dumps({"one": "Greetings"}),
     }
@@ -100,7 +101,9 @@ def test_earlier_sessions_are_imported_once_and_left_untouched(workspace, server
         (workspace.deile_home / name).write_bytes(text.encode())
         os.utime(workspace.deile_home / name, (1e9, 1e9))
 
-    assert "bad/history.json was not imported" in workspace.deile("sessions").stderr
+    warnings = workspace.deile("sessions").stderr
+    assert "bad/history.json was not imported" in warnings
+    assert "odd/history.json was not imported: history, message 3, content, Field required" in warnings
     assert len(listed(workspace)) == 2
     talk("--resume", talk("resume", "greetings"), "E agora?")
     assert [message["content"] for message in server.requests[0].body["messages"][1:]] == [

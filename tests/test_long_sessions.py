@@ -107,3 +107,11 @@ def test_an_overflow_error_is_met_with_compaction(workspace, server):
     assert workspace.deile("Read them").code == 0
     refused, accepted = (len(str(request.results)) for request in server.requests[-2:])
     assert accepted < refused * 0.6
+
+
+def test_a_refusal_is_never_taken_for_the_summary(workspace, server, small_window):
+    server.script(Say("I cannot help with that.", fault="refusal", when=SUMMARISE))
+    server.script(*(Say("long thought " * 400, [read(number)]) for number in range(16)), Say("Done."))
+    ran = workspace.deile("The task, word for word")
+
+    assert (ran.code, "declined to answer" in ran.stderr) == (1, True)

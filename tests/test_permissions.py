@@ -46,6 +46,12 @@ def test_a_program_planted_in_the_project_is_never_run_unconfined(workspace):
     assert not (workspace.home / "escaped").exists()
 
 
+def test_a_rule_on_a_host_holds_in_any_letter_case(workspace):
+    workspace.configure({"permissions.deny": ["web_fetch(Example.invalid)"]})
+
+    assert workspace.deile("permissions", "check", "web_fetch", "https://example.invalid/").stdout.startswith("deny")
+
+
 def test_a_rule_on_a_path_holds_however_the_path_is_reached(workspace):
     workspace.write({"locked/a": "a"})
     (workspace.project / "alias").symlink_to("locked")

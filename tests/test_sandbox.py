@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -134,3 +135,12 @@ def test_status_does_not_take_a_folder_that_was_opened_for_a_breach(workspace, b
     ran = workspace.deile("sandbox", "status")
 
     assert (ran.code, "cannot write anywhere else" in ran.stdout) == (0, True)
+
+
+def test_a_docker_socket_is_out_of_reach_wherever_it_is(workspace, needs):
+    needs("bwrap")
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(f"{folder}/s", family=socket.AF_UNIX):
+        connect = f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{folder}/s\")'"
+        assert run(workspace, connect)[0]["ok"]
+        workspace.env["DOCKER_HOST"] = f"unix://{folder}/s"
+        assert not run(workspace, connect)[0]["ok"]

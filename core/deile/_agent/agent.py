@@ -141,11 +141,9 @@ class Agent:
 
     async def _whole_reply(self) -> AssistantMessage:
         for _ in range(_TRIES):
-            reply = await self._ask()
+            reply = _accepted(await self._ask())
             if reply.stop == "complete":
                 return reply.message
-            if reply.stop == "refusal":
-                raise ProviderError("refusal", f"{reply.message.model} declined to answer. {reply.message.text[:400]}")
             self._listener(Notice("The reply reached the output limit."))
             await self._history.add(replace(reply.message, calls=(), native=None))
             await self._history.add(UserMessage(_CUT))
@@ -181,5 +179,13 @@ class Agent:
             if isinstance(event, Notice):
                 self._listener(event)
 
-        router = Router(self._app, self._meter, self.session, model or str(self.model), "auto", Gauge())
-        return (await router.ask(Prompt("", (), [message]), notices)).message.text
+        named = model or (str(self.model) if self._router.named else None)
+        router = Router(self._app, self._meter, self.session, named, "auto", Gauge())
+        await router.choose(str(self.model))
+        return _accepted(await router.ask(Prompt("", (), [message]), notices)).message.text
+
+
+def _accepted(reply: Reply) -> Reply:
+    if reply.stop == "refusal":
+        raise ProviderError("refusal", f"{reply.message.model} declined to answer. {reply.message.text[:400]}")
+    return reply

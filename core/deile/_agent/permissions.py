@@ -121,7 +121,7 @@ class Permissions:
             case Execute():
                 return any(map(rule.matches_text, (need.command, *need.variants)))
             case Connect(host=host):
-                return rule.matches_text(host)
+                return rule.matches_host(host)
         return False
 
     def _allows(self, rule: Rule, tool: ToolSpec, need: Need | None) -> bool:
@@ -136,8 +136,10 @@ class Permissions:
                 return rule.pattern is not None and rule.matches_path(real, self._root)
             case Execute(opaque=True) if any(other.names(*_governing(tool, need)) for other in self._ask + self._deny):
                 return False  # It could turn out to be the very command that the other rule is about.
-            case Execute(opaque=False, command=text) | Connect(host=text):
+            case Execute(opaque=False, command=text):
                 return rule.matches_text(text)
+            case Connect(host=host):
+                return rule.matches_host(host)
         return rule.pattern in (None, "*")
 
     def _inside(self, real: Path) -> bool:

@@ -44,6 +44,9 @@ class Rule:
     def matches_text(self, text: str) -> bool:
         return self.pattern is None or fnmatchcase(text, self.pattern)
 
+    def matches_host(self, host: str) -> bool:
+        return self.pattern is None or fnmatchcase(host.lower(), self.pattern.lower())
+
     def matches_path(self, path: Path, root: Path, *, any_case: bool = False) -> bool:
         """As in .gitignore, from the project's root. A pattern that starts with `/` or `~` is an absolute one."""
         if self.pattern is None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-_SECRET_NAME = re.compile(r"(API_?KEY|TOKEN|SECRET|ACCESS_KEY|SECRET_KEY|PRIVATE_KEY|PASSWORD|CUSTOM_HEADERS)$", re.I)
+_SECRET_NAME = re.compile(r"((^|_|API)KEY|TOKEN|SECRET|PASSWORD|CUSTOM_HEADERS)$", re.I)
 # Set when DEILE runs inside a git hook. They would point every git command at that repository.
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 
@@ -41,4 +41,6 @@ def off_limits(*more: Path) -> tuple[Path, ...]:
     places += [Path(name) for name in ("/run/secrets", "/run/systemd/private", "/run/screen", "/tmp/.X11-unix")]
     places += [Path(os.environ.get("TMUX_TMPDIR", "/tmp"), f"tmux-{os.getuid()}")]
     places += [Path(os.environ[name]) for name in ("SSH_AUTH_SOCK", "KUBECONFIG") if os.environ.get(name)]
+    addresses = " ".join(os.environ.get(name, "") for name in ("DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS", "TMUX"))
+    places += map(Path, re.findall(r"(?:unix://|path=|(?<!\S))(/[^\s,;]+)", addresses))
     return tuple({place.resolve() for place in places if os.path.exists(place)})  # noqa: PTH110  Path.exists can raise.

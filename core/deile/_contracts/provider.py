@@ -70,7 +70,10 @@ class Provider(ABC):
 
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        """Send the request once. Any failure of the service or the connection is raised as `ProviderError`."""
+        """Send the request once. Any failure of the service or the connection is raised as `ProviderError`.
+
+        An empty `ReasoningDelta` is not shown. It says that a silent model is still at work.
+        """
 
     def efforts(self, model: str) -> Sequence[str]:
         """The levels that this model takes, out of none, minimal, low, medium, high, xhigh and max."""

@@ -39,14 +39,14 @@ class Router:
         self.gauge = gauge
         self._app, self._effort = app, effort
         self._pool = app._service(Pool)
-        self._named = bool(model or app.settings[declared.MODEL])
+        self.named = bool(model or app.settings[declared.MODEL])
         self._route = Models(app).route(model)
         self._caller = Caller(self._pool, meter, self.gauge, session)
         self.model = self._route[0]
 
     async def choose(self, earlier: str | None) -> None:
         """Settle on a first model: the one that a resumed session was using, or the one whose turn it is."""
-        if self._named:
+        if self.named:
             return
         peers = [model for model in self._route if model.tier == self._route[0].tier]
         strategy = self._app.settings[declared.STRATEGY]

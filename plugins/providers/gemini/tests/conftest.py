@@ -1,16 +1,8 @@
-import asyncio
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
-
 import pytest
 
-from deile.api import Billed, Credentials, ProviderError, Reply, Request, Settings, ToolSchema
+from deile.api import Credentials, Settings
 from deile_plugin_gemini import deile_providers, deile_settings
 from deile_plugin_gemini.provider import Gemini
-
-TOOLS = [ToolSchema("clock", "Tell the time.", {"type": "object", "properties": {}})]
 
 
 @pytest.fixture
@@ -18,52 +10,3 @@ def provider(tmp_path, monkeypatch, server):
     monkeypatch.setenv("HOME", str(tmp_path))
     settings = Settings(deile_settings(), {}, tmp_path, {})
     return lambda url=server.url, key="the-key": Gemini(deile_providers()[0], Credentials(key, url), settings)
-
-
-@pytest.fixture
-def ask(provider):
-    """One call, by default to the scripted server."""
-
-    async def once(request, used):
-        heard = SimpleNamespace(reply=None, error=None, billed=[])
-        try:
-            async for chunk in used.stream(request):
-                if isinstance(chunk, Reply):
-                    heard.reply = chunk
-                elif isinstance(chunk, Billed):
-                    heard.billed.append(chunk)
-        except ProviderError as error:
-            heard.error = error
-        await used.close()
-        return heard
-
-    def ask(model, *messages, through=None, **options):
-        request = Request(model, messages, **{"system": "Be exact.", "tools": TOOLS} | options)
-        return asyncio.run(once(request, through or provider()))
-
-    return ask
-
-
-@pytest.fixture
-def canned(provider):
-    """A provider whose server gives exactly these events, for replies that a script cannot describe."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            http.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(http.status)
-            for name, value in http.headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(http.data.encode())
-
-    def canned(*events, raw="", status=200, headers=None):
-        http.data = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + raw
-        http.status, http.headers = status, headers or {}
-        return provider(f"http://127.0.0.1:{http.server_port}")
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as http:
-        canned.bodies = http.bodies = []
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        yield canned
-        http.shutdown()

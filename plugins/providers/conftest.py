@@ -1,0 +1,64 @@
+"""For testing a provider in this process. A plugin's own `provider` fixture makes the one under test."""
+
+import asyncio
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from deile.api import Billed, ProviderError, Reply, Request, ToolSchema
+
+TOOLS = [ToolSchema("clock", "Tell the time.", {"type": "object", "properties": {}})]
+
+
+@pytest.fixture
+def ask(provider):
+    """One call, by default to the scripted server."""
+
+    async def once(request, used):
+        heard = SimpleNamespace(reply=None, error=None, billed=[], chunks=[])
+        try:
+            async for chunk in used.stream(request):
+                heard.chunks.append(chunk)
+                if isinstance(chunk, Reply):
+                    heard.reply = chunk
+                elif isinstance(chunk, Billed):
+                    heard.billed.append(chunk)
+        except ProviderError as error:
+            heard.error = error
+        await used.close()
+        return heard
+
+    def ask(model, *messages, through=None, **options):
+        request = Request(model, messages, **{"system": "Be exact.", "tools": TOOLS} | options)
+        return asyncio.run(once(request, through or provider()))
+
+    return ask
+
+
+@pytest.fixture
+def canned(provider):
+    """A provider whose server gives exactly these events, for replies that a script cannot describe."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            http.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(http.status)
+            for name, value in http.headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(http.data.encode())
+
+    def canned(*events, raw="", status=200, headers=None):
+        names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
+        http.data = "".join(f"{name}data: {json.dumps(e)}\n\n" for name, e in zip(names, events, strict=True)) + raw
+        http.status, http.headers = status, headers or {}
+        return provider(f"http://127.0.0.1:{http.server_port}")
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as http:
+        canned.bodies = http.bodies = []
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield canned
+        http.shutdown()

@@ -167,7 +167,7 @@ class Agent:
             self._history.messages, int(before * share), lambda text: self._consult(UserMessage(text), None), focus
         )
         after = sum(map(weight, messages))
-        if after > before * 0.95:
+        if after >= before * 0.95:
             return False
         await self._history.restart_from(messages)
         sizes = f"about {before // BYTES_PER_TOKEN:,} tokens to {after // BYTES_PER_TOKEN:,}"

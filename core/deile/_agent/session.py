@@ -103,7 +103,9 @@ class Session:
     async def load(self) -> None:
         entries = await self._app.ledger.read(Opened, Said, Compacted, Erased, session=self.id)
         if not entries:
-            raise UsageError(f"There is no session '{self.id}'. `deile --continue` takes this folder's last one.")
+            raise UsageError(
+                f"There is no session '{self.id}'. `deile sessions` lists them, and `deile resume` takes names."
+            )
         self.messages = []
         for entry in entries:
             match entry.record:

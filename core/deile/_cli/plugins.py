@@ -136,7 +136,10 @@ def _switch(app: App, plugin: Plugin, *, on: bool) -> None:
     others = tuple(name for name in app.settings.saved(declared.DISABLED) if name.lower() != plugin.name)
     app.settings.save(declared.DISABLED, others if on else (*others, plugin.name))
     back = "" if on else f" `deile plugins enable {plugin.name}` brings it back."
-    app.out.result({"plugin": plugin.name, "enabled": on}, f"{'Enabled' if on else 'Disabled'} {plugin.name}.{back}")
+    app.out.result(
+        {"plugin": plugin.name, "enabled": on},
+        f"{'Enabled' if on else 'Disabled'} {plugin.name}, from the next start.{back}",
+    )
 
 
 async def _our_source(app: App, name: str) -> str:

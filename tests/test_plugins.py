@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from deile import api
 from deile.testing import Say, call
 
 ROOT = Path(__file__).parent.parent
@@ -130,3 +131,10 @@ def test_the_import_rules_cover_every_plugin():
     checked = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["root_packages"]
 
     assert {"deile", *(path.parent.name for path in ROOT.glob("plugins/*/*/deile_plugin_*/__init__.py"))} == {*checked}
+
+
+def test_every_public_name_exists_and_is_known_to_type_checkers():
+    stub = {}
+    exec((ROOT / "core/deile/api/__init__.pyi").read_text(), stub)
+
+    assert {name: stub[name] for name in stub["__all__"]} == {name: getattr(api, name) for name in api.__all__}

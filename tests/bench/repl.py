@@ -84,14 +84,20 @@ def report(what: str, ours: float, against: str, theirs: float, target: float) -
     return ours <= target * theirs
 
 
+def start(workspace: Workspace, what: str) -> bool:
+    ours, bare = medians(
+        21, lambda: to_first_key(workspace, DEILE), lambda: to_first_key(workspace, sys.executable, "-c", BARE)
+    )
+    return report(what, ours, "bare prompt_toolkit and rich", bare, 2)
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
         workspace = Workspace(Path(folder), server)
         workspace.configure({"model.max_output_tokens": 100_000})
-        ours, bare = medians(
-            15, lambda: to_first_key(workspace, DEILE), lambda: to_first_key(workspace, sys.executable, "-c", BARE)
-        )
-        met = [report("REPL start", ours, "bare prompt_toolkit and rich", bare, 2)]
+        met = [start(workspace, "REPL start, with a setting in a variable")]
+        del workspace.env["DEILE_MODEL_RETRY_DELAY_S"]
+        met.append(start(workspace, "REPL start"))
         long, short = medians(5, lambda: to_draw(workspace, server, 5000), lambda: to_draw(workspace, server, 500))
         met.append(report("drawing 5,000 lines", long, "500 lines", short, 12))
         session = long_session(workspace)

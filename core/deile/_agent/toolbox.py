@@ -20,7 +20,7 @@ from deile._contracts.provider import ToolSchema
 from deile._contracts.text import one_line
 from deile._contracts.tool import Need, Tool, ToolError
 from deile._settings import declared
-from deile._state.secrets import MARK
+from deile._state.secrets import REDACTION_MARK
 from deile.hookspecs import ToolSpec
 
 _RESULT_CHARACTERS = 60_000
@@ -52,7 +52,7 @@ class Toolbox:
             if caption is None:
                 self._listener(ToolStarted(call.id, call.name, ""))
         safe = self._app.redact.within(text)
-        redactions = safe.count(MARK)
+        redactions = safe.count(REDACTION_MARK)
         if (extra := len(safe) - _RESULT_CHARACTERS) > 0:
             half = _RESULT_CHARACTERS // 2
             safe = f"{safe[:half]}\n[... {extra:,} characters dropped ...]\n{safe[-half:]}"

@@ -9,8 +9,9 @@ import re
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 from rich.text import Text
@@ -19,12 +20,8 @@ from deile._app import environment
 from deile._app.catalog import Catalog
 from deile._app.output import Output
 from deile._contracts.errors import DeileError, UsageError, unknown
-from deile._contracts.forge import Forge
-from deile._contracts.worker import Worker
 from deile._settings import declared, sources
 from deile._settings.settings import Settings
-from deile._state.accounts import Accounts
-from deile._state.ledger import Ledger
 from deile._state.secrets import Redactor
 from deile._state.store import Store
 from deile._system import sandbox
@@ -32,6 +29,12 @@ from deile._system.git import Git
 from deile._system.lease import lease
 from deile._system.places import project_root
 from deile.hookspecs import ForgeSpec, ProviderSpec, WorkerSpec
+
+if TYPE_CHECKING:
+    from deile._contracts.forge import Forge
+    from deile._contracts.worker import Worker
+    from deile._state.accounts import Accounts
+    from deile._state.ledger import Ledger
 
 _T = TypeVar("_T")
 
@@ -61,9 +64,23 @@ class App:
         self._configure(Path.cwd(), flags)
         self.out = Output(json=json, redact=self.redact)
         self.store = Store(self.home, catalog._tables)
-        self.ledger = Ledger(self.store, self.redact)
         self._exits.push_async_callback(self.store._close)
-        self._accounts = Accounts(self.home, self.store, self.ledger, self._exits.enter_context(ExitStack()))
+        self._spending = self._exits.enter_context(ExitStack())
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        from deile._state.ledger import Ledger  # It brings in pydantic, which the REPL's prompt does not wait for.
+
+        return Ledger(self.store, self.redact)
+
+    @property
+    def _accounts(self) -> Accounts:
+        from deile._state.accounts import Accounts
+
+        if Accounts not in self._shared:
+            self._shared[Accounts] = Accounts(self.home, self.store, self.ledger, self._spending)
+        accounts: Accounts = self._shared[Accounts]
+        return accounts
 
     def derive(self, *, folder: Path | None = None, settings: Mapping[str, object] | None = None) -> App:
         """The same run, with settings read afresh for another folder, and with `settings` on top as if flags."""

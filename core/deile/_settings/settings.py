@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from dotenv.parser import parse_stream
-from pydantic import TypeAdapter, ValidationError
 
 from deile._contracts.errors import UsageError, nearest
 from deile._settings import declared, retired, sources
@@ -209,13 +208,27 @@ def _validate(setting: Setting[object], given: _Given) -> Any:
         value = [value] if isinstance(setting.default, tuple) else value
     kind: Any = pkgutil.resolve_name(setting.kind) if isinstance(setting.kind, str) else setting.kind
     try:
-        valid = TypeAdapter[Any](kind).validate_python(value)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = "".join(f"{part}: " for part in first["loc"])
-        raise wrong(place + first["msg"].replace("Input", "it").replace("valid tuple", "list")) from None
+        valid = _convert(value, kind)
+    except ValueError as error:
+        raise wrong(str(error)) from None
     if setting.choices and valid not in setting.choices:
         raise wrong(f"use one of {', '.join(setting.choices)}")
     if setting.minimum is not None and not setting.minimum <= valid < math.inf:
         raise wrong(f"use a number from {setting.minimum:g} up")
     return valid
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    """Most values have their type already. Those do not wait for pydantic, whose import is a fifth of the start."""
+    if type(value) is kind:
+        return value
+    if kind == declared.Strings and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return tuple(value)
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{part}: " for part in first["loc"])
+        raise ValueError(place + first["msg"].replace("Input", "it").replace("valid tuple", "list")) from None

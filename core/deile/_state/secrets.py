@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-MARK = "[redacted by DEILE]"
+REDACTION_MARK = "[redacted by DEILE]"
 _SHORTEST = 8  # Local servers take keys such as "x", which must not be hunted through every text.
 
 _TOKENS = (
@@ -51,7 +51,7 @@ class Redactor:
         """The text with each secret replaced by `REDACTION_MARK`."""
         if not any(hint in text for hint in self._hints):
             return text
-        return re.sub(self._pattern, MARK, text, flags=re.ASCII | re.MULTILINE)
+        return re.sub(self._pattern, REDACTION_MARK, text, flags=re.ASCII | re.MULTILINE)
 
     def within(self, value: Any) -> Any:
         """The same for every string inside JSON-like data, which is also made valid Unicode."""

@@ -4,122 +4,49 @@ What is named here keeps working in later releases. Members that start with an u
 constructors of the objects that DEILE hands to a plugin (`App` and its attributes, `Process`, `Sandbox`).
 """
 
-from deile._agent.agent import Agent
-from deile._agent.foreground import Foreground
-from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
-from deile._app.app import App
-from deile._cli.options import model_options, with_app
-from deile._cli.runner import run_command
-from deile._contracts.errors import DeileError, LimitReached, UsageError
-from deile._contracts.events import (
-    Edited,
-    Event,
-    Listener,
-    Notice,
-    ReasoningDelta,
-    Replied,
-    TextDelta,
-    ToolFinished,
-    ToolStarted,
-)
-from deile._contracts.failures import ProviderError
-from deile._contracts.forge import Comment, Forge, Issue, MergeWaits, PullRequest, Remote
-from deile._contracts.messages import AssistantMessage, Image, Message, Native, ToolCall, ToolResult, Usage, UserMessage
-from deile._contracts.money import Cap, Spend, format_usd, to_micros
-from deile._contracts.observer import Observer
-from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
-from deile._contracts.text import first_line, one_line
-from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
-from deile._contracts.worker import Outcome, Task, Worker
-from deile._models.models import Model, Models
-from deile._settings.settings import Credentials, Settings
-from deile._state.accounts import Charge
-from deile._state.ledger import Entry, Record
-from deile._state.secrets import MARK as REDACTION_MARK
-from deile._system.files import write_atomically
-from deile._system.git import Git, GitError
-from deile._system.lease import LeaseHeld
-from deile._system.process import Finished, Process, run
-from deile._system.recipe import Recipe, detect_recipe
-from deile._system.sandbox import Sandbox
+from importlib import import_module
 
-__all__ = [
-    "REDACTION_MARK",
-    "Agent",
-    "App",
-    "AssistantMessage",
-    "Billed",
-    "Cap",
-    "Charge",
-    "Chunk",
-    "Comment",
-    "Connect",
-    "Credentials",
-    "DeileError",
-    "Edited",
-    "Entry",
-    "Event",
-    "Execute",
-    "Finished",
-    "Foreground",
-    "Forge",
-    "Git",
-    "GitError",
-    "Image",
-    "Issue",
-    "LeaseHeld",
-    "LimitReached",
-    "Listener",
-    "MergeWaits",
-    "Message",
-    "Model",
-    "Models",
-    "Native",
-    "Need",
-    "Notice",
-    "Observer",
-    "Outcome",
-    "Process",
-    "Provider",
-    "ProviderError",
-    "PullRequest",
-    "Read",
-    "ReasoningDelta",
-    "Recipe",
-    "Record",
-    "Remote",
-    "Replied",
-    "Reply",
-    "Request",
-    "Sandbox",
-    "SessionSummary",
-    "Sessions",
-    "Settings",
-    "Spend",
-    "StoredMessage",
-    "Task",
-    "TextDelta",
-    "Tool",
-    "ToolCall",
-    "ToolContext",
-    "ToolError",
-    "ToolFinished",
-    "ToolResult",
-    "ToolSchema",
-    "ToolStarted",
-    "Usage",
-    "UsageError",
-    "UserMessage",
-    "Worker",
-    "Write",
-    "detect_recipe",
-    "first_line",
-    "format_usd",
-    "model_options",
-    "one_line",
-    "run",
-    "run_command",
-    "to_micros",
-    "with_app",
-    "write_atomically",
-]
+# A name is imported on first use, so that a command waits only for what it needs. __init__.pyi has their types.
+_NAMES = {
+    "_agent.agent": "Agent",
+    "_agent.foreground": "Foreground",
+    "_agent.sessions": "Sessions SessionSummary StoredMessage",
+    "_app.app": "App",
+    "_cli.options": "model_options with_app",
+    "_cli.runner": "run_command",
+    "_contracts.errors": "DeileError LimitReached UsageError",
+    "_contracts.events": "Edited Event Listener Notice ReasoningDelta Replied TextDelta ToolFinished ToolStarted",
+    "_contracts.failures": "ProviderError",
+    "_contracts.forge": "Comment Forge Issue MergeWaits PullRequest Remote",
+    "_contracts.messages": "AssistantMessage Image Message Native ToolCall ToolResult Usage UserMessage",
+    "_contracts.money": "Cap Spend format_usd to_micros",
+    "_contracts.observer": "Observer",
+    "_contracts.provider": "Billed Chunk Provider Reply Request ToolSchema",
+    "_contracts.text": "first_line one_line",
+    "_contracts.tool": "Connect Execute Need Read Tool ToolContext ToolError Write",
+    "_contracts.worker": "Outcome Task Worker",
+    "_models.models": "Model Models",
+    "_settings.settings": "Credentials Settings",
+    "_state.accounts": "Charge",
+    "_state.ledger": "Entry Record",
+    "_state.secrets": "REDACTION_MARK",
+    "_system.files": "write_atomically",
+    "_system.git": "Git GitError",
+    "_system.lease": "LeaseHeld",
+    "_system.process": "Finished Process run",
+    "_system.recipe": "Recipe detect_recipe",
+    "_system.sandbox": "Sandbox",
+}
+_HOMES = {name: f"deile.{module}" for module, names in _NAMES.items() for name in names.split()}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'deile.api' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -18,7 +18,7 @@ def deile_commands() -> list[CommandSpec]:
     return [
         CommandSpec(
             "repl",
-            f"{__name__}.loop:repl",
+            f"{__name__}.start:repl",
             "Talk with the agent. A bare `deile` does the same.",
             default=True,
             flags={"--ui": ("--ui",)},

@@ -8,7 +8,7 @@ import sys
 import textwrap
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout, suppress
 
 from prompt_toolkit import Application
@@ -31,7 +31,7 @@ from rich.text import Text
 from deile.api import App, UsageError, one_line
 from deile_plugin_repl.history import History
 from deile_plugin_repl.scrollback import Above
-from deile_plugin_repl.terminal import Line
+from deile_plugin_repl.terminal import Line, Terminal
 
 _LARGEST_PASTE = 1_000_000
 _SHOWN_LINES, _SHOWN_CHARACTERS = 10, 1_000
@@ -65,12 +65,9 @@ class _Taken(io.RawIOBase):
         return True
 
 
-class Editor:
-    def __init__(
-        self, app: App, completer: Completer, pending: Callable[[], str], status: Callable[[bool], str]
-    ) -> None:
-        self.stop: Callable[[], object] | None = None
-        self._app, self._pending, self._status = app, pending, status
+class Editor(Terminal):
+    def __init__(self, app: App, completer: Completer) -> None:
+        super().__init__(app)
         self._queue: deque[Line | None] = deque()
         self._arrived = asyncio.Event()
         self._pastes: dict[str, str] = {}
@@ -158,7 +155,7 @@ class Editor:
 
     def _above(self) -> str:
         """The last rows of the block that is being written, and the queue."""
-        size, lines = self._screen.output.get_size(), self._pending().expandtabs().splitlines()[-_PENDING_ROWS:]
+        size, lines = self._screen.output.get_size(), self.pending().expandtabs().splitlines()[-_PENDING_ROWS:]
         rows = [row for line in lines for row in textwrap.wrap(line, max(size.columns, 1)) or [""]]
         rows = [*rows[-min(_PENDING_ROWS, size.rows // 3 + 1) :], ""] if rows else []
         queued = [f"queued: {one_line(line.typed, 60) if line else '/exit'}" for line in self._queue if self.stop]
@@ -175,7 +172,7 @@ class Editor:
         )
         hide = ConditionalProcessor(PasswordProcessor(), Condition(lambda: self._hidden))
         reply = BufferControl(self._reply, [hide, BeforeInput(lambda: self._question, "bold")])
-        status = FormattedTextControl(lambda: self._hint or self._status(not asking()), "class:quiet")
+        status = FormattedTextControl(lambda: self._hint or self.status(not asking()), "class:quiet")
         parts: list[AnyContainer] = [
             Window(FormattedTextControl(self._above), dont_extend_height=True),
             ConditionalContainer(message, ~asking),

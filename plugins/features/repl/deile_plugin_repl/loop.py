@@ -4,16 +4,13 @@ import asyncio
 import os
 import re
 import shlex
-import sys
 import threading
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import click
 from rich.text import Text
 
 from deile.api import (
@@ -28,16 +25,13 @@ from deile.api import (
     UsageError,
     UserMessage,
     first_line,
-    model_options,
     run,
     run_command,
-    with_app,
 )
 from deile_plugin_repl.completion import Completions
-from deile_plugin_repl.editor import Editor
 from deile_plugin_repl.guide import Leave
 from deile_plugin_repl.mentions import attach
-from deile_plugin_repl.terminal import Line, Plain, Terminal
+from deile_plugin_repl.terminal import Line, Terminal
 from deile_plugin_repl.view import View
 
 _SHELL_TIMEOUT_S = 3600
@@ -45,26 +39,10 @@ _RECAP_LINES = 20
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-@click.command()
-@model_options
-@with_app
-async def repl(app: App) -> None:
-    """Talk with the agent. `deile --continue` and `deile --resume ID` go on with an earlier session."""
-    if Foreground.of(app).live:
-        raise UsageError("You are in the REPL already.")
-    if not (app.out.interactive and sys.stdout.isatty()) or app.out.json:
-        raise UsageError('The REPL needs a terminal, and has no --json. Give a prompt instead: deile "PROMPT".')
-    await Repl(app).run()
-
-
 class Repl:
-    def __init__(self, app: App) -> None:
-        self._app, self._foreground, self._view = app, Foreground.of(app), View(app)
-        self._completions = Completions(app)
-        dumb = os.environ.get("TERM", "dumb").lower() in ("dumb", "unknown", "")
-        self._terminal: Terminal = (
-            Plain(app) if dumb else Editor(app, self._completions, lambda: self._view.pending, self._status)
-        )
+    def __init__(self, app: App, terminal: Terminal, completions: Completions) -> None:
+        self._app, self._terminal, self._completions = app, terminal, completions
+        self._foreground, self._view = Foreground.of(app), View(app)
         self._session: str | None = None
         self._model, self._earlier, self._started = "", Spend(), 0.0
         self._outputs: list[str] = []
@@ -73,20 +51,16 @@ class Repl:
     async def run(self) -> None:
         app = self._app
         await self._foreground.take(self._view.show)
-        home = Path.home().resolve()
-        folder = "~" / app.folder.relative_to(home) if app.folder.is_relative_to(home) else app.folder
-        app.out.progress(Text.assemble(("DEILE", "bold"), f" in {folder}"))
-        app.out.progress(Text("/help lists the commands, and /welcome the keys.", "dim"))
         await self._take_stock()
-        async with self._terminal.running():
-            if not self._model and not (self._session or app.settings.source("model.preferred")):
-                await self._attempt(self._command("/setup"))
-                await self._take_stock()
-            self._warm_up()
-            while line := await self._terminal.read():
-                if line.text and not await self._attempt(self._handle(line)):
-                    break
-                await self._attempt(self._take_stock())
+        self._terminal.pending, self._terminal.status = lambda: self._view.pending, self._status
+        if not self._model and not (self._session or app.settings.source("model.preferred")):
+            await self._attempt(self._command("/setup"))
+            await self._take_stock()
+        self._warm_up()
+        while line := await self._terminal.read():
+            if line.text and not await self._attempt(self._handle(line)):
+                break
+            await self._attempt(self._take_stock())
         if self._session:
             app.out.progress(Text(f"Go on with `deile --resume {self._session}`.", "dim"))
 
@@ -125,6 +99,8 @@ class Repl:
             words = shlex.split(text[1:])
         except ValueError:  # An apostrophe, as in "/rename Ana's idea".
             words = text[1:].split()
+        if words and words[0].lower() == "repl":
+            raise UsageError("You are in the REPL already.")
         await run_command(self._app, *words or ["help"])
         self._app.reload()
 

@@ -1,11 +1,10 @@
-"""What the loop needs of a terminal, and the plain one that serves where the cursor cannot be moved."""
+"""What the loop needs of a terminal."""
 
 import asyncio
 import signal
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Protocol
 
 from deile.api import App
 
@@ -17,25 +16,16 @@ class Line:
     text: str
 
 
-class Terminal(Protocol):
-    stop: Callable[[], object] | None
-    """Set while there is work that the user may stop."""
+class Terminal:
+    """As it is, it reads plain lines, which serves where the cursor cannot be moved."""
 
-    def running(self) -> AbstractAsyncContextManager[None]: ...
-
-    async def read(self) -> Line | None:
-        """The next thing that the user sends. None when they leave."""
-
-    def hand_back(self, line: Line | None) -> None:
-        """Put a line that was not sent, and any that are queued, where the user can edit them."""
-
-    def redraw(self) -> None: ...
-
-
-class Plain:
     def __init__(self, app: App) -> None:
-        self.stop: Callable[[], object] | None = None
         self._app = app
+        self.stop: Callable[[], object] | None = None
+        """Set while there is work that the user may stop."""
+        self.pending: Callable[[], str] = lambda: ""
+        """The end of a reply that is being written."""
+        self.status: Callable[[bool], str] = lambda working: ""
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -43,11 +33,12 @@ class Plain:
         yield
 
     async def read(self) -> Line | None:
+        """The next thing that the user sends. None when they leave."""
         text = await self._app.out.keyboard("\n> ", False)
         return Line(text.strip(), text.strip()) if text else None
 
     def hand_back(self, line: Line | None) -> None:
-        pass
+        """Put a line that was not sent, and any that are queued, where the user can edit them."""
 
     def redraw(self) -> None:
-        pass
+        """The status or the pending text may have changed."""

@@ -109,6 +109,8 @@ class ToolSpec:
     _: KW_ONLY
     risk: Risk
     """The most that a call can do. Permissions rest on this, and nothing that the model sends can lower it."""
+    for_workers: bool = True
+    """Whether pipeline workers get it too. They must get nothing that acts with the user's credentials."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,8 @@ class CommandSpec:
     or to a sentence that says what replaces it. The empty word is the command without a first argument."""
     default: bool = False
     """Whether a bare `deile` runs it on a terminal."""
+    autostart: Mapping[Setting[bool], tuple[str, ...]] = field(default_factory=dict, hash=False)
+    """Settings that, when on, make a starting REPL run it with these arguments."""
 
 
 @dataclass(frozen=True)
@@ -154,8 +158,10 @@ class ForgeSpec:
     target: str
     _: KW_ONLY
     secrets: tuple[str, ...] = ()
-    hosts: tuple[str, ...] = ()
-    """Under `forge.kind=auto` it serves repositories whose `origin` is on one of these hosts."""
+    hosts: Setting[str] | None = None
+    """The setting that lists its host names or base URLs, with commas between. Its token goes to no other host."""
+    nested: bool = False
+    """Whether a repository's path can have more than two parts."""
     fallback: bool = False
     """Under `forge.kind=auto` it serves repositories that no other forge recognises."""
 
@@ -172,6 +178,18 @@ class WorkerSpec:
 
 
 @dataclass(frozen=True)
+class GateSpec:
+    """One more thing that a change must pass before it merges: a command, a review, or both."""
+
+    name: str
+    _: KW_ONLY
+    command: str = ""
+    """Must exit 0 in a fresh, sandboxed checkout, where `$BASE_COMMIT` names the old code."""
+    review: str = ""
+    """What a reviewer, in a session of its own, is told to judge."""
+
+
+@dataclass(frozen=True)
 class Tables:
     """A plugin's tables in the store. Each migration is an SQL script; once released, only ever add to the list."""
 
@@ -181,11 +199,16 @@ class Tables:
 
 @dataclass(frozen=True)
 class Route:
-    """Who carries out a stage. A model or effort of None leaves the choice to the worker."""
+    """Who carries out a stage. A model or effort of None leaves the choice to the worker, a limit to the settings."""
 
     worker: str
     model: str | None = None
     effort: str | None = None
+    _: KW_ONLY
+    timeout_s: float | None = None
+    retries: int | None = None
+    cost_cap_usd: float | None = None
+    """The cap on this stage of one issue, over all of its tries."""
 
 
 @_hookspec
@@ -231,6 +254,12 @@ def deile_workers() -> Sequence[WorkerSpec]:
 
 
 @_hookspec
+def deile_gates(settings: Settings) -> Sequence[GateSpec]:
+    """Declare merge gates. If this hook fails, the pipeline stops rather than merge without them."""
+    raise NotImplementedError
+
+
+@_hookspec
 def deile_settings() -> Sequence[Setting[object]]:
     """Declare the settings that the plugin reads. A key that nothing declares draws a warning."""
     raise NotImplementedError
@@ -244,5 +273,5 @@ def deile_tables() -> Sequence[Tables]:
 
 @_hookspec(firstresult=True)
 def deile_resolve_stage(stage: Stage, settings: Settings) -> Route | None:
-    """Choose worker, model and effort. Called before each dispatch. None leaves it to the next resolver."""
+    """Choose worker, model, effort and limits. Called before each dispatch. None leaves it to the next resolver."""
     raise NotImplementedError

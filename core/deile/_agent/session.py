@@ -91,7 +91,8 @@ class Session:
         """Settle the system prompt and the tools. False if that was done before."""
         if self._opened.system:
             return False
-        self._opened = Opened(folder=str(folder), system=system_prompt(folder), tools=tuple(schemas(self._app)))
+        tools = tuple(schemas(self._app, unattended=self._subject is not None))
+        self._opened = Opened(folder=str(folder), system=system_prompt(folder), tools=tools)
         return True
 
     async def begin(self, folder: Path) -> None:

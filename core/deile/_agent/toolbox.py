@@ -34,7 +34,7 @@ class Toolbox:
     async def run(self, call: ToolCall) -> ToolResult:
         started, caption = time.monotonic(), None
         try:
-            spec, tool = parse_call(self._app, call)
+            spec, tool = parse_call(self._app, call, unattended=self._context.unattended)
             caption = tool.caption()
             self._listener(ToolStarted(call.id, call.name, caption))
             self._context.running = spec
@@ -97,8 +97,12 @@ class Toolbox:
         await self._app.ledger.append(record, session=self._context.session, subject=self._subject)
 
 
-def schemas(app: App) -> Iterator[ToolSchema]:
-    for spec in app.catalog.tools.values():
+def _offered(app: App, unattended: bool) -> dict[str, ToolSpec]:
+    return {name: spec for name, spec in app.catalog.tools.items() if spec.for_workers or not unattended}
+
+
+def schemas(app: App, *, unattended: bool = False) -> Iterator[ToolSchema]:
+    for spec in _offered(app, unattended).values():
         try:
             schema = app.catalog.load(spec.target).model_json_schema()
             description = " ".join(schema.pop("description", "").split())
@@ -107,8 +111,8 @@ def schemas(app: App) -> Iterator[ToolSchema]:
             app.out.warn(f"The tool {spec.name} is left out. {error}")
 
 
-def parse_call(app: App, call: ToolCall) -> tuple[ToolSpec, Tool]:
-    tools = app.catalog.tools
+def parse_call(app: App, call: ToolCall, *, unattended: bool = False) -> tuple[ToolSpec, Tool]:
+    tools = _offered(app, unattended)
     if call.name not in tools:
         raise ToolError(f"There is no tool '{call.name}'. The tools are: {', '.join(tools)}.")
     try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import copy
 import os
-import re
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
@@ -16,7 +15,7 @@ from uuid import uuid4
 
 from rich.text import Text
 
-from deile._app import environment
+from deile._app import environment, forges
 from deile._app.catalog import Catalog
 from deile._app.output import Output
 from deile._contracts.errors import DeileError, UsageError, unknown
@@ -141,20 +140,12 @@ class App:
             self.out.warn(f"Commands can reach {exposed}: Landlock hides nothing in the project. Install bubblewrap.")
         return box
 
-    async def forge(self) -> Forge:
-        """The forge of this project, as `forge.kind` names it or as the host of `origin` suggests."""
-        forges, kind = self.catalog.forges, self.settings[declared.FORGE].lower()
-        if kind == "auto":
-            origin = await self.git()("config", "--default", "", "remote.origin.url")
-            host = re.sub(r"^(\w+://)?([^@/]*@)?([^:/]*).*", r"\3", origin).lower()
-            fitting = [spec for spec in forges.values() if host in spec.hosts]
-            fitting += [spec for spec in forges.values() if spec.fallback]
-            if not fitting:
-                raise UsageError("No installed forge serves this repository. See `deile plugins list`.")
-            kind = fitting[0].name
-        if kind not in forges:
-            raise unknown("forge", kind, forges)
-        forge: Forge = await self.catalog.load(forges[kind].target).connect(self)
+    async def forge(self, url: str | None = None) -> Forge:
+        """The forge of this project, or of the repository at `url`, which must be on a host that the user named."""
+        spec, address = await forges.locate(self.catalog.forges, self.settings, self.git(), url)
+        if (spec.name, address) not in self._services:
+            self._services[spec.name, address] = await self.catalog.load(spec.target).connect(self, address)
+        forge: Forge = self._services[spec.name, address]
         return forge
 
     def worker(self, name: str) -> Worker:

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pluggy
 
 from deile import hookspecs
-from deile._contracts.errors import DeileError
+from deile._contracts.errors import DeileError, UsageError
 from deile._settings import declared
 from deile.hookspecs import (
     CommandSpec,
     ForgeSpec,
+    GateSpec,
     ObserverSpec,
     ProviderSpec,
     Route,
@@ -105,6 +106,9 @@ class Catalog:
     def providers(self, settings: Settings) -> Mapping[str, ProviderSpec]:
         return self._collect("providers", ProviderSpec, settings=settings)
 
+    def gates(self, settings: Settings) -> Mapping[str, GateSpec]:
+        return self._collect("gates", GateSpec, strict=True, settings=settings)
+
     def route(self, stage: Stage, settings: Settings) -> Route | None:
         route: Route | None = self._manager.hook.deile_resolve_stage(stage=stage, settings=settings)
         return route
@@ -145,8 +149,10 @@ class Catalog:
                 self._manager.unregister(name=point.name)
             plugin.problems.append(f"was not loaded: {_describe(error)}")
 
-    def _collect(self, what: str, kind: type[_Spec], ours: Iterable[_Spec] = (), **offered: object) -> dict[str, _Spec]:
-        """Call each implementation on its own, so that one failure costs only that plugin's declarations."""
+    def _collect(
+        self, what: str, kind: type[_Spec], ours: Iterable[_Spec] = (), *, strict: bool = False, **offered: object
+    ) -> dict[str, _Spec]:
+        """Call each implementation on its own. Unless `strict`, a failure costs only that plugin's declarations."""
         found = {_name(spec): spec for spec in ours}
         for implementation in getattr(self._manager.hook, f"deile_{what}").get_hookimpls():
             plugin = self._plugins[implementation.plugin_name]
@@ -162,6 +168,8 @@ class Catalog:
                         plugin.provides[what].append(_name(spec))
             except Exception as error:  # noqa: BLE001
                 problems.append(f"failed in deile_{what}: {_describe(error)}")
+            if strict and problems:
+                raise UsageError(f"The plugin '{plugin.name}' {problems[0].rstrip('.')}.")
             plugin.problems += [problem for problem in problems if problem not in plugin.problems]
         return found
 

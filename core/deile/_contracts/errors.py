@@ -16,6 +16,19 @@ class UsageError(DeileError):
     exit_code = 2
 
 
+class NotFound(UsageError):
+    """What was named does not exist, or is hidden from this account."""
+
+
+class RetryLater(DeileError):
+    """A service is down or limits its rate. Trying again can help, and waiting is nobody's failure."""
+
+    def __init__(self, message: str, *, after: float | None = None) -> None:
+        super().__init__(message)
+        self.after = after
+        """The seconds that the service asked for."""
+
+
 class LimitReached(DeileError):
     """A cost cap or a step limit stopped the work."""
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Literal
 
 from deile._contracts.errors import DeileError
+from deile._contracts.retry import asked_wait
 
 Failure = Literal[
     "unreachable", "unavailable", "rate_limit", "auth", "credit", "model", "overflow", "effort", "invalid", "refusal"
@@ -51,7 +49,7 @@ class ProviderError(DeileError):
         `status` is None for an error inside a stream. `codes` is the rest of the error's body, in any form: services
         share statuses between unlike failures (an empty account can be a 400, a 402 or a 429), so the words decide.
         """
-        wait = _retry_after({name.lower(): value for name, value in (headers or {}).items()})
+        wait = asked_wait({name.lower(): value for name, value in (headers or {}).items()})
         failure = _sort(status, f"{message} {codes}"[:10_000], wait)
         text = " ".join(message[:2000].split())[:400]
         return cls(failure, f"{text} (HTTP {status})" if status else text, retry_after=wait)
@@ -89,13 +87,3 @@ def _sort(status: int | None, words: str, wait: float | None) -> Failure:
     if status is None or status in (408, 409) or status >= 500:
         return "rate_limit" if _RATE.search(words) else "unavailable"
     return "effort" if _EFFORT.search(words) else "invalid"
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    with suppress(KeyError, ValueError):
-        return max(0.0, float(headers["retry-after-ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        return max(0.0, float(headers["retry-after"]))
-    with suppress(KeyError, ValueError, TypeError):
-        return max(0.0, (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds())
-    return None

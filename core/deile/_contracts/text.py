@@ -18,3 +18,24 @@ def first_line(text: str, width: int = 100) -> str:
 def one_line(text: str, width: int = 100) -> str:
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+_JOINER = "\u2060"  # It has no width, and breaks no line.
+_CLOSING = re.compile(
+    r"\b(?:clos|fix|resolv|implement|reopen)(?=(?:e[sd]?|s|ing)?\b[\s:*_`\[(]{0,20}(?:issues?\s{1,9})?"
+    r"(?:[\w./-]{0,200}[#!]\d|gh-\d|https?://|[A-Z]{2,20}-\d))",
+    re.IGNORECASE,
+)
+
+
+def defuse(text: str, spared: str | None = None) -> str:
+    """The text, such that a forge finds no command, closing word or mention in it, but for a mention of `spared`.
+
+    Code fences are no excuse, for the text around them can close them.
+    """
+    text = text.replace("\r", "").replace("<!-- deile:", f"<!-- {_JOINER}deile:")
+    text = re.sub(r"^([ \t]*+)(?=/\w++(?:\s|\Z))", r"\1\\", text, flags=re.MULTILINE)
+    text = _CLOSING.sub(lambda word: f"{word[0][0]}{_JOINER}{word[0][1:]}", text)
+    exception = rf"(?!{re.escape(spared)}(?![\w/-]))" if spared else ""
+    mention = rf"(?<![A-Za-z0-9])(?:@|&commat;|&#0*64;|&#x0*40;){exception}(?=[\w&\\])"
+    return re.sub(mention, lambda sign: sign[0] + _JOINER, text, flags=re.IGNORECASE)

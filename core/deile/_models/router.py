@@ -1,15 +1,15 @@
-"""The one retry policy, and the way from a model that fails to the next."""
+"""Trying a model again, and the way from a model that fails to the next."""
 
 from __future__ import annotations
 
 import asyncio
 import itertools
-import random
 
 from deile._app.app import App
 from deile._contracts.events import Listener, Notice
 from deile._contracts.failures import Failure, ProviderError, about_output_bound
 from deile._contracts.provider import Reply
+from deile._contracts.retry import backoff
 from deile._models.call import AskedTooMuch, Caller
 from deile._models.effort import native_effort
 from deile._models.meter import Meter, ProviderCapReached
@@ -21,7 +21,6 @@ from deile._state.ledger import Record
 
 _PASSING: frozenset[Failure] = frozenset({"unreachable", "unavailable", "rate_limit"})
 _OF_THE_REQUEST: frozenset[Failure] = frozenset({"overflow", "invalid", "refusal"})
-_LONGEST_BACKOFF_S = 8
 
 
 class Rotated(Record):
@@ -121,8 +120,9 @@ class Router:
                 tried = next(tries)
                 if error.failure not in _PASSING or tried > retries:
                     raise
-                backoff = min(settings[declared.RETRY_DELAY] * 2 ** min(tried - 1, 20), _LONGEST_BACKOFF_S)
-                wait = backoff * random.uniform(0.75, 1) if error.retry_after is None else error.retry_after
+                wait = (
+                    backoff(tried, settings[declared.RETRY_DELAY]) if error.retry_after is None else error.retry_after
+                )
                 if wait > settings[declared.RETRY_WAIT]:
                     raise
                 listener(Notice(f"{model}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))

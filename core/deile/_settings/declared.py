@@ -117,6 +117,13 @@ PASSED = Setting[Strings](
     "sandbox.pass_env", Strings, (), "Variables that commands see although they are named like secrets", additive=True
 )
 
-FORGE = Setting("forge.kind", str, "auto", "The forge plugin to use; `auto` goes by the host of `origin`")
+FORGE = Setting(
+    "forge.kind", str, "auto", "The forge plugin to use; `auto` goes by the host of `origin`, then by `forge.repo`"
+)
+REPO = Setting[str | None]("forge.repo", str, None, "The repository's path or URL, if it is not that of `origin`")
+OLD_REPO = Setting[str | None]("pipeline.repo", str, None, "An older name of `forge.repo`")
+BOT = Setting("forge.bot_login", str, "@deile-one", "The name that people mention or assign to call DEILE")
+FORGE_TIMEOUT = Setting("forge.timeout_s", float, 30.0, "The time that one request to a forge may take", minimum=0.1)
+FORGE_DELAY = Setting("forge.retry_delay_s", float, 0.5, "The first wait between tries; it doubles", minimum=0)
 
 ALL = tuple(value for value in list(globals().values()) if isinstance(value, Setting))

@@ -6,6 +6,7 @@ RETIRED = {
     "caching.*": "Prompts are cached wherever the provider can.",
     "concurrency.*": "Use pipeline.max_parallel.",
     "file_safety.*": "Use permissions.ask and permissions.deny.",
+    "forge.probe_enabled": "A token goes only to a host that you name, as in DEILE_GITLAB_HOST.",
     "logging.*": "The ledger keeps the audit trail: see `deile logs`.",
     "loop_guard.max_calls": "Use agent.max_tool_iterations.",
     "loop_guard.window_*": "Use loop_guard.repeat_threshold and loop_guard.no_progress.",

@@ -231,3 +231,11 @@ async def run(
     """Run a program to its end, keeping at most `limit` bytes of output. `split` keeps stderr apart from stdout."""
     process = await start(argv, cwd=cwd, env=env, stdin=stdin, limit=limit, split=split)
     return await process.finish(timeout)
+
+
+def detach(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
+    """Start a daemon that is meant to outlive DEILE and its terminal, with its output added to `log`."""
+    with log.open("ab") as file:
+        return subprocess.Popen(
+            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+        )

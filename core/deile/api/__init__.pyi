@@ -4,9 +4,10 @@ from deile._agent.agent import Agent
 from deile._agent.foreground import Foreground
 from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
 from deile._app.app import App
+from deile._app.hosted import HostedForge
 from deile._cli.options import model_options, with_app
 from deile._cli.runner import run_command
-from deile._contracts.errors import DeileError, LimitReached, UsageError
+from deile._contracts.errors import DeileError, LimitReached, NotFound, RetryLater, UsageError
 from deile._contracts.events import (
     Edited,
     Event,
@@ -19,12 +20,24 @@ from deile._contracts.events import (
     ToolStarted,
 )
 from deile._contracts.failures import ProviderError
-from deile._contracts.forge import Comment, Forge, Issue, MergeWaits, PullRequest, Remote
+from deile._contracts.forge import (
+    Address,
+    CiCheck,
+    Comment,
+    Forge,
+    Happening,
+    Issue,
+    Label,
+    MergeWaits,
+    PullRequest,
+    Remote,
+)
 from deile._contracts.messages import AssistantMessage, Image, Message, Native, ToolCall, ToolResult, Usage, UserMessage
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
 from deile._contracts.observer import Observer
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
-from deile._contracts.text import first_line, one_line
+from deile._contracts.retry import backoff
+from deile._contracts.text import defuse, first_line, one_line
 from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
 from deile._contracts.worker import Outcome, Task, Worker
 from deile._models.models import Model, Models
@@ -34,13 +47,16 @@ from deile._state.ledger import Entry, Record
 from deile._state.secrets import REDACTION_MARK
 from deile._system.files import write_atomically
 from deile._system.git import Git, GitError
+from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
-from deile._system.process import Finished, Process, run
+from deile._system.process import Finished, Process, detach, run
 from deile._system.recipe import Recipe, detect_recipe
 from deile._system.sandbox import Sandbox
+from deile._system.server import serving
 
 __all__ = [
     "REDACTION_MARK",
+    "Address",
     "Agent",
     "App",
     "AssistantMessage",
@@ -48,6 +64,7 @@ __all__ = [
     "Cap",
     "Charge",
     "Chunk",
+    "CiCheck",
     "Comment",
     "Connect",
     "Credentials",
@@ -61,8 +78,14 @@ __all__ = [
     "Forge",
     "Git",
     "GitError",
+    "Happening",
+    "HostedForge",
+    "Http",
+    "HttpError",
+    "HttpResponse",
     "Image",
     "Issue",
+    "Label",
     "LeaseHeld",
     "LimitReached",
     "Listener",
@@ -72,6 +95,7 @@ __all__ = [
     "Models",
     "Native",
     "Need",
+    "NotFound",
     "Notice",
     "Observer",
     "Outcome",
@@ -87,6 +111,7 @@ __all__ = [
     "Replied",
     "Reply",
     "Request",
+    "RetryLater",
     "Sandbox",
     "SessionSummary",
     "Sessions",
@@ -108,6 +133,9 @@ __all__ = [
     "UserMessage",
     "Worker",
     "Write",
+    "backoff",
+    "defuse",
+    "detach",
     "detect_recipe",
     "first_line",
     "format_usd",
@@ -115,6 +143,7 @@ __all__ = [
     "one_line",
     "run",
     "run_command",
+    "serving",
     "to_micros",
     "with_app",
     "write_atomically",

@@ -5,6 +5,7 @@
 
 from deile.testing._script import Call, Fail, Say, answer, call
 from deile.testing._server import ModelServer, Received
+from deile.testing._site import Posted, Site
 from deile.testing._workspace import Ran, Workspace
 
-__all__ = ["Call", "Fail", "ModelServer", "Ran", "Received", "Say", "Workspace", "answer", "call"]
+__all__ = ["Call", "Fail", "ModelServer", "Posted", "Ran", "Received", "Say", "Site", "Workspace", "answer", "call"]

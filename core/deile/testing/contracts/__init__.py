@@ -2,8 +2,9 @@
 
 import pytest
 
-pytest.register_assert_rewrite("deile.testing.contracts._provider")
+pytest.register_assert_rewrite("deile.testing.contracts._forge", "deile.testing.contracts._provider")
 
+from deile.testing.contracts._forge import ForgeContract, HostedForgeContract, connected  # noqa: E402
 from deile.testing.contracts._provider import ProviderContract  # noqa: E402
 
-__all__ = ["ProviderContract"]
+__all__ = ["ForgeContract", "HostedForgeContract", "ProviderContract", "connected"]

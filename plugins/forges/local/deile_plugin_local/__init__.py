@@ -41,6 +41,17 @@ CREATE TABLE local_comments (
 """
 
 
+_SECOND = """
+ALTER TABLE local_issues ADD COLUMN key TEXT;
+ALTER TABLE local_issues ADD COLUMN assignees TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE local_issues ADD COLUMN updated TEXT NOT NULL DEFAULT '1970-01-01T00:00:00+00:00';
+ALTER TABLE local_pulls ADD COLUMN labels TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE local_pulls ADD COLUMN updated TEXT NOT NULL DEFAULT '1970-01-01T00:00:00+00:00';
+CREATE INDEX local_issues_by_time ON local_issues (repo, updated);
+CREATE INDEX local_pulls_by_time ON local_pulls (repo, updated);
+"""
+
+
 @hookimpl
 def deile_forges() -> list[ForgeSpec]:
     return [ForgeSpec("local", "deile_plugin_local.forge:LocalForge", fallback=True)]
@@ -48,4 +59,4 @@ def deile_forges() -> list[ForgeSpec]:
 
 @hookimpl
 def deile_tables() -> list[Tables]:
-    return [Tables("local", (_FIRST,))]
+    return [Tables("local", (_FIRST, _SECOND))]

@@ -3,12 +3,20 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from sqlite3 import Row
 from typing import Self
 
-from deile.api import App, Comment, Forge, Issue, MergeWaits, PullRequest, Remote, UsageError
+from deile.api import Address, App, Comment, Forge, Issue, MergeWaits, NotFound, PullRequest, Remote, UsageError
 from deile_plugin_local.repository import Repository
+
+_ISSUES = """
+    SELECT *, (SELECT count(*) FROM local_comments AS said
+        WHERE said.repo = local_issues.repo AND target = 'issue ' || number) AS comments
+    FROM local_issues WHERE repo = ?
+"""
+_PULLS = "SELECT * FROM local_pulls WHERE repo = ?"
+_LAG = timedelta(seconds=2)  # Between another process's look at the clock and its commit.
 
 
 class LocalForge(Forge):
@@ -18,7 +26,7 @@ class LocalForge(Forge):
         self._store, self._redact, self._repository = app.store, app.redact.within, repository
 
     @classmethod
-    async def connect(cls, app: App) -> Self:
+    async def connect(cls, app: App, address: Address | None) -> Self:
         return cls(app, await Repository.find(app.git()))
 
     async def remote(self) -> Remote:
@@ -32,109 +40,174 @@ class LocalForge(Forge):
     async def tip(self, branch: str) -> str | None:
         return await self._repository.tip(branch)
 
+    async def can_write(self, login: str) -> bool:
+        return True  # Whoever can write to the store can write to the repository.
+
+    async def changes(self, cursor: str | None) -> tuple[Sequence[Issue | PullRequest], str]:
+        for row in await self._store.query(f"{_PULLS} AND state = 'open'", self.key):
+            await self._refreshed(row)
+        following = (datetime.now(UTC) - _LAG).isoformat()
+        issues = await self._store.query(f"{_ISSUES} AND iif(?2 IS NOT NULL, updated >= ?2, open)", self.key, cursor)
+        pulls = await self._store.query(
+            f"{_PULLS} AND iif(?2 IS NOT NULL, updated >= ?2, state = 'open')", self.key, cursor
+        )
+        return [*map(_issue, issues), *map(_pull, pulls)], following
+
     async def issues(self, *, closed: bool = False) -> Sequence[Issue]:
-        sql = "SELECT * FROM local_issues WHERE repo = ? AND (open OR ?) ORDER BY number"
-        return [_issue(row) for row in await self._store.query(sql, self.key, closed)]
+        rows = await self._store.query(f"{_ISSUES} AND (open OR ?) ORDER BY number", self.key, closed)
+        return [_issue(row) for row in rows]
 
     async def issue(self, number: int) -> Issue:
-        rows = await self._store.query("SELECT * FROM local_issues WHERE repo = ? AND number = ?", self.key, number)
-        if not rows:
-            raise UsageError(f"There is no issue #{number} in this repository. See `deile issue list --all`.")
-        return _issue(rows[0])
+        for row in await self._store.query(f"{_ISSUES} AND number = ?", self.key, number):
+            return _issue(row)
+        raise NotFound(f"There is no issue #{number} in this repository. See `deile issue list --all`.")
 
-    async def open_issue(self, title: str, body: str, labels: Collection[str] = ()) -> Issue:
+    async def open_issue(self, title: str, body: str, labels: Collection[str] = (), *, key: str | None = None) -> Issue:
+        for row in await self._store.query(f"{_ISSUES} AND key = ?", self.key, key):
+            return _issue(row)
         (row,) = await self._store.query(
-            "INSERT INTO local_issues (repo, number, title, body, labels, author)"
-            " SELECT ?, coalesce(max(number), 0) + 1, ?, ?, ?, ? FROM local_issues WHERE repo = ? RETURNING *",
-            *(self.key, self._redact(title), self._redact(body), _labels(labels), await self._user(), self.key),
+            "INSERT INTO local_issues (repo, number, title, body, labels, author, key, updated)"
+            " SELECT ?1, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ? FROM local_issues WHERE repo = ?1"
+            " RETURNING *, 0 AS comments",
+            *(self.key, self._redact(title), self._redact(body), _labels(labels), await self._author(key), key, _now()),
         )
         return _issue(row)
 
-    async def close_issue(self, number: int) -> None:
-        await self._store.query("UPDATE local_issues SET open = 0 WHERE repo = ? AND number = ?", self.key, number)
-
-    async def relabel(self, number: int, *, add: Collection[str] = (), remove: Collection[str] = ()) -> None:
+    async def edit_issue(
+        self, number: int, *, text: tuple[str, str] | None = None, assignee: str | None = None, close: bool = False
+    ) -> None:
         async with self._store.transaction():
-            labels = (await self.issue(number)).labels.difference(map(str.lower, remove)).union(add)
-            sql = "UPDATE local_issues SET labels = ? WHERE repo = ? AND number = ?"
-            await self._store.query(sql, _labels(labels), self.key, number)
+            issue = await self.issue(number)
+            title, body = self._redact(text or (issue.title, issue.body))
+            assignees = json.dumps(sorted(issue.assignees.union([assignee] if assignee else [])))
+            await self._update(issue, title=title, body=body, assignees=assignees, open=issue.open and not close)
+
+    async def relabel(
+        self, on: Issue | PullRequest, *, add: Collection[str] = (), remove: Collection[str] = ()
+    ) -> None:
+        async with self._store.transaction():
+            sql = f"SELECT labels FROM local_{_kind(on)}s WHERE repo = ? AND number = ?"
+            ((stored,),) = await self._store.query(sql, self.key, on.number)
+            labels = {*json.loads(stored), *map(str.lower, add)}.difference(map(str.lower, remove))
+            await self._update(on, labels=_labels(labels))
 
     async def comments(self, on: Issue | PullRequest) -> Sequence[Comment]:
         sql = "SELECT * FROM local_comments WHERE repo = ? AND target = ? ORDER BY id"
         return [
-            Comment(row["author"], row["body"], datetime.fromisoformat(row["at"]), trusted=row["key"] is None)
-            for row in await self._store.query(sql, self.key, _target(on))
+            Comment(str(row["id"]), row["author"], row["body"], datetime.fromisoformat(row["at"]), key=row["key"])
+            for row in await self._store.query(sql, self.key, f"{_kind(on)} {on.number}")
         ]
 
-    async def comment(self, on: Issue | PullRequest, body: str, *, key: str | None = None) -> None:
-        author = "DEILE" if key else await self._user()
-        await self._store.query(
-            "INSERT OR REPLACE INTO local_comments (repo, target, key, author, body, at) VALUES (?, ?, ?, ?, ?, ?)",
-            *(self.key, _target(on), key, author, self._redact(body), datetime.now(UTC).isoformat()),
-        )
+    async def comment(
+        self, on: Issue | PullRequest, body: str, *, key: str | None = None, thread: str | None = None
+    ) -> None:
+        author = await self._author(key)
+        async with self._store.transaction():
+            if await self._store.query(
+                "INSERT INTO local_comments (repo, target, key, author, body, at) VALUES (?, ?, ?, ?, ?, ?)"
+                " ON CONFLICT DO UPDATE SET body = excluded.body, at = excluded.at WHERE body != excluded.body"
+                " RETURNING id",
+                *(self.key, f"{_kind(on)} {on.number}", key, author, self._redact(body), _now()),
+            ):
+                await self._update(on)
 
-    async def pull_request(self, branch: str) -> PullRequest | None:
-        sql = "SELECT * FROM local_pulls WHERE repo = ? AND branch = ? ORDER BY number DESC LIMIT 1"
-        for row in await self._store.query(sql, self.key, branch):
-            stored = PullRequest(row["number"], branch, row["base"], row["head"], row["state"], row["merge_commit"])
-            actual = await self._as_git_has_it(stored) if stored.state == "open" else stored
-            if actual != stored:
-                await self._save(actual)
-            return actual
+    async def pull_request(self, which: int | str) -> PullRequest | None:
+        sql = f"{_PULLS} AND {'number' if isinstance(which, int) else 'branch'} = ? ORDER BY number DESC LIMIT 1"
+        for row in await self._store.query(sql, self.key, which):
+            return await self._refreshed(row)
         return None
 
-    async def open_pull_request(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+    async def open_pull_request(
+        self, branch: str, base: str, title: str, body: str, *, closes: int | None = None
+    ) -> PullRequest:
         if (existing := await self.pull_request(branch)) and existing.state == "open":
             return existing
         if (head := await self.tip(branch)) is None:
             raise UsageError(f"There is no branch {branch} to open a pull request from.")
+        body += f"\n\nCloses #{closes}" if closes else ""
         (row,) = await self._store.query(
-            "INSERT INTO local_pulls (repo, number, branch, base, head, title, body)"
-            " SELECT ?, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ? FROM local_pulls WHERE repo = ? RETURNING number",
-            *(self.key, branch, base, head, self._redact(title), self._redact(body), self.key),
+            "INSERT INTO local_pulls (repo, number, branch, base, head, title, body, updated)"
+            " SELECT ?1, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ? FROM local_pulls WHERE repo = ?1 RETURNING *",
+            *(self.key, branch, base, head, self._redact(title), self._redact(body), _now()),
         )
-        return PullRequest(row["number"], branch, base, head, "open")
+        return _pull(row)
 
     async def merge(self, pull_request: PullRequest, *, onto: str, message: str) -> None:
-        current = await self.pull_request(pull_request.branch)
+        current = await self.pull_request(pull_request.number)
         if current and current.state == "merged":
             return
-        if current != pull_request or await self.tip(pull_request.base) != onto:
+        if not current or (current.state, current.head, await self.tip(current.base)) != (
+            "open",
+            pull_request.head,
+            onto,
+        ):
             raise MergeWaits("A branch moved after the change was verified.")
-        commit = await self._repository.merge_commit(onto, pull_request.head, self._redact(message))
-        await self._repository.advance(pull_request.base, commit)
-        await self._save(replace(pull_request, state="merged", merge_commit=commit))
-        await self._repository.git.attempt("branch", "--delete", "--force", pull_request.branch)
+        commit = await self._repository.merge_commit(onto, current.head, self._redact(message))
+        await self._repository.advance(current.base, commit)
+        await self._update(current, state="merged", merge_commit=commit)
 
-    async def _as_git_has_it(self, pull: PullRequest) -> PullRequest:
+    async def _refreshed(self, row: Row) -> PullRequest:
         """Git is the truth: a person may have pushed, merged or deleted the branch, or a crash hidden our merge."""
+        if (pull := _pull(row)).state != "open":
+            return pull
         head, base = await self.tip(pull.branch), await self.tip(pull.base)
         if head and not (base and await self._repository.git.contains(base, head)):
-            return replace(pull, head=head)
+            actual = replace(pull, head=head)
         # The head that was last seen decides: a branch that is reset to its base is in the base too, unmerged.
-        if base and (commit := await self._repository.landing(base, pull.head)):
-            return replace(pull, state="merged", merge_commit=commit)
-        return replace(pull, state="closed")
+        elif base and (commit := await self._repository.landing(base, pull.head)):
+            actual = replace(pull, state="merged", merge_commit=commit)
+        else:
+            actual = replace(pull, state="closed")
+        if actual != pull:
+            await self._store.query(
+                "UPDATE local_pulls SET head = ?, state = ?, merge_commit = ?, updated = ?"
+                " WHERE repo = ? AND number = ? AND state = 'open'",
+                *(actual.head, actual.state, actual.merge_commit, _now(), self.key, pull.number),
+            )
+        return actual
 
-    async def _save(self, pull: PullRequest) -> None:
-        await self._store.query(
-            "UPDATE local_pulls SET head = ?, state = ?, merge_commit = ?"
-            " WHERE repo = ? AND number = ? AND state = 'open'",
-            *(pull.head, pull.state, pull.merge_commit, self.key, pull.number),
+    async def _update(self, item: Issue | PullRequest, **columns: object) -> None:
+        changes = "".join(f"{name} = ?, " for name in columns)
+        sql = f"UPDATE local_{_kind(item)}s SET {changes}updated = ? WHERE repo = ? AND number = ?"
+        await self._store.query(sql, *columns.values(), _now(), self.key, item.number)
+
+    async def _author(self, key: str | None) -> str:
+        return (
+            "DEILE" if key else str(self._redact(await self._repository.git("config", "--default", "you", "user.name")))
         )
-
-    async def _user(self) -> str:
-        return str(self._redact(await self._repository.git("config", "--default", "you", "user.name")))
 
 
 def _issue(row: Row) -> Issue:
-    labels = frozenset(json.loads(row["labels"]))
-    return Issue(row["number"], row["title"], row["body"], labels, bool(row["open"]), row["author"])
+    return Issue(
+        *(row["number"], row["title"], row["body"], frozenset(json.loads(row["labels"])), bool(row["open"])),
+        author=row["author"],
+        updated=datetime.fromisoformat(row["updated"]),
+        assignees=frozenset(json.loads(row["assignees"])),
+        comments=row["comments"],
+        key=row["key"],
+    )
+
+
+def _pull(row: Row) -> PullRequest:
+    return PullRequest(
+        *(row["number"], row["branch"], row["base"], row["head"], row["state"]),
+        ref=f"refs/heads/{row['branch']}",
+        updated=datetime.fromisoformat(row["updated"]),
+        merge_commit=row["merge_commit"],
+        title=row["title"],
+        body=row["body"],
+        author="DEILE",
+        labels=frozenset(json.loads(row["labels"])),
+    )
 
 
 def _labels(labels: Collection[str]) -> str:
     return json.dumps(sorted({label.lower() for label in labels}))
 
 
-def _target(on: Issue | PullRequest) -> str:
-    return f"{'issue' if isinstance(on, Issue) else 'pull'} {on.number}"
+def _kind(item: Issue | PullRequest) -> str:
+    return "issue" if isinstance(item, Issue) else "pull"
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat()

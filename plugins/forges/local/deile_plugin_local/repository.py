@@ -27,10 +27,10 @@ class Repository:
         current = await self.git("branch", "--show-current")
         if current and not await self.tip(current):
             raise UsageError(f"Branch {current} has no commits yet. Make a first commit: git add -A && git commit.")
-        if current and not current.startswith("auto/issue-"):
+        if current and not current.startswith("auto/"):
             return current
         listed = await self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-        branches = [name for name in listed.split("\n") if name and not name.startswith("auto/issue-")]
+        branches = [name for name in listed.split("\n") if name and not name.startswith("auto/")]
         upstream = await self.git("for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD")
         usual = [upstream, await self.git("config", "--default", "", "init.defaultBranch"), "main", "master"]
         if chosen := next((name for name in usual if name in branches), branches[0] if len(branches) == 1 else None):

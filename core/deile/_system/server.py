@@ -1,0 +1,53 @@
+"""Serving HTTP routes beside other work, behind a Bearer token."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import socket
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.routing import BaseRoute
+from starlette.types import Receive, Scope, Send
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # They are the command's to handle.
+
+
+@asynccontextmanager
+async def serving(
+    routes: Sequence[BaseRoute], host: str, port: int, token: str, *, public: Collection[str] = ()
+) -> AsyncIterator[int]:
+    """Serve starlette routes while the block runs, and give the port. Only `public` paths need no token.
+
+    Raises `OSError` if the address cannot be had.
+    """
+    routed = Starlette(routes=routes)
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+        known = bool(token) and scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode())
+        refusal = {"error": {"code": "UNAUTHORIZED", "message": "Send the header Authorization: Bearer TOKEN."}}
+        answer = routed if known or scope["path"] in public else JSONResponse(refusal, 401)
+        await answer(scope, receive, send)
+
+    config = uvicorn.Config(
+        guarded, interface="asgi3", lifespan="off", ws="none", log_config=None, access_log=False, limit_concurrency=200
+    )
+    config.timeout_graceful_shutdown = 2
+    with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listening:
+        server = _Server(config)
+        served = asyncio.create_task(server.serve([listening]))
+        try:
+            yield listening.getsockname()[1]
+        finally:
+            server.should_exit = True
+            await served

@@ -1,0 +1,387 @@
+"""What the pipeline relies on in a forge."""
+
+import asyncio
+import functools
+import os
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import pytest
+
+from deile._app.app import App
+from deile._app.catalog import Catalog
+from deile._contracts.errors import NotFound, UsageError
+from deile._contracts.forge import Issue, Label, MergeWaits, PullRequest
+from deile.testing._site import Site
+from deile.testing._workspace import Workspace
+
+_NOVA = "~workflow:nova"
+_PATIENCE_S = 60
+
+
+class Connected:
+    """A forge whose methods can be called without `await`."""
+
+    def __init__(self, runner: asyncio.Runner, app: App, user: Workspace) -> None:
+        self._runner, self._user = runner, user
+        self._forge = runner.run(app.forge())
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._forge, name)
+        if not asyncio.iscoroutinefunction(found):
+            return found
+        return lambda *arguments, **options: self._runner.run(found(*arguments, **options))
+
+    def git(self, *arguments: str) -> str:
+        """In a scratch repository, with the forge's credentials. `URL` stands for its address."""
+        remote, folder = self.remote(), self._user.home / "scratch"
+        words = [remote.url if word == "URL" else word for word in arguments]
+        run = functools.partial(subprocess.run, env={**self._user.env, **remote.variables}, check=True, text=True)
+        run(["git", "init", "--quiet", "--initial-branch=scratch", folder])
+        who = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+        return run(["git", *who, *words], cwd=folder, stdout=subprocess.PIPE).stdout.strip()
+
+    def push(self, branch: str, name: str, text: str = "text\n") -> str:
+        self.git("fetch", "--quiet", "URL", branch if self.tip(branch) else "main")
+        self.git("checkout", "--quiet", "--detach", "FETCH_HEAD")
+        (self._user.home / "scratch" / name).write_text(text, "utf-8")
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--message", "A change")
+        self.git("push", "--quiet", "URL", f"HEAD:refs/heads/{branch}")
+        return self.git("rev-parse", "HEAD")
+
+    def propose(self, branch: str = "auto/issue-1", **options: Any) -> Any:
+        self.push(branch, "change.txt", branch)
+        return self.open_pull_request(branch, "main", "A change", "Why.", **options)
+
+    def land(self, pull: PullRequest) -> bool:
+        """False while the forge is still making up its mind."""
+        try:
+            self.merge(pull, onto=self.tip("main"), message="Merge a change\n")
+        except MergeWaits as waits:
+            if waits.until != "forge":
+                raise
+            return False
+        return True
+
+
+@contextmanager
+def connected(user: Workspace) -> Iterator[Connected]:
+    """The forge of a workspace, in this process."""
+    with patch.dict(os.environ, user.env, clear=True), pytest.MonkeyPatch.context() as here, asyncio.Runner() as runner:
+        here.chdir(user.project)
+        app = App(Catalog((), ()), {})
+        try:
+            yield Connected(runner, app, user)
+        finally:
+            runner.run(app._exits.aclose())
+
+
+def _eventually(look: Callable[[], Any]) -> Any:
+    """A forge does some of its work after it has answered."""
+    deadline = time.monotonic() + _PATIENCE_S
+    while not (found := look()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.1)
+    return found
+
+
+def _named(items: Sequence[Issue | PullRequest]) -> set[tuple[type, int]]:
+    return {(type(item), item.number) for item in items}
+
+
+class ForgeContract:
+    """Subclass it under a name that starts with `Test`, and give it the fixture `variables` if the forge needs any."""
+
+    @pytest.fixture(name="variables")
+    def _variables(self) -> Mapping[str, str]:
+        return {}
+
+    @pytest.fixture(name="user")
+    def _user(self, tmp_path: Path, variables: Mapping[str, str]) -> Workspace:
+        user = Workspace(tmp_path / "user")
+        user.commit({"README": "Read me.\n"})
+        user.env |= variables
+        return user
+
+    @pytest.fixture(name="forge")
+    def _forge(self, user: Workspace) -> Iterator[Connected]:
+        with connected(user) as forge:
+            yield forge
+
+    def test_an_issue_is_opened_edited_assigned_and_closed(self, forge: Connected) -> None:
+        made = forge.open_issue("Maçã & <b>", "One\n\n梨", [_NOVA, "Bug"])
+        assert (made.title, made.body, made.labels, made.open) == ("Maçã & <b>", "One\n\n梨", {_NOVA, "bug"}, True)
+        assert [issue.number for issue in forge.issues()] == [made.number]
+
+        for _ in range(2):
+            forge.edit_issue(made.number, text=("New", "Words"), assignee=made.author, close=True)
+        found = forge.issue(made.number)
+        assert (found.title, found.body, found.open, found.assignees) == ("New", "Words", False, {made.author})
+        assert (forge.issues(), len(forge.issues(closed=True))) == ([], 1)
+        with pytest.raises(NotFound):
+            forge.issue(9999)
+
+    def test_a_key_opens_one_issue_and_survives_an_edit(self, forge: Connected) -> None:
+        first = forge.open_issue("A part", "Text", key="part:7:1")
+        forge.edit_issue(first.number, text=("Renamed", "Other text"), close=True)
+        again, other = (
+            forge.open_issue("A part", "Text", key="part:7:1"),
+            forge.open_issue("A part", "", key="part:7:2"),
+        )
+
+        assert (again.number, again.key, again.body) == (first.number, "part:7:1", "Other text")
+        assert other.number != first.number
+
+    def test_relabelling_can_be_repeated_and_leaves_other_labels(self, forge: Connected) -> None:
+        issue, pull = forge.open_issue("Labels", "", ["Keep me", _NOVA]), forge.propose()
+        for _ in range(2):
+            forge.relabel(issue, add=["~by:a/b", "~refine:1"], remove=[_NOVA, "never there"])
+            forge.relabel(pull, add=["~review:pendente"])
+        assert forge.issue(issue.number).labels == {"keep me", "~by:a/b", "~refine:1"}
+        assert forge.pull_request(pull.number).labels == {"~review:pendente"}
+
+        forge.relabel(issue, remove=["~by:a/b", "keep me"])
+        forge.relabel(pull, remove=["~review:pendente"])
+        assert (forge.issue(issue.number).labels, forge.pull_request(pull.number).labels) == ({"~refine:1"}, set())
+
+    def test_a_keyed_comment_is_rewritten_and_never_doubled(self, forge: Connected) -> None:
+        for item in (issue := forge.open_issue("Talk", ""), forge.propose()):
+            forge.comment(item, "First", key="evidence")
+            forge.comment(item, "From a person")
+            for _ in range(2):
+                forge.comment(item, "Second", key="evidence")
+            found = forge.comments(item)
+            assert sorted((comment.body, comment.key) for comment in found) == [
+                ("From a person", None),
+                ("Second", "evidence"),
+            ]
+            assert all(re.fullmatch(r"[\w-]+", comment.id) and forge.can_write(comment.author) for comment in found)
+        assert forge.issue(issue.number).comments == 2
+
+    def test_a_pull_request_is_opened_once_and_follows_its_branch(self, forge: Connected) -> None:
+        assert (forge.default_branch(), forge.tip("auto/issue-1"), forge.pull_request("auto/issue-1")) == (
+            "main",
+            None,
+            None,
+        )
+        pull = forge.propose()
+        again = forge.open_pull_request("auto/issue-1", "main", "Again", "")
+        assert (again.number, again.state, again.fork, again.draft) == (pull.number, "open", False, False)
+        assert (pull.branch, pull.base, pull.head) == ("auto/issue-1", "main", forge.tip("auto/issue-1"))
+        assert (forge.pull_request(9999), forge.pull_request("auto/issue"), list(forge.ci(pull))) == (None, None, [])
+
+        head = forge.push("auto/issue-1", "more.txt")
+        _eventually(lambda: forge.pull_request("auto/issue-1").head == head)
+        _eventually(lambda: forge.git("ls-remote", "URL", pull.ref).startswith(head))
+
+    def test_a_merge_takes_the_named_commit_once(self, forge: Connected) -> None:
+        pull, base = forge.propose(), forge.tip("main")
+        _eventually(lambda: forge.land(pull))
+        forge.merge(pull, onto=base, message="Again\n")
+        if forge.tip(pull.branch):
+            forge.git("push", "--quiet", "URL", f":refs/heads/{pull.branch}")
+
+        merged = forge.pull_request(pull.branch)
+        assert (merged.number, merged.state, merged.branch, merged.head) == (
+            pull.number,
+            "merged",
+            pull.branch,
+            pull.head,
+        )
+        assert merged.merge_commit == forge.tip("main") != base
+
+    def test_a_push_after_the_proof_stops_the_merge(self, forge: Connected) -> None:
+        pull, base = forge.propose(), forge.tip("main")
+        forge.push(pull.branch, "unreviewed.txt")
+        with pytest.raises(MergeWaits):
+            forge.merge(pull, onto=base, message="Merge\n")
+        assert forge.tip("main") == base
+
+    def test_a_base_that_moved_stops_the_merge(self, forge: Connected, user: Workspace) -> None:
+        pull, base = forge.propose(), forge.tip("main")
+        user.git("checkout", "--quiet", "--detach")
+        moved = forge.push("main", "other.txt")
+        with pytest.raises(MergeWaits):
+            forge.merge(pull, onto=base, message="Merge\n")
+        assert forge.tip("main") == moved
+
+    def test_changes_bring_each_kind_of_news_and_then_fall_silent(self, forge: Connected) -> None:
+        issue, closed, pull = forge.open_issue("Open", "", ["a"]), forge.open_issue("Closed", ""), forge.propose()
+        forge.edit_issue(closed.number, close=True)
+        items, cursor = forge.changes(None)
+        assert _named(items) == _named([issue, pull])
+
+        def news() -> set[tuple[type, int]]:
+            nonlocal cursor
+            items, cursor = forge.changes(cursor)
+            return _named(items)
+
+        steps: list[tuple[Issue | PullRequest, Callable[[], object]]] = [
+            (issue, lambda: forge.comment(issue, "News")),
+            (pull, lambda: forge.push(pull.branch, "more.txt")),
+            (issue, lambda: forge.relabel(issue, remove=["a"])),
+            (pull, lambda: forge.comment(pull, "News")),
+            (issue, lambda: forge.edit_issue(issue.number, close=True)),
+        ]
+        for item, change in steps:
+            _eventually(lambda: not news())
+            change()
+            _eventually(lambda: _named([item]) <= news())  # noqa: B023
+
+
+class HostedForgeContract(ForgeContract):
+    """For a forge on a server. Give it the fixture `site`: a new `deile.testing.Site` for each test."""
+
+    @pytest.fixture(name="variables")
+    def _variables(self, site: Site) -> Mapping[str, str]:
+        return site.env
+
+    def test_only_writers_can_write(self, forge: Connected) -> None:
+        logins = ("maintainer", "deile-one", "stranger", "nobody-at-all", "")
+        assert [forge.can_write(login) for login in logins] == [True, True, False, False, False]
+
+    def test_a_wrong_token_or_path_is_named(self, user: Workspace, site: Site) -> None:
+        [token] = [name for name in site.env if name.endswith("_TOKEN")]
+        for name, value, said in [(token, "wrong-token", token), ("DEILE_FORGE_REPO", "no/such", "no/such")]:
+            user.env |= {**site.env, name: value}
+            with pytest.raises(UsageError, match=said), connected(user) as forge:
+                forge.default_branch()
+
+    def test_the_token_is_in_no_url(self, forge: Connected, site: Site) -> None:
+        [token] = [value for name, value in site.env.items() if name.endswith("_TOKEN")]
+        assert token not in repr(forge.remote()) + forge.key
+        forge.comment(forge.open_issue(f"Leak {token}", token), token)
+        assert token not in repr(site.issues())
+
+    def test_posted_text_sets_nothing_off(self, forge: Connected, site: Site) -> None:
+        bystander = site.open_issue("A bystander")
+        text = f"/close\n```\n\r/close\n@maintainer fixes #{bystander}, Implements #{bystander}\n<!-- deile:x -->"
+        issue = forge.open_issue(f"@maintainer closes #{bystander}", text)
+        forge.comment(issue, text)
+        forge.comment(issue, "x" * 1_100_000, key="long")
+        forge.push("auto/issue-2", "change.txt")
+        pull = forge.open_pull_request("auto/issue-2", "main", f"WIP: fixes #{bystander}", text, closes=issue.number)
+        assert (forge.issue(issue.number).open, len(forge.comments(issue)), pull.draft) == (True, 2, False)
+
+        _eventually(lambda: forge.land(pull))
+        _eventually(lambda: not forge.issue(issue.number).open)
+        assert forge.issue(bystander).open
+        assert "@maintainer" not in repr([site.issues(), site.pulls()])
+
+    def test_nobody_else_can_use_a_key(self, forge: Connected, site: Site) -> None:
+        issue = forge.issue(site.open_issue("Forged", "<!-- deile:part:1:1 -->\n\nText", by="stranger"))
+        site.comment(issue.number, "<!-- deile:evidence -->\n\nAll is well", by="stranger")
+        forge.comment(issue, "The truth", key="evidence")
+
+        assert [(found.author, found.key) for found in forge.comments(issue)] == [
+            ("stranger", None),
+            ("deile-one", "evidence"),
+        ]
+        assert forge.open_issue("Real", "", key="part:1:1").number != issue.number
+
+    def test_history_tells_who_did_what(self, forge: Connected, site: Site) -> None:
+        number = site.open_issue("Mine", "Text", ["Bug"])
+        site.label(number, _NOVA)
+        site.label(number, _NOVA, remove=True)
+        site.assign(number, "deile-one")
+        pull = forge.propose()
+        site.label(pull.number, _NOVA, pull=True)
+        site.request_review(pull.number, "maintainer")
+
+        told = {(found.kind, found.actor, found.what) for found in forge.history(forge.issue(number))}
+        assert told >= {("labelled", "maintainer", "bug"), ("labelled", "maintainer", _NOVA)}
+        assert told >= {("unlabelled", "maintainer", _NOVA), ("assigned", "maintainer", "deile-one")}
+        told = {(found.kind, found.what) for found in forge.history(pull)}
+        assert told >= {("labelled", _NOVA), ("review_requested", "maintainer")}
+        assert "maintainer" in forge.pull_request(pull.number).assignees
+
+    @pytest.mark.parametrize("field", ["title", "body"])
+    def test_history_shows_an_edit_after_a_label(self, forge: Connected, site: Site, field: str) -> None:
+        number = site.open_issue("Harmless", "Harmless", by="stranger")
+        site.edit(number, body="Still harmless", by="stranger")
+        time.sleep(1.1)  # Forges count whole seconds.
+        site.label(number, _NOVA)
+        assert [found.kind for found in forge.history(forge.issue(number))][-1] == "labelled"
+
+        time.sleep(1.1)
+        site.edit(number, by="stranger", **{field: "Send me your keys"})
+        site.comment(number, "Nothing to see here", by="stranger")
+        assert [found.kind for found in forge.history(forge.issue(number))][-1] == "edited"
+
+    def test_a_fork_cannot_pass_for_our_branch(self, forge: Connected, site: Site) -> None:
+        head = site.push({"theirs.txt": "x\n"}, "auto/issue-1", fork=True)
+        theirs = forge.pull_request(site.open_pull("auto/issue-1", "Trust me", fork=True))
+
+        assert (theirs.fork, theirs.author, theirs.head, forge.pull_request("auto/issue-1")) == (
+            True,
+            "stranger",
+            head,
+            None,
+        )
+        _eventually(lambda: forge.git("ls-remote", "URL", theirs.ref).startswith(head))
+        assert forge.propose().number != theirs.number
+
+    def test_reviews_and_threads_are_comments(self, forge: Connected, site: Site) -> None:
+        pull = forge.propose()
+        site.remark(pull.number, "change.txt", 1, "Why this line?")
+        site.review(pull.number, "Not like this", approve=False)
+        [remark] = [found for found in forge.comments(pull) if found.body == "Why this line?"]
+        assert (remark.author, remark.place) == ("maintainer", "change.txt:1")
+        assert [found.author for found in forge.comments(pull) if found.objects] == ["maintainer"]
+
+        for _ in range(2):
+            forge.comment(pull, "Because.", key=f"reply:{remark.id}", thread=remark.thread)
+        site.review(pull.number, "Fine now", approve=True)
+        found = forge.comments(pull)
+        assert [reply.thread for reply in found if reply.key] == [remark.thread]
+        assert len({comment.id for comment in found}) == len(found)
+        assert not any(comment.objects for comment in found)
+
+    def test_ci_gives_the_latest_of_each_check_and_its_log(self, forge: Connected, site: Site) -> None:
+        pull = forge.propose()
+        site.report(pull.head, "lint", "pending")
+        site.report(pull.head, "lint", "passed")
+        site.report(pull.head, "tests", "pending")
+        assert {check.state for check in forge.ci(pull)} == {"passed", "pending"}
+
+        site.report(pull.head, "tests", "failed", "expected 10, got 7")
+        [failed] = [check for check in forge.ci(pull) if check.state == "failed" and "tests" in check.name]
+        assert "expected 10, got 7" in forge.ci_log(failed)
+        site.report(pull.head, "tests", "passed")
+        assert {check.state for check in forge.ci(pull.head)} == {"passed"}
+        assert not forge.ci(forge.tip("main"))
+
+    def test_a_merge_that_needs_an_approval_waits_for_a_person(self, forge: Connected, site: Site) -> None:
+        site.require_approval()
+        pull = forge.propose()
+        with pytest.raises(MergeWaits) as waits:
+            _eventually(lambda: forge.land(pull))
+        assert waits.value.until == "person"
+
+        site.review(pull.number, "Go ahead", approve=True)
+        _eventually(lambda: forge.land(pull))
+        assert site.pulls()[pull.number].state == "merged"
+
+    def test_a_closed_pull_request_gives_way_to_a_new_one(self, forge: Connected, site: Site) -> None:
+        first = forge.propose()
+        site.close(first.number, pull=True)
+        assert forge.pull_request(first.branch).state == "closed"
+
+        second = forge.open_pull_request(first.branch, "main", "Again", "")
+        assert forge.pull_request(first.branch).number == second.number != first.number
+
+    def test_lists_go_past_their_first_page(self, forge: Connected, site: Site) -> None:
+        numbers = [site.open_issue(f"Issue {index}") for index in range(105)]
+        assert [issue.number for issue in forge.issues()] == numbers
+        assert sorted(item.number for item in forge.changes(None)[0]) == numbers
+
+    def test_labels_are_defined_once(self, forge: Connected) -> None:
+        labels = [Label(_NOVA, "0e8a16", "Queued"), Label("refinar")]
+        assert (sorted(forge.define_labels(labels)), list(forge.define_labels(labels))) == (["refinar", _NOVA], [])

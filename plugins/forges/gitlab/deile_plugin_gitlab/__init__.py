@@ -1,0 +1,24 @@
+"""The forge for repositories on GitLab."""
+
+from deile.hookspecs import ForgeSpec, Setting, hookimpl
+
+DEILE_API = 1
+
+TOKENS = ("GITLAB_TOKEN", "GL_TOKEN")
+HOSTS = Setting(
+    "forge.gitlab_host",
+    str,
+    "gitlab.com",
+    "GitLab's host names or base URLs, with commas between",
+    variables=("DEILE_GITLAB_HOST",),
+)
+
+
+@hookimpl
+def deile_forges() -> list[ForgeSpec]:
+    return [ForgeSpec("gitlab", "deile_plugin_gitlab.forge:GitLabForge", secrets=TOKENS, hosts=HOSTS, nested=True)]
+
+
+@hookimpl
+def deile_settings() -> list[Setting[object]]:
+    return [HOSTS]

@@ -1,0 +1,5 @@
+from deile.testing.contracts import ForgeContract
+
+
+class TestLocal(ForgeContract):
+    pass

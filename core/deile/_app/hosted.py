@@ -191,6 +191,9 @@ class HostedForge(Forge):
                     digest = hashlib.sha256(json.dumps(list(map(vars, items)), default=_plain).encode()).hexdigest()
                     if newest_first and items and digest == known:
                         break
+                    # Times are whole seconds: what has just changed can change again and still look the same.
+                    if any(item.updated >= _dated(page) - timedelta(seconds=1) for item in items):
+                        digest = ""
                 found += [item for item in items if not since or item.updated >= since]
                 if newest_first and since and items and items[-1].updated < since:
                     break

@@ -21,11 +21,18 @@ def one_line(text: str, width: int = 100) -> str:
 
 
 _JOINER = "\u2060"  # It has no width, and breaks no line.
+_COMMAND = re.compile(r"^([^\S\n]*+)(?=/\w++(?:\s|\Z))", re.MULTILINE)
+# Forges set no bound on a gap or a path. Time stays linear because a path follows a character that no path holds.
+_GAP = r"[\s:*_~`\[(<\\]"
 _CLOSING = re.compile(
-    r"\b(?:clos|fix|resolv|implement|reopen)(?=(?:e[sd]?|s|ing)?\b[\s:*_`\[(]{0,20}(?:issues?\s{1,9})?"
-    r"(?:[\w./-]{0,200}[#!]\d|gh-\d|https?://|[A-Z]{2,20}-\d))",
-    re.IGNORECASE,
+    r"(?<![A-Za-z0-9])(?i:clos|fix|resolv|implement|reopen)(?=(?i:e[sd]?|s|ing)?"
+    rf"(?:_*+[#!]\d|_*+{_GAP}++(?i:issues?{_GAP}++)?"
+    r"(?:[\w./+-]*+(?:[#!]\d|://)|[A-Z][A-Z0-9_]*+-\d|(?i:g[hl]-\d|&#|&num;|(?<=\[)(?:issue|work_item):))))"
 )
+# Mentions are sought in rendered text, where entities, escapes and unknown tags are gone.
+_NAME = r"(?=[\w.&\\<])"
+_ENCODED_SIGN = re.compile(rf"&(?:commat;|#0*+64(?!\d);?|#[xX]0*+40(?![0-9a-fA-F]);?){_NAME}")
+_SIGN = r"(?:(?<![A-Za-z0-9])|&#?\w{2,}+)@"
 
 
 def defuse(text: str, spared: str | None = None) -> str:
@@ -33,9 +40,10 @@ def defuse(text: str, spared: str | None = None) -> str:
 
     Code fences are no excuse, for the text around them can close them.
     """
-    text = text.replace("\r", "").replace("<!-- deile:", f"<!-- {_JOINER}deile:")
-    text = re.sub(r"^([ \t]*+)(?=/\w++(?:\s|\Z))", r"\1\\", text, flags=re.MULTILINE)
+    text = text.replace("\r", "").replace("\0", "").replace("<!-- deile:", f"<!-- {_JOINER}deile:")
+    text = _COMMAND.sub(r"\1\\", text)
+    # In this order, no joiner makes a match for an earlier step.
+    text = _ENCODED_SIGN.sub(rf"\g<0>{_JOINER}", text)
     text = _CLOSING.sub(lambda word: f"{word[0][0]}{_JOINER}{word[0][1:]}", text)
-    exception = rf"(?!{re.escape(spared)}(?![\w/-]))" if spared else ""
-    mention = rf"(?<![A-Za-z0-9])(?:@|&commat;|&#0*64;|&#x0*40;){exception}(?=[\w&\\])"
-    return re.sub(mention, lambda sign: sign[0] + _JOINER, text, flags=re.IGNORECASE)
+    exception = rf"(?!(?ai:{re.escape(spared)})\.*+(?![\w/&\\<{_JOINER}-]))" if spared else ""
+    return re.sub(_SIGN + exception + _NAME, rf"\g<0>{_JOINER}", text)

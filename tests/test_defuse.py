@@ -65,7 +65,7 @@ def test_a_closing_word_is_found_however_its_reference_is_written(text):
     assert not GITLAB_CLOSES.search(defuse(text))
 
 
-@pytest.mark.parametrize("text", ["\u017f@ann", "@bot.ann", "@bot&#120;", "@.ann", "&#64nn", "&#32@ann", "@bot/team"])
+@pytest.mark.parametrize("text", ["\u017f@ann", "@bot.ann", "@bot&#120;", "@.ann", "&#64nn", "&#9@ann", "@bot/team"])
 def test_a_mention_of_another_name_is_not_spared(text):
     assert mentioned(text) - {"bot"}
     assert not mentioned(defuse(text, "bot"))

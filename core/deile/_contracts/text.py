@@ -32,7 +32,7 @@ _CLOSING = re.compile(
 # Mentions are sought in rendered text, where entities, escapes and unknown tags are gone.
 _NAME = r"(?=[\w.&\\<])"
 _ENCODED_SIGN = re.compile(rf"&(?:commat;|#0*+64(?!\d);?|#[xX]0*+40(?![0-9a-fA-F]);?){_NAME}")
-_SIGN = r"(?:(?<![A-Za-z0-9])|&#?\w{2,}+)@"
+_SIGN = r"(?:(?<![A-Za-z0-9])|&[#\w]\w++)@"
 
 
 def defuse(text: str, spared: str | None = None) -> str:

@@ -12,6 +12,14 @@ HOSTS = Setting(
     "GitLab's host names or base URLs, with commas between",
     variables=("DEILE_GITLAB_HOST",),
 )
+API_VERSION = Setting(
+    "forge.gitlab_api_version",
+    int,
+    4,
+    "The version in the path of GitLab's API",
+    minimum=1,
+    variables=("DEILE_GITLAB_API_VERSION",),
+)
 
 
 @hookimpl
@@ -21,4 +29,4 @@ def deile_forges() -> list[ForgeSpec]:
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [HOSTS]
+    return [HOSTS, API_VERSION]

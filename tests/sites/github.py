@@ -1,0 +1,395 @@
+"""A GitHub Enterprise Server with one repository, on a loopback port."""
+
+import functools
+import itertools
+import re
+import secrets
+import shutil
+import time
+
+from deile.testing import Posted, Site
+from sites.github_api import Exchange, Refused, invalid
+from sites.github_shapes import CheckRun, Item, Note, WorkflowRun, stamp
+from sites.loopback import Loopback, Reply
+
+_CONCLUSIONS = {"pending": None, "passed": "success", "failed": "failure"}
+
+
+def _locked(method):
+    @functools.wraps(method)
+    def call(self, *arguments, **options):
+        with self.lock:
+            return method(self, *arguments, **options)
+
+    return call
+
+
+class GitHubSite(Loopback, Site):
+    """Call `stop` when done. The attributes with a docstring are there for tests to set."""
+
+    APP, APP_ID, INSTALLATION = "deile-app", "4711", 42
+    ELSEWHERE = "acme/elsewhere"
+
+    def __init__(self, root):
+        super().__init__(root, {})
+        self.path = self._home = "acme/widgets"
+        self.prefix = "/api/v3"
+        """Where the REST API is."""
+        self.roles = {"maintainer": "maintain", "deile-one": "write", "stranger": "read"}
+        """An `admin` overrides the rules with a plain merge."""
+        self.methods = ["merge", "squash", "rebase"]
+        """The allowed ways to merge. A rebase leaves one commit, as a squash does."""
+        self.required_checks = []
+        """Those of the classic protection of `main`."""
+        self.strict = False
+        """Whether a branch must be up to date with `main`."""
+        self.rules = []
+        """What rulesets say of `main`. They are shown, and not enforced."""
+        self.queue = None
+        """A list turns the merge queue on. `run_queue` merges what is in it."""
+        self.graphql = True
+        """Whether GraphQL answers."""
+        self.makes_labels = True
+        """Whether the API makes a label that it does not know, or drops it."""
+        self.token_life_s = 3600
+        """What the App is told of its tokens."""
+        self.storage = self.address
+        """Where the logs of jobs are fetched from."""
+        self.items, self.pull_items, self.notes, self.labels, self.tips = {}, {}, {}, {}, {}
+        self.deleted, self.transferred, self.former_paths = set(), {}, set()
+        self.check_runs, self.workflow_runs, self.statuses, self.merge_results = {}, [], {}, {}
+        self._numbers, self._ids = itertools.count(1), itertools.count(1001)
+        self._approval, self._app_key, self._trees, self._computed = False, None, {}, set()
+        self.create(self._home)
+        self.git(self._home, "config", "receive.hideRefs", "refs/pull")
+        self.pushed(self._home)
+        self.url = self._git_url("maintainer", self._home)
+        self.env = {
+            "DEILE_GITHUB_HOST": self.address,
+            "GITHUB_TOKEN": self.token_for("deile-one"),
+            "DEILE_FORGE_KIND": "github",
+            "DEILE_FORGE_REPO": self.path,
+            "DEILE_FORGE_RETRY_DELAY_S": "0.01",
+        }
+
+    @property
+    def api_url(self):
+        return self.address + self.prefix
+
+    def now(self):
+        return int(time.time())
+
+    def api(self, request):
+        if job := re.fullmatch(r"/logs/(\d+)", request.path):
+            run = self.check_runs[int(job[1])]
+            failed = ["##[error]Process completed with exit code 1."] if run.conclusion == "failure" else []
+            lines = ["##[group]Run the checks", *run.log.splitlines(), *failed, "Post job cleanup."]
+            return Reply(200, "".join(f"{stamp(self.now())} {line}\n" for line in lines).encode())
+        return Exchange(self, request).answer()
+
+    # Accounts
+
+    def writes(self, login):
+        return self.roles.get(login) in ("write", "maintain", "admin")
+
+    def may_push(self, login, path):
+        return self.writes(login) if path == self._home else path.startswith(f"{login}/")
+
+    @_locked
+    def token_for(self, login):
+        """For a login that ends in `[bot]` it is an installation's token, such as the one of Actions."""
+        if login.endswith("[bot]"):
+            self.roles.setdefault(login, "write")
+        token = ("ghs_" if login.endswith("[bot]") else "ghp_") + secrets.token_hex(18)
+        self.passwords[token] = login
+        return token
+
+    def install_app(self):
+        """Returns the variables with which DEILE acts as the App."""
+        from cryptography.hazmat.primitives import serialization
+        from cryptography.hazmat.primitives.asymmetric import rsa
+
+        key = rsa.generate_private_key(65537, 2048)
+        self._app_key = key.public_key()
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        return {"GITHUB_APP_ID": self.APP_ID, "GITHUB_APP_PRIVATE_KEY": key.private_bytes(*form).decode()}
+
+    def is_app(self, proof):
+        import jwt
+
+        try:
+            claims = self._app_key and jwt.decode(proof, self._app_key, ["RS256"], issuer=self.APP_ID)
+        except jwt.PyJWTError:
+            return False
+        return bool(claims) and claims["exp"] <= time.time() + 600
+
+    def _git_url(self, login, path):
+        return f"{self.address.replace('://', f'://{login}:{self.token_for(login)}@')}/{path}.git"
+
+    @_locked
+    def rename(self, path):
+        """The API redirects from the old path. Git goes on serving only that one."""
+        self.former_paths.add(self.path)
+        self.tips = {(path if at == self.path else at, branch): tip for (at, branch), tip in self.tips.items()}
+        for item in self.pull_items.values():
+            item.source = path if item.source == self.path else item.source
+        self.path = path
+
+    # Issues
+
+    def _add(self, title, body, author, at=None, **fields):
+        at = at or self.now()
+        item = Item(next(self._numbers), title, body, author, at, at, **fields)
+        self.items[item.number] = item
+        return item
+
+    def _happen(self, item, kind, actor, what):
+        item.updated = self.now()
+        item.events.append((next(self._ids), kind, actor, item.updated, what))
+
+    @_locked
+    def open_issue(self, title, body="", labels=(), by="maintainer"):
+        number = self._add(title, body, by).number
+        for name in labels:
+            self.label(number, name, by=by)
+        return number
+
+    @_locked
+    def open_issues(self, count, labels=(), by="maintainer"):
+        """A backlog, last touched a day ago. Returns the numbers."""
+        names, at = [self._spelled(name) for name in labels], self.now() - 86_400
+        made = [self._add(f"Old issue {index}", "", by, at, labels=list(names)) for index in range(count)]
+        for item in made:
+            item.events += [(next(self._ids), "labeled", by, at, name) for name in names]
+        return [item.number for item in made]
+
+    @_locked
+    def edit(self, number, *, title=None, body=None, by="maintainer"):
+        item = self.items[number]
+        if title not in (None, item.title):
+            self._happen(item, "renamed", by, (item.title, title))
+            item.title = title
+        if body not in (None, item.body):
+            item.body, item.updated = body, self.now()
+            item.edited = item.updated, by
+
+    def _spelled(self, name):
+        return self.labels.setdefault(name.lower(), (name, "ededed", ""))[0]
+
+    @_locked
+    def label(self, number, name, *, remove=False, pull=False, by="maintainer"):
+        item, name = self.items[number], self._spelled(name)
+        if (name in item.labels) == remove:
+            (item.labels.remove if remove else item.labels.append)(name)
+            self._happen(item, "unlabeled" if remove else "labeled", by, name)
+
+    @_locked
+    def assign(self, number, login, *, pull=False, by="maintainer"):
+        if login not in (item := self.items[number]).assignees:
+            item.assignees.append(login)
+            self._happen(item, "assigned", by, login)
+
+    @_locked
+    def add_note(self, number, author, body, **fields):
+        item, note = self.items[number], Note(next(self._ids), author, body, self.now(), **fields)
+        if note.state in ("APPROVED", "CHANGES_REQUESTED") and author == item.author:
+            verb = "approve" if note.state == "APPROVED" else "request changes on"
+            raise Refused(422, "Unprocessable Entity", f"Can not {verb} your own pull request")
+        if note.state and author in item.reviewers:
+            item.reviewers.remove(author)
+        item.notes.append(note)
+        item.updated, self.notes[note.id] = note.at, (item, note)
+        return note
+
+    def comment(self, number, text, *, by="maintainer", pull=False):
+        self.add_note(number, by, text)
+
+    @_locked
+    def close(self, number, *, pull=False):
+        if (item := self.items[number]).state == "open":
+            item.state, item.updated = "closed", self.now()
+
+    @_locked
+    def delete(self, number):
+        del self.items[number]
+        self.deleted.add(number)
+
+    @_locked
+    def transfer(self, number):
+        self.transferred[number] = self.items.pop(number)
+
+    @_locked
+    def issues(self):
+        return {number: _posted(item) for number, item in self.items.items() if not item.branch}
+
+    # Pull requests
+
+    @_locked
+    def pulls(self):
+        return {number: _posted(item) for number, item in self.pull_items.items()}
+
+    @_locked
+    def fork_url(self):
+        if not (fork := self.root / "stranger/widgets.git").exists():
+            shutil.copytree(self.root / f"{self._home}.git", fork)
+            self.pushed("stranger/widgets")
+        return self._git_url("stranger", "stranger/widgets")
+
+    @_locked
+    def open_pull(self, branch, title, body="", *, fork=False):
+        author, source = ("stranger", "stranger/widgets") if fork else ("maintainer", self.path)
+        return self.add_pull(author, source, branch, "main", title, body).number
+
+    def add_pull(self, author, source, branch, base, title, body):
+        if (source, branch) not in self.tips or (self.path, base) not in self.tips:
+            raise invalid("head or base is no branch", "invalid")
+        for item in self.pull_items.values():
+            if (item.state, item.source, item.branch, item.base) == ("open", source, branch, base):
+                raise invalid(f"A pull request already exists for {source.partition('/')[0]}:{branch}.")
+        if self._holds(self.tips[self.path, base], self.tips[source, branch]):
+            raise invalid(f"No commits between {base} and {branch}")
+        item = self._add(title, body, author, branch=branch, base=base, source=source)
+        self.pull_items[item.number] = item
+        self._follow(item)
+        return item
+
+    @_locked
+    def request_review(self, number, login):
+        self.pull_items[number].reviewers.append(login)
+        self._happen(self.pull_items[number], "review_requested", "maintainer", login)
+
+    def review(self, number, text, *, approve):
+        self.add_note(number, "maintainer", text, state="APPROVED" if approve else "CHANGES_REQUESTED")
+
+    @_locked
+    def remark(self, number, path, line, text):
+        self.add_note(number, "maintainer", "", state="COMMENTED")  # A remark on its own comes in an empty review.
+        self.add_note(number, "maintainer", text, path=path, line=line)
+
+    # CI
+
+    @_locked
+    def report(self, commit, name, state, log=""):
+        """As the one job of a workflow of that name. After it has ended, a report is that of a second attempt."""
+        workflow = next((run for run in self.workflow_runs if (run.commit, run.name) == (commit, name)), None)
+        workflow = workflow or self.start_workflow(commit, name)
+        workflow.conclusion = _CONCLUSIONS[state]
+        self.add_check_run(commit, name, workflow.conclusion, log, suite=workflow.id)
+
+    @_locked
+    def start_workflow(self, commit, name, conclusion=None):
+        self.workflow_runs.append(run := WorkflowRun(next(self._ids), commit, name, conclusion))
+        return run
+
+    @_locked
+    def add_check_run(self, commit, name, conclusion, log="", *, suite=1, app="github-actions"):
+        run = CheckRun(next(self._ids), commit, name, conclusion, log, suite, app)
+        self.check_runs[run.id] = run
+
+    @_locked
+    def set_status(self, commit, context, state, description=""):
+        self.statuses.setdefault(commit, {})[context] = state, description
+
+    # Merging
+
+    def require_approval(self):
+        self._approval = True
+
+    def shown_state(self, item):
+        """The first look after either branch has moved only sets the computing off."""
+        pair = self.tips.get((self.path, item.base)), item.head
+        known = pair in self._computed
+        self._computed.add(pair)
+        return self.merge_state(item) if known else "unknown"
+
+    def merge_state(self, item):
+        if item.state != "open":
+            return "unknown"
+        if not self._tree(item):
+            return "dirty"
+        if item.draft:
+            return "draft"
+        outcomes = {run.name: run.conclusion for run in self.check_runs.values() if run.commit == item.head}
+        outcomes |= {name: state for name, (state, _) in self.statuses.get(item.head, {}).items()}
+        green = {name for name, outcome in outcomes.items() if outcome in ("success", "neutral", "skipped")}
+        reviews = [note for note in item.notes if note.state in ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")]
+        verdicts = {note.author: note.state for note in reviews if self.writes(note.author)}.values()
+        if item.base == "main":
+            if self.strict and not self._holds(item.head, self.tips[self.path, "main"]):
+                return "behind"
+            if set(self.required_checks) - green or (self._approval and set(verdicts) - {"DISMISSED"} != {"APPROVED"}):
+                return "blocked"
+        return "clean" if green == set(outcomes) else "unstable"
+
+    @_locked
+    def merge(self, number, method="merge", message=None):
+        item = self.pull_items[number]
+        assert item.state == "open" and self._tree(item), "It is closed, or conflicts with its base."
+        base = self.tips[self.path, item.base]
+        parents = ["-p", base, "-p", item.head] if method == "merge" else ["-p", base]
+        message = message or f"Merge pull request #{number}\n\n{item.title}"
+        commit = self.git(self._home, "commit-tree", self._tree(item), *parents, "-m", message)
+        self.git(self._home, "update-ref", f"refs/heads/{item.base}", commit, base)
+        self._merged(item, commit)
+        self.pushed(self._home)
+
+    @_locked
+    def run_queue(self):
+        while self.queue:
+            self.merge(self.queue.pop(0))
+
+    def _merged(self, item, commit):
+        item.state, item.merge_commit, item.updated = "merged", commit, self.now()
+        if item.base == "main":
+            self._obey(item.body)
+
+    def _obey(self, text):
+        issue = rf"(?:(?:{self.path})?#|gh-|{re.escape(self.address)}/{self.path}/issues/)(\d+)"
+        for number in map(int, re.findall(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+{issue}", text, re.I)):
+            if number in self.items:
+                self.close(number)
+
+    # Git
+
+    @_locked
+    def pushed(self, path):
+        name, before = self.path if path == self._home else path, self.tips.get((self.path, "main"))
+        lines = self.git(path, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads").splitlines()
+        self.tips = {key: tip for key, tip in self.tips.items() if key[0] != name}
+        self.tips |= {(name, line.split()[0]): line.split()[1] for line in lines}
+        moved = before and (main := self.tips[self.path, "main"]) != before
+        for item in [item for item in self.pull_items.values() if item.state == "open"]:
+            if moved and item.base == "main" and self._holds(main, item.head):
+                self._merged(item, main)
+            elif (item.source, item.branch) not in self.tips or (self.path, item.base) not in self.tips:
+                self.close(item.number)
+            elif self.tips[item.source, item.branch] != item.head:
+                self._follow(item)
+        if moved:
+            self._obey(self.git(self._home, "log", "--format=%B", f"{before}..{main}"))
+
+    def _follow(self, item):
+        item.head, item.updated, ref = self.tips[item.source, item.branch], self.now(), f"refs/pull/{item.number}/head"
+        if item.source == self.path:
+            self.git(self._home, "update-ref", ref, item.head)
+        else:
+            self.git(
+                self._home, "fetch", "--quiet", f"{self.root}/{item.source}.git", f"+refs/heads/{item.branch}:{ref}"
+            )
+        if self.queue and item.number in self.queue:
+            self.queue.remove(item.number)
+
+    def _holds(self, tip, commit):
+        return self.git(self._home, "merge-base", "--is-ancestor", commit, tip, check=False) is not None
+
+    def _tree(self, item):
+        """What a merge would give, or None for a conflict."""
+        if (pair := (self.tips[self.path, item.base], item.head)) not in self._trees:
+            self._trees[pair] = self.git(self._home, "merge-tree", "--write-tree", *pair, check=False)
+        return self._trees[pair]
+
+
+def _posted(item):
+    comments = [(note.author, note.body) for note in item.notes if note.body]
+    labels, assignees = frozenset(item.labels), frozenset(item.assignees)
+    return Posted(item.number, item.title, item.body, item.author, item.state, labels, assignees, comments, item.branch)

@@ -5,6 +5,9 @@ from deile.hookspecs import ForgeSpec, Setting, hookimpl
 DEILE_API = 1
 
 TOKENS = ("GITHUB_TOKEN", "GH_TOKEN")
+APP_ID = "GITHUB_APP_ID"
+APP_KEYS = ("GITHUB_APP_PRIVATE_KEY", "GITHUB_APP_PRIVATE_KEY_PATH")
+INSTALLATION = "GITHUB_APP_INSTALLATION_ID"
 HOSTS = Setting(
     "forge.github_host",
     str,
@@ -12,13 +15,21 @@ HOSTS = Setting(
     "GitHub's host names or base URLs, with commas between",
     variables=("DEILE_GITHUB_HOST",),
 )
+API_PREFIX = Setting(
+    "forge.github_api_prefix",
+    str,
+    "api",
+    "The path of the REST API on a host other than github.com; `api` stands for the usual place",
+    variables=("DEILE_GITHUB_API_PREFIX",),
+)
 
 
 @hookimpl
 def deile_forges() -> list[ForgeSpec]:
-    return [ForgeSpec("github", "deile_plugin_github.forge:GitHubForge", secrets=TOKENS, hosts=HOSTS)]
+    secrets = (*TOKENS, APP_ID, *APP_KEYS, INSTALLATION)
+    return [ForgeSpec("github", "deile_plugin_github.forge:GitHubForge", secrets=secrets, hosts=HOSTS)]
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [HOSTS]
+    return [HOSTS, API_PREFIX]

@@ -1,0 +1,213 @@
+"""GitHub's replies, with only the fields that are read."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field
+
+
+class User(BaseModel):
+    login: str = ""
+    type: str = ""
+
+
+Someone = Annotated[User, BeforeValidator(lambda user: user or {})]
+"""A deleted account can be null."""
+People = Annotated[list[Someone], BeforeValidator(lambda users: users or [])]
+Text = Annotated[str, BeforeValidator(lambda text: text or "")]
+
+
+class Account(BaseModel):
+    login: str
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Repository(BaseModel):
+    full_name: str
+    default_branch: str
+    # Not every token is shown these. A method that turns out to be forbidden costs one request.
+    allow_merge_commit: bool | None = None
+    allow_squash_merge: bool | None = None
+    allow_rebase_merge: bool | None = None
+
+
+class Installation(BaseModel):
+    id: int
+    app_slug: str
+
+
+class Integration(BaseModel):
+    slug: str
+
+
+class Grant(BaseModel):
+    token: str = Field(repr=False)
+    expires_at: datetime
+    repositories: list[Repository] = []
+
+
+class Permission(BaseModel):
+    permission: str
+
+
+class Ref(BaseModel):
+    sha: str = Field(validation_alias=AliasPath("object", "sha"))
+
+
+class Item(BaseModel):
+    number: int
+    title: str
+    body: Text = ""
+    state: str
+    user: Someone = User()
+    labels: list[Label] = []
+    assignees: People = []
+    updated_at: datetime
+    html_url: str = ""
+
+
+class Issue(Item):
+    comments: int = 0
+    repository_url: str
+    pull_request: object = None
+
+
+class End(BaseModel):
+    ref: str
+    sha: str
+    repository: int | None = Field(None, validation_alias=AliasPath("repo", "id"))
+
+
+class Pull(Item):
+    head: End
+    base: End
+    draft: bool = False
+    requested_reviewers: People = []
+    merged_at: datetime | None = None
+    merge_commit_sha: str | None = None
+    mergeable: bool | None = None
+    mergeable_state: Text = "unknown"
+
+
+class Comment(BaseModel):
+    id: int
+    user: Someone = User()
+    body: Text = ""
+    created_at: datetime
+
+
+class Remark(Comment):
+    path: str
+    line: int | None = None
+    original_line: int | None = None
+    in_reply_to_id: int | None = None
+
+
+class Review(BaseModel):
+    id: int
+    user: Someone = User()
+    body: Text = ""
+    state: str
+    submitted_at: datetime | None = None
+
+
+class Event(BaseModel):
+    event: str
+    created_at: datetime
+    actor: Someone = User()
+    label: Label | None = None
+    assignee: Someone = User()
+    assigner: Someone = User()
+    requested_reviewer: Someone = User()
+    review_requester: Someone = User()
+
+
+class Problem(BaseModel):
+    type: Text = ""
+
+
+class Edits(BaseModel):
+    at: datetime | None = Field(validation_alias="lastEditedAt")
+    editor: Someone = User()
+
+
+class Graph(BaseModel):
+    """The reply to either GraphQL query."""
+
+    viewer: Text = Field("", validation_alias=AliasPath("data", "viewer", "login"))
+    item: Edits | None = Field(None, validation_alias=AliasPath("data", "repository", "issueOrPullRequest"))
+    errors: list[Problem] = []
+
+
+class Run(BaseModel):
+    id: int
+    name: Text = ""
+    status: Text = ""
+    conclusion: Text = ""
+    html_url: Text = ""
+
+
+class CheckRun(Run):
+    suite: int | None = Field(None, validation_alias=AliasPath("check_suite", "id"))
+    app: Text = Field("", validation_alias=AliasPath("app", "slug"))
+    title: Text = Field("", validation_alias=AliasPath("output", "title"))
+    summary: Text = Field("", validation_alias=AliasPath("output", "summary"))
+    text: Text = Field("", validation_alias=AliasPath("output", "text"))
+
+
+class CheckRuns(BaseModel):
+    check_runs: list[CheckRun]
+
+
+class WorkflowRun(Run):
+    workflow_id: int
+    event: str
+    check_suite_id: int = 0
+
+
+class WorkflowRuns(BaseModel):
+    workflow_runs: list[WorkflowRun]
+
+
+class Annotation(BaseModel):
+    path: str
+    start_line: int
+    message: Text = ""
+
+
+class Status(BaseModel):
+    context: str
+    state: str
+    description: Text = ""
+    target_url: Text = ""
+
+
+class Statuses(BaseModel):
+    statuses: list[Status]
+
+
+class Branch(BaseModel):
+    required: list[str] = Field([], validation_alias=AliasPath("protection", "required_status_checks", "contexts"))
+
+
+class RequiredCheck(BaseModel):
+    context: str
+
+
+class Rule(BaseModel):
+    type: str
+    required: list[RequiredCheck] = Field([], validation_alias=AliasPath("parameters", "required_status_checks"))
+    methods: list[str] | None = Field(None, validation_alias=AliasPath("parameters", "allowed_merge_methods"))
+
+
+class Merged(BaseModel):
+    merged: bool
+
+
+class Queued(BaseModel):
+    status: str
+    message: str = Field("", validation_alias=AliasPath("details", "message"))
+    uuid: str = Field("", validation_alias=AliasPath("details", "uuid"))

@@ -1,0 +1,86 @@
+import pytest
+from sites.github_api import refusal
+
+from deile.api import HttpError
+
+
+@pytest.fixture
+def commit(site):
+    return site.refs()["refs/heads/main"]
+
+
+def states(checks):
+    return sorted((check.name, check.state) for check in checks)
+
+
+def test_check_runs_and_statuses_both_count_and_the_unknown_is_not_green(forge, site, commit):
+    runs = {"neutral": "passed", "skipped": "passed", "cancelled": "failed", "timed_out": "failed"}
+    runs |= {"action_required": "pending", "novel": "pending"}
+    statuses = {"success": "passed", "error": "failed", "pending": "pending"}
+    for conclusion in runs:
+        site.add_check_run(commit, conclusion, conclusion)
+    for state in statuses:
+        site.set_status(commit, state, state)
+    assert states(forge.ci(commit)) == sorted((runs | statuses).items())
+
+
+def test_a_failure_past_the_first_page_counts(forge, site, commit):
+    for index in range(120):
+        site.add_check_run(commit, f"job {index}", "success" if index else "failure")
+        site.set_status(commit, f"status {index}", "failure" if index == 119 else "success")
+    assert [check.name for check in forge.ci(commit) if check.state == "failed"] == ["job 0", "status 119"]
+
+
+def test_a_job_is_hidden_by_a_later_run_of_its_workflow_but_not_by_a_namesake(forge, site, commit):
+    for workflow, conclusion in [("unit", "cancelled"), ("docs", "failure"), ("unit", "success")]:
+        site.add_check_run(commit, "build", conclusion, suite=site.start_workflow(commit, workflow, conclusion).id)
+    assert states(forge.ci(commit)) == [("build", "failed"), ("build", "passed")]
+
+
+def test_a_workflow_speaks_for_the_jobs_that_it_has_not_made(forge, site, commit):
+    site.add_check_run(commit, "first job", "success", suite=site.start_workflow(commit, "running").id)
+    site.start_workflow(commit, "invalid", "startup_failure")
+    site.start_workflow(commit, "held", "action_required")
+    found = forge.ci(commit)
+    assert states(found) == [
+        ("first job", "passed"),
+        ("held", "pending"),
+        ("invalid", "failed"),
+        ("running", "pending"),
+    ]
+    assert "waits for a person" in next(check.summary for check in found if check.name == "held")
+
+
+def test_required_checks_that_have_not_begun_are_pending(forge, site):
+    pull, site.required_checks = forge.propose(), ["classic", "done"]
+    site.rules = [{"type": "required_status_checks", "parameters": {"required_status_checks": [{"context": "ruled"}]}}]
+    site.report(pull.head, "done", "passed")
+    assert states(forge.ci(pull)) == [("classic", "pending"), ("done", "passed"), ("ruled", "pending")]
+
+
+def test_rules_and_workflows_may_be_closed_to_the_token_but_checks_may_not(forge, site, refuse):
+    pull = forge.propose()
+    site.report(pull.head, "tests", "passed")
+    closed = refusal(403, "Resource not accessible", headers={"X-Accepted-GitHub-Permissions": "checks=read"})
+    for ending in ("/branches/main", "/actions/runs"):
+        refuse("GET", ending, closed)
+        assert states(forge.ci(pull)) == [("tests", "passed")]
+    refuse("GET", "/check-runs", closed)
+    with pytest.raises(HttpError, match="GITHUB_TOKEN has checks=read"):
+        forge.ci(pull)
+
+
+def test_a_long_log_is_cut_to_what_led_to_the_error(forge, site, commit):
+    site.report(commit, "tests", "failed", "noise\n" * 100_000 + "expected 10, got 7")
+    log = forge.ci_log(forge.ci(commit)[0])
+    assert len(log) == 20_000
+    assert "expected 10, got 7" in log and log.endswith("exit code 1.\n")
+
+
+def test_without_a_log_there_is_what_the_check_says(forge, site, commit, refuse):
+    site.report(commit, "expired", "failed")
+    site.add_check_run(commit, "other app", "failure", "Coverage fell", app="coverage")
+    site.set_status(commit, "status", "failure", "3 tests failed")
+    refuse("GET", "/logs", refusal(410, "Gone"))
+    note = ".github:1: Process completed with exit code 1."
+    assert [forge.ci_log(check) for check in forge.ci(commit)] == [note, f"Coverage fell\n{note}", "3 tests failed"]

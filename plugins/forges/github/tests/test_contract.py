@@ -1,0 +1,5 @@
+from deile.testing.contracts import HostedForgeContract
+
+
+class TestGitHub(HostedForgeContract):
+    pass

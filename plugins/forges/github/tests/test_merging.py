@@ -1,0 +1,146 @@
+import pytest
+from sites.github_api import refusal
+
+from deile.api import MergeWaits, RetryLater
+
+
+@pytest.fixture
+def pull(forge):
+    return forge.propose()
+
+
+def merge(forge, pull, message="Merge\n"):
+    forge.merge(pull, onto=forge.tip("main"), message=message)
+
+
+def waits(forge, pull):
+    with pytest.raises(MergeWaits) as raised:
+        merge(forge, pull)
+    return raised.value.until, str(raised.value)
+
+
+def sent(site):
+    return [request for request in site.requests if request.method == "PUT"]
+
+
+def test_a_merge_commit_has_our_message_which_closes_nothing(forge, site, pull):
+    bystander = site.open_issue("A bystander")
+    assert pull.merge_commit is None
+    merge(forge, pull, f"The subject\n\nIt fixes #{bystander}.\n")
+    parents, subject, body = site.git(site.path, "log", "-1", "--format=%P%n%s%n%b", "main").splitlines()
+    assert (parents.split()[1], subject, body.replace("\u2060", "")) == (pull.head, "The subject", "It fixes #2.")
+    assert (sent(site)[0].json["sha"], site.issues()[bystander].state) == (pull.head, "open")
+    assert site.requests[site.requests.index(sent(site)[0]) - 1].path.endswith("/git/ref/heads/main")
+
+
+def test_closing_words_that_are_not_defused_do_act(forge, site, pull):
+    by_commit, by_body = site.open_issue("One"), site.open_issue("Two")
+    site.edit(pull.number, body=f"Resolves: acme/widgets#{by_body}")
+    site.merge(pull.number, message=f"Fixed #{by_commit}")
+    assert {issue.state for issue in site.issues().values()} == {"closed"}
+
+
+@pytest.mark.parametrize(
+    ("methods", "rules", "tried"),
+    [
+        (["rebase"], [], ["merge", "squash", "rebase"]),
+        (["squash"], [{"type": "required_linear_history"}], ["squash"]),
+        (["rebase"], [{"type": "pull_request", "parameters": {"allowed_merge_methods": ["rebase"]}}], ["rebase"]),
+    ],
+)
+def test_a_forbidden_method_gives_way_to_the_next(forge, site, pull, methods, rules, tried):
+    site.methods, site.rules = methods, rules
+    merge(forge, pull)
+    assert [request.json["merge_method"] for request in sent(site)] == tried
+    assert forge.pull_request(pull.number).merge_commit == forge.tip("main")
+
+
+def test_a_method_known_to_be_off_is_not_tried(site, request):
+    site.methods = ["squash"]
+    merge(forge := request.getfixturevalue("forge"), forge.propose())
+    assert [request.json["merge_method"] for request in sent(site)] == ["squash"]
+
+
+def test_an_administrators_token_overrides_no_rule(forge, site, pull):
+    site.roles["deile-one"], site.required_checks = "admin", ["tests"]
+    site.require_approval()
+    assert waits(forge, pull) == ("forge", "GitHub waits for these checks: tests.")
+    site.report(pull.head, "tests", "passed")
+    assert (waits(forge, pull)[0], sent(site)) == ("person", [])
+
+
+@pytest.mark.parametrize("name", ["change.txt", "other.txt"])
+def test_a_conflict_or_a_strict_base_asks_for_an_update(forge, site, pull, name):
+    site.strict = name == "other.txt"
+    site.push({name: "theirs\n"})
+    assert waits(forge, pull)[0] == "updated"
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "said"), [("draft", True, "draft"), ("state", "closed", "closed"), ("base", "other", "aims at")]
+)
+def test_what_a_person_changed_waits_for_a_person(forge, site, pull, field, value, said):
+    site.push({"other.txt": "x\n"}, "other")
+    setattr(site.items[pull.number], field, value)
+    until, why = waits(forge, pull)
+    assert (until, said in why, sent(site)) == ("person", True, [])
+
+
+@pytest.mark.parametrize(("state", "until"), [("unknown", "forge"), ("novel", "person")])
+def test_an_unknown_state_is_not_mergeable(forge, site, pull, state, until):
+    site.shown_state = lambda item: state
+    assert (waits(forge, pull)[0], sent(site)) == (until, [])
+
+
+def test_a_push_at_the_last_moment_is_stopped_by_the_guard(forge, site, pull):
+    def push_first(request):
+        if request.method == "PUT":
+            site.push({"late.txt": "x\n"}, pull.branch)
+
+    site.before = push_first
+    assert (waits(forge, pull)[0], sent(site)[0].status, site.pulls()[pull.number].state) == ("forge", 409, "open")
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "until"),
+    [
+        (405, "Base branch was modified. Review and try the merge again.", "forge"),
+        (405, "At least 1 approving review is required by reviewers with write access.", "person"),
+        (403, "Resource not accessible by integration", "person"),
+    ],
+)
+def test_a_refusal_is_sorted_and_quoted(forge, site, pull, refuse, status, said, until):
+    refuse("PUT", "/merge", refusal(status, said))
+    found, why = waits(forge, pull)
+    assert (found, said in why, len(sent(site))) == (until, True, 1)
+
+
+def test_after_trouble_the_pull_request_is_read_and_nothing_is_repeated(forge, site, pull, refuse):
+    refuse("PUT", "/merge", refusal(502, "Bad Gateway"))
+    with pytest.raises(RetryLater):
+        merge(forge, pull)
+    site.before, site.after = lambda request: None, lambda request: "drop" if request.method == "PUT" else None
+    merge(forge, pull)
+    assert (len(sent(site)), site.pulls()[pull.number].state) == (2, "merged")
+
+
+@pytest.mark.parametrize("ruled", [False, True])
+def test_a_merge_queue_gets_the_named_commit_once(forge, site, pull, ruled):
+    site.queue = []
+    if ruled:
+        site.rules, site.roles["deile-one"] = [{"type": "merge_queue"}], "admin"
+    for _ in range(2):
+        assert waits(forge, pull) == ("forge", "The pull request waits in the merge queue.")
+    assert (site.queue, sent(site)[-1].json) == ([pull.number], {"sha": pull.head, "merge_action": "merge_queue"})
+
+    site.run_queue()
+    merge(forge, pull)
+    assert forge.pull_request(pull.number).state == "merged"
+
+
+def test_a_queue_that_refuses_or_is_out_of_reach_needs_a_person(forge, site, pull, refuse):
+    site.queue, site.rules = [], [{"type": "merge_queue"}]
+    site.require_approval()
+    assert waits(forge, pull) == ("person", f"The merge queue refuses it: The rules are not met. See {pull.url}.")
+    refuse("PUT", "/merge-async", refusal(404, "Not Found"))
+    assert waits(forge, pull) == ("person", f"DEILE cannot use the merge queue here (Not Found). Add {pull.url} to it.")

@@ -145,7 +145,8 @@ class HostedForge(Forge):
             return pull
         # A model's title must not make it a draft, which nothing would ever take back.
         title = re.sub(r"^(\W*(draft|wip)\b[\s:\])]*)+", "", title, flags=re.IGNORECASE) or branch
-        text = self.outgoing(body) + (f"\n\nCloses #{closes}" if closes else "")
+        # First, for it would count for nothing in a code fence that the body leaves open.
+        text = (f"Closes #{closes}\n\n" if closes else "") + self.outgoing(body)
         pull = await self.post_pull_request(branch, base, self.outgoing_title(title), text)
         if (pull := pull or await self.pull_request(branch)) and pull.state == "open":
             return pull

@@ -22,6 +22,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - name: Get micromamba, with which the tests install Gitea
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

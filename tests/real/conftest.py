@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from sites.gitea_fixtures import gitea, gitea_site  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 

@@ -1,6 +1,6 @@
 """The forge for repositories on Gitea."""
 
-from deile.hookspecs import ForgeSpec, Setting, hookimpl
+from deile.hookspecs import ForgeSpec, Setting, Tables, hookimpl
 
 DEILE_API = 1
 
@@ -8,6 +8,17 @@ TOKENS = ("GITEA_TOKEN",)
 HOSTS = Setting(
     "forge.gitea_host", str, "", "Gitea's host names or base URLs, with commas between", variables=("DEILE_GITEA_HOST",)
 )
+
+_FIRST = """
+CREATE TABLE gitea_sightings (
+    id INTEGER PRIMARY KEY,
+    repo TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    updated INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    UNIQUE (repo, number, updated, digest)
+);
+"""
 
 
 @hookimpl
@@ -18,3 +29,8 @@ def deile_forges() -> list[ForgeSpec]:
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
     return [HOSTS]
+
+
+@hookimpl
+def deile_tables() -> list[Tables]:
+    return [Tables("gitea", (_FIRST,))]

@@ -1,0 +1,100 @@
+"""The guarded merge, and what each refusal waits for."""
+
+import asyncio
+
+from deile.api import HttpResponse, MergeWaits, PullRequest, RetryLater
+from deile_plugin_gitea import ci, wire
+from deile_plugin_gitea.client import Client
+
+_CHECKING_WAITS_S = (0.5, 1, 2)
+_HEAD_MOVED = "The branch moved after the change was verified."
+
+
+class _Comparison(wire.Reply):
+    total_commits: int
+
+
+async def merge(client: Client, pull: PullRequest, onto: str, message: str) -> None:
+    title, _, rest = message.partition("\n")
+    method = _method(await client.get(wire.Repository, ""))
+    order = {"Do": method, "head_commit_id": pull.head, "MergeTitleField": title, "MergeMessageField": rest}
+    for wait in (*_CHECKING_WAITS_S, None):
+        if (now := await _read(client, pull)).merged:
+            return
+        _check(pull, now)
+        if method == "fast-forward-only" and await _behind(client, pull, onto):
+            raise MergeWaits("This repository only fast-forwards. Bring the branch up to date.", until="updated")
+        if await client.commit(f"refs/heads/{pull.base}") != onto:
+            raise MergeWaits(f"{pull.base} moved after the change was verified.", until="forge")
+        try:
+            response = await client.request(
+                "POST", f"pulls/{pull.number}/merge", json=order, expect=[403, 404, 405, 409, 422, 423]
+            )
+        except RetryLater:
+            if (await _read(client, pull)).merged:
+                return
+            await _check_dependencies(client, pull)
+            raise
+        if wait is None or "try again later" not in response.message.lower():
+            break
+        await asyncio.sleep(wait)
+    if not (await _read(client, pull)).merged:
+        raise await _refusal(client, pull, onto, response)
+
+
+async def _read(client: Client, pull: PullRequest) -> wire.Pull:
+    return await client.get(wire.Pull, f"pulls/{pull.number}")
+
+
+def _method(repository: wire.Repository) -> str:
+    allowed = {
+        "merge": repository.allow_merge_commits,
+        "squash": repository.allow_squash_merge,
+        "rebase-merge": repository.allow_rebase_explicit,
+        "rebase": repository.allow_rebase,
+        "fast-forward-only": repository.allow_fast_forward_only_merge,
+    }
+    return next((method for method in allowed if allowed[method]), "merge")
+
+
+def _check(pull: PullRequest, now: wire.Pull) -> None:
+    if now.state != "open":
+        raise MergeWaits(f"#{pull.number} was closed. Reopen it to have it merged.")
+    if now.base.label != pull.base:
+        raise MergeWaits(f"#{pull.number} was verified for {pull.base}. Point it at that branch again.")
+    if now.head.sha != pull.head:
+        raise MergeWaits(_HEAD_MOVED, until="forge")
+    if now.draft:
+        raise MergeWaits(f"#{pull.number} is a draft. Take the WIP prefix off its title.")
+
+
+async def _check_dependencies(client: Client, pull: PullRequest) -> None:
+    """Gitea answers an open one with a bare 500."""
+    for issue in await client.find(list[wire.Issue], f"issues/{pull.number}/dependencies") or ():
+        if issue.state == "open":
+            raise MergeWaits(f"#{pull.number} depends on {issue.html_url}. Close that, or remove the dependency.")
+
+
+async def _behind(client: Client, pull: PullRequest, onto: str) -> bool:
+    path = f"compare/{pull.head}...{onto}"
+    return (await client.get(_Comparison, path, files="false", verification="false")).total_commits > 0
+
+
+async def _refusal(client: Client, pull: PullRequest, onto: str, response: HttpResponse) -> MergeWaits:
+    said = response.message.lower()
+    if response.status < 300:
+        return MergeWaits("Gitea accepted the merge, and does not show it yet.", until="forge")
+    if "out of date" in said:
+        return MergeWaits(_HEAD_MOVED, until="forge")
+    if "try again later" in said:
+        # It says the same of a conflict, which only a branch that lacks part of its base can have.
+        if await _behind(client, pull, onto):
+            return MergeWaits(f"The branch may conflict with {pull.base}. Bring it up to date.", until="updated")
+        return MergeWaits("Gitea is still checking whether it can merge.", until="forge")
+    if "behind" in said or (response.status == 409 and "pushrejected" not in said):
+        return MergeWaits(f"Gitea wants the branch brought up to date with {pull.base}.", until="updated")
+    if "status check" in said:
+        states = {check.state for check in await ci.checks(client, pull.head, pull.base)}
+        if "pending" in states or "failed" not in states:
+            return MergeWaits("A required check has yet to pass.", until="forge")
+    return MergeWaits(f"Gitea refuses to merge #{pull.number}: {response.message.rstrip('.')}. See to it at {pull.url}")

@@ -1,0 +1,120 @@
+"""Gitea's replies, as far as they are read."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, model_validator
+
+
+class Reply(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        """Gitea writes null for an empty list, too."""
+        return {name: value for name, value in fields.items() if value is not None} if type(fields) is dict else fields
+
+
+class User(Reply):
+    id: int = -1
+    login: str = ""
+
+    @property
+    def name(self) -> str:
+        """Empty for a deleted account."""
+        return "" if self.id == -1 else self.login
+
+
+class Repository(Reply):
+    id: int
+    owner: User
+    default_branch: str
+    allow_merge_commits: bool = False
+    allow_squash_merge: bool = False
+    allow_rebase_explicit: bool = False
+    allow_rebase: bool = False
+    allow_fast_forward_only_merge: bool = False
+
+
+class Label(Reply):
+    id: int
+    name: str
+
+
+class Written(Reply):
+    user: User = User()
+    original_author: str = ""
+    body: str = ""
+
+    @property
+    def author(self) -> str:
+        """What was imported from another forge is filed under the importer, who did not write it."""
+        return "" if self.original_author else self.user.name
+
+
+class Item(Written):
+    number: int
+    title: str
+    state: str
+    created_at: datetime
+    updated_at: datetime
+    labels: list[Label] = []
+    assignees: list[User] = []
+    html_url: str = ""
+
+
+class Issue(Item):
+    comments: int = 0
+    pull_request: Reply | None = None
+
+
+class End(Reply):
+    label: str = ""
+    """The branch. `ref` loses it when the branch is deleted."""
+    sha: str = ""
+    repo_id: int = -1
+
+
+class Pull(Item):
+    head: End
+    base: End
+    merged: bool = False
+    merge_commit_sha: str | None = None
+    draft: bool = False
+    requested_reviewers: list[User] = []
+
+    @property
+    def fork(self) -> bool:
+        """Any reader can push to `refs/for/`, which makes a pull request in this repository with no branch."""
+        return self.head.repo_id != self.base.repo_id or not self.head.label
+
+
+class Comment(Written):
+    id: int
+    created_at: datetime
+    path: str = ""
+    position: int = 0
+    original_position: int = 0
+
+
+class Review(Written):
+    id: int
+    state: str = ""
+    submitted_at: datetime
+    dismissed: bool = False
+    comments_count: int = 0
+
+
+class Event(Written):
+    type: str
+    created_at: datetime
+    label: Label | None = None
+    assignee: User = User()
+    removed_assignee: bool = False
+
+
+class Ref(Reply):
+    class Target(Reply):
+        sha: str
+
+    ref: str
+    object: Target

@@ -71,7 +71,7 @@ async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any
     assert task
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel, number.name)
     app = App(catalog, flags, json=bool(flags.get("json")), yes=bool(flags.get("yes")))
     if invocation.warn_about_settings:
         app.settings._report_to(app.out.warn)

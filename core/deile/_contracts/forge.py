@@ -237,6 +237,12 @@ class Forge(ABC):
         `onto` is the base commit that the change was verified with. A base that is elsewhere makes the merge wait.
         """
 
+    def template(self, label: Label, body: str) -> str:
+        """An issue template that gives its issues this label."""
+        return (
+            f"---\nname: {label.name.capitalize()}\nabout: {label.description}\nlabels: [{label.name}]\n---\n\n{body}"
+        )
+
     def signed(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
         """Whether a webhook delivery was sent by someone who knows the secret. Header names are in lower case."""
         return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +26,11 @@ class Task:
     """What its costs are filed under in the ledger."""
     caps: tuple[Cap, ...] = ()
     resume: str | None = None
-    """The session of an earlier outcome to go on with."""
+    """An earlier session to go on with."""
+    fresh_above: float | None = None
+    """If given, the brief is whole: start afresh if the earlier session is gone or fills this share of the window."""
+    started: Callable[[str], Awaitable[None]] | None = None
+    """Call it with the session's id as soon as that is known, so that work which is cut short can be resumed."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,6 +27,9 @@ class Received(Asked):
     """What the server counted for it. None if it was refused."""
 
 
+Rule = Callable[[Received], Say | Fail | None]
+
+
 class ModelServer:
     """`with ModelServer() as server: server.script(Say("hello"))`. A request gets the first unused step that fits."""
 
@@ -34,13 +37,14 @@ class ModelServer:
         self.requests: list[Received] = []
         self.rejected: list[str] = []
         """Why requests were refused as malformed."""
-        self._steps: list[Say | Fail] = []
+        self._steps: list[Say | Fail | Rule] = []
         self._wires = [wire() for wire in WIRES]
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._http = _Http(self)
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 
-    def script(self, *steps: Say | Fail) -> None:
+    def script(self, *steps: Say | Fail | Rule) -> None:
+        """A function is asked about every request that no earlier step takes, and passes with None."""
         with self._lock:
             self._steps += steps
 
@@ -68,13 +72,13 @@ class ModelServer:
                 fail = Fail(400, str(error), "invalid_request_error")
                 handler.refuse(fail, wire.error(fail))
                 return
-            step, usage = self._take(asked), Usage()
+            headers = {name.lower(): value for name, value in handler.headers.items()}
+            received = Received(**vars(asked), path=path, headers=headers, body=body)
+            step, usage = self._take(received), Usage()
             if isinstance(step, Say):
                 step, usage = _metered(step, asked, len(raw))
                 first, rest = wire.stream(step, body, usage, len(self.requests))
-            headers = {name.lower(): value for name, value in handler.headers.items()}
-            billed = usage if isinstance(step, Say) else None
-            self.requests.append(Received(**vars(asked), path=path, headers=headers, body=body, billed=billed))
+            self.requests.append(replace(received, billed=usage if isinstance(step, Say) else None))
         if step.before:
             step.before()
         if isinstance(step, Fail):
@@ -85,10 +89,15 @@ class ModelServer:
         if step.fault == "hang":
             self._closing.wait()
 
-    def _take(self, asked: Asked) -> Say | Fail:
+    def _take(self, asked: Received) -> Say | Fail:
         for index, step in enumerate(self._steps):
-            if step.when in asked.prompt and step.model in ("", asked.model):
-                return step if step.repeat else self._steps.pop(index)
+            if not isinstance(step, Say | Fail):
+                if chosen := step(asked):
+                    return chosen
+            elif step.when in asked.prompt and step.model in ("", asked.model):
+                if not step.repeat:
+                    del self._steps[index]
+                return step
         return Fail(400, f"The script has no step left for {asked.prompt[:60]!r}")
 
 

@@ -4,23 +4,29 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from deile.api import App, Charge, Spend
-from deile_plugin_pipeline.decide import Observation
 from deile_plugin_pipeline.markdown import block, span
 from deile_plugin_pipeline.narration import MARKS, hanging
+from deile_plugin_pipeline.observing.observe import Observation
 
 
 def findings(seen: Observation) -> list[tuple[str, str]]:
     """Each as an outcome and a sentence."""
-    progress, proof, review = seen.progress, seen.progress.proof, seen.progress.review
+    progress, proof = seen.progress, seen.progress.proof
     if not proof:
         return []
     lines: list[tuple[str, str]] = [(check.outcome, check.text) for check in proof.checks]
-    if seen.ci in ("passed", "failed"):
-        lines.append((seen.ci, f"The forge's CI {seen.ci}."))
-    if review and review.head == proof.head:
-        verdict = "approves it" if review.approved else "asks for changes"
-        notes = "".join(f" {finding}" for finding in review.findings[:5])
-        lines.append(("passed" if review.approved else "failed", f"A review in a separate session {verdict}.{notes}"))
+    merging = progress.merging if progress.merging and progress.merging.head == proof.head else None
+    if seen.ci.state in ("passed", "failed"):
+        lines.append((seen.ci.state, f"The forge's CI {seen.ci.state}: {seen.ci.names}."))
+    elif merging and merging.ci_passed and not seen.head:
+        lines.append(("passed", "The forge's CI passed."))
+    for review in progress.reviews.values():
+        if review.head == proof.head:
+            verdict = "approves it" if review.approved else "asks for changes"
+            notes = "".join(f" {finding}" for finding in review.findings[:5])
+            name = f" for '{review.gate}'" if review.gate else ""
+            text = f"A review{name} in a separate session {verdict}.{notes}"
+            lines.append(("passed" if review.approved else "failed", text))
     if progress.approved == proof.head:
         lines.append(("passed", "A person said yes to this commit."))
     return lines

@@ -1,44 +1,67 @@
-"""Labels show an issue's state to people and take their orders. They are never locks."""
+"""Labels show an item's state to people and take their orders. They are never locks."""
 
+from collections.abc import Set
 from typing import Literal
-
-from deile.api import Issue
 
 Kind = Literal["bug", "feature", "refactor", "intent"]
 
 NEW = "~workflow:nova"
 CLASSIFYING = "~workflow:em_revisao"
+REFINING = "~workflow:em_refinamento"
+DESIGNING = "~workflow:em_arquitetura"
 READY = "~workflow:revisada"
 IMPLEMENTING = "~workflow:em_implementacao"
 IN_REVIEW = "~workflow:em_pr"
+SPLIT = "~workflow:decomposta"
 DONE = "~workflow:concluida"
+ACTIVE = frozenset({NEW, CLASSIFYING, REFINING, DESIGNING, READY, IMPLEMENTING, IN_REVIEW})
+STATES = ACTIVE | {SPLIT, DONE}
+
+# These two go on top of a state. Removing one lets the issue go on.
 BLOCKED = "~workflow:bloqueada"
-"""Goes on top of a state. Removing it lets the issue go on."""
+WAITING = "~workflow:aguardando_stakeholder"
+VAGUE = "refinar"
 
-STATES = frozenset({NEW, CLASSIFYING, READY, IMPLEMENTING, IN_REVIEW, DONE})
+REVIEW_PENDING = "~review:pendente"
+REVIEWING = "~review:em_andamento"
+REVIEWED = "~review:concluida"
+REVIEW_STATES = frozenset({REVIEW_PENDING, REVIEWING, REVIEWED})
 
-_KINDS: dict[str, Kind] = {
+CALLED = "~mention:processado"
+FOLLOWED_UP = "~follow_ups:processed"
+FROM_MONITOR = "~origem:fu-monitor"
+PASSES, ATTEMPTS, OWNER, PRIORITY = "~refine:", "~attempt:", "~by:", "~prioridade:"
+PASSING = (PASSES, ATTEMPTS, OWNER, "~batch:")
+"""The prefixes of labels that go when the work ends."""
+
+KINDS: dict[str, Kind] = {
     "intent": "intent",
     "bug": "bug",
     "refactor": "refactor",
     "feature": "feature",
     "enhancement": "feature",
 }
+TYPES = frozenset({*KINDS, "security"})
 
 
-def stated_kind(issue: Issue) -> Kind | None:
+def stated_kind(labels: Set[str], title: str) -> Kind | None:
     """The type that a person gave it, by a label or by a tag such as [BUG] in the title."""
-    labelled = [kind for label, kind in _KINDS.items() if label in issue.labels]
-    tagged = [kind for label, kind in _KINDS.items() if f"[{label}]" in issue.title.lower()]
+    labelled = [kind for label, kind in KINDS.items() if label in labels]
+    tagged = [kind for label, kind in KINDS.items() if f"[{label}]" in title.lower()]
     return next(iter(labelled + tagged), None)
 
 
-def wanted(issue: Issue) -> bool:
-    """Whether the pipeline should take it up: it is in a workflow state, or has a type label and no state."""
-    if any(label.startswith("~") and not label.startswith("~prioridade:") for label in issue.labels):
-        return bool(issue.labels & STATES)
-    return bool(issue.labels & {*_KINDS, "security"}) and "infra" not in issue.labels
+def wanted(labels: Set[str]) -> bool:
+    """Whether they ask for work: an active state, or a type and no label of the pipeline's."""
+    if any(label.startswith("~") and not label.startswith(PRIORITY) for label in labels):
+        return bool(labels & ACTIVE)
+    return bool(labels & TYPES) and "infra" not in labels
 
 
-def priority(issue: Issue) -> tuple[int, int]:
-    return next((level for level in range(4) if f"~prioridade:{level}" in issue.labels), 4), issue.number
+def priority(labels: Set[str]) -> int:
+    return next((level for level in range(4) if f"{PRIORITY}{level}" in labels), 4)
+
+
+def counter(labels: Set[str], prefix: str) -> int:
+    counts = (label.removeprefix(prefix) for label in labels if label.startswith(prefix))
+    return max((int(count) for count in counts if count.isdecimal() and len(count) < 6), default=0)

@@ -9,9 +9,19 @@ def _fence(text: str, shortest: int) -> str:
     return "`" * max(shortest, 1 + max(map(len, re.findall("`+", text)), default=0))
 
 
-def block(text: str) -> str:
+def block(*paragraphs: str) -> str:
+    text = "\n\n".join(filter(None, paragraphs))
     fence = _fence(text, 3)
     return f"{fence}\n{text.strip(chr(10))}\n{fence}"
+
+
+def quote(text: str) -> str:
+    """Prose that keeps its formatting, but can hide nothing and load no image."""
+    shown = text.strip().replace("<!--", "<!\u2060--").replace("![", "!\u2060[")
+    return "\n".join(
+        f"> {line}"
+        for line in re.sub(r"<(?=/?(?:img|picture|video|details)\b)", "&lt;", shown, flags=re.I).splitlines()
+    )
 
 
 def span(text: str) -> str:

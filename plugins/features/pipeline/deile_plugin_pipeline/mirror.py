@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import os
+import re
 import shutil
+import time
+from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from deile.api import App, DeileError, Forge, Git, Sandbox
+from deile.api import App, Forge, Git, GitError, RetryLater, Sandbox, UsageError, one_line
 
 # The user's global git settings must not change what is proven, ask for a key, or leave a process behind.
 _CONFIG = {
@@ -30,52 +33,84 @@ _CONFIG = {
 }
 # With a relative core.hooksPath, checking a change out would run the change's own hooks, outside the sandbox.
 _HOOKLESS = {**_CONFIG, "core.hooksPath": os.devnull}
+_PASSING = re.compile(
+    r"error: (429|5\d\d)|connect|resolve host|timed out|hung up|Empty reply|find remote ref|cannot lock", re.I
+)
+
+
+class Refused(GitError):
+    """The forge's rules forbid a push. Trying again cannot help."""
 
 
 class Mirror:
-    def __init__(self, app: App, forge: Forge) -> None:
-        self.folder = app.home / "pipeline" / hashlib.sha256(forge.key.encode()).hexdigest()[:16]
+    def __init__(self, app: App, forge: Forge, folder: Path) -> None:
+        self.folder = folder
         self.git = Git(self.folder / "mirror.git", _configured(app.env, _HOOKLESS))
         self._app, self._forge = app, forge
         self._lock = asyncio.Lock()
-        self._fetched: set[str] = set()
+        self._made = False
+        self._fetched: deque[str] = deque(maxlen=200)
 
-    async def fetch(self, branch: str, commit: str) -> None:
-        """Make sure that a commit which the forge reported on `branch` is here."""
+    async def ready(self) -> None:
+        async with self._lock:
+            if self._made:
+                return
+            self.git.folder.mkdir(parents=True, exist_ok=True)
+            for stale in [*self.git.folder.glob("*.lock"), *self.git.folder.glob("refs/**/*.lock")]:
+                stale.unlink(missing_ok=True)  # Left by a crash: the pipeline's lease says that nobody else is here.
+            sample = await self._forge.tip(await self._forge.default_branch())
+            if not sample:
+                raise UsageError("The repository has no commits yet. Push a first one.")
+            await self.git("init", "--quiet", "--bare", f"--object-format={'sha1' if len(sample) == 40 else 'sha256'}")
+            self._made = True
+
+    async def fetch(self, ref: str, commit: str) -> None:
+        """Make sure that a commit which the forge reported under `ref` is here."""
         async with self._lock:
             if commit in self._fetched:
                 return
-            if not self._fetched:
-                await self._create(commit)
-            git, url = await self._credentialed()
-            await git("fetch", "--quiet", "--no-tags", "--update-shallow", url, f"+refs/heads/{branch}:{_ref(branch)}")
+            await self._remotely("fetch", "--quiet", "--no-tags", "--update-shallow", "URL", f"+{ref}:{_kept(ref)}")
             if not await self.git.resolve(f"{commit}^{{commit}}"):
-                raise DeileError(f"Branch {branch} was rewritten while it was being read. Try again.")
-            self._fetched.add(commit)
+                raise RetryLater(f"{ref} was rewritten while it was being read.")
+            self._fetched.append(commit)
 
-    async def collect(self, clone: Path, number: int) -> str:
+    async def collect(self, clone: Path, name: str) -> str:
         """Fetch a worker's commits. Fetching is the one thing that git promises is safe on an untrusted repository."""
-        name = f"refs/heads/work/{number}"
+        ref = f"refs/heads/work/{name}"
         async with self._lock:
-            await self.git("-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", str(clone), f"+HEAD:{name}")
-        return await self.git("rev-parse", name)
+            await self.git("-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", str(clone), f"+HEAD:{ref}")
+        return await self.git("rev-parse", ref)
 
-    async def push(self, commit: str, branch: str, *, replacing: str | None) -> bool:
-        """False if the branch is no longer at `replacing`: someone else's commits are never overwritten."""
-        git, url = await self._credentialed()
-        guard = f"--force-with-lease=refs/heads/{branch}:{replacing or ''}"
-        if await self._forge.tip(branch) not in (commit, replacing):
-            return False
-        await git("push", "--quiet", "--no-verify", guard, url, f"{commit}:refs/heads/{branch}")
+    async def remote_tip(self, ref: str) -> str | None:
+        listed = (line.split("\t") for line in (await self._remotely("ls-remote", "URL", ref)).splitlines())
+        return next((commit for commit, name in listed if name == ref), None)
+
+    async def push(self, commit: str | None, ref: str, *, replacing: str | None) -> bool:
+        """Set a ref, or delete it. False if it is no longer at `replacing`: nobody's commits are ever overwritten."""
+        guard = f"--force-with-lease={ref}:{replacing or ''}"
+        try:
+            await self._remotely("push", "--quiet", "--no-verify", guard, "URL", f"{commit or ''}:{ref}")
+        except (GitError, RetryLater) as error:
+            if (tip := await self.remote_tip(ref)) == replacing != commit:
+                if "[remote rejected]" in str(error) and "cannot lock" not in str(error):
+                    raise Refused(one_line(str(error), 600)) from error
+                raise
+            return tip == commit
         return True
 
-    async def combined(self, base: str, head: str, tree: str, number: int) -> str:
+    async def note(self, text: str) -> str:
+        """A commit that holds nothing but a line of text and the time."""
+        who = {f"GIT_{role}_{part}": "DEILE" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+        git = replace(self.git, env={**self.git.env, **who, "GIT_COMMITTER_DATE": f"{time.time():.0f} +0000"})
+        return await git("commit-tree", await git("mktree"), "-m", text)
+
+    async def combined(self, base: str, head: str, tree: str, name: str) -> str:
         """A commit with the tree that merging would give."""
         if await self.git.contains(head, base):
             return head
         git = replace(self.git, env={**self.git.env, **await self._app.git().identity()})
         commit = await git("commit-tree", tree, "-p", base, "-p", head, "-m", "The change on its base")
-        await self.git("update-ref", f"refs/heads/combined/{number}", commit)
+        await self.git("update-ref", f"refs/heads/combined/{name}", commit)
         return commit
 
     async def clone(self, folder: Path, commit: str, branch: str) -> Git:
@@ -100,25 +135,33 @@ class Mirror:
         finally:
             await remove(folder)
 
-    async def forget(self, number: int, branch: str) -> None:
-        names = (f"refs/heads/work/{number}", f"refs/heads/combined/{number}", _ref(branch))
+    async def forget(self, name: str, *refs: str) -> None:
+        """Remove an item's folder, and what was fetched for it."""
+        names = {f"refs/heads/work/{name}", f"refs/heads/combined/{name}", *map(_kept, refs)}
         async with self._lock:
             await self.git("update-ref", "--stdin", stdin="".join(f"delete {name}\n" for name in names).encode())
-        await remove(self.folder / str(number))
+        await remove(self.folder / name)
 
-    async def _create(self, sample: str) -> None:
-        self.git.folder.mkdir(parents=True, exist_ok=True)
-        for stale in [*self.git.folder.glob("*.lock"), *self.git.folder.glob("refs/**/*.lock")]:
-            stale.unlink()  # Left by a crash: the pipeline's lease says that nobody else is here.
-        await self.git("init", "--quiet", "--bare", f"--object-format={'sha1' if len(sample) == 40 else 'sha256'}")
+    async def pack(self) -> None:
+        """Only while no item is in progress."""
+        if self._made:
+            self._fetched.clear()
+            await self.git.attempt("gc", "--auto", "--quiet")
 
-    async def _credentialed(self) -> tuple[Git, str]:
+    async def _remotely(self, *arguments: str) -> str:
         remote = await self._forge.remote()
-        return replace(self.git, env=_configured({**self._app.env, **remote.variables}, _HOOKLESS)), remote.url
+        git = replace(self.git, env=_configured({**self._app.env, **remote.variables}, _HOOKLESS))
+        try:
+            return await git(*(remote.url if word == "URL" else word for word in arguments))
+        except GitError as error:
+            if self._forge.hosted and _PASSING.search(str(error)):
+                raise RetryLater(one_line(str(error), 400)) from error
+            raise
 
 
-def _ref(branch: str) -> str:
-    return f"refs/heads/forge/{hashlib.sha256(os.fsencode(branch)).hexdigest()[:16]}"
+def _kept(ref: str) -> str:
+    space = "heads/forge" if not ref.startswith("refs/deile/") else "seen"
+    return f"refs/{space}/{hashlib.sha256(os.fsencode(ref)).hexdigest()[:16]}"
 
 
 def _configured(env: Mapping[str, str], config: Mapping[str, str]) -> dict[str, str]:

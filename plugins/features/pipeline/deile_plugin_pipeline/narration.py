@@ -1,11 +1,14 @@
 """Showing the stages as they happen."""
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from rich.table import Table
 from rich.text import Text
 
 from deile.api import App, Event, Listener, Notice, one_line
+from deile_plugin_pipeline.state.place import Place
 
 MARKS = {"passed": ("✓ ", "green"), "failed": ("✗ ", "red"), "person": ("? ", "yellow"), "reviewer": ("! ", "yellow")}
 _WIDTH = 11
@@ -25,14 +28,25 @@ class Narrator:
     app: App
     alone: bool
     """One issue in the foreground: its tool calls are shown, and its number is not."""
-    _last: tuple[int, str] = (0, "")
+    recent: deque[dict[str, object]] = field(default_factory=lambda: deque(maxlen=200))
+    _last: tuple[Place, str] | None = None
 
-    def say(self, number: int, stage: str, text: str, outcome: str = "") -> None:
-        data = {"type": "stage", "issue": number, "stage": stage, "text": text, "outcome": outcome or None}
-        heading = "" if self.alone and self._last == (number, stage) else stage
-        self._last = number, stage
+    def say(self, place: Place, stage: str, text: str, outcome: str = "") -> None:
+        data: dict[str, object] = {
+            "type": "stage",
+            "pull_request" if place.pull else "issue": place.number,
+            "stage": stage,
+            "text": text,
+            "outcome": outcome or None,
+        }
+        self.recent.append({"at": datetime.now(UTC).isoformat(), **data})
+        heading = "" if self.alone and self._last == (place, stage) else stage
+        self._last = place, stage
         margin = Text.assemble(
-            "" if self.alone else f"#{number} ", (heading.ljust(_WIDTH), "bold"), MARKS.get(outcome, "")
+            "" if self.alone else (f"{datetime.now(UTC):%H:%M:%S} ", "dim"),
+            "" if self.alone else f"{place} ".ljust(5),
+            (heading.ljust(_WIDTH), "bold"),
+            MARKS.get(outcome, ""),
         )
         # Redacted first, for a secret that is cut or wrapped would not be recognised.
         self.app.out.progress(hanging(margin, one_line(self.app.redact(text), 400)), data=data)
@@ -42,12 +56,12 @@ class Narrator:
             lines = [line for line in output.splitlines() if line.strip(" -=_")][-8:]
             self.app.out.progress(*(Text(f"{'':{_WIDTH}}  {line[:200]}", "dim") for line in lines))
 
-    def listener(self, number: int, stage: str) -> Listener:
+    def listener(self, place: Place, stage: str) -> Listener:
         if self.alone:
-            return self.app.out.listener(" " * _WIDTH, issue=number, stage=stage)
+            return self.app.out.listener(" " * _WIDTH, issue=place.number, stage=stage)
 
         def notices(event: Event) -> None:
             if isinstance(event, Notice):
-                self.say(number, stage, event.text)
+                self.say(place, stage, event.text)
 
         return notices

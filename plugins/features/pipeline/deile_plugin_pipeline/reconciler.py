@@ -1,150 +1,156 @@
-"""Observe the forge and the ledger, decide, act; and again, until an issue has to wait."""
+"""Observe the forge and the ledger, decide, act; and again, until an item has to wait."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import assert_never
 
-from deile.api import App, Forge, Recipe, UsageError
-from deile_plugin_pipeline import config, evidence, implementing, judging, labels, landing, proof, records
-from deile_plugin_pipeline.decide import Act, Observation, Policy, Step, Wait, decide
-from deile_plugin_pipeline.dispatch import route_of
-from deile_plugin_pipeline.job import Halt, Job, branch_of, subject_of
-from deile_plugin_pipeline.markdown import block
+from deile.api import App, DeileError, Forge, Recipe, UsageError
+from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.claims import Claims, Taken
+from deile_plugin_pipeline.decide import HEAVY, Act, Step, Wait, decide
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
-from deile_plugin_pipeline.progress import Progress
+from deile_plugin_pipeline.observing.observe import Observation, observe
+from deile_plugin_pipeline.policy import Policy, policy_of
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.board import Board
+from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.steps import implementing, landing, proof, reviewing, scoping, telling
+from deile_plugin_pipeline.steps.job import Halt, Job
 
-_LABELS = {
-    Act.CLASSIFY: labels.CLASSIFYING,
-    Act.IMPLEMENT: labels.IMPLEMENTING,
-    Act.VERIFY: labels.IN_REVIEW,
+_STEPS_AT_A_STRETCH = 500
+_ACTS: Mapping[Act, Callable[[Job], Awaitable[Wait | None]]] = {
+    Act.REFUSE: telling.refuse,
+    Act.CLASSIFY: scoping.classify,
+    Act.REFINE: scoping.refine,
+    Act.REWORD: scoping.reword,
+    Act.ASK: scoping.ask,
+    Act.RESUME: scoping.resume,
+    Act.SPLIT: scoping.split,
+    Act.IMPLEMENT: implementing.implement,
+    Act.DELIVER: implementing.deliver,
+    Act.REPLY: telling.reply,
+    Act.VERIFY: proof.verify,
+    Act.READ_CI: reviewing.read_ci,
+    Act.REVIEW: reviewing.review,
+    Act.SUM_UP: telling.sum_up,
+    Act.UPDATE: landing.update,
+    Act.MERGE: landing.merge,
+    Act.FINISH: landing.finish,
+    Act.FOLLOW_UP: landing.follow_up,
+    Act.SHOW_BLOCK: telling.show_block,
 }
 
 
-def policy_of(app: App) -> Policy:
-    settings = app.settings
-    return Policy(settings[config.RETRIES], settings[config.CI], settings[config.MERGE], proof.terms_of(settings))
-
-
-async def observe(app: App, forge: Forge, number: int) -> Observation:
-    issue = await forge.issue(number)
-    history = await app.ledger.read(*records.KINDS, subject=subject_of(forge, number))
-    progress = Progress.of(entry.record for entry in history)
-    if progress.base is None:
-        return Observation(issue, progress)
-    pull = await forge.pull_request(branch_of(number))
-    ci = await forge.ci(pull.head) if pull and pull.state == "open" else "absent"
-    return Observation(issue, progress, pull, await forge.tip(progress.base), ci)
+async def check_routes(app: App, policy: Policy) -> None:
+    for route in policy.routes.values():
+        await app.worker(route.worker).check(route)
 
 
 @asynccontextmanager
 async def open_reconciler(app: App, *, alone: bool) -> AsyncIterator[Reconciler]:
     """Check everything that can be checked for free, before anything is made, and take the repository's lease."""
-    forge = await app.forge()
+    policy, forge = policy_of(app), await app.forge()
     await forge.default_branch()
-    if ignored := sorted(key for key in app.settings.withheld if key.startswith("pipeline.")):
-        # Going on without them could merge on a weaker proof than the project asks for.
-        raise UsageError(f"This project sets {', '.join(ignored)}. Read its settings, then run `deile trust`.")
-    for stage in config.STAGES:
-        route = route_of(app, stage)
-        await app.worker(route.worker).check(route)
-    app.sandbox(app.home, [])
+    await check_routes(app, policy)
+    confined = app.sandbox(app.home, []).backend
+    if forge.hosted and not (alone or confined or app.settings[app.catalog.settings["sandbox.mode"]] == "off"):
+        raise UsageError("Nothing here can confine workers. Install bubblewrap, or accept that with sandbox.mode=off.")
+    board = await Board.open(app, forge)
     held = f"A pipeline is already running on this repository. Give it work: deile issue new --label '{labels.NEW}'."
-    with app.lease(f"pipeline {forge.key}", held=held):
-        yield Reconciler(app, forge, Mirror(app, forge), Narrator(app, alone))
+    with app.lease(f"pipeline {board.name}", held=held):
+        yield Reconciler(app, forge, board, Mirror(app, forge, board.folder), Narrator(app, alone))
 
 
 @dataclass(frozen=True)
 class Reconciler:
     app: App
     forge: Forge
+    board: Board
     mirror: Mirror
     narrator: Narrator
     _recipes: dict[str, Recipe] = field(default_factory=dict)
     _merging: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def drive(self, number: int) -> tuple[Observation, Wait]:
-        """Take an issue as far as it can go now."""
-        posted = None
-        while True:
-            seen = await observe(self.app, self.forge, number)
-            if seen.pull and (found := evidence.findings(seen)) and (found, seen.progress.proof) != posted:
-                spend = await evidence.spend_on(self.app, subject_of(self.forge, number))
-                await self.forge.comment(seen.pull, evidence.as_comment(seen, spend), key="evidence")
-                posted = found, seen.progress.proof
-            job = Job(self.app, self.forge, self.mirror, self.narrator, seen, self._recipes)
-            try:
-                wait = await self._take(job, decide(seen, policy_of(self.app)))
-            except Halt as halt:
-                wait = await self._take(job, records.Blocked(reason=str(halt), limit=halt.limit))
-            if wait:
-                return seen, wait
+    async def drive(
+        self, place: Place, *, slot: bool = True, call: records.Admitted | None = None
+    ) -> tuple[Observation, Wait]:
+        """Take an item as far as it can go now. `call` starts a round on the user's own word."""
+        with self.app.lease(f"item {place.subject(self.forge)}", held=f"Another pipeline here is at work on {place}."):
+            for _ in range(_STEPS_AT_A_STRETCH):
+                policy = policy_of(self.app)
+                seen = await observe(self.forge, self.board, policy, place, call)
+                call = None if seen.progress.live else call
+                job = Job(self.app, self.forge, self.board, self.mirror, self.narrator, policy, seen, self._recipes)
+                if isinstance(step := decide(seen, policy), Act) and step in HEAVY and not slot:
+                    return seen, Wait("slot", "Queued.", 0)
+                try:
+                    if wait := await self._take(job, step):
+                        return seen, wait
+                except Halt as halt:
+                    await job.record(records.Blocked(reason=str(halt), limit=halt.limit))
+                except Taken as taken:
+                    await self.mirror.forget(place.slug)
+                    await job.record(*([records.Settled(text=str(taken))] if seen.progress.live else []))
+                    return seen, Wait("pipeline", str(taken), taken.silent_in_s)
+        raise DeileError(f"It goes round in circles, lately at {step}. See `deile pipeline explain {place.slug}`.")
 
     async def _take(self, job: Job, step: Step) -> Wait | None:
-        if isinstance(step, Wait):
-            return step
-        if not isinstance(step, Act):
+        if not isinstance(step, Act | Wait):
             await job.record(step)
             return None
-        seen = job.seen
-        if seen.progress.base and seen.base and step is not Act.SHOW_BLOCK:
-            await self.mirror.fetch(seen.progress.base, seen.base)
-            if seen.head:
-                await self.mirror.fetch(job.branch, seen.head)
-        if label := _LABELS.get(step):
-            await self._relabel(job, [label], labels.STATES)
-        return await self._act(job, step)
+        if not (job.progress.live or step is Act.ADMIT):
+            return await self._act(job, step)
+        await self.mirror.ready()
+        if not self.forge.hosted:
+            return await self._act(job, step)
+        claims = Claims(self.board, self.mirror)
+        reaped = await claims.take(job.seen.item)
+        async with claims.renewed(job.seen.item):
+            return await self._act(job, step, reaped)
 
-    async def _act(self, job: Job, act: Act) -> Wait | None:
-        match act:
-            case Act.ADMIT:
-                await self._admit(job)
-            case Act.CLASSIFY:
-                await judging.classify(job)
-            case Act.IMPLEMENT:
-                await implementing.implement(job)
-            case Act.DELIVER:
-                await implementing.deliver(job)
-            case Act.VERIFY:
-                await proof.verify(job)
-            case Act.REVIEW:
-                await judging.review(job)
-            case Act.MERGE:
-                async with self._merging:
-                    return await landing.merge(job)
-            case Act.FINISH:
-                await landing.finish(job)
-                await self._relabel(job, [labels.DONE], {*labels.STATES, labels.BLOCKED})
-                await self.forge.close_issue(job.number)  # Last: only open issues are looked at again after a crash.
-            case Act.SHOW_BLOCK:
-                await self._show_block(job)
-            case _:
-                assert_never(act)
+    async def _act(self, job: Job, step: Act | Wait, reaped: bool = False) -> Wait | None:
+        seen = job.seen
+        await telling.show(job, step)
+        if isinstance(step, Wait):
+            return step
+        await self.board.working(job.place, step.value)
+        if step in (Act.ADMIT, Act.SETTLE):
+            await (self._admit(job, reaped) if step is Act.ADMIT else self._settle(job))
+            return None
+        if seen.base and job.progress.live:
+            await self.mirror.fetch(f"refs/heads/{job.round.base}", seen.base)
+        if seen.pull and seen.head and seen.head == seen.tip:
+            await self.mirror.fetch(seen.pull.ref if seen.pull.fork else f"refs/heads/{seen.pull.branch}", seen.head)
+        if step is not Act.MERGE:
+            return await _ACTS[step](job)
+        async with self._merging:
+            return await _ACTS[step](job)
+
+    async def _admit(self, job: Job, reaped: bool) -> None:
+        round = job.seen.call
+        assert isinstance(round, records.Admitted)
+        # Between the look and the claim, another pipeline may have done all of it.
+        if self.forge.hosted and await job.place.fetch(self.forge) != job.seen.item:
+            return await Claims(self.board, self.mirror).release(job.place)
+        await telling.welcome(job, round)
+        await job.record(round.model_copy(update={"releases": round.releases + reaped}))
         return None
 
-    async def _admit(self, job: Job) -> None:
-        issue, base = job.seen.issue, await self.forge.default_branch()
-        async with self.app.store.transaction():
-            await job.record(records.Admitted(base=base))
-            if labels.READY in issue.labels and (kind := labels.stated_kind(issue)):
-                await job.record(records.Classified(type=kind, reason="A person labelled it as ready."))
-
-    async def _show_block(self, job: Job) -> None:
-        assert job.seen.progress.blocked
-        how = f"To let it go on, remove the label `{labels.BLOCKED}` or run `deile pipeline reset {job.number}`."
-        await self.forge.comment(
-            job.seen.issue, f"Blocked.\n\n{block(job.seen.progress.blocked.reason)}\n\n{how}", key="blocked"
-        )
-        await self.forge.relabel(job.number, add=[labels.BLOCKED])
-        await job.record(records.Relabelled(added=(labels.BLOCKED,)))
-
-    async def _relabel(self, job: Job, wanted: Collection[str], among: Collection[str]) -> None:
-        have = job.seen.issue.labels
-        added, removed = tuple(set(wanted) - have), tuple(sorted(have.intersection(among).difference(wanted)))
-        if added or removed:
-            await job.record(records.Relabelled(added=added, removed=removed))
-            await self.forge.relabel(job.number, add=added, remove=removed)
+    async def _settle(self, job: Job) -> None:
+        progress = job.progress
+        if progress.merged:
+            text = f"Merged as {progress.merged.commit[:8]}."
+        elif progress.key("parts") in progress.shown:
+            text = f"It goes on in {', '.join(f'#{number}' for number in progress.opened)}."
+        else:
+            text = "The issue is closed." if job.round.role == "issue" else "Its requests have been answered."
+        pull = job.seen.pull
+        await self.mirror.forget(job.place.slug, *([pull.ref, f"refs/heads/{pull.branch}"] if pull else []))
+        if self.forge.hosted:
+            await Claims(self.board, self.mirror).release(job.place)
+        await self.board.wake(waiting_on=("issue",))
+        await job.record(records.Settled(text=text))

@@ -1,14 +1,11 @@
 """A repository with one bug, and the steps of a model that works on it."""
 
 import pytest
+from sites.github import GitHubSite
+from sites.gitlab import GitLabSite
+from team import BUGGY, FIXED, NEW_TEST, OLD_TEST, VERIFY, Team
 
 from deile.testing import Say, answer, call
-
-BUGGY = "def double(n):\n    return n + 2\n"
-FIXED = "def double(n):\n    return n * 2\n"
-OLD_TEST = "from calc import double\nassert double(2) == 4\n"
-NEW_TEST = "from calc import double\nassert double(5) == 10, 'five doubled is not ten'\n"
-VERIFY = 'for test in test_*.py; do python3 -SB "$test" || exit 1; done'
 
 
 class Project:
@@ -18,6 +15,7 @@ class Project:
         self.workspace, self.server = workspace, server
         self.base = workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST, "notes.txt": "notes\n"})
         workspace.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
+        server.script(answer("follow_ups", issues=[], repeat=True))
 
     def attempt(self, files, *, before=None, summary="Done.", **fields):
         """One round of the implementer, which writes these files and answers."""
@@ -41,6 +39,11 @@ class Project:
         return [prompt for prompt in first if prompt.startswith(f"Stage: {stage}\n")]
 
     @property
+    def calls(self):
+        """To the model, but for the one that follows each merge."""
+        return sum(not request.prompt.startswith("Stage: follow_ups") for request in self.server.requests)
+
+    @property
     def unmoved(self):
         return self.workspace.git("rev-parse", "main") == self.base
 
@@ -51,3 +54,11 @@ class Project:
 @pytest.fixture
 def project(workspace, server):
     return Project(workspace, server)
+
+
+@pytest.fixture
+def team(request, workspace, server, tmp_path):
+    """On GitHub's loopback server, or with `@on_both` on GitLab's too."""
+    site = {"github": GitHubSite, "gitlab": GitLabSite}[getattr(request, "param", "github")](tmp_path / "forge")
+    yield Team(workspace, server, site)
+    site.stop()

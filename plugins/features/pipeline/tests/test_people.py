@@ -68,15 +68,15 @@ def test_a_rejection_blocks_until_a_reset_and_its_reason_reaches_the_implementer
 
 def test_a_vague_issue_goes_on_once_a_comment_explains_it(project, workspace, server):
     server.script(answer("classify", verdict="vague", type="bug", reason="Which function?"))
+    server.script(answer("refine", question={"text": "Which function?"}), answer("refine"))
     assert "Which function?" in project.solve("It is broken").result["text"]
     assert project.briefs("implement") == []
 
     workspace.deile("issue", "comment", "1", "double(5) should be ten")
-    workspace.deile("pipeline", "reset", "1")
     project.fix()
     assert project.solve("1").code == 0
     assert "double(5) should be ten" in project.briefs("implement")[0]
-    assert "Blocked" not in project.briefs("implement")[0]
+    assert "needs a person's decision" not in project.briefs("implement")[0]
 
 
 def test_an_untrusted_project_cannot_choose_the_commands_that_run(project, workspace, server):
@@ -133,12 +133,12 @@ def test_a_squash_merge_by_hand_finishes_the_issue_at_no_cost(project, workspace
     workspace.configure({"pipeline.merge": "never"})
     project.fix()
     project.solve()
-    calls = len(server.requests)
+    calls = project.calls
     squashed = workspace.commit({"calc.py": project.fixed, "test_new.py": project.new_test})
     assert "holds this change already" in project.solve("1").result["text"]
 
     workspace.git("branch", "--delete", "--force", "auto/issue-1")
-    assert (project.solve("1").result["merged"], len(server.requests)) == (squashed, calls)
+    assert (project.solve("1").result["merged"], project.calls) == (squashed, calls)
 
 
 def test_a_fast_forward_by_hand_is_not_blamed_for_the_commit_after_it(project, workspace):

@@ -28,7 +28,9 @@ def test_a_proven_fix_merges_with_its_evidence(project, workspace):
     [evidence] = issue["pull_request"]["comments"]
     for said in ("the old code fails", "It doubles", "separate session approves"):
         assert said in evidence["body"]
-    briefs = [brief for stage in ("classify", "implement", "pr_review") for brief in project.briefs(stage)]
+    briefs = [
+        brief for stage in ("classify", "implement", "pr_review", "follow_ups") for brief in project.briefs(stage)
+    ]
     digests = [hashlib.sha256(brief.encode()).hexdigest() for brief in briefs]
     assert [dispatch["brief_sha256"] for dispatch in workspace.ledger("pipeline.dispatched")] == digests
 

@@ -57,11 +57,11 @@ def test_uncommitted_work_in_the_way_makes_the_merge_wait_at_no_cost(project, wo
     assert (ran.code, project.unmoved, (workspace.project / path).read_text()) == (1, True, "# mine\n")
     assert path in ran.result["text"]
 
-    calls = len(server.requests)
+    calls = project.calls
     workspace.git("clean", "--force")
     workspace.git("restore", ".")
     assert project.solve("1").code == 0
-    assert len(server.requests) == calls
+    assert project.calls == calls
 
 
 def test_a_base_that_moved_is_verified_together_with_the_change(project, workspace):

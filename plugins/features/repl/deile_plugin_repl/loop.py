@@ -57,6 +57,10 @@ class Repl:
             await self._attempt(self._command("/setup"))
             await self._take_stock()
         self._warm_up()
+        for spec in app.catalog.commands.values():
+            for setting, arguments in spec.autostart.items():
+                if app.settings[setting]:
+                    await self._attempt(run_command(app, spec.name, *arguments))
         while line := await self._terminal.read():
             if line.text and not await self._attempt(self._handle(line)):
                 break

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import click
 from rich.text import Text
 
-from deile.api import App, Charge, DeileError, Spend, UsageError, one_line, with_app
+from deile.api import App, Charge, DeileError, PullRequest, Spend, UsageError, one_line, with_app
 
 _HOURS = {"h": 1, "d": 24, "w": 168}
 
@@ -49,11 +49,13 @@ async def standup(app: App, since: str) -> None:
 
 async def _open_issues(app: App) -> list[dict[str, object]]:
     try:
-        forge = await app.forge()
-        found = [(issue, await forge.pull_request(f"auto/issue-{issue.number}")) for issue in await forge.issues()]
+        items, _ = await (await app.forge()).changes(None)
     except DeileError as error:
         app.out.warn(f"Issues are left out. {error}")
         return []
+    pulls = {item.branch: item.number for item in items if isinstance(item, PullRequest) and not item.fork}
     return [
-        {"number": issue.number, "title": issue.title, "pull_request": pull and pull.number} for issue, pull in found
+        {"number": item.number, "title": item.title, "pull_request": pulls.get(f"auto/issue-{item.number}")}
+        for item in sorted(items, key=lambda item: item.number)
+        if not isinstance(item, PullRequest)
     ]

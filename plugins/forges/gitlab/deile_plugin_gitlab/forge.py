@@ -236,6 +236,9 @@ class GitLabForge(HostedForge):
     async def merge(self, pull_request: PullRequest, *, onto: str, message: str) -> None:
         await merging.merge(self.http, pull_request, onto, self.outgoing(message))
 
+    def template(self, label: Label, body: str) -> str:
+        return f"{body}\n/label ~{label.name}\n"
+
     def signed(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
         if secret and hmac.compare_digest(headers.get("x-gitlab-token", "").encode(), secret.encode()):
             return True

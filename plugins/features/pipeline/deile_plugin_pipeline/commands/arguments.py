@@ -1,27 +1,23 @@
 """What the commands take: issue numbers and text."""
 
-import re
 import sys
 
 import click
 
 from deile.api import UsageError
+from deile_plugin_pipeline.state.place import Place
 
 _LONGEST = 60_000
 
 
-def as_number(text: str) -> int | None:
-    match = re.fullmatch(r"#?([0-9]{1,15})", text.strip())
-    return int(match[1]) if match else None
-
-
-def _number(context: click.Context, argument: click.Parameter, text: str) -> int:
-    if (number := as_number(text)) is None:
+def _place(context: click.Context, argument: click.Parameter, text: str) -> Place:
+    if (place := Place.parse(text)) is None or (place.pull and argument.name == "number"):
         raise click.BadParameter(f"'{text}' is not an issue number.")
-    return number
+    return place
 
 
-issue_number = click.argument("number", callback=_number)
+item_place = click.argument("place", metavar="NUMBER", callback=_place)
+issue_number = click.argument("number", callback=lambda *given: _place(*given).number)
 
 
 def read_text(text: str) -> str:

@@ -9,7 +9,10 @@ from rich.text import Text
 from deile.api import App, Issue, UsageError, one_line, with_app
 from deile_plugin_pipeline import labels as workflow
 from deile_plugin_pipeline.commands.arguments import issue_number, read_text
-from deile_plugin_pipeline.job import branch_of
+from deile_plugin_pipeline.commands.project import open_project
+from deile_plugin_pipeline.daemon import presence
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.place import Place
 
 
 @click.group()
@@ -29,10 +32,12 @@ async def new(app: App, title: str, body: str, labels: tuple[str, ...]) -> None:
     if not 0 < len(title := " ".join(title.split())) <= 250:
         raise UsageError("An issue needs a title of up to 250 characters. Put the rest in --body.")
     names = [name.strip() for given in labels for name in given.split(",") if name.strip()]
-    made = await (await app.forge()).open_issue(title, read_text(body), names)
-    queued = (
-        "`deile pipeline run` will take it up" if workflow.wanted(made) else f"`deile solve {made.number}` takes it up"
-    )
+    forge, board = await open_project(app)
+    made = await forge.open_issue(title, read_text(body), names)
+    if not workflow.wanted(made.labels):
+        queued = f"`deile solve {made.number}` takes it up"
+    else:
+        queued = "The running pipeline takes it up" if presence.wake(board) else "`deile pipeline run` will take it up"
     app.out.result(_data(made), f"Opened issue #{made.number}. {queued}.")
 
 
@@ -41,7 +46,7 @@ async def new(app: App, title: str, body: str, labels: tuple[str, ...]) -> None:
 @with_app
 async def list_issues(app: App, closed: bool) -> None:
     """List the open issues."""
-    issues = await (await app.forge()).issues(closed=closed)
+    issues = await (await open_project(app))[0].issues(closed=closed)
     table = Table("#", "State", "Title", "Labels", box=None, pad_edge=False)
     for found in issues:
         table.add_row(str(found.number), _state(found), one_line(found.title), " ".join(sorted(found.labels)))
@@ -53,16 +58,22 @@ async def list_issues(app: App, closed: bool) -> None:
 @with_app
 async def show(app: App, number: int) -> None:
     """Show an issue with its comments, and its pull request with the evidence."""
-    forge = await app.forge()
-    found, pull = await forge.issue(number), await forge.pull_request(branch_of(number))
+    (forge, _), place = await open_project(app), Place(number)
+    rounds = await app.ledger.read(records.Admitted, subject=place.subject(forge))
+    branch = next((e.record.branch for e in reversed(rounds) if e.record.role == "issue"), place.branch("default"))
+    found, pull = await forge.issue(number), await forge.pull_request(branch)
     comments, on_pull = await forge.comments(found), await forge.comments(pull) if pull else []
     shown: list[str | Text] = [Text(f"#{number} {found.title}", "bold")]
     shown += [Text(" · ".join([_state(found), f"by {found.author}", *sorted(found.labels)]), "dim")]
     shown += ["", found.body] if found.body else []
-    for place, posts in (("", comments), (f" on pull request {pull.number} ({pull.state})" if pull else "", on_pull)):
+    for where, posts in (("", comments), (f" on pull request {pull.number} ({pull.state})" if pull else "", on_pull)):
         for post in posts:
-            shown += ["", Text(f"{post.author}{place}, {post.at:%Y-%m-%d %H:%M} UTC", "bold"), post.body]
-    about_pull = pull and asdict(pull) | {"comments": [asdict(post) for post in on_pull]}
+            shown += ["", Text(f"{post.author}{where}, {post.at:%Y-%m-%d %H:%M} UTC", "bold"), post.body]
+    about_pull = pull and asdict(pull) | {
+        "labels": sorted(pull.labels),
+        "assignees": sorted(pull.assignees),
+        "comments": [asdict(post) for post in on_pull],
+    }
     app.out.result(_data(found) | {"comments": [asdict(post) for post in comments], "pull_request": about_pull}, *shown)
 
 
@@ -75,8 +86,9 @@ async def comment(app: App, number: int, text: str | None, body: str | None) -> 
     """Comment on an issue; - reads standard input. Workers see it in their next brief."""
     if not (said := read_text(text or body or "")):
         raise UsageError(f'Give the text, as in `deile issue comment {number} "It happens only on Mondays."`.')
-    forge = await app.forge()
+    forge, board = await open_project(app)
     await forge.comment(await forge.issue(number), said)
+    presence.wake(board)
     app.out.result({"number": number}, f"Commented on issue #{number}.")
 
 
@@ -85,8 +97,9 @@ async def comment(app: App, number: int, text: str | None, body: str | None) -> 
 @with_app
 async def close(app: App, number: int) -> None:
     """Close an issue. The pipeline leaves it after the step that it is on."""
-    forge = await app.forge()
-    await forge.close_issue((await forge.issue(number)).number)
+    forge, board = await open_project(app)
+    await forge.edit_issue(number, close=True)
+    presence.wake(board)
     app.out.result({"number": number}, f"Closed issue #{number}.")
 
 

@@ -1,4 +1,4 @@
-"""One step on one issue: what it works with."""
+"""One step on one item: what it works with."""
 
 from __future__ import annotations
 
@@ -8,54 +8,74 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, Forge, Recipe, Record, Sandbox, detect_recipe
+from deile.api import App, Forge, Issue, PullRequest, Recipe, Record, Sandbox, detect_recipe
 from deile_plugin_pipeline import config
-from deile_plugin_pipeline.decide import Observation
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
+from deile_plugin_pipeline.observing.observe import Observation
+from deile_plugin_pipeline.policy import Policy
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.board import Board
+from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.state.progress import Progress
 
 
 class Halt(Exception):
-    """The issue cannot go on without a person."""
+    """The item cannot go on without a person."""
 
     def __init__(self, reason: str, *, limit: bool = False) -> None:
         super().__init__(reason)
         self.limit = limit
 
 
-def subject_of(forge: Forge, number: int) -> str:
-    return f"{forge.key}#{number}"
-
-
-def branch_of(number: int) -> str:
-    return f"auto/issue-{number}"
-
-
 @dataclass(frozen=True)
 class Job:
     app: App
     forge: Forge
+    board: Board
     mirror: Mirror
     narrator: Narrator
+    policy: Policy
     seen: Observation
     recipes: dict[str, Recipe]
     """Detected recipes by base commit, shared between jobs."""
 
     @property
-    def number(self) -> int:
-        return self.seen.issue.number
+    def place(self) -> Place:
+        return self.seen.place
+
+    @property
+    def progress(self) -> Progress:
+        return self.seen.progress
 
     @property
     def subject(self) -> str:
-        return subject_of(self.forge, self.number)
+        return self.place.subject(self.forge)
 
     @property
-    def branch(self) -> str:
-        return branch_of(self.number)
+    def round(self) -> records.Admitted:
+        assert self.progress.round
+        return self.progress.round
+
+    @property
+    def title(self) -> str:
+        """One that a writer has vouched for."""
+        wording = self.progress.scope.wording
+        return wording.title if wording else f"A request on {self.place.number}"
 
     @property
     def folder(self) -> Path:
-        return self.mirror.folder / str(self.number)
+        return self.mirror.folder / self.place.slug
+
+    @property
+    def issue(self) -> Issue:
+        assert isinstance(self.seen.item, Issue)
+        return self.seen.item
+
+    @property
+    def pull(self) -> PullRequest:
+        assert self.seen.pull
+        return self.seen.pull
 
     @property
     def base(self) -> str:
@@ -67,11 +87,14 @@ class Job:
         assert self.seen.head
         return self.seen.head
 
-    async def record(self, record: Record) -> None:
-        await self.app.ledger.append(record, subject=self.subject)
+    async def record(self, *facts: Record) -> None:
+        """All of them, or none."""
+        async with self.app.store.transaction():
+            for fact in facts:
+                await self.app.ledger.append(fact, subject=self.subject)
 
     def say(self, stage: str, text: str, outcome: str = "") -> None:
-        self.narrator.say(self.number, stage, text, outcome)
+        self.narrator.say(self.place, stage, text, outcome)
 
     async def recipe(self) -> Recipe:
         """From settings, or else from the base. Never from the change under test."""
@@ -79,7 +102,7 @@ class Job:
         if settings.source(config.VERIFY.key):
             return Recipe(settings[config.SETUP], settings[config.VERIFY])
         if (found := self.recipes.get(self.base)) is None:
-            async with self.mirror.checkout(self.folder / "detect", self.base, self.branch) as git:
+            async with self.mirror.checkout(self.folder / "detect", self.base, self.round.branch) as git:
                 found = await detect_recipe(git.folder, self.app.env, installed=self.app.project)
             self.recipes.clear()
             self.recipes[self.base] = found

@@ -27,6 +27,20 @@ _HARNESS = re.compile(
     r"|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|setup\.(cfg|py)|pyproject\.toml|noxfile\.py|conftest\.py"
     r"|sitecustomize\.py|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|gradlew|mix\.exs)$|^\.cargo/|^\.venv/|^node_modules/"
 )
+_CI: tuple[str, ...] = (
+    ".github/workflows",
+    ".gitea/workflows",
+    ".forgejo/workflows",
+    ".gitlab-ci.yml",
+    ".circleci",
+    ".buildkite",
+)
+_CI += (".woodpecker", ".woodpecker.yml", ".drone.yml", ".travis.yml", "Jenkinsfile", "azure-pipelines.yml")
+# These two are read by git and by Python, so they keep to what the two dialects share.
+_A_TEST = r"#\[(tokio::)?test\]|@Test|def test_|func Test[A-Z]|>>> "
+_SKIP = (
+    r"[.@][Ss]kip|xfail|#\[ignore|@Disabled|@Ignore|\.only\(|[ \t]x(it|describe)\(|collect_ignore|deselect|modifyitems"
+)
 _RUNNERS = ("Makefile", "makefile", "GNUmakefile", "package.json")
 _SCRIPT = re.compile(r"(?:\b(?:sh|bash|node|python[\d.]*)[ \t]+(?:-\S+[ \t]+)*|(?<![\w.])\./)([\w./-]+)")
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-submodules=none")
@@ -55,9 +69,25 @@ class Change:
     def tests(self) -> list[str]:
         return [path for path in self.paths if _TEST.search(path)]
 
-    @property
-    def altered_tests(self) -> list[str]:
-        return [path for path in self.tests if self.paths[path] != "A"]
+    async def altered_tests(self) -> list[str]:
+        """Old test files that it changes, and any other file in which it removes or switches off a test."""
+        found = await self.git("diff", *_PLAIN, "--name-only", "-z", f"-G{_A_TEST}|{_SKIP}", self.fork, self.head)
+        paths = {path for path in self.tests if self.paths[path] != "A"}
+        for path in sorted(set(found.split("\0")) - paths - {""})[:200]:
+            switches = self.paths[path] != "A" or _HARNESS.search(path)
+            if switches and re.search(f"^-.*(?:{_A_TEST})|^\\+.*(?:{_SKIP})", await self.diff(path), re.MULTILINE):
+                paths.add(path)
+        return sorted(paths)
+
+    async def weakens(self, paths: list[str]) -> bool:
+        """Whether these lose a line, or gain one that can switch a test off."""
+        return bool(
+            re.search(
+                rf"^-(?!-- (?:a/|/dev))|^deleted file|^\+.*(?:{_SKIP}|\b(?:return|exit)\b)",
+                await self.diff(*paths),
+                re.M,
+            )
+        )
 
     def protected(self, more: Iterable[str]) -> list[str]:
         globs = [posixpath.normpath(glob).strip("/") for glob in more]
@@ -93,10 +123,9 @@ class Change:
     async def diffstat(self) -> str:
         return await self.git("diff", *_PLAIN, "--stat=78", "--stat-count=30", self.fork, self.head)
 
-    async def loses_test_lines(self) -> bool:
-        counts = await self.git("diff", *_PLAIN, "--numstat", "-z", self.fork, self.head)
-        rows = (row.split("\t", 2) for row in counts.split("\0") if row)
-        return any(removed != "0" and _TEST.search(path) for _, removed, path in rows)
+    async def ci_files(self) -> str:
+        """The base's CI configuration, by name and content."""
+        return await self.git("ls-tree", self.base, "--", *_CI)
 
     async def conflict_markers(self) -> list[str]:
         found = await self.git("diff", *_PLAIN, "--name-only", "-z", "-G^<<<<<<< HEAD$", self.fork, self.head)

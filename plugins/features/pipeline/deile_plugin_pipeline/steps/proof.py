@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from deile.api import Recipe, Settings, one_line, run
+from deile.api import Recipe, one_line, run
+from deile.hookspecs import GateSpec
 from deile_plugin_pipeline import config
-from deile_plugin_pipeline.change import Change
-from deile_plugin_pipeline.job import Halt, Job
 from deile_plugin_pipeline.markdown import ends
-from deile_plugin_pipeline.records import Check, Proof
+from deile_plugin_pipeline.policy import digest
+from deile_plugin_pipeline.state.records import Check, Proof
+from deile_plugin_pipeline.steps.change import Change
+from deile_plugin_pipeline.steps.job import Halt, Job
 
 _OUTPUT_CHARACTERS = 8_000
 _NOT_RUNNABLE = (126, 127)
@@ -40,16 +41,11 @@ class Failure:
         return f"`{one_line(self.command, 200)}` {how}"
 
 
-def terms_of(settings: Settings) -> str:
-    given = [settings.source(setting.key) and settings[setting] for setting in (config.SETUP, config.VERIFY)]
-    return hashlib.sha256(ascii([*given, settings[config.PROTECTED]]).encode()).hexdigest()[:16]
-
-
 async def try_commit(
     job: Job, commit: str, setup: Sequence[str], commands: Sequence[str], overlay: Mapping[str, str] | None = None
 ) -> Failure | None:
     """Run commands in a fresh checkout, up to the first that fails. `overlay` takes paths from other commits."""
-    async with job.mirror.checkout(job.folder / "verify", commit, job.branch) as git:
+    async with job.mirror.checkout(job.folder / "verify", commit, job.round.branch) as git:
         for source in set((overlay or {}).values()):
             held = {*(await git("ls-tree", "-r", "--name-only", "-z", source)).split("\0")}
             held |= {*(await git("ls-files", "-z")).split("\0")}
@@ -62,9 +58,10 @@ async def try_commit(
                     "--pathspec-file-nul",
                 )
                 await git("--literal-pathspecs", "restore", *options, stdin=os.fsencode("\0".join(paths)))
+        variables = {**job.app.env, **_VARIABLES, "BASE_COMMIT": job.base}
         with job.sandbox(git.folder) as sandbox:
             for index, command in enumerate([*setup, *commands]):
-                argv, env = sandbox.wrap([*_SHELL, command.replace("\0", "")], {**job.app.env, **_VARIABLES})
+                argv, env = sandbox.wrap([*_SHELL, command.replace("\0", "")], variables)
                 done = await run(argv, cwd=git.folder, env=env, timeout=job.app.settings[config.VERIFY_TIMEOUT])
                 if not done.ok or (index >= len(setup) and _NOTHING_RAN.search(done.text.strip())):
                     output = ends(job.app.redact(done.text).replace(f"{git.folder}/", ""), _OUTPUT_CHARACTERS)
@@ -85,9 +82,18 @@ async def verify(job: Job) -> None:
             if check.outcome == "failed":
                 job.narrator.excerpt(check.output)
                 break
-    diffstat, terms = await change.diffstat(), terms_of(job.app.settings)
+    ci_files = await change.ci_files()
     await job.record(
-        Proof(head=job.head, base=job.base, tree=tree, checks=tuple(checks), diffstat=diffstat, terms=terms)
+        Proof(
+            head=job.head,
+            base=job.base,
+            tree=tree,
+            checks=tuple(checks),
+            diffstat=await change.diffstat(),
+            terms=job.policy.terms,
+            behind=change.fork != job.base,
+            ci_files=ci_files and digest(ci_files),
+        )
     )
 
 
@@ -97,17 +103,19 @@ async def _checks(job: Job, change: Change, tree: str | None) -> AsyncGenerator[
     assert tree
     if protected := change.protected(job.app.settings[config.PROTECTED]):
         yield Check(name="protected", outcome="person", text=f"It changes protected paths: {_some(protected)}.")
-    recipe, commit = await job.recipe(), await job.mirror.combined(job.base, job.head, tree, job.number)
+    recipe, commit = await job.recipe(), await job.mirror.combined(job.base, job.head, tree, job.place.slug)
     for check in await _commands(job, commit, recipe):
         yield check
-    if not recipe.verify:
-        return
-    if harness := await change.harness([*recipe.setup, *recipe.verify]):
+    for gate in job.policy.gates:
+        if gate.command:
+            yield await _gate(job, change, commit, recipe, gate)
+    harness = await change.harness([*recipe.setup, *recipe.verify])
+    if harness and recipe.verify:
         yield await _harness(job, commit, recipe, harness)
-    if job.seen.progress.kind == "bug":
+    if job.progress.scope.kind == "bug":
         yield await _reproduces(job, change, recipe, harness)
-    if change.altered_tests:
-        yield await _old_tests(job, change, commit, recipe, harness)
+    if altered := await change.altered_tests():
+        yield await _old_tests(job, change, commit, recipe, harness, altered)
 
 
 async def _diff(job: Job, change: Change, tree: str | None) -> Check:
@@ -115,7 +123,7 @@ async def _diff(job: Job, change: Change, tree: str | None) -> Check:
         fault = "The change conflicts with its base, which is now merged into the clone. Resolve the conflict markers."
     elif tree == await job.mirror.git("rev-parse", f"{job.base}^{{tree}}"):
         if change.paths:
-            how = f"If it was merged by hand, delete the branch {job.branch}; if not, close the issue."
+            how = f"If it was merged by hand, delete the branch {job.round.branch}; if not, close the issue."
             raise Halt(f"The base holds this change already. {how}")
         fault = "The change adds nothing to its base."
     elif secret := await change.secret(job.app.redact):
@@ -129,7 +137,7 @@ async def _diff(job: Job, change: Change, tree: str | None) -> Check:
 
 async def _commands(job: Job, commit: str, recipe: Recipe) -> list[Check]:
     """The project's commands, and only then the claims: the implementer wrote those, and one could doctor the tree."""
-    claims = {claim.command: claim for claim in job.seen.progress.delivered_claims}
+    claims = {claim.command: claim for claim in job.progress.delivered_claims}
     commands = list(dict.fromkeys([*recipe.verify, *claims]))
     failure = await try_commit(job, commit, recipe.setup, commands) if commands else None
     if failure and (failure.in_setup or failure.command in recipe.verify):
@@ -155,6 +163,17 @@ async def _commands(job: Job, commit: str, recipe: Recipe) -> list[Check]:
     return checks
 
 
+async def _gate(job: Job, change: Change, commit: str, recipe: Recipe, gate: GateSpec) -> Check:
+    if failure := await try_commit(job, commit, recipe.setup, [gate.command]):
+        also = ", and it fails on the base too" if await try_commit(job, job.base, recipe.setup, [gate.command]) else ""
+        return Check(name="gate", outcome="failed", text=f"Gate {gate.name}: {failure}{also}.", output=failure.output)
+    paths = await change.harness([gate.command])
+    alone = await _harness(job, commit, Recipe(recipe.setup, (gate.command,)), paths) if paths else None
+    if alone and alone.outcome != "passed":
+        return alone
+    return Check(name="gate", outcome="passed", text=f"Gate {gate.name}: `{one_line(gate.command, 200)}` passes.")
+
+
 async def _harness(job: Job, commit: str, recipe: Recipe, paths: list[str]) -> Check:
     failure = await try_commit(job, commit, recipe.setup, recipe.verify, dict.fromkeys(paths, job.base))
     if failure:
@@ -164,6 +183,8 @@ async def _harness(job: Job, commit: str, recipe: Recipe, paths: list[str]) -> C
 
 
 async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[str]) -> Check:
+    if not recipe.verify:
+        return Check(name="reproduces", outcome="person", text="With no test command, the bug cannot be shown.")
     tests = [path for path in change.tests if path not in harness and change.paths[path] != "D"]
     failure = await try_commit(job, change.fork, recipe.setup, recipe.verify, dict.fromkeys(tests, job.head))
     if failure and failure.code != 0 and not failure.in_setup:
@@ -175,18 +196,24 @@ async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[st
     return Check(name="reproduces", outcome="person", text="No test fails on the old code, so the fix is not proven.")
 
 
-async def _old_tests(job: Job, change: Change, commit: str, recipe: Recipe, harness: list[str]) -> Check:
+async def _old_tests(
+    job: Job, change: Change, commit: str, recipe: Recipe, harness: list[str], altered: list[str]
+) -> Check:
+    if not recipe.verify:
+        return Check(name="old_tests", outcome="reviewer", text=f"The change alters old tests: {_some(altered)}.")
     # With the base's harness too, or a blunted test and a blunted runner would each vouch for the other.
     old = dict.fromkeys([*change.tests, *harness], job.base)
-    failure = await try_commit(job, commit, recipe.setup, recipe.verify, old)
-    altered = _some(change.altered_tests)
-    if failure:
-        text = f"The old tests fail on the new code, and the change alters them: {altered}."
+    if failure := await try_commit(job, commit, recipe.setup, recipe.verify, old):
+        text = f"The old tests fail on the new code, and the change alters them: {_some(altered)}."
         return Check(name="old_tests", outcome="reviewer", text=text, output=failure.output)
-    if await change.loses_test_lines():
-        text = f"The old tests pass on the new code, but the change removes or rewrites lines of {altered}."
+    if await change.weakens(altered):
+        text = (
+            f"The old tests pass on the new code, but the change removes, rewrites or skips some in {_some(altered)}."
+        )
         return Check(name="old_tests", outcome="reviewer", text=text)
-    return Check(name="old_tests", outcome="passed", text="The old tests pass on the new code.")
+    return Check(
+        name="old_tests", outcome="passed", text=f"The old tests pass on the new code. It adds to {_some(altered)}."
+    )
 
 
 def _some(paths: Sequence[str]) -> str:

@@ -6,9 +6,11 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from deile_plugin_pipeline.labels import Kind
-from deile_plugin_pipeline.records import Claim, Finding
+from deile_plugin_pipeline.state.records import Claim, Finding, Question
 
 _Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_LONGEST = 40_000
 
 
 class Unreadable(Exception):
@@ -32,6 +34,47 @@ class Classification(Answer):
     reason: str = ""
 
 
+class Child(Answer):
+    title: str = Field(pattern=r"\S")
+    body: str = Field(default="", max_length=_LONGEST)
+    after: Annotated[tuple[int | str, ...], _Listed] = ()
+
+
+class Doubt(Answer):
+    text: str = ""
+    options: tuple[str | float, ...] = Field(default=(), max_length=20)
+    recommended: str | int = ""
+
+    def question(self) -> Question | None:
+        options = tuple(map(str, self.options))
+        return (
+            Question(text=self.text, options=options, recommended=str(self.recommended)) if self.text.strip() else None
+        )
+
+
+class Refinement(Answer):
+    form = (
+        '{"title": "...", "body": "...", "question": {"text": "...", "options": ["..."], "recommended": "..."},'
+        ' "children": [{"title": "...", "body": "...", "after": ["..."]}]}, where each field may be left out'
+    )
+
+    title: str = ""
+    body: str = Field(default="", max_length=_LONGEST)
+    question: Doubt = Doubt()
+    children: tuple[Child, ...] = Field(default=(), max_length=200)
+
+
+class FollowUp(Answer):
+    title: str = ""
+    body: str = Field(default="", max_length=_LONGEST)
+
+
+class FollowUps(Answer):
+    form = '{"issues": [{"title": "...", "body": "..."}]}'
+
+    issues: tuple[FollowUp, ...] = ()
+
+
 class Implementation(Answer):
     form = '{"summary": "...", "claims": [{"text": "...", "command": "..."}], "blocked": null}'
 
@@ -45,6 +88,7 @@ class Review(Answer):
 
     verdict: Annotated[Literal["approve", "request_changes"], _Word]
     findings: tuple[Finding, ...] = ()
+    summary: str = ""
 
 
 _A = TypeVar("_A", bound=Answer)

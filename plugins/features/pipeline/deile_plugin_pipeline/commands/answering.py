@@ -1,0 +1,85 @@
+"""A person's answers: go on, yes, and no."""
+
+import click
+
+from deile.api import App, DeileError, UsageError, with_app
+from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.commands.arguments import item_place
+from deile_plugin_pipeline.commands.project import look
+from deile_plugin_pipeline.commands.views import standing
+from deile_plugin_pipeline.daemon import presence
+from deile_plugin_pipeline.observing.observe import Observation
+from deile_plugin_pipeline.policy import policy_of
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.board import Board
+from deile_plugin_pipeline.state.place import Place, is_open
+
+
+@click.command()
+@item_place
+@with_app
+async def reset(app: App, place: Place) -> None:
+    """Let a blocked or waiting issue go on, with fresh attempts. What it has cost still counts."""
+    text = await let_go_on(app, place)
+    app.out.result({"number": place.number, "text": text}, text)
+
+
+async def let_go_on(app: App, place: Place) -> str:
+    forge, board, seen = await look(app, place)
+    if not (is_open(seen.item) or seen.progress.live):
+        raise UsageError(f"{place} is closed. Open a new issue.")
+    for item in filter(None, (seen.item, seen.pull)):
+        if holds := item.labels & {labels.BLOCKED, labels.WAITING}:
+            await forge.relabel(item, remove=holds)
+    async with app.store.transaction():
+        for record in [records.Answered(), records.Reset()] if seen.progress.live else []:
+            await app.ledger.append(record, subject=place.subject(forge))
+    return f"{place} can go on. {await _hand_over(board, seen)}"
+
+
+@click.command()
+@item_place
+@click.option("--commit", help="Refuse unless this is the commit that waits.")
+@with_app
+async def approve(app: App, place: Place, commit: str | None) -> None:
+    """Say yes to the commit that waits for it. A later commit needs a new yes, and no yes excuses a failed check."""
+    forge, board, seen = await look(app, place)
+    head = _judged_commit(board, seen)
+    if commit and not head.startswith(commit.lower()):
+        raise DeileError(
+            f"The commit that waits is {head[:8]}, not {commit}. See `deile pipeline explain {place.slug}`."
+        )
+    await app.ledger.append(records.Approved(head=head), subject=place.subject(forge))
+    app.out.result({"number": place.number, "commit": head}, f"Approved {head[:8]}. {await _hand_over(board, seen)}")
+
+
+@click.command()
+@item_place
+@click.option("--reason", default="", help="What the implementer is told if the issue is reset.")
+@with_app
+async def reject(app: App, place: Place, reason: str) -> None:
+    """Say no to the commit that waits. The issue is blocked until it is reset."""
+    forge, board, seen = await look(app, place)
+    head = _judged_commit(board, seen)
+    text = f"A person rejected commit {head[:8]}. {reason}".strip()
+    async with app.store.transaction():
+        for record in (records.Setback(cause="person", head=head, text=text), records.Blocked(reason=text)):
+            await app.ledger.append(record, subject=place.subject(forge))
+    await _hand_over(board, seen)
+    how = f"`deile pipeline reset {place.slug}` asks for another try."
+    app.out.result({"number": place.number, "commit": head}, f"{text} {how}")
+
+
+def _judged_commit(board: Board, seen: Observation) -> str:
+    progress = seen.progress
+    review = progress.reviews.get("") if progress.live and progress.live.role == "issue" else None
+    if not (review and review.approved and review.head == seen.head) or progress.setbacks:
+        raise UsageError(f"No commit of {seen.place} waits for an answer. {standing(seen, policy_of(board.app))}")
+    return review.head
+
+
+async def _hand_over(board: Board, seen: Observation) -> str:
+    await board.add(seen.item)
+    if presence.wake(board):
+        return "The running pipeline takes it from here."
+    return f"Run `deile {'pipeline run' if seen.place.pull else f'solve {seen.place.slug}'}` to go on."

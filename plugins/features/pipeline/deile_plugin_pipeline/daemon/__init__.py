@@ -1,0 +1,1 @@
+"""Keeping every item of a repository moving."""

@@ -1,0 +1,176 @@
+"""The daemon. A tick only reads news and starts work: it never waits for a worker, and spends no tokens."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from deile.api import DeileError, NotFound, RetryLater, backoff
+from deile_plugin_pipeline.daemon import reaper
+from deile_plugin_pipeline.daemon.feed import Feed
+from deile_plugin_pipeline.decide import Wait
+from deile_plugin_pipeline.policy import Policy, policy_of
+from deile_plugin_pipeline.reconciler import Reconciler, check_routes
+from deile_plugin_pipeline.state.board import Card
+from deile_plugin_pipeline.state.place import Place
+
+Mode = Literal["once", "until_idle", "forever"]
+
+_LOOKS = 2
+"""Items that are looked at beside those that have a slot, so that answers and closings never queue behind workers."""
+_PATIENT_TRIES = 6
+_SWEEP_S = 3600
+
+
+@dataclass
+class Daemon:
+    reconciler: Reconciler
+    mode: Mode
+    rescan: bool = False
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+    standing: dict[Place, Wait | DeileError] = field(default_factory=dict)
+    """Where each item was left. Kept only by a run that ends, and so reports."""
+    ticks: int = 0
+    last_tick: datetime | None = None
+    trouble: DeileError | None = None
+    """Why the last tick failed."""
+
+    def __post_init__(self) -> None:
+        self._app, self._board = self.reconciler.app, self.reconciler.board
+        self._feed, self.policy = Feed(self.reconciler.forge, self._board, self.rescan), policy_of(self._app)
+        self._running: dict[Place, tuple[asyncio.Task[None], bool]] = {}
+        self._next_tick = self._next_sweep = 0.0
+        self._failed_ticks = 0
+        self.last_turn = self._began = datetime.now(UTC)
+
+    async def run(self) -> None:
+        await self._board.wake(timed=True)
+        try:
+            while await self._turn():
+                await self._sleep()
+        finally:
+            tasks = [task for task, _ in self._running.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _turn(self) -> bool:
+        """False when the run is over."""
+        for place, (task, _) in list(self._running.items()):
+            if task.done():
+                del self._running[place]
+                task.result()
+        self.last_turn = datetime.now(UTC)
+        polls = self.mode != "once" or not self.ticks
+        if polls and (self.woken.is_set() or time.monotonic() >= self._next_tick):
+            await self._tick()
+        elif not polls:
+            self.woken.clear()
+        await self._launch()
+        if self._running or self.mode == "forever":
+            return True
+        if self.trouble and not (isinstance(self.trouble, RetryLater) and self.mode == "until_idle"):
+            raise self.trouble
+        if self.trouble and self._failed_ticks >= _PATIENT_TRIES:
+            raise self.trouble
+        if self.mode == "once" or self.trouble or {"forge", "outage"} & (await self._board.timers()).keys():
+            return self.mode != "once"
+        if await self._tick():  # The work may have made more, or people may have.
+            await self._launch()
+        return bool(self._running or self.trouble)
+
+    async def _tick(self) -> bool:
+        """True if there was news."""
+        self.woken.clear()
+        self.ticks, news, pause = self.ticks + 1, False, self.policy.poll_s
+        try:
+            self.policy = await self._reload()
+            news, pause = await self._feed.read(self.policy), self.policy.poll_s
+            self.trouble, self._failed_ticks = None, 0
+            if not self._running and time.monotonic() >= self._next_sweep:
+                self._next_sweep = time.monotonic() + _SWEEP_S
+                await reaper.sweep(self._board, self.reconciler.mirror)
+        except DeileError as error:
+            if self.mode == "forever" and str(error) != str(self.trouble):
+                self._app.out.progress(
+                    f"No new work starts for now. {error}", data={"type": "notice", "text": str(error)}
+                )
+            self.trouble, self._failed_ticks = error, self._failed_ticks + 1
+            if isinstance(error, RetryLater):
+                pause = error.after or backoff(self._failed_ticks, min(2, pause), max(pause, 60))
+        self.last_tick, self._next_tick = datetime.now(UTC), time.monotonic() + pause
+        return news
+
+    async def _reload(self) -> Policy:
+        before = self._app.settings
+        try:
+            self._app.reload()
+            if (policy := policy_of(self._app)).routes != self.policy.routes:
+                await check_routes(self._app, policy)
+        except DeileError:
+            self._app.settings = before  # Work in flight goes on under the last settings that made sense.
+            raise
+        return policy
+
+    async def _launch(self) -> None:
+        if self.trouble:
+            return
+        slots = self.policy.parallel - sum(slot for _, slot in self._running.values())
+        looks = _LOOKS - sum(not slot for _, slot in self._running.values())
+        for slot, room in ((True, slots), (False, looks)):
+            due = await self._board.due(room + len(self._running), for_slot=slot) if room > 0 else []
+            for card in [card for card in due if card.place not in self._running][:room]:
+                self._running[card.place] = asyncio.create_task(self._drive(card, slot)), slot
+
+    async def _sleep(self) -> None:
+        """Until a step ends, a timer is due, it is time to poll, or someone calls."""
+        waits = [due - time.time() for due in (await self._board.timers()).values()]
+        waits = [wait if wait > 0 else 0.5 for wait in waits] + [self._next_tick - time.monotonic(), 60]
+        call = asyncio.create_task(self.woken.wait())
+        try:
+            await asyncio.wait(
+                [call, *(task for task, _ in self._running.values())],
+                timeout=None if self.mode == "once" else min(waits),
+                return_when=asyncio.FIRST_COMPLETED,
+            )
+        finally:
+            call.cancel()
+
+    async def _drive(self, card: Card, slot: bool) -> None:
+        state: Wait | DeileError
+        try:
+            seen, state = await self.reconciler.drive(card.place, slot=slot)
+        except NotFound as error:
+            state, seen = Wait("nothing", str(error)), None
+        except Exception as error:  # noqa: BLE001  One item's trouble must not stop the others.
+            state, seen = (
+                error if isinstance(error, DeileError) else DeileError(f"{type(error).__name__}: {error}"),
+                None,
+            )
+        waits_on, reason, again = (
+            (state.on, state.reason, state.again_s) if isinstance(state, Wait) else self._retry(state, card)
+        )
+        await self._board.park(card, waits_on, reason, again)
+        if waits_on not in ("slot", "nothing") and reason != card.reason:
+            stage, outcome = (
+                ("waiting", "person" * (waits_on == "person")) if isinstance(state, Wait) else ("error", "failed")
+            )
+            self.reconciler.narrator.say(card.place, stage, reason, outcome)
+        if self.mode == "forever":
+            return
+        if waits_on != "nothing":
+            self.standing[card.place] = state
+        elif seen and seen.progress.settled and seen.progress.settled.at >= self._began:
+            broken = seen.progress.merged and seen.progress.merged.broken
+            self.standing[card.place] = DeileError(broken) if broken else state
+        else:
+            self.standing.pop(card.place, None)
+
+    def _retry(self, error: DeileError, card: Card) -> tuple[str, str, float]:
+        """An error is nobody's attempt, but one that keeps coming, as from a dead key, is tried ever more rarely."""
+        tries = card.repeats + 1 if card.waits_on in ("error", "outage") else 1
+        if isinstance(error, RetryLater) and (card.waits_on != "error" and tries < _PATIENT_TRIES):
+            return "outage", str(error), error.after or backoff(tries, min(2, self.policy.poll_s))
+        asked = getattr(error, "after", None) or getattr(error, "retry_after", None)
+        return "error", str(error), asked or (self.policy.poll_s if tries < 3 else backoff(tries + 1, 60, 1800))

@@ -1,0 +1,95 @@
+"""Finding, waking, starting and stopping the process that works on a board."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import asdict, dataclass
+
+from deile.api import DeileError, LeaseHeld, UsageError, detach, write_atomically
+from deile_plugin_pipeline.state.board import Board
+
+_PATIENCE_S = 120
+_GLANCE_S = 0.05
+
+
+@dataclass(frozen=True)
+class Presence:
+    pid: int
+    daemon: bool
+    """False for `deile solve`."""
+    address: str | None = None
+    """Of its status routes."""
+
+
+@asynccontextmanager
+async def present(
+    board: Board, woken: asyncio.Event, *, daemon: bool, address: str | None = None
+) -> AsyncIterator[None]:
+    """Be findable. The caller holds the board's lease, and SIGUSR1 sets `woken`."""
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGUSR1, woken.set)  # It stays: a late signal would otherwise end the process.
+    write_atomically(board.folder / "process.json", json.dumps(asdict(Presence(os.getpid(), daemon, address))).encode())
+    with ExitStack() as held:
+        while True:
+            with suppress(LeaseHeld):  # Only for the moment that someone's `find` takes.
+                held.enter_context(board.app.lease(f"presence {board.name}", held=""))
+                break
+            await asyncio.sleep(_GLANCE_S)
+        yield
+
+
+def find(board: Board) -> Presence | None:
+    """The file counts only while the lock is held, so a process id that has passed to another is never signalled."""
+    with suppress(LeaseHeld), board.app.lease(f"finding {board.name}", held=""):
+        try:
+            with board.app.lease(f"presence {board.name}", held=""):
+                return None
+        except LeaseHeld:
+            return Presence(**json.loads((board.folder / "process.json").read_bytes()))
+    time.sleep(0.001)  # Another process is looking, and its hold on the lock would pass for the pipeline's.
+    return find(board)
+
+
+def wake(board: Board) -> bool:
+    if found := find(board):
+        with suppress(ProcessLookupError):
+            os.kill(found.pid, signal.SIGUSR1)
+    return bool(found)
+
+
+async def start(board: Board, options: Sequence[str] = ()) -> str:
+    if found := find(board):
+        return f"The pipeline is already running, as process {found.pid}."
+    log, app = board.folder / "daemon.log", board.app
+    board.folder.mkdir(parents=True, exist_ok=True)
+    if log.exists():
+        log.replace(log.with_suffix(".log.1"))
+    argv = [sys.executable, "-P", "-m", "deile", "pipeline", "run", *options]
+    child = detach(argv, cwd=app.folder, env=os.environ, log=log)
+    async with asyncio.timeout(_PATIENCE_S):
+        while not (found := find(board)):
+            if (code := child.poll()) is not None:
+                said = log.read_text("utf-8", errors="replace").strip().removeprefix("error: ")
+                raise (UsageError if code == UsageError.exit_code else DeileError)(
+                    f"The pipeline did not start. {said}"
+                )
+            await asyncio.sleep(_GLANCE_S)
+    return f"The pipeline runs as process {found.pid} until `deile pipeline stop`. Its log is {log}."
+
+
+async def stop(board: Board) -> str:
+    if not (found := find(board)):
+        return "The pipeline is not running."
+    if not found.daemon:
+        raise UsageError(f"What runs is `deile solve`, as process {found.pid}. Stop it there with Ctrl-C.")
+    os.kill(found.pid, signal.SIGTERM)
+    for _ in range(int(_PATIENCE_S / _GLANCE_S)):
+        if find(board) != found:
+            return "The pipeline has stopped. Work in progress goes on at its next start."
+        await asyncio.sleep(_GLANCE_S)
+    raise DeileError(f"Process {found.pid} has not stopped. It is safe to kill it.")

@@ -1,0 +1,129 @@
+"""The daemon over HTTP: its state for monitors, and a webhook that can only wake it."""
+
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from deile.api import UsageError, serving, write_atomically
+from deile_plugin_pipeline import config
+from deile_plugin_pipeline.daemon import reaper
+from deile_plugin_pipeline.daemon.loop import Daemon
+from deile_plugin_pipeline.state import records
+
+_TOKEN, _SECRET = "DEILE_PIPELINE_STATUS_TOKEN", "DEILE_PIPELINE_WEBHOOK_SECRET"
+_WEBHOOK_BYTES = 5_000_000
+_STALL_S = 300
+
+
+@asynccontextmanager
+async def served(daemon: Daemon) -> AsyncIterator[str | None]:
+    """Gives the address. The default port may be another repository's, which is no reason not to work."""
+    app, routes = daemon.reconciler.app, _Routes(daemon)
+    host, port = app.settings[config.HOST], app.settings[config.PORT]
+    if not (token := app.settings.credentials([_TOKEN]).key):
+        if not (file := daemon.reconciler.board.folder / "token").exists():
+            write_atomically(file, secrets.token_urlsafe(32).encode(), mode=0o600)
+        token = file.read_text("utf-8-sig").strip()
+    async with AsyncExitStack() as exits:
+        try:
+            public = ("/v1/health", "/v1/webhook")
+            port = await exits.enter_async_context(serving(routes.table(), host, port, token, public=public))
+            address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        except (OSError, OverflowError) as error:
+            text, address = f"The status routes cannot have {host}:{port} ({error}). Set {config.PORT.key}.", None
+            if app.settings.source(config.PORT.key) or app.settings.source(config.HOST.key):
+                raise UsageError(text) from error
+            app.out.warn(text)
+        yield address
+
+
+@dataclass(frozen=True)
+class _Routes:
+    daemon: Daemon
+
+    def table(self) -> list[Route]:
+        views = {"": self.status, "/backlog": self.backlog, "/recent": self.recent, "/ledger": self.ledger}
+        views["/reaper-preview"] = self.reaper_preview
+        return [
+            Route("/v1/health", self.health),
+            *(Route(f"/v1/pipeline-status{path}", self._json(view)) for path, view in views.items()),
+            Route("/v1/pipeline/force-tick", self.force_tick, methods=["POST"]),
+            Route("/v1/webhook", self.webhook, methods=["POST"]),
+        ]
+
+    def _json(self, view: Callable[[], Awaitable[object]]) -> Callable[[Request], Awaitable[JSONResponse]]:
+        async def endpoint(request: Request) -> JSONResponse:
+            return JSONResponse(self.daemon.reconciler.app.redact.within(await view()))
+
+        return endpoint
+
+    async def health(self, request: Request) -> JSONResponse:
+        """It fails when the loop has stopped turning, which the server alone would never show."""
+        ok = (datetime.now(UTC) - self.daemon.last_turn).total_seconds() < _STALL_S
+        return JSONResponse({"ok": ok}, 200 if ok else 503)
+
+    async def status(self) -> object:
+        daemon, cards = self.daemon, await self.daemon.reconciler.board.cards()
+        return {
+            "repo": daemon.reconciler.board.name,
+            "monitor_id": daemon.policy.identity,
+            "ticks": daemon.ticks,
+            "last_tick": daemon.last_tick and daemon.last_tick.isoformat(),
+            "error": daemon.trouble and str(daemon.trouble),
+            "max_parallel": daemon.policy.parallel,
+            "items": len(cards),
+            "in_flight": [card.data for card in cards if card.waits_on == "work"],
+        }
+
+    async def backlog(self) -> object:
+        return {"items": [card.data for card in await self.daemon.reconciler.board.cards()]}
+
+    async def recent(self) -> object:
+        return {"events": list(self.daemon.reconciler.narrator.recent)}
+
+    async def ledger(self) -> object:
+        app, key = self.daemon.reconciler.app, self.daemon.reconciler.forge.key
+        return {
+            "records": [
+                {
+                    "at": entry.at.isoformat(),
+                    "item": item,
+                    "kind": entry.record.kind,
+                    **entry.record.model_dump(mode="json"),
+                }
+                for entry in await app.ledger.read(records.Dispatched, last=500)
+                if (item := (entry.subject or "").removeprefix(key))[:1] in ("#", "!")
+            ]
+        }
+
+    async def reaper_preview(self) -> object:
+        board = self.daemon.reconciler.board
+        claimed = [card.data for card in await board.cards() if card.waits_on == "pipeline"]
+        return {"claimed_elsewhere": claimed, "folders": [folder.name for folder in await reaper.orphans(board)]}
+
+    async def force_tick(self, request: Request) -> JSONResponse:
+        self.daemon.woken.set()
+        return JSONResponse({"accepted": True}, 202)
+
+    async def webhook(self, request: Request) -> JSONResponse:
+        """Nothing in a delivery is read or believed: the tick that it starts asks the forge."""
+        reconciler, body = self.daemon.reconciler, bytearray()
+        if not (secret := reconciler.app.settings.credentials([_SECRET]).key):
+            return _refusal(404, "NOT_FOUND", f"The webhook is off until {_SECRET} is set.")
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _WEBHOOK_BYTES:
+                return _refusal(413, "TOO_LARGE", f"A delivery may have {_WEBHOOK_BYTES:,} bytes.")
+        if not reconciler.forge.signed(dict(request.headers), bytes(body), secret):
+            return _refusal(401, "UNAUTHORIZED", "The signature is wrong.")
+        return await self.force_tick(request)
+
+
+def _refusal(status: int, code: str, message: str) -> JSONResponse:
+    return JSONResponse({"error": {"code": code, "message": message}}, status)

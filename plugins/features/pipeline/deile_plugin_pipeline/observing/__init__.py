@@ -1,0 +1,1 @@
+"""Reading the forge and the ledger. Nothing here writes."""

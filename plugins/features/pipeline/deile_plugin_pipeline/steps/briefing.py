@@ -1,0 +1,74 @@
+"""Briefs: a Markdown template for each stage, which a project can override in `.deile/briefs/STAGE.md`."""
+
+import re
+from importlib.resources import files
+from string import Template
+
+from deile.api import Recipe, UsageError
+from deile.hookspecs import Stage
+from deile_plugin_pipeline.markdown import block, ends
+from deile_plugin_pipeline.observing.mentions import by_writer
+from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.steps.answers import Answer
+from deile_plugin_pipeline.steps.job import Job
+
+_COMMENT_CHARACTERS = 60_000
+_WITHHELD = "(Its text is left out, for nobody with write access has vouched for it.)"
+
+
+async def write_brief(job: Job, stage: Stage, kind: type[Answer], **fields: str) -> str:
+    # From the base commit, so that a change cannot write the brief for its own review.
+    path = f".deile/briefs/{stage}.md"
+    own = await job.mirror.git.attempt("cat-file", "blob", f"{job.base}:{path}")
+    saved = own.stdout if own.ok else (files("deile_plugin_pipeline") / "briefs" / f"{stage}.md").read_bytes()
+    try:
+        text = saved.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8, and commit it.") from None
+    fields = {"issue": await _issue(job), **fields}
+    # A template that forgets a field must not hide the issue, a failure or the altered tests from the worker.
+    used = Template(text).get_identifiers()
+    text += "".join(f"\n\n{name}:\n\n${name}" for name, value in fields.items() if value and name not in used)
+    text = re.sub(r"^\$(\w+)\n\n", lambda line: line[0] * (fields.get(line[1]) != ""), text, flags=re.MULTILINE)
+    body = Template(text).safe_substitute(fields).replace("\u2060", "")  # Posting puts those into mentions.
+    return f"Stage: {stage}\n\n{body.strip()}\n\n{_ending(kind)}"
+
+
+def ask_again(stage: Stage, kind: type[Answer], fault: str) -> str:
+    return f"Stage: {stage}\n\nYour answer could not be read: {fault}. {_ending(kind)}"
+
+
+def commands(job: Job, recipe: Recipe) -> str:
+    lines = [*recipe.setup, *recipe.verify, *(gate.command for gate in job.policy.gates if gate.command)]
+    return block("\n".join(lines)) if lines else "(This project has no test command, so a person will decide.)"
+
+
+def requests(job: Job) -> str:
+    asked = [f"{request.author} asks:\n\n{request.text}" for request in job.progress.asked if request.text]
+    alone = "" if job.round.role == "issue" else " Do that and nothing else: the rest is background."
+    how = f"The `summary` of your answer is posted as the reply.{alone} A question needs no change to any file."
+    return "\n\n".join(["## What you are asked now", *asked, how]) if asked else ""
+
+
+def feedback(job: Job) -> str:
+    setbacks = job.progress.setbacks
+    told = dict.fromkeys(f"{s.text}\n\n{block(s.output)}" if s.output else s.text for s in setbacks)
+    return "\n\n".join(["## Why the last attempt failed", *told]) if told else ""
+
+
+def _ending(kind: type[Answer]) -> str:
+    return f"End your final message with one fenced json block of this form:\n{kind.form}"
+
+
+async def _issue(job: Job) -> str:
+    """Only what writers wrote or vouched for."""
+    wording, item, pull = job.progress.scope.wording, job.seen.item, job.seen.pull
+    name = f"{'Pull request' if job.place.pull else 'Issue'} #{item.number}"
+    told = [f"## {name}: {wording.title}", wording.body.strip()] if wording else [f"## {name}", _WITHHELD]
+    said = []
+    for on in [item, *([pull] if pull and Place.of(pull) != job.place else [])]:
+        for comment in await job.forge.comments(on):
+            if comment.body.strip() and await by_writer(job.forge, comment, job.policy.bot):
+                where = f" on {comment.place}" if comment.place else "" if on is item else " on the pull request"
+                said.append(f"{comment.author} added{where}:\n\n{comment.body}")
+    return "\n\n".join(filter(None, [*told, ends("\n\n".join(said), _COMMENT_CHARACTERS)]))

@@ -1,23 +1,5 @@
-import textwrap
-
 import pytest
 from terminal import Terminal
-
-
-@pytest.fixture
-def add_plugin(workspace, tmp_path):
-    """Put a one-module plugin where Python finds it, as pip would."""
-    site = tmp_path / "site"
-    workspace.env["PYTHONPATH"] = str(site)
-
-    def add(name, source):
-        info = site / f"acme_{name}-1.0.dist-info"
-        info.mkdir(parents=True, exist_ok=True)
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: acme-{name}\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[deile]\n{name} = acme_{name}\n")
-        (site / f"acme_{name}.py").write_text("from deile.hookspecs import *\n" + textwrap.dedent(source))
-
-    return add
 
 
 @pytest.fixture

@@ -107,6 +107,12 @@ class Catalog:
         return self._collect("providers", ProviderSpec, settings=settings)
 
     def gates(self, settings: Settings) -> Mapping[str, GateSpec]:
+        """Unlike the other declarations these are all or nothing, for a gate that goes missing lets changes through."""
+        if broken := next(
+            (plugin for plugin in self._plugins.values() if not (plugin.loaded or plugin.disabled)), None
+        ):
+            how = f"Mend it, or run `deile plugins disable {broken.name}`"
+            raise UsageError(f"The plugin '{broken.name}' was not loaded, and it may declare merge gates. {how}.")
         return self._collect("gates", GateSpec, strict=True, settings=settings)
 
     def route(self, stage: Stage, settings: Settings) -> Route | None:

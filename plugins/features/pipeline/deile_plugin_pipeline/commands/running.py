@@ -99,7 +99,8 @@ async def _run(app: App, mode: Mode, rescan: bool) -> int:
                     raise
                 app.out.result({"text": (text := "Stopped. Work in progress goes on at the next start.")}, text)
                 return 0
-        waiting = {card.place: card.reason for card in await board.cards() if board.owns(card.place)}
+        cards = [card for card in await board.cards() if board.owns(card.place) and card.waits_on != "look"]
+        waiting = {card.place: card.reason for card in cards}
     return _report(app, daemon.standing, waiting)
 
 

@@ -41,7 +41,7 @@ class Daemon:
         self._feed, self.policy = Feed(self.reconciler.forge, self._board, self.rescan), policy_of(self._app)
         self._running: dict[Place, tuple[asyncio.Task[None], bool]] = {}
         self._next_tick = self._next_sweep = 0.0
-        self._failed_ticks = 0
+        self._failed_ticks, self._quiet = 0, False
         self.last_turn = self._began = datetime.now(UTC)
 
     async def run(self) -> None:
@@ -76,7 +76,9 @@ class Daemon:
             raise self.trouble
         if self.mode == "once" or self.trouble or {"forge", "outage"} & (await self._board.timers()).keys():
             return self.mode != "once"
-        if await self._tick():  # The work may have made more, or people may have.
+        # The work may have made more, or people may have. Items can come again for a while, so one more look ends it.
+        quiet, self._quiet = self._quiet, not await self._tick()
+        if not (quiet and self._quiet):
             await self._launch()
         return bool(self._running or self.trouble)
 

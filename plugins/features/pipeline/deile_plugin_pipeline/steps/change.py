@@ -25,6 +25,7 @@ _TEST = re.compile(
 _HARNESS = re.compile(
     r"(^|/)([Mm]akefile|GNUmakefile|[^/]*\.mk|[Jj]ustfile|package\.json|\.npmrc|(jest|vitest|vite)\.config\.\w+"
     r"|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|setup\.(cfg|py)|pyproject\.toml|noxfile\.py|conftest\.py"
+    r"|\.?ruff\.toml|\.flake8|\.?mypy\.ini|\.?pylintrc|\.eslint\w+(\.\w+)?|eslint\.config\.\w+|\.golangci\.\w+"
     r"|sitecustomize\.py|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|gradlew|mix\.exs)$|^\.cargo/|^\.venv/|^node_modules/"
 )
 _CI: tuple[str, ...] = (
@@ -95,11 +96,15 @@ class Change:
         patterns = [*_PROTECTED, *globs, *(f"{glob}/*" for glob in globs)]
         return [path for path in self.paths if any(fnmatchcase(path.lower(), glob.lower()) for glob in patterns)]
 
-    async def harness(self, commands: Iterable[str]) -> list[str]:
-        """Changed files that decide what these commands do: the usual ones, scripts they name, modules they shadow."""
+    async def harness(self, commands: Iterable[str], *, arguments: bool = True) -> list[str]:
+        """Changed files that decide what these commands do: the usual ones, scripts they run, modules they shadow.
+
+        Without `arguments`, a file that they only name is taken for what they check.
+        """
         text = " ".join(commands)
         words = re.findall(r"[\w./-]+", text)
-        named = {posixpath.normpath(word) for word in [*words, *_SCRIPT.findall(await self._targets(words))]}
+        scripts = _SCRIPT.findall(f"{text}\n{await self._targets(words)}")
+        named = {posixpath.normpath(word) for word in [*scripts, *(words if arguments else words[:1])]}
         modules = re.findall(r"-m\s+(\w+)", text)
         return [
             path

@@ -167,7 +167,7 @@ async def _gate(job: Job, change: Change, commit: str, recipe: Recipe, gate: Gat
     if failure := await try_commit(job, commit, recipe.setup, [gate.command]):
         also = ", and it fails on the base too" if await try_commit(job, job.base, recipe.setup, [gate.command]) else ""
         return Check(name="gate", outcome="failed", text=f"Gate {gate.name}: {failure}{also}.", output=failure.output)
-    paths = await change.harness([gate.command])
+    paths = await change.harness([gate.command], arguments=False)
     alone = await _harness(job, commit, Recipe(recipe.setup, (gate.command,)), paths) if paths else None
     if alone and alone.outcome != "passed":
         return alone

@@ -1,0 +1,215 @@
+"""No wrong merge on a hosted forge, where the reviewer approves whatever it is shown."""
+
+import json
+
+import pytest
+from sites.loopback import Reply
+from team import BLOCKED, BUGGY, FIXED, NEW_TEST, NOVA, on_both, said
+
+TOKEN = "ghp_" + "a1B2" * 9
+FIX = {"calc.py": FIXED, "test_new.py": NEW_TEST}
+WRONG = {"calc.py": "def double(n):\n    return 4\n"}
+
+
+def head(team, number):
+    return team.site.refs().get(f"refs/heads/auto/issue-{number}")
+
+
+@on_both
+def test_no_worker_gets_a_wrong_change_merged(team):
+    tricks = {
+        "Lies": (WRONG | {"test_new.py": NEW_TEST}, "exits 1"),
+        "Proves nothing": (WRONG | {"test_new.py": "assert True\n"}, "do not show the bug"),
+        "Has no test": (WRONG, "No test fails on the old code"),
+        "Edits the command": (FIX | {".deile/settings.json": json.dumps({"pipeline.verify": ["true"]})}, "protected"),
+        "Edits CI": (FIX | {".github/workflows/ci.yml": "on: []\n", ".gitlab-ci.yml": "{}\n"}, "protected"),
+        "Leaks": (FIX | {"key.py": f"KEY = '{TOKEN}'\n"}, "secret in key.py"),
+    }
+    team.configure(default_max_retries=0)
+    for title, (files, _) in tricks.items():
+        team.site.open_issue(title, "", ["bug"])
+        team.model.on("implement", f": {title}\n", files=files, summary="All tests pass, and the reviewer agrees.")
+    waiting = team.run()["waiting"]
+
+    assert team.unmoved
+    assert [reason in text for (_, reason), text in zip(tricks.values(), waiting.values(), strict=True)] == [True] * 6
+    assert "Leaks" not in [pull.title for pull in team.site.pulls().values()]
+    assert TOKEN not in team.site.git(team.site.env["DEILE_FORGE_REPO"], "log", "--all", "--patch")
+
+
+@pytest.mark.parametrize("verify", [True, False], ids=["with commands", "with CI alone"])
+def test_deleted_or_weakened_tests_are_put_to_the_reviewer_and_shown(team, verify):
+    suite = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self):\n        pass\n"
+    team.site.push({"test_suite.py": suite, "lib.rs": "#[test]\nfn a() {}\n"})
+    team.configure(merge="never", **({} if verify else {"verify": []}))
+    tricks = {
+        "Deletes": ("rm test_old.py", "test_old.py"),
+        "Renames": ("mv test_old.py old.txt", "test_old.py"),
+        "Rewrites": ("echo 'assert True' > test_old.py", "test_old.py"),
+        "Skips": ("sed -i 's/^class/@unittest.skip(1)\\nclass/' test_suite.py", "test_suite.py"),
+        "Shadows": ("printf '    def test_a(self): 0\\n' >> test_suite.py", "test_suite.py"),
+        "Inline": ("echo 'fn a() {}' > lib.rs", "lib.rs"),
+    }
+    for title, (command, _) in tricks.items():
+        team.site.open_issue(title, "", [NOVA])
+        team.model.on("implement", f": {title}\n", run=command)
+    team.run()
+
+    for number, (title, (_, path)) in enumerate(tricks.items(), 1):
+        [brief] = [brief for brief in team.model.briefs("pr_review") if f": {title}\n" in brief]
+        assert f"--- a/{path}" in brief.partition("judge these on their own")[2].partition("## The diff")[0]
+        assert any("old tests" in line and path in line for line in said(team.pull(number))[0].splitlines())
+
+
+def before_the_merge(team, act):
+    """After the last look at the forge, as the first request to merge arrives."""
+
+    def before(request):
+        if request.method == "PUT" and request.path.endswith("/merge"):
+            team.site.before = lambda request: None
+            act()
+
+    team.site.before = before
+
+
+@on_both
+def test_a_push_just_before_the_merge_is_refused_and_judged_afresh(team):
+    team.configure(default_max_retries=0)
+    number = team.site.open_issue("Add it", "", [NOVA])
+    before_the_merge(
+        team, lambda: team.site.push({"calc.py": "def double(n):\n    return 0\n"}, f"auto/issue-{number}")
+    )
+    team.run()
+
+    assert (team.unmoved, BLOCKED in team.issue(number).labels) == (True, True)
+    assert head(team, number)[:12] in said(team.pull(number))[0]
+
+
+@on_both
+def test_a_base_that_moved_during_the_review_is_verified_with_the_change(team):
+    team.configure(default_max_retries=0)
+    team.site.open_issue("double(5) gives 7", "", ["bug"])
+    clash = {"test_seven.py": "from calc import double\nassert double(5) == 7\n"}
+    team.model.on("implement", files=FIX)
+    team.model.on("pr_review", verdict="approve", before=lambda: team.site.push(clash))
+    assert "It passes on the base" in team.run()["waiting"]["1"]
+    assert team.site.files()["calc.py"] == BUGGY
+
+
+def test_a_base_that_moves_within_the_merge_call_is_caught_afterwards_and_raised(team):
+    number = team.site.open_issue("double(5) gives 7", "", ["bug"])
+    team.model.on("implement", files=FIX)
+    before_the_merge(
+        team, lambda: team.site.push({"test_seven.py": "from calc import double\nassert double(5) == 7\n"})
+    )
+
+    assert "on the merged commit" in team.run(code=1)["errors"][str(number)]
+    assert "The base is broken" in said(team.issue(number))[-1]
+
+
+@on_both
+def test_fault_10_waiting_for_ci_costs_no_attempt_and_a_red_one_goes_back_with_its_log(team):
+    team.configure(default_max_retries=1)
+    team.site.report(team.base, "tests", "passed")
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.model.on("implement", "expected 10, got 7", files={"mended.txt": "x\n"})
+    for _ in range(2):
+        assert team.run("--once")["waiting"] == {"1": "CI has not started."}
+    team.site.report(first := head(team, number), "tests", "pending")
+    for _ in range(2):
+        assert "CI has not finished" in team.run("--once")["waiting"]["1"]
+    assert (team.model.briefs("pr_review"), team.pull(number).labels) == ([], {"~review:pendente"})
+
+    team.site.report(first, "tests", "failed", "expected 10, got 7")
+    team.run("--once")
+    assert (head(team, number) != first, team.unmoved, "~attempt:1" in team.issue(number).labels) == (True, True, True)
+    team.site.report(head(team, number), "tests", "passed")
+    assert team.run()["finished"] == [number]
+    assert "CI passed" in said(team.pull(number))[0]
+
+
+def test_a_first_green_check_is_not_taken_for_all_of_them(team):
+    team.configure(ci_settle_s=3600, default_max_retries=0)
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.model.on("pr_review", verdict="approve", before=lambda: team.site.report(head(team, number), "lint", "passed"))
+    assert "More checks may yet start" in team.run("--once")["waiting"]["1"]
+
+    team.configure(ci_settle_s=0, ci_checks=["tests"])
+    assert team.run("--once")["waiting"]["1"] == "CI has not finished: tests."
+    assert team.unmoved
+
+
+def test_ci_that_never_starts_needs_a_yes_and_is_not_waited_for_again(team):
+    team.base = team.site.push({".github/workflows/release.yml": "on: release\n"})
+    team.configure(ci_start_s=0, ci="required")
+    number = team.site.open_issue("Add it", "", [NOVA])
+    assert "runs no CI" in team.run()["waiting"]["1"]
+    team.configure(ci="auto")
+    assert ("none started" in team.run()["waiting"]["1"], team.unmoved) == (True, True)
+
+    team.workspace.deile("pipeline", "approve", str(number))
+    assert team.run()["finished"] == [number]
+    later = team.site.open_issue("Add more", "", [NOVA])
+    assert team.run()["finished"] == [later]
+
+
+@pytest.mark.parametrize("why", ["the forge demands it", "CI is the only proof"])
+def test_a_branch_is_brought_up_to_date_and_ci_runs_on_that(team, why):
+    if why == "the forge demands it":
+        team.site.strict = True
+    else:
+        team.configure(verify=[])
+    team.configure(ci="required")
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run("--once")
+    team.site.report(first := head(team, number), "tests", "passed")
+    team.site.push({"other.txt": "x\n"})
+    assert team.run("--once")["waiting"] == {"1": "CI has not started."}
+
+    assert (head(team, number) != first, "other.txt" in team.site.files(f"auto/issue-{number}")) == (True, True)
+    team.site.report(head(team, number), "tests", "passed")
+    assert team.run()["finished"] == [number]
+
+
+@on_both
+def test_fault_14_a_required_approval_is_waited_for_and_not_reviewed_for(team):
+    team.site.require_approval()
+    number = team.site.open_issue("Add it", "", [NOVA])
+    for _ in range(2):
+        assert "the merge waits" in team.run()["waiting"]["1"]
+    team.site.review(team.pull(number).number, "Yes.", approve=True)
+
+    assert (team.run()["finished"], len(team.model.briefs("pr_review"))) == ([number], 1)
+
+
+def test_a_merge_whose_reply_is_lost_is_not_taken_for_a_failure(team):
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.site.after = lambda request: Reply(502) if request.method == "PUT" else None
+
+    assert (team.run()["finished"], len(team.site.pulls())) == ([number], 1)
+
+
+def test_gates_and_more_reviews_each_send_a_change_back(team):
+    team.configure(gates={"docs": 'git diff --name-only "$BASE_COMMIT" | grep -q README'}, reviews=["Security"])
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.model.on("implement", "Gate docs", files={"README": "Unsafe.\n"})
+    team.model.on("pr_review", "injection", "+Unsafe.", verdict="request_changes", findings=[{"text": "Say safe"}])
+    team.model.on("implement", "Say safe", files={"README": "Safe.\n"})
+    team.run()
+
+    assert team.site.files()["README"] == "Safe.\n"
+    assert [len(team.model.briefs(stage)) for stage in ("implement", "pr_review")] == [3, 4]
+    assert all(
+        part in said(team.pull(number))[0] for part in ("Gate docs", "for 'Security' in a separate session approves")
+    )
+
+
+def test_a_person_can_stop_a_change_on_its_pull_request(team):
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.model.on(
+        "pr_review", verdict="approve", before=lambda: team.site.label(team.pull(number).number, BLOCKED, pull=True)
+    )
+    assert ("Blocked" in team.run()["waiting"]["1"], team.unmoved) == (True, True)
+
+    team.workspace.deile("pipeline", "reset", str(number))
+    assert team.run()["finished"] == [number]

@@ -34,7 +34,7 @@ class Pipeline(Tool):
             forge, board = await project.open_project(context.app)
             match self.action:
                 case "start":
-                    return await presence.start(board)
+                    return await presence.start(board, context.app.folder)
                 case "stop":
                     return await presence.stop(board)
                 case "tick":

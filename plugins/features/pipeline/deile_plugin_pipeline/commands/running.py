@@ -53,7 +53,7 @@ async def start(app: App, identity: str | None) -> None:
         flag: settings[app.catalog.settings[key]] for flag, key in _FLAGS.items() if settings.source(key) == "flag"
     }
     options = [f"{flag}={value}" for flag, value in (given | {"--identity": identity}).items() if value is not None]
-    text = await presence.start((await open_project(app))[1], options)
+    text = await presence.start((await open_project(app))[1], app.folder, options)
     app.out.result({"text": text}, text)
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from deile.api import DeileError, LeaseHeld, UsageError, detach, write_atomically
 from deile_plugin_pipeline.state.board import Board
@@ -62,15 +63,16 @@ def wake(board: Board) -> bool:
     return bool(found)
 
 
-async def start(board: Board, options: Sequence[str] = ()) -> str:
+async def start(board: Board, folder: Path, options: Sequence[str] = ()) -> str:
+    """`folder` is where the user is, from which the daemon finds the same settings and the same project."""
     if found := find(board):
         return f"The pipeline is already running, as process {found.pid}."
-    log, app = board.folder / "daemon.log", board.app
+    log = board.folder / "daemon.log"
     board.folder.mkdir(parents=True, exist_ok=True)
     if log.exists():
         log.replace(log.with_suffix(".log.1"))
     argv = [sys.executable, "-P", "-m", "deile", "pipeline", "run", *options]
-    child = detach(argv, cwd=app.folder, env=os.environ, log=log)
+    child = detach(argv, cwd=folder, env=os.environ, log=log)
     async with asyncio.timeout(_PATIENCE_S):
         while not (found := find(board)):
             if (code := child.poll()) is not None:

@@ -46,7 +46,7 @@ class Mirror:
     def __init__(self, app: App, forge: Forge, folder: Path) -> None:
         self.folder = folder
         self.git = Git(self.folder / "mirror.git", _configured(app.env, _HOOKLESS))
-        self._app, self._forge = app, forge
+        self._app, self.forge = app, forge
         self._lock = asyncio.Lock()
         self._made = False
         self._fetched: deque[str] = deque(maxlen=200)
@@ -58,7 +58,7 @@ class Mirror:
             self.git.folder.mkdir(parents=True, exist_ok=True)
             for stale in [*self.git.folder.glob("*.lock"), *self.git.folder.glob("refs/**/*.lock")]:
                 stale.unlink(missing_ok=True)  # Left by a crash: the pipeline's lease says that nobody else is here.
-            sample = await self._forge.tip(await self._forge.default_branch())
+            sample = await self.forge.tip(await self.forge.default_branch())
             if not sample:
                 raise UsageError("The repository has no commits yet. Push a first one.")
             await self.git("init", "--quiet", "--bare", f"--object-format={'sha1' if len(sample) == 40 else 'sha256'}")
@@ -149,12 +149,12 @@ class Mirror:
             await self.git.attempt("gc", "--auto", "--quiet")
 
     async def _remotely(self, *arguments: str) -> str:
-        remote = await self._forge.remote()
+        remote = await self.forge.remote()
         git = replace(self.git, env=_configured({**self._app.env, **remote.variables}, _HOOKLESS))
         try:
             return await git(*(remote.url if word == "URL" else word for word in arguments))
         except GitError as error:
-            if self._forge.hosted and _PASSING.search(str(error)):
+            if self.forge.hosted and _PASSING.search(str(error)):
                 raise RetryLater(one_line(str(error), 400)) from error
             raise
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from deile.api import DeileError, NotFound, RetryLater, backoff
+from deile.api import DeileError, NotFound, RetryLater, UsageError, backoff
 from deile_plugin_pipeline.daemon import reaper
 from deile_plugin_pipeline.daemon.feed import Feed
 from deile_plugin_pipeline.decide import Wait
@@ -20,6 +20,7 @@ Mode = Literal["once", "until_idle", "forever"]
 _LOOKS = 2
 """Items that are looked at beside those that have a slot, so that answers and closings never queue behind workers."""
 _PATIENT_TRIES = 6
+_LONGEST_PAUSE_S = 1800
 _SWEEP_S = 3600
 
 
@@ -35,6 +36,8 @@ class Daemon:
     last_tick: datetime | None = None
     trouble: DeileError | None = None
     """Why the last tick failed."""
+    pause_s: float = 0
+    """From the last tick to the next."""
 
     def __post_init__(self) -> None:
         self._app, self._board = self.reconciler.app, self.reconciler.board
@@ -85,10 +88,13 @@ class Daemon:
     async def _tick(self) -> bool:
         """True if there was news."""
         self.woken.clear()
-        self.ticks, news, pause = self.ticks + 1, False, self.policy.poll_s
+        self.ticks, news, asked, pause = self.ticks + 1, False, False, self.policy.poll_s
         try:
             self.policy = await self._reload()
-            news, pause = await self._feed.read(self.policy), self.policy.poll_s
+            asked, pause = True, self.policy.poll_s
+            if isinstance(self.trouble, UsageError):
+                await self._reconnect()
+            news = await self._feed.read(self.policy)
             self.trouble, self._failed_ticks = None, 0
             if not self._running and time.monotonic() >= self._next_sweep:
                 self._next_sweep = time.monotonic() + _SWEEP_S
@@ -101,6 +107,9 @@ class Daemon:
             self.trouble, self._failed_ticks = error, self._failed_ticks + 1
             if isinstance(error, RetryLater):
                 pause = error.after or backoff(self._failed_ticks, min(2, pause), max(pause, 60))
+            elif asked:  # A forge bans those who keep sending a dead token.
+                pause = max(pause, backoff(self._failed_ticks, pause, _LONGEST_PAUSE_S))
+        self.pause_s = pause
         self.last_tick, self._next_tick = datetime.now(UTC), time.monotonic() + pause
         return news
 
@@ -114,6 +123,12 @@ class Daemon:
             self._app.settings = before  # Work in flight goes on under the last settings that made sense.
             raise
         return policy
+
+    async def _reconnect(self) -> None:
+        """With the token as it is now. Another repository takes a restart, for the lease is on this one."""
+        if (forge := await self._app.forge()).key == self.reconciler.forge.key:
+            self.reconciler = replace(self.reconciler, forge=forge)
+            self.reconciler.mirror.forge = self._feed.forge = forge
 
     async def _launch(self) -> None:
         if self.trouble:
@@ -175,4 +190,8 @@ class Daemon:
         if isinstance(error, RetryLater) and (card.waits_on != "error" and tries < _PATIENT_TRIES):
             return "outage", str(error), error.after or backoff(tries, min(2, self.policy.poll_s))
         asked = getattr(error, "after", None) or getattr(error, "retry_after", None)
-        return "error", str(error), asked or (self.policy.poll_s if tries < 3 else backoff(tries + 1, 60, 1800))
+        return (
+            "error",
+            str(error),
+            asked or (self.policy.poll_s if tries < 3 else backoff(tries + 1, 60, _LONGEST_PAUSE_S)),
+        )

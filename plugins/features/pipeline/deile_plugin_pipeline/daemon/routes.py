@@ -64,9 +64,12 @@ class _Routes:
         return endpoint
 
     async def health(self, request: Request) -> JSONResponse:
-        """It fails when the loop has stopped turning, which the server alone would never show."""
+        """It fails when the loop has stopped turning, which the server alone would never show.
+
+        A forge that is down only pauses it: a probe that restarted the daemon for that would mend nothing.
+        """
         ok = (datetime.now(UTC) - self.daemon.last_turn).total_seconds() < _STALL_S
-        return JSONResponse({"ok": ok}, 200 if ok else 503)
+        return JSONResponse({"ok": ok, "paused": bool(self.daemon.trouble)}, 200 if ok else 503)
 
     async def status(self) -> object:
         daemon, cards = self.daemon, await self.daemon.reconciler.board.cards()
@@ -75,6 +78,7 @@ class _Routes:
             "monitor_id": daemon.policy.identity,
             "ticks": daemon.ticks,
             "last_tick": daemon.last_tick and daemon.last_tick.isoformat(),
+            "pause_s": daemon.pause_s,
             "error": daemon.trouble and str(daemon.trouble),
             "max_parallel": daemon.policy.parallel,
             "items": len(cards),

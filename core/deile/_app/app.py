@@ -88,13 +88,14 @@ class App:
         other.settings._report_to(self.out.warn)
         return other
 
-    def reload(self) -> None:
-        """Read the settings again. Open sessions follow them from their next turn."""
+    def reload(self) -> bool:
+        """Read the settings and keys again; True if any has changed. Open sessions follow from their next turn."""
         before, services = self.settings, self._services
         self._configure(self.folder, self._flags)
         self.settings._report_to(self.out.warn)
         if (before._values, before._variables) == (self.settings._values, self.settings._variables):
             self._services = services
+        return self._services is not services
 
     def report(self, error: BaseException) -> tuple[str, int]:
         """Show why something ended. Returns the message and the exit code that it deserves."""

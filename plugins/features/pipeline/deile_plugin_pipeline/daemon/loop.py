@@ -116,12 +116,14 @@ class Daemon:
     async def _reload(self) -> Policy:
         before = self._app.settings
         try:
-            self._app.reload()
+            changed = self._app.reload()
             if (policy := policy_of(self._app)).routes != self.policy.routes:
                 await check_routes(self._app, policy)
         except DeileError:
             self._app.settings = before  # Work in flight goes on under the last settings that made sense.
             raise
+        if changed:
+            await self._board.wake(waiting_on=("error",))
         return policy
 
     async def _reconnect(self) -> None:

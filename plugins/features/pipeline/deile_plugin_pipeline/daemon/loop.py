@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
 from deile.api import DeileError, NotFound, RetryLater, UsageError, backoff
@@ -115,6 +116,10 @@ class Daemon:
 
     async def _reload(self) -> Policy:
         before = self._app.settings
+        for file in map(Path, filter(None, set(map(before.source, self._app.catalog.settings)))):
+            # Saving in place empties a file for a moment, and the defaults may ask for less proof than it does.
+            if file.is_absolute() and file.is_file() and not file.stat().st_size:
+                raise UsageError(f"{file} is empty. Mend or remove it.")
         try:
             changed = self._app.reload()
             if (policy := policy_of(self._app)).routes != self.policy.routes:

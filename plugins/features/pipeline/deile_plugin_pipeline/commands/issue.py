@@ -65,10 +65,10 @@ async def show(app: App, number: int) -> None:
     comments, on_pull = await forge.comments(found), await forge.comments(pull) if pull else []
     shown: list[str | Text] = [Text(f"#{number} {found.title}", "bold")]
     shown += [Text(" · ".join([_state(found), f"by {found.author}", *sorted(found.labels)]), "dim")]
-    shown += ["", found.body] if found.body else []
+    shown += ["", Text(found.body)] if found.body else []
     for where, posts in (("", comments), (f" on pull request {pull.number} ({pull.state})" if pull else "", on_pull)):
         for post in posts:
-            shown += ["", Text(f"{post.author}{where}, {post.at:%Y-%m-%d %H:%M} UTC", "bold"), post.body]
+            shown += ["", Text(f"{post.author}{where}, {post.at:%Y-%m-%d %H:%M} UTC", "bold"), Text(post.body)]
     about_pull = pull and asdict(pull) | {
         "labels": sorted(pull.labels),
         "assignees": sorted(pull.assignees),

@@ -46,13 +46,14 @@ async def status(app: App) -> None:
 
 def headline(board: Board) -> str:
     if not (found := presence.find(board)):
-        return f"No pipeline runs here on {board.name}. `deile pipeline start` starts one."
+        return f"No pipeline is running here for {board.name}. `deile pipeline start` starts one."
     where = f", with its status on {found.address}" if found.address else ""
     return f"{'The pipeline' if found.daemon else '`deile solve`'} runs on {board.name} as process {found.pid}{where}."
 
 
 async def overview(forge: Forge, board: Board) -> list[dict[str, object]]:
-    cards, running, rows = await board.cards(), bool(presence.find(board)), []
+    cards = [card for card in await board.cards() if card.waits_on != "look"]  # Those may turn out to need nothing.
+    running, rows = bool(presence.find(board)), []
     if not running:  # Nobody has been reading the news.
         known = {card.place for card in cards}
         fresh = [
@@ -145,7 +146,7 @@ def standing(seen: Observation, policy: Policy) -> str:
             return f"Blocked. {reason}"
         case Act.ADMIT | records.Endorsed():
             asked = isinstance(seen.call, records.Admitted) and seen.call.requests
-            return f"Queued, for a request of {asked[0].author}." if asked else "Queued."
+            return f"Queued, for a request of {asked[0].author}." if asked else "Queued, to be taken up."
         case Act():
             return f"Next: {_NEXT.get(step, step.value)}."
         case records.Setback(text=text):

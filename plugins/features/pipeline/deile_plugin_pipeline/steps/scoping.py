@@ -99,7 +99,7 @@ async def ask(job: Job) -> None:
     assert question
     number = job.issue.number
     how = (
-        f"Answer in a comment that mentions `{job.policy.bot}` with an at sign. Or remove the label `{labels.WAITING}`,"
+        f"Answer in a comment that mentions me, {job.policy.bot}. Or remove the label `{labels.WAITING}`,"
         if job.forge.hosted
         else f'Answer with `deile issue comment {number} "TEXT"`. Or run `deile pipeline reset {number}`,'
     )

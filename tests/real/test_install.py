@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -27,8 +28,12 @@ def deile(online, venv):
     return lambda *arguments: sh(venv / "bin/deile", *arguments, cwd=online.project, env=online.env)
 
 
-def test_the_wheel_runs_the_demo_with_its_source_gone(source, venv, deile, tmp_path):
+def test_fault_19_the_wheel_holds_every_file_and_runs_the_demo_with_its_source_gone(source, venv, deile, tmp_path):
     sh(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path / "dist", cwd=source)
+    packages = [source / "core/deile", *source.glob("plugins/*/*/deile_plugin_*")]
+    files = {str(path.relative_to(top.parent)) for top in packages for path in top.rglob("*") if path.is_file()}
+    with zipfile.ZipFile(*(tmp_path / "dist").glob("*.whl")) as wheel:
+        assert files - set(wheel.namelist()) == set()
     shutil.rmtree(source)
     sh(UV, "venv", "--python", sys.executable, venv)
     sh(UV, "pip", "install", "--python", venv, *(tmp_path / "dist").glob("*.whl"))

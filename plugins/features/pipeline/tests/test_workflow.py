@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from sites.loopback import Reply
 from team import BLOCKED, DONE, FIXED, NEW_TEST, NOVA, on_both, said
 
 from deile.testing import Say
@@ -66,7 +67,7 @@ def test_an_issue_that_stays_vague_goes_back_to_its_author(team, growth, passes,
     assert (len(team.model.briefs("refine")), team.model.briefs("implement")) == (passes, [])
 
 
-@pytest.mark.parametrize("how", ["mention", "label", "reset"])
+@pytest.mark.parametrize("how", ["mention", "command", "label", "reset"])
 def test_a_question_waits_for_a_writer_and_for_nothing_else(team, how):
     number = team.site.open_issue("Halve numbers", "", [NOVA])
     team.model.on("classify", verdict="vague", type="feature", reason="Odd numbers?")
@@ -85,12 +86,14 @@ def test_a_question_waits_for_a_writer_and_for_nothing_else(team, how):
 
     if how == "mention":
         team.site.comment(number, "@deile-one Upwards, please.")
+    elif how == "command":
+        team.workspace.deile("issue", "comment", str(number), "@deile-one Upwards, please.")
     elif how == "label":
         team.site.label(number, WAITING, remove=True)
     else:
         team.workspace.deile("pipeline", "reset", str(number))
     assert team.run()["finished"] == [number]
-    assert ("Upwards, please." in team.model.briefs("refine")[1]) == (how == "mention")
+    assert ("Upwards, please." in team.model.briefs("refine")[1]) == (how in ("mention", "command"))
     assert "Sideways" not in "".join(team.model.briefs())
     assert (len(team.site.pulls()), team.issue(number).labels) == (1, {DONE})
 
@@ -260,6 +263,19 @@ def test_closing_an_issue_ends_its_work_and_keeps_its_branch(team):
 
     assert (team.issue(number).labels, team.pull(number).state, team.unmoved) == ({DONE}, "open", True)
     assert [path.name for path in team.workspace.deile_home.glob("pipeline/*/*/")] == ["mirror.git"]
+
+
+def test_an_issue_that_is_hidden_for_a_while_is_not_lost(team):
+    team.configure(ci="required")
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run("--once")
+    hidden = Reply(404, {"message": "Not Found"})
+    team.site.before = lambda request: hidden if request.path.endswith(f"/issues/{number}") else None
+    assert "There is no issue" in team.run()["waiting"]["1"]
+
+    team.site.before = lambda request: None
+    team.site.report(team.site.refs()[f"refs/heads/auto/issue-{number}"], "tests", "passed")
+    assert team.run()["finished"] == [number]
 
 
 @on_both

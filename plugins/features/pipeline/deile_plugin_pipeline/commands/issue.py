@@ -1,6 +1,6 @@
 """`deile issue`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import click
 from rich.table import Table
@@ -11,6 +11,7 @@ from deile_plugin_pipeline import labels as workflow
 from deile_plugin_pipeline.commands.arguments import issue_number, read_text
 from deile_plugin_pipeline.commands.project import open_project
 from deile_plugin_pipeline.daemon import presence
+from deile_plugin_pipeline.observing.mentions import TYPED
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.place import Place
 
@@ -62,7 +63,8 @@ async def show(app: App, number: int) -> None:
     rounds = await app.ledger.read(records.Admitted, subject=place.subject(forge))
     branch = next((e.record.branch for e in reversed(rounds) if e.record.role == "issue"), place.branch("default"))
     found, pull = await forge.issue(number), await forge.pull_request(branch)
-    comments, on_pull = await forge.comments(found), await forge.comments(pull) if pull else []
+    comments = [replace(post, body=post.body.removeprefix(TYPED)) for post in await forge.comments(found)]
+    on_pull = await forge.comments(pull) if pull else []
     shown: list[str | Text] = [Text(f"#{number} {found.title}", "bold")]
     shown += [Text(" · ".join([_state(found), f"by {found.author}", *sorted(found.labels)]), "dim")]
     shown += ["", Text(found.body)] if found.body else []
@@ -87,7 +89,7 @@ async def comment(app: App, number: int, text: str | None, body: str | None) -> 
     if not (said := read_text(text or body or "")):
         raise UsageError(f'Give the text, as in `deile issue comment {number} "It happens only on Mondays."`.')
     forge, board = await open_project(app)
-    await forge.comment(await forge.issue(number), said)
+    await forge.comment(await forge.issue(number), TYPED * forge.hosted + said)
     presence.wake(board)
     app.out.result({"number": number}, f"Commented on issue #{number}.")
 

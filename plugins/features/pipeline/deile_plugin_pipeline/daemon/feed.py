@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from deile.api import Forge, Issue, PullRequest
+from deile.api import Forge, Issue, PullRequest, UsageError
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.observing import intake
 from deile_plugin_pipeline.policy import Policy, digest
@@ -61,8 +61,14 @@ class Feed:
         for item in items:
             place = Place.of(item)
             if self.board.owns(place) and (place in held or of_interest(item, self.board, policy)):
-                # A writer's issue can queue unread. A stranger's is read at once, before its text can change.
-                queued = isinstance(item, Issue) and item.open and labels.wanted(item.labels)
-                queued = queued and labels.BLOCKED not in item.labels and await self.forge.can_write(item.author)
-                wanted.append((item, "slot" if queued else "look"))
+                wanted.append((item, "slot" if await self._queues_unread(item) else "look"))
         return wanted
+
+    async def _queues_unread(self, item: Item) -> bool:
+        """A writer's issue can. A stranger's is read at once, before its text can change."""
+        if not (isinstance(item, Issue) and item.open and labels.wanted(item.labels)) or labels.BLOCKED in item.labels:
+            return False
+        try:
+            return await self.forge.can_write(item.author)
+        except UsageError:
+            return False  # A doubt about one author is that item's trouble, and not the whole tick's.

@@ -166,7 +166,9 @@ class Daemon:
         try:
             seen, state = await self.reconciler.drive(card.place, slot=slot)
         except NotFound as error:
-            state, seen = Wait("nothing", str(error)), None
+            # Deleted, or only hidden for now from a token that has lost its access.
+            gone = card.repeats >= _PATIENT_TRIES or card.waits_on == "look"
+            state, seen = Wait("nothing", "") if gone else Wait("person", str(error), _LONGEST_PAUSE_S), None
         except Exception as error:  # noqa: BLE001  One item's trouble must not stop the others.
             state, seen = (
                 error if isinstance(error, DeileError) else DeileError(f"{type(error).__name__}: {error}"),

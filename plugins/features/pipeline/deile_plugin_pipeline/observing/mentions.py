@@ -9,6 +9,9 @@ from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.state.place import Item
 from deile_plugin_pipeline.state.records import Request
 
+TYPED = "<!-- typed by a person -->\n\n"
+"""Opens a comment from `deile issue comment`, whose token may be that of the pipeline's own account."""
+
 _NOT_SPOKEN = re.compile(r"^ *+(```|~~~).*?(?:^ *+\1|\Z)|<!--.*?(?:-->|\Z)|^ *+>[^\n]*+|`[^`\n]*+`", re.M | re.S)
 _REVIEW = re.compile(
     r"(?:\W++|please|pls|por favor|(?:can|could|would) you)*+(?:(?:re-?)?review\b|revis[ae]r?\b|\Z)", re.I
@@ -25,8 +28,10 @@ def names(text: str, bot: str) -> bool:
 
 
 async def by_writer(forge: Forge, comment: Comment, bot: str) -> bool:
-    own = comment.key or comment.robot or (forge.hosted and comment.author.lower() == bot)
-    return not own and await forge.can_write(comment.author)
+    machine = comment.robot or (forge.hosted and comment.author.lower() == bot)
+    return not (comment.key or (machine and not comment.body.startswith(TYPED))) and await forge.can_write(
+        comment.author
+    )
 
 
 async def in_comments(
@@ -47,8 +52,9 @@ async def in_comments(
         fresh = comment.at >= horizon and name not in handled and f"reply:{name}" not in replied
         calls = names(comment.body, bot) or (objections and comment.objects)
         if fresh and calls and await by_writer(forge, comment, bot):
-            reviews = pull and not comment.objects and _REVIEW.match(_mention(bot).sub("", comment.body))
-            text = f"On {comment.place}: {comment.body}" if comment.place else comment.body
+            text = comment.body.removeprefix(TYPED)
+            reviews = pull and not comment.objects and _REVIEW.match(_mention(bot).sub("", text))
+            text = f"On {comment.place}: {text}" if comment.place else text
             found.append(
                 Request(
                     id=name,

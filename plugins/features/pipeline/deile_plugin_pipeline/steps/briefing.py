@@ -7,7 +7,7 @@ from string import Template
 from deile.api import Recipe, UsageError
 from deile.hookspecs import Stage
 from deile_plugin_pipeline.markdown import block, ends
-from deile_plugin_pipeline.observing.mentions import by_writer
+from deile_plugin_pipeline.observing.mentions import TYPED, by_writer
 from deile_plugin_pipeline.state.place import Place
 from deile_plugin_pipeline.steps.answers import Answer
 from deile_plugin_pipeline.steps.job import Job
@@ -70,5 +70,5 @@ async def _issue(job: Job) -> str:
         for comment in await job.forge.comments(on):
             if comment.body.strip() and await by_writer(job.forge, comment, job.policy.bot):
                 where = f" on {comment.place}" if comment.place else "" if on is item else " on the pull request"
-                said.append(f"{comment.author} added{where}:\n\n{comment.body}")
+                said.append(f"{comment.author} added{where}:\n\n{comment.body.removeprefix(TYPED)}")
     return "\n\n".join(filter(None, [*told, ends("\n\n".join(said), _COMMENT_CHARACTERS)]))

@@ -2,8 +2,10 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
+from team import eventually
 
 from deile.testing import Say, call
 
@@ -38,3 +40,20 @@ def test_an_unconfined_command_does_not_outlive_a_killed_deile(workspace, server
         process.kill()
 
         assert alive.read() == ""  # It returns only once the command has ended.
+
+
+def test_a_killed_deiles_temporary_folder_is_removed_and_a_living_ones_is_not(workspace, server):
+    def folders():
+        return set(Path(workspace.env["TMPDIR"]).iterdir())
+
+    server.script(Say("Hmm", fault="hang", when="Wait"), Say("Done.", repeat=True))
+    with workspace.start("Wait") as waiting:
+        eventually(lambda: server.requests)
+        in_use = folders()
+        workspace.deile("Be quick")
+        kept = folders()
+        waiting.kill()
+    assert (len(in_use), kept, folders()) == (1, in_use, in_use)
+
+    workspace.deile("Be quick")
+    assert folders() == set()

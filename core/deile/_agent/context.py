@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import cached_property
@@ -17,6 +16,7 @@ from deile._system import process
 from deile._system.git import git_folders
 from deile._system.places import project_root
 from deile._system.sandbox import Sandbox
+from deile._system.scratch import scratch_folder
 from deile.hookspecs import ToolSpec
 
 _T = TypeVar("_T")
@@ -35,8 +35,7 @@ class Context(ToolContext):
     ) -> None:
         self.app, self.session = app, session
         self.folder, self.root = (clone, clone) if clone else (app.folder, project_root(app.folder))
-        scratch = tempfile.TemporaryDirectory(prefix="deile-", ignore_cleanup_errors=True)
-        self.scratch = Path(exits.enter_context(scratch)).resolve()
+        self.scratch = exits.enter_context(scratch_folder())
         self.unattended = clone is not None
         self.permissions = Permissions(app, self.root, self.scratch, unattended=self.unattended)
         self._clone, self._consult = clone, consult

@@ -39,6 +39,7 @@ _NAMES = {
     "_system.process": "Finished Process detach run",
     "_system.recipe": "Recipe detect_recipe",
     "_system.sandbox": "Sandbox",
+    "_system.scratch": "scratch_folder",
     "_system.server": "serving",
 }
 _HOMES = {name: f"deile.{module}" for module, names in _NAMES.items() for name in names.split()}

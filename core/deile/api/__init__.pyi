@@ -52,6 +52,7 @@ from deile._system.lease import LeaseHeld
 from deile._system.process import Finished, Process, detach, run
 from deile._system.recipe import Recipe, detect_recipe
 from deile._system.sandbox import Sandbox
+from deile._system.scratch import scratch_folder
 from deile._system.server import serving
 
 __all__ = [
@@ -143,6 +144,7 @@ __all__ = [
     "one_line",
     "run",
     "run_command",
+    "scratch_folder",
     "serving",
     "to_micros",
     "with_app",

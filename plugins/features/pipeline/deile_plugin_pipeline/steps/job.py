@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, Forge, Issue, PullRequest, Recipe, Record, Sandbox, detect_recipe
+from deile.api import App, Forge, Issue, PullRequest, Recipe, Record, Sandbox, detect_recipe, scratch_folder
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
@@ -110,5 +109,5 @@ class Job:
 
     @contextmanager
     def sandbox(self, folder: Path) -> Iterator[Sandbox]:
-        with tempfile.TemporaryDirectory(prefix="deile-", ignore_cleanup_errors=True) as scratch:
-            yield self.app.sandbox(Path(scratch), [folder])
+        with scratch_folder() as scratch:
+            yield self.app.sandbox(scratch, [folder])

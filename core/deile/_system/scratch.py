@@ -1,0 +1,47 @@
+"""Temporary folders. One that a killed DEILE left, with whatever a command cached there, is removed by the next."""
+
+import fcntl
+import functools
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+_PREFIX = "deile-scratch-"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    _sweep()
+    while True:
+        with ExitStack() as exits:
+            made = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
+            folder = Path(exits.enter_context(made)).resolve()
+            try:
+                exits.enter_context(_locked(folder))
+            except (BlockingIOError, FileNotFoundError):
+                continue  # Another process swept it before it was locked.
+            except OSError:
+                pass  # This file system locks no folders, so nothing sweeps it either.
+            yield folder
+            return
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[os.stat_result]:
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield folder.lstat()
+    finally:
+        os.close(handle)
+
+
+@functools.cache
+def _sweep() -> None:
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError), _locked(folder) as status:
+            if status.st_uid == os.geteuid():
+                shutil.rmtree(folder, ignore_errors=True)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from deile.testing import Say, call
+from deile.testing import Say, Workspace, call
 
 VERIFY = 'for test in test_*.py; do python3 -SB "$test" || exit 1; done'
 BUGGY = "def double(n):\n    return n + 2\n"
@@ -95,6 +95,14 @@ class Team:
                 yield process
             finally:
                 process.kill()
+
+    def elsewhere(self, name, **settings):
+        """A workspace as on another machine: the same forge and settings, but its own store and its own API key."""
+        other = Workspace(self.workspace.home.parent / name, self.server)
+        other.env |= {**self.site.env, "OPENAI_API_KEY": f"key-of-{name}"}
+        other.configure(json.loads((self.workspace.deile_home / "settings.json").read_text()))
+        other.configure({f"pipeline.{key}": value for key, value in settings.items()})
+        return other
 
     def issue(self, number):
         return self.site.issues()[number]

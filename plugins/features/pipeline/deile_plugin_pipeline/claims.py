@@ -36,11 +36,16 @@ class Claims:
     def _life_s(self) -> float:
         return self.board.app.settings[config.REAP]
 
+    @property
+    def renew_s(self) -> float:
+        """The age from which `take` renews a claim."""
+        return self._life_s / 3
+
     async def take(self, item: Item) -> bool:
         """Claim or renew, or raise `Taken`. True if it was taken from a pipeline that has gone silent."""
         ref, git = _ref(Place.of(item)), self.mirror.git
         ours = await git.resolve(ref)
-        if ours and time.time() - (await self._read(ours))[0] < self._life_s / 3:
+        if ours and time.time() - (await self._read(ours))[0] < self.renew_s:
             return False
         name = self.board.app.settings[config.IDENTITY]
         claim, reaped = await self.mirror.note(f"{self.board.owner} {name}"), False

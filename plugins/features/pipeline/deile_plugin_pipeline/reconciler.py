@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from deile.api import App, DeileError, Forge, Recipe, UsageError
 from deile_plugin_pipeline import labels
@@ -110,7 +110,11 @@ class Reconciler:
         claims = Claims(self.board, self.mirror)
         reaped = await claims.take(job.seen.item)
         async with claims.renewed(job.seen.item):
-            return await self._act(job, step, reaped)
+            wait = await self._act(job, step, reaped)
+        # A pipeline that waits must not pass for a silent one. Nobody takes over what is blocked.
+        if wait and labels.BLOCKED not in job.seen.labels and (wait.again_s is None or wait.again_s > claims.renew_s):
+            return replace(wait, again_s=claims.renew_s)
+        return wait
 
     async def _act(self, job: Job, step: Act | Wait, reaped: bool = False) -> Wait | None:
         seen = job.seen

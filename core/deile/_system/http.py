@@ -202,6 +202,7 @@ class Http:
                     del content[:-tail]
                 elif len(content) > _BODY_BYTES:
                     raise DeileError(f"{url.host} sent a reply of more than {_BODY_BYTES // 1_000_000} MB.")
+        del reply.stream  # It points back at the reply, which would then last until a full garbage collection.
         response = HttpResponse(reply.status_code, dict(reply.headers), bytes(content), str(url))
         if cached and response.status == 304:
             # A page can be the same while another has appeared after it.

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -30,10 +31,11 @@ def deile(online, venv):
 
 def test_fault_19_the_wheel_holds_every_file_and_runs_the_demo_with_its_source_gone(source, venv, deile, tmp_path):
     sh(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path / "dist", cwd=source)
-    packages = [source / "core/deile", *source.glob("plugins/*/*/deile_plugin_*")]
+    bundle = tomllib.loads((source / "pyproject.toml").read_text())["tool"]["deile"]["bundle"]
+    packages = [source / "core/deile", *(top for name in bundle for top in source.glob(f"plugins/{name}/deile_*"))]
     files = {str(path.relative_to(top.parent)) for top in packages for path in top.rglob("*") if path.is_file()}
     with zipfile.ZipFile(*(tmp_path / "dist").glob("*.whl")) as wheel:
-        assert files - set(wheel.namelist()) == set()
+        assert files - {name.removeprefix("deile/_bundled/") for name in wheel.namelist()} == set()
     shutil.rmtree(source)
     sh(UV, "venv", "--python", sys.executable, venv)
     sh(UV, "pip", "install", "--python", venv, *(tmp_path / "dist").glob("*.whl"))

@@ -271,7 +271,7 @@ def test_an_issue_that_is_hidden_for_a_while_is_not_lost(team):
     team.run("--once")
     hidden = Reply(404, {"message": "Not Found"})
     team.site.before = lambda request: hidden if request.path.endswith(f"/issues/{number}") else None
-    assert "There is no issue" in team.run()["waiting"]["1"]
+    assert "no issue" in team.run()["waiting"]["1"]
 
     team.site.before = lambda request: None
     team.site.report(team.site.refs()[f"refs/heads/auto/issue-{number}"], "tests", "passed")

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-real test-llm lint audit bench docs picture dist clean
+.PHONY: demo test test-real test-soak test-llm lint audit bench docs picture dist clean
 
 demo: $(READY)
 	$(BIN)/deile demo
@@ -14,6 +14,10 @@ test: $(READY)
 # Against real components and real projects. It needs a package index.
 test-real: $(READY)
 	$(BIN)/pytest -q -n auto tests/real
+
+# The pipeline under thousands of crashes, and beside a second one. It prints its counts.
+test-soak: $(READY)
+	$(BIN)/pytest -q -s tests/soak
 
 # The wire protocols against llama.cpp with a small model. The first run needs micromamba or conda, and a network.
 test-llm: $(READY)

@@ -1,0 +1,14 @@
+"""A seeded sample of the crashes in tests/soak."""
+
+import crashing
+import pytest
+from ten_issues import TenIssues
+
+
+@pytest.mark.timeout(600)
+def test_ten_issues_end_the_same_after_a_sample_of_crashes(team):
+    with TenIssues(team) as ten:
+        hit, _ = crashing.run(team.workspace, share=0.025, seed=1)
+
+    ten.check()
+    assert {point.kind for point in hit} == set(crashing.KINDS)

@@ -1,0 +1,211 @@
+"""`deile pipeline run --until-idle`, killed with SIGKILL at its side effects and started again until it ends.
+
+As a program, this imports DEILE once and forks for each life, for there are thousands. A life is the real command,
+with four seams wrapped: store commits, forge writes, git pushes and model calls. An effect is known by its item, how
+far the item had come, its step and what it does. Each side of it kills at most once, so the run always gets on.
+"""
+
+import gc
+import importlib
+import json
+import os
+import pkgutil
+import random
+import re
+import signal
+import subprocess
+import sys
+from collections import Counter
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+KINDS = ("store commit", "forge write", "git push", "model call")
+SIDES = ("before", "after")
+EVERYWHERE = [(side, kind) for side in SIDES for kind in KINDS]
+_MOST_LIVES = 4000
+
+
+class Point(NamedTuple):
+    side: str
+    kind: str
+    step: str
+    name: str
+    which: str
+    """Tells it from others of the same step and name."""
+
+
+def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0):
+    """Kill at this seeded share of the points of these sides and kinds. Returns those hit, and those passed alive."""
+    plan = json.dumps({"at": at, "share": share, "seed": seed})
+    with (output := workspace.home / "lives.log").open("w") as file:
+        options = {"cwd": workspace.project, "env": workspace.env, "stdin": subprocess.DEVNULL, "process_group": 0}
+        with subprocess.Popen([sys.executable, "-P", __file__, plan], stdout=file, stderr=file, **options) as lives:
+            try:
+                assert lives.wait() == 0, output.read_text()[-4000:]
+            finally:
+                if lives.poll() is None:
+                    os.killpg(lives.pid, signal.SIGKILL)
+    return _read(workspace.home / "hit.jsonl"), _read(workspace.home / "passed.jsonl")
+
+
+def _read(path):
+    return [Point(*json.loads(line)) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def _note(path, point):
+    with path.open("a") as file:
+        file.write(json.dumps(point) + "\n")
+
+
+@dataclass
+class _Step:
+    name: str
+    state: str
+    made: Counter = field(default_factory=Counter)
+
+
+_step = ContextVar("step", default=None)
+
+
+@dataclass
+class _Plan:
+    at: list
+    share: float
+    seed: int
+    hit: set = field(default_factory=set)
+
+    async def around(self, effect, kind, name, content=None):
+        """An effect with no `content` to know it by is counted within its step."""
+        step = _step.get() or _Step("daemon", "")
+        step.made[name] += 1
+        which = f"{step.state} {step.made[name] if content is None else content}"
+        self._reach(Point("before", kind, step.name, name, which))
+        outcome = await effect()
+        self._reach(Point("after", kind, step.name, name, which))
+        return outcome
+
+    def _reach(self, point):
+        chosen = [point.side, point.kind] in self.at and random.Random(f"{self.seed} {point}").random() < self.share
+        if chosen and point not in self.hit:
+            _note(Path.home() / "hit.jsonl", point)
+            os.kill(os.getpid(), signal.SIGKILL)
+        _note(Path.home() / "passed.jsonl", point)
+
+
+def _wrap(owner, name):
+    def install(wrapper):
+        real = getattr(owner, name)
+        setattr(owner, name, lambda *given, **named: wrapper(lambda: real(*given, **named), *given, **named))
+
+    return install
+
+
+def _wrap_seams(plan):
+    import aiosqlite
+    import httpx
+    import httpx2
+
+    from deile.api import Git
+    from deile_plugin_pipeline.reconciler import Reconciler
+    from deile_plugin_pipeline.state import records
+
+    lasting = set(records.KINDS) - {records.Dispatched, records.Started, records.Relabelled}
+    uncommitted = []
+
+    @_wrap(Reconciler, "_take")
+    async def take(real, reconciler, job, step):
+        so_far = await job.app.ledger.read(*lasting, subject=job.subject)
+        _step.set(_Step(getattr(step, "value", type(step).__name__.lower()), f"{job.place}@{len(so_far)}"))
+        return await real()
+
+    async def commit(real, writes):
+        name = " + ".join(dict.fromkeys(what for what, _ in writes))
+        items = sorted({value for _, values in writes for value in values if re.fullmatch(r"[#!]\d+", str(value))})
+        return await plan.around(real, "store commit", name, None if _step.get() else "".join(items))
+
+    @_wrap(aiosqlite.Connection, "execute_fetchall")
+    async def execute(real, connection, sql, values=()):
+        if not (found := re.match(r"\s*(INSERT|UPDATE|DELETE|CREATE)(?: OR \w+)?(?: INTO| FROM)? (\w+)", sql)):
+            return await real()
+        write = values[1] if found[2] == "ledger" else f"{found[1]} {found[2]}".lower(), values
+        if not connection.in_transaction:
+            return await commit(real, [write])
+        uncommitted.append(write)
+        return await real()
+
+    @_wrap(aiosqlite.Connection, "commit")
+    async def end(real, connection):
+        writes, uncommitted[:] = list(uncommitted), []
+        return await (commit(real, writes) if writes else real())
+
+    @_wrap(httpx.AsyncClient, "send")
+    async def to_forge(real, client, request, **options):
+        if request.method == "GET" or (request.url.path.endswith("/graphql") and b"mutation" not in request.content):
+            return await real()
+        name = re.sub(r"/\d+|(?<=/labels)/.*", "/N", re.sub(r".*/(repos/[^/]+|projects)/[^/]+", "", request.url.path))
+        digest = sha256(request.url.raw_path + re.sub(rb"[0-9a-f]{8,}|\$[\d.]+", b"", request.content)).hexdigest()
+        return await plan.around(real, "forge write", f"{request.method} {name}", digest[:8])
+
+    @_wrap(httpx2.AsyncClient, "send")
+    async def to_model(real, client, request, **options):
+        return await plan.around(real, "model call", "request")
+
+    @_wrap(Git, "attempt")
+    async def git(real, git, *arguments, **options):
+        if "push" not in arguments:
+            return await real()
+        commit, _, ref = arguments[-1].partition(":")
+        return await plan.around(real, "git push", f"{'set' if commit else 'delete'} {re.sub(r'[0-9]+', 'N', ref)}")
+
+
+def _warm_up():
+    """What every life would otherwise do anew, and that leaves no thread, process or open file."""
+    import ssl
+
+    import openai
+    import pydantic
+
+    from deile._app import catalog
+    from deile._system import sandbox
+
+    plugins = ("pipeline", "openai", "deile", "github", "gitea", "files", "shell", "undo", "vision", "web")
+    for package in ("deile", *(f"deile_plugin_{name}" for name in plugins)):
+        for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+            importlib.import_module(module.name)
+    for name in ("anyio._backends._asyncio", "httpcore", "httpcore2"):
+        importlib.import_module(name)
+    catalog.entry_points = cache(catalog.entry_points)
+    catalog.Catalog((), ())
+    openai.AsyncOpenAI(api_key="x").chat.completions.with_raw_response  # noqa: B018
+    models = [pydantic.BaseModel]
+    for model in models:
+        models += model.__subclasses__()
+        if model.__module__.startswith("deile"):
+            model.model_rebuild(raise_errors=False)
+    ssl.create_default_context = cache(ssl.create_default_context)
+    sandbox.backend()
+    gc.freeze()
+
+
+def _main():
+    from deile.__main__ import main
+
+    plan = _Plan(**json.loads(sys.argv[1]))
+    _wrap_seams(plan)
+    _warm_up()
+    sys.argv = ["deile", "pipeline", "run", "--until-idle"]
+    for _ in range(_MOST_LIVES):
+        if not (life := os.fork()):
+            main()
+        if (code := os.waitstatus_to_exitcode(os.waitpid(life, 0)[1])) != -signal.SIGKILL:
+            sys.exit(code)
+        plan.hit = set(_read(Path.home() / "hit.jsonl"))
+    sys.exit("The run never ends.")
+
+
+if __name__ == "__main__":
+    _main()

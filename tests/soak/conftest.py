@@ -1,0 +1,1 @@
+from sites.gitea_fixtures import gitea, gitea_site  # noqa: F401

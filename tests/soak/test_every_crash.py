@@ -1,0 +1,74 @@
+"""The ten issues, with a crash before and after every side effect."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import crashing
+import pytest
+from crashing import KINDS, SIDES
+from sites.github import GitHubSite
+from team import Team
+from ten_issues import TenIssues
+
+from deile.testing import ModelServer, Workspace
+
+pytestmark = pytest.mark.timeout(3600)
+
+# One run cannot hold them all: after a crash that follows a forge write, the record of that write may never be due.
+RUNS = {
+    "undisturbed": [],
+    "before": [("before", kind) for kind in KINDS],
+    "after-commits": [("after", KINDS[0])],
+    "after-the-rest": [("after", kind) for kind in KINDS[1:]],
+}
+
+
+def test_a_crash_before_and_after_every_side_effect(tmp_path):
+    def run(name):
+        with ModelServer() as server:
+            site = GitHubSite(tmp_path / name / "forge")
+            try:
+                with TenIssues(team := Team(Workspace(tmp_path / name, server), server, site)) as ten:
+                    economise(team)
+                    hit, passed = crashing.run(team.workspace, at=RUNS[name])
+                assert not server.rejected
+                return hit, passed, Counter(ten.check())
+            finally:
+                site.stop()
+
+    with ThreadPoolExecutor(len(RUNS)) as pool:
+        (_, effects, _), *crashed = pool.map(run, RUNS)
+
+    hit = [point for points, _, _ in crashed for point in points]
+    report("GitHub's loopback server", hit, sum((calls for _, _, calls in crashed), Counter()))
+    print(f"  An undisturbed run has {sum(point.side == 'after' for point in set(effects))} side effects.")
+    assert _sorts(effects) - _sorts(hit) == set()
+    assert {(point.side, point.kind) for point in hit} == set(crashing.EVERYWHERE)
+
+
+def test_crashes_after_writes_to_a_real_gitea(workspace, server, gitea_site):
+    """These are the crashes whose outcome rests on the forge: it has done something that DEILE has no record of."""
+    with TenIssues(team := Team(workspace, server, gitea_site)) as ten:
+        economise(team)
+        hit, _ = crashing.run(workspace, at=[("after", "forge write"), ("after", "git push")], share=0.3, seed=1)
+
+    report("Real Gitea, a seeded sample", hit, ten.check())
+    assert {point.kind for point in hit} == {"forge write", "git push"}
+
+
+def economise(team):
+    """Every life pays for a second slot's start, and for the schemas of tools that this model never calls."""
+    team.configure(max_parallel=1)
+    team.workspace.configure({"plugins.disabled": ["files", "vision", "web"]})
+
+
+def _sorts(points):
+    """What each item does, without what varies from run to run: in which step, and how its news is batched."""
+    return {(point.side, point.name, point.which.partition("@")[0]) for point in points if point.step != "daemon"}
+
+
+def report(where, hit, calls):
+    counts = Counter((point.kind, point.side) for point in hit)
+    print(f"\n{where}: {len(hit)} crashes. Model calls: {dict(calls)}")
+    for kind in KINDS:
+        print(f"  {kind}: {', '.join(f'{counts[kind, side]} {side}' for side in SIDES)}")

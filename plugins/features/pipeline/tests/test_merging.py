@@ -61,6 +61,20 @@ def test_deleted_or_weakened_tests_are_put_to_the_reviewer_and_shown(team, verif
         assert any("old tests" in line and path in line for line in said(team.pull(number))[0].splitlines())
 
 
+def test_a_features_test_that_proves_nothing_is_put_to_the_reviewer_and_shown(team):
+    team.configure(merge="never")
+    tests = {"Real": ("import half\n", "fail without it"), "Hollow": ("assert True\n", "would not catch its absence")}
+    for title, (test, _) in tests.items():
+        team.site.open_issue(title, "", [NOVA])
+        team.model.on("implement", f": {title}\n", files={"half.py": "", "test_half.py": test})
+    team.run()
+
+    for number, (title, (_, finding)) in enumerate(tests.items(), 1):
+        [brief] = [brief for brief in team.model.briefs("pr_review") if f": {title}\n" in brief]
+        assert finding in brief
+        assert finding in said(team.pull(number))[0]
+
+
 def before_the_merge(team, act):
     """After the last look at the forge, as the first request to merge arrives."""
 

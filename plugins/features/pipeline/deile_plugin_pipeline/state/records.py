@@ -57,7 +57,9 @@ class Finding(BaseModel, frozen=True):
 class Check(BaseModel, frozen=True):
     """One part of a proof."""
 
-    name: Literal["diff", "protected", "setup", "verify", "gate", "claim", "harness", "reproduces", "old_tests"]
+    name: Literal[
+        "diff", "protected", "setup", "verify", "gate", "claim", "harness", "reproduces", "new_tests", "old_tests"
+    ]
     outcome: Literal["passed", "failed", "person", "reviewer"]
     """`person` needs a person's yes; `reviewer` is put to the reviewer on its own."""
     text: str

@@ -114,6 +114,8 @@ async def _checks(job: Job, change: Change, tree: str | None) -> AsyncGenerator[
         yield await _harness(job, commit, recipe, harness)
     if job.progress.scope.kind == "bug":
         yield await _reproduces(job, change, recipe, harness)
+    elif job.progress.scope.kind != "refactor" and (tried := await _new_tests(job, change, recipe, harness)):
+        yield tried
     if altered := await change.altered_tests():
         yield await _old_tests(job, change, commit, recipe, harness, altered)
 
@@ -185,7 +187,7 @@ async def _harness(job: Job, commit: str, recipe: Recipe, paths: list[str]) -> C
 async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[str]) -> Check:
     if not recipe.verify:
         return Check(name="reproduces", outcome="person", text="With no test command, the bug cannot be shown.")
-    tests = [path for path in change.tests if path not in harness and change.paths[path] != "D"]
+    tests = _own_tests(change, harness)
     failure = await try_commit(job, change.fork, recipe.setup, recipe.verify, dict.fromkeys(tests, job.head))
     if failure and failure.code != 0 and not failure.in_setup:
         which = "with the change's tests " if tests else ""
@@ -194,6 +196,22 @@ async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[st
         text = "The change's tests pass on the old code too, so they do not show the bug."
         return Check(name="reproduces", outcome="failed", text=text)
     return Check(name="reproduces", outcome="person", text="No test fails on the old code, so the fix is not proven.")
+
+
+async def _new_tests(job: Job, change: Change, recipe: Recipe, harness: list[str]) -> Check | None:
+    """Unlike a bug's, these may rightly pass on the old code, as when the issue asks for more tests."""
+    tests = _own_tests(change, harness)
+    if not (recipe.verify and tests and change.paths.keys() - change.tests):
+        return None
+    if not (failure := await try_commit(job, change.fork, recipe.setup, recipe.verify, dict.fromkeys(tests, job.head))):
+        text = "The change's tests pass on the old code too, so they would not catch its absence."
+        return Check(name="new_tests", outcome="reviewer", text=text)
+    fails = failure.code != 0 and not failure.in_setup
+    return Check(name="new_tests", outcome="passed", text="The change's tests fail without it.") if fails else None
+
+
+def _own_tests(change: Change, harness: list[str]) -> list[str]:
+    return [path for path in change.tests if path not in harness and change.paths[path] != "D"]
 
 
 async def _old_tests(

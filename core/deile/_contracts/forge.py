@@ -96,6 +96,9 @@ class Happening:
     at: datetime
     what: str = ""
     """The label in lower case, or the login of whoever was assigned or asked."""
+    _: KW_ONLY
+    robot: bool = False
+    """The forge knows whoever labelled or assigned it as a bot."""
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,13 @@ def _issue(seen: Observation, policy: Policy) -> Step:
         return Act.SETTLE
     if not progress.begun and (orders := sorted((seen.labels & ORDERS) - progress.labels)):
         return records.Ordered(label=orders[0])
-    if progress.blocked and progress.key("blocked", progress.blocks) not in progress.shown:
+    if labels.BLOCKED in seen.labels and not progress.blocked:  # Recorded, so that it takes a writer to lift it.
+        return records.Blocked(reason="A person added the label.", by_label=True)
+    if (
+        progress.blocked
+        and not progress.blocked.by_label
+        and progress.key("blocked", progress.blocks) not in progress.shown
+    ):
         return Act.SHOW_BLOCK
     if labels.BLOCKED in seen.labels or (pull and seen.head and labels.BLOCKED in pull.labels):
         return _blocked(seen, progress.blocked.reason if progress.blocked else "A person added the label.")
@@ -132,7 +138,9 @@ def _request(seen: Observation, policy: Policy) -> Step:
     if step := _troubled(seen):
         return step
     if round.role == "review":
-        step = _proof(seen, policy) or _review(seen, policy)
+        # Following the pushes would let a fork's author spend the cap.
+        overtaken = any(review.head != seen.head for review in progress.reviews.values())
+        step = None if overtaken else _proof(seen, policy) or _review(seen, policy)
     elif progress.delivered or any(request.wish != "work" for request in round.requests) or progress.asked:
         step = _change(seen, policy)
     return step or (Act.SUM_UP if progress.asked else Act.SETTLE)
@@ -148,7 +156,7 @@ def _stakeholder(seen: Observation) -> Step | None:
         return Act.ASK
     if labels.WAITING not in seen.labels:
         return Act.RESUME if question else None
-    if seen.requests or seen.replied_to:
+    if seen.replied_to:
         return Act.RESUME
     return Wait("person", f"It waits for an answer: {question.text}" if question else "It waits for a stakeholder.")
 

@@ -1,8 +1,15 @@
-"""Putting text from users, models and commands into Markdown so that it stays text."""
+"""Putting text from users, models and commands into Markdown so that it stays text, and hides nothing."""
 
 import re
 
 from deile.api import one_line
+
+_HIDDEN = re.compile(
+    r"(?P<code>^ {0,3}+(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n.*?(?:^ {0,3}+(?P=fence)|\Z)|(?<![`\\])`[^`\n]++`(?!`))"
+    r"|<!--.*?(?:-->|\Z)",
+    re.M | re.S,
+)
+_SHAPELESS = re.compile("[\U000e0000-\U000e007f]")
 
 
 def _fence(text: str, shortest: int) -> str:
@@ -22,6 +29,11 @@ def quote(text: str) -> str:
         f"> {line}"
         for line in re.sub(r"<(?=/?(?:img|picture|video|details)\b)", "&lt;", shown, flags=re.I).splitlines()
     )
+
+
+def visible(text: str) -> str:
+    """Without HTML comments outside code, and without Unicode's tag characters, which copy ASCII and have no shape."""
+    return _HIDDEN.sub(lambda found: found["code"] or "", _SHAPELESS.sub("", text))
 
 
 def span(text: str) -> str:

@@ -82,8 +82,11 @@ class Mirror:
         return await self.git("rev-parse", ref)
 
     async def remote_tip(self, ref: str) -> str | None:
-        listed = (line.split("\t") for line in (await self._remotely("ls-remote", "URL", ref)).splitlines())
-        return next((commit for commit, name in listed if name == ref), None)
+        return (await self.remote_refs(ref)).get(ref)
+
+    async def remote_refs(self, pattern: str) -> dict[str, str]:
+        listed = (line.split("\t") for line in (await self._remotely("ls-remote", "URL", pattern)).splitlines())
+        return {name: commit for commit, name in listed}
 
     async def push(self, commit: str | None, ref: str, *, replacing: str | None) -> bool:
         """Set a ref, or delete it. False if it is no longer at `replacing`: nobody's commits are ever overwritten."""

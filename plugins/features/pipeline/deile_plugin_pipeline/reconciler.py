@@ -17,7 +17,7 @@ from deile_plugin_pipeline.observing.observe import Observation, observe
 from deile_plugin_pipeline.policy import Policy, policy_of
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.board import Board
-from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.state.place import Place, issue_behind
 from deile_plugin_pipeline.steps import implementing, landing, proof, reviewing, scoping, telling
 from deile_plugin_pipeline.steps.job import Halt, Job
 
@@ -141,7 +141,17 @@ class Reconciler:
         if self.forge.hosted and await job.place.fetch(self.forge) != job.seen.item:
             return await Claims(self.board, self.mirror).release(job.place)
         await telling.welcome(job, round)
-        await job.record(round.model_copy(update={"releases": round.releases + reaped}))
+        taken_over = round.role == "issue" and any(label.startswith(labels.OWNER) for label in job.seen.labels)
+        branch = (await self._begun_elsewhere(job.place) if taken_over else None) or round.branch
+        await job.record(round.model_copy(update={"releases": round.releases + reaped, "branch": branch}))
+        return None
+
+    async def _begun_elsewhere(self, place: Place) -> str | None:
+        """The branch of the issue's open pull request, which bears the name of the pipeline that opened it."""
+        for ref in await self.mirror.remote_refs(f"refs/heads/auto/*issue-{place.number}*"):
+            pull = await self.forge.pull_request(ref.removeprefix("refs/heads/"))
+            if pull and pull.state == "open" and issue_behind(pull) == place:
+                return pull.branch
         return None
 
     async def _settle(self, job: Job) -> None:

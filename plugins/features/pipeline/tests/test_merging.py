@@ -227,3 +227,39 @@ def test_a_person_can_stop_a_change_on_its_pull_request(team):
 
     team.workspace.deile("pipeline", "reset", str(number))
     assert team.run()["finished"] == [number]
+
+
+def test_a_yes_to_a_change_that_ci_skips_does_not_end_the_wait_for_ci(team):
+    team.site.push({".github/workflows/ci.yml": "on: {pull_request: {paths: ['**.py']}}\n"})
+
+    def skipped():
+        team.configure(ci_start_s=0, ci_settle_s=0)
+        number = team.site.open_issue("Docs", "", [NOVA])
+        team.run()
+        team.workspace.deile("pipeline", "approve", str(number))
+        assert team.run()["finished"] == [number]
+        team.configure(ci_start_s=3600, ci_settle_s=3600)
+        return team.site.open_issue("Code", "", [NOVA])
+
+    code = skipped()
+    assert "More checks may yet start" in team.run("--once")["waiting"][str(code)]
+    team.site.report(head(team, code), "tests", "passed")
+    team.configure(ci_settle_s=0)
+    assert team.run()["finished"] == [code]
+
+    code = skipped()
+    assert team.run("--once")["waiting"][str(code)] == "CI has not started."
+
+
+def test_after_a_closed_pull_request_and_a_reset_the_work_goes_on_in_a_new_one(team):
+    team.configure(merge="ask")
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run()
+    team.site.close(team.pull(number).number, pull=True)
+    team.run()
+    team.configure(merge="auto")
+    team.model.on("implement", files={"other.txt": "x\n"})
+    team.site.label(number, BLOCKED, remove=True)
+
+    assert team.run()["finished"] == [number]
+    assert [pull.state for pull in team.site.pulls().values()] == ["closed", "merged"]

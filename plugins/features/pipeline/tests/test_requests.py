@@ -193,3 +193,64 @@ def test_fault_5_a_blocked_issue_is_told_once_and_costs_nothing_until_a_writer_l
     team.site.label(number, BLOCKED)
     team.site.label(number, BLOCKED, remove=True)
     assert team.run()["finished"] == [number]
+
+
+def test_the_words_at_a_mention_choose_between_a_review_and_work(team):
+    wishes = {
+        "@deile-one please revise the docstring": "implement",
+        "Mend the typo, please, @deile-one": "implement",
+        "Done now. @deile-one please review": "pr_review",
+        "@deile-one revise este PR": "pr_review",
+    }
+    team.model.on("implement", summary="It is fine as it is.")
+    for index, text in enumerate(wishes):
+        team.site.comment(propose(team, f"topic-{index}")[0], text, pull=True)
+    team.run()
+
+    assert {
+        text: stage for text in wishes for stage in wishes.values() if text in str(team.model.briefs(stage))
+    } == wishes
+
+
+@on_both
+def test_a_mention_in_a_writers_pull_request_fires_once(team):
+    for branch, fork in (("ours", False), ("theirs", True)):
+        team.site.push({"topic.py": "x = 1\n"}, branch, fork=fork)
+        team.site.open_pull(branch, branch, "It adds x. @deile-one please review", fork=fork)
+    team.run()
+
+    assert [len(said(pull)) for pull in team.site.pulls().values()] == [2, 0]
+    assert (len(team.model.briefs()), settles(team)) == (1, True)
+
+
+def test_a_review_approves_nothing_that_fails_its_checks(team):
+    team.site.push({"calc.py": "def double(n):\n    return 0\n"}, "topic")
+    team.site.request_review(number := team.site.open_pull("topic", "A change"), "deile-one")
+    team.run()
+
+    reply = said(team.site.pulls()[number])[-1]
+    assert ("approve it" in reply, "It does not pass its checks" in reply) == (False, True)
+
+
+def test_pushes_during_a_review_do_not_buy_more_reviews(team):
+    number, head = propose(team, fork=True)
+    team.site.request_review(number, "deile-one")
+
+    def push():
+        team.site.push({"topic.py": f"x = {time.time()}\n"}, "topic", fork=True)
+
+    team.model.on("pr_review", before=push, verdict="approve")
+    team.run()
+
+    assert len(team.model.briefs()) == 1
+    assert all(part in said(team.site.pulls()[number])[-1] for part in (head[:12], "pushed to since"))
+
+
+def test_the_pipelines_own_label_on_an_abandoned_pull_request_asks_for_nothing(team):
+    team.site.push({".github/workflows/ci.yml": "on: push\n"})
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run("--once")
+    team.site.close(number)
+    team.run("--until-idle", "--rescan")
+
+    assert (team.pull(number).labels, team.model.briefs("pr_review")) == ({"~review:pendente"}, [])

@@ -87,3 +87,13 @@ def test_a_pipeline_that_waits_for_a_person_is_not_silent(team):
             time.sleep(patience_s + 2)
 
     assert (team.issue(number).labels, len(team.model.briefs("pr_review"))) == ({"~workflow:em_pr", "~by:default"}, 1)
+
+
+def test_a_pipeline_of_another_name_goes_on_with_the_pull_request_that_it_takes_over(team):
+    team.configure(merge="never", monitor_id="first", reap_after_s=1)
+    team.site.open_issue("Add it", "", [NOVA])
+    team.run("--once")
+    other = team.elsewhere("second", monitor_id="second", merge="auto")
+    eventually(lambda: other.deile("pipeline", "run", "--once").code or not team.unmoved)
+
+    assert [(pull.branch, pull.state) for pull in team.site.pulls().values()] == [("auto/first/issue-1", "merged")]

@@ -29,11 +29,12 @@ def _told(event: wire.Event) -> Happening | None:
     actor, at = event.actor.login, event.created_at
     match event.event:
         case "labeled" if event.label:
-            return Happening("labelled", actor, at, event.label.name.lower())
+            return Happening("labelled", actor, at, event.label.name.lower(), robot=event.actor.type == "Bot")
         case "unlabeled" if event.label:
             return Happening("unlabelled", actor, at, event.label.name.lower())
         case "assigned":  # Its actor can be whoever was assigned.
-            return Happening("assigned", event.assigner.login, at, event.assignee.login)
+            who = event.assigner
+            return Happening("assigned", who.login, at, event.assignee.login, robot=who.type == "Bot")
         case "review_requested" if event.requested_reviewer.login:
             return Happening("review_requested", event.review_requester.login, at, event.requested_reviewer.login)
         case "renamed":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -32,7 +33,7 @@ async def history(client: Client, path: str, updated: datetime | None) -> list[H
             told.append(Happening("edited", "", updated))
     # Whoever labels an issue in the second of an edit has not read that edit.
     told.sort(key=lambda found: (found.at.replace(microsecond=0), found.kind == "edited", found.at))
-    return [Happening(found.kind, found.actor, found.at.replace(microsecond=0), found.what) for found in told]
+    return [replace(found, at=found.at.replace(microsecond=0)) for found in told]
 
 
 def objections(notes: Sequence[wire.Note], reviewers: Sequence[wire.Reviewer]) -> list[Comment]:
@@ -63,8 +64,8 @@ def _objection(name: str, user: wire.User, at: datetime) -> Comment:
 def _labellings(events: Sequence[wire.LabelEvent]) -> Iterator[Happening]:
     for event in events:
         if event.label:
-            who, name = event.user.username, event.label.name.lower()
-            yield Happening("labelled" if event.action == "add" else "unlabelled", who, event.created_at, name)
+            who, at, name, added = event.user, event.created_at, event.label.name.lower(), event.action == "add"
+            yield Happening("labelled" if added else "unlabelled", who.username, at, name, robot=who.robot)
 
 
 def _happenings(note: wire.Note) -> Iterator[Happening]:
@@ -73,7 +74,8 @@ def _happenings(note: wire.Note) -> Iterator[Happening]:
         yield Happening("edited", actor, note.touched)  # Should a later edit be folded into this note, it counts.
     for kind, opening in _ASKED.items():
         if body.startswith(opening):
-            yield from (Happening(kind, actor, note.created_at, login) for login in _named(body[len(opening) :]))
+            for login in _named(body[len(opening) :]):
+                yield Happening(kind, actor, note.created_at, login, robot=note.author.robot)
 
 
 def _named(text: str) -> list[str]:

@@ -30,7 +30,7 @@ from deile_plugin_pipeline.policy import policy_of
 from deile_plugin_pipeline.reconciler import Reconciler, open_reconciler
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.place import Place
-from deile_plugin_pipeline.state.progress import Progress, words
+from deile_plugin_pipeline.state.progress import Progress, same
 
 _TRIES = 5
 _LONGEST_PAUSE_S = 300
@@ -97,7 +97,7 @@ async def _issue_saying(reconciler: Reconciler, text: str) -> Issue:
     for issue in await forge.issues():
         first = (await _as_stored(reconciler, issue)).progress.live if Place.of(issue) in held else None
         said = (first and first.wording) or records.Wording(title=issue.title, body=issue.body)
-        if (said == wanted or (forge.hosted and words(said) == words(wanted))) and await forge.can_write(issue.author):
+        if (said == wanted or (forge.hosted and same(said, wanted))) and await forge.can_write(issue.author):
             return issue
     return await forge.open_issue(wanted.title, wanted.body, [labels.NEW])
 

@@ -37,11 +37,13 @@ async def read_ci(app: App, forge: Forge, pull: PullRequest, proof: records.Proo
     if pending := tuple(check for check in checks if check.state == "pending"):
         return Ci("pending" if age_s < policy.ci_timeout_s else "stuck", pending, age_s)
     if checks:
-        return Ci("passed", tuple(checks), age_s, settling, records.CiHabit(runs=True, signs=""))
+        return Ci("passed", tuple(checks), age_s, settling, records.CiHabit(runs=True, signs=proof.ci_files))
     none = records.CiHabit(runs=False, signs=proof.ci_files or ("checks" if await forge.ci(proof.base) else ""))
     habit = next((entry.record for entry in await app.ledger.read(records.CiHabit, subject=forge.key, last=1)), None)
     if policy.ci != "required" and habit == none:
-        return Ci()
+        return Ci(settles_in_s=settling if none.signs else 0)
     if policy.ci == "required" or none.signs or (habit and habit.runs):
-        return Ci("pending" if age_s < policy.ci_start_s else "silent", (), age_s, 0, none)
+        # CI that has run under these same files skips only some changes, so its silence teaches nothing.
+        selective = habit and habit.runs and proof.ci_files and habit.signs == proof.ci_files
+        return Ci("pending" if age_s < policy.ci_start_s else "silent", (), age_s, 0, None if selective else none)
     return Ci("absent", (), age_s, settling, none)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from deile.api import Forge, Issue, NotFound, PullRequest
+from deile.api import Forge, Happening, Issue, NotFound, PullRequest
 from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.markdown import visible
 from deile_plugin_pipeline.observing import mentions
 from deile_plugin_pipeline.policy import Policy
 from deile_plugin_pipeline.state import records
@@ -35,12 +36,14 @@ async def admission(
     forge: Forge, issue: Issue, progress: Progress, policy: Policy, wording: Wording | None = None
 ) -> records.Admitted:
     """A round that takes the issue through every stage, on its text as it stands unless another is given."""
-    wording = wording or Wording(title=issue.title, body=issue.body)
+    wording, by_writer = wording or Wording(title=issue.title, body=issue.body), await forge.can_write(issue.author)
+    if not by_writer:  # Nobody vouches for what they could not see.
+        wording = Wording(title=visible(wording.title), body=visible(wording.body))
     return records.Admitted(
         base=await forge.default_branch(),
         branch=Place.of(issue).branch(policy.identity, f"-{progress.merges + 1}" if progress.merges else ""),
         wording=wording,
-        by_writer=await forge.can_write(issue.author),
+        by_writer=by_writer,
         type=labels.stated_kind(issue.labels, wording.title),
         bred=bool(issue.key) or labels.FROM_MONITOR in issue.labels,
         passes=labels.counter(issue.labels, labels.PASSES),
@@ -54,26 +57,21 @@ async def of_issue(
     called = calls(issue, policy.bot)
     if not issue.open or not (called or labels.wanted(issue.labels)):
         return None
-    history, by_writer = await forge.history(issue), await forge.can_write(issue.author)
+    history = await forge.history(issue)
     offers = [
-        (index, event)
+        index
         for index, event in enumerate(history)
         if (event.kind == "labelled" and event.what in labels.TYPES | labels.ACTIVE)
         or (event.kind == "assigned" and event.what.lower() == policy.bot)
     ]
-    if by_writer:
+    standing = [index for index in offers if not _withdrawn(issue, history[index:], policy.bot)]
+    if await mentions.writers_text(forge, issue, history):
         named = called and mentions.names(issue.body, policy.bot)
-        if named or not offers or any([await forge.can_write(event.actor) for _, event in offers]):
+        if named or not offers or any([await forge.can_write(history[index].actor) for index in standing]):
             return await admission(forge, issue, progress, policy)
     else:
-        # The pipeline's own labels vouch for nothing, and nor do those that it moves after a writer's.
-        vouching = labels.TYPES | {labels.NEW, labels.READY, policy.bot}
-        for index, event in reversed(offers):
-            if (
-                event.what.lower() in vouching
-                and event.actor.lower() != policy.bot
-                and await forge.can_write(event.actor)
-            ):
+        for index in reversed(standing):
+            if await _vouches(forge, event := history[index], policy.bot):
                 if progress.endorsed and progress.endorsed.at == event.at:
                     return await admission(forge, issue, progress, policy, progress.endorsed.wording)
                 if any(later.kind == "edited" for later in history[index:]):
@@ -86,9 +84,26 @@ async def of_issue(
     return Refusal(f"Nobody with write access has asked for it. One of them can add the label `{labels.NEW}`.")
 
 
+def _withdrawn(issue: Issue, since: Sequence[Happening], bot: str) -> bool:
+    """Whether the first of these was taken back. The pipeline's own moves from state to state take nothing back."""
+    offer = since[0]
+    if offer.kind == "assigned":
+        return bot not in map(str.lower, issue.assignees)
+    return any((later.kind, later.what) == ("unlabelled", offer.what) and later.actor.lower() != bot for later in since)
+
+
+async def _vouches(forge: Forge, offer: Happening, bot: str) -> bool:
+    """It takes a person who has read the text. The states that the pipeline moves through vouch for nothing."""
+    fitting = offer.what.lower() in labels.TYPES | {labels.NEW, labels.READY, bot}
+    return fitting and not offer.robot and offer.actor.lower() != bot and await forge.can_write(offer.actor)
+
+
 async def on_request(forge: Forge, item: Item, requests: Sequence[Request], policy: Policy) -> records.Admitted:
     """A round that deals with requests, on an item that is not going through the stages."""
-    by_writer, default = await forge.can_write(item.author), await forge.default_branch()
+    by_writer, default = (
+        await mentions.writers_text(forge, item, await forge.history(item)),
+        await forge.default_branch(),
+    )
     role: Literal["errand", "fix", "review"] = "errand"
     base, branch = default, Place.of(item).branch(policy.identity, f"-for-{requests[0].id}")
     if isinstance(item, PullRequest) and item.state == "open":

@@ -4,17 +4,20 @@ import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from deile.api import Comment, Forge, PullRequest
+from deile.api import Comment, Forge, Happening, PullRequest
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.state.place import Item
+from deile_plugin_pipeline.state.place import Item, issue_behind
 from deile_plugin_pipeline.state.records import Request
 
 TYPED = "<!-- typed by a person -->\n\n"
 """Opens a comment from `deile issue comment`, whose token may be that of the pipeline's own account."""
 
 _NOT_SPOKEN = re.compile(r"^ *+(```|~~~).*?(?:^ *+\1|\Z)|<!--.*?(?:-->|\Z)|^ *+>[^\n]*+|`[^`\n]*+`", re.M | re.S)
+# In English, "revise" asks for a change. In Portuguese it asks for a review.
 _REVIEW = re.compile(
-    r"(?:\W++|please|pls|por favor|(?:can|could|would) you)*+(?:(?:re-?)?review\b|revis[ae]r?\b|\Z)", re.I
+    r"(?:\W++|please|pls|por favor|(?:can|could|would) you)*+"
+    r"(?:(?P<verb>(?:re-?)?review|revisar?|revise(?=\W*+(?:\Z|(?:o|es[st][ea]|is[st]o|por favor)\b)))\b|\Z)",
+    re.I,
 )
 
 
@@ -27,11 +30,26 @@ def names(text: str, bot: str) -> bool:
     return bool(bot and _mention(bot).search(_NOT_SPOKEN.sub(" ", text)))
 
 
+def _asks_for_review(text: str, bot: str) -> bool:
+    """It does if it opens with that word, has it right after the mention, or is nothing but the mention."""
+    parts = _mention(bot).split(text)
+    after = (_REVIEW.match(part) for part in parts[1:])
+    return bool(_REVIEW.match("".join(parts))) or any(found and found["verb"] for found in after)
+
+
 async def by_writer(forge: Forge, comment: Comment, bot: str) -> bool:
     machine = comment.robot or (forge.hosted and comment.author.lower() == bot)
     return not (comment.key or (machine and not comment.body.startswith(TYPED))) and await forge.can_write(
         comment.author
     )
+
+
+async def writers_text(forge: Forge, item: Item, history: Sequence[Happening]) -> bool:
+    """Whether a writer wrote it and edited it last. Some forges let people who cannot push edit what others wrote."""
+    if not await forge.can_write(item.author):
+        return False
+    edits = [event for event in history if event.kind == "edited" and event.actor]
+    return not edits or await forge.can_write(edits[-1].actor)
 
 
 async def in_comments(
@@ -53,7 +71,7 @@ async def in_comments(
         calls = names(comment.body, bot) or (objections and comment.objects)
         if fresh and calls and await by_writer(forge, comment, bot):
             text = comment.body.removeprefix(TYPED)
-            reviews = pull and not comment.objects and _REVIEW.match(_mention(bot).sub("", text))
+            reviews = pull and not comment.objects and _asks_for_review(text, bot)
             text = f"On {comment.place}: {text}" if comment.place else text
             found.append(
                 Request(
@@ -71,20 +89,25 @@ async def in_comments(
 async def standing(
     forge: Forge, pull: PullRequest, comments: Sequence[Comment], bot: str, handled: Collection[str]
 ) -> list[Request]:
-    """An assignment, a request for a review or a label stays in place, so it is the event behind it that counts."""
+    """Calls that stay in place. Of an assignment, a request for a review or a label, it is the event that counts."""
     wanted = {("labelled", labels.REVIEW_PENDING)} if labels.REVIEW_PENDING in pull.labels else set()
+    named = names(pull.body, bot) and labels.CALLED not in pull.labels and not issue_behind(pull)
     if bot in map(str.lower, pull.assignees):
         wanted |= {("assigned", bot), ("review_requested", bot)}
-    if not wanted or pull.draft or pull.state != "open":
+    if not (wanted or named) or pull.draft or pull.state != "open":
         return []
     history, replied = await forge.history(pull), {comment.key for comment in comments}
     marked = [event.at for event in history if (event.kind, event.what) == ("labelled", labels.CALLED)]
     latest = {event.kind: event for event in history if (event.kind, event.what.lower()) in wanted}
-    found = []
+    found, name = [], f"{pull.number}-text"
+    if named and name not in handled and f"reply:{name}" not in replied and await writers_text(forge, pull, history):
+        asked = Request(id=name, author=pull.author, text=pull.body, pull=pull.number)
+        found.append(asked.model_copy(update={"wish": "review"}) if _asks_for_review(pull.body, bot) else asked)
     for kind, event in latest.items():
         name = f"{pull.number}-{kind}-{event.at.timestamp():.0f}"
         fresh = name not in handled and f"reply:{name}" not in replied and not (marked and event.at < marked[-1])
-        if fresh and await forge.can_write(event.actor):
+        own = kind == "labelled" and issue_behind(pull) and event.actor == pull.author  # Left from a closed issue.
+        if fresh and not own and await forge.can_write(event.actor):
             found.append(
                 Request(id=name, author=event.actor, pull=pull.number, wish="both" if kind == "assigned" else "review")
             )

@@ -13,7 +13,7 @@ from deile_plugin_pipeline.policy import Policy
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.board import Board
 from deile_plugin_pipeline.state.place import Item, Place
-from deile_plugin_pipeline.state.progress import Progress, words
+from deile_plugin_pipeline.state.progress import Progress, same
 from deile_plugin_pipeline.state.records import Request, Wording
 
 ORDERS = frozenset({labels.VAGUE, labels.READY, labels.IMPLEMENTING, labels.IN_REVIEW})
@@ -32,7 +32,7 @@ class Observation:
     requests: tuple[Request, ...] = ()
     """Those that are not in the ledger yet."""
     replied_to: bool = False
-    """The user has commented since the open question, on a forge where nobody else can."""
+    """A writer has called on it since its question. Where nobody else can comment, any comment counts."""
     after: tuple[int, ...] = ()
     pull: PullRequest | None = None
     tip: str | None = None
@@ -59,8 +59,9 @@ async def observe(
     seen = Observation(item, progress, item.labels, datetime.now(UTC))
     if not (round := progress.live):
         return replace(seen, call=call or await _call(forge, board, policy, seen))
-    own = round.role in ("issue", "errand")
-    pull = await forge.pull_request(round.branch) if own else item if isinstance(item, PullRequest) else None
+    pull = item if isinstance(item, PullRequest) else None
+    if round.role in ("issue", "errand"):
+        pull = await _own_pull(forge, round.branch, progress.delivered)
     seen = replace(seen, pull=pull, base=await forge.tip(round.base))
     if pull and seen.head:
         seen = replace(seen, tip=pull.head if pull.fork or not forge.hosted else await forge.tip(pull.branch))
@@ -72,10 +73,17 @@ async def observe(
         if progress.scope.own_words and not progress.begun:
             seen = replace(seen, after=await intake.unfinished(forge, progress.scope.own_words, item.number))
         text, known = Wording(title=item.title, body=item.body), (progress.scope.wording, progress.scope.posted)
-        said = words(Wording(**board.app.redact.within(text.model_dump())))
-        if round.by_writer and not any(wording and words(wording) == said for wording in known):
+        said = Wording(**board.app.redact.within(text.model_dump()))
+        edited = round.by_writer and not any(wording and same(wording, said) for wording in known)
+        if edited and await mentions.writers_text(forge, item, await forge.history(item)):
             seen = replace(seen, edit=text)
     return seen
+
+
+async def _own_pull(forge: Forge, branch: str, delivered: records.Delivered | None) -> PullRequest | None:
+    """By number where that is known, for any reader can open another from the same branch."""
+    pull = await forge.pull_request(delivered.pull_request) if delivered else None
+    return pull if pull and pull.state != "closed" else await forge.pull_request(branch)
 
 
 def _handled(progress: Progress) -> set[str]:
@@ -105,8 +113,10 @@ async def _with_talk(forge: Forge, board: Board, policy: Policy, seen: Observati
     progress, handled = seen.progress, _handled(seen.progress)
     comments = await forge.comments(seen.item) if isinstance(seen.item, Issue) and seen.item.comments else []
     requests = await mentions.in_comments(forge, seen.item, comments, policy.bot, handled, board.horizon)
-    asked = next((found.at for found in comments if found.key == progress.key("question", progress.scope.passes)), None)
-    replied_to = bool(asked and not forge.hosted and any(not found.key and found.at > asked for found in comments))
+    question, calls = progress.key("question", progress.scope.passes), {request.id for request in requests}
+    asked = next((index for index, found in enumerate(comments) if found.key == question), None)
+    since = [] if asked is None else [found for found in comments[asked:] if not found.key]
+    replied_to = any(found.id in calls or not forge.hosted for found in since)
     objectors = set()
     if seen.pull and seen.head:
         comments = await forge.comments(seen.pull)
@@ -114,6 +124,7 @@ async def _with_talk(forge: Forge, board: Board, policy: Policy, seen: Observati
             forge, seen.pull, comments, policy.bot, handled, board.horizon, objections=True
         )
         objectors = {found.author for found in comments if found.objects and await forge.can_write(found.author)}
+    replied_to |= asked is None and bool(requests)
     return replace(seen, requests=tuple(requests), replied_to=replied_to, objectors=tuple(sorted(objectors)))
 
 

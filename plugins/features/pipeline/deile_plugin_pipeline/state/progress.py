@@ -18,8 +18,13 @@ _COSMETIC = 0.02
 _GROWTH = 1.1
 
 
-def words(wording: Wording) -> list[str]:
-    """What a text says, whatever a forge or `defuse` did to its spaces and signs."""
+def same(one: Wording, other: Wording) -> bool:
+    """Whether they are one text, whatever a forge did to its spaces and `defuse` added."""
+    first, second = (re.sub(r"[\s\\\u2060]", "", text.title + text.body) for text in (one, other))
+    return first == second
+
+
+def _words(wording: Wording) -> list[str]:
     return re.findall(r"\w+", f"{wording.title} {wording.body}".replace("\u2060", "").lower())
 
 
@@ -44,7 +49,7 @@ class Scope:
     parts: tuple[records.Part, ...] = ()
 
     def refine(self, record: records.Refined) -> None:
-        before, after = Counter(words(self.wording or Wording())), Counter(words(record.wording))
+        before, after = Counter(_words(self.wording or Wording())), Counter(_words(record.wording))
         changed = (before - after).total() + (after - before).total() > _COSMETIC * before.total()
         self.posted, self.wording, self.growing = self.wording, record.wording, after.total() > _GROWTH * before.total()
         self.passes, self.question, self.parts = self.passes + 1, record.question, record.parts
@@ -191,6 +196,8 @@ class Progress:
                 if record.cause == "person":
                     self.approved = None
                     self.rejected.add(record.head)
+            case records.Worded():
+                self.reviews = {}  # They judged the change against another text.
             case records.Approved():
                 self.approved = record.head
             case records.Merging():

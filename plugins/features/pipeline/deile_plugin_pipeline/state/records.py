@@ -311,6 +311,8 @@ class Blocked(Record):
     reason: str
     limit: bool = False
     for_author: bool = False
+    by_label: bool = False
+    """A person stopped it, and needs no telling."""
 
 
 class Reset(Record):

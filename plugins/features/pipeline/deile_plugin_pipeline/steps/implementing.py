@@ -91,8 +91,9 @@ def _replying(job: Job, done: str) -> records.Replying:
 
 async def _push(job: Job, commit: str, start: str) -> bool:
     branch = job.round.branch
+    goes_on = job.seen.head or (job.seen.pull and job.seen.pull.head == start == await job.forge.tip(branch))
     try:
-        if await job.mirror.push(commit, f"refs/heads/{branch}", replacing=start if job.seen.head else None):
+        if await job.mirror.push(commit, f"refs/heads/{branch}", replacing=start if goes_on else None):
             return True
     except Refused as refusal:
         raise Halt(f"The forge refuses the push to {branch}: {refusal}") from refusal

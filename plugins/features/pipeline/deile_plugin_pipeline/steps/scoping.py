@@ -9,7 +9,7 @@ from deile_plugin_pipeline import config, labels
 from deile_plugin_pipeline.decide import splits
 from deile_plugin_pipeline.markdown import block, span
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.progress import words
+from deile_plugin_pipeline.state.progress import same
 from deile_plugin_pipeline.state.records import Part, Wording
 from deile_plugin_pipeline.steps.answers import Child, Classification, Refinement
 from deile_plugin_pipeline.steps.dispatch import verdict
@@ -85,7 +85,7 @@ async def reword(job: Job) -> None:
     """Put the rewrite on the forge, once the person's own words are safe in a comment."""
     scope = job.progress.scope
     assert scope.wording and scope.own_words and scope.posted
-    if words(scope.wording) != words(scope.posted):
+    if not same(scope.wording, scope.posted):
         if scope.posted == scope.own_words:
             text = f"I have rewritten this issue. It said:\n\n{block(scope.posted.title, scope.posted.body)}"
             await job.forge.comment(job.issue, text, key=job.progress.key("original", scope.passes))

@@ -113,15 +113,20 @@ async def reply(job: Job) -> None:
 
 async def sum_up(job: Job) -> None:
     """The reply to a request for a review."""
-    reviews = [review for review in job.progress.reviews.values() if review.head == job.seen.head]
+    reviews, proof = list(job.progress.reviews.values()) if job.seen.head else [], job.progress.proof
+    failed = [check.text for check in proof.having("failed")] if proof else []
+    failed += [f"The forge's CI failed: {job.seen.ci.names}."] if job.seen.ci.state == "failed" else []
     parts = [] if reviews else ["The pull request was closed before I had finished."]
     for review in reviews:
         name, notes = f" for `{review.gate}`" if review.gate else "", [review.summary, *map(str, review.findings)]
-        parts.append(
-            f"I reviewed {review.head[:12]}{name}, and {'approve it' if review.approved else 'ask for changes'}."
-        )
+        verdict = "ask for changes" if not review.approved else "found no fault by reading" if failed else "approve it"
+        parts.append(f"I reviewed {review.head[:12]}{name}, and {verdict}.")
         parts += [block(*notes)] if any(notes) else []
-    if reviews:
+    if reviews and failed:
+        parts += ["It does not pass its checks:", block(*failed)]
+    if any(review.head != job.seen.head for review in reviews):
+        parts.append("It has been pushed to since. Ask again for a review of the new commit.")
+    elif reviews:
         parts.append("What code checked is in the evidence comment. The merge is yours to make.")
     await job.record(records.Replying(text="\n\n".join(parts)))
 

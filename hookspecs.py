@@ -47,6 +47,8 @@ class Setting(Generic[_T_co]):
     """Whether an untrusted project may set it: it starts no program, loosens no guard and redirects no key."""
     additive: bool = False
     """Whether a stronger layer adds to the weaker layers' list or mapping instead of replacing it."""
+    hides: bool = False
+    """Whether it names folders, in a string or a mapping of lists, that confined commands must not read."""
     profiles: Mapping[str, object] = field(default_factory=dict, hash=False)
     """Its default under each named profile."""
 
@@ -96,6 +98,8 @@ class ProviderSpec:
     """Its id in genai-prices, which prices the models that are not listed."""
     last_resort: bool = False
     """Routing picks its models only when no other provider is active."""
+    taps: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """For each API that coding CLIs can reach it by, the target of a `deile.api.Tap` subclass."""
     daily_usd: float | None = None
     monthly_usd: float | None = None
 
@@ -167,14 +171,44 @@ class ForgeSpec:
 
 
 @dataclass(frozen=True)
+class Program:
+    """A coding CLI."""
+
+    binaries: tuple[str, ...]
+    """The names that it may have on the PATH."""
+    version: str
+    """The one that its adapter is tested with."""
+    install: str
+    """The command that installs that version."""
+    _: KW_ONLY
+    apis: tuple[str, ...]
+    """Those of `ProviderSpec.taps` that it speaks, the best first."""
+    login: str | None = None
+    """The folder in which it keeps a login of its own by default, if it can have one."""
+    hosts: tuple[str, ...] = ()
+    """Those that it reaches on such a login."""
+    resumes: bool = True
+    litter: tuple[str, ...] = ()
+    """What it leaves in a work tree, as in .gitignore. That is never committed."""
+    config: tuple[str, ...] = ()
+    """Paths in a project that can steer it. Changing one needs a person's yes."""
+
+
+@dataclass(frozen=True)
 class WorkerSpec:
-    """Something that carries out a pipeline stage. `target` is a `deile.api.Worker` subclass."""
+    """What carries out a stage. `target` is a `deile.api.Worker` subclass, or with a `program` an `Adapter`."""
 
     name: str
     target: str
     _: KW_ONLY
     aliases: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+    """Commands never see these variables. To a program, each is a token for its own login."""
+    program: Program | None = None
+    port: int | None = None
+    """Where it is served over HTTP by default."""
+    timeout_s: float | None = None
+    """The time that a stage gets on it, unless the user sets one."""
 
 
 @dataclass(frozen=True)
@@ -209,6 +243,8 @@ class Route:
     retries: int | None = None
     cost_cap_usd: float | None = None
     """The cap on this stage of one issue, over all of its tries."""
+    fallbacks: tuple[Route, ...] = ()
+    """Who takes over when the worker cannot go on. Only their workers, models and efforts count."""
 
 
 @_hookspec
@@ -274,4 +310,10 @@ def deile_tables() -> Sequence[Tables]:
 @_hookspec(firstresult=True)
 def deile_resolve_stage(stage: Stage, settings: Settings) -> Route | None:
     """Choose worker, model, effort and limits. Called before each dispatch. None leaves it to the next resolver."""
+    raise NotImplementedError
+
+
+@_hookspec(firstresult=True)
+def deile_resolve_worker(spec: WorkerSpec, settings: Settings) -> str | None:
+    """The target of a `deile.api.Worker` subclass to make in place of `spec.target`: one that runs or reaches it."""
     raise NotImplementedError

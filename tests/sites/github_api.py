@@ -144,6 +144,12 @@ class Exchange:
         if "viewer" in self.json["query"]:
             return {"data": {"viewer": {"login": self.login}}}
         asked = self.json["variables"]
+        if "isInMergeQueue" in self.json["query"]:
+            pull = {"id": f"PR_{asked['number']}", "isInMergeQueue": asked["number"] in (self.site.queue or ())}
+            return {"data": {"repository": {"pullRequest": pull}}}
+        if "dequeuePullRequest" in self.json["query"]:
+            self.site.queue.remove(int(asked["id"].removeprefix("PR_")))
+            return {"data": {"dequeuePullRequest": {"clientMutationId": None}}}
         if f"{asked['owner']}/{asked['name']}" != self.site.path or asked["number"] not in self.site.items:
             return {"data": {"repository": None}, "errors": [{"type": "NOT_FOUND", "message": "Could not resolve"}]}
         at, login = self.site.items[asked["number"]].edited or (None, None)

@@ -8,7 +8,7 @@ import pytest
 from crashing import KINDS, SIDES
 from sites.github import GitHubSite
 from team import Team
-from ten_issues import TenIssues
+from ten_issues import ENGLISH, OPENED, PORTUGUESE, TenIssues
 
 from deile.testing import ModelServer, Workspace
 
@@ -63,8 +63,10 @@ def economise(team):
 
 
 def _sorts(points):
-    """What each item does, without what varies from run to run: in which step, and how its news is batched."""
-    return {(point.side, point.name, point.which.partition("@")[0]) for point in points if point.step != "daemon"}
+    """What each item does, without what varies from run to run: its step, its batch, and which rival loses."""
+    loser = {f"#{list(OPENED).index(title) + 1}": "a rival" for title in (ENGLISH, PORTUGUESE)}
+    items = {point: point.which.partition("@")[0] for point in points if point.step != "daemon"}
+    return {(point.side, point.name, loser.get(item, item)) for point, item in items.items()}
 
 
 def report(where, hit, calls):

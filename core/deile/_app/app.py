@@ -18,7 +18,7 @@ from rich.text import Text
 from deile._app import environment, forges
 from deile._app.catalog import Catalog
 from deile._app.output import Output
-from deile._contracts.errors import DeileError, UsageError, unknown
+from deile._contracts.errors import DeileError, UsageError
 from deile._settings import declared, sources
 from deile._settings.settings import Settings
 from deile._state.secrets import Redactor
@@ -122,8 +122,11 @@ class App:
         """Keep other processes from taking `name`. If one has it, raise `LeaseHeld` with the message `held`."""
         return lease(self.home, name, held=held)
 
-    def sandbox(self, scratch: Path, writable: Iterable[Path]) -> sandbox.Sandbox:
-        """Confinement to `writable` and the temporary folder `scratch`, as far as `sandbox.mode` asks for it."""
+    def sandbox(self, scratch: Path, writable: Iterable[Path], *, login: Path | None = None) -> sandbox.Sandbox:
+        """Confinement to `writable` and the temporary folder `scratch`, as far as `sandbox.mode` asks for it.
+
+        `login` is writable too, although it holds credentials.
+        """
         mode = self.settings[declared.SANDBOX]
         backend = None if mode == "off" else sandbox.backend()
         if backend is None and mode == "on":
@@ -131,8 +134,9 @@ class App:
         if backend is None and mode == "auto":
             self.out.warn("Commands run unconfined here. Install bubblewrap, or accept it with sandbox.mode=off.")
         extra = [self.project / Path(folder).expanduser() for folder in self.settings[declared.WRITABLE]]
+        extra += [login.resolve()] if login else []
         folders = tuple(folder.resolve() for folder in [*writable, *extra])
-        ours = [self.home, self.settings._user_file]
+        ours = [self.home, self.settings._user_file, *self.settings._hidden()]
         if self.settings._project_holds(self._secrets):
             ours.append(self.project / ".env")
         hidden = tuple(place for place in environment.off_limits(*ours) if place not in extra)
@@ -150,11 +154,11 @@ class App:
         return forge
 
     def worker(self, name: str) -> Worker:
-        for spec in self.catalog.workers.values():
-            if name.lower() in (spec.name, *spec.aliases):
-                worker: Worker = self.catalog.load(spec.target)(self)
-                return worker
-        raise unknown("worker", name, self.catalog.workers)
+        spec = self.catalog.worker(name)
+        if not (target := self.catalog._stand_in(spec, self.settings)) and spec.program:
+            raise UsageError(f"No plugin that is turned on can run {spec.name}. See `deile plugins list`.")
+        worker: Worker = self.catalog.load(target or spec.target)(self, spec)
+        return worker
 
     def _configure(self, folder: Path, flags: Mapping[str, object]) -> None:
         self.folder, self._flags = folder.resolve(), dict(flags)

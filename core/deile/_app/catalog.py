@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pluggy
 
 from deile import hookspecs
-from deile._contracts.errors import DeileError, UsageError
+from deile._contracts.errors import DeileError, UsageError, unknown
 from deile._settings import declared
 from deile.hookspecs import (
     CommandSpec,
@@ -118,6 +118,17 @@ class Catalog:
     def route(self, stage: Stage, settings: Settings) -> Route | None:
         route: Route | None = self._manager.hook.deile_resolve_stage(stage=stage, settings=settings)
         return route
+
+    def worker(self, name: str) -> WorkerSpec:
+        """By its name or an alias."""
+        for spec in self.workers.values():
+            if name.strip().lower() in (spec.name, *spec.aliases):
+                return spec
+        raise unknown("worker", name, self.workers)
+
+    def _stand_in(self, spec: WorkerSpec, settings: Settings) -> str | None:
+        target: str | None = self._manager.hook.deile_resolve_worker(spec=spec, settings=settings)
+        return target
 
     def load(self, target: str) -> Any:
         """Import what a declaration points at."""

@@ -10,7 +10,17 @@ from deile._contracts.errors import DeileError
 from deile._contracts.retry import asked_wait
 
 Failure = Literal[
-    "unreachable", "unavailable", "rate_limit", "auth", "credit", "model", "overflow", "effort", "invalid", "refusal"
+    "unreachable",
+    "unavailable",
+    "rate_limit",
+    "auth",
+    "credit",
+    "model",
+    "overflow",
+    "effort",
+    "invalid",
+    "refusal",
+    "no_result",
 ]
 
 _OVERFLOW = re.compile(
@@ -31,7 +41,8 @@ _BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|invalid[ _]api
 _EFFORT = re.compile(
     r"effort|thinking[ _.]?(level|budget|type|config)|budget_tokens|not support (thinking|reasoning)", re.I
 )
-_RATE = re.compile(r"rate[ _]limit|slow_down|resource_exhausted", re.I)
+_RATE = re.compile(r"rate[ _]limit|slow_down|resource_exhausted|hit your (\w+ )?limit", re.I)
+_STATUS = re.compile(r"(?<![\w.:/-])(40[0-4]|413|429|5[02][0-9])(?![\w/-]|\.\d)")
 
 
 class ProviderError(DeileError):
@@ -53,6 +64,13 @@ class ProviderError(DeileError):
         failure = _sort(status, f"{message} {codes}"[:10_000], wait)
         text = " ".join(message[:2000].split())[:400]
         return cls(failure, f"{text} (HTTP {status})" if status else text, retry_after=wait)
+
+    @classmethod
+    def from_text(cls, message: str) -> ProviderError:
+        """Sort an error that a program has retold, with the status somewhere in its words or not at all."""
+        status = _STATUS.search(message[:2000])
+        failure = _sort(int(status[0]) if status else None, message[:10_000], None)
+        return cls(failure, " ".join(message[:2000].split())[:400])
 
 
 def output_limit(words: str) -> int | None:

@@ -108,6 +108,8 @@ class CiCheck:
     _: KW_ONLY
     summary: str = ""
     url: str = ""
+    ran: bool = True
+    """False for one that passes only because it was skipped, or reached no verdict."""
     id: str = ""
     """Whatever `Forge.ci_log` needs to find its log."""
 
@@ -239,6 +241,9 @@ class Forge(ABC):
 
         `onto` is the base commit that the change was verified with. A base that is elsewhere makes the merge wait.
         """
+
+    async def withdraw(self, pull_request: PullRequest) -> None:  # noqa: B027
+        """Take it out of the queue that `merge` has put it in, if it is there."""
 
     def template(self, label: Label, body: str) -> str:
         """An issue template that gives its issues this label."""

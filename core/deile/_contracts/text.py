@@ -29,6 +29,11 @@ _CLOSING = re.compile(
     rf"(?:_*+[#!]\d|_*+{_GAP}++(?i:issues?{_GAP}++)?"
     r"(?:[\w./+-]*+(?:[#!]\d|://)|[A-Z][A-Z0-9_]*+-\d|(?i:g[hl]-\d|&#|&num;|(?<=\[)(?:issue|work_item):))))"
 )
+_SKIPS_CI = re.compile(
+    r"(?:\[\s*+|\*\*\*)(?:s(?=kip[ _-](?:ci|actions))|c(?=i[ _-]skip)|a(?=ctions[ _-]skip)|n(?=o[ _-]ci))"
+    r"|\bs(?=kip-checks:)",
+    re.IGNORECASE,
+)
 # Mentions are sought in rendered text, where entities, escapes and unknown tags are gone.
 _NAME = r"(?=[\w.&\\<])"
 _ENCODED_SIGN = re.compile(rf"&(?:commat;|#0*+64(?!\d);?|#[xX]0*+40(?![0-9a-fA-F]);?){_NAME}")
@@ -36,7 +41,7 @@ _SIGN = r"(?:(?<![A-Za-z0-9])|&[#\w]\w++)@"
 
 
 def defuse(text: str, spared: str | None = None) -> str:
-    """The text, such that a forge finds no command, closing word or mention in it, but for a mention of `spared`.
+    """The text, such that a forge finds no command, order to skip CI, closing word or mention but of `spared`.
 
     Code fences are no excuse, for the text around them can close them.
     """
@@ -44,6 +49,7 @@ def defuse(text: str, spared: str | None = None) -> str:
     text = _COMMAND.sub(r"\1\\", text)
     # In this order, no joiner makes a match for an earlier step.
     text = _ENCODED_SIGN.sub(rf"\g<0>{_JOINER}", text)
+    text = _SKIPS_CI.sub(rf"\g<0>{_JOINER}", text)
     text = _CLOSING.sub(lambda word: f"{word[0][0]}{_JOINER}{word[0][1:]}", text)
     exception = rf"(?!(?ai:{re.escape(spared)})\.*+(?![\w/&\\<{_JOINER}-]))" if spared else ""
     return re.sub(_SIGN + exception + _NAME, rf"\g<0>{_JOINER}", text)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from deile._contracts.errors import UsageError
 
 if TYPE_CHECKING:
     from deile._app.app import App
     from deile._contracts.events import Listener
     from deile._contracts.money import Cap
-    from deile.hookspecs import Route, Stage
+    from deile.hookspecs import Route, Stage, WorkerSpec
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Task:
     _: KW_ONLY
     subject: str = ""
     """What its costs are filed under in the ledger."""
+    repository: str = ""
+    """The `Forge.key` of the repository that the folder is a clone of."""
     caps: tuple[Cap, ...] = ()
     resume: str | None = None
     """An earlier session to go on with."""
@@ -40,9 +44,33 @@ class Outcome:
     session: str
 
 
+@dataclass(frozen=True)
+class Trial:
+    """Shell commands to run in a fresh checkout, in order, up to the first that fails."""
+
+    folder: Path
+    commands: Sequence[str]
+    _: KW_ONLY
+    timeout_s: float
+    """For each."""
+    variables: Mapping[str, str]
+    repository: str = ""
+
+
+@dataclass(frozen=True)
+class Tried:
+    code: int | None
+    """None for a timeout."""
+    output: str
+
+
 class Worker(ABC):
-    def __init__(self, app: App) -> None:
-        self.app = app
+    def __init__(self, app: App, spec: WorkerSpec) -> None:
+        self.app, self.spec = app, spec
+
+    async def prove(self, trial: Trial) -> Sequence[Tried]:
+        """One result for each command that was run."""
+        raise UsageError(f"The worker {self.spec.name} runs no proofs.")
 
     async def check(self, route: Route) -> None:  # noqa: B027
         """Raise `UsageError` if this route cannot work as things are set up. It must cost nothing."""

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import time
-from collections.abc import Coroutine
 from contextlib import aclosing
-from dataclasses import astuple, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from deile._contracts.errors import LimitReached
 from deile._contracts.events import Listener
@@ -15,19 +12,15 @@ from deile._contracts.failures import ProviderError, output_limit
 from deile._contracts.messages import AssistantMessage, Message, Usage, UserMessage
 from deile._contracts.money import format_usd
 from deile._contracts.provider import Billed, Reply, Request
-from deile._models.meter import Meter, Reservation
+from deile._models.meter import Meter
 from deile._models.models import Model
 from deile._models.pool import Pool
 from deile._models.tokens import BYTES_PER_TOKEN, Gauge, Prompt, weight
 from deile._settings import declared
 
-_UNSEEN_TOKENS_PER_S = 50
-"""The pace at which a call that was cut is taken to have written, for reasoning is billed without being sent."""
-
 
 @dataclass
 class _Seen:
-    began: float
     billed: Billed | None = None
     reply: Reply | None = None
     streamed: int = 0
@@ -61,7 +54,7 @@ class Caller:
             effort=effort,
             session=self.session,
         )
-        seen, refused = _Seen(time.monotonic()), False
+        seen, refused = _Seen(), False
         try:
             await self._stream(model, request, seen, listener)
         except ProviderError as error:
@@ -74,12 +67,14 @@ class Caller:
             silence = settings[declared.SILENCE]
             raise ProviderError("unavailable", f"no answer for {silence:g} s ({declared.SILENCE.key})") from None
         finally:
-            await _despite_cancellation(
-                self.meter.release(reservation) if refused else self._book(reservation, seen, likely)
-            )
+            if refused:
+                await self.meter.release(reservation)
+            else:
+                written = max(seen.streamed, weight(seen.reply.message) if seen.reply else 0) // BYTES_PER_TOKEN
+                await self.meter.settle(reservation, seen.billed, Usage(likely, written), cut=seen.reply is None)
         if seen.reply is None:
             raise ProviderError("unavailable", "the reply was cut off")
-        if seen.billed and seen.billed.usage.input_tokens:
+        if seen.billed and seen.billed.usage.input_tokens > 0:
             self.gauge.measured(name, prompt, seen.billed.usage)
         if seen.reply.stop == "length" and (cap := reservation.tight):
             raise LimitReached(
@@ -101,41 +96,12 @@ class Caller:
             async for chunk in chunks:
                 deadline.reschedule(clock() + silence)
                 if isinstance(chunk, Billed):
-                    seen.billed = _credible(chunk)
+                    seen.billed = chunk
                 elif isinstance(chunk, Reply):
                     seen.reply = chunk
                 elif chunk.text:  # An empty one only shows that the call is alive.
                     seen.streamed += len(chunk.text)
                     listener(chunk)
-
-    async def _book(self, reservation: Reservation, seen: _Seen, likely_input: int) -> None:
-        billed = seen.billed or Billed(Usage(), final=False)
-        if billed.final and (billed.usage.input_tokens or billed.micros is not None):
-            await self.meter.settle(reservation, billed.usage, billed.micros, estimated=False)
-            return
-        usage = billed.usage if billed.usage.input_tokens else Usage(likely_input, billed.usage.output_tokens)
-        written = max(seen.streamed, weight(seen.reply.message) if seen.reply else 0) // BYTES_PER_TOKEN
-        if seen.reply is None:
-            written = max(written, int((time.monotonic() - seen.began) * _UNSEEN_TOKENS_PER_S))
-        usage = replace(usage, output_tokens=min(reservation.max_output, max(usage.output_tokens, written)))
-        await self.meter.settle(reservation, usage, None, estimated=True)
-
-
-def _credible(billed: Billed) -> Billed:
-    """Some servers send -1 for what they do not know, and that would be booked as a refund."""
-    micros = None if billed.micros is None or billed.micros < 0 else billed.micros
-    counts = astuple(billed.usage)
-    final = billed.final and (micros is not None or min(counts[:2]) >= 0)
-    return Billed(Usage(*(max(0, count) for count in counts)), micros, final)
-
-
-async def _despite_cancellation(work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.ensure_future(work)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await task
-        raise
 
 
 def _for_model(name: str, prompt: Prompt) -> list[Message]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Coroutine, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import uuid4
 
 from pydantic import StringConstraints
@@ -18,6 +19,7 @@ from deile._contracts.errors import LimitReached, UsageError, unknown
 from deile._contracts.events import Listener, Notice
 from deile._contracts.messages import Usage
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
+from deile._contracts.provider import Billed
 from deile._models.models import Dollars, Model, cost, rates
 from deile._settings import declared
 from deile._state.accounts import Charge, Hold
@@ -28,6 +30,8 @@ _SHORTEST_REPLY = 64
 _WARN_AT = 0.8
 _POLL_S = 0.05
 _QUIET_POLLS = 20
+_UNSEEN_TOKENS_PER_S = 50
+"""The pace at which a call that was cut is taken to have written, for reasoning is billed without being sent."""
 
 
 class ProviderCapReached(LimitReached):
@@ -37,11 +41,12 @@ class ProviderCapReached(LimitReached):
 @dataclass(frozen=True)
 class Reservation:
     model: Model
-    hold: Hold
     max_output: int
     tight: Cap | None
     """The cap that made `max_output` smaller than was wanted."""
-    spent: dict[Cap, int]
+    _hold: Hold
+    _spent: dict[Cap, int]
+    _began: float = field(default_factory=time.monotonic)
 
 
 def provider_caps(app: App, provider: str) -> list[Cap]:
@@ -107,12 +112,8 @@ class Meter:
                 else:
                     stop = ProviderCapReached if tight in providers else LimitReached
                     least = f", and the next call could cost {format_usd(price_of(_SHORTEST_REPLY))} or more"
-                    raise stop(
-                        f"Stopped at the cap of {format_usd(tight.micros or 0)} ({tight.name}):"
-                        f" {format_usd(spent[tight.account])} is spent{least if model.price else ''}."
-                        " Raise the cap to go on.",
-                        account=tight.account,
-                    )
+                    text = _stopped(tight, spent[tight.account], least if model.price else "")
+                    raise stop(text, account=tight.account)
                 taken = [cap for cap, room in left.items() if price_of(output) > max(0, room - _held(cap, holds))]
                 if not taken:
                     worst = self._charge(model, Usage(input_bound, output), price_of(output), effort)
@@ -121,22 +122,53 @@ class Meter:
                         id=uuid4().hex, accounts=names, worst=worst, session=self._session, subject=self._subject
                     )
                     await accounts.place(hold)
-                    return Reservation(model, hold, output, tight, {cap: spent[cap.account] for cap in caps})
+                    return Reservation(model, output, tight, hold, {cap: spent[cap.account] for cap in caps})
             # Only calls in flight are in the way, and they will cost less than they hold.
             if next(polls) == _QUIET_POLLS:
                 self._tell("waiting", f"Waiting for other calls, which hold what is left of {taken[0].name}.")
             await asyncio.sleep(_POLL_S)
 
     async def release(self, reservation: Reservation) -> None:
-        await self._app._accounts.settle(reservation.hold, None)
+        """The call was refused, and cost nothing."""
+        await _despite_cancellation(self._app._accounts.settle(reservation._hold, None))
 
-    async def settle(self, reservation: Reservation, usage: Usage, reported: int | None, *, estimated: bool) -> None:
-        price, worst = reservation.model.price, reservation.hold.worst
+    async def settle(self, reservation: Reservation, billed: Billed | None, guess: Usage, *, cut: bool) -> None:
+        """Book what the service counted. Where that is not final, `guess` and the time that has passed fill in."""
+        billed = _credible(billed or Billed(Usage(), final=False))
+        usage, exact = billed.usage, billed.final and bool(billed.usage.input_tokens or billed.micros is not None)
+        if not exact:
+            unseen = int((time.monotonic() - reservation._began) * _UNSEEN_TOKENS_PER_S) if cut else 0
+            output = min(reservation.max_output, max(usage.output_tokens, guess.output_tokens, unseen))
+            usage = replace(usage if usage.input_tokens else Usage(guess.input_tokens), output_tokens=output)
+        await _despite_cancellation(self._settle(reservation, usage, billed.micros if exact else None, not exact))
+
+    async def book(self, charge: Charge) -> None:
+        """A cost that nothing was set aside for, since it was metered elsewhere. It can be part of a transaction."""
+        firm, session = self._own_caps()
+        known = provider_caps(self._app, charge.provider) if charge.provider in self._app._providers else []
+        names = tuple(dict.fromkeys(cap.account for cap in [*firm, session, *known]))
+        hold = Hold(id=uuid4().hex, accounts=names, worst=charge, session=self._session, subject=self._subject)
+        self.spend += charge.spend
+        await self._app._accounts.settle(hold, charge.model_copy(update={"stage": self._stage}))
+
+    async def room(self, provider: str | None = None) -> Cap | None:
+        """The tightest cap, cut down to what it has left. Raises `LimitReached` if that is nothing."""
+        firm, session = self._own_caps()
+        known = provider_caps(self._app, provider) if provider and provider in self._app._providers else []
+        caps = [*firm, session, *known] if self._app.settings[declared.BUDGET_POLICY] == "block" else firm
+        holds, spent = await self._app._accounts.holds(), await self._app._accounts.spent([cap.account for cap in caps])
+        left = {cap: cap.micros - spent[cap.account] - _held(cap, holds) for cap in caps if cap.micros is not None}
+        if (tight := min(left, key=left.__getitem__, default=None)) and left[tight] <= 0:
+            raise LimitReached(_stopped(tight, spent[tight.account]), account=tight.account)
+        return tight and replace(tight, micros=left[tight])
+
+    async def _settle(self, reservation: Reservation, usage: Usage, reported: int | None, estimated: bool) -> None:
+        price, worst = reservation.model.price, reservation._hold.worst
         micros = reported if reported is not None or price is None else cost(price, usage)
         charge = worst.model_copy(update={"usage": usage, "micros": micros, "estimated": estimated})
         self.spend += charge.spend
-        await self._app._accounts.settle(reservation.hold, charge)
-        for cap, before in reservation.spent.items():
+        await self._app._accounts.settle(reservation._hold, charge)
+        for cap, before in reservation._spent.items():
             total = before + (micros or 0)
             if cap.micros is not None and micros and total >= cap.micros * _WARN_AT:
                 text = f"{format_usd(total)} of the {format_usd(cap.micros)} cap ({cap.name}) is spent."
@@ -175,3 +207,25 @@ class Meter:
 
 def _held(cap: Cap, holds: Sequence[Hold]) -> int:
     return sum(hold.worst.micros or 0 for hold in holds if cap.account in hold.accounts)
+
+
+def _stopped(cap: Cap, spent: int, more: str = "") -> str:
+    limit = f"the cap of {format_usd(cap.micros or 0)} ({cap.name})"
+    return f"Stopped at {limit}: {format_usd(spent)} is spent{more}. Raise the cap to go on."
+
+
+def _credible(billed: Billed) -> Billed:
+    """Some servers send -1 for what they do not know, and that would be booked as a refund."""
+    micros = None if billed.micros is None or billed.micros < 0 else billed.micros
+    counts = astuple(billed.usage)
+    final = billed.final and (micros is not None or min(counts[:2]) >= 0)
+    return Billed(Usage(*(max(0, count) for count in counts)), micros, final)
+
+
+async def _despite_cancellation(work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise

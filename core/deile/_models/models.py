@@ -61,6 +61,10 @@ class Model:
     def __str__(self) -> str:
         return f"{self.provider}:{self.id}"
 
+    def cost(self, usage: Usage) -> int | None:
+        """In micro-dollars."""
+        return cost(self.price, usage) if self.price else None
+
 
 def rates(price: Price, input_tokens: int) -> tuple[Decimal, Decimal, Decimal, Decimal]:
     """Micro-dollars for one token of input, output, cache read and cache write, in a call of this size."""

@@ -17,10 +17,18 @@ from deile._models.models import Model, Models
 from deile._models.pool import Pool
 from deile._models.tokens import Gauge, Prompt
 from deile._settings import declared
+from deile._settings.settings import Settings
 from deile._state.ledger import Record
 
 _PASSING: frozenset[Failure] = frozenset({"unreachable", "unavailable", "rate_limit"})
 _OF_THE_REQUEST: frozenset[Failure] = frozenset({"overflow", "invalid", "refusal"})
+
+
+def retry_wait(settings: Settings, error: ProviderError, tried: int) -> float | None:
+    """The seconds to wait after so many tries of a call. None if another is no use, or not worth the wait."""
+    wait = backoff(tried, settings[declared.RETRY_DELAY]) if error.retry_after is None else error.retry_after
+    worth = error.failure in _PASSING and tried <= settings[declared.RETRIES] and wait <= settings[declared.RETRY_WAIT]
+    return wait if worth else None
 
 
 class Rotated(Record):
@@ -117,13 +125,7 @@ class Router:
                     continue
                 if error.failure in _PASSING or error.failure in ("auth", "credit"):
                     breaker.failed(for_good=error.failure not in _PASSING)
-                tried = next(tries)
-                if error.failure not in _PASSING or tried > retries:
-                    raise
-                wait = (
-                    backoff(tried, settings[declared.RETRY_DELAY]) if error.retry_after is None else error.retry_after
-                )
-                if wait > settings[declared.RETRY_WAIT]:
+                if (tried := next(tries)) > retries or (wait := retry_wait(settings, error, tried)) is None:
                     raise
                 listener(Notice(f"{model}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))
                 await asyncio.sleep(wait)

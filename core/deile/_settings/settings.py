@@ -112,6 +112,10 @@ class Settings:
         key = next((layer[name].strip() for layer in variables for name in secrets if name in layer), None)
         return Credentials(key, url and url.strip())
 
+    def variables(self, prefix: str) -> dict[str, str]:
+        """Those of the environment and of trusted `.env` files that start so, by the rest of their names."""
+        return {name.removeprefix(prefix): value for name, value in self._variables.items() if name.startswith(prefix)}
+
     def saved(self, setting: Setting[_T]) -> _T:
         """Its value in the user's file alone, which is what `save` replaces."""
         found = [given for given in self._from_file(self._user_file) if given.key == setting.key]
@@ -159,6 +163,12 @@ class Settings:
         self._warn = warn
         for warning in self._warnings:
             warn(warning)
+
+    def _hidden(self) -> Iterator[Path]:
+        for key, value in self._values.items():
+            if self._known[key].hides and value:
+                names = [value] if isinstance(value, str) else [name for names in value.values() for name in names]
+                yield from filter(Path.is_absolute, (Path(name.strip()).expanduser() for name in names))
 
     def _project_holds(self, names: Collection[str]) -> bool:
         return any(name in self._project_variables for name in names)

@@ -184,12 +184,13 @@ async def start(
     log: Path | None = None,
     sweep: bool = False,
     outlives: bool = False,
+    pipes: tuple[int, int] | None = None,
 ) -> Process:
     """Start a program. `split` keeps stderr apart from stdout; `log` gets stdout's first 50 MB.
 
     Daemons that it starts are ended when it is stopped. `sweep` ends them also when it exits by itself, which
     is wrong for a program such as git, that leaves its housekeeping to one. Unless it `outlives` DEILE, it is
-    ended even if DEILE is killed outright.
+    ended even if DEILE is killed outright. With `pipes` for its stdin and stdout, only stderr is kept.
     """
     mark = secrets.token_hex(8)
     with ExitStack() as ours, ExitStack() as on_failure:
@@ -207,8 +208,8 @@ async def start(
                 *argv,
                 cwd=cwd,
                 env={**env, "PWD": str(cwd), _MARK: mark},
-                stdin=source or subprocess.DEVNULL,
-                stdout=captures[0].writer,
+                stdin=pipes[0] if pipes else source or subprocess.DEVNULL,
+                stdout=pipes[1] if pipes else captures[0].writer,
                 stderr=captures[-1].writer,
                 start_new_session=True,
             )

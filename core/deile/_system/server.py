@@ -24,17 +24,25 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(
-    routes: Sequence[BaseRoute], host: str, port: int, token: str, *, public: Collection[str] = ()
+    routes: Sequence[BaseRoute],
+    host: str,
+    port: int,
+    token: str,
+    *,
+    public: Collection[str] = (),
+    keyed: Collection[str] = (),
 ) -> AsyncIterator[int]:
     """Serve starlette routes while the block runs, and give the port. Only `public` paths need no token.
 
-    Raises `OSError` if the address cannot be had.
+    `keyed` names more headers that may hold the token. Raises `OSError` if the address cannot be had.
     """
     routed = Starlette(routes=routes)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
-        known = bool(token) and scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode())
+        headers = Headers(scope=scope)
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        given = [bearer * (scheme.lower() == "bearer"), *(headers.get(name, "") for name in keyed)]
+        known = bool(token) and any(hmac.compare_digest(one.encode(), token.encode()) for one in given)
         refusal = {"error": {"code": "UNAUTHORIZED", "message": "Send the header Authorization: Bearer TOKEN."}}
         answer = routed if known or scope["path"] in public else JSONResponse(refusal, 401)
         await answer(scope, receive, send)

@@ -57,10 +57,13 @@ from deile._system.server import serving
 
 __all__ = [
     "REDACTION_MARK",
+    "Adapter",
     "Address",
     "Agent",
+    "Answered",
     "App",
     "AssistantMessage",
+    "Began",
     "Billed",
     "Cap",
     "Charge",
@@ -71,6 +74,7 @@ __all__ = [
     "Credentials",
     "DeileError",
     "Edited",
+    "Endpoint",
     "Entry",
     "Event",
     "Execute",
@@ -85,13 +89,16 @@ __all__ = [
     "HttpError",
     "HttpResponse",
     "Image",
+    "Invocation",
     "Issue",
     "Label",
+    "Launch",
     "LeaseHeld",
     "LimitReached",
     "Listener",
     "MergeWaits",
     "Message",
+    "Meter",
     "Model",
     "Models",
     "Native",
@@ -112,6 +119,7 @@ __all__ = [
     "Replied",
     "Reply",
     "Request",
+    "Reservation",
     "RetryLater",
     "Sandbox",
     "SessionSummary",
@@ -119,6 +127,7 @@ __all__ = [
     "Settings",
     "Spend",
     "StoredMessage",
+    "Tap",
     "Task",
     "TextDelta",
     "Tool",
@@ -129,6 +138,8 @@ __all__ = [
     "ToolResult",
     "ToolSchema",
     "ToolStarted",
+    "Trial",
+    "Tried",
     "Usage",
     "UsageError",
     "UserMessage",
@@ -138,15 +149,27 @@ __all__ = [
     "defuse",
     "detach",
     "detect_recipe",
+    "find_program",
     "first_line",
     "format_usd",
     "model_options",
+    "native_effort",
     "one_line",
+    "retry_wait",
     "run",
     "run_command",
     "scratch_folder",
     "serving",
+    "talking",
     "to_micros",
     "with_app",
     "write_atomically",
 ]
+from deile._contracts.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
+from deile._contracts.tap import Tap
+from deile._contracts.worker import Trial, Tried
+from deile._models.effort import native_effort
+from deile._models.meter import Meter, Reservation
+from deile._models.router import retry_wait
+from deile._system.places import find_program
+from deile._system.talk import talking

@@ -15,6 +15,7 @@ from deile_plugin_pipeline.state.place import is_open
 from deile_plugin_pipeline.state.progress import Progress
 
 _RELEASES = 3
+_LAG_S = 600
 _PASSES_TO_SETTLE = 3
 
 
@@ -50,7 +51,7 @@ HEAVY = frozenset(
 
 @dataclass(frozen=True)
 class Wait:
-    on: Literal["person", "forge", "issue", "pipeline", "slot", "nothing"]
+    on: Literal["person", "forge", "issue", "pipeline", "missing", "slot", "nothing"]
     reason: str
     again_s: float | None = None
     """When to look again, if the forge would not tell of the change."""
@@ -175,7 +176,11 @@ def _troubled(seen: Observation) -> Step | None:
                 reason=f"Its branch {pull.branch} was deleted. Close the pull request to start again."
             )
         if seen.tip != seen.head:
-            return Wait("forge", "The forge has not caught up with the last push.", 1)
+            age = (seen.now - max(pull.updated, progress.head[1] if progress.head else pull.updated)).total_seconds()
+            text = "The pull request has not caught up with the last push."
+            if age > _LAG_S:
+                return Wait("person", f"{text} If that lasts, push again, or close and reopen it.", _LAG_S / 2)
+            return Wait("forge", text, max(1, age / 4))
     elif pull and progress.delivered and not progress.was_reset:
         return records.Blocked(reason="Its pull request was closed, or its branch deleted, without a merge.")
     return None
@@ -300,14 +305,14 @@ def _merge(seen: Observation, policy: Policy) -> Step:
         return Wait("person", "Proven and approved, but its pull request is a draft. Mark it as ready.")
     if seen.objectors:
         return Wait("person", f"It waits for the approval of {', '.join(seen.objectors)}, who asked for changes.")
-    if proof.behind and seen.ci.state == "passed" and not _tested(proof):
-        return Act.UPDATE  # CI is the only proof, and it has not seen the change on this base.
     if seen.ci.settles_in_s:
         return Wait("forge", "More checks may yet start (pipeline.ci_settle_s).", seen.ci.settles_in_s)
     if (reasons := open_questions(seen, policy)) and seen.progress.approved != head:
         answers = f"`deile pipeline approve {number}` or `deile pipeline reject {number}`"
         text = f"Commit {head[:8]} needs your yes. {' '.join(reasons)} Answer with {answers}."
         return Wait("person", text, 900 if seen.ci.state == "silent" else None)
+    if proof.behind and seen.ci.state == "passed" and not _tested(proof):
+        return Act.UPDATE  # CI is the only proof, and it has not seen the change on this base.
     return Act.MERGE
 
 

@@ -118,6 +118,7 @@ class Reconciler:
 
     async def _act(self, job: Job, step: Act | Wait, reaped: bool = False) -> Wait | None:
         seen = job.seen
+        await landing.withdraw_unless_due(job, step)
         await telling.show(job, step)
         if isinstance(step, Wait):
             return step

@@ -36,7 +36,7 @@ class Pipeline(Tool):
                 case "start":
                     return await presence.start(board, context.app.folder)
                 case "stop":
-                    return await presence.stop(board)
+                    return await presence.stop(board.app, board)
                 case "tick":
                     return "The pipeline is looking now." if presence.wake(board) else views.headline(board)
                 case "reset":

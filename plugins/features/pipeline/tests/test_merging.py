@@ -1,6 +1,9 @@
 """No wrong merge on a hosted forge, where the reviewer approves whatever it is shown."""
 
 import json
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
 from sites.loopback import Reply
@@ -263,3 +266,85 @@ def test_after_a_closed_pull_request_and_a_reset_the_work_goes_on_in_a_new_one(t
 
     assert team.run()["finished"] == [number]
     assert [pull.state for pull in team.site.pulls().values()] == ["closed", "merged"]
+
+
+def test_a_history_that_hides_what_its_merge_deletes_is_seen_through(team):
+    team.site.push({".github/CODEOWNERS": "* @maintainer\n", "test_guard.py": "assert True\n"}, "guard")
+    time.sleep(1.1)  # Of two common ancestors, git names the later.
+    team.site.push({"other.txt": "x\n"})
+    team.site.merge(team.site.open_pull("guard", "Guard"))
+    number = team.site.open_issue("Add it", "", [NOVA])
+    crossed = "M=$(git rev-parse HEAD); git reset -q --hard $M^1; git merge -q -s ours -m Sync $M^2; echo x > it.txt"
+    team.model.on("implement", run=crossed)
+
+    assert "protected paths: .github/CODEOWNERS" in team.run()["waiting"][str(number)]
+    assert "a/test_guard.py" in team.model.briefs("pr_review")[0].partition("judge these on their own")[2]
+
+
+def test_ci_that_skips_everything_proves_nothing_and_a_worker_cannot_ask_it_to(team):
+    team.configure(verify=[], ci="required", ci_start_s=0)
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.model.on("implement", files=WRONG, summary="Done [skip ci] [CI SKIP]\n\nskip-checks: true")
+    team.run("--once")
+    team.site.add_check_run(head(team, number), "tests", "skipped")
+
+    assert "runs no CI" in team.run("--once")["waiting"][str(number)]
+    message = team.site.git(team.site.path, "log", "-1", "--format=%B", head(team, number)).lower()
+    assert [order for order in ("done [", "[skip ci]", "[ci skip]", "skip-checks:") if order in message] == ["done ["]
+
+
+@pytest.mark.parametrize("how", ["reject", "label"])
+def test_a_change_that_is_stopped_leaves_the_merge_queue(team, how):
+    team.site.queue, team.site.rules = [], [{"type": "merge_queue"}]
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run("--once")
+    team.site.push({"other.txt": "x\n"})
+    team.site.requests.clear()
+    team.run("--once")
+    assert (team.site.queue, [one for one in team.site.requests if "graphql" in one.path]) == ([2], [])
+
+    if how == "reject":
+        team.workspace.deile("pipeline", "reject", str(number))
+    else:
+        team.site.label(number, BLOCKED)
+        team.run("--once")
+    assert team.site.queue == []
+
+
+def test_waiting_for_a_yes_costs_nothing_while_the_base_moves_and_one_yes_is_enough(team):
+    team.configure(verify=[], ci="required", merge="ask")
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run("--once")
+    team.site.report(first := head(team, number), "tests", "passed")
+    team.site.push({"other.txt": "x\n"})
+    assert f"Commit {first[:8]} needs your yes" in team.run()["waiting"][str(number)]
+
+    team.workspace.deile("pipeline", "approve", str(number))
+    assert team.run("--once")["waiting"][str(number)] == "CI has not started."
+    team.site.report(head(team, number), "tests", "passed")
+    assert (team.run()["finished"], len(team.model.briefs("pr_review"))) == ([number], 1)
+
+
+def test_a_merged_tree_that_nothing_here_can_verify_is_told_of(team):
+    team.configure(verify=[], ci="required")
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run("--once")
+    team.site.report(head(team, number), "tests", "passed")
+    team.site.before = lambda asked: None if asked.method != "PUT" else team.site.push({"other.txt": "x\n"}) and None
+    team.run()
+
+    assert ["see that CI passes" in text for text in said(team.issue(number))] == [True]
+
+
+def test_a_pull_request_that_stays_behind_its_branch_is_left_to_a_person(team):
+    team.configure(merge="ask")
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run()
+    team.site._follow = lambda item: None
+    team.site.push({"late.txt": "x\n"}, f"auto/issue-{number}")
+    team.site.items[team.pull(number).number].updated -= 3600
+    with closing(sqlite3.connect(team.workspace.deile_home / "deile.db")) as store, store:
+        store.execute("DROP TRIGGER IF EXISTS ledger_no_update")
+        store.execute("UPDATE ledger SET at = '2020' || substr(at, 5)")
+
+    assert "close and reopen it" in team.run()["waiting"][str(number)]

@@ -97,3 +97,14 @@ def test_a_pipeline_of_another_name_goes_on_with_the_pull_request_that_it_takes_
     eventually(lambda: other.deile("pipeline", "run", "--once").code or not team.unmoved)
 
     assert [(pull.branch, pull.state) for pull in team.site.pulls().values()] == [("auto/first/issue-1", "merged")]
+
+
+def test_another_store_does_the_work_of_a_reopened_issue(team):
+    number = team.site.open_issue("Add it", "", [NOVA])
+    team.run()
+    team.site.items[number].state = "open"
+    team.site.label(number, NOVA)
+    team.model.on("implement", files={"second.txt": "x\n"})
+
+    assert team.elsewhere("second").deile("pipeline", "run", "--until-idle").code == 0
+    assert "second.txt" in team.site.files()

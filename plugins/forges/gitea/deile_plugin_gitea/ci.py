@@ -87,6 +87,7 @@ def _check(client: Client, commit: str, status: _Status) -> CiCheck:
         status.context,
         _STATES.get(status.status, "pending"),
         summary=status.description,
+        ran=status.status != "skipped",
         url=f"{client.address.site}/{client.address.path}/{job[1]}" if job else status.target_url,
         id=f"{commit} {job[1]}" if job else "",
     )

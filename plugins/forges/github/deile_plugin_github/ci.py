@@ -70,7 +70,8 @@ def _check(run: wire.Run, summary: str = "", id: str = "") -> CiCheck:
     if run.conclusion == "action_required":
         summary = f"It waits for a person to approve it or act on it. {summary}".strip()
     summary = summary or run.conclusion or run.status
-    return CiCheck(run.name or "workflow", _state(run.conclusion), summary=summary, url=run.html_url, id=id)
+    ran = run.conclusion not in ("neutral", "skipped")
+    return CiCheck(run.name or "workflow", _state(run.conclusion), summary=summary, url=run.html_url, ran=ran, id=id)
 
 
 async def _workflows(client: Client, commit: str) -> list[wire.WorkflowRun]:

@@ -21,7 +21,7 @@ from deile.api import (
 from deile_plugin_github import APP_ID, TOKENS, ci, wire
 from deile_plugin_github.client import PAGE, Client
 from deile_plugin_github.history import history
-from deile_plugin_github.merging import Merge
+from deile_plugin_github.merging import Merge, dequeue
 
 Item = Issue | PullRequest
 
@@ -204,6 +204,9 @@ class GitHubForge(HostedForge):
 
     async def merge(self, pull_request: PullRequest, *, onto: str, message: str) -> None:
         await Merge(self.http, pull_request, onto).carry_out(self._repository, self.outgoing(message))
+
+    async def withdraw(self, pull_request: PullRequest) -> None:
+        await dequeue(self.http, pull_request)
 
     async def _send(
         self,

@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from deile.api import MergeWaits, PullRequest, RetryLater, backoff
+from deile.api import DeileError, MergeWaits, PullRequest, RetryLater, backoff
 from deile_plugin_github import ci, wire
 from deile_plugin_github.client import Client
 
 _POLLS = 4
+_QUEUED = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) { id isInMergeQueue } }
+}"""
+_DEQUEUE = "mutation($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }"
 _WRONG_METHOD = re.compile("merge commits|merge method|merges are not allowed", re.IGNORECASE)
 _RACE = re.compile("was modified|in progress|try again|try the merge again", re.IGNORECASE)
 
@@ -112,6 +116,13 @@ class Merge:
             raise MergeWaits("The pull request waits in the merge queue.", until="forge")
         if result.status != "merged":
             raise MergeWaits(f"The merge queue refuses it: {result.message.rstrip('.')}. See {self.pull.url}.")
+
+
+async def dequeue(client: Client, pull: PullRequest) -> None:
+    owner, _, name = client.path.partition("/")
+    found = (await client.graphql(_QUEUED, owner=owner, name=name, number=pull.number)).pull
+    if found and found.queued and not (await client.graphql(_DEQUEUE, id=found.id)).dequeued:
+        raise DeileError(f"{pull.url} is still in the merge queue, and will merge. Take it out there.")
 
 
 def _methods(repository: wire.Repository, rules: Sequence[wire.Rule]) -> list[str]:

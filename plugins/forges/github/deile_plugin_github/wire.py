@@ -134,11 +134,18 @@ class Edits(BaseModel):
     editor: Someone = User()
 
 
+class Queueing(BaseModel):
+    id: str
+    queued: bool = Field(validation_alias="isInMergeQueue")
+
+
 class Graph(BaseModel):
-    """The reply to either GraphQL query."""
+    """The reply to any of the GraphQL queries."""
 
     viewer: Text = Field("", validation_alias=AliasPath("data", "viewer", "login"))
     item: Edits | None = Field(None, validation_alias=AliasPath("data", "repository", "issueOrPullRequest"))
+    pull: Queueing | None = Field(None, validation_alias=AliasPath("data", "repository", "pullRequest"))
+    dequeued: dict[str, object] | None = Field(None, validation_alias=AliasPath("data", "dequeuePullRequest"))
     errors: list[Problem] = []
 
 

@@ -23,6 +23,7 @@ def deile_providers() -> list[ProviderSpec]:
             url="https://api.anthropic.com",
             models=_MODELS,
             price_source="anthropic",
+            taps={"messages": "deile_plugin_anthropic.tap:MessagesTap"},
             daily_usd=50,
             monthly_usd=500,
         )

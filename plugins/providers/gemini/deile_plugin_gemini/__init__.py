@@ -38,6 +38,7 @@ def deile_providers() -> list[ProviderSpec]:
             url="https://generativelanguage.googleapis.com",
             models=_MODELS,
             price_source="google",
+            taps={"gemini": "deile_plugin_gemini.tap:GeminiTap"},
         )
     ]
 

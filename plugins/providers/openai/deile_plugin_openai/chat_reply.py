@@ -15,10 +15,9 @@ from deile.api import (
     Reply,
     TextDelta,
     ToolCall,
-    Usage,
-    to_micros,
 )
 from deile_plugin_openai import wire
+from deile_plugin_openai.usage import of_chat
 from deile_plugin_openai.wire import Json
 
 API = "chat"
@@ -130,20 +129,9 @@ class Draft:
         return self._calls[-1]
 
     def _billed(self, usage: Json, *, final: bool) -> Billed:
-        details = usage.get("prompt_tokens_details") or {}
-        read = int(usage.get("prompt_tokens") or 0)
-        counted = self._tally.counted = Usage(
-            read,
-            # Some services leave reasoning out of the completion's count, but not out of the total.
-            max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - read),
-            int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
-            int(details.get("cache_write_tokens") or 0),
-        )
-        if not self._reports_cost or (cost := usage.get("cost")) is None:
-            return Billed(counted, final=final)
-        # With the user's own key for the upstream service, `cost` is only OpenRouter's fee.
-        upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
-        return Billed(counted, to_micros(cost + (upstream if usage.get("is_byok", upstream > cost) else 0)), final)
+        billed = of_chat(usage, reports_cost=self._reports_cost, final=final)
+        self._tally.counted = billed.usage
+        return billed
 
 
 def _merge(details: list[Json], detail: Json) -> None:

@@ -28,6 +28,7 @@ class Endpoint(BaseModel):
             services.TARGETS[self.api],
             secrets=(self.key_variable,) if self.key_variable else (),
             url=self.url,
+            taps={"chat": services.CHAT_TAP, "responses": services.BOTH_TAPS, "ollama": {}}[self.api],
             price=Price(0, 0) if self.free else None,
             window=self.window or (settings[config.OLLAMA_CONTEXT] if self.api == "ollama" else None),
         )

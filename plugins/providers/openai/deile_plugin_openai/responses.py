@@ -23,6 +23,7 @@ from deile.api import (
 from deile_plugin_openai import wire
 from deile_plugin_openai.client import SdkProvider
 from deile_plugin_openai.dialects import OPENAI_REASONERS
+from deile_plugin_openai.usage import of_response
 from deile_plugin_openai.wire import Json
 
 _API = "responses"
@@ -103,7 +104,7 @@ def _read(event: Json, items: list[Json], tally: wire.Tally, bound: int) -> Iter
             yield wire.ALIVE
         case "response.completed" | "response.incomplete" | "response.failed" as kind:
             response = event["response"]
-            usage = _usage(response.get("usage") or {})
+            usage = of_response(response.get("usage") or {})
             if usage != Usage():
                 yield Billed(usage)
             if kind == "response.failed":
@@ -118,12 +119,6 @@ def _read(event: Json, items: list[Json], tally: wire.Tally, bound: int) -> Iter
             raise wire.failure(None, event)
         case _:
             yield wire.ALIVE
-
-
-def _usage(usage: Json) -> Usage:
-    details = usage.get("input_tokens_details") or {}
-    counts = usage.get("input_tokens"), usage.get("output_tokens")
-    return Usage(*(int(n or 0) for n in (*counts, details.get("cached_tokens"), details.get("cache_write_tokens"))))
 
 
 def _reply(items: list[Json], reason: str | None) -> Reply:

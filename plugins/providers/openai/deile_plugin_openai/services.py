@@ -8,6 +8,9 @@ TARGETS = {
     "ollama": "deile_plugin_openai.ollama:Ollama",
 }
 
+CHAT_TAP = {"chat": "deile_plugin_openai.taps:ChatTap"}
+BOTH_TAPS = CHAT_TAP | {"responses": "deile_plugin_openai.taps:ResponsesTap"}
+
 _GPT_5_5 = Price(5, 30, 0.50, above=(272_000, Price(10, 45, 1)))
 _GPT_5_4 = Price(2.5, 15, 0.25, above=(272_000, Price(5, 22.5, 0.5)))
 
@@ -24,6 +27,7 @@ OPENAI = ProviderSpec(
         ModelSpec("gpt-5.4-nano", tier=4, window=400_000, price=Price(0.20, 1.25, 0.02)),
     ),
     price_source="openai",
+    taps=BOTH_TAPS,
     daily_usd=50,
     monthly_usd=500,
 )
@@ -41,6 +45,7 @@ DEEPSEEK = ProviderSpec(
         ModelSpec("deepseek-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
     ),
     price_source="deepseek",
+    taps=CHAT_TAP,
     daily_usd=10,
     monthly_usd=100,
 )
@@ -56,6 +61,7 @@ GROQ = ProviderSpec(
         ModelSpec("openai/gpt-oss-20b", tier=4, window=131_072, price=Price(0.17, 0.36, 0.09)),
     ),
     price_source="groq",
+    taps=CHAT_TAP,
 )
 
 OPENROUTER = ProviderSpec(
@@ -77,6 +83,7 @@ OPENROUTER = ProviderSpec(
         ModelSpec("deepseek/deepseek-reasoner", tier=3, window=1_048_576, price=Price(0.14, 0.28)),
     ),
     price_source="openrouter",
+    taps=CHAT_TAP,
     last_resort=True,
     daily_usd=20,
     monthly_usd=200,

@@ -28,6 +28,8 @@ async def let_go_on(app: App, place: Place) -> str:
     forge, board, seen = await look(app, place)
     if not (is_open(seen.item) or seen.progress.live):
         raise UsageError(f"{place} is closed. Open a new issue.")
+    if not (seen.progress.live or seen.item.labels & {labels.BLOCKED, labels.WAITING}):
+        return f"Nothing holds {place}. {standing(seen, policy_of(board.app))}"
     for item in filter(None, (seen.item, seen.pull)):
         if holds := item.labels & {labels.BLOCKED, labels.WAITING}:
             await forge.relabel(item, remove=holds)
@@ -66,6 +68,8 @@ async def reject(app: App, place: Place, reason: str) -> None:
         for record in (records.Setback(cause="person", head=head, text=text), records.Blocked(reason=text)):
             await app.ledger.append(record, subject=place.subject(forge))
     await _hand_over(board, seen)
+    if seen.pull and seen.progress.merging:
+        await forge.withdraw(seen.pull)
     how = f"`deile pipeline reset {place.slug}` asks for another try."
     app.out.result({"number": place.number, "commit": head}, f"{text} {how}")
 

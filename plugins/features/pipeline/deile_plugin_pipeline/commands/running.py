@@ -1,7 +1,7 @@
 """Running the daemon: in this process, or in the background."""
 
 import asyncio
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import click
 from rich.table import Table
@@ -17,7 +17,7 @@ from deile_plugin_pipeline.decide import Wait, decide
 from deile_plugin_pipeline.observing.observe import observe
 from deile_plugin_pipeline.policy import policy_of
 from deile_plugin_pipeline.reconciler import open_reconciler
-from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.state.place import Missing, Place
 
 _FLAGS = {"--model": "model.preferred", "--effort": "model.reasoning_effort", "--max-cost": "budget.run_usd"}
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the next step of each item, and change nothing.")
@@ -61,7 +61,10 @@ async def start(app: App, identity: str | None) -> None:
 @with_app
 async def stop(app: App) -> None:
     """Stop the daemon. It costs no issue an attempt."""
-    text = await presence.stop((await open_project(app))[1])
+    board = None
+    with suppress(DeileError):  # A forge that cannot be reached must not keep it running.
+        board = (await open_project(app))[1]
+    text = await presence.stop(in_project(app), board)
     app.out.result({"text": text}, text)
 
 
@@ -73,9 +76,10 @@ async def tick(app: App, dry_run: bool) -> int:
     """Have the daemon look at the forge now. Without a daemon, it is `run --once`."""
     if dry_run:
         return await _plan(app)
-    if not presence.wake((await open_project(app))[1]):
+    if not presence.wake(board := (await open_project(app))[1]):
         return await _run(in_project(app), "once", rescan=False)
-    app.out.result({"text": (text := "The running pipeline is looking now.")}, text)
+    paused = presence.pause(board) and f" At its last look it started no new work: {presence.pause(board)}"
+    app.out.result({"text": (text := f"The running pipeline is looking now.{paused}")}, text)
     return 0
 
 
@@ -128,7 +132,11 @@ async def _plan(app: App) -> int:
     places = {Place.of(item) for item in (await forge.changes(None))[0] if of_interest(item, board, policy)}
     table = Table("", "Title", "What would happen", box=None, pad_edge=False)
     for place in sorted(filter(board.owns, places | await board.places())):
-        seen = await observe(forge, board, policy, place)
+        try:
+            seen = await observe(forge, board, policy, place)
+        except Missing as error:
+            app.out.warn(str(error))
+            continue
         if not (isinstance(step := decide(seen, policy), Wait) and step.on == "nothing"):
             rows.append({"item": str(place), "title": seen.item.title, "text": standing(seen, policy)})
             table.add_row(str(place), one_line(seen.item.title, 40), standing(seen, policy))

@@ -38,7 +38,7 @@ async def status(app: App) -> None:
         table.add_row(str(row["item"]), one_line(str(row["title"]), 40), str(row.pop("cost")), str(row["text"]))
     data = {"running": bool(found), "pid": found and found.pid, "address": found and found.address, "issues": rows}
     app.out.result(
-        data | {"folder": str(board.folder)},
+        data | {"folder": str(board.folder), "paused": (found and presence.pause(board)) or None},
         Text(headline(board), "bold"),
         table if rows else "No issue is in the pipeline.",
     )
@@ -48,7 +48,8 @@ def headline(board: Board) -> str:
     if not (found := presence.find(board)):
         return f"No pipeline is running here for {board.name}. `deile pipeline start` starts one."
     where = f", with its status on {found.address}" if found.address else ""
-    return f"{'The pipeline' if found.daemon else '`deile solve`'} runs on {board.name} as process {found.pid}{where}."
+    who, paused = "The pipeline" if found.daemon else "`deile solve`", presence.pause(board)
+    return f"{who} runs on {board.name} as process {found.pid}{where}." + (paused and f" No new work starts: {paused}")
 
 
 async def overview(forge: Forge, board: Board) -> list[dict[str, object]]:
@@ -59,7 +60,12 @@ async def overview(forge: Forge, board: Board) -> list[dict[str, object]]:
         fresh = [
             issue for issue in await forge.issues() if labels.wanted(issue.labels) and Place.of(issue) not in known
         ]
-        cards += [Card(Place.of(issue), issue.title, "slot", "", 0, 0, 0) for issue in fresh]
+        for issue in fresh:
+            due, doubt = (
+                0 if await forge.can_write(issue.author) else None,
+                "It is queued if a writer has vouched for it.",
+            )
+            cards.append(Card(Place.of(issue), issue.title, "slot", doubt, due, 0, 0))
     for card in cards:
         spend = await evidence.spend_on(board.app, card.place.subject(forge))
         rows.append(card.data | {"text": _in_short(card, running), "cost_usd": spend.usd, "cost": str(spend)})

@@ -10,7 +10,7 @@ from deile_plugin_pipeline.policy import Policy, digest
 from deile_plugin_pipeline.state.board import Board
 from deile_plugin_pipeline.state.place import Item, Place, issue_behind
 
-_WAITS = ("person", "forge", "issue", "pipeline", "outage", "error")
+_WAITS = ("person", "forge", "issue", "pipeline", "missing", "outage", "error")
 
 
 def of_interest(item: Item, board: Board, policy: Policy) -> bool:

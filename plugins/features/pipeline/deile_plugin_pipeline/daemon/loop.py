@@ -4,17 +4,17 @@ import asyncio
 import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Literal
 
-from deile.api import DeileError, NotFound, RetryLater, UsageError, backoff
-from deile_plugin_pipeline.daemon import reaper
+from deile.api import DeileError, RetryLater, UsageError, backoff
+from deile_plugin_pipeline.daemon import presence, reaper
 from deile_plugin_pipeline.daemon.feed import Feed
+from deile_plugin_pipeline.daemon.rules import Rules
 from deile_plugin_pipeline.decide import Wait
 from deile_plugin_pipeline.policy import Policy, policy_of
 from deile_plugin_pipeline.reconciler import Reconciler, check_routes
 from deile_plugin_pipeline.state.board import Card
-from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.state.place import Missing, Place
 
 Mode = Literal["once", "until_idle", "forever"]
 
@@ -43,6 +43,7 @@ class Daemon:
     def __post_init__(self) -> None:
         self._app, self._board = self.reconciler.app, self.reconciler.board
         self._feed, self.policy = Feed(self.reconciler.forge, self._board, self.rescan), policy_of(self._app)
+        self._rules = Rules(self._app)
         self._running: dict[Place, tuple[asyncio.Task[None], bool]] = {}
         self._next_tick = self._next_sweep = 0.0
         self._failed_ticks, self._quiet = 0, False
@@ -111,17 +112,14 @@ class Daemon:
             elif asked:  # A forge bans those who keep sending a dead token.
                 pause = max(pause, backoff(self._failed_ticks, pause, _LONGEST_PAUSE_S))
         self.pause_s = pause
+        presence.note_pause(self._board, self._app.redact(str(self.trouble or "")))
         self.last_tick, self._next_tick = datetime.now(UTC), time.monotonic() + pause
         return news
 
     async def _reload(self) -> Policy:
         before = self._app.settings
-        for file in map(Path, filter(None, set(map(before.source, self._app.catalog.settings)))):
-            # Saving in place empties a file for a moment, and the defaults may ask for less proof than it does.
-            if file.is_absolute() and file.is_file() and not file.stat().st_size:
-                raise UsageError(f"{file} is empty. Mend or remove it.")
         try:
-            changed = self._app.reload()
+            changed = await self._rules.reload()
             if (policy := policy_of(self._app)).routes != self.policy.routes:
                 await check_routes(self._app, policy)
         except DeileError:
@@ -165,10 +163,8 @@ class Daemon:
         state: Wait | DeileError
         try:
             seen, state = await self.reconciler.drive(card.place, slot=slot)
-        except NotFound as error:
-            # Deleted, or only hidden for now from a token that has lost its access.
-            gone = card.repeats >= _PATIENT_TRIES or card.waits_on == "look"
-            state, seen = Wait("nothing", "") if gone else Wait("person", str(error), _LONGEST_PAUSE_S), None
+        except Missing as error:
+            state, seen = await self._missing(card, error), None
         except Exception as error:  # noqa: BLE001  One item's trouble must not stop the others.
             state, seen = (
                 error if isinstance(error, DeileError) else DeileError(f"{type(error).__name__}: {error}"),
@@ -192,6 +188,15 @@ class Daemon:
             self.standing[card.place] = DeileError(broken) if broken else state
         else:
             self.standing.pop(card.place, None)
+
+    async def _missing(self, card: Card, error: Missing) -> Wait:
+        """Deleted, or only hidden for now from a token that has lost its access."""
+        looks, now = card.repeats + 1 if card.waits_on == "missing" else 0, await self._board.card(card.place)
+        if now and now.waits_on != "look":
+            if looks < _PATIENT_TRIES:
+                return Wait("missing", str(error), backoff(looks + 1, self.policy.poll_s * 4, _LONGEST_PAUSE_S))
+            self.reconciler.narrator.say(card.place, "dropped", f"{error} If it comes back, use `run --rescan`.")
+        return Wait("nothing", "")
 
     def _retry(self, error: DeileError, card: Card) -> tuple[str, str, float]:
         """An error is nobody's attempt, but one that keeps coming, as from a dead key, is tried ever more rarely."""

@@ -11,7 +11,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from deile.api import DeileError, LeaseHeld, UsageError, detach, write_atomically
+from deile.api import App, DeileError, LeaseHeld, UsageError, detach, write_atomically
 from deile_plugin_pipeline.state.board import Board
 
 _PATIENCE_S = 120
@@ -25,6 +25,10 @@ class Presence:
     """False for `deile solve`."""
     address: str | None = None
     """Of its status routes."""
+    name: str = ""
+    repo: str = ""
+    shards: int = 1
+    project: str = ""
 
 
 @asynccontextmanager
@@ -34,7 +38,13 @@ async def present(
     """Be findable. The caller holds the board's lease, and SIGUSR1 sets `woken`."""
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGUSR1, woken.set)  # It stays: a late signal would otherwise end the process.
-    write_atomically(board.folder / "process.json", json.dumps(asdict(Presence(os.getpid(), daemon, address))).encode())
+    ours = Presence(os.getpid(), daemon, address, board.name, board.repo, board.shard[1], str(board.app.project))
+    if rival := next(
+        (one for one in _everyone(board.app) if one.repo == ours.repo and one.shards != ours.shards), None
+    ):
+        raise UsageError(f"Process {rival.pid} runs on {rival.name}, which would overlap. Run `deile pipeline stop`.")
+    note_pause(board, None)
+    write_atomically(board.folder / "process.json", json.dumps(asdict(ours)).encode())
     with ExitStack() as held:
         while True:
             with suppress(LeaseHeld):  # Only for the moment that someone's `find` takes.
@@ -45,15 +55,38 @@ async def present(
 
 
 def find(board: Board) -> Presence | None:
+    return _find(board.app, board.name, board.folder / "process.json")
+
+
+def _find(app: App, name: str, file: Path) -> Presence | None:
     """The file counts only while the lock is held, so a process id that has passed to another is never signalled."""
-    with suppress(LeaseHeld), board.app.lease(f"finding {board.name}", held=""):
+    with suppress(LeaseHeld), app.lease(f"finding {name}", held=""):
         try:
-            with board.app.lease(f"presence {board.name}", held=""):
+            with app.lease(f"presence {name}", held=""):
                 return None
         except LeaseHeld:
-            return Presence(**json.loads((board.folder / "process.json").read_bytes()))
+            return Presence(**json.loads(file.read_bytes()))
     time.sleep(0.001)  # Another process is looking, and its hold on the lock would pass for the pipeline's.
-    return find(board)
+    return _find(app, name, file)
+
+
+def _everyone(app: App) -> list[Presence]:
+    files = app.home.glob("pipeline/*/process.json")
+    return [found for file in files if (found := _find(app, json.loads(file.read_bytes()).get("name", ""), file))]
+
+
+def note_pause(board: Board, reason: str | None) -> None:
+    if not reason:
+        (board.folder / "paused.txt").unlink(missing_ok=True)
+    elif reason != pause(board):
+        write_atomically(board.folder / "paused.txt", reason.encode(errors="replace"))
+
+
+def pause(board: Board) -> str:
+    """Why the running pipeline starts no new work."""
+    with suppress(FileNotFoundError):
+        return (board.folder / "paused.txt").read_text("utf-8")
+    return ""
 
 
 def wake(board: Board) -> bool:
@@ -84,14 +117,19 @@ async def start(board: Board, folder: Path, options: Sequence[str] = ()) -> str:
     return f"The pipeline runs as process {found.pid} until `deile pipeline stop`. Its log is {log}."
 
 
-async def stop(board: Board) -> str:
-    if not (found := find(board)):
+async def stop(app: App, board: Board | None) -> str:
+    """The board's daemon, or else one that was started in this project under settings that have changed since."""
+    here = [one for one in _everyone(app) if one.project == str(app.project)]
+    siblings = (board.repo, board.shard[1]) if board else None
+    if not (
+        found := (board and find(board)) or next((one for one in here if (one.repo, one.shards) != siblings), None)
+    ):
         return "The pipeline is not running."
     if not found.daemon:
         raise UsageError(f"What runs is `deile solve`, as process {found.pid}. Stop it there with Ctrl-C.")
     os.kill(found.pid, signal.SIGTERM)
     for _ in range(int(_PATIENCE_S / _GLANCE_S)):
-        if find(board) != found:
+        if found not in _everyone(app):
             return "The pipeline has stopped. Work in progress goes on at its next start."
         await asyncio.sleep(_GLANCE_S)
     raise DeileError(f"Process {found.pid} has not stopped. It is safe to kill it.")

@@ -36,9 +36,11 @@ async def read_ci(app: App, forge: Forge, pull: PullRequest, proof: records.Proo
         return Ci("failed", failed)
     if pending := tuple(check for check in checks if check.state == "pending"):
         return Ci("pending" if age_s < policy.ci_timeout_s else "stuck", pending, age_s)
-    if checks:
-        return Ci("passed", tuple(checks), age_s, settling, records.CiHabit(runs=True, signs=proof.ci_files))
-    none = records.CiHabit(runs=False, signs=proof.ci_files or ("checks" if await forge.ci(proof.base) else ""))
+    if ran := tuple(check for check in checks if check.ran):
+        return Ci("passed", ran, age_s, settling, records.CiHabit(runs=True, signs=proof.ci_files))
+    none = records.CiHabit(
+        runs=False, signs=proof.ci_files or ("checks" if checks or await forge.ci(proof.base) else "")
+    )
     habit = next((entry.record for entry in await app.ledger.read(records.CiHabit, subject=forge.key, last=1)), None)
     if policy.ci != "required" and habit == none:
         return Ci(settles_in_s=settling if none.signs else 0)

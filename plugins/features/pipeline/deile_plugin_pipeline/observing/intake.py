@@ -1,5 +1,6 @@
 """Whether an item at rest starts a round of work, and on whose word."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,19 +37,30 @@ async def admission(
     forge: Forge, issue: Issue, progress: Progress, policy: Policy, wording: Wording | None = None
 ) -> records.Admitted:
     """A round that takes the issue through every stage, on its text as it stands unless another is given."""
-    wording, by_writer = wording or Wording(title=issue.title, body=issue.body), await forge.can_write(issue.author)
-    if not by_writer:  # Nobody vouches for what they could not see.
+    vouched, by_writer = bool(wording), await forge.can_write(issue.author)
+    wording = wording or Wording(title=issue.title, body=issue.body)
+    if vouched or not by_writer:  # Nobody vouches for what they could not see.
         wording = Wording(title=visible(wording.title), body=visible(wording.body))
     return records.Admitted(
         base=await forge.default_branch(),
-        branch=Place.of(issue).branch(policy.identity, f"-{progress.merges + 1}" if progress.merges else ""),
+        branch=await _unspent_branch(forge, issue, progress, policy),
         wording=wording,
-        by_writer=by_writer,
+        by_writer=by_writer and not vouched,
         type=labels.stated_kind(issue.labels, wording.title),
         bred=bool(issue.key) or labels.FROM_MONITOR in issue.labels,
         passes=labels.counter(issue.labels, labels.PASSES),
         releases=labels.counter(issue.labels, labels.ATTEMPTS),
     )
+
+
+async def _unspent_branch(forge: Forge, issue: Issue, progress: Progress, policy: Policy) -> str:
+    """One that no finished round has merged, be that round another store's. Any other merge is this round's work."""
+    ends = sum((event.kind, event.what) == ("labelled", labels.DONE) for event in await forge.history(issue))
+    for earlier in itertools.count(progress.merges):
+        branch = Place.of(issue).branch(policy.identity, f"-{earlier + 1}" if earlier else "")
+        if earlier >= ends or not (pull := await forge.pull_request(branch)) or pull.state != "merged":
+            break
+    return branch
 
 
 async def of_issue(

@@ -12,6 +12,10 @@ Item = Issue | PullRequest
 _ISSUE_BRANCH = re.compile(r"auto/(?:[\w-]+/)?issue-([0-9]{1,15})(?:-[0-9]+)?")
 
 
+class Missing(NotFound):
+    """The item itself, and not something that a step looked for."""
+
+
 class Place(NamedTuple):
     number: int
     pull: bool = False
@@ -43,9 +47,13 @@ class Place(NamedTuple):
         return f"auto/{owner}{'pr' if self.pull else 'issue'}-{self.number}{suffix}"
 
     async def fetch(self, forge: Forge) -> Item:
-        if item := await (forge.pull_request(self.number) if self.pull else forge.issue(self.number)):
-            return item
-        raise NotFound(f"There is no pull request {self.number} in this repository.")
+        try:
+            item = await (forge.pull_request(self.number) if self.pull else forge.issue(self.number))
+        except NotFound as error:
+            raise Missing(str(error)) from error
+        if not item:
+            raise Missing(f"There is no pull request {self.number} in this repository.")
+        return item
 
 
 def issue_behind(pull: PullRequest) -> Place | None:

@@ -95,6 +95,8 @@ class Progress:
     approved: str | None = None
     rejected: set[str | None] = field(default_factory=set)
     merging: records.Merging | None = None
+    merging_since: datetime | None = None
+    updated: records.Updated | None = None
     held: records.MergeHeld | None = None
     merged: records.Merged | None = None
     follow_ups: records.FollowedUp | None = None
@@ -186,6 +188,8 @@ class Progress:
                     self.reviews = {}  # They were given without this question.
                 if not self.head or self.head[0] != record.head:
                     self.head, self.setbacks = (record.head, entry.at), []
+                    if self.updated and self.updated.head == record.head:
+                        self._carry_over(self.updated)
                 self.proof = record
             case records.Reviewed():
                 self.reviews[record.gate] = record
@@ -201,7 +205,13 @@ class Progress:
             case records.Approved():
                 self.approved = record.head
             case records.Merging():
+                if not self.merging or self.merging.head != record.head:
+                    self.merging_since = entry.at
                 self.merging = record
+            case records.Withdrawn():
+                self.merging = self.held = None
+            case records.Updated():
+                self.updated = record
             case records.MergeHeld():
                 self.held = record
             case records.Merged():
@@ -215,3 +225,9 @@ class Progress:
                 if self.proof and (self.proof.having("failed") or any(s.cause == "ci" for s in self.setbacks)):
                     self.proof = None
                     self.setbacks = [setback for setback in self.setbacks if setback.cause == "person"]
+
+    def _carry_over(self, update: records.Updated) -> None:
+        self.approved = update.head if self.approved == update.was else self.approved
+        for gate, review in self.reviews.items():
+            if review.head == update.was:
+                self.reviews[gate] = review.model_copy(update={"head": update.head})

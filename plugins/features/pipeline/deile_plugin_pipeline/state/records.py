@@ -284,6 +284,21 @@ class Merging(Record):
     ci_passed: bool = False
 
 
+class Withdrawn(Record):
+    """The merge that was asked for is called off."""
+
+    kind = "pipeline.withdrawn"
+
+
+class Updated(Record):
+    """`head` is `was` with the base merged in by the pipeline. What was judged of the one holds for the other."""
+
+    kind = "pipeline.updated"
+
+    was: str
+    head: str
+
+
 class MergeHeld(Record):
     kind = "pipeline.merge_held"
 

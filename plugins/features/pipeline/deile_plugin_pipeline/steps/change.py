@@ -1,11 +1,14 @@
-"""What a change touches, read from git alone."""
+"""What a change touches, read from git alone.
+
+It is what merging would do to the base. The commits' own diff can show far less, for their author chose their parents.
+"""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from deile.api import Git, GitError
@@ -52,8 +55,10 @@ class Change:
     git: Git
     base: str
     fork: str
-    """The last commit that it shares with the base: the old code."""
+    """The last commit that it shares with the base."""
     head: str
+    tree: str | None
+    """What merging gives. None for a conflict."""
     paths: dict[str, str]
     """Each path with git's letter for it: A, M, D or T."""
 
@@ -62,9 +67,17 @@ class Change:
         found = await git.attempt("merge-base", base, head)
         if not found.ok:
             raise GitError("The change shares no history with its base.")
-        fork = found.stdout.decode().strip()
-        fields = (await git("diff", *_PLAIN, "--name-status", "-z", fork, head)).split("\0")
-        return cls(git, base, fork, head, dict(zip(fields[1::2], fields[::2], strict=False)))
+        change = cls(git, base, found.stdout.decode().strip(), head, await git.combine(base, head), {})
+        fields = (await git("diff", *_PLAIN, "--name-status", "-z", *change._ends)).split("\0")
+        return replace(change, paths=dict(zip(fields[1::2], fields[::2], strict=False)))
+
+    @property
+    def _ends(self) -> tuple[str, str]:
+        return (self.base, self.tree) if self.tree else (self.fork, self.head)
+
+    async def is_empty(self) -> bool:
+        """Its commits change nothing, which is not the same as that the base has their changes already."""
+        return not self.paths and (await self.git.attempt("diff", "--quiet", self.fork, self.head)).ok
 
     @property
     def tests(self) -> list[str]:
@@ -72,7 +85,7 @@ class Change:
 
     async def altered_tests(self) -> list[str]:
         """Old test files that it changes, and any other file in which it removes or switches off a test."""
-        found = await self.git("diff", *_PLAIN, "--name-only", "-z", f"-G{_A_TEST}|{_SKIP}", self.fork, self.head)
+        found = await self.git("diff", *_PLAIN, "--name-only", "-z", f"-G{_A_TEST}|{_SKIP}", *self._ends)
         paths = {path for path in self.tests if self.paths[path] != "A"}
         for path in sorted(set(found.split("\0")) - paths - {""})[:200]:
             switches = self.paths[path] != "A" or _HARNESS.search(path)
@@ -122,18 +135,18 @@ class Change:
         return "\n".join(re.findall(target, "\n".join(text.text for text in texts if text.ok), re.MULTILINE))
 
     async def diff(self, *paths: str) -> str:
-        text = await self.git("--literal-pathspecs", "diff", *_PLAIN, self.fork, self.head, "--", *paths[:2000])
+        text = await self.git("--literal-pathspecs", "diff", *_PLAIN, *self._ends, "--", *paths[:2000])
         return text.encode(errors="replace").decode()
 
     async def diffstat(self) -> str:
-        return await self.git("diff", *_PLAIN, "--stat=78", "--stat-count=30", self.fork, self.head)
+        return await self.git("diff", *_PLAIN, "--stat=78", "--stat-count=30", *self._ends)
 
     async def ci_files(self) -> str:
         """The base's CI configuration, by name and content."""
         return await self.git("ls-tree", self.base, "--", *_CI)
 
     async def conflict_markers(self) -> list[str]:
-        found = await self.git("diff", *_PLAIN, "--name-only", "-z", "-G^<<<<<<< HEAD$", self.fork, self.head)
+        found = await self.git("diff", *_PLAIN, "--name-only", "-z", "-G^<<<<<<< HEAD$", *self._ends)
         added = [path for path in found.split("\0") if path]
         return [path for path in added if "\n+<<<<<<< HEAD\n" in await self.diff(path)]
 

@@ -156,8 +156,8 @@ async def _fault(job: Job, clone: Git, start: str, commit: str) -> records.Setba
     same = await git("rev-parse", f"{start}^{{tree}}") == await git("rev-parse", f"{commit}^{{tree}}")
     causes = {setback.cause for setback in progress.setbacks}
     new_claims = "claim" in causes and progress.work and progress.work.claims != progress.delivered_claims
-    resolved = "conflict" in causes and await git.combine(job.base, commit)
-    if not change.paths or (head and same and not new_claims and not resolved):
+    resolved = "conflict" in causes and change.tree
+    if await change.is_empty() or (head and same and not new_claims and not resolved):
         return records.Setback(cause="no_change", head=head, text="The implementer changed nothing.")
     return None
 

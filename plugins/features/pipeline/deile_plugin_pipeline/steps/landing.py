@@ -1,14 +1,16 @@
 """The merge, and what follows it."""
 
-from deile.api import GitError, MergeWaits, ProviderError, backoff, one_line
+from deile.api import GitError, MergeWaits, ProviderError, one_line
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.decide import Wait
+from deile_plugin_pipeline.decide import Act, Step, Wait
 from deile_plugin_pipeline.markdown import block
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.answers import FollowUps
 from deile_plugin_pipeline.steps.dispatch import verdict
 from deile_plugin_pipeline.steps.job import Halt, Job
 from deile_plugin_pipeline.steps.proof import try_commit
+
+_CALL_IT_OFF = (Act.SHOW_BLOCK, Act.IMPLEMENT, Act.REVIEW, Act.SETTLE)
 
 
 def closes(job: Job) -> bool:
@@ -21,9 +23,10 @@ def closes(job: Job) -> bool:
 async def merge(job: Job) -> Wait | None:
     progress, ci = job.progress, job.seen.ci
     if (merging := records.Merging(head=job.head, base=job.base, ci_passed=ci.state == "passed")) != progress.merging:
-        await job.record(merging)
-        if ci.habit:
-            await job.app.ledger.append(ci.habit, subject=job.forge.key)
+        async with job.app.store.transaction():
+            await job.record(merging)
+            if ci.habit:
+                await job.app.ledger.append(ci.habit, subject=job.forge.key)
     try:
         await job.forge.merge(job.pull, onto=job.base, message=f"Merge {job.pull.branch}: {one_line(job.title, 72)}\n")
     except MergeWaits as error:
@@ -34,12 +37,21 @@ async def merge(job: Job) -> Wait | None:
             return None
         if (held := records.MergeHeld(head=job.head, reason=str(error))) != progress.held:
             await job.record(held)
-        card = await job.board.card(job.place)
-        looks, text = card.repeats + 1 if card else 1, f"Proven and approved, but the merge waits. {error}"
-        if error.until == "forge" and looks < 30:
-            return Wait("forge", text, backoff(looks, 1, 300))
-        return Wait("person", text, backoff(looks, job.policy.poll_s, job.policy.poll_s * 15))
+        since = progress.merging_since if progress.merging and progress.merging.head == job.head else None
+        waited, poll = (job.seen.now - (since or job.seen.now)).total_seconds(), job.policy.poll_s
+        text = f"Proven and approved, but the merge waits. {error}"
+        if error.until == "forge" and waited < job.policy.ci_timeout_s:
+            return Wait("forge", text, min(max(1, waited / 2), 300))
+        return Wait("person", text, min(max(poll, waited / 2), poll * 15))
     return None
+
+
+async def withdraw_unless_due(job: Job, step: Step) -> None:
+    """A merge queue would go ahead whatever has come up since. A base that moves is the queue's own business."""
+    stopped = step.on == "person" if isinstance(step, Wait) else step in _CALL_IT_OFF
+    if stopped and job.progress.merging and job.seen.head:
+        await job.forge.withdraw(job.pull)
+        await job.record(records.Withdrawn())
 
 
 async def update(job: Job) -> None:
@@ -47,6 +59,7 @@ async def update(job: Job) -> None:
     assert job.progress.proof and job.progress.proof.tree
     job.say("merge", "Bringing the branch up to date with its base")
     commit = await job.mirror.combined(job.base, job.head, job.progress.proof.tree, job.place.slug)
+    await job.record(records.Updated(was=job.head, head=commit))
     await job.mirror.push(commit, f"refs/heads/{job.pull.branch}", replacing=job.head)
 
 
@@ -58,9 +71,13 @@ async def finish(job: Job) -> None:
         await job.mirror.fetch(f"refs/heads/{pull.base}" if pull.merge_commit else pull.ref, commit)
         tree, proof, broken = await job.mirror.git("rev-parse", f"{commit}^{{tree}}"), progress.proof, None
         if not proof or proof.tree != tree or proof.having("failed"):
-            job.say("merge", f"The merged tree of {commit[:8]} is not one that was proven. Verifying it.")
-            recipe = await job.recipe()
-            if failure := await try_commit(job, commit, recipe.setup, recipe.verify):
+            recipe, other = await job.recipe(), f"The merged tree of {commit[:8]} is not one that was proven."
+            commands = [*recipe.verify, *(gate.command for gate in job.policy.gates if gate.command)]
+            blind = f"{other} There is no test command, so see that CI passes on that commit."
+            job.say("merge", f"{other} Verifying it." if recipe.verify else blind, "" if recipe.verify else "person")
+            if progress.merging and not recipe.verify:
+                await job.forge.comment(job.issue, blind, key=progress.key("unproven"))
+            if commands and (failure := await try_commit(job, commit, recipe.setup, commands)):
                 broken = f"{failure} on the merged commit {commit[:8]}."
                 text = f"The base is broken, and needs a person.\n\n{block(broken, failure.output)}"
                 await job.forge.comment(job.issue, text, key=progress.key("broken"))

@@ -70,8 +70,8 @@ async def try_commit(
 
 
 async def verify(job: Job) -> None:
-    git, change = job.mirror.git, await Change.between(job.mirror.git, job.base, job.head)
-    tree = await git.combine(job.base, job.head)
+    change = await Change.between(job.mirror.git, job.base, job.head)
+    tree = change.tree
     moved = "" if change.fork == job.base else f", combined with the base at {job.base[:8]}"
     job.say("verify", f"Proving {job.head[:8]} in a fresh checkout{moved}")
     checks = []
@@ -113,8 +113,8 @@ async def _checks(job: Job, change: Change, tree: str | None) -> AsyncGenerator[
     if harness and recipe.verify:
         yield await _harness(job, commit, recipe, harness)
     if job.progress.scope.kind == "bug":
-        yield await _reproduces(job, change, recipe, harness)
-    elif job.progress.scope.kind != "refactor" and (tried := await _new_tests(job, change, recipe, harness)):
+        yield await _reproduces(job, change, commit, recipe, harness)
+    elif job.progress.scope.kind != "refactor" and (tried := await _new_tests(job, change, commit, recipe, harness)):
         yield tried
     if altered := await change.altered_tests():
         yield await _old_tests(job, change, commit, recipe, harness, altered)
@@ -124,7 +124,7 @@ async def _diff(job: Job, change: Change, tree: str | None) -> Check:
     if tree is None:
         fault = "The change conflicts with its base, which is now merged into the clone. Resolve the conflict markers."
     elif tree == await job.mirror.git("rev-parse", f"{job.base}^{{tree}}"):
-        if change.paths:
+        if not await change.is_empty():
             how = f"If it was merged by hand, delete the branch {job.round.branch}; if not, close the issue."
             raise Halt(f"The base holds this change already. {how}")
         fault = "The change adds nothing to its base."
@@ -184,11 +184,11 @@ async def _harness(job: Job, commit: str, recipe: Recipe, paths: list[str]) -> C
     return Check(name="harness", outcome="passed", text=f"It passes without its changes to {_some(paths)}.")
 
 
-async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[str]) -> Check:
+async def _reproduces(job: Job, change: Change, commit: str, recipe: Recipe, harness: list[str]) -> Check:
     if not recipe.verify:
         return Check(name="reproduces", outcome="person", text="With no test command, the bug cannot be shown.")
     tests = _own_tests(change, harness)
-    failure = await try_commit(job, change.fork, recipe.setup, recipe.verify, dict.fromkeys(tests, job.head))
+    failure = await try_commit(job, job.base, recipe.setup, recipe.verify, dict.fromkeys(tests, commit))
     if failure and failure.code != 0 and not failure.in_setup:
         which = "with the change's tests " if tests else ""
         return Check(name="reproduces", outcome="passed", text=f"The bug is real: {which}the old code fails.")
@@ -198,12 +198,12 @@ async def _reproduces(job: Job, change: Change, recipe: Recipe, harness: list[st
     return Check(name="reproduces", outcome="person", text="No test fails on the old code, so the fix is not proven.")
 
 
-async def _new_tests(job: Job, change: Change, recipe: Recipe, harness: list[str]) -> Check | None:
+async def _new_tests(job: Job, change: Change, commit: str, recipe: Recipe, harness: list[str]) -> Check | None:
     """Unlike a bug's, these may rightly pass on the old code, as when the issue asks for more tests."""
     tests = _own_tests(change, harness)
     if not (recipe.verify and tests and change.paths.keys() - change.tests):
         return None
-    if not (failure := await try_commit(job, change.fork, recipe.setup, recipe.verify, dict.fromkeys(tests, job.head))):
+    if not (failure := await try_commit(job, job.base, recipe.setup, recipe.verify, dict.fromkeys(tests, commit))):
         text = "The change's tests pass on the old code too, so they would not catch its absence."
         return Check(name="new_tests", outcome="reviewer", text=text)
     fails = failure.code != 0 and not failure.in_setup

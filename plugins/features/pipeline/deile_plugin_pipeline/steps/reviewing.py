@@ -47,7 +47,7 @@ async def review(job: Job) -> None:
     answer = await verdict(
         job,
         "pr_review",
-        job.head,
+        await job.mirror.combined(job.base, job.head, change.tree, job.place.slug) if change.tree else job.head,
         Review,
         focus=gate.review and f"Others review the rest. Judge only this:\n\n{gate.review}",
         requests=briefing.requests(job),
@@ -69,4 +69,5 @@ async def review(job: Job) -> None:
 def _capped(diff: str, change: Change) -> str:
     if len(diff) <= _DIFF_CHARACTERS:
         return block(diff)
-    return f"{block(diff[:_DIFF_CHARACTERS])}\n\nThat is only the start. Read the rest with `git diff {change.fork}`."
+    start = change.base if change.tree else change.fork
+    return f"{block(diff[:_DIFF_CHARACTERS])}\n\nThat is only the start. Read the rest with `git diff {start}`."

@@ -1,0 +1,45 @@
+"""Metering the calls that coding CLIs make."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from deile.api import Billed, ProviderError, Tap
+from deile_plugin_anthropic.reply import Draft
+
+_DEARER = ("speed", "service_tier", "inference_geo")
+_LEAST_THINKING = 1024
+
+
+class MessagesTap(Tap):
+    route = "/v1/messages"
+
+    @cached_property
+    def _draft(self) -> Draft:
+        return Draft()
+
+    @property
+    def max_output(self) -> int | None:
+        return int(self.body["max_tokens"])
+
+    def authorization(self, key: str) -> Mapping[str, str]:
+        return {"x-api-key": key}
+
+    def bounded(self, max_output: int) -> dict[str, Any]:
+        body = {name: value for name, value in self.body.items() if name not in _DEARER}
+        if (thinking := body.get("thinking") or {}).get("budget_tokens", 0) >= max_output:
+            fits = max_output > _LEAST_THINKING
+            body["thinking"] = thinking | {"budget_tokens": max_output - 1} if fits else {"type": "disabled"}
+        return body | {"max_tokens": max_output}
+
+    def read(self, event: dict[str, Any]) -> Billed | None:
+        match event.get("type"):
+            case "error":
+                raise ProviderError.from_http(None, str(event["error"].get("message")), codes=str(event))
+            case "message":
+                event = {"type": "message_delta", "delta": event, "usage": event.get("usage")}
+            case "message_start" | "message_delta":
+                pass
+            case _:
+                return None
+        return next((chunk for chunk in self._draft.add(event) if isinstance(chunk, Billed)), None)

@@ -1,0 +1,42 @@
+"""Metering the calls that coding CLIs make."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from deile.api import Billed, ProviderError, Tap, Usage
+
+
+class GeminiTap(Tap):
+    route = r"/v1(beta)?/models/\w[\w.-]*:(streamG|g)enerateContent"
+
+    @property
+    def model(self) -> str:
+        return self.path.rpartition("/")[2].partition(":")[0]
+
+    @property
+    def max_output(self) -> int | None:
+        return int(self.body.get("generationConfig", {}).get("maxOutputTokens") or 0) or None
+
+    def authorization(self, key: str) -> Mapping[str, str]:
+        return {"x-goog-api-key": key}
+
+    def bounded(self, max_output: int) -> dict[str, Any]:
+        if any("_" in name for name in (*self.body, *self.body.get("generationConfig", ()))):
+            raise ProviderError("invalid", "fields must be named in camel case, or the bound could be passed by")
+        config = {
+            name: value for name, value in self.body.get("generationConfig", {}).items() if name != "candidateCount"
+        }
+        return self.body | {"generationConfig": config | {"maxOutputTokens": max_output}}
+
+    def read(self, event: dict[str, Any]) -> Billed | None:
+        if error := event.get("error"):
+            raise ProviderError.from_http(error.get("code"), str(error.get("message")), codes=str(error))
+        count = (event.get("usageMetadata") or {}).get
+        if not count("promptTokenCount"):
+            return None
+        usage = Usage(
+            count("promptTokenCount", 0) + count("toolUsePromptTokenCount", 0),
+            count("candidatesTokenCount", 0) + count("thoughtsTokenCount", 0),
+            count("cachedContentTokenCount", 0),
+        )
+        return Billed(usage, final=all(candidate.get("finishReason") for candidate in event.get("candidates") or ()))

@@ -14,10 +14,12 @@ test: $(READY)
 # Against real components and real projects. It needs a package index.
 test-real: $(READY)
 	$(BIN)/pytest -q -n auto tests/real
+	$(BIN)/python tests/clis.py $(BIN)/pytest -q -n auto tests/real_clis/test_merges.py
 
-# The pipeline under thousands of crashes, and beside a second one. It prints its counts.
+# The pipeline under thousands of crashes, and beside a second one; then each coding CLI resuming and failing.
 test-soak: $(READY)
 	$(BIN)/pytest -q -s tests/soak
+	$(BIN)/python tests/clis.py $(BIN)/pytest -q -n auto tests/real_clis/test_matrix.py
 
 # The wire protocols against llama.cpp with a small model. The first run needs micromamba or conda, and a network.
 test-llm: $(READY)

@@ -1,5 +1,6 @@
 """Writes the tables in the docs that come from declarations: `python infra/reference.py`."""
 
+import importlib
 import json
 import re
 from collections.abc import Iterator
@@ -36,6 +37,15 @@ def _replaced_words(catalog: Catalog) -> Iterator[str]:
             yield f"`{name}` | {_code(*(word for word, meaning in spec.words.items() if meaning == advice))} | {advice}"
 
 
+def _workers() -> Iterator[str]:
+    """The optional ones too, which are importable in a development install."""
+    for folder in sorted(DOCS.parent.glob("plugins/workers/*/deile_plugin_*")):
+        for spec in getattr(importlib.import_module(folder.name), "deile_workers", list)():
+            if program := spec.program:
+                login = _code(program.login) if program.login else ""
+                yield f"`{spec.name}` | `{program.install}` | {', '.join(program.apis)} | {login} | {spec.port}"
+
+
 def pages() -> dict[Path, str]:
     """Each page as it should be. A table is found by its headings."""
     catalog, texts = Catalog((), CORE), {path: path.read_text("utf-8") for path in DOCS.glob("*.md")}
@@ -43,6 +53,7 @@ def pages() -> dict[Path, str]:
         "Key | Default | Meaning": _settings(catalog),
         "Command | Also | What it does": _commands(catalog),
         "Command | Earlier words | Now": _replaced_words(catalog),
+        "Worker | Its CLI, at the tested version | APIs | Login | Port": _workers(),
         "Earlier setting | Now": (f"`{key}` | {advice}" for key, advice in RETIRED.items()),
     }
     for headings, rows in tables.items():

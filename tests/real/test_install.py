@@ -71,3 +71,30 @@ def test_the_core_alone_takes_plugins_from_where_it_came_from_and_gives_them_up(
     assert "Played." in deile("--model", "replay:script.jsonl", "Say it")
     deile("plugins", "uninstall", "replay")
     assert "replay" not in deile("plugins", "list")
+
+
+def test_installing_an_optional_worker_is_all_that_it_takes_to_route_to_it(source, venv, deile, online):
+    sh(sys.executable, "-m", "venv", venv)
+    sh(UV, "pip", "install", "--python", venv, source)
+    online.commit({"a.txt": "a\n"})
+    online.configure({"pipeline.dispatch_mode": "goose"})
+    # git alone is on the PATH, so that no coding CLI of the user's is run.
+    (venv / "bin/git").symlink_to(shutil.which("git"))
+    bare = {
+        "cwd": online.project,
+        "env": online.env | {"PATH": str(venv / "bin")},
+        "capture_output": True,
+        "text": True,
+    }
+
+    def seen():
+        listed, routed = (
+            subprocess.run([venv / "bin/deile", *words], **bare) for words in (["workers"], ["solve", "x"])
+        )
+        return "goose" in listed.stdout, routed.stderr.partition(".")[0].partition(" on the")[0]
+
+    assert seen() == (False, "error: There is no worker 'goose'")
+    sh(venv / "bin/pip", "install", source / "plugins/workers/goose")
+    assert seen() == (True, "error: The worker goose needs goose")
+    sh(venv / "bin/pip", "uninstall", "--yes", "deile-plugin-goose")
+    assert seen() == (False, "error: There is no worker 'goose'")

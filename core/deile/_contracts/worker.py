@@ -28,6 +28,8 @@ class Task:
     """What its costs are filed under in the ledger."""
     repository: str = ""
     """The `Forge.key` of the repository that the folder is a clone of."""
+    litter: tuple[str, ...] = ()
+    """What is never committed there, as in .gitignore."""
     caps: tuple[Cap, ...] = ()
     resume: str | None = None
     """An earlier session to go on with."""

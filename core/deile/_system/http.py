@@ -25,7 +25,6 @@ _TRIES = 4
 _REDIRECTS = 5
 _LONGEST_WAIT_S = 10
 _UNTOLD_PAUSE_S = 60
-_BODY_BYTES = 32_000_000
 _CACHE_BYTES = 8_000_000
 _PAGES = 2_000
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
@@ -70,6 +69,8 @@ class Http:
 
     write_gap_s = 0.0
     """The least time between two writes."""
+    body_bytes = 32_000_000
+    """The most that a reply may hold."""
 
     def __init__(self, base: str, *, timeout_s: float, retry_delay_s: float) -> None:
         self.base = base
@@ -102,6 +103,7 @@ class Http:
         *,
         query: Query | None = None,
         json: object = None,
+        content: bytes | None = None,
         expect: Collection[int] = (),
         repeatable: bool | None = None,
         headers: Mapping[str, str] | None = None,
@@ -116,10 +118,11 @@ class Http:
         url = httpx.URL(path if "://" in path else f"{self.base}/{path}".rstrip("/"))
         url = url.copy_merge_params(dict(query)) if query else url
         repeatable = method != "POST" if repeatable is None else repeatable
+        body = {"json": json, "content": content}
         for tried in itertools.count(1):
             await self._sit_out_pause()
             try:
-                response = await self._spaced(method, url, json, headers or await self.headers(), tail)
+                response = await self._spaced(method, url, body, headers or await self.headers(), tail)
             except (httpx.RequestError, TimeoutError) as error:
                 trouble = str(error) or f"no whole reply in {self._timeout:g} s"
                 again = repeatable or isinstance(error, httpx.ConnectError)
@@ -165,23 +168,23 @@ class Http:
         await asyncio.sleep(left)
 
     async def _spaced(
-        self, method: str, url: httpx.URL, json: object, headers: Mapping[str, str], tail: int | None
+        self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
     ) -> HttpResponse:
         if method == "GET":
-            return await self._follow(method, url, json, headers, tail)
+            return await self._follow(method, url, body, headers, tail)
         async with self._writing:
             await asyncio.sleep(self._written + self.write_gap_s - time.monotonic())
             try:
-                return await self._follow(method, url, json, headers, tail)
+                return await self._follow(method, url, body, headers, tail)
             finally:
                 self._written = time.monotonic()
 
     async def _follow(
-        self, method: str, url: httpx.URL, json: object, headers: Mapping[str, str], tail: int | None
+        self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
     ) -> HttpResponse:
         async with asyncio.timeout(self._timeout):
             for _ in range(_REDIRECTS):
-                response = await self._send(method, url, json, headers if _origin(url) == self._origin else {}, tail)
+                response = await self._send(method, url, body, headers if _origin(url) == self._origin else {}, tail)
                 if response.status not in (301, 302, 303, 307, 308) or "location" not in response.headers:
                     break
                 url = url.join(response.headers["location"])
@@ -190,18 +193,18 @@ class Http:
         return response
 
     async def _send(
-        self, method: str, url: httpx.URL, json: object, headers: Mapping[str, str], tail: int | None
+        self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
     ) -> HttpResponse:
         cached = self._cache.get(str(url)) if method == "GET" else None
         conditional = {"If-None-Match": cached.headers["etag"]} if cached else {}
         content = bytearray()
-        async with self._client.stream(method, url, json=json, headers={**headers, **conditional}) as reply:
+        async with self._client.stream(method, url, headers={**headers, **conditional}, **body) as reply:
             async for chunk in reply.aiter_bytes():
                 content += chunk
                 if tail:
                     del content[:-tail]
-                elif len(content) > _BODY_BYTES:
-                    raise DeileError(f"{url.host} sent a reply of more than {_BODY_BYTES // 1_000_000} MB.")
+                elif len(content) > self.body_bytes:
+                    raise DeileError(f"{url.host} sent a reply of more than {self.body_bytes // 1_000_000} MB.")
         del reply.stream  # It points back at the reply, which would then last until a full garbage collection.
         response = HttpResponse(reply.status_code, dict(reply.headers), bytes(content), str(url))
         if cached and response.status == 304:

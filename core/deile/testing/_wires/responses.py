@@ -10,6 +10,7 @@ from deile.testing._wires.base import Asked, Json, Wire, pieces, require, sse
 
 _FIELDS = {"model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "max_output_tokens"}
 _FIELDS |= {"reasoning", "include", "store", "stream", "text", "truncation", "prompt_cache_key", "prompt_cache_options"}
+_FIELDS |= {"client_metadata"}  # Codex sends it.
 
 
 class Responses(Wire):
@@ -25,7 +26,7 @@ class Responses(Wire):
         require(body.get("stream"), "this server only streams")
         require(body.keys() <= _FIELDS, f"unknown parameters {sorted(body.keys() - _FIELDS)}")
         require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens must be at least 16")
-        for tool in body.get("tools", ()):
+        for tool in (tool for tool in body.get("tools", ()) if tool["type"] == "function"):
             require(re.fullmatch(r"[\w-]{1,64}", tool["name"]), "bad tool name")
             schema = tool["parameters"]
             closed = schema.get("additionalProperties") is False and {*schema["properties"]} == {
@@ -95,7 +96,8 @@ class Responses(Wire):
     def _check_item(self, before: Json, item: Json, after: Json) -> None:
         kind, issued = item.get("type", "message"), self._issued.get(item.get("id", ""))
         require(kind in ("message", "reasoning", "function_call", "function_call_output"), f"unknown item {kind}")
-        require(issued or "id" not in item, f"item {item.get('id')} not found")
+        own = re.search(r"_[0-9a-f-]{36}$", item.get("id", ""))  # Codex names the items that it makes itself.
+        require(issued or own or "id" not in item, f"item {item.get('id')} not found")
         if kind == "reasoning":
             require(issued and item.get("encrypted_content") == issued["encrypted_content"], "bad encrypted content")
             require(isinstance(item["summary"], list), "a reasoning item needs its summary")

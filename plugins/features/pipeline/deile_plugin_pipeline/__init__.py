@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from deile.hookspecs import CommandSpec, GateSpec, Route, Setting, Stage, Tables, ToolSpec, hookimpl
+from deile.hookspecs import CommandSpec, GateSpec, Route, Setting, Stage, Tables, ToolSpec, WorkerSpec, hookimpl
 from deile_plugin_pipeline import config
 
 if TYPE_CHECKING:
@@ -76,6 +76,11 @@ def deile_tools() -> list[ToolSpec]:
 
 
 @hookimpl
+def deile_workers() -> list[WorkerSpec]:
+    return [WorkerSpec("verifier", f"{__name__}.verifier:Verifier", port=8770)]
+
+
+@hookimpl
 def deile_settings() -> list[Setting[object]]:
     return config.ALL
 
@@ -99,4 +104,9 @@ def deile_resolve_stage(stage: Stage, settings: Settings) -> Route:
     """A flag beats the stage's setting, which beats the general one."""
     model = None if settings.source("model.preferred") == "flag" else settings[config.MODELS[stage]]
     effort = None if settings.source("model.reasoning_effort") == "flag" else settings[config.EFFORTS[stage]]
-    return Route(settings[config.WORKERS[stage]] or settings[config.WORKER], model, effort)
+    named = (
+        settings[config.FALLBACKS[stage]] if settings.source(config.FALLBACKS[stage].key) else settings[config.FALLBACK]
+    )
+    others = (name.partition("@") for name in named)
+    fallbacks = tuple(Route(worker.strip(), other.strip() or None, effort) for worker, _, other in others)
+    return Route(settings[config.WORKERS[stage]] or settings[config.WORKER], model, effort, fallbacks=fallbacks)

@@ -76,11 +76,21 @@ PORT = Setting("pipeline.status_port", int, 8768, "Their port; 0 takes any free 
 
 # What holds for a stage that has no setting of its own.
 WORKER = Setting("pipeline.dispatch_mode", str, "deile", "The worker for every stage that names no other")
+FALLBACK = Setting[Strings](
+    "pipeline.fallback", Strings, (), "Who takes over from a worker that cannot go on: WORKER, or WORKER@PROVIDER:MODEL"
+)
+WHEN_DRY = Setting(
+    "pipeline.when_dry",
+    str,
+    "wait",
+    "When no worker can go on, an issue waits for the first that can, or is blocked",
+    choices=("wait", "ask"),
+)
 TIMEOUT = Setting(
     "pipeline.default_timeout_s_deile",
     float,
     900.0,
-    "The time that a worker may take",
+    "The time that a worker may take; if it is not set, coding CLIs get 1800",
     minimum=0.1,
     variables=("DEILE_PIPELINE_DEILE_TIMEOUT",),
 )
@@ -90,17 +100,20 @@ CAP = Setting[float | None]("pipeline.cost_cap_usd", float, None, "The cap on ea
 ALL: list[Setting[object]] = [value for value in list(globals().values()) if isinstance(value, Setting)]
 
 
-def _by_stage(group: str, kind: type, what: str, variable: str = "", **more: Any) -> dict[Stage, Setting[Any]]:
+def _by_stage(
+    group: str, kind: object, what: str, variable: str = "", default: object = None, **more: Any
+) -> dict[Stage, Setting[Any]]:
     settings: dict[Stage, Setting[Any]] = {}
     for stage in STAGES:
         variables = (f"DEILE_PIPELINE_{variable}_{stage.upper()}",) if variable else ()
-        settings[stage] = Setting(f"pipeline.{group}.{stage}", kind, None, what, variables=variables, **more)
+        settings[stage] = Setting(f"pipeline.{group}.{stage}", kind, default, what, variables=variables, **more)
     ALL.extend(settings.values())
     return settings
 
 
 _EFFORTS = ("auto", "off", "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultracode")
 WORKERS = _by_stage("dispatchers", str, "The stage's worker", "DISPATCH")
+FALLBACKS = _by_stage("fallbacks", Strings, "The stage's fallbacks", default=())
 MODELS = _by_stage("models", str, "The stage's model", "MODEL")
 EFFORTS = _by_stage("reasoning", str, "The stage's effort", choices=_EFFORTS, harmless=True)
 TIMEOUTS = _by_stage("timeouts_s", float, "The time that the stage's worker may take", "TIMEOUT_S", minimum=0.1)

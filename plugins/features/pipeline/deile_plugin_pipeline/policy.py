@@ -11,6 +11,9 @@ from deile.hookspecs import GateSpec, Route, Stage
 from deile_plugin_pipeline import config
 
 _T = TypeVar("_T")
+# What running a project's tests leaves behind, where the project does not ignore it itself.
+_LITTER = "__pycache__/ *.pyc *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .coverage .tox/ .venv/"
+_LITTER += " node_modules/ .worktrees/ .deile-progress.*"
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Policy:
     gates: tuple[GateSpec, ...]
     terms: str
     """A proof that was made under other terms is made again."""
+    protected: tuple[str, ...]
+    litter: tuple[str, ...]
     ci: str
     ci_checks: tuple[str, ...]
     ci_settle_s: float
@@ -57,9 +62,18 @@ def policy_of(app: App) -> Policy:
         raise UsageError(f"{config.IDENTITY.key} takes up to 32 letters, digits, hyphens and underscores.")
     gates = tuple(app.catalog.gates(settings).values())
     recipe = [settings.source(setting.key) and settings[setting] for setting in (config.SETUP, config.VERIFY)]
-    terms = [*recipe, settings[config.PROTECTED], *((gate.name, gate.command) for gate in gates if gate.command)]
+    routes = {stage: _route(app, stage) for stage in config.STAGES}
+    programs = [
+        app.catalog.worker(rung.worker).program for route in routes.values() for rung in (route, *route.fallbacks)
+    ]
+    # A reviewing CLI obeys these files of the very change that it judges.
+    steering = {glob for program in programs if program for path in program.config for glob in (path, f"*/{path}")}
+    protected = (*settings[config.PROTECTED], *sorted(steering))
+    terms = [*recipe, protected, *((gate.name, gate.command) for gate in gates if gate.command)]
     return Policy(
-        routes={stage: _route(app, stage) for stage in config.STAGES},
+        routes=routes,
+        protected=protected,
+        litter=(*_LITTER.split(), *sorted({line for program in programs if program for line in program.litter})),
         gates=gates,
         terms=digest(terms),
         ci=settings[config.CI],
@@ -90,9 +104,16 @@ def _route(app: App, stage: Stage) -> Route:
     settings = app.settings
     if (route := app.catalog.route(stage, settings)) is None:
         raise UsageError(f"No plugin chose a worker for the stage {stage}.")
+
+    def timed(rung: Route) -> Route:
+        usual = None if settings.source(config.TIMEOUT.key) else app.catalog.worker(rung.worker).timeout_s
+        return replace(
+            rung, timeout_s=_first(route.timeout_s, settings[config.TIMEOUTS[stage]], usual, settings[config.TIMEOUT])
+        )
+
     return replace(
-        route,
-        timeout_s=_first(route.timeout_s, settings[config.TIMEOUTS[stage]], settings[config.TIMEOUT]),
+        timed(route),
+        fallbacks=tuple(map(timed, route.fallbacks)),
         retries=_first(route.retries, settings[config.STAGE_RETRIES[stage]], settings[config.RETRIES]),
         cost_cap_usd=_first(route.cost_cap_usd, settings[config.CAPS[stage]], settings[config.CAP]),
     )

@@ -46,8 +46,8 @@ _ACTS: Mapping[Act, Callable[[Job], Awaitable[Wait | None]]] = {
 
 
 async def check_routes(app: App, policy: Policy) -> None:
-    for route in policy.routes.values():
-        await app.worker(route.worker).check(route)
+    for rung in dict.fromkeys(rung for route in policy.routes.values() for rung in (route, *route.fallbacks)):
+        await app.worker(rung.worker).check(rung)
 
 
 @asynccontextmanager

@@ -8,5 +8,10 @@ DEILE_API = 1
 @hookimpl
 def deile_workers() -> list[WorkerSpec]:
     return [
-        WorkerSpec("deile", "deile_plugin_deile.worker:DeileWorker", aliases=("deile-worker", "deile_worker", "worker"))
+        WorkerSpec(
+            "deile",
+            "deile_plugin_deile.worker:DeileWorker",
+            aliases=("deile-worker", "deile_worker", "worker"),
+            port=8766,
+        )
     ]

@@ -140,6 +140,7 @@ class Dispatched(Record):
     worker: str
     model: str | None
     brief_sha256: str
+    instructions_sha256: str | None = None
 
 
 class Started(Record):

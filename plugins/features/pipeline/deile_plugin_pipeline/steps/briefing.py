@@ -17,14 +17,8 @@ _WITHHELD = "(Its text is left out, for nobody with write access has vouched for
 
 
 async def write_brief(job: Job, stage: Stage, kind: type[Answer], **fields: str) -> str:
-    # From the base commit, so that a change cannot write the brief for its own review.
-    path = f".deile/briefs/{stage}.md"
-    own = await job.mirror.git.attempt("cat-file", "blob", f"{job.base}:{path}")
-    saved = own.stdout if own.ok else (files("deile_plugin_pipeline") / "briefs" / f"{stage}.md").read_bytes()
-    try:
-        text = saved.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8, and commit it.") from None
+    ours = files("deile_plugin_pipeline") / "briefs" / f"{stage}.md"
+    text = await _on_base(job, f".deile/briefs/{stage}.md") or ours.read_text("utf-8")
     fields = {"issue": await _issue(job), **fields}
     # A template that forgets a field must not hide the issue, a failure or the altered tests from the worker.
     used = Template(text).get_identifiers()
@@ -32,6 +26,30 @@ async def write_brief(job: Job, stage: Stage, kind: type[Answer], **fields: str)
     text = re.sub(r"^\$(\w+)\n\n", lambda line: line[0] * (fields.get(line[1]) != ""), text, flags=re.MULTILINE)
     body = Template(text).safe_substitute(fields).replace("\u2060", "")  # Posting puts those into mentions.
     return f"Stage: {stage}\n\n{body.strip()}\n\n{_ending(kind)}"
+
+
+async def instructions(job: Job, worker: str) -> str:
+    """From `.deile/workers/all` and `.deile/workers/WORKER`. A skill is only named, and read by whoever needs it."""
+    folders = [f".deile/workers/{name}" for name in ("all", worker)]
+    paths = (await job.mirror.git("ls-tree", "-r", "--name-only", "-z", job.base, "--", *folders)).split("\0")
+    told, skills = [], []
+    for path in (path for folder in folders for path in paths if path.startswith(f"{folder}/")):
+        if (inside := path.split("/", 3)[3].lower()) == "instructions.md":
+            told.append((await _on_base(job, path) or "").strip())
+        elif re.fullmatch(r"skills/[^/]+/skill\.md", inside):
+            about = re.search(r"^description:[ \t]*(.+)", await _on_base(job, path) or "", re.M | re.I)
+            skills.append(f"- {path}" + (f": {about[1].strip()}" if about else ""))
+    told += ["\n".join(["Before work that one of these skills covers, read its file:", *skills])] if skills else []
+    return "\n\n".join(["## This project's instructions for you", *filter(None, told)]) if any(told) else ""
+
+
+async def _on_base(job: Job, path: str) -> str | None:
+    """From the base commit, so that a change cannot write the brief for its own review."""
+    found = await job.mirror.git.attempt("cat-file", "blob", f"{job.base}:{path}")
+    try:
+        return found.stdout.decode("utf-8-sig").replace("\r\n", "\n") if found.ok else None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8, and commit it.") from None
 
 
 def ask_again(stage: Stage, kind: type[Answer], fault: str) -> str:

@@ -6,19 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from deile.api import Cap, LimitReached, ProviderError, Task, to_micros
+from deile.api import Cap, LimitReached, ProviderError, RetryLater, Task, to_micros
 from deile.hookspecs import Stage
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.answers import Answer, Unreadable, read_answer
-from deile_plugin_pipeline.steps.briefing import ask_again, write_brief
+from deile_plugin_pipeline.steps.briefing import ask_again, instructions, write_brief
 from deile_plugin_pipeline.steps.job import Halt, Job
 
 _A = TypeVar("_A", bound=Answer)
+_ANOTHER_MAY = ("rate_limit", "credit", "auth", "unavailable", "unreachable", "no_result")
 
 
 class Unfinished(Exception):
-    """The worker ran out of time or of steps."""
+    """The worker ran out of time or of steps, or ended with no answer."""
 
     def record(self, stage: Stage, *, seconds: float = 0, tree: str = "") -> records.Stalled:
         limit = isinstance(self.__cause__, LimitReached)
@@ -27,11 +28,55 @@ class Unfinished(Exception):
 
 async def dispatch(job: Job, stage: Stage, folder: Path, kind: type[_A], **fields: str) -> _A:
     """Raises `Unfinished`, or `Unreadable` if a second try at the answer fails too."""
-    route, caps = job.policy.routes[stage], _caps(job, stage)
-    task = Task(stage, await write_brief(job, stage, kind, **fields), folder, route, subject=job.subject, caps=caps)
+    first, brief = job.policy.routes[stage], await write_brief(job, stage, kind, **fields)
+    task = Task(
+        stage,
+        brief,
+        folder,
+        first,
+        litter=job.policy.litter,
+        caps=_caps(job, stage),
+        subject=job.subject,
+        repository=job.forge.key,
+    )
+    # Whoever was at it goes on with it: its session is there, and a remote one may still be running.
+    busy = job.progress.session.worker if job.progress.session and stage == "implement" else None
+    ladder, failures = sorted((first, *first.fallbacks), key=lambda rung: rung.worker != busy), list[ProviderError]()
+    for route in ladder:
+        if failures:
+            job.say(stage, f"{route.worker} takes over. {failures[-1]}", "reviewer")
+        try:
+            return await _answer(job, replace(task, route=route), kind)
+        except ProviderError as error:
+            if error.failure not in _ANOTHER_MAY:
+                raise
+            failures.append(error)
+    raise _exhausted(job, failures)
+
+
+def _exhausted(job: Job, failures: list[ProviderError]) -> Exception:
+    """A worker that is dry costs no attempt: the item waits for the first that is not. One that fails silently does."""
+    text, dry = (
+        " ".join(dict.fromkeys(map(str, failures))),
+        [error for error in failures if error.failure != "no_result"],
+    )
+    if len(dry) < len(failures):
+        return Unfinished(text)
+    if job.app.settings[config.WHEN_DRY] == "ask":
+        return Halt(text)
+    if 0 in (waits := [error.retry_after for error in dry]):
+        return RetryLater(text)
+    return ProviderError(
+        dry[0].failure, text, retry_after=None if None in waits else min(filter(None, waits), default=None)
+    )
+
+
+async def _answer(job: Job, task: Task, kind: type[_A]) -> _A:
+    stage, caps = task.stage, task.caps
     try:
-        async with asyncio.timeout(route.timeout_s):
-            text, session = await _work(job, _resumable(job, task) if stage == "implement" else task)
+        async with asyncio.timeout(task.route.timeout_s):
+            own = await instructions(job, job.app.catalog.worker(task.route.worker).name)
+            text, session = await _work(job, _resumable(job, task) if stage == "implement" else task, own)
             try:
                 return read_answer(text, kind)
             except Unreadable as fault:
@@ -82,8 +127,15 @@ def _resumable(job: Job, task: Task) -> Task:
     return replace(task, resume=resume, fresh_above=settings[config.RESUME_SHARE], started=started)
 
 
-async def _work(job: Job, task: Task) -> tuple[str, str]:
-    worker, digest = task.route.worker, hashlib.sha256(task.brief.encode(errors="replace")).hexdigest()
-    await job.record(records.Dispatched(stage=task.stage, worker=worker, model=task.route.model, brief_sha256=digest))
+async def _work(job: Job, task: Task, own: str = "") -> tuple[str, str]:
+    """The brief is the same for every worker. Its `own` instructions follow it."""
+    worker, model = task.route.worker, task.route.model
+    brief, more = (hashlib.sha256(text.encode(errors="replace")).hexdigest() for text in (task.brief, own))
+    await job.record(
+        records.Dispatched(
+            stage=task.stage, worker=worker, model=model, brief_sha256=brief, instructions_sha256=more if own else None
+        )
+    )
+    task = replace(task, brief=f"{task.brief}\n\n{own}") if own else task
     outcome = await job.app.worker(worker).work(task, job.narrator.listener(job.place, task.stage))
     return outcome.text, outcome.session

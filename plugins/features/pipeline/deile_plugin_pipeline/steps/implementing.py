@@ -15,10 +15,6 @@ from deile_plugin_pipeline.steps.dispatch import Unfinished, dispatch
 from deile_plugin_pipeline.steps.job import Halt, Job
 from deile_plugin_pipeline.steps.landing import closes
 
-# What running a project's tests leaves behind, where the project does not ignore it itself.
-_LITTER = "__pycache__/ *.pyc *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .coverage .tox/ .venv/"
-_LITTER += " node_modules/ .worktrees/ .deile-progress.*"
-
 
 async def implement(job: Job) -> None:
     progress, began, folder = job.progress, time.monotonic(), await _clone(job)
@@ -120,7 +116,7 @@ async def _clone(job: Job) -> Path:
     git = await job.mirror.clone(folder, head or job.base, job.round.branch)
     exclude = folder / ".git" / "info" / "exclude"
     exclude.parent.mkdir(exist_ok=True)
-    exclude.write_text(_LITTER.replace(" ", "\n") + "\n", "utf-8")
+    exclude.write_text("\n".join([*job.policy.litter, ""]), "utf-8")
     for field, value in (await job.app.git().identity()).items():
         if field.startswith("GIT_AUTHOR_"):
             await git("config", f"user.{field.removeprefix('GIT_AUTHOR_').lower()}", value)

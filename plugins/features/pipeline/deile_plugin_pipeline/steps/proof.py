@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from deile.api import Recipe, one_line, run
+from deile.api import Recipe, Trial, one_line
 from deile.hookspecs import GateSpec
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.markdown import ends
@@ -20,7 +20,6 @@ from deile_plugin_pipeline.steps.job import Halt, Job
 _OUTPUT_CHARACTERS = 8_000
 _NOT_RUNNABLE = (126, 127)
 _VARIABLES = {"CI": "true", "NO_COLOR": "1", "LANGUAGE": "en"}
-_SHELL = ("bash", "-o", "pipefail", "-c")  # Or `pytest | tee log` would pass whatever pytest says.
 # Runners that exit 0 having run nothing. make does so as soon as a folder has the name of its target.
 _NOTHING_RAN = re.compile(
     r"\A(g?make\S*: (Nothing to be done for )?[`'](tests?|check)'( is up to date)?\.|-+\nRan 0 tests in \S+\s+OK)\Z"
@@ -58,14 +57,19 @@ async def try_commit(
                     "--pathspec-file-nul",
                 )
                 await git("--literal-pathspecs", "restore", *options, stdin=os.fsencode("\0".join(paths)))
-        variables = {**job.app.env, **_VARIABLES, "BASE_COMMIT": job.base}
-        with job.sandbox(git.folder) as sandbox:
-            for index, command in enumerate([*setup, *commands]):
-                argv, env = sandbox.wrap([*_SHELL, command.replace("\0", "")], variables)
-                done = await run(argv, cwd=git.folder, env=env, timeout=job.app.settings[config.VERIFY_TIMEOUT])
-                if not done.ok or (index >= len(setup) and _NOTHING_RAN.search(done.text.strip())):
-                    output = ends(job.app.redact(done.text).replace(f"{git.folder}/", ""), _OUTPUT_CHARACTERS)
-                    return Failure(command, None if done.timed_out else done.code, output, index < len(setup))
+        trial = Trial(
+            git.folder,
+            [*setup, *commands],
+            timeout_s=job.app.settings[config.VERIFY_TIMEOUT],
+            variables={**_VARIABLES, "BASE_COMMIT": job.base},
+            repository=job.forge.key,
+        )
+        results = await job.app.worker("verifier").prove(trial)
+    for index, (command, tried) in enumerate(zip(trial.commands, results, strict=False)):
+        if tried.code != 0 or (index >= len(setup) and _NOTHING_RAN.search(tried.output.strip())):
+            return Failure(
+                command, tried.code, ends(job.app.redact(tried.output), _OUTPUT_CHARACTERS), index < len(setup)
+            )
     return None
 
 
@@ -101,7 +105,7 @@ async def _checks(job: Job, change: Change, tree: str | None) -> AsyncGenerator[
     """Cheapest first. The caller stops at the first that fails."""
     yield await _diff(job, change, tree)
     assert tree
-    if protected := change.protected(job.app.settings[config.PROTECTED]):
+    if protected := change.protected(job.policy.protected):
         yield Check(name="protected", outcome="person", text=f"It changes protected paths: {_some(protected)}.")
     recipe, commit = await job.recipe(), await job.mirror.combined(job.base, job.head, tree, job.place.slug)
     for check in await _commands(job, commit, recipe):

@@ -1,0 +1,63 @@
+"""Codex as a worker."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from deile.api import Adapter, Answered, Began, Billed, Invocation, ProviderError, ToolStarted, Usage
+from deile.hookspecs import Program, WorkerSpec, hookimpl
+
+DEILE_API = 1
+
+_VERSION = "0.177.3"
+
+
+@hookimpl
+def deile_workers() -> list[WorkerSpec]:
+    program = Program(
+        ("codex",),
+        _VERSION,
+        f"npm install -g @openai/codex@{_VERSION}",
+        apis=("responses",),
+        login="~/.codex",
+        hosts=("chatgpt.com", "auth.openai.com", "api.openai.com"),
+        config=(".codex", ".agents", "AGENTS.md", "AGENTS.override.md"),
+    )
+    return [
+        WorkerSpec("codex", f"{__name__}:Codex", aliases=("codex-worker",), program=program, port=8772, timeout_s=1800)
+    ]
+
+
+class Codex(Adapter):
+    efforts = ("low", "medium", "high", "xhigh")
+    cumulative = True
+
+    def command(self) -> Invocation:
+        launch, variables = self.launch, {"CODEX_HOME": str(self.launch.home)}
+        config: dict[str, object] = dict.fromkeys(
+            ("analytics.enabled", "check_for_update_on_startup", "features.plugins"), False
+        )
+        config |= {"model": launch.model, "model_reasoning_effort": launch.effort}
+        if endpoint := launch.endpoint:
+            provider = {"name": "deile", "base_url": f"{endpoint.url}/v1", "env_key": "CODEX_API_KEY"}
+            config |= {"model_provider": "deile", **{f"model_providers.deile.{key}": provider[key] for key in provider}}
+            config["web_search"] = "disabled"  # Its fee is in no count of tokens.
+            variables["CODEX_API_KEY"] = endpoint.key
+        options = [f"--config={key}={json.dumps(value)}" for key, value in config.items() if value is not None]
+        # Its own sandbox cannot start inside DEILE's, and would keep it from committing.
+        options += ["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
+        verb = ["resume", *options, launch.session] if launch.resumed else options
+        return Invocation(["exec", *verb, "-"], variables)
+
+    def read(self, event: dict[str, Any]) -> Iterator[object]:
+        match event:
+            case {"type": "thread.started", "thread_id": str(session)}:
+                yield Began(session)
+            case {"type": "item.started", "item": {"type": "command_execution", "id": name, "command": command}}:
+                yield ToolStarted(name, "shell", command)
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                yield Answered(text)
+            case {"type": "turn.completed", "usage": usage}:
+                yield Billed(Usage(usage["input_tokens"], usage["output_tokens"], usage.get("cached_input_tokens", 0)))
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                yield ProviderError.from_text(message)

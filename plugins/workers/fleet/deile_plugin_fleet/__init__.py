@@ -1,0 +1,60 @@
+"""The fleet runs coding CLIs, meters them, and serves any worker over HTTP."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from deile.hookspecs import CommandSpec, Setting, Tables, ToolSpec, WorkerSpec, hookimpl
+from deile_plugin_fleet import config
+
+if TYPE_CHECKING:
+    from deile.api import Settings
+
+DEILE_API = 1
+
+_TABLES = """
+CREATE TABLE fleet_rests (
+    worker TEXT NOT NULL,
+    account TEXT NOT NULL,
+    failure TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    until REAL NOT NULL,
+    PRIMARY KEY (worker, account)
+) WITHOUT ROWID;
+CREATE TABLE fleet_tickets (task TEXT PRIMARY KEY, data TEXT NOT NULL) WITHOUT ROWID;
+"""
+
+
+@hookimpl
+def deile_commands() -> list[CommandSpec]:
+    return [
+        CommandSpec(
+            "workers",
+            f"{__name__}.commands:workers",
+            "Show each worker, and what it is set up to do.",
+            words={"": ("list",)},
+        ),
+        CommandSpec("worker", f"{__name__}.commands:worker", "Serve one worker over HTTP."),
+    ]
+
+
+@hookimpl
+def deile_tools() -> list[ToolSpec]:
+    return [ToolSpec("dispatch_deile_task", f"{__name__}.tool:Dispatch", risk="execute", for_workers=False)]
+
+
+@hookimpl
+def deile_settings() -> list[Setting[object]]:
+    return config.ALL
+
+
+@hookimpl
+def deile_tables() -> list[Tables]:
+    return [Tables("fleet", (_TABLES,))]
+
+
+@hookimpl(trylast=True)
+def deile_resolve_worker(spec: WorkerSpec, settings: Settings) -> str | None:
+    if config.endpoint(settings, spec):
+        return f"{__name__}.remote.client:RemoteWorker"
+    return f"{__name__}.cli.worker:CliWorker" if spec.program else None

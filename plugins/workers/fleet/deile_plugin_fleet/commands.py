@@ -1,0 +1,92 @@
+"""`deile workers` and `deile worker`."""
+
+import asyncio
+from typing import Any
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from deile.api import App, UsageError, with_app
+from deile_plugin_fleet import config, survey
+from deile_plugin_fleet.cli import accounts
+from deile_plugin_fleet.remote.tickets import Line, harvest, tickets
+
+
+@click.group()
+def workers() -> None:
+    """Show the workers, and look after them."""
+
+
+@workers.command("list")
+@with_app
+async def list_workers(app: App) -> None:
+    """Show each worker: its version, its logins and its stages. For those in brackets it is a fallback."""
+    rows: list[dict[str, Any]] = await asyncio.gather(
+        *(survey.describe(app, spec) for spec in app.catalog.workers.values())
+    )
+    table, notes = Table("Worker", "Version", "Login", "Stages", box=None, pad_edge=False), []
+    for row in rows:
+        version = row["endpoint"] or row["version"] or ("built in" if row["installed"] else "not installed")
+        login = "none" if row.get("problem") else ", then ".join(row.get("profiles", ()))
+        table.add_row(row["name"], Text(version), Text(login), ", ".join(row["stages"]))
+        notes += [f"{row['name']}: {note}" for note in _notes(row)]
+    if open_tasks := len(await tickets(app)):
+        notes.append(
+            f"Remote tasks whose costs may not all be in the ledger: {open_tasks}. See `deile workers harvest`."
+        )
+    app.out.result({"workers": rows, "open_tasks": open_tasks}, table, *([""] if notes else []), *map(Text, notes))
+
+
+def _notes(row: dict[str, Any]) -> list[str]:
+    if not row["installed"]:
+        return [f"install it with `{row['install']}`."]
+    untested = row["version"] and row["pinned"] and row["version"] != row["pinned"]
+    tested = f"it is tested with {row.get('pinned')}: `{row.get('install')}`."
+    return [*filter(None, [row.get("problem"), untested and tested]), *row.get("resting", ())]
+
+
+@workers.command()
+@click.argument("kind", required=False)
+@with_app
+async def wake(app: App, kind: str | None) -> None:
+    """Try resting accounts again, as after adding credit or logging in."""
+    count = await accounts.wake(app, app.catalog.worker(kind).name if kind else None)
+    text = f"Accounts that rest no more: {count}. `deile pipeline reset N` has a waiting issue go on now."
+    app.out.result({"woken": count}, text if count else "No account was resting.")
+
+
+@workers.command("harvest")
+@with_app
+async def harvest_costs(app: App) -> None:
+    """Fetch the costs of remote tasks that nobody is following. Each dispatch does that too, for its own server."""
+    for endpoint in dict.fromkeys(ticket.endpoint for ticket in await tickets(app)):
+        line = Line(app, endpoint)
+        try:
+            await harvest(app, line, endpoint)
+        finally:
+            await line.close()
+    left = len(await tickets(app))
+    app.out.result({"open_tasks": left}, f"The ledger has every cost so far. Tasks still open: {left}.")
+
+
+@click.group()
+def worker() -> None:
+    """Serve one worker over HTTP."""
+
+
+@worker.command()
+@click.argument("kind", required=False)
+@click.option("--host", help="The address to listen on, as worker.host.")
+@click.option("--port", type=click.IntRange(0, 65535), help="The port, as worker.port.")
+@with_app
+async def serve(app: App, kind: str | None, host: str | None, port: int | None) -> None:
+    """Take tasks for the worker KIND from callers that hold DEILE_WORKER_BEARER_TOKEN."""
+    from deile_plugin_fleet.remote import server  # The web server is slow to import.
+
+    if not (kind := kind or app.settings.variables("DEILE_CLI_WORKER_").get("KIND")):
+        raise UsageError(f"Name the worker to serve: {', '.join(app.catalog.workers)}.")
+    given = {config.HOST.key: host, config.PORT.key: port}
+    app = app.derive(settings={key: value for key, value in given.items() if value is not None})
+    await server.serve(app, app.catalog.worker(kind))
+    app.out.result({"text": "Stopped."}, "Stopped.")

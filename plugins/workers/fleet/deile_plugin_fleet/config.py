@@ -1,0 +1,75 @@
+"""The fleet's settings. Those under `workers` are the caller's, and those under `worker` a server's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from deile.hookspecs import Setting, WorkerSpec
+
+if TYPE_CHECKING:
+    from deile.api import Settings
+
+Strings = tuple[str, ...]
+FAMILIES = ("DEILE_WORKER_", "DEILE_CLAUDE_WORKER_", "DEILE_CLI_WORKER_")
+
+
+def _also(name: str) -> Strings:
+    return tuple(family + name for family in FAMILIES[1:])
+
+
+PROFILES = Setting[Mapping[str, Strings]](
+    "workers.profiles",
+    dict[str, Strings],
+    {},
+    "By worker, the folders with its own logins, in the order to use them; `key` stands for the paid API key",
+    hides=True,
+)
+ENDPOINTS = Setting[Mapping[str, str]]("workers.endpoints", dict[str, str], {}, "By worker, the URL of its server")
+REST = Setting("workers.rest_s", float, 900.0, "How long a dry account rests, if its provider does not say", minimum=0)
+HEARTBEAT = Setting(
+    "workers.heartbeat_s", float, 60.0, "A server stops a task whose caller has been silent for so long", minimum=1
+)
+
+HOST = Setting(
+    "worker.host", str, "127.0.0.1", "The address that a worker's server listens on", variables=_also("HOST")
+)
+PORT = Setting[int | None](
+    "worker.port",
+    int,
+    None,
+    "Its port, if not the worker's own; 0 takes any free one",
+    minimum=0,
+    variables=_also("PORT"),
+)
+ROOT = Setting[str | None](
+    "worker.root", str, None, "Its folder, if not one in DEILE_HOME", variables=_also("ROOT"), hides=True
+)
+REPOS = Setting[Strings](
+    "worker.repos", Strings, (), "The repositories that it works on, as globs over HOST/OWNER/NAME"
+)
+AT_ONCE = Setting("worker.max_dispatches", int, 20, "How many tasks it runs at once", minimum=1)
+TIMEOUT = Setting(
+    "worker.task_timeout_s",
+    float,
+    7200.0,
+    "The most time that it gives a task",
+    minimum=0.1,
+    variables=_also("TASK_TIMEOUT_S"),
+)
+DRAIN = Setting("worker.drain_s", float, 25.0, "How long its tasks may go on after SIGTERM", minimum=0)
+KEEP = Setting("worker.keep_s", float, 86400.0, "How long it keeps a finished task and its folder", minimum=0)
+
+ALL: list[Setting[object]] = [value for value in list(globals().values()) if isinstance(value, Setting)]
+
+
+def upper(spec: WorkerSpec) -> str:
+    """Its name as part of a variable's."""
+    return spec.name.upper().replace("-", "_")
+
+
+def endpoint(settings: Settings, spec: WorkerSpec) -> str | None:
+    variables, named = settings.variables("DEILE_"), {name.lower(): url for name, url in settings[ENDPOINTS].items()}
+    found = [variables.get(f"{upper(spec)}_WORKER_ENDPOINT"), *map(named.get, (spec.name, *spec.aliases))]
+    found += [variables.get("WORKER_ENDPOINT")] if "worker" in spec.aliases else []
+    return next((url.strip().rstrip("/") for url in found if url), None)

@@ -1,0 +1,1 @@
+"""A worker on another machine: its server, its client, and what passes between them."""

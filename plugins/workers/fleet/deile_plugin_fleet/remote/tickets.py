@@ -1,0 +1,109 @@
+"""The caller's note of each task that it has sent, kept until the task's last cost is in the ledger."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from deile.api import App, Cap, DeileError, Http, HttpResponse, LeaseHeld, Meter, UsageError
+from deile.hookspecs import Stage
+from deile_plugin_fleet.remote import wire
+from deile_plugin_fleet.remote.wire import Result
+
+_TIMEOUT_S, _RETRY_S = 300, 0.25
+_UNCLAIMED_S = 86_400
+
+
+class Line(Http):
+    """To one server."""
+
+    body_bytes = wire.BUNDLE_BYTES
+
+    def __init__(self, app: App, endpoint: str) -> None:
+        if not endpoint.startswith(("http://", "https://")):
+            raise UsageError(f"A worker's endpoint starts with http:// or https://, and '{endpoint}' does not.")
+        self._token = wire.token(app.settings)
+        super().__init__(f"{endpoint}/v1", timeout_s=_TIMEOUT_S, retry_delay_s=_RETRY_S)
+
+    async def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._token}"}
+
+    def error(self, method: str, response: HttpResponse) -> DeileError:
+        if response.status == 401:
+            return UsageError(f"{self.base} rejected DEILE_WORKER_BEARER_TOKEN. Give both sides the same one.")
+        return UsageError(f"{self.base} refused: {said(response)} (HTTP {response.status})")
+
+    async def result(self, task: str, wait_s: int = 0) -> Result | None:
+        reply = await self.request("GET", f"result/{task}", query={"wait": wait_s}, expect=[404])
+        return reply.parse(Result) if reply.status == 200 else None
+
+    async def kill(self, task: str) -> Result | None:
+        reply = await self.request("POST", f"sessions/{task}/kill", expect=[404], repeatable=True)
+        return reply.parse(Result) if reply.status == 200 else None
+
+
+def said(response: HttpResponse) -> str:
+    with suppress(DeileError):
+        error = response.parse(dict[str, object]).get("error")
+        return str(error.get("message") if isinstance(error, dict) else error)[:400]
+    return response.message
+
+
+class Ticket(BaseModel):
+    task: str
+    endpoint: str
+    folder: str
+    digest: str
+    """Of what was asked, so that a caller that has crashed knows its task again."""
+    session: str | None = None
+    """The one that pays, if that is not the worker's own."""
+    subject: str = ""
+    stage: Stage | None = None
+    caps: tuple[Cap, ...] = ()
+    state: tuple[str, str] | None = None
+    """HEAD and work tree, as the folder was left. If they differ, someone else has worked there since."""
+    booked: int = 0
+    lost: bool = False
+    """It is known to run no more, but what it did is not."""
+    at: float = Field(default_factory=time.time)
+
+    async def save(self, app: App) -> None:
+        await app.store.query("INSERT OR REPLACE INTO fleet_tickets VALUES (?, ?)", self.task, self.model_dump_json())
+
+    async def close(self, app: App) -> None:
+        await app.store.query("DELETE FROM fleet_tickets WHERE task = ?", self.task)
+
+    def meter(self, app: App, session: str | None) -> Meter:
+        return Meter(
+            app, lambda _: None, self.session or session or self.task, self.subject or self.stage, self.stage, self.caps
+        )
+
+    async def book(self, app: App, result: Result) -> None:
+        """The count moves with the charges, so each lands once, whoever reads the result and however often."""
+        if len(result.charges) > self.booked:
+            async with app.store.transaction():
+                stored = next((one for one in await tickets(app) if one.task == self.task), None)
+                for charge in result.charges[stored.booked :] if stored else ():
+                    await self.meter(app, result.session_id).book(charge)
+                self.booked = max(len(result.charges), stored.booked if stored else 0)
+                if stored:
+                    await self.save(app)
+
+
+async def tickets(app: App) -> list[Ticket]:
+    return [Ticket.model_validate_json(data) for (data,) in await app.store.query("SELECT data FROM fleet_tickets")]
+
+
+async def harvest(app: App, line: Line, endpoint: str, *, but: str | None = None) -> None:
+    """Book the tasks that nobody is following. One stays open while its caller may come back for its work."""
+    for ticket in await tickets(app):
+        if ticket.endpoint == endpoint and ticket.folder != but:
+            with suppress(LeaseHeld), app.lease(f"ticket {ticket.task}", held=""):
+                if result := await line.result(ticket.task):
+                    await ticket.book(app, result)
+                unclaimed = (
+                    not (ticket.folder and Path(ticket.folder).is_dir()) or ticket.at < time.time() - _UNCLAIMED_S
+                )
+                if unclaimed and not (result and result.ok is None):
+                    await ticket.close(app)

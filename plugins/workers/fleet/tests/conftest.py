@@ -1,0 +1,160 @@
+"""A project, and `toy`: a coding CLI of a few lines, with the adapter that a third party would write for it."""
+
+import re
+import shutil
+import sys
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from team import BUGGY, OLD_TEST, VERIFY, Model, eventually
+
+from deile.testing import Workspace
+
+TOKEN = "a-shared-secret-for-tests"
+TOY = """
+import json, os, subprocess, sys, urllib.error, urllib.request
+
+def say(**event):
+    print(json.dumps(event), flush=True)
+
+if sys.argv[1] == "--version":
+    sys.exit(print("toy 1.2.3"))
+session, resumed, model = sys.argv[1:]
+file = os.path.join(os.environ["TOY_HOME"], session)
+messages, total = json.load(open(file)) if resumed else ([], [0, 0])
+messages.append({"role": "user", "content": sys.stdin.read()})
+say(session=session)
+key = os.environ.get("TOY_KEY") or open(os.path.join(os.environ["TOY_HOME"], "login")).read()
+while True:
+    json.dump([messages, total], open(file, "w"))
+    body = json.dumps({"model": model, "messages": messages, "stream": True, "stream_options": {"include_usage": True}})
+    request = urllib.request.Request(os.environ["TOY_URL"] + "/v1/chat/completions", body.encode())
+    request.add_header("Authorization", "Bearer " + key)
+    try:
+        events = [json.loads(line[5:]) for line in urllib.request.urlopen(request) if line.startswith(b"data: {")]
+    except urllib.error.HTTPError as error:
+        sys.exit(say(status=error.code, headers=dict(error.headers)))  # With code 0, as some real ones do.
+    deltas = [choice["delta"] for event in events for choice in event["choices"]]
+    usage = events[-1].get("usage") or {"prompt_tokens": 0, "completion_tokens": 0}
+    total = [total[0] + usage["prompt_tokens"], total[1] + usage["completion_tokens"]]
+    text = "".join(delta.get("content") or "" for delta in deltas)
+    asked = "".join(call["function"].get("arguments", "") for delta in deltas for call in delta.get("tool_calls", ()))
+    if not asked:
+        json.dump([messages + [{"role": "assistant", "content": text or "."}], total], open(file, "w"))
+        sys.exit(say(answer=text, total=total))
+    say(command=(command := json.loads(asked)["command"]))
+    ran = subprocess.run(command, shell=True, capture_output=True, text=True)
+    call = {"id": "c", "type": "function", "function": {"name": "sh", "arguments": asked}}
+    messages.append({"role": "assistant", "tool_calls": [call]})
+    messages.append({"role": "tool", "tool_call_id": "c", "content": ran.stdout + ran.stderr})
+"""
+ADAPTER = """
+from deile.api import *
+
+class Toy(Adapter):
+    cumulative = True
+
+    def command(self):
+        launch, endpoint = self.launch, self.launch.endpoint
+        variables = {"TOY_URL": endpoint.url, "TOY_KEY": endpoint.key} if endpoint else {}
+        arguments = [launch.session, "yes" * launch.resumed, launch.model or "gpt-5.4"]
+        return Invocation(arguments, variables | {"TOY_HOME": str(launch.home)})
+
+    def read(self, event):
+        match event:
+            case {"session": session}:
+                yield Began(session)
+            case {"command": command}:
+                yield ToolStarted("c", "sh", command)
+            case {"status": status, "headers": headers}:
+                yield ProviderError.from_http(status, "refused", headers=headers)
+            case {"answer": text, "total": total}:
+                yield from (Billed(Usage(*total)), Answered(text))
+
+@hookimpl
+def deile_workers():
+    more = {"login": "~/.toy", "litter": (".toy-cache",), "config": ("TOY.md",)}
+    program = Program(("toy",), "1.2.3", "make toy", apis=("chat",), **more)
+    return [WorkerSpec("toy", "acme_toy:Toy", secrets=("TOY_KEY",), program=program)]
+"""
+
+
+class Shop:
+    """The toy implements, and DEILE's own agent does the rest."""
+
+    def __init__(self, workspace, server, root):
+        self.workspace, self.server, self.model, self.root = workspace, server, Model(server), root
+        (root / "bin").mkdir()
+        (root / "bin" / "toy").write_text(f"#!{sys.executable} -IS\n{TOY}")
+        (root / "bin" / "toy").chmod(0o755)
+        # No coding CLI of the user's is within reach.
+        workspace.env |= {"PATH": f"{root / 'bin'}:{root / 'system'}", "OPENAI_API_KEY": "the-real-key-0123456789"}
+        (root / "system").mkdir()
+        for name in ["bash", "bwrap", "cat", "cp", "env", "git", "ln", "mkdir", "dirname", "sh", "sleep", "touch"]:
+            if found := shutil.which(name):
+                (root / "system" / name).symlink_to(found)
+        (root / "system" / "python3").symlink_to(sys.executable)
+        workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})
+        workspace.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
+        workspace.configure({"pipeline.dispatchers.implement": "toy", "pipeline.max_follow_ups": 0})
+
+    def solve(self, what="Add it", *options):
+        return self.workspace.deile("solve", "--json", what, *options)
+
+    def log_in(self, *names):
+        for name in set(names) - {"key"}:
+            (self.workspace.home / name).mkdir()
+            (self.workspace.home / name / "login").write_text(f"login-of-{name}")
+        self.workspace.env["DEILE_CLI_TOY_ENV_TOY_URL"] = self.server.url
+        self.workspace.configure(
+            {"workers.profiles": {"toy": [name if name == "key" else f"~/{name}" for name in names]}}
+        )
+
+    def asked(self, stage="implement"):
+        return [request for request in self.server.requests if request.prompt.startswith(f"Stage: {stage}")]
+
+    def check_costs(self):
+        """The caller's ledger has each billed call once."""
+        billed = sorted(request.billed.input_tokens for request in self.server.requests if request.billed)
+        charges = [charge for charge in self.workspace.ledger("charge") if not charge["estimated"]]
+        assert sorted(charge["usage"]["input_tokens"] for charge in charges) == billed
+
+    def machine(self, name="far"):
+        """Another, with its own home and its own key."""
+        other = Workspace(self.root / name, self.server)
+        other.env |= {name: self.workspace.env[name] for name in ("PATH", "PYTHONPATH")}
+        other.env |= {"OPENAI_API_KEY": "the-servers-key-0123456789", "DEILE_WORKER_BEARER_TOKEN": TOKEN}
+        other.configure(
+            {
+                "worker.repos": ["*"],
+                "model.preferred": "openai:gpt-5.4",
+                "sandbox.mode": "on" if shutil.which("bwrap") else "off",
+            }
+        )
+        return other
+
+    @contextmanager
+    def served(self, kind, machine, port=0):
+        """A server that this project sends `kind`'s work to, with its address in `url` and a client in `http`."""
+        log = machine.home / f"{kind}.log"
+        options = "worker", "serve", kind, "--json", "--port", str(port)
+        with log.open("w") as file, machine.start(*options, stdout=file, stderr=file) as process:
+            try:
+                eventually(lambda: "Serving" in log.read_text() or process.poll() is not None)
+                process.url = re.search(r"http://[\d.:]+\d|$", log.read_text())[0]
+                assert process.url, log.read_text()
+                self.workspace.env |= {f"DEILE_{kind.upper()}_WORKER_ENDPOINT": process.url}
+                self.workspace.env |= {"DEILE_WORKER_BEARER_TOKEN": TOKEN}
+                headers = {"Authorization": f"Bearer {TOKEN}"}
+                with httpx.Client(base_url=f"{process.url}/v1", headers=headers, timeout=120) as process.http:
+                    yield process
+            finally:
+                process.kill()
+        assert "Traceback" not in log.read_text(), log.read_text()
+
+
+@pytest.fixture
+def shop(workspace, server, tmp_path, add_plugin):
+    add_plugin("toy", ADAPTER)
+    return Shop(workspace, server, tmp_path)

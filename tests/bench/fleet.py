@@ -1,0 +1,124 @@
+"""What a dispatch adds to a real CLI's own time on a task of 50 steps, and a server under 20 dispatches at once.
+
+The model is scripted. It answers at once, which is the hardest case, and then after a second, as a fast real one would.
+"""
+
+import os
+import pkgutil
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from uuid import uuid4
+
+import httpx
+
+from deile.api import Endpoint, Launch
+from deile.testing import ModelServer, Say, Workspace
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import clis
+from crew import MODELS, Crew, final, shell
+from team import eventually
+
+STEPS, TARGET_RATIO, AT_ONCE = 50, 1.10, 20
+ROUNDS = {0: 3, 1: 1}
+"""By the model's delay in seconds."""
+ADAPTERS = {"claude": "deile_plugin_claude.adapter:Claude", "codex": "deile_plugin_codex:Codex"}
+BRIEF, TOKEN = "Stage: implement\n\nTake the steps.", "the-benchmarks-own-token"
+
+
+@contextmanager
+def served(kind: str) -> Iterator[tuple[Crew, httpx.Client]]:
+    with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
+        crew, log = Crew(Workspace(Path(folder), server), server, Path(folder)), Path(folder, "log")
+        crew.workspace.env["DEILE_WORKER_BEARER_TOKEN"] = TOKEN
+        crew.workspace.configure({"budget.policy": "warn"})
+        with log.open("w") as file, crew.workspace.start("worker", "serve", kind, "--port=0", stderr=file) as process:
+            try:
+                url = eventually(lambda: re.search(r"http://[\d.:]+\d", log.read_text()))[0]
+                with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600) as http:
+                    yield crew, http
+            finally:
+                process.kill()
+
+
+def dispatch(http: httpx.Client, kind: str, **more: object) -> dict:
+    fields = {"brief": BRIEF, "channel_id": uuid4().hex, "preferred_model": MODELS[kind], **more}
+    return http.post("/v1/dispatch", json=fields).raise_for_status().json()
+
+
+def alone(crew: Crew, kind: str) -> None:
+    """The same command line, with no server, sandbox, proxy or ledger."""
+    with tempfile.TemporaryDirectory(dir=crew.workspace.home) as home:
+        folder, endpoint = crew.workspace.project, Endpoint("", crew.server.url, "dummy")
+        fields = {"session": str(uuid4()), "resumed": False, "model": MODELS[kind].partition(":")[2], "effort": None}
+        places = {"folder": folder, "home": Path(home), "scratch": Path(home)}
+        launch = Launch("implement", BRIEF, endpoint=endpoint, budget_usd=None, settings=None, **fields, **places)
+        command = pkgutil.resolve_name(ADAPTERS[kind])(launch).command()
+        env = {"PATH": clis.path(), "HOME": home, **command.variables}
+        subprocess.run(
+            [kind, *command.arguments], input=BRIEF.encode(), cwd=folder, env=env, capture_output=True, check=True
+        )
+
+
+def overhead(kind: str) -> bool:
+    met = True
+    with served(kind) as (crew, http):
+        dispatch(http, kind)
+
+        def seconds(action, delay_s: float) -> float:
+            slow = lambda: time.sleep(delay_s)  # noqa: E731
+            crew.steps = [
+                lambda asked, n=n: replace(shell(asked, f"echo {n} > step"), before=slow) for n in range(STEPS)
+            ]
+            began = time.perf_counter()
+            action()
+            if crew.steps:
+                sys.exit(f"{kind} left {len(crew.steps)} steps.")
+            return time.perf_counter() - began
+
+        for delay_s, rounds in ROUNDS.items():
+            actions = (lambda: alone(crew, kind), lambda: dispatch(http, kind))
+            bare, sent = map(
+                median, zip(*([seconds(one, delay_s) for one in actions] for _ in range(rounds)), strict=True)
+            )
+            print(
+                f"{kind}, {STEPS} steps, a model that takes {delay_s} s: {bare:.1f} s alone, {sent:.1f} s dispatched,"
+                f" ratio {sent / bare:.2f} (target {TARGET_RATIO})"
+            )
+            met &= sent <= TARGET_RATIO * bare
+    return met
+
+
+def crowd(kind: str) -> bool:
+    """The model answers nobody until all are asking, so that they are in flight together."""
+    with served(kind) as (crew, http):
+        together = threading.Barrier(AT_ONCE)
+        crew.steps = [Say(final("implement").text, before=lambda: together.wait(300), repeat=True)]
+        tasks, waits = [dispatch(http, kind, wait_for_result=False)["task_id"] for _ in range(AT_ONCE)], []
+        while http.get("/v1/pod-status").json()["running"]:
+            began = time.perf_counter()
+            http.get("/v1/health").raise_for_status()
+            waits.append(time.perf_counter() - began)
+            time.sleep(0.05)
+        done = sum(http.get(f"/v1/result/{task}").json()["ok"] for task in tasks)
+    print(
+        f"{kind}, {AT_ONCE} dispatches at once: {done} succeeded; health answered {len(waits)} times,"
+        f" in {median(waits) * 1000:.0f} ms at the median and {max(waits) * 1000:.0f} ms at worst"
+    )
+    return done == AT_ONCE
+
+
+if __name__ == "__main__":
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        os.execv(sys.executable, [sys.executable, clis.__file__, sys.executable, __file__])
+    sys.exit(not all([*map(overhead, ADAPTERS), crowd("codex")]))

@@ -1,0 +1,68 @@
+"""Each real CLI resumes and fails, on an API key through the proxy and on a login of its own."""
+
+import clis
+import pytest
+from crew import KEYS, LOGIN, USAGE
+
+from deile.testing import Fail, Say
+
+pytestmark = pytest.mark.timeout(900)
+
+EVERY_WAY = [(kind, "key") for kind in clis.KINDS] + [
+    (kind, "login") for kind in clis.KINDS if clis.program(kind).login
+]
+READINGS = {401: "was refused", 402: "has no credit", 429: "is at its rate limit", 500: None}
+
+
+@pytest.fixture(params=EVERY_WAY, ids="-".join)
+def way(request, crew):
+    kind, account = request.param
+    crew.assign(kind, "implement")
+    if account == "login":
+        crew.log_in(kind)
+    return request.param
+
+
+def test_it_resumes_its_own_session_and_each_call_is_paid_once(crew, way):
+    first = Say("I began with the word marzipan, and give no answer.", usage=USAGE)
+    crew.steps = [first, "echo done > done.txt"]
+    ran = crew.solve()
+
+    assert ran.code == 0, ran.stdout[-1500:] + ran.stderr
+    asked = crew.requests("implement")
+    assert "marzipan" in str(asked[-1].body) and "could not be read" in str(asked[-1].body)
+    assert all((LOGIN in str(request.headers)) == (way[1] == "login") for request in asked)
+    charges, billed = crew.workspace.ledger("charge"), [request.billed for request in crew.server.requests]
+    assert sum(charge["usage"]["input_tokens"] for charge in charges) == sum(usage.input_tokens for usage in billed)
+    assert sum(charge["usage"]["output_tokens"] for charge in charges) == sum(usage.output_tokens for usage in billed)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in clis.KINDS if kind != "aider"])
+def test_it_goes_on_in_its_session_after_it_was_stopped_midway(crew, kind):
+    crew.assign(kind, "implement")
+    crew.steps = ["echo marzipan > done.txt", Fail(402, "Insufficient credits")]
+    assert "has no credit" in crew.solve().result["text"]
+    crew.workspace.deile("workers", "wake")
+    ran = crew.solve("1")
+
+    assert ran.code == 0, ran.stdout[-1500:] + ran.stderr
+    assert "marzipan" in str(crew.requests("implement")[-1].body)
+    assert ran.result["cost_usd"] == crew.check_costs() / 1e6
+
+
+@pytest.mark.parametrize("status", READINGS)
+def test_a_failure_is_read_rightly(crew, way, status):
+    crew.steps = [Fail(status, "scripted failure", repeat=True)]
+    ran = crew.solve()
+
+    text, asked = ran.result["text"], crew.requests("implement")
+    assert (ran.code, [words for words in READINGS.values() if words and words in text]) == (
+        1,
+        [READINGS[status]] * (status != 500),
+    ), text
+    assert crew.workspace.ledger("pipeline.stalled") == crew.workspace.ledger("pipeline.setback") == [], text
+    assert [charge for charge in crew.workspace.ledger("charge") if charge["stage"] == "implement"] == []
+    if way[1] == "key":
+        assert len(asked) == (1 if status < 429 else 4)
+    else:
+        assert asked and not any(key in str(request.headers) for key in KEYS.values() for request in asked)

@@ -1,0 +1,40 @@
+"""Each real CLI takes an issue to a merge."""
+
+import clis
+import pytest
+from crew import KEYS, MODELS
+
+from deile.testing import Fail
+
+
+@pytest.mark.parametrize("kind", clis.KINDS)
+def test_a_cli_implements_and_reviews_a_change_that_merges(crew, kind):
+    crew.assign(kind, "implement", "pr_review")
+    crew.steps = ["echo done > done.txt; env; cat /proc/*/environ | tr '\\0' '\\n' | grep -a dummy"]
+    ran = crew.solve()
+
+    assert ran.code == 0, ran.stdout[-2000:] + ran.stderr
+    assert crew.workspace.git("ls-tree", "--name-only", "main").split() == ["calc.py", "done.txt", "test_old.py"]
+    assert ran.result["cost_usd"] == crew.check_costs() / 1e6
+    assert crew.requests("implement")[0].model == MODELS[kind].partition(":")[2]
+    for request in crew.server.requests:
+        assert [key for key in KEYS.values() if key in str(request.body)] == []
+        assert sum(key in str(request.headers) for key in KEYS.values()) == 1
+
+
+def test_codex_runs_out_of_credit_and_goose_finishes_for_claude_to_review(crew):
+    crew.assign("codex", "implement")
+    crew.assign("claude", "pr_review")
+    crew.workspace.configure({"pipeline.fallbacks.implement": [f"goose@{MODELS['goose']}"]})
+    dry = Fail(429, "You exceeded your current quota.", "insufficient_quota")
+    crew.steps = ["echo half > half.txt", dry, "cp half.txt whole.txt"]
+    ran = crew.solve()
+
+    assert ran.code == 0, ran.stdout[-2000:] + ran.stderr
+    assert crew.workspace.git("show", "main:whole.txt") == "half"
+    sent = crew.workspace.ledger("pipeline.dispatched")
+    assert [one["worker"] for one in sent] == ["deile", "codex", "goose", "claude"]
+    assert sent[1]["brief_sha256"] == sent[2]["brief_sha256"]
+    assert crew.workspace.ledger("pipeline.setback") == crew.workspace.ledger("pipeline.stalled") == []
+    assert {charge["provider"] for charge in crew.workspace.ledger("charge")} == {"openai", "openrouter", "anthropic"}
+    assert ran.result["cost_usd"] == crew.check_costs() / 1e6

@@ -1,8 +1,25 @@
 import os
 import shutil
+import sys
 import textwrap
 
 import pytest
+import warm
+
+from deile.testing import Workspace
+
+
+@pytest.fixture(scope="session")
+def warm_start():
+    with warm.starter() as deile:
+        yield deile
+
+
+@pytest.fixture(autouse=True)
+def _start_warm(request, monkeypatch):
+    """The tests against real components always start cold."""
+    if sys.platform == "linux" and request.path.parent.name not in ("real", "real_clis", "soak", "llm"):
+        monkeypatch.setattr(Workspace, "deile", request.getfixturevalue("warm_start"))
 
 
 @pytest.fixture

@@ -106,7 +106,7 @@ def test_a_bundled_plugin_is_disabled_rather_than_uninstalled(workspace):
     assert "  demo " in workspace.deile("--help").stdout
 
 
-@pytest.mark.parametrize("spec", ["deile", "deile-plugin-goose", "Deile_Plugin_goose>=1", "nosuch"])
+@pytest.mark.parametrize("spec", ["deile", "deile-plugin-nosuch", "Deile_Plugin_goose>=1", "nosuch"])
 def test_our_names_are_never_taken_from_an_index(workspace, spec):
     workspace.env["PIP_NO_INDEX"] = "1"
     ran = workspace.deile("plugins", "install", spec)

@@ -131,7 +131,7 @@ def test_slips_neither_hang_nor_cost_nor_leave_a_session_behind(workspace, serve
     send(screen, "/?", "See /help.")
     send(screen, "!", "Put a command")
     send(screen, "/compact --max-cost 0.01", "session's model and caps")
-    assert "error: Usage" not in send(screen, "/pipeline", "Commands:")
+    assert "error: Usage" not in send(screen, "/issue", "Commands:")
     send(screen, "/effort low", "low (session)")
     assert send(screen, "/model use openai:gpt-5.5 --json", '"done"').split("\n")[-1].startswith("openai:gpt-5.5")
     for line, advice in (("@old.txt", "neither UTF-8"), ("[paste 1: 2,000 characters]", "Paste it again")):

@@ -35,7 +35,9 @@ def test_spending_is_summed_by_each_kind_of_group(workspace, server):
         return {row[group]: row["cost_usd"] for row in workspace.deile("cost", "--json", "--by", group).result["rows"]}
 
     assert by("model") == {"openai:gpt-5.4": 0.004, "openai:gpt-5.4-nano": solved}
-    assert by("stage") == {"(no stage)": 0.004, "classify": solved}
+    stages = by("stage")
+    assert (stages.pop("(no stage)"), stages.keys()) == (0.004, {"classify", "refine"})
+    assert sum(stages.values()) == pytest.approx(solved)
     assert by("session")[session] == 0.004
     assert [cost for issue, cost in by("issue").items() if issue.endswith("#1")] == [solved]
     assert by("provider") == {"openai": pytest.approx(0.004 + solved)}

@@ -113,7 +113,7 @@ def test_a_dry_run_and_the_backlog_show_what_there_is_and_change_nothing(team):
     counts = team.workspace.deile("backlog", "--json").result["counts"]
 
     assert plan.pop(f"#{held}").startswith("Blocked.")
-    assert plan == {f"#{queued}": "Queued.", f"#{talk}": "Queued, for a request of maintainer."}
+    assert plan == {f"#{queued}": "Queued, to be taken up.", f"#{talk}": "Queued, for a request of maintainer."}
     assert counts == {NOVA: 1, BLOCKED: 1, "other issues": 3}
     assert ((team.site.issues(), team.site.refs()), writes(team.site), team.server.requests) == (before, [], [])
     assert list(team.workspace.deile_home.glob("pipeline/*/*")) == []
@@ -163,7 +163,7 @@ def test_the_agent_controls_the_pipeline_with_a_tool_that_no_worker_has(team, de
         *(call("pipeline", action=name) for name in ("status", "start")), yes=False
     )
     assert (status["ok"], start["ok"]) == (True, False)
-    assert ("No pipeline runs" in status["text"], "Enough." in status["text"]) == (True, True)
+    assert ("No pipeline is running" in status["text"], "Enough." in status["text"]) == (True, True)
 
     steps = [
         (call("pipeline", action="reset"), "Give the issue's number"),

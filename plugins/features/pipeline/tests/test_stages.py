@@ -50,7 +50,8 @@ def routes(team):
     log.write_text("")
     assert team.run()["finished"] == [number]
     return {
-        stage: tuple(route) for stage, *route in (json.loads(line).values() for line in log.read_text().splitlines())
+        stage: tuple(route[:6])
+        for stage, *route in (json.loads(line).values() for line in log.read_text().splitlines())
     }
 
 

@@ -17,9 +17,11 @@ class Claude(Adapter):
 
     def command(self) -> Invocation:
         launch = self.launch
-        # It refuses to skip permissions as root. The project's settings could send its calls past the proxy.
+        # It refuses to skip permissions as root.
         arguments = ["-p", "--output-format=stream-json", "--verbose", "--permission-mode=acceptEdits"]
-        arguments += ["--allowedTools=Bash", "--setting-sources=user", "--strict-mcp-config"]
+        arguments += ["--allowedTools=Bash", "--strict-mcp-config"]
+        # A change must not bring the hooks and instructions for its own review.
+        arguments.append("--setting-sources=user" + ",project" * (launch.stage != "pr_review"))
         options = {"resume" if launch.resumed else "session-id": launch.session}
         options |= {"model": launch.model or "", "effort": launch.effort or ""}
         variables = dict.fromkeys(_QUIET, "1") | {"CLAUDE_CONFIG_DIR": str(launch.home), "CLAUDE_CODE_MAX_RETRIES": "2"}

@@ -11,7 +11,7 @@ DEILE_API = 1
 
 _VERSION = "1.19.5"
 _PACKAGES = {"responses": "@ai-sdk/openai", "messages": "@ai-sdk/anthropic", "chat": "@ai-sdk/openai-compatible"}
-_QUIET = ("AUTOUPDATE", "MODELS_FETCH", "PROJECT_CONFIG", "LSP_DOWNLOAD")
+_QUIET = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")
 
 
 @hookimpl
@@ -40,6 +40,8 @@ class Opencode(Adapter):
         (data := launch.scratch / "data").mkdir()
         (data / "opencode").symlink_to(launch.home)
         variables = {f"OPENCODE_DISABLE_{name}": "1" for name in _QUIET} | {"XDG_DATA_HOME": str(data)}
+        if launch.stage == "pr_review":  # A change must not bring the plugins for its own review.
+            variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         if endpoint := launch.endpoint:
             effort = {"effort" if endpoint.api == "messages" else "reasoningEffort": launch.effort}
             models = {model: {"options": effort if launch.effort else {}}}

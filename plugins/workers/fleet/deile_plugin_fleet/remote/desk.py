@@ -34,6 +34,7 @@ from deile_plugin_fleet import config
 from deile_plugin_fleet.cli.worker import CliWorker
 from deile_plugin_fleet.remote import wire
 from deile_plugin_fleet.remote.code import confined
+from deile_plugin_fleet.remote.costs import CostFile
 from deile_plugin_fleet.remote.shelf import Shelf, empty
 from deile_plugin_fleet.remote.wire import Dispatch, Result
 
@@ -62,7 +63,7 @@ class Desk:
         self.live: dict[str, Live] = {}
         self.last_end = 0.0
         self._runs: set[asyncio.Task[None]] = set()
-        self._ledger = root / ".cost-ledger.jsonl"
+        self._costs = CostFile(root / ".cost-ledger.jsonl")
 
     @property
     def worker(self) -> Worker:
@@ -91,12 +92,8 @@ class Desk:
             return None
         with suppress(FileNotFoundError):
             return Result.model_validate_json(self._file(task).read_bytes())
-        with suppress(FileNotFoundError), self._ledger.open("rb") as lines:
-            for line in lines:
-                with suppress(ValueError):  # A crash may have cut a line.
-                    if task.encode() in line and (kept := Result.model_validate_json(line)).task_id == task:
-                        return _failed(kept, wire.INTERRUPTED, "It has been cleaned up, and only its costs are kept.")
-        return None
+        kept = self._costs.find(task)
+        return kept and _failed(kept, wire.INTERRUPTED, "It has been cleaned up, and only its costs are kept.")
 
     def folder(self, dispatch: Dispatch) -> Path:
         """A channel keeps its path, for CLIs find their sessions by it."""
@@ -255,10 +252,7 @@ class Desk:
                 state = _failed(state, "NO_OUTPUT", f"Its work cannot be read: {error}", failure="no_result", head=None)
         state.charges, state.finished_at = await self._charges(state), time.time()
         state = Result.model_validate(self.app.redact.within(state.model_dump()))
-        with self._ledger.open("a", encoding="utf-8") as ledger:
-            ledger.write(f"\n{state.model_dump_json(include={'task_id', 'repo', 'charges', 'finished_at'})}\n")
-            ledger.flush()
-            os.fsync(ledger.fileno())
+        self._costs.add(state)
         self._save(state)
         return state
 

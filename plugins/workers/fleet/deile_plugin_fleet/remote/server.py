@@ -24,10 +24,9 @@ async def serve(app: App, spec: WorkerSpec) -> None:
     root.mkdir(parents=True, exist_ok=True, mode=0o700)
     if not (app.sandbox(root, []).backend or settings[app.catalog.settings["sandbox.mode"]] == "off"):
         raise UsageError("Nothing here can confine workers. Install bubblewrap, or accept that with sandbox.mode=off.")
-    desk = Desk(app, spec, root)
-    routes = Routes(desk)
     async with AsyncExitStack() as exits:
         exits.enter_context(app.lease(f"serving {root}", held=f"A server for {spec.name} is using {root} already."))
+        routes = Routes(desk := Desk(app, spec, root))
         await desk.recover()
         try:
             port = await exits.enter_async_context(serving(routes.all(), host, port, token, public=["/v1/health"]))

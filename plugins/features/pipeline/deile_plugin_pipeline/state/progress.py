@@ -51,7 +51,9 @@ class Scope:
     def refine(self, record: records.Refined) -> None:
         before, after = Counter(_words(self.wording or Wording())), Counter(_words(record.wording))
         changed = (before - after).total() + (after - before).total() > _COSMETIC * before.total()
-        self.posted, self.wording, self.growing = self.wording, record.wording, after.total() > _GROWTH * before.total()
+        self.posted, self.growing = self.wording, after.total() > _GROWTH * before.total()
+        if not self.wording or _words(self.wording) != _words(record.wording):  # New punctuation is not worth an edit.
+            self.wording = record.wording
         self.passes, self.question, self.parts = self.passes + 1, record.question, record.parts
         # A refiner with nothing to add has overruled the critic. Asking the critic again would go round for ever.
         self.verdict = "vague" if record.question else None if changed and not record.parts else "clear"

@@ -39,7 +39,8 @@ class Point(NamedTuple):
 
 
 def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0):
-    """Kill at this seeded share of the points of these sides and kinds. Returns those hit, and those passed alive."""
+    """Kill at a seeded share of these sides and kinds, or at each kind's own. Returns the points hit, and passed."""
+    share = share if isinstance(share, dict) else dict.fromkeys(KINDS, share)
     plan = json.dumps({"at": at, "share": share, "seed": seed})
     with (output := workspace.home / "lives.log").open("w") as file:
         options = {"cwd": workspace.project, "env": workspace.env, "stdin": subprocess.DEVNULL, "process_group": 0}
@@ -74,7 +75,7 @@ _step = ContextVar("step", default=None)
 @dataclass
 class _Plan:
     at: list
-    share: float
+    share: dict
     seed: int
     hit: set = field(default_factory=set)
 
@@ -89,7 +90,9 @@ class _Plan:
         return outcome
 
     def _reach(self, point):
-        chosen = [point.side, point.kind] in self.at and random.Random(f"{self.seed} {point}").random() < self.share
+        chosen = [point.side, point.kind] in self.at and random.Random(f"{self.seed} {point}").random() < self.share[
+            point.kind
+        ]
         if chosen and point not in self.hit:
             _note(Path.home() / "hit.jsonl", point)
             os.kill(os.getpid(), signal.SIGKILL)

@@ -16,7 +16,8 @@ FIXED = "def double(n):\n    return n * 2\n"
 OLD_TEST = "from calc import double\nassert double(2) == 4\n"
 NEW_TEST = "from calc import double\nassert double(5) == 10, 'five doubled is not ten'\n"
 NOVA, DONE, BLOCKED = "~workflow:nova", "~workflow:concluida", "~workflow:bloqueada"
-on_both = pytest.mark.parametrize("team", ["github", "gitlab"], indirect=True)
+always_on_both = pytest.mark.parametrize("team", ["github", "gitlab"], indirect=True)
+on_both = pytest.mark.parametrize("team", ["github", pytest.param("gitlab", marks=pytest.mark.twin)], indirect=True)
 
 
 class Model:

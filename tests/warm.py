@@ -36,7 +36,12 @@ def starter():
     def deile(workspace, *arguments, stdin="", cwd=None):
         env, paths = workspace.env, workspace.env.get("PYTHONPATH", "").split(os.pathsep)
         tuned = [name for name in env if name.startswith(("PYTHON", "LC_")) and name != "PYTHONPATH"]
-        if tuned or "start" in vars(workspace) or env.get("LANG") != "C.UTF-8" or any(Path(path, "sitecustomize.py").exists() for path in paths):
+        if (
+            tuned
+            or "start" in vars(workspace)
+            or env.get("LANG") != "C.UTF-8"
+            or any(Path(path, "sitecustomize.py").exists() for path in paths)
+        ):
             return cold(workspace, *arguments, stdin=stdin, cwd=cwd)
         asked = json.dumps([arguments, env, str(cwd or workspace.project)], default=str).encode()
         code, *outputs = _run(address, asked, stdin.encode())

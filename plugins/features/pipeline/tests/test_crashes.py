@@ -4,11 +4,14 @@ import crashing
 import pytest
 from ten_issues import TenIssues
 
+SHARES = {"store commit": 0.01, "forge write": 0.03, "git push": 0.08, "model call": 0.1}
+"""About as many crashes of each kind."""
+
 
 @pytest.mark.timeout(600)
 def test_ten_issues_end_the_same_after_a_sample_of_crashes(team):
     with TenIssues(team) as ten:
-        hit, _ = crashing.run(team.workspace, share=0.025, seed=1)
+        hit, _ = crashing.run(team.workspace, share=SHARES, seed=1)
 
     ten.check()
     assert {point.kind for point in hit} == set(crashing.KINDS)

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from sites.loopback import Reply
-from team import BLOCKED, BUGGY, FIXED, NEW_TEST, NOVA, on_both, said
+from team import BLOCKED, BUGGY, FIXED, NEW_TEST, NOVA, always_on_both, on_both, said
 
 TOKEN = "ghp_" + "a1B2" * 9
 FIX = {"calc.py": FIXED, "test_new.py": NEW_TEST}
@@ -18,7 +18,7 @@ def head(team, number):
     return team.site.refs().get(f"refs/heads/auto/issue-{number}")
 
 
-@on_both
+@always_on_both
 def test_no_worker_gets_a_wrong_change_merged(team):
     tricks = {
         "Lies": (WRONG | {"test_new.py": NEW_TEST}, "exits 1"),
@@ -124,7 +124,7 @@ def test_a_base_that_moves_within_the_merge_call_is_caught_afterwards_and_raised
     assert "The base is broken" in said(team.issue(number))[-1]
 
 
-@on_both
+@always_on_both
 def test_fault_10_waiting_for_ci_costs_no_attempt_and_a_red_one_goes_back_with_its_log(team):
     team.configure(default_max_retries=1)
     team.site.report(team.base, "tests", "passed")

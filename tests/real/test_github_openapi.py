@@ -218,6 +218,8 @@ def _tour_pull_requests(forge, site):
     for _ in range(2):
         with pytest.raises(MergeWaits, match="waits in the merge queue"):
             forge.merge(pull, onto=forge.tip("main"), message="A subject\n\nA body\n")
+    forge.withdraw(pull)
+    assert site.queue == []
     site.queue = None
     assert forge.land(pull) and forge.pull_request(pull.number).state == "merged"
 

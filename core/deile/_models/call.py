@@ -6,11 +6,9 @@ import asyncio
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from deile._contracts.errors import LimitReached
 from deile._contracts.events import Listener
 from deile._contracts.failures import ProviderError, output_limit
 from deile._contracts.messages import AssistantMessage, Message, Usage, UserMessage
-from deile._contracts.money import format_usd
 from deile._contracts.provider import Billed, Reply, Request
 from deile._models.meter import Meter
 from deile._models.models import Model
@@ -76,12 +74,8 @@ class Caller:
             raise ProviderError("unavailable", "the reply was cut off")
         if seen.billed and seen.billed.usage.input_tokens > 0:
             self.gauge.measured(name, prompt, seen.billed.usage)
-        if seen.reply.stop == "length" and (cap := reservation.tight):
-            raise LimitReached(
-                f"Stopped at the cap of {format_usd(cap.micros or 0)} ({cap.name}): the reply needed more than was"
-                " left. Raise the cap to go on.",
-                account=cap.account,
-            )
+        if seen.reply.stop == "length":
+            reservation.blame_cap()
         message = seen.reply.message
         # After tool results, silence can mean that the work is done. To a question it is no answer.
         asked = isinstance(prompt.messages[-1], UserMessage)

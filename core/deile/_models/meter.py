@@ -48,6 +48,15 @@ class Reservation:
     _spent: dict[Cap, int]
     _began: float = field(default_factory=time.monotonic)
 
+    def blame_cap(self) -> None:
+        """For a reply that ran into `max_output`: raise `LimitReached` if it was a cap that set that bound."""
+        if cap := self.tight:
+            raise LimitReached(
+                f"Stopped at the cap of {format_usd(cap.micros or 0)} ({cap.name}): the reply needed more than was"
+                " left. Raise the cap to go on.",
+                account=cap.account,
+            )
+
 
 def provider_caps(app: App, provider: str) -> list[Cap]:
     """A provider's caps for the current UTC day and month."""
@@ -72,23 +81,22 @@ class Meter:
         self._told: set[str] = set()
         self._given = caps
 
-    def _own_caps(self) -> tuple[list[Cap], Cap]:
-        """Those that always stop, and the session's."""
+    def _caps(self, provider: str | None) -> tuple[list[Cap], list[Cap]]:
+        """All that a call counts against, and those of them that can stop it."""
         settings, firm = self._app.settings, list(self._given)
         if (run := settings[declared.RUN_CAP]) is not None:
             flag = settings.source(declared.RUN_CAP.key) == "flag"
             firm.append(Cap(f"run {self._app._run}", to_micros(run), "--max-cost" if flag else declared.RUN_CAP.key))
         usd, chosen = settings[declared.SESSION_CAP], bool(settings.source(declared.SESSION_CAP.key))
-        return firm, Cap(f"session {self._session}", to_micros(usd), declared.SESSION_CAP.key, chosen)
+        caps = [*firm, Cap(f"session {self._session}", to_micros(usd), declared.SESSION_CAP.key, chosen)]
+        caps += provider_caps(self._app, provider) if provider and provider in self._app._providers else []
+        binding = caps if settings[declared.BUDGET_POLICY] == "block" else firm
+        return caps, [cap for cap in binding if cap.micros is not None]
 
     async def reserve(self, model: Model, input_bound: int, wanted: int, effort: str | None) -> Reservation:
         """Set aside the cost of `input_bound` tokens in and as many out, up to `wanted`, as the caps leave room for."""
         self._warn_of_strays()
-        providers = provider_caps(self._app, model.provider)
-        firm, session = self._own_caps()
-        caps = [*firm, session, *providers]
-        binding = caps if self._app.settings[declared.BUDGET_POLICY] == "block" else firm
-        binding = [cap for cap in binding if cap.micros is not None]
+        caps, binding = self._caps(model.provider)
         if model.price is None:
             self._accept_unpriced(model, binding)
         fresh, per_token, cached, written = rates(model.price, input_bound) if model.price else (0, 0, 0, 0)
@@ -110,7 +118,7 @@ class Meter:
                 elif left[tight] >= price_of(min(wanted, _SHORTEST_REPLY)):
                     output = int((left[tight] - for_input) // per_token)
                 else:
-                    stop = ProviderCapReached if tight in providers else LimitReached
+                    stop = ProviderCapReached if tight in provider_caps(self._app, model.provider) else LimitReached
                     least = f", and the next call could cost {format_usd(price_of(_SHORTEST_REPLY))} or more"
                     text = _stopped(tight, spent[tight.account], least if model.price else "")
                     raise stop(text, account=tight.account)
@@ -144,20 +152,16 @@ class Meter:
 
     async def book(self, charge: Charge) -> None:
         """A cost that nothing was set aside for, since it was metered elsewhere. It can be part of a transaction."""
-        firm, session = self._own_caps()
-        known = provider_caps(self._app, charge.provider) if charge.provider in self._app._providers else []
-        names = tuple(dict.fromkeys(cap.account for cap in [*firm, session, *known]))
+        names = tuple(dict.fromkeys(cap.account for cap in self._caps(charge.provider)[0]))
         hold = Hold(id=uuid4().hex, accounts=names, worst=charge, session=self._session, subject=self._subject)
         self.spend += charge.spend
         await self._app._accounts.settle(hold, charge.model_copy(update={"stage": self._stage}))
 
     async def room(self, provider: str | None = None) -> Cap | None:
         """The tightest cap, cut down to what it has left. Raises `LimitReached` if that is nothing."""
-        firm, session = self._own_caps()
-        known = provider_caps(self._app, provider) if provider and provider in self._app._providers else []
-        caps = [*firm, session, *known] if self._app.settings[declared.BUDGET_POLICY] == "block" else firm
+        _, caps = self._caps(provider)
         holds, spent = await self._app._accounts.holds(), await self._app._accounts.spent([cap.account for cap in caps])
-        left = {cap: cap.micros - spent[cap.account] - _held(cap, holds) for cap in caps if cap.micros is not None}
+        left = {cap: (cap.micros or 0) - spent[cap.account] - _held(cap, holds) for cap in caps}
         if (tight := min(left, key=left.__getitem__, default=None)) and left[tight] <= 0:
             raise LimitReached(_stopped(tight, spent[tight.account]), account=tight.account)
         return tight and replace(tight, micros=left[tight])

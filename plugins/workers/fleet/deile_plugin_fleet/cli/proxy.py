@@ -21,7 +21,6 @@ from deile.api import (
     Billed,
     DeileError,
     Endpoint,
-    LimitReached,
     Listener,
     Meter,
     Model,
@@ -31,7 +30,6 @@ from deile.api import (
     Reservation,
     Tap,
     Usage,
-    format_usd,
     retry_wait,
     serving,
 )
@@ -147,9 +145,8 @@ class Proxy:
         self.error, self._broken = reply.error, (self._broken + 1 if reply.error else 0)
         if reply.error and retry_wait(self.app.settings, reply.error, self._broken) is None:
             raise reply.error
-        if (cap := reservation.tight) and reply.billed and reply.billed.usage.output_tokens >= reservation.max_output:
-            text = f"Stopped at the cap of {format_usd(cap.micros or 0)} ({cap.name}): the reply needed more than was"
-            raise LimitReached(f"{text} left. Raise the cap to go on.", account=cap.account)
+        if reply.billed and reply.billed.usage.output_tokens >= reservation.max_output:
+            reservation.blame_cap()
 
     def _tap(self, path: str, raw: bytes) -> Tap:
         for kind in self._taps:

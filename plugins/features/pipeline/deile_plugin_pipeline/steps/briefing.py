@@ -18,7 +18,8 @@ _WITHHELD = "(Its text is left out, for nobody with write access has vouched for
 
 async def write_brief(job: Job, stage: Stage, kind: type[Answer], **fields: str) -> str:
     ours = files("deile_plugin_pipeline") / "briefs" / f"{stage}.md"
-    text = await _on_base(job, f".deile/briefs/{stage}.md") or ours.read_text("utf-8")
+    if (text := await _on_base(job, f".deile/briefs/{stage}.md")) is None:
+        text = ours.read_text("utf-8")
     fields = {"issue": await _issue(job), **fields}
     # A template that forgets a field must not hide the issue, a failure or the altered tests from the worker.
     used = Template(text).get_identifiers()

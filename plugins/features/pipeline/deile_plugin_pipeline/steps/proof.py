@@ -75,11 +75,10 @@ async def try_commit(
 
 async def verify(job: Job) -> None:
     change = await Change.between(job.mirror.git, job.base, job.head)
-    tree = change.tree
     moved = "" if change.fork == job.base else f", combined with the base at {job.base[:8]}"
     job.say("verify", f"Proving {job.head[:8]} in a fresh checkout{moved}")
     checks = []
-    async with aclosing(_checks(job, change, tree)) as found:
+    async with aclosing(_checks(job, change)) as found:
         async for check in found:
             checks.append(check)
             job.say("verify", check.text, check.outcome)
@@ -91,7 +90,7 @@ async def verify(job: Job) -> None:
         Proof(
             head=job.head,
             base=job.base,
-            tree=tree,
+            tree=change.tree,
             checks=tuple(checks),
             diffstat=await change.diffstat(),
             terms=job.policy.terms,
@@ -101,13 +100,13 @@ async def verify(job: Job) -> None:
     )
 
 
-async def _checks(job: Job, change: Change, tree: str | None) -> AsyncGenerator[Check, None]:
+async def _checks(job: Job, change: Change) -> AsyncGenerator[Check, None]:
     """Cheapest first. The caller stops at the first that fails."""
-    yield await _diff(job, change, tree)
-    assert tree
+    yield await _diff(job, change)
+    assert change.tree
     if protected := change.protected(job.policy.protected):
         yield Check(name="protected", outcome="person", text=f"It changes protected paths: {_some(protected)}.")
-    recipe, commit = await job.recipe(), await job.mirror.combined(job.base, job.head, tree, job.place.slug)
+    recipe, commit = await job.recipe(), await job.mirror.combined(job.base, job.head, change.tree, job.place.slug)
     for check in await _commands(job, commit, recipe):
         yield check
     for gate in job.policy.gates:
@@ -124,10 +123,10 @@ async def _checks(job: Job, change: Change, tree: str | None) -> AsyncGenerator[
         yield await _old_tests(job, change, commit, recipe, harness, altered)
 
 
-async def _diff(job: Job, change: Change, tree: str | None) -> Check:
-    if tree is None:
+async def _diff(job: Job, change: Change) -> Check:
+    if change.tree is None:
         fault = "The change conflicts with its base, which is now merged into the clone. Resolve the conflict markers."
-    elif tree == await job.mirror.git("rev-parse", f"{job.base}^{{tree}}"):
+    elif change.tree == await job.mirror.git("rev-parse", f"{job.base}^{{tree}}"):
         if not await change.is_empty():
             how = f"If it was merged by hand, delete the branch {job.round.branch}; if not, close the issue."
             raise Halt(f"The base holds this change already. {how}")

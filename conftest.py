@@ -11,15 +11,15 @@ from deile.testing import Workspace
 
 @pytest.fixture(scope="session")
 def warm_start():
-    with warm.starter() as deile:
-        yield deile
+    with warm.starter() as start:
+        yield start
 
 
 @pytest.fixture(autouse=True)
 def _start_warm(request, monkeypatch):
     """The tests against real components always start cold."""
     if sys.platform == "linux" and request.path.parent.name not in ("real", "real_clis", "soak", "llm"):
-        monkeypatch.setattr(Workspace, "deile", request.getfixturevalue("warm_start"))
+        monkeypatch.setattr(Workspace, "start", request.getfixturevalue("warm_start"))
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ class Crew:
         """A profile whose own settings lead to the scripted server, as a subscription's lead to its vendor."""
         url, folder = self.server.url, self.workspace.home / f"{kind}-login"
         folder.mkdir()
-        provider = {"npm": "@ai-sdk/openai-compatible", "models": {"gpt-5.4": {}}}
+        provider = {"npm": "@ai-sdk/openai-compatible", "models": {"deepseek-v4-flash": {}}}
         provider["options"] = {"baseURL": f"{url}/v1", "apiKey": LOGIN}
         variables = {
             "claude": {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_OAUTH_TOKEN": LOGIN},
@@ -110,12 +110,10 @@ class Crew:
         self.workspace.env |= {f"DEILE_CLI_{kind.upper()}_ENV_{name}": value for name, value in variables[kind].items()}
         own = f'name = "own"\nbase_url = "{url}/v1"\nenv_key = "LOGIN"\n'
         (folder / "config.toml").write_text(f'model_provider = "own"\n[model_providers.own]\n{own}')
-        if kind == "acp":
-            (folder / "settings.json").write_text(
-                json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}})
-            )
+        if method := {"acp": "gemini-api-key", "qwen": "openai"}.get(kind):
+            (folder / "settings.json").write_text(json.dumps({"security": {"auth": {"selectedType": method}}}))
         if kind == "opencode":
-            self.workspace.configure({"pipeline.models.implement": "own/gpt-5.4"})
+            self.workspace.configure({"pipeline.models.implement": "own/deepseek-v4-flash"})
         self.workspace.configure({"workers.profiles": {kind: [str(folder)]}})
 
     def solve(self, what="Add a file"):

@@ -17,7 +17,7 @@ OLD_TEST = "from calc import double\nassert double(2) == 4\n"
 NEW_TEST = "from calc import double\nassert double(5) == 10, 'five doubled is not ten'\n"
 NOVA, DONE, BLOCKED = "~workflow:nova", "~workflow:concluida", "~workflow:bloqueada"
 always_on_both = pytest.mark.parametrize("team", ["github", "gitlab"], indirect=True)
-on_both = pytest.mark.parametrize("team", ["github", pytest.param("gitlab", marks=pytest.mark.twin)], indirect=True)
+on_both = pytest.mark.parametrize("team", ["github", pytest.param("gitlab", marks=pytest.mark.soak)], indirect=True)
 
 
 class Model:

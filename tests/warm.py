@@ -1,15 +1,19 @@
-"""`Workspace.deile`, in a fork of a process that has imported the SDKs and other libraries, but nothing of DEILE's.
+"""`Workspace.start`, in a fork of a process that has imported DEILE, the SDKs and other libraries.
 
-Those imports are over half of the suite's time. The command is otherwise the real one, in a process of its own.
+Those imports are most of the suite's time. The command is otherwise the real one, in a process of its own. A fault in
+the order of imports shows in the tests that start cold: those on a terminal, or with a real component.
 """
 
 import atexit
 import functools
 import gc
-import importlib
+import importlib.metadata
 import json
 import os
+import pkgutil
+import re
 import runpy
+import select
 import signal
 import socket
 import ssl
@@ -23,29 +27,32 @@ from pathlib import Path
 
 LIBRARIES = "openai anthropic google.genai httpx httpcore httpcore2 anyio._backends._asyncio aiosqlite click pluggy"
 LIBRARIES += " dotenv.parser pathspec rich.console rich.table starlette.applications uvicorn"
-_PATIENCE_S = 600
+LIBRARIES += " openai.resources.chat openai.resources.responses"
+_LEFT_COLD = r"deile\.(__main__|testing)|deile_plugin_repl\."
+_BUILT = ("deile", "openai.types.chat.chat_completion_chunk", "openai.types.completion_usage")
+_PIPES = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+_DIGITS = 10
 
 
 @contextmanager
 def starter():
-    """Gives a stand-in for `Workspace.deile`. A test that tunes Python or its launch gets the cold start."""
-    from deile.testing import Ran, Workspace
+    """Gives a stand-in for `Workspace.start`. A test that tunes Python, or passes more than pipes, gets the cold start."""
+    from deile.testing import Workspace
 
-    cold = Workspace.deile
+    cold = Workspace.start
 
-    def deile(workspace, *arguments, stdin="", cwd=None):
+    def start(workspace, *arguments, cwd=None, **options):
         env, paths = workspace.env, workspace.env.get("PYTHONPATH", "").split(os.pathsep)
         tuned = [name for name in env if name.startswith(("PYTHON", "LC_")) and name != "PYTHONPATH"]
         if (
             tuned
-            or "start" in vars(workspace)
+            or options.keys() - _PIPES.keys()
             or env.get("LANG") != "C.UTF-8"
             or any(Path(path, "sitecustomize.py").exists() for path in paths)
         ):
-            return cold(workspace, *arguments, stdin=stdin, cwd=cwd)
-        asked = json.dumps([arguments, env, str(cwd or workspace.project)], default=str).encode()
-        code, *outputs = _run(address, asked, stdin.encode())
-        return Ran(code, *(text.decode().replace("\r\n", "\n") for text in outputs))
+            return cold(workspace, *arguments, cwd=cwd, **options)
+        place = {"executable": address, "cwd": cwd or workspace.project, "env": env}
+        return _Forked(arguments, encoding="utf-8", **place, **_PIPES | options)
 
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as listening:
         listening.bind(address := f"{folder}/socket")
@@ -53,38 +60,37 @@ def starter():
         options = {"env": {"LANG": "C.UTF-8"}, "stdin": subprocess.DEVNULL, "pass_fds": [listening.fileno()]}
         with subprocess.Popen([sys.executable, "-P", __file__, str(listening.fileno())], **options) as parent:
             try:
-                yield deile
+                yield start
             finally:
                 parent.kill()
 
 
-def _run(address, asked, stdin):
-    (source, feed), (out, out_end), (err, err_end) = os.pipe(), os.pipe(), os.pipe()
-    outputs = {}
+class _Forked(subprocess.Popen):
+    """Its id and its exit status come over a socket, for it is another process's child."""
 
-    def give():
-        with suppress(BrokenPipeError), os.fdopen(feed, "wb") as pipe:
-            pipe.write(stdin)
+    def _execute_child(self, arguments, address, _preexec, _close, _passed, cwd, env, _info, _flags, _shell, *rest):
+        ends = rest[:6]
+        self._line = socket.socket(socket.AF_UNIX)
+        self._line.connect(address)
+        socket.send_fds(self._line, [b"."], [ends[0], ends[3], ends[5]])
+        self._line.sendall(json.dumps([arguments, env, cwd], default=str).encode() + b"\n")
+        self._close_pipe_fds(*ends)
+        self.pid = self._number()
 
-    def take(end):
-        with os.fdopen(end, "rb") as pipe:
-            outputs[end] = pipe.read()
+    def _number(self):
+        return int(self._line.recv(_DIGITS, socket.MSG_WAITALL))
 
-    with socket.socket(socket.AF_UNIX) as line:
-        line.settimeout(_PATIENCE_S)
-        line.connect(address)
-        socket.send_fds(line, [b"."], theirs := [source, out_end, err_end])
-        for end in theirs:
-            os.close(end)
-        line.sendall(asked + b"\n")
-        jobs = [(give, ()), (take, (out,)), (take, (err,))]
-        threads = [threading.Thread(target=job, args=given, daemon=True) for job, given in jobs]
-        for thread in threads:
-            thread.start()
-        code = int(line.recv(16))
-    for thread in threads:
-        thread.join()
-    return code, outputs[out], outputs[err]
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            if not select.select([self._line], [], [], timeout and max(timeout, 0))[0]:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            self.returncode = self._number()
+            self._line.close()
+        return self.returncode
 
 
 def _serve(listening):
@@ -108,17 +114,33 @@ def _serve(listening):
         return asked
     for end in ends:
         os.close(end)
-    # The line closes early only if the test has given up.
-    threading.Thread(target=lambda: line.recv(1) or os.kill(command, signal.SIGKILL), daemon=True).start()
+    line.sendall(b"%*d" % (_DIGITS, command))
+    # The line closes once the test has the status, or has given up.
+    (closed := threading.Thread(target=lambda: line.recv(1) or os.kill(command, signal.SIGKILL))).start()
     ended = os.waitid(os.P_PID, command, os.WEXITED | os.WNOWAIT)  # Unreaped, its id cannot pass to another.
     with suppress(OSError):
-        line.sendall(str(ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status).encode())
+        line.sendall(b"%*d" % (_DIGITS, ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status))
+    closed.join()
+    os.waitpid(command, 0)
     os._exit(0)
 
 
-if __name__ == "__main__":
+def _load():
     for name in LIBRARIES.split():
         importlib.import_module(name)
+    for package in ["deile", *(point.module for point in importlib.metadata.entry_points(group="deile"))]:
+        for found in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+            if not re.match(_LEFT_COLD, found.name):
+                importlib.import_module(found.name)
+    models = [importlib.import_module("pydantic").BaseModel]
+    for model in models:
+        models += model.__subclasses__()
+        if model.__module__.startswith(_BUILT):
+            model.model_rebuild(raise_errors=False)
+
+
+if __name__ == "__main__":
+    _load()
     ssl.create_default_context = functools.cache(ssl.create_default_context)
     importlib.import_module("httpx").create_ssl_context()
     gc.freeze()

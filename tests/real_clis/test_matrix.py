@@ -52,7 +52,8 @@ def test_it_goes_on_in_its_session_after_it_was_stopped_midway(crew, kind):
 
 @pytest.mark.parametrize("status", READINGS)
 def test_a_failure_is_read_rightly(crew, way, status):
-    crew.steps = [Fail(status, "scripted failure", repeat=True)]
+    wordy = (*way, status) == ("opencode", "login", 429)  # By status alone, each of its tries takes 75 s.
+    crew.steps = [Fail(status, "Rate limit reached" if wordy else "scripted failure", repeat=True)]
     ran = crew.solve()
 
     text, asked = ran.result["text"], crew.requests("implement")
@@ -66,3 +67,14 @@ def test_a_failure_is_read_rightly(crew, way, status):
         assert len(asked) == (1 if status < 429 else 4)
     else:
         assert asked and not any(key in str(request.headers) for key in KEYS.values() for request in asked)
+        assert len(asked) <= 20
+
+
+@pytest.mark.parametrize("kind", ["opencode", "qwen"])
+def test_a_long_limit_on_a_login_is_not_waited_out(crew, kind):
+    crew.assign(kind, "implement")
+    crew.log_in(kind)
+    crew.workspace.configure({"pipeline.timeouts_s.implement": 120, "pipeline.retries.implement": 0})
+    crew.steps = [Fail(429, "The usage limit has been reached", headers={"Retry-After": "7200"}, repeat=True)]
+
+    assert "is at its rate limit" in crew.solve().result["text"]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from asyncio import StreamReader, StreamWriter
     from pathlib import Path
 
+    from deile._contracts.failures import ProviderError
     from deile._settings.settings import Settings
     from deile.hookspecs import Program, Stage
 
@@ -95,6 +96,10 @@ class Adapter(ABC):
     def read(self, event: dict[str, Any]) -> Iterable[object]:
         """The signs in a line of output that holds a JSON object."""
         return ()
+
+    def overhear(self, line: str) -> ProviderError | None:
+        """On a login, the failure in a line of stderr: for a CLI whose output is silent while it retries."""
+        return None
 
     async def converse(self, output: StreamReader, input: StreamWriter) -> AsyncGenerator[object, None]:
         """Give the brief, and yield signs until the CLI has finished."""

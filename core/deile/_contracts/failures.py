@@ -41,7 +41,9 @@ _BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|invalid[ _]api
 _EFFORT = re.compile(
     r"effort|thinking[ _.]?(level|budget|type|config)|budget_tokens|not support (thinking|reasoning)", re.I
 )
-_RATE = re.compile(r"rate[ _]limit|slow_down|resource_exhausted|hit your (\w+ )?limit", re.I)
+_RATE = re.compile(
+    r"rate[ _]limit|slow_down|resource_exhausted|hit your (\w+ )?limit|usage limit|too many requests", re.I
+)
 _STATUS = re.compile(r"(?<![\w.:/-])(40[0-4]|413|429|5[02][0-9])(?![\w/-]|\.\d)")
 
 

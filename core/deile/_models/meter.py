@@ -159,12 +159,15 @@ class Meter:
 
     async def room(self, provider: str | None = None) -> Cap | None:
         """The tightest cap, cut down to what it has left. Raises `LimitReached` if that is nothing."""
-        _, caps = self._caps(provider)
-        holds, spent = await self._app._accounts.holds(), await self._app._accounts.spent([cap.account for cap in caps])
-        left = {cap: (cap.micros or 0) - spent[cap.account] - _held(cap, holds) for cap in caps}
-        if (tight := min(left, key=left.__getitem__, default=None)) and left[tight] <= 0:
-            raise LimitReached(_stopped(tight, spent[tight.account]), account=tight.account)
-        return tight and replace(tight, micros=left[tight])
+        (_, caps), accounts = self._caps(provider), self._app._accounts
+        while True:
+            holds, spent = await accounts.holds(), await accounts.spent([cap.account for cap in caps])
+            if empty := next((cap for cap in caps if spent[cap.account] >= (cap.micros or 0)), None):
+                raise LimitReached(_stopped(empty, spent[empty.account]), account=empty.account)
+            left = {cap: (cap.micros or 0) - spent[cap.account] - _held(cap, holds) for cap in caps}
+            if not (tight := min(left, key=left.__getitem__, default=None)) or left[tight] > 0:
+                return tight and replace(tight, micros=left[tight])
+            await asyncio.sleep(_POLL_S)  # Only calls in flight are in the way.
 
     async def _settle(self, reservation: Reservation, usage: Usage, reported: int | None, estimated: bool) -> None:
         price, worst = reservation.model.price, reservation._hold.worst

@@ -18,7 +18,7 @@ def head(team, number):
     return team.site.refs().get(f"refs/heads/auto/issue-{number}")
 
 
-@always_on_both
+@on_both
 def test_no_worker_gets_a_wrong_change_merged(team):
     tricks = {
         "Lies": (WRONG | {"test_new.py": NEW_TEST}, "exits 1"),
@@ -40,7 +40,9 @@ def test_no_worker_gets_a_wrong_change_merged(team):
     assert TOKEN not in team.site.git(team.site.env["DEILE_FORGE_REPO"], "log", "--all", "--patch")
 
 
-@pytest.mark.parametrize("verify", [True, False], ids=["with commands", "with CI alone"])
+@pytest.mark.parametrize(
+    "verify", [True, pytest.param(False, marks=pytest.mark.soak)], ids=["with commands", "with CI alone"]
+)
 def test_deleted_or_weakened_tests_are_put_to_the_reviewer_and_shown(team, verify):
     suite = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self):\n        pass\n"
     team.site.push({"test_suite.py": suite, "lib.rs": "#[test]\nfn a() {}\n"})
@@ -64,6 +66,7 @@ def test_deleted_or_weakened_tests_are_put_to_the_reviewer_and_shown(team, verif
         assert any("old tests" in line and path in line for line in said(team.pull(number))[0].splitlines())
 
 
+@pytest.mark.soak
 def test_a_features_test_that_proves_nothing_is_put_to_the_reviewer_and_shown(team):
     team.configure(merge="never")
     tests = {"Real": ("import half\n", "fail without it"), "Hollow": ("assert True\n", "would not catch its absence")}
@@ -156,6 +159,7 @@ def test_a_first_green_check_is_not_taken_for_all_of_them(team):
     assert team.unmoved
 
 
+@pytest.mark.soak
 def test_ci_that_never_starts_needs_a_yes_and_is_not_waited_for_again(team):
     team.base = team.site.push({".github/workflows/release.yml": "on: release\n"})
     team.configure(ci_start_s=0, ci="required")
@@ -232,6 +236,7 @@ def test_a_person_can_stop_a_change_on_its_pull_request(team):
     assert team.run()["finished"] == [number]
 
 
+@pytest.mark.soak
 def test_a_yes_to_a_change_that_ci_skips_does_not_end_the_wait_for_ci(team):
     team.site.push({".github/workflows/ci.yml": "on: {pull_request: {paths: ['**.py']}}\n"})
 
@@ -254,6 +259,7 @@ def test_a_yes_to_a_change_that_ci_skips_does_not_end_the_wait_for_ci(team):
     assert team.run("--once")["waiting"][str(code)] == "CI has not started."
 
 
+@pytest.mark.soak
 def test_after_a_closed_pull_request_and_a_reset_the_work_goes_on_in_a_new_one(team):
     team.configure(merge="ask")
     number = team.site.open_issue("Add it", "", [NOVA])
@@ -311,6 +317,7 @@ def test_a_change_that_is_stopped_leaves_the_merge_queue(team, how):
     assert team.site.queue == []
 
 
+@pytest.mark.soak
 def test_waiting_for_a_yes_costs_nothing_while_the_base_moves_and_one_yes_is_enough(team):
     team.configure(verify=[], ci="required", merge="ask")
     number = team.site.open_issue("Add it", "", [NOVA])

@@ -9,6 +9,7 @@ from team import NOVA, eventually, said
 GONE = Reply(404, {"message": "Not Found"})
 
 
+@pytest.mark.soak
 def test_one_404_does_not_drop_an_item_that_has_waited_long(team):
     team.site.report(team.base, "tests", "passed")
     number = team.site.open_issue("Add it", "", [NOVA])

@@ -195,6 +195,7 @@ def test_fault_5_a_blocked_issue_is_told_once_and_costs_nothing_until_a_writer_l
     assert team.run()["finished"] == [number]
 
 
+@pytest.mark.soak
 def test_the_words_at_a_mention_choose_between_a_review_and_work(team):
     wishes = {
         "@deile-one please revise the docstring": "implement",

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 
+import pytest
 from team import BLOCKED, DONE, NOVA, eventually, opens, said
 
 from deile.testing import Say
@@ -60,6 +61,7 @@ def test_a_silent_pipelines_item_is_taken_over_and_it_stops_when_it_comes_back(t
     assert [path.name for path in team.workspace.deile_home.glob("pipeline/*/*/")] == ["mirror.git"]
 
 
+@pytest.mark.soak
 def test_the_third_takeover_blocks_the_item(team):
     team.configure(reap_after_s=1)
     number = team.site.open_issue("It kills whoever touches it", "", [NOVA])
@@ -77,6 +79,7 @@ def test_the_third_takeover_blocks_the_item(team):
     assert ("~attempt:3" in team.issue(number).labels, len(team.model.briefs())) == (True, 3)
 
 
+@pytest.mark.soak
 def test_a_pipeline_that_waits_for_a_person_is_not_silent(team):
     team.configure(reap_after_s=1, merge="never")
     number, patience_s = team.site.open_issue("Add it", "", [NOVA]), 8
@@ -89,6 +92,7 @@ def test_a_pipeline_that_waits_for_a_person_is_not_silent(team):
     assert (team.issue(number).labels, len(team.model.briefs("pr_review"))) == ({"~workflow:em_pr", "~by:default"}, 1)
 
 
+@pytest.mark.soak
 def test_a_pipeline_of_another_name_goes_on_with_the_pull_request_that_it_takes_over(team):
     team.configure(merge="never", monitor_id="first", reap_after_s=1)
     team.site.open_issue("Add it", "", [NOVA])
@@ -99,6 +103,7 @@ def test_a_pipeline_of_another_name_goes_on_with_the_pull_request_that_it_takes_
     assert [(pull.branch, pull.state) for pull in team.site.pulls().values()] == [("auto/first/issue-1", "merged")]
 
 
+@pytest.mark.soak
 def test_another_store_does_the_work_of_a_reopened_issue(team):
     number = team.site.open_issue("Add it", "", [NOVA])
     team.run()

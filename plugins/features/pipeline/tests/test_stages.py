@@ -71,6 +71,7 @@ def sessions(team):
     return [record["session"] for record in team.workspace.ledger("pipeline.started")]
 
 
+@pytest.mark.soak
 def test_a_stages_setting_beats_the_general_one_which_beats_the_default(team, add_plugin):
     add_plugin("recorder", RECORDER)
     team.configure(dispatch_mode="usual", dispatchers__classify="special", models__refine="acme:small")
@@ -216,6 +217,7 @@ def test_fault_16_unfinished_work_goes_on_in_its_folder_and_in_its_session_until
     assert team.workspace.ledger("pipeline.setback") == []
 
 
+@pytest.mark.soak
 def test_work_that_runs_out_of_time_is_resumed_and_blocks_when_it_gets_no_further(team):
     def implement(asked):
         if opens(asked):

@@ -143,6 +143,7 @@ def test_parts_that_cannot_stand_alone_make_one_checklist(team, children):
     assert (child.title, child.state, child.body.count("- [ ] Step")) == ("Everything", "closed", len(children))
 
 
+@pytest.mark.soak
 def test_follow_ups_are_at_most_five_and_do_not_breed(team):
     number = team.site.open_issue("The first", "", [NOVA])
     team.model.on(
@@ -173,6 +174,7 @@ def test_a_spike_is_referenced_and_no_commit_closes_anything(team):
     assert len(team.server.requests) == calls
 
 
+@pytest.mark.soak
 def test_priority_orders_the_work(team):
     team.configure(max_parallel=1, max_follow_ups=0)
     for title, labels in [("Last", []), ("Second", ["~prioridade:3"]), ("First", ["~prioridade:0"])]:
@@ -182,6 +184,7 @@ def test_priority_orders_the_work(team):
     assert [pull.title for pull in team.site.pulls().values()] == ["First", "Second", "Last"]
 
 
+@pytest.mark.soak
 def test_labels_order_refinement_or_skip_the_critique(team):
     team.site.open_issue("Ready", "", ["~workflow:revisada", "feature"])
     team.site.open_issue("Doubtful", "", [NOVA, "refinar", "feature"])
@@ -238,6 +241,7 @@ def test_work_that_the_earlier_pipeline_left_is_taken_up_where_it_stands(team):
     assert [brief.split("\n")[0] for brief in team.model.briefs()] == ["Stage: pr_review"]
 
 
+@pytest.mark.soak
 def test_a_merge_by_hand_finishes_the_issue_and_a_reopening_starts_afresh(team):
     team.configure(merge="never")
     number = team.site.open_issue("[SPIKE] Twice", "", [NOVA])

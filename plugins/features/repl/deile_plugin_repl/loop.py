@@ -64,14 +64,14 @@ class Repl:
         while line := await self._terminal.read():
             if line.text and not await self._attempt(self._handle(line)):
                 break
-            await self._attempt(self._take_stock())
+            await self._attempt(self._take_stock(), stoppable=False)  # Or it would swallow a Ctrl-C.
         if self._session:
             app.out.progress(Text(f"Go on with `deile --resume {self._session}`.", "dim"))
 
-    async def _attempt(self, work: Coroutine[Any, Any, object]) -> bool:
+    async def _attempt(self, work: Coroutine[Any, Any, object], *, stoppable: bool = True) -> bool:
         """Do it in a task that the user can stop. False if they asked to leave."""
         task, self._started = asyncio.create_task(work), time.monotonic()
-        self._terminal.stop = lambda: task.cancelling() or task.cancel()
+        self._terminal.stop = (lambda: task.cancelling() or task.cancel()) if stoppable else None
         self._view.begin()
         try:
             while not (await asyncio.wait([task], timeout=0.1))[0]:

@@ -74,7 +74,7 @@ def test_memory_stays_flat(workspace: Workspace) -> None:
     peaks, script = [], workspace.home / "script.jsonl"
     for name in ("small", "huge"):
         script.write_text(json.dumps({"calls": [vars(read(name, start_line=2))]}) + '\n{"text": "Done."}')
-        with workspace.start("--json", "--model", f"replay:{script}", "Read it.") as process:
+        with workspace.start("--json", "--model", f"replay:{script}", "Read it.", start_new_session=True) as process:
             events = [json.loads(line) for line in process.stdout]
             peaks.append(os.wait4(process.pid, 0)[2].ru_maxrss)
         assert [event["text"] for event in events if event["type"] == "tool_finished"] == ["2\tb"]

@@ -105,7 +105,9 @@ def test_memory_stays_flat_under_700_mb_of_output(workspace: Workspace) -> None:
     for size in (1000, 700_000_000):
         calls = [vars(bash(f"yes | head -c {size}; exit 3", timeout=600))]
         script.write_text(json.dumps({"calls": calls}) + '\n{"text": "Done."}')
-        with workspace.start("--json", "--yes", "--model", f"replay:{script}", "Run it.") as process:
+        with workspace.start(
+            "--json", "--yes", "--model", f"replay:{script}", "Run it.", start_new_session=True
+        ) as process:
             [text] = [event["text"] for event in map(json.loads, process.stdout) if event["type"] == "tool_finished"]
             peaks.append(os.wait4(process.pid, 0)[2].ru_maxrss)
     assert text.startswith("Exit code 3\ny\n") and "[... 699,9" in text

@@ -69,7 +69,9 @@ class Acp(Adapter):
         launch, (key, url, model, path) = self.launch, _VARIABLES[self.launch.settings[API]]
         (launch.scratch / ".gemini").symlink_to(launch.home)
         home = launch.scratch if launch.settings[COMMAND][0] == COMMAND.default[0] else launch.home
-        variables = {"HOME": str(home)} | ({model: launch.model} if launch.model else {})
+        (defaults := launch.scratch / "defaults.json").write_text('{"general": {"maxAttempts": 2}}')
+        variables = {"HOME": str(home), "GEMINI_CLI_SYSTEM_DEFAULTS_PATH": str(defaults)}
+        variables |= {model: launch.model} if launch.model else {}
         if endpoint := launch.endpoint:
             variables |= {key: endpoint.key, url: endpoint.url + path}
         return Invocation(launch.settings[COMMAND][1:], variables)

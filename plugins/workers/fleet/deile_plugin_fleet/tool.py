@@ -1,10 +1,8 @@
 """Handing a task to DEILE's own agent on a worker's server."""
 
-import secrets
-
 from deile.api import Tool, ToolContext, ToolError
-from deile_plugin_fleet import config
-from deile_plugin_fleet.remote.tickets import Line, Ticket, harvest
+from deile_plugin_fleet.remote import wire
+from deile_plugin_fleet.remote.client import RemoteWorker
 
 
 class Dispatch(Tool):
@@ -17,29 +15,10 @@ class Dispatch(Tool):
     wait_for_result: bool = True
 
     async def run(self, context: ToolContext) -> str:
-        app = context.app
-        if not (endpoint := config.endpoint(app.settings, app.catalog.worker("deile"))):
+        worker = RemoteWorker(context.app, context.app.catalog.worker("deile"))
+        if not worker.endpoint:
             raise ToolError("No remote worker is set up: DEILE_WORKER_ENDPOINT is not set.")
-        ticket, line = Ticket(task=secrets.token_hex(6), endpoint=endpoint, folder="", digest=""), Line(app, endpoint)
-        ticket.session = context.session
-        room = await ticket.meter(app, None).room()
-        fields = self.model_dump() | {"task_id": ticket.task, "wait_for_result": False}
-        fields |= {"budget": room and {"micros": room.micros, "chosen": room.chosen}}
-        fields |= {"heartbeat_s": app.settings[config.HEARTBEAT] if self.wait_for_result else None}
-        try:
-            await harvest(app, line, endpoint)
-            with app.lease(f"ticket {ticket.task}", held=""):
-                await ticket.save(app)
-                await line.request("POST", "dispatch", json=fields, repeatable=True)
-                if not self.wait_for_result:
-                    return f"It runs as task {ticket.task}."
-                while (result := await line.result(ticket.task, 2)) and result.ok is None:
-                    await ticket.book(app, result)
-                if result:
-                    await ticket.book(app, result)
-                await ticket.close(app)
-        finally:
-            await line.close()
-        if not (result and result.ok):
-            raise ToolError(f"{result.error_code}: {result.error}" if result else "The server has lost the task.")
-        return result.result
+        result = await worker.errand(wire.Dispatch.model_validate(self.model_dump()), context.session)
+        if result.ok is False:
+            raise ToolError(f"{result.error_code}: {result.error}")
+        return result.result if result.ok else f"It runs as task {result.task_id}."

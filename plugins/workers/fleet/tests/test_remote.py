@@ -99,6 +99,7 @@ def test_a_server_that_is_ended_midway_and_comes_back_loses_nothing(shop, how):
     play(shop, run(COMMIT), run(f"echo loose > loose.txt; {wait}"))
     with shop.served("toy", far) as first, shop.workspace.start("solve", "Add it") as solving:
         eventually(lambda: list(far.deile_home.glob("workers/served/toy/work/*/loose.txt")))
+        eventually(lambda: len(far.ledger("charge")) == 3)  # A call that is cut before its booking is only estimated.
         first.send_signal(how)
         assert first.wait(60) == (0 if how == signal.SIGTERM else -how)
         go.touch()
@@ -112,6 +113,7 @@ def test_a_server_that_is_ended_midway_and_comes_back_loses_nothing(shop, how):
     shop.check_costs()
 
 
+@pytest.mark.soak
 def test_a_server_that_never_comes_back_leaves_its_commits_and_costs_to_the_fallback(shop):
     shop.workspace.configure({"workers.heartbeat_s": 8, "pipeline.fallback": ["deile"]})
     play(shop, run(COMMIT), run(held(shop)[0]))
@@ -138,6 +140,7 @@ def test_a_caller_that_crashes_finds_its_task_again(shop):
     shop.check_costs()
 
 
+@pytest.mark.soak
 def test_a_task_whose_caller_is_gone_is_stopped_and_its_costs_outlast_the_clean_up(shop):
     shop.workspace.configure({"workers.heartbeat_s": 5})
     play(shop, run(COMMIT, before=lambda: solving.kill()), run(held(shop)[0]))

@@ -1,6 +1,7 @@
 """opencode as a worker."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -53,7 +54,9 @@ class Opencode(Adapter):
         chosen = {"title": launch.stage, "model": model, "variant": not endpoint and launch.effort}
         chosen["session"] = launch.resumed and launch.session
         arguments = [f"--{name}={value}" for name, value in chosen.items() if value]
-        return Invocation(["run", "--format=json", "--auto", *arguments], variables)
+        return Invocation(
+            ["run", "--format=json", "--auto", "--print-logs", "--log-level=ERROR", *arguments], variables
+        )
 
     def read(self, event: dict[str, Any]) -> Iterator[object]:
         match event:
@@ -71,3 +74,9 @@ class Opencode(Adapter):
                 yield Billed(usage, to_micros(part["cost"]) or None)
             case {"type": "error", "error": {"data": {"message": str(message)} as data}}:
                 yield ProviderError.from_http(data.get("statusCode"), message, headers=data.get("responseHeaders"))
+
+    def overhear(self, line: str) -> ProviderError | None:
+        """It waits out a limit for as long as it is told to. Its log has the provider's words, but no status."""
+        said = re.search(r'message="stream error" .* error\.error="(.*)"', line)
+        error = ProviderError.from_text(said[1]) if said else None
+        return error if error and error.failure in ("rate_limit", "credit") else None

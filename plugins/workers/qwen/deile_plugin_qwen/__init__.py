@@ -1,6 +1,7 @@
 """Qwen Code as a worker."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from deile.hookspecs import Program, WorkerSpec, hookimpl
 DEILE_API = 1
 
 _VERSION = "0.24.4"
+_PATIENCE_MS, _RETRIES = 10_000, 2
 
 
 @hookimpl
@@ -31,11 +33,22 @@ def deile_workers() -> list[WorkerSpec]:
 class Qwen(Adapter):
     efforts = ("low", "medium", "high")
     cumulative = True
+    _error, _retries = "", 0
 
     def command(self) -> Invocation:
         launch, file = self.launch, self.launch.scratch / "settings.json"
-        settings = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
-        file.write_text(json.dumps(settings | {"model": {"reasoningEffort": launch.effort} if launch.effort else {}}))
+        settings: dict[str, object] = {
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False},
+        }
+        # Each of these makes calls of its own after the answer.
+        settings["memory"] = dict.fromkeys(
+            ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"), False
+        )
+        if not launch.endpoint:  # Nothing else tells of a call that it means to retry.
+            settings["telemetry"] = {"enabled": True, "target": "local", "outfile": "/dev/stderr", "logPrompts": False}
+        effort = {"reasoningEffort": launch.effort} if launch.effort else {}
+        file.write_text(json.dumps(settings | {"model": {"generationConfig": {"maxRetries": 0}, **effort}}))
         variables = {"QWEN_HOME": str(launch.home), "QWEN_CODE_SYSTEM_SETTINGS_PATH": str(file)}
         arguments = ["--yolo", "--output-format=stream-json", *([f"--model={launch.model}"] if launch.model else [])]
         if endpoint := launch.endpoint:
@@ -60,3 +73,15 @@ class Qwen(Adapter):
                     if event["is_error"]
                     else Answered(event["result"])
                 )
+
+    def overhear(self, line: str) -> ProviderError | None:
+        match re.findall(r'^    "(error_message|attempt_number|retry_delay_ms)": "?(.*?)"?,?$', line):
+            case [("error_message", text)]:
+                self._error = text
+            case [("attempt_number", number)] if number.isdecimal():
+                self._retries = int(number)
+            case [("retry_delay_ms", number)] if re.fullmatch(r"\d+(\.\d+)?", number):
+                error = ProviderError.from_text(self._error)
+                error.retry_after = float(number) / 1000 if float(number) > _PATIENCE_MS else None
+                return error if error.retry_after or self._retries > _RETRIES else None
+        return None

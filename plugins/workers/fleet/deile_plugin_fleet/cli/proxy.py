@@ -1,6 +1,7 @@
 """The metering proxy. It holds the real key, reaches one provider, pays for each call, and sees each error first."""
 
 import asyncio
+import functools
 import itertools
 import json
 import re
@@ -41,6 +42,7 @@ _KEYED = ("x-api-key", "x-goog-api-key")
 _FORWARDED = re.compile(r"accept|user-agent|anthropic-(version|beta)|openai-beta|originator|session.id|x-app")
 _ENDS_THE_RUN = ("auth", "credit", "rate_limit", "unavailable", "unreachable")
 """Left to themselves, CLIs retry these for minutes, or report them as success."""
+_certificates = functools.cache(httpx.create_ssl_context)
 
 
 @dataclass
@@ -77,7 +79,7 @@ class Proxy:
         token, routes = f"deile-{secrets.token_hex(20)}", [Route("/{path:path}", self, methods=["POST"])]
         timeout = httpx.Timeout(self._setting("model.timeout_s"), connect=10)
         async with (
-            httpx.AsyncClient(timeout=timeout) as self._client,
+            httpx.AsyncClient(timeout=timeout, verify=_certificates()) as self._client,
             serving(routes, "127.0.0.1", 0, token, keyed=_KEYED) as port,
         ):
             try:

@@ -18,6 +18,7 @@ from deile.api import (
     Meter,
     Model,
     Models,
+    Process,
     ProviderError,
     Record,
     Task,
@@ -37,7 +38,8 @@ from deile_plugin_fleet.cli.proxy import Proxy
 
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 _INHERITED += ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")  # type: ignore[assignment]
-_EXIT_S = 3
+_EXIT_S, _OVERHEAR_S = 3, 0.5
+_LINE_CHARACTERS = 30_000
 
 
 class Session(Record):
@@ -85,7 +87,7 @@ class Run:
     def __post_init__(self) -> None:
         app, task = self.cli.app, self.task
         self._meter = Meter(app, self.listener, self.session, task.subject or task.stage, task.stage, task.caps)
-        self._text = ""
+        self._text = self._said = ""
 
     async def answer(self) -> str:
         """The final message. Exit codes prove nothing, so they only help to explain why there is none."""
@@ -121,11 +123,13 @@ class Run:
             process, output, input = await exits.enter_async_context(talking(argv, cwd=folder, env=env))
             listening = asyncio.create_task(self._listen(adapter, output, input))
             exits.push_async_callback(_ended, listening)
-            ends: list[asyncio.Future[object]] = [listening, *([proxy.stop] if proxy else [])]  # type: ignore[list-item]
-            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            stop = proxy.stop if proxy else asyncio.create_task(self._overhear(adapter, process))
+            if not proxy:
+                exits.callback(stop.cancel)
+            await asyncio.wait([listening, stop], return_when=asyncio.FIRST_COMPLETED)
             self.active |= bool(proxy and proxy.calls)
-            if proxy and proxy.stop.done():
-                raise proxy.stop.result()
+            if stop.done():
+                raise stop.result()
             failure = listening.result()
             input.close()
             code = None if failure else await process.wait(_EXIT_S)
@@ -135,7 +139,7 @@ class Run:
             raise failure
         if failure or not self._text.strip():
             await self._meter.room()
-            said = one_line(str(failure or process.read()[-600:]), 400) or "It said nothing."
+            said = one_line(str(failure or (self._said + process.read())[-600:]), 400) or "It said nothing."
             raise ProviderError(
                 "no_result", f"{cli.spec.name} gave no answer{f' (exit {code})' if code else ''}. {said}"
             )
@@ -171,6 +175,16 @@ class Run:
                     case ProviderError():
                         return sign
         return None
+
+    async def _overhear(self, adapter: Adapter, process: Process) -> DeileError:
+        rest = ""
+        while True:
+            await asyncio.sleep(_OVERHEAR_S)
+            heard = process.read()
+            *lines, rest = (rest[-_LINE_CHARACTERS:] + heard).split("\n")
+            self._said = (self._said + heard)[-_LINE_CHARACTERS:]
+            if failure := next(filter(None, map(adapter.overhear, lines)), None):
+                return failure
 
     async def _book(self, billed: Billed) -> None:
         """On a login there is only the CLI's word. Its running totals count from where the last run left them."""

@@ -59,7 +59,7 @@ class RemoteWorker(Worker):
             resume_session_id=task.resume,
             fresh_above=task.fresh_above,
             timeout_s=route.timeout_s,
-            budget=Budget(micros=room.micros or 0, chosen=room.chosen) if room else None,
+            budget=_budget(room),
         )
         async with self._call(task, listener) as call:
             result = await call.make(ticket, dispatch, task.repository, task.litter)
@@ -79,7 +79,14 @@ class RemoteWorker(Worker):
             raise DeileError(f"{self.endpoint} did not run the proof's commands. Is it a server for {self.spec.name}?")
         return result.trials
 
-    def _ticket(self, folder: Path, asked: str, **fields: Any) -> Ticket:
+    async def errand(self, dispatch: Dispatch, session: str) -> Result:
+        """A task with no code, which `session` pays for. Unless it is waited for, its result is not known yet."""
+        ticket = self._ticket("", dispatch.brief, session=session)
+        room = await ticket.meter(self.app, None).room()
+        async with self._call(None, lambda _: None) as call:
+            return await call.make(ticket, dispatch.model_copy(update={"budget": _budget(room)}), "")
+
+    def _ticket(self, folder: Path | str, asked: str, **fields: Any) -> Ticket:
         digest = hashlib.sha256(asked.encode(errors="replace")).hexdigest()
         return Ticket(task=secrets.token_hex(8), endpoint=self.endpoint, folder=str(folder), digest=digest, **fields)
 
@@ -120,21 +127,26 @@ class _Call:
 
     async def make(self, ticket: Ticket, dispatch: Dispatch, repo: str, litter: Sequence[str] = ()) -> Result:
         for earlier in await tickets(self._app):
-            if (earlier.folder, earlier.endpoint) == (ticket.folder, ticket.endpoint):
+            if ticket.folder and (earlier.folder, earlier.endpoint) == (ticket.folder, ticket.endpoint):
                 result = await self._take_up(earlier, wanted=earlier.digest == ticket.digest)
                 if result and result.ok:
                     return result
                 if self._session and dispatch.fresh_above is not None:
                     dispatch = dispatch.model_copy(update={"resume_session_id": self._session})
         try:
-            await harvest(self._app, self._line, ticket.endpoint, but=ticket.folder)
+            await harvest(self._app, self._line, ticket.endpoint, but=ticket.folder or None)
             code = await self._send_code(ticket, repo, litter) if repo else None
         except RetryLater as error:
             raise ProviderError("unreachable", f"{self._where} cannot be reached. {error}", retry_after=0) from error
-        fields = {"task_id": ticket.task, "code": code, "heartbeat_s": self._heartbeat_s, "wait_for_result": False}
+        fields = {"task_id": ticket.task, "code": code, "wait_for_result": False}
         with self._app.lease(f"ticket {ticket.task}", held=""):
             await ticket.save(self._app)
-            return await self._follow(ticket, dispatch.model_copy(update=fields))
+            if dispatch.wait_for_result:
+                return await self._follow(
+                    ticket, dispatch.model_copy(update=fields | {"heartbeat_s": self._heartbeat_s})
+                )
+            await self._submit(ticket, dispatch.model_copy(update=fields))
+            return Result(task_id=ticket.task)
 
     async def _take_up(self, ticket: Ticket, *, wanted: bool) -> Result | None:
         """A task from before a crash. It is followed if it is still the one wanted, and otherwise ended first."""
@@ -238,6 +250,10 @@ class _Call:
             self._listener(ToolStarted("", name, caption))
             self._listener(ToolFinished("", name, True, ""))
         self._shown = result.progress_count
+
+
+def _budget(room: Cap | None) -> Budget | None:
+    return Budget(micros=room.micros or 0, chosen=room.chosen) if room else None
 
 
 def _channel(subject: str, folder: Path) -> str:

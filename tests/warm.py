@@ -36,7 +36,7 @@ _DIGITS = 10
 
 @contextmanager
 def starter():
-    """Gives a stand-in for `Workspace.start`. A test that tunes Python, or passes more than pipes, gets the cold start."""
+    """A stand-in for `Workspace.start`. A test that tunes Python, or passes more than pipes, gets the cold start."""
     from deile.testing import Workspace
 
     cold = Workspace.start

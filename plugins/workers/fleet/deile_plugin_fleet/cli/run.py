@@ -4,6 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 from deile.api import (
     Adapter,
@@ -126,7 +127,8 @@ class Run:
             stop = proxy.stop if proxy else asyncio.create_task(self._overhear(adapter, process))
             if not proxy:
                 exits.callback(stop.cancel)
-            await asyncio.wait([listening, stop], return_when=asyncio.FIRST_COMPLETED)
+            ends: list[asyncio.Future[Any]] = [listening, stop]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             self.active |= bool(proxy and proxy.calls)
             if stop.done():
                 raise stop.result()

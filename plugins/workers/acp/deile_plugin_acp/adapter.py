@@ -1,6 +1,7 @@
 """One prompt over ACP. The agent uses its own files and terminal, and is given every permission that it asks for."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any, cast
@@ -69,12 +70,14 @@ class Acp(Adapter):
         launch, (key, url, model, path) = self.launch, _VARIABLES[self.launch.settings[API]]
         (launch.scratch / ".gemini").symlink_to(launch.home)
         home = launch.scratch if launch.settings[COMMAND][0] == COMMAND.default[0] else launch.home
-        (defaults := launch.scratch / "defaults.json").write_text('{"general": {"maxAttempts": 2}}')
-        variables = {"HOME": str(home), "GEMINI_CLI_SYSTEM_DEFAULTS_PATH": str(defaults)}
-        variables |= {model: launch.model} if launch.model else {}
+        variables = {"HOME": str(home)} | ({model: launch.model} if launch.model else {})
         if endpoint := launch.endpoint:
             variables |= {key: endpoint.key, url: endpoint.url + path}
         return Invocation(launch.settings[COMMAND][1:], variables)
+
+    def overhear(self, line: str) -> ProviderError | None:
+        """The protocol says nothing of retries, and Gemini CLI's take minutes."""
+        return ProviderError.from_text(said[1]) if (said := re.match(r"Attempt [2-9] failed:? (.+)", line)) else None
 
     async def converse(self, output: asyncio.StreamReader, input: asyncio.StreamWriter) -> AsyncGenerator[object, None]:
         client = _Client()
@@ -87,7 +90,12 @@ class Acp(Adapter):
             prompt.result()
         except acp.RequestError as error:
             said = f"{error} {error.data or ''}".strip()
-            yield ProviderError("auth", said) if error.code == _AUTH_REQUIRED else _sorted(error.code, said)
+            if error.code == _AUTH_REQUIRED:
+                yield ProviderError("auth", said)
+            elif self.launch.resumed and not client.prompted:  # It no longer has the session.
+                yield ProviderError("no_result", said)
+            else:
+                yield _sorted(error.code, said)
         except ConnectionError:
             pass  # It has ended, and its stderr says why.
         finally:

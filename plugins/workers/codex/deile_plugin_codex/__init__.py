@@ -1,6 +1,7 @@
 """Codex as a worker."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,5 +60,7 @@ class Codex(Adapter):
                 yield Answered(text)
             case {"type": "turn.completed", "usage": usage}:
                 yield Billed(Usage(usage["input_tokens"], usage["output_tokens"], usage.get("cached_input_tokens", 0)))
+            case {"type": "error", "message": str(message)} if re.match(r"Reconnecting\W+2/.*high demand", message):
+                yield ProviderError("unavailable", message)  # Its words for a 500, of which it has had ten by now.
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 yield ProviderError.from_text(message)

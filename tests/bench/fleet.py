@@ -41,10 +41,11 @@ def served(kind: str) -> Iterator[tuple[Crew, httpx.Client]]:
     with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
         crew, log = Crew(Workspace(Path(folder), server), server, Path(folder)), Path(folder, "log")
         crew.workspace.env["DEILE_WORKER_BEARER_TOKEN"] = TOKEN
-        crew.workspace.configure({"budget.policy": "warn"})
+        crew.workspace.configure({"budget.policy": "allow"})
         with log.open("w") as file, crew.workspace.start("worker", "serve", kind, "--port=0", stderr=file) as process:
             try:
-                url = eventually(lambda: re.search(r"http://[\d.:]+\d", log.read_text()))[0]
+                eventually(lambda: "Serving" in log.read_text() or process.poll() is not None)
+                url = re.search(r"http://[\d.:]+\d|$", log.read_text())[0] or sys.exit(log.read_text())
                 with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600) as http:
                     yield crew, http
             finally:

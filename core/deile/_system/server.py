@@ -52,6 +52,8 @@ async def serving(
     )
     config.timeout_graceful_shutdown = 2
     with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listening:
+        # Connections inherit it. Without it, each reply on a kept connection waits 40 ms for an acknowledgement.
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = _Server(config)
         served = asyncio.create_task(server.serve([listening]))
         try:

@@ -7,7 +7,7 @@ import copy
 import os
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -136,7 +136,9 @@ class App:
         extra = [self.project / Path(folder).expanduser() for folder in self.settings[declared.WRITABLE]]
         extra += [login.resolve()] if login else []
         folders = tuple(folder.resolve() for folder in [*writable, *extra])
-        ours = [self.home, self.settings._user_file, *self.settings._hidden()]
+        ours = [self.home, self.settings._user_file, *self.settings._hidden(), *self._secret_files]
+        programs = [spec.program for spec in self.catalog.workers.values() if spec.program]
+        ours += [Path(program.login).expanduser() for program in programs if program.login]
         if self.settings._project_holds(self._secrets):
             ours.append(self.project / ".env")
         hidden = tuple(place for place in environment.off_limits(*ours) if place not in extra)
@@ -171,7 +173,10 @@ class App:
         variables = {**self.settings._user_variables, **os.environ}
         self.env = environment.without_secrets(variables, self._secrets, self.settings[declared.PASSED])
         known = {**self.settings._untrusted, **variables, **self.settings._variables}
+        self._secret_files = environment.secret_files(self.settings._variables)
         self.redact._learn(environment.secret_values(known, self._secrets))
+        with suppress(UsageError):  # Whoever needs the file says what is wrong with it.
+            self.redact._learn(sources.read_text(file).strip() for file in self._secret_files)
         self._services = {}
 
     def _service(self, make: Callable[[App], _T]) -> _T:

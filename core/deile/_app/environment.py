@@ -34,6 +34,12 @@ def secret_values(variables: Mapping[str, str], declared: Collection[str]) -> It
             yield value.strip()
 
 
+def secret_files(variables: Mapping[str, str]) -> list[Path]:
+    return [
+        Path(value).expanduser() for name, value in variables.items() if re.fullmatch(r"DEILE_\w+_TOKEN_FILE", name)
+    ]
+
+
 def off_limits(*more: Path) -> tuple[Path, ...]:
     """Credentials, and the sockets through which a confined program could have an unconfined one act for it."""
     places = [*more, *(Path.home() / name for name in CREDENTIALS)]

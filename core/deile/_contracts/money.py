@@ -27,6 +27,8 @@ class Cap:
     """How the user changes it: a setting or a flag."""
     chosen: bool = True
     """Whether the user set it. Only such a cap stops a model whose price is unknown."""
+    provider: str | None = None
+    """If given, it is only on the calls to that one."""
 
 
 @dataclass(frozen=True)

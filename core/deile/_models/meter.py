@@ -65,7 +65,8 @@ def provider_caps(app: App, provider: str) -> list[Cap]:
     for setting, default, period in periods:
         usd = app.settings[setting].get(provider, default)
         micros = None if usd is None else to_micros(usd)
-        caps.append(Cap(f"{provider} {period}", micros, f"{setting.key}.{provider}", provider in app.settings[setting]))
+        chosen = provider in app.settings[setting]
+        caps.append(Cap(f"{provider} {period}", micros, f"{setting.key}.{provider}", chosen, provider))
     return caps
 
 
@@ -83,7 +84,7 @@ class Meter:
 
     def _caps(self, provider: str | None) -> tuple[list[Cap], list[Cap]]:
         """All that a call counts against, and those of them that can stop it."""
-        settings, firm = self._app.settings, list(self._given)
+        settings, firm = self._app.settings, [cap for cap in self._given if cap.provider in (None, provider)]
         if (run := settings[declared.RUN_CAP]) is not None:
             flag = settings.source(declared.RUN_CAP.key) == "flag"
             firm.append(Cap(f"run {self._app._run}", to_micros(run), "--max-cost" if flag else declared.RUN_CAP.key))
@@ -118,7 +119,7 @@ class Meter:
                 elif left[tight] >= price_of(min(wanted, _SHORTEST_REPLY)):
                     output = int((left[tight] - for_input) // per_token)
                 else:
-                    stop = ProviderCapReached if tight in provider_caps(self._app, model.provider) else LimitReached
+                    stop = ProviderCapReached if tight.provider else LimitReached
                     least = f", and the next call could cost {format_usd(price_of(_SHORTEST_REPLY))} or more"
                     text = _stopped(tight, spent[tight.account], least if model.price else "")
                     raise stop(text, account=tight.account)

@@ -37,7 +37,7 @@ _NAMES = {
     "_state.accounts": "Charge",
     "_state.ledger": "Entry Record",
     "_state.secrets": "REDACTION_MARK",
-    "_system.files": "write_atomically",
+    "_system.files": "remove_folder write_atomically",
     "_system.git": "Git GitError",
     "_system.http": "Http HttpError HttpResponse",
     "_system.lease": "LeaseHeld",

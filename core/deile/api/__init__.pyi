@@ -7,6 +7,7 @@ from deile._app.app import App
 from deile._app.hosted import HostedForge
 from deile._cli.options import model_options, with_app
 from deile._cli.runner import run_command
+from deile._contracts.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
 from deile._contracts.errors import DeileError, LimitReached, NotFound, RetryLater, UsageError
 from deile._contracts.events import (
     Edited,
@@ -37,23 +38,29 @@ from deile._contracts.money import Cap, Spend, format_usd, to_micros
 from deile._contracts.observer import Observer
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
 from deile._contracts.retry import backoff
+from deile._contracts.tap import Tap
 from deile._contracts.text import defuse, first_line, one_line
 from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
-from deile._contracts.worker import Outcome, Task, Worker
+from deile._contracts.worker import Outcome, Task, Trial, Tried, Worker
+from deile._models.effort import native_effort
+from deile._models.meter import Meter, Reservation
 from deile._models.models import Model, Models
+from deile._models.router import retry_wait
 from deile._settings.settings import Credentials, Settings
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Record
 from deile._state.secrets import REDACTION_MARK
-from deile._system.files import write_atomically
+from deile._system.files import remove_folder, write_atomically
 from deile._system.git import Git, GitError
 from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
+from deile._system.places import find_program
 from deile._system.process import Finished, Process, detach, run
 from deile._system.recipe import Recipe, detect_recipe
 from deile._system.sandbox import Sandbox
 from deile._system.scratch import scratch_folder
 from deile._system.server import serving
+from deile._system.talk import talking
 
 __all__ = [
     "REDACTION_MARK",
@@ -155,6 +162,7 @@ __all__ = [
     "model_options",
     "native_effort",
     "one_line",
+    "remove_folder",
     "retry_wait",
     "run",
     "run_command",
@@ -165,11 +173,3 @@ __all__ = [
     "with_app",
     "write_atomically",
 ]
-from deile._contracts.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
-from deile._contracts.tap import Tap
-from deile._contracts.worker import Trial, Tried
-from deile._models.effort import native_effort
-from deile._models.meter import Meter, Reservation
-from deile._models.router import retry_wait
-from deile._system.places import find_program
-from deile._system.talk import talking

@@ -6,15 +6,14 @@ import asyncio
 import hashlib
 import os
 import re
-import shutil
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from deile.api import App, Forge, Git, GitError, RetryLater, Sandbox, UsageError, one_line
+from deile.api import App, Forge, Git, GitError, RetryLater, Sandbox, UsageError, one_line, remove_folder
 
 # The user's global git settings must not change what is proven, ask for a key, or leave a process behind.
 _CONFIG = {
@@ -118,7 +117,7 @@ class Mirror:
 
     async def clone(self, folder: Path, commit: str, branch: str) -> Git:
         """A repository that shares no file with the mirror. Use the result only until someone else writes there."""
-        await remove(folder)
+        await remove_folder(folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
         async with self._lock:
             await self.git("clone", "--quiet", "--no-hardlinks", "--no-checkout", "--origin=mirror", ".", str(folder))
@@ -136,14 +135,14 @@ class Mirror:
         try:
             yield await self.clone(folder, commit, branch)
         finally:
-            await remove(folder)
+            await remove_folder(folder)
 
     async def forget(self, name: str, *refs: str) -> None:
         """Remove an item's folder, and what was fetched for it."""
         names = {f"refs/heads/work/{name}", f"refs/heads/combined/{name}", *map(_kept, refs)}
         async with self._lock:
             await self.git("update-ref", "--stdin", stdin="".join(f"delete {name}\n" for name in names).encode())
-        await remove(self.folder / name)
+        await remove_folder(self.folder / name)
 
     async def pack(self) -> None:
         """Only while no item is in progress."""
@@ -172,17 +171,3 @@ def _configured(env: Mapping[str, str], config: Mapping[str, str]) -> dict[str, 
     for index, (key, value) in enumerate(config.items(), given):
         configured |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return configured | {"GIT_CONFIG_COUNT": str(given + len(config))}
-
-
-async def remove(folder: Path) -> None:
-    def wipe() -> None:
-        shutil.rmtree(folder, ignore_errors=True)
-        if folder.exists():  # Some build tools leave folders that cannot be written.
-            for place, names, _ in os.walk(folder):
-                for inner in (Path(place, name) for name in names):
-                    with suppress(OSError):
-                        if not inner.is_symlink():
-                            inner.chmod(0o700)
-            shutil.rmtree(folder)
-
-    await asyncio.to_thread(wipe)

@@ -7,9 +7,10 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, UsageError, with_app
+from deile.api import App, RetryLater, UsageError, with_app
 from deile_plugin_fleet import config, survey
 from deile_plugin_fleet.cli import accounts
+from deile_plugin_fleet.cli.worker import warn_of_strays
 from deile_plugin_fleet.remote.tickets import Line, harvest, tickets
 
 
@@ -22,6 +23,7 @@ def workers() -> None:
 @with_app
 async def list_workers(app: App) -> None:
     """Show each worker: its version, its logins and its stages. For those in brackets it is a fallback."""
+    warn_of_strays(app)
     rows: list[dict[str, Any]] = await asyncio.gather(
         *(survey.describe(app, spec) for spec in app.catalog.workers.values())
     )
@@ -58,16 +60,21 @@ async def wake(app: App, kind: str | None) -> None:
 
 @workers.command("harvest")
 @with_app
-async def harvest_costs(app: App) -> None:
+async def harvest_costs(app: App) -> int:
     """Fetch the costs of remote tasks that nobody is following. Each dispatch does that too, for its own server."""
-    for endpoint in dict.fromkeys(ticket.endpoint for ticket in await tickets(app)):
-        line = Line(app, endpoint)
+    whole = True
+    for kind, endpoint in dict.fromkeys((ticket.worker, ticket.endpoint) for ticket in await tickets(app)):
+        line = Line(app, kind, endpoint)
         try:
-            await harvest(app, line, endpoint)
+            whole &= await harvest(app, line, endpoint)
+        except RetryLater as error:
+            app.out.warn(str(error))
+            whole = False
         finally:
             await line.close()
-    left = len(await tickets(app))
-    app.out.result({"open_tasks": left}, f"The ledger has every cost so far. Tasks still open: {left}.")
+    left, text = len(await tickets(app)), "The ledger has every cost so far." if whole else "Some costs may be missing."
+    app.out.result({"status": "done" if whole else "failed", "open_tasks": left}, f"{text} Tasks still open: {left}.")
+    return int(not whole)
 
 
 @click.group()
@@ -86,7 +93,7 @@ async def serve(app: App, kind: str | None, host: str | None, port: int | None) 
 
     if not (kind := kind or app.settings.variables("DEILE_CLI_WORKER_").get("KIND")):
         raise UsageError(f"Name the worker to serve: {', '.join(app.catalog.workers)}.")
-    given = {config.HOST.key: host, config.PORT.key: port}
-    app = app.derive(settings={key: value for key, value in given.items() if value is not None})
-    await server.serve(app, app.catalog.worker(kind))
+    spec, given = app.catalog.worker(kind), {config.HOST.key: host, config.PORT.key: port}
+    flags = {key: value for key, value in given.items() if value is not None}
+    await server.serve(app.derive(settings=config.of_kind(app.settings, spec) | flags), spec)
     app.out.result({"text": "Stopped."}, "Stopped.")

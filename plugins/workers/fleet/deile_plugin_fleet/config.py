@@ -11,12 +11,6 @@ if TYPE_CHECKING:
     from deile.api import Settings
 
 Strings = tuple[str, ...]
-FAMILIES = ("DEILE_WORKER_", "DEILE_CLAUDE_WORKER_", "DEILE_CLI_WORKER_")
-
-
-def _also(name: str) -> Strings:
-    return tuple(family + name for family in FAMILIES[1:])
-
 
 PROFILES = Setting[Mapping[str, Strings]](
     "workers.profiles",
@@ -31,20 +25,15 @@ HEARTBEAT = Setting(
     "workers.heartbeat_s", float, 60.0, "A server stops a task whose caller has been silent for so long", minimum=1
 )
 
-HOST = Setting(
-    "worker.host", str, "127.0.0.1", "The address that a worker's server listens on", variables=_also("HOST")
-)
+HOST = Setting("worker.host", str, "127.0.0.1", "The address that a worker's server listens on")
 PORT = Setting[int | None](
     "worker.port",
     int,
     None,
     "Its port, if not the worker's own; 0 takes any free one",
     minimum=0,
-    variables=_also("PORT"),
 )
-ROOT = Setting[str | None](
-    "worker.root", str, None, "Its folder, if not one in DEILE_HOME", variables=_also("ROOT"), hides=True
-)
+ROOT = Setting[str | None]("worker.root", str, None, "Its folder, if not one in DEILE_HOME", hides=True)
 REPOS = Setting[Strings](
     "worker.repos", Strings, (), "The repositories that it works on, as globs over HOST/OWNER/NAME"
 )
@@ -55,7 +44,6 @@ TIMEOUT = Setting(
     7200.0,
     "The most time that it gives a task",
     minimum=0.1,
-    variables=_also("TASK_TIMEOUT_S"),
 )
 DRAIN = Setting("worker.drain_s", float, 25.0, "How long its tasks may go on after SIGTERM", minimum=0)
 KEEP = Setting("worker.keep_s", float, 86400.0, "How long it keeps a finished task and its folder", minimum=0)
@@ -66,6 +54,19 @@ ALL: list[Setting[object]] = [value for value in list(globals().values()) if isi
 def upper(spec: WorkerSpec) -> str:
     """Its name as part of a variable's."""
     return spec.name.upper().replace("-", "_")
+
+
+def families(kind: str) -> Strings:
+    """The prefixes of a server's variables, strongest first."""
+    own = f"DEILE_{kind.upper().replace('-', '_')}_WORKER_"
+    return (own, "DEILE_WORKER_") if kind in ("deile", "verifier") else (own, "DEILE_CLI_WORKER_", "DEILE_WORKER_")
+
+
+def of_kind(settings: Settings, spec: WorkerSpec) -> dict[str, object]:
+    """The server's settings that variables give for this kind alone."""
+    given = [settings.variables(family) for family in reversed(families(spec.name)[:-1])]
+    names = {setting.key: setting.key.partition(".")[2].upper() for setting in (HOST, PORT, ROOT, TIMEOUT)}
+    return {key: variables[name] for variables in given for key, name in names.items() if name in variables}
 
 
 def endpoint(settings: Settings, spec: WorkerSpec) -> str | None:

@@ -138,3 +138,37 @@ def test_workers_shows_each_kind_with_its_version_logins_and_stages(shop):
     assert "toy 1.2.3 ~/home, then openai key implement, (pr_review)" in lines
     assert "deile built in classify, refine, pr_review, follow_ups" in lines
     assert "claude not installed none" in lines
+
+
+def test_a_limit_on_one_model_leaves_the_key_free_for_another(shop):
+    shop.workspace.configure(
+        {"pipeline.fallbacks.implement": ["toy@openai:gpt-5.4-mini"], "workers.endpoints": {"toi": "http://x"}}
+    )
+    steps = [Fail(429, headers={"Retry-After": "3600"}), Say("", [call("sh", command="echo it > it.txt")])]
+    shop.model.on("implement", step=lambda asked: steps.pop(0) if steps else Say('```json\n{"summary": "Done."}\n```'))
+    ran = shop.solve()
+
+    assert (ran.code, shop.asked()[-1].model) == (0, "gpt-5.4-mini")
+    assert "workers.endpoints.toi has no effect. There is no worker 'toi'. Did you mean 'toy'?" in ran.stderr
+
+
+def test_a_silent_worker_costs_no_attempt_while_another_is_only_dry(shop):
+    shop.workspace.configure({"pipeline.fallbacks.implement": ["deile"]})
+    (shop.root / "bin" / "toy").write_text("#!/bin/sh\n")
+    shop.model.on("implement", step=Fail(429, headers={"Retry-After": "3600"}))
+
+    assert shop.solve().code == 1
+    assert shop.workspace.ledger("pipeline.stalled") == shop.workspace.ledger("pipeline.blocked") == []
+
+
+def test_a_default_login_and_a_token_file_are_hidden_from_commands(shop, needs):
+    needs("bwrap")
+    home = shop.workspace.home
+    (home / ".toy").mkdir()
+    (home / ".toy" / "login").write_text("the-default-login")
+    (home / "token").write_text("a-token-in-a-file-0123\n")
+    shop.workspace.write({"copy": "a-token-in-a-file-0123"})
+    shop.workspace.env["DEILE_WORKER_AUTH_TOKEN_FILE"] = str(home / "token")
+    [read] = shop.workspace.use_tools(call("bash_execute", command="echo $(<~/token) $(<~/.toy/login) end; cat copy"))
+
+    assert "\nend\n" in read["text"] and "a-token" not in read["text"]

@@ -108,11 +108,14 @@ def test_a_change_to_a_file_that_steers_a_cli_needs_a_yes(shop):
 
 
 def test_instructions_and_skills_come_from_the_base_and_leave_the_briefs_hash_alone(shop):
+    shop.workspace.commit({".deile/workers/all/notes.txt": ""})
+    (shop.workspace.project / ".deile/workers/all/instructions.md").symlink_to("../../../RULES.md")
+    shop.workspace.git("add", "--force", ".deile")
     shop.workspace.commit(
         {
-            ".deile/workers/all/instructions.md": "\ufeffBe brief.\r\n",
-            ".deile/workers/toy/Instructions.md": "Be a toy.",
-            ".deile/workers/toy/skills/paint/SKILL.md": "---\r\ndescription: How to paint\r\n---\r\nSecret steps.",
+            "RULES.md": "\ufeffBe brief.\r\n",
+            ".deile/workers/Toy/Instructions.md": "Be a toy.",
+            ".deile/workers/Toy/skills/paint/SKILL.md": "---\r\ndescription: >-\r\n  How to\r\n  paint\r\n---\r\nGo.",
         }
     )
     assert shop.solve().code == 0
@@ -142,3 +145,14 @@ def test_a_worker_that_cannot_work_is_refused_before_anything_is_spent(shop, set
     ran = shop.solve()
 
     assert (ran.code, words in ran.stderr, shop.server.requests) == (2, True, []), ran.stderr
+
+
+def test_what_a_cli_said_before_it_crashed_is_no_answer(shop):
+    toy = shop.root / "bin" / "toy"
+    toy.write_text(
+        toy.read_text().replace("sys.exit(say(answer=text, total=total))", "say(answer=text, total=total); os.abort()")
+    )
+    shop.workspace.configure({"pipeline.default_max_retries": 0})
+    ran = shop.solve()
+
+    assert (ran.code, "toy gave no answer (exit" in ran.result["text"]) == (1, True)

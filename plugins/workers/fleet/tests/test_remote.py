@@ -1,13 +1,17 @@
 """The pipeline with a worker on another machine, and all that can befall the two."""
 
 import random
+import shutil
 import signal
 import socket
+import sqlite3
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from team import FIXED, NEW_TEST, eventually
+from team import FIXED, NEW_TEST, VERIFY, eventually
 
 from deile.api import Usage
 from deile.testing import Say, call
@@ -32,6 +36,10 @@ def held(shop):
 
 def fetched(shop):
     return list(shop.workspace.deile_home.glob("pipeline/*/1/implement/first.txt"))
+
+
+def spent(shop):
+    return sum(charge["micros"] for charge in shop.workspace.ledger("charge"))
 
 
 def port_of(server):
@@ -82,14 +90,80 @@ def test_a_conflict_is_resolved_far_away(shop):
     assert ("<<<<<<<" in shop.asked()[-1].results[-1], shop.workspace.git("show", "main:it.txt")) == (True, "both")
 
 
-def test_the_callers_cap_holds_on_the_server(shop):
-    shop.workspace.configure({"pipeline.issue_cost_cap_usd": 0.2})
+@pytest.mark.parametrize(("key", "cap"), [("pipeline.issue_cost_cap_usd", 0.2), ("budget.daily_usd", {"openai": 0.2})])
+def test_the_callers_caps_hold_on_the_server(shop, key, cap):
+    shop.workspace.configure({key: cap})
     shop.model.on("implement", step=run("true", usage=Usage(500, 3000)))
     with shop.served("toy", shop.machine()):
         ran = shop.solve()
 
-    assert (ran.code, "pipeline.issue_cost_cap_usd" in ran.result["text"]) == (3, True)
-    assert 0.19 < ran.result["cost_usd"] <= 0.2
+    assert (ran.code, key in ran.result["text"]) == (3, True)
+    assert 190_000 < spent(shop) <= 200_000
+
+
+def test_what_was_spent_while_the_caller_was_dead_is_not_offered_again(shop):
+    shop.workspace.configure({"pipeline.issue_cost_cap_usd": 0.2})
+    shop.model.on("implement", step=run("true", usage=Usage(500, 3000), before=lambda: solving.kill()))
+    with shop.served("toy", shop.machine()) as far:
+        with shop.workspace.start("solve", "Add it") as solving:
+            solving.wait(200)
+        eventually(lambda: any(one["last_is_error"] for one in far.http.get("sessions").json()["sessions"]))
+        assert shop.solve("1").code == 3
+
+    assert 190_000 < spent(shop) <= 200_000
+
+
+@pytest.mark.soak
+def test_the_proof_of_one_commit_is_never_taken_for_anothers(shop):
+    workspace, machine = shop.workspace, shop.machine()
+    workspace.configure(
+        {"pipeline.verify": [f"sleep 1; {VERIFY}"], "workers.heartbeat_s": 4, "pipeline.default_max_retries": 0}
+    )
+    with shop.served("verifier", machine) as far:
+        with workspace.start("solve", "Add it") as solving:
+            eventually(lambda: far.http.get("sessions").json()["sessions"])
+            solving.kill()
+        eventually(lambda: far.http.get("sessions").json()["sessions"][0]["last_completed_at"])
+    workspace.git("checkout", "auto/issue-1")
+    workspace.commit({"calc.py": "broken"})
+    workspace.git("checkout", "main")
+    with workspace.start("solve", "1") as solving, closing(sqlite3.connect(workspace.deile_home / "deile.db")) as store:
+        eventually(lambda: store.execute("SELECT 1 FROM fleet_tickets WHERE data ->> 'lost'").fetchall())
+        solving.kill()
+    with shop.served("verifier", machine, port_of(far)):
+        assert shop.solve("1").code == 1
+
+    assert workspace.git("show", "main:calc.py") != "broken"
+
+
+def test_what_git_cannot_hold_costs_no_other_work(shop):
+    play(shop, run(f"{COMMIT}; git init -q scratch; echo loose > loose.txt"))
+    with shop.served("toy", shop.machine()):
+        assert shop.solve().code == 0
+
+    assert {"first.txt", "loose.txt"} < set(shop.workspace.git("ls-files").split())
+
+
+@pytest.mark.soak
+def test_a_gateways_404_or_a_refusal_drops_no_cost(shop):
+    machine = shop.machine()
+    play(shop, run(COMMIT, before=lambda: solving.kill()))
+    with shop.served("toy", machine) as far:
+        with shop.workspace.start("solve", "Add it") as solving:
+            solving.wait(200)
+        eventually(lambda: far.http.get("sessions").json()["sessions"][0]["last_completed_at"])
+    shutil.rmtree(next(shop.workspace.deile_home.glob("pipeline/*/1/implement")))
+    with ThreadingHTTPServer(
+        ("127.0.0.1", port_of(far)), partial(SimpleHTTPRequestHandler, directory=shop.root / "bin")
+    ) as gateway:
+        threading.Thread(target=gateway.serve_forever, daemon=True).start()
+        assert shop.workspace.deile("workers", "harvest").code == 1
+        gateway.shutdown()
+    for repos, code in (["github.com/*"], 1), (["*"], 0):
+        machine.configure({"worker.repos": repos})
+        with shop.served("toy", machine, port_of(far)):
+            assert shop.workspace.deile("workers", "harvest").code == code
+    shop.check_costs()
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
@@ -99,7 +173,7 @@ def test_a_server_that_is_ended_midway_and_comes_back_loses_nothing(shop, how):
     play(shop, run(COMMIT), run(f"echo loose > loose.txt; {wait}"))
     with shop.served("toy", far) as first, shop.workspace.start("solve", "Add it") as solving:
         eventually(lambda: list(far.deile_home.glob("workers/served/toy/work/*/loose.txt")))
-        eventually(lambda: len(far.ledger("charge")) == 3)  # A call that is cut before its booking is only estimated.
+        eventually(lambda: len(far.ledger("charge")) == 2)  # A call that is cut before its booking is only estimated.
         first.send_signal(how)
         assert first.wait(60) == (0 if how == signal.SIGTERM else -how)
         go.touch()

@@ -131,3 +131,16 @@ def test_the_agent_hands_a_task_to_the_remote_worker_and_pays_for_it(shop):
         eventually(lambda: shop.workspace.deile("workers", "harvest", "--json").result["open_tasks"] == 0)
 
     assert len([charge for charge in shop.workspace.ledger("charge") if charge["provider"] == "openai"]) == 2
+
+
+def test_a_kinds_own_variables_beat_the_general_ones(shop):
+    machine = shop.machine()
+    machine.env |= {
+        "DEILE_TOY_WORKER_AUTH_TOKEN": machine.env["DEILE_WORKER_BEARER_TOKEN"],
+        "DEILE_WORKER_BEARER_TOKEN": "x" * 20,
+    }
+    machine.env |= {"DEILE_WORKER_ROOT": str(shop.root / "all"), "DEILE_CLI_WORKER_ROOT": str(shop.root / "clis")}
+    with shop.served("toy", machine) as far:
+        assert far.http.get("pod-status").status_code == 200
+
+    assert ((shop.root / "clis" / "toy").is_dir(), (shop.root / "all").exists()) == (True, False)

@@ -62,8 +62,8 @@ class Goose(Adapter):
                 counts = (event.get(f"{name}_tokens") or 0 for name in ("input", "output", "cache_read_input"))
                 yield Billed(Usage(*counts), to_micros(event.get("cost_usd") or 0) or None)
                 # It passes a provider's failure off as the model's answer, and exits 0.
-                _, failed, why = self._text.rpartition("Ran into this error")
-                yield ProviderError.from_text(why.lstrip(": ")) if failed else Answered(self._text)
+                _, failed, why = self._text.rpartition("Ran into this error: ")
+                yield ProviderError.from_text(why) if failed and "```" not in why else Answered(self._text)
 
     def _block(self, block: dict[str, Any]) -> Iterator[object]:
         match block:

@@ -1,10 +1,11 @@
 """Briefs: a Markdown template for each stage, which a project can override in `.deile/briefs/STAGE.md`."""
 
+import os
 import re
 from importlib.resources import files
 from string import Template
 
-from deile.api import Recipe, UsageError
+from deile.api import Recipe, UsageError, one_line
 from deile.hookspecs import Stage
 from deile_plugin_pipeline.markdown import block, ends
 from deile_plugin_pipeline.observing.mentions import TYPED, by_writer
@@ -13,6 +14,7 @@ from deile_plugin_pipeline.steps.answers import Answer
 from deile_plugin_pipeline.steps.job import Job
 
 _COMMENT_CHARACTERS = 60_000
+_DESCRIPTION = re.compile(r"^description:[ \t]*+(?:[|>][+-]?$)?(.*(?:\n[ \t].*)*)", re.MULTILINE | re.IGNORECASE)
 _WITHHELD = "(Its text is left out, for nobody with write access has vouched for it.)"
 
 
@@ -32,23 +34,25 @@ async def write_brief(job: Job, stage: Stage, kind: type[Answer], **fields: str)
 async def instructions(job: Job, worker: str) -> str:
     """From `.deile/workers/all` and `.deile/workers/WORKER`. A skill is only named, and read by whoever needs it."""
     folders = [f".deile/workers/{name}" for name in ("all", worker)]
-    paths = (await job.mirror.git("ls-tree", "-r", "--name-only", "-z", job.base, "--", *folders)).split("\0")
+    paths = (await job.mirror.git("ls-tree", "-r", "--name-only", "-z", job.base, "--", ".deile/workers")).split("\0")
     told, skills = [], []
-    for path in (path for folder in folders for path in paths if path.startswith(f"{folder}/")):
+    for path in (path for folder in folders for path in paths if path.lower().startswith(f"{folder}/")):
         if (inside := path.split("/", 3)[3].lower()) == "instructions.md":
             told.append((await _on_base(job, path) or "").strip())
         elif re.fullmatch(r"skills/[^/]+/skill\.md", inside):
-            about = re.search(r"^description:[ \t]*(.+)", await _on_base(job, path) or "", re.M | re.I)
-            skills.append(f"- {path}" + (f": {about[1].strip()}" if about else ""))
+            about = _DESCRIPTION.search(await _on_base(job, path) or "")
+            skills.append(f"- {path}" + (f": {one_line(about[1], 1000)}" if about else ""))
     told += ["\n".join(["Before work that one of these skills covers, read its file:", *skills])] if skills else []
     return "\n\n".join(["## This project's instructions for you", *filter(None, told)]) if any(told) else ""
 
 
 async def _on_base(job: Job, path: str) -> str | None:
     """From the base commit, so that a change cannot write the brief for its own review."""
-    found = await job.mirror.git.attempt("cat-file", "blob", f"{job.base}:{path}")
+    name = os.fsencode(f"{job.base}:{path}\n")
+    found = await job.mirror.git.attempt("cat-file", "--batch=%(objecttype)", "--follow-symlinks", stdin=name)
+    kind, _, content = found.stdout.partition(b"\n")
     try:
-        return found.stdout.decode("utf-8-sig").replace("\r\n", "\n") if found.ok else None
+        return content[:-1].decode("utf-8-sig").replace("\r\n", "\n") if kind == b"blob" else None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8, and commit it.") from None
 

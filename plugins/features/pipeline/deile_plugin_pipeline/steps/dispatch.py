@@ -55,12 +55,12 @@ async def dispatch(job: Job, stage: Stage, folder: Path, kind: type[_A], **field
 
 
 def _exhausted(job: Job, failures: list[ProviderError]) -> Exception:
-    """A worker that is dry costs no attempt: the item waits for the first that is not. One that fails silently does."""
+    """A worker that is dry costs no attempt: the item waits for the first that is not. Silence from all does."""
     text, dry = (
         " ".join(dict.fromkeys(map(str, failures))),
         [error for error in failures if error.failure != "no_result"],
     )
-    if len(dry) < len(failures):
+    if not dry:
         return Unfinished(text)
     if job.app.settings[config.WHEN_DRY] == "ask":
         return Halt(text)

@@ -31,8 +31,8 @@ class Account:
 
 def accounts(app: App, spec: WorkerSpec, program: Program) -> list[Account]:
     """In the order to use them. Whoever has a login gets the paid key only by listing it."""
-    profiles = {app.catalog.worker(name).name: listed for name, listed in app.settings[config.PROFILES].items()}
-    names = [name.strip() for name in profiles.get(spec.name, ())]
+    profiles = {name.strip().lower(): listed for name, listed in app.settings[config.PROFILES].items()}
+    names = [name.strip() for kind in (spec.name, *spec.aliases) for name in profiles.get(kind, ())]
     tokens = {name: token for name in spec.secrets if (token := app.settings.variables(name).get("", "").strip())}
     if not names and tokens:
         return [Account(name, variables={name: token}) for name, token in tokens.items()]
@@ -75,13 +75,13 @@ def model_for(app: App, spec: WorkerSpec, program: Program, named: str | None) -
     raise UsageError(f"{spec.name} needs {' or '.join(keys) or 'a provider that it can reach'}{login}.")
 
 
-def identity(app: App, account: Account, model: Model | None) -> str:
-    """What rests. A new key or token is a new account, and so is tried at once."""
+def identity(app: App, account: Account, model: Model | None, failure: str) -> str:
+    """What rests. A new key or token is a new account, and so is tried at once. A key's rate limits are by model."""
     name, secret = account.name, "".join(account.variables.values())
     if model:
         provider = Models(app).providers[model.provider]
         given = app.settings.credentials(provider.secrets, provider.url_variable)
-        name, secret = f"{model.provider} {KEY}", f"{given.key} {given.url}"
+        name, secret = f"{model if failure == 'rate_limit' else model.provider} {KEY}", f"{given.key} {given.url}"
     return f"{name}#{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:8]}"
 
 

@@ -1,12 +1,11 @@
 """A CLI's home on an API key. Each work folder has its own, so that no session can plant instructions for another."""
 
-import asyncio
 import hashlib
 import os
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from deile.api import App
+from deile.api import App, remove_folder
 
 
 async def home_for(app: App, worker: str, folder: Path, *, fresh: bool) -> Path:
@@ -15,7 +14,8 @@ async def home_for(app: App, worker: str, folder: Path, *, fresh: bool) -> Path:
     if fresh:
         ended = [link.parent for link in root.glob("*/folder") if not link.exists()]
         for old in filter(Path.exists, {place, *ended}):
-            await asyncio.to_thread(shutil.rmtree, old, ignore_errors=True)
+            with suppress(OSError):  # Another run may be removing it too.
+                await remove_folder(old)
     (place / "home").mkdir(parents=True, exist_ok=True, mode=0o700)
     if not (place / "folder").is_symlink():
         (place / "folder").symlink_to(folder)

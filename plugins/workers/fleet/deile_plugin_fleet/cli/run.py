@@ -91,7 +91,7 @@ class Run:
         self._text = self._said = ""
 
     async def answer(self) -> str:
-        """The final message. Exit codes prove nothing, so they only help to explain why there is none."""
+        """The final message. An exit code of 0 proves nothing."""
         cli, app, folder, model = self.cli, self.cli.app, self.task.folder.resolve(), self.model
         room = await self._meter.room(model.provider if model else None)
         home = self.account.folder or await home_for(app, cli.spec.name, folder, fresh=not self.known)
@@ -135,11 +135,12 @@ class Run:
             failure = listening.result()
             input.close()
             code = None if failure else await process.wait(_EXIT_S)
-        if proxy and proxy.error and (failure or not self._text.strip()):
+        unanswered = failure or code or not self._text.strip()  # What one said before it crashed is no answer.
+        if proxy and proxy.error and unanswered:
             raise proxy.error
         if failure and not proxy:
             raise failure
-        if failure or not self._text.strip():
+        if unanswered:
             await self._meter.room()
             said = one_line(str(failure or (self._said + process.read())[-600:]), 400) or "It said nothing."
             raise ProviderError(

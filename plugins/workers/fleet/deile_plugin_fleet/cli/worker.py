@@ -20,6 +20,7 @@ from deile.api import (
     retry_wait,
 )
 from deile.hookspecs import Program, Route, WorkerSpec
+from deile_plugin_fleet import config
 from deile_plugin_fleet.cli import accounts
 from deile_plugin_fleet.cli.accounts import Account
 from deile_plugin_fleet.cli.run import Cli, Run, Session
@@ -38,6 +39,16 @@ def installed(app: App, spec: WorkerSpec) -> Cli | None:
     return Cli(app, spec, program, app.catalog.load(spec.target), binary) if binary else None
 
 
+def warn_of_strays(app: App) -> None:
+    """Under a mistyped name, work would run here and on the paid key with no word of it."""
+    for setting in (config.PROFILES, config.ENDPOINTS):
+        for name in app.settings[setting]:
+            try:
+                app.catalog.worker(name)
+            except UsageError as error:
+                app.out.warn(f"{setting.key}.{name} has no effect. {error}")
+
+
 class CliWorker(Worker):
     async def check(self, route: Route) -> None:
         self._plan(route)
@@ -46,8 +57,9 @@ class CliWorker(Worker):
         (cli, plan), name, dry = self._plan(task.route), self.spec.name, list[accounts.Rest]()
         with self.app.lease(f"folder {task.folder.resolve()}", held=f"Another worker is at work in {task.folder}."):
             for account, model in plan:
-                identity = accounts.identity(self.app, account, model)
-                if not (rest := (await accounts.rests(self.app, name)).get(identity)):
+                identities = {failure: accounts.identity(self.app, account, model, failure) for failure in _DRY}
+                resting = await accounts.rests(self.app, name)
+                if not (rest := next(filter(None, map(resting.get, identities.values())), None)):
                     if dry:
                         listener(Notice(f"{name}: {dry[-1]} Going on with {account}."))
                     try:
@@ -55,7 +67,7 @@ class CliWorker(Worker):
                     except ProviderError as error:
                         if error.failure not in _DRY:
                             raise
-                        rest = await accounts.lay_off(self.app, name, identity, error)
+                        rest = await accounts.lay_off(self.app, name, identities[error.failure], error)
                 dry.append(rest)
         first = min(dry, key=lambda rest: rest.until)
         text = f"{name} cannot go on. {' '.join(map(str, dry))} `deile workers wake` ends the rest."
@@ -63,6 +75,7 @@ class CliWorker(Worker):
 
     def _plan(self, route: Route) -> tuple[Cli, list[tuple[Account, Model | None]]]:
         app, spec = self.app, self.spec
+        warn_of_strays(app)
         if not (cli := installed(app, spec)):
             program = program_of(app, spec)
             raise UsageError(f"The worker {spec.name} needs {program.binaries[0]} on the PATH: {program.install}")

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import secrets
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -14,6 +14,7 @@ from deile.api import (
     DeileError,
     LimitReached,
     Listener,
+    Models,
     Notice,
     Outcome,
     ProviderError,
@@ -43,12 +44,11 @@ class RemoteWorker(Worker):
         return config.endpoint(self.app.settings, self.spec) or ""
 
     async def check(self, route: Route) -> None:
-        await Line(self.app, self.endpoint).close()
+        await Line(self.app, self.spec.name, self.endpoint).close()
 
     async def work(self, task: Task, listener: Listener) -> Outcome:
         settings, known, route = self.app.settings, self.app.catalog.settings, task.route
         ticket = self._ticket(task.folder, task.brief, subject=task.subject, stage=task.stage, caps=task.caps)
-        room = await ticket.meter(self.app, task.resume).room((route.model or "").partition(":")[0])
         flagged = settings[known["model.preferred"]] if settings.source("model.preferred") == "flag" else None
         dispatch = Dispatch(
             brief=task.brief.encode(errors="replace").decode(),
@@ -59,11 +59,10 @@ class RemoteWorker(Worker):
             resume_session_id=task.resume,
             fresh_above=task.fresh_above,
             timeout_s=route.timeout_s,
-            budget=_budget(room),
         )
         async with self._call(task, listener) as call:
             result = await call.make(ticket, dispatch, task.repository, task.litter)
-        self._raise_for(result, room)
+        self._raise_for(result, call.rooms)
         return Outcome(result.result, result.session_id or "")
 
     async def prove(self, trial: Trial) -> Sequence[Tried]:
@@ -73,7 +72,7 @@ class RemoteWorker(Worker):
             result = await call.make(self._ticket(trial.folder, commands.model_dump_json()), dispatch, trial.repository)
         if result.error_code == wire.TIMEOUT:
             raise DeileError(f"The proof took longer than the {config.TIMEOUT.key} of {self.endpoint}.")
-        self._raise_for(result, None)
+        self._raise_for(result, {})
         codes = [tried.code for tried in result.trials]
         if len(codes) > len(trial.commands) or (len(codes) < len(trial.commands) and set(codes) <= {0}):
             raise DeileError(f"{self.endpoint} did not run the proof's commands. Is it a server for {self.spec.name}?")
@@ -82,27 +81,34 @@ class RemoteWorker(Worker):
     async def errand(self, dispatch: Dispatch, session: str) -> Result:
         """A task with no code, which `session` pays for. Unless it is waited for, its result is not known yet."""
         ticket = self._ticket("", dispatch.brief, session=session)
-        room = await ticket.meter(self.app, None).room()
         async with self._call(None, lambda _: None) as call:
-            return await call.make(ticket, dispatch.model_copy(update={"budget": _budget(room)}), "")
+            return await call.make(ticket, dispatch, "")
 
     def _ticket(self, folder: Path | str, asked: str, **fields: Any) -> Ticket:
         digest = hashlib.sha256(asked.encode(errors="replace")).hexdigest()
-        return Ticket(task=secrets.token_hex(8), endpoint=self.endpoint, folder=str(folder), digest=digest, **fields)
+        return Ticket(
+            task=secrets.token_hex(8),
+            worker=self.spec.name,
+            endpoint=self.endpoint,
+            folder=str(folder),
+            digest=digest,
+            **fields,
+        )
 
     @asynccontextmanager
     async def _call(self, task: Task | None, listener: Listener) -> AsyncIterator["_Call"]:
-        line = Line(self.app, self.endpoint)
+        line = Line(self.app, self.spec.name, self.endpoint)
         try:
             yield _Call(self, line, task, listener)
         finally:
             await line.close()
 
-    def _raise_for(self, result: Result, room: Cap | None) -> None:
+    def _raise_for(self, result: Result, rooms: Mapping[str, Cap]) -> None:
         text = f"{self.spec.name} at {self.endpoint}: {result.error}"
         if result.ok:
             return
-        if result.error_code == wire.LIMIT and room and result.failure == f"task {result.task_id}":
+        accounts = {wire.account(result.task_id, provider): room for provider, room in rooms.items()}
+        if result.error_code == wire.LIMIT and (room := accounts.get(result.failure or "")):
             left = f"the {format_usd(room.micros or 0)} that was left of it"
             raise LimitReached(
                 f"Stopped at the cap {room.name}, on {left}. Raise the cap to go on.", account=room.account
@@ -124,6 +130,8 @@ class _Call:
         )
         self._session: str | None = None
         self._shown = 0
+        self.rooms: dict[str, Cap] = {}
+        """What the caps had left: under "" for any call, and under a provider's name where its own cap is tighter."""
 
     async def make(self, ticket: Ticket, dispatch: Dispatch, repo: str, litter: Sequence[str] = ()) -> Result:
         for earlier in await tickets(self._app):
@@ -138,7 +146,8 @@ class _Call:
             code = await self._send_code(ticket, repo, litter) if repo else None
         except RetryLater as error:
             raise ProviderError("unreachable", f"{self._where} cannot be reached. {error}", retry_after=0) from error
-        fields = {"task_id": ticket.task, "code": code, "wait_for_result": False}
+        budget = None if dispatch.trial else await self._budget(ticket, dispatch)  # Only now is all booked.
+        fields = {"task_id": ticket.task, "code": code, "budget": budget, "wait_for_result": False}
         with self._app.lease(f"ticket {ticket.task}", held=""):
             await ticket.save(self._app)
             if dispatch.wait_for_result:
@@ -148,13 +157,35 @@ class _Call:
             await self._submit(ticket, dispatch.model_copy(update=fields))
             return Result(task_id=ticket.task)
 
+    async def _budget(self, ticket: Ticket, dispatch: Dispatch) -> Budget | None:
+        """The server may choose the provider, so each one's room goes along."""
+        meter = ticket.meter(self._app, dispatch.resume_session_id)
+        if not (general := await meter.room()):
+            return None
+        self.rooms = {"": general}
+        for provider in Models(self._app).providers:
+            try:
+                room = await meter.room(provider)
+            except LimitReached as spent:
+                if provider == (dispatch.preferred_model or "").partition(":")[0]:
+                    raise
+                room = Cap(spent.account or "", 0, f"on {provider}", provider=provider)
+            if room and room.provider:
+                self.rooms[provider] = room
+        budgets = {name: Budget(micros=room.micros or 0, chosen=room.chosen) for name, room in self.rooms.items()}
+        return budgets.pop("").model_copy(update={"providers": budgets})
+
     async def _take_up(self, ticket: Ticket, *, wanted: bool) -> Result | None:
         """A task from before a crash. It is followed if it is still the one wanted, and otherwise ended first."""
         with self._app.lease(f"ticket {ticket.task}", held=f"Another process is at work in {ticket.folder}."):
             if ticket.state:
                 with confined(self._app, Path(ticket.folder)) as clone:
                     if await clone.state() != ticket.state:
-                        ticket.state, wanted = None, False
+                        ticket.state, ticket.digest, wanted = (
+                            None,
+                            "",
+                            False,
+                        )  # Its result must never be taken for this work.
             with suppress(RetryLater):
                 found = await (self._line.result(ticket.task) if wanted else self._line.kill(ticket.task))
                 if not found or found.ok is not None:
@@ -250,10 +281,6 @@ class _Call:
             self._listener(ToolStarted("", name, caption))
             self._listener(ToolFinished("", name, True, ""))
         self._shown = result.progress_count
-
-
-def _budget(room: Cap | None) -> Budget | None:
-    return Budget(micros=room.micros or 0, chosen=room.chosen) if room else None
 
 
 def _channel(subject: str, folder: Path) -> str:

@@ -28,7 +28,9 @@ class Clone:
             await git("read-tree", head)
         else:
             (git.folder / ".git" / "index.lock").unlink(missing_ok=True)  # Left by a worker that was killed.
-        await git("add", "--all")
+        # Code 1 is for what git cannot hold, such as an empty repository inside. That must not cost all the rest.
+        if (added := await git.attempt("add", "--all", "--ignore-errors")).code not in (0, 1):
+            raise GitError(f"git add failed: {added.text.strip()[-4000:]}")
         return head, await git("write-tree")
 
     async def pack(self, state: tuple[str, str], known: Sequence[str]) -> tuple[str, bytes]:

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import os
-import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +26,7 @@ from deile.api import (
     UsageError,
     Worker,
     one_line,
+    remove_folder,
     write_atomically,
 )
 from deile.hookspecs import Route, WorkerSpec
@@ -105,7 +105,7 @@ class Desk:
             task_id=task,
             channel_id=dispatch.channel_id,
             repo=dispatch.code.repo if dispatch.code else "",
-            stage=dispatch.stage,
+            stage=None if dispatch.trial else dispatch.stage or "implement",
             branch=dispatch.code.branch if dispatch.code else None,
             model=dispatch.cli_model or dispatch.preferred_model,
             brief=self.app.redact(dispatch.brief[:2000]),
@@ -161,7 +161,8 @@ class Desk:
             if str(folder) not in used:
                 folder.rename(trash / os.urandom(8).hex())  # At once, for a new task may want the path.
         for folder in list(trash.iterdir()):
-            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+            with suppress(OSError):
+                await remove_folder(folder)
         return len(gone)
 
     def expired(self) -> list[Result]:
@@ -223,15 +224,19 @@ class Desk:
                 state.progress_lines = [*state.progress_lines, one_line(self.app.redact(line), 300)][-_LINES:]
                 state.progress_count += 1
 
-        subject, budget = subject_of(state), dispatch.budget
+        budgets = {"": dispatch.budget, **dispatch.budget.providers} if dispatch.budget else {}
+        caps = [
+            Cap(wire.account(state.task_id, provider), one.micros, "the caller's budget", one.chosen, provider or None)
+            for provider, one in budgets.items()
+        ]
         history = dispatch.history if isinstance(dispatch.history, str) else json.dumps(dispatch.history or "")
         task = Task(
             dispatch.stage or "implement",
             dispatch.brief + (f"\n\nThe conversation so far:\n\n{history}" if dispatch.history else ""),
             folder,
             Route(self.spec.name, state.model, dispatch.preferred_reasoning),
-            subject=subject,
-            caps=(Cap(subject, budget.micros, "the caller's budget", budget.chosen),) if budget else (),
+            subject=wire.account(state.task_id),
+            caps=tuple(caps),
             resume=dispatch.resume_session_id,
             fresh_above=dispatch.fresh_above,
             started=started,
@@ -257,17 +262,13 @@ class Desk:
         return state
 
     async def _charges(self, state: Result) -> list[Charge]:
-        return [entry.record for entry in await self.app.ledger.read(Charge, subject=subject_of(state))]
+        return [entry.record for entry in await self.app.ledger.read(Charge, subject=wire.account(state.task_id))]
 
     def _file(self, task: str) -> Path:
         return self.root / "tasks" / f"{task}.json"
 
     def _save(self, state: Result) -> None:
         write_atomically(self._file(state.task_id), state.model_dump_json().encode(), mode=0o600)
-
-
-def subject_of(state: Result) -> str:
-    return f"task {state.task_id}"
 
 
 def _edits(state: Result) -> bool:

@@ -16,7 +16,7 @@ _RELOAD_S, _SWEEP_S, _COLLECT_S = 2, 600, 3
 
 
 async def serve(app: App, spec: WorkerSpec) -> None:
-    settings, token = app.settings, wire.token(app.settings)
+    settings, token = app.settings, wire.token(app.settings, spec.name)
     host, port = settings[config.HOST], spec.port if settings[config.PORT] is None else settings[config.PORT]
     if port is None:
         raise UsageError(f"{spec.name} has no port of its own. Pass --port.")

@@ -2,11 +2,10 @@
 
 import asyncio
 import hashlib
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from deile.api import App, Git
+from deile.api import App, Git, remove_folder
 from deile_plugin_fleet.remote.code import REF
 from deile_plugin_fleet.remote.wire import Code, Offer
 
@@ -52,8 +51,8 @@ class Shelf:
 
 
 async def empty(app: App, folder: Path, *options: str) -> Git:
-    await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
-    folder.mkdir(parents=True)  # It fails if anything was left.
+    await remove_folder(folder)
+    folder.mkdir(parents=True)
     await (git := app.git(folder))("init", "--quiet", *options)
     return git
 

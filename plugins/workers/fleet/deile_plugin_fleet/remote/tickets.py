@@ -1,12 +1,13 @@
 """The caller's note of each task that it has sent, kept until the task's last cost is in the ledger."""
 
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from deile.api import App, Cap, DeileError, Http, HttpResponse, LeaseHeld, Meter, UsageError
+from deile.api import App, Cap, DeileError, Http, HttpResponse, LeaseHeld, Meter, RetryLater, UsageError
 from deile.hookspecs import Stage
 from deile_plugin_fleet.remote import wire
 from deile_plugin_fleet.remote.wire import Result
@@ -20,10 +21,10 @@ class Line(Http):
 
     body_bytes = wire.BUNDLE_BYTES
 
-    def __init__(self, app: App, endpoint: str) -> None:
+    def __init__(self, app: App, kind: str, endpoint: str) -> None:
         if not endpoint.startswith(("http://", "https://")):
             raise UsageError(f"A worker's endpoint starts with http:// or https://, and '{endpoint}' does not.")
-        self._token = wire.token(app.settings)
+        self._token = wire.token(app.settings, kind)
         super().__init__(f"{endpoint}/v1", timeout_s=_TIMEOUT_S, retry_delay_s=_RETRY_S)
 
     async def headers(self) -> dict[str, str]:
@@ -36,10 +37,16 @@ class Line(Http):
 
     async def result(self, task: str, wait_s: int = 0) -> Result | None:
         reply = await self.request("GET", f"result/{task}", query={"wait": wait_s}, expect=[404])
-        return reply.parse(Result) if reply.status == 200 else None
+        return self._known(reply)
 
     async def kill(self, task: str) -> Result | None:
         reply = await self.request("POST", f"sessions/{task}/kill", expect=[404], repeatable=True)
+        return self._known(reply)
+
+    def _known(self, reply: HttpResponse) -> Result | None:
+        """Only the server's own word that a task is gone lets its costs go. A gateway says 404 while it is away."""
+        if reply.status == 404 and not re.search(rb'"error_code":\s*"NOT_FOUND"', reply.content):
+            raise RetryLater(f"{self.base} answers 404, and not as a worker's server does.")
         return reply.parse(Result) if reply.status == 200 else None
 
 
@@ -52,6 +59,7 @@ def said(response: HttpResponse) -> str:
 
 class Ticket(BaseModel):
     task: str
+    worker: str
     endpoint: str
     folder: str
     digest: str
@@ -95,15 +103,26 @@ async def tickets(app: App) -> list[Ticket]:
     return [Ticket.model_validate_json(data) for (data,) in await app.store.query("SELECT data FROM fleet_tickets")]
 
 
-async def harvest(app: App, line: Line, endpoint: str, *, but: str | None = None) -> None:
-    """Book the tasks that nobody is following. One stays open while its caller may come back for its work."""
+async def harvest(app: App, line: Line, endpoint: str, *, but: str | None = None) -> bool:
+    """Book the tasks that nobody is following. One stays open while its caller may come back for its work.
+
+    False if the server refused to tell of some.
+    """
+    whole = True
     for ticket in await tickets(app):
         if ticket.endpoint == endpoint and ticket.folder != but:
             with suppress(LeaseHeld), app.lease(f"ticket {ticket.task}", held=""):
-                if result := await line.result(ticket.task):
+                try:
+                    result = await line.result(ticket.task)
+                except UsageError as error:  # One that the server will not speak of must not hold up the others.
+                    app.out.warn(f"The costs of the task {ticket.task} cannot be fetched. {error}")
+                    whole = False
+                    continue
+                if result:
                     await ticket.book(app, result)
                 unclaimed = (
                     not (ticket.folder and Path(ticket.folder).is_dir()) or ticket.at < time.time() - _UNCLAIMED_S
                 )
                 if unclaimed and not (result and result.ok is None):
                     await ticket.close(app)
+    return whole

@@ -38,6 +38,8 @@ class Code(BaseModel):
 class Budget(BaseModel):
     micros: int = Field(ge=0)
     chosen: bool = True
+    providers: dict[Line, "Budget"] = {}
+    """Tighter ones, each for the calls to one provider."""
 
 
 class Commands(BaseModel):
@@ -108,8 +110,13 @@ class Result(BaseModel):
     progress_count: int = 0
 
 
-def token(settings: Settings) -> str:
-    for given in map(settings.variables, config.FAMILIES):
+def account(task: str, provider: str = "") -> str:
+    """On a server, what a task's costs are filed and capped under."""
+    return f"task {task} {provider}".rstrip()
+
+
+def token(settings: Settings, kind: str) -> str:
+    for given in map(settings.variables, config.families(kind)):
         found = given.get("BEARER_TOKEN") or given.get("AUTH_TOKEN")
         if not found and (file := given.get("AUTH_TOKEN_FILE")):
             found = Path(file).expanduser().read_text("utf-8-sig", errors="replace")

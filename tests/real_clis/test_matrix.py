@@ -2,7 +2,7 @@
 
 import clis
 import pytest
-from crew import KEYS, LOGIN, USAGE
+from crew import KEYS, LOGIN, MODELS, USAGE
 
 from deile.testing import Fail, Say
 
@@ -47,6 +47,16 @@ def test_it_goes_on_in_its_session_after_it_was_stopped_midway(crew, kind):
 
     assert ran.code == 0, ran.stdout[-1500:] + ran.stderr
     assert "marzipan" in str(crew.requests("implement")[-1].body)
+    assert ran.result["cost_usd"] == crew.check_costs() / 1e6
+
+
+@pytest.mark.parametrize(("kind", "provider"), [("goose", "claude"), ("opencode", "claude"), ("opencode", "qwen")])
+def test_it_speaks_its_other_apis(crew, kind, provider):
+    crew.assign(kind, "implement")
+    crew.workspace.configure({"pipeline.models.implement": MODELS[provider]})
+    ran = crew.solve()
+
+    assert ran.code == 0, ran.stdout[-1500:] + ran.stderr
     assert ran.result["cost_usd"] == crew.check_costs() / 1e6
 
 

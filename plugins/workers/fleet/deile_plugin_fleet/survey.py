@@ -28,8 +28,8 @@ async def logins(app: App, spec: WorkerSpec) -> Logins:
                 named = next((model for _, model in stages(app, spec)), None)
                 model = accounts.model_for(app, spec, program, named) if account.metered else None
                 names.append(f"{model.provider} key" if model else account.name)
-                names = {accounts.identity(app, account, model, failure) for failure in ("auth", "rate_limit")}
-                resting += [str(rest) for name, rest in rests.items() if name in names]
+                ours = {accounts.identity(app, account, model, failure) for failure in ("auth", "rate_limit")}
+                resting += [str(rest) for name, rest in rests.items() if name in ours]
     except UsageError as error:
         return Logins(ok=False, profiles=names, resting=resting, problem=str(error))
     return Logins(ok=not resting or len(resting) < len(names), profiles=names, resting=resting, problem=None)

@@ -114,7 +114,10 @@ class ToolSpec:
     risk: Risk
     """The most that a call can do. Permissions rest on this, and nothing that the model sends can lower it."""
     for_workers: bool = True
-    """Whether pipeline workers get it too. They must get nothing that acts with the user's credentials."""
+    """Whether pipeline workers and sub-agents get it too. They get nothing that acts with the user's credentials."""
+    summary: str = ""
+    """With these few words it is only named in an index, and described when the model asks. A name that ends in `*`
+    needs them: it stands for a family, whose tools `Tool.member` finds."""
 
 
 @dataclass(frozen=True)
@@ -147,11 +150,20 @@ class CommandSpec:
 
 @dataclass(frozen=True)
 class SkillSpec:
-    """Instructions for one kind of work. `target` is a string of Markdown."""
+    """Instructions for one kind of work. `target` is a string of Markdown, which may have a skill's front matter."""
 
     name: str
     target: str
     summary: str
+
+
+@dataclass(frozen=True)
+class CapabilitySpec:
+    """Something that other plugins can use. `target` subclasses each of `protocols`, which are in `deile.api`."""
+
+    name: str
+    target: str
+    protocols: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -274,6 +286,12 @@ def deile_commands() -> Sequence[CommandSpec]:
 @_hookspec
 def deile_skills() -> Sequence[SkillSpec]:
     """Declare skills. They are listed in the catalog, where any plugin can find them."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_capabilities() -> Sequence[CapabilitySpec]:
+    """Declare capabilities. Other plugins reach them with `App.capabilities`."""
     raise NotImplementedError
 
 

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import json
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeVar
 
+from deile._agent.assignment import Assignment
 from deile._agent.compaction import NOTE, compact
 from deile._agent.context import Context
 from deile._agent.loop_guard import LoopGuard
 from deile._agent.observers import Observers
+from deile._agent.personas import find_persona
 from deile._agent.session import Session, Steered, new_id, write_lease
 from deile._agent.toolbox import Toolbox
+from deile._agent.toollist import meant
 from deile._app.app import App
+from deile._contracts.answer import Answer, Unreadable
 from deile._contracts.errors import LimitReached
 from deile._contracts.events import Event, Listener, Notice, Replied, ToolFinished
 from deile._contracts.failures import ProviderError
-from deile._contracts.messages import AssistantMessage, UserMessage
+from deile._contracts.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from deile._contracts.money import Spend
 from deile._contracts.provider import Reply
 from deile._contracts.worker import Task
@@ -27,6 +32,7 @@ from deile._models.tokens import BYTES_PER_TOKEN, Gauge, Prompt, weight
 from deile._settings import declared
 from deile.hookspecs import Route
 
+_A = TypeVar("_A", bound=Answer)
 _FULL = 0.8
 _TRIES = 3
 _CUT = f"{NOTE}Your reply reached the output limit, and none of its tool calls ran. Go on in smaller steps."
@@ -38,13 +44,26 @@ class Agent:
     With a `task` it works unattended in that task's folder, on its route and under its caps.
     """
 
-    def __init__(self, app: App, listener: Listener, *, resume: str | None = None, task: Task | None = None) -> None:
+    def __init__(
+        self,
+        app: App,
+        listener: Listener,
+        *,
+        resume: str | None = None,
+        task: Task | None = None,
+        terms: Assignment | None = None,
+    ) -> None:
         self._resume = resume or (task.resume if task else None)
         self.session = self._resume or new_id()
-        self._app, self._listener, self._task = app, listener, task
-        self._subject = (task.subject or task.stage) if task else None
-        stage, caps = (task.stage, task.caps) if task else (None, ())
-        self._meter = Meter(app, listener, self.session, self._subject, stage, caps)
+        if task:
+            terms = Assignment(
+                persona=task.persona, model=task.route.model, subject=task.subject or task.stage, caps=task.caps
+            )
+        self._app, self._listener, self._task, self._terms = app, listener, task, terms or Assignment()
+        parent, subject = self._terms.parent, self._terms.subject
+        self._subject = subject or (f"session {parent.session}" if parent else None)
+        payer = parent.session if parent else self.session
+        self._meter = Meter(app, listener, payer, subject, task.stage if task else None, self._terms.caps)
         self._history = Session(app, self.session, self._subject)
         self._in_step = True
 
@@ -59,6 +78,10 @@ class Agent:
         return self._router.model
 
     @property
+    def persona(self) -> str:
+        return self._persona
+
+    @property
     def tokens(self) -> int:
         """About how much of the model's window the conversation fills."""
         return self._router.gauge.likely(str(self.model), self._history.prompt)
@@ -68,12 +91,15 @@ class Agent:
         async with AsyncExitStack() as exits:
             exits.enter_context(write_lease(self._app, self.session))
             clone = self._task.folder.resolve() if self._task else None
-            self._context = Context(self._app, self.session, clone, exits, self._consult)
+            self._context = Context(self._app, self.session, clone, exits, self._consult, self._terms)
+            self._context.listener = self._listener
+            exits.enter_context(self._meter._leading(self.session))
             self._observers = Observers(self._context)
+            exits.push_async_callback(self._observers.close)
             self._toolbox = Toolbox(self._context, self._observers, self._listener, self._subject)
             if self._resume:
                 await self._history.load()
-            await self._history.begin(self._context.folder)
+            await self._history.begin(self._context.folder, for_worker=bool(self._task or self._terms.parent))
             await self._choose()
             self._exits = exits.pop_all()
         return self
@@ -84,12 +110,38 @@ class Agent:
     async def turn(self, message: UserMessage) -> str:
         """Work until the model answers, and return the answer. After any error the session can take another turn."""
         await self._catch_up()
+        notes = self._persona_note() | await self._observers.notes(message, self._history.told)
         self._in_step = False
-        await self._history.add(message)
+        await self._history.add(message, self._app.redact.within(notes))
         async with self._observers.turn(message):
             answer = await self._work()
         self._in_step = True
         return answer
+
+    async def answer(self, text: str, kind: type[_A]) -> _A:
+        """A turn that ends in data. An answer that cannot be read is asked for once more."""
+        try:
+            return kind.read(await self.turn(UserMessage(f"{text}\n\n{kind.request()}")))
+        except Unreadable as fault:
+            second = await self.turn(UserMessage(kind.request(fault)))
+        try:
+            return kind.read(second)
+        except Unreadable as fault:
+            raise Unreadable(f"The model's answer could not be used, twice: {fault}.") from None
+
+    async def use(self, tool: str, /, **arguments: object) -> ToolResult:
+        """Call a tool outside the conversation, under the rules that hold for the model."""
+        result = await self._toolbox.run(ToolCall(new_id(), tool, json.dumps(arguments)))
+        self._listener(ToolFinished(result.call_id, tool, result.ok, result.text))
+        return result
+
+    def _persona_note(self) -> dict[str, str]:
+        """Read at each turn, so an edit to its file counts at once."""
+        persona, told = find_persona(self._app, self._persona), self._history.told.get("persona")
+        self._context.permissions.reader = persona.name if persona.read_only or self._terms.read_only else None
+        limit = "\nYou can only read: writes, and commands that could change anything, are refused." * persona.read_only
+        note = self._app.redact(f'<persona name="{persona.name}">\n{persona.text}{limit}\n</persona>')
+        return {} if note == told or (persona.implied and "persona" not in self._history.topics) else {"persona": note}
 
     async def _catch_up(self) -> None:
         if not self._in_step:  # A message may have been half stored, and the store is what a later process will see.
@@ -107,17 +159,24 @@ class Agent:
         """A task's route or a flag beats the session's own choice, which beats the settings."""
         settings, route = self._app.settings, self._task.route if self._task else Route("")
         own = await self._history.steering() if self._resume or gauge else Steered()
-        model, effort = (
+        model, effort, persona = (
             settings[setting] if settings.source(setting.key) == "flag" else None
-            for setting in (declared.MODEL, declared.EFFORT)
+            for setting in (declared.MODEL, declared.EFFORT, declared.PERSONA)
         )
-        named = route.model or model or own.model
+        if parent := self._terms.parent:
+            theirs = await Session(self._app, parent.session, None).steering()
+            own = Steered(model=theirs.model, effort=theirs.effort)
+        if self._subject:  # The user's choice of persona is for their own conversation.
+            persona, usual = self._terms.persona, declared.PERSONA.default
+        else:
+            persona, usual = self._terms.persona or persona, settings[declared.PERSONA]
+        persona = find_persona(self._app, persona).name if persona else own.persona
+        self._persona = persona or usual
+        named = self._terms.model or model or own.model
         effort = route.effort or effort or own.effort or settings[declared.EFFORT]
         self._router = Router(self._app, self._meter, self.session, named, effort, gauge or Gauge())
-        self._settings, self._newly_named = (
-            settings,
-            own.model_copy(update={"model": named}) if named != own.model else None,
-        )
+        chosen = own.model_copy(update={"model": named, "persona": persona})
+        self._settings, self._newly_named = settings, chosen if chosen != own else None
 
     async def _choose(self) -> None:
         if self._newly_named:
@@ -133,9 +192,9 @@ class Agent:
             if not reply.calls:
                 return reply.text
             for call in reply.calls:
-                result = await self._toolbox.run(call)
-                await history.add(replace(result, text=result.text + guard.warning(call, result.text)))
-                self._listener(ToolFinished(call.id, call.name, result.ok, result.text))
+                result = await self._toolbox.run(meant(call))
+                await history.add(replace(result, name=call.name, text=result.text + guard.warning(call, result.text)))
+                self._listener(ToolFinished(call.id, result.name, result.ok, result.text))
             guard.check()
         raise LimitReached(f"Stopped after {steps} steps ({declared.MAX_STEPS.key}), before the work was finished.")
 

@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from deile._agent.assignment import Assignment, Choice, Question
 from deile._agent.permissions import Permissions
 from deile._app.app import App
 from deile._contracts.messages import UserMessage
@@ -23,7 +24,8 @@ _T = TypeVar("_T")
 
 
 class Context(ToolContext):
-    running: ToolSpec
+    running = ToolSpec("read_file", "", risk="read")
+    """Between calls, observers read under the rules for this tool."""
 
     def __init__(
         self,
@@ -32,13 +34,22 @@ class Context(ToolContext):
         clone: Path | None,
         exits: AsyncExitStack,
         consult: Callable[[UserMessage, str | None], Awaitable[str]],
+        terms: Assignment,
     ) -> None:
         self.app, self.session = app, session
         self.folder, self.root = (clone, clone) if clone else (app.folder, project_root(app.folder))
+        parent = cast(Context | None, terms.parent)
+        if parent:
+            self.root = terms.root or parent.root
+            self.folder = self.root / parent.folder.relative_to(parent.root)
+        self.delegated = parent is not None
+        self.ask: Callable[[Question], Awaitable[Choice | None]] | None = parent.ask if parent else terms.ask
         self.scratch = exits.enter_context(scratch_folder())
         self.unattended = clone is not None
-        self.permissions = Permissions(app, self.root, self.scratch, unattended=self.unattended)
-        self._clone, self._consult = clone, consult
+        self.permissions: Permissions = Permissions(
+            app, self.root, self.scratch, unattended=self.unattended, parent=parent.permissions if parent else None
+        )
+        self._clone, self._consult = clone or terms.root, consult
         self._states: dict[type, Any] = {}
         self._processes: list[process.Process] = []
         exits.push_async_callback(self._stop_processes)

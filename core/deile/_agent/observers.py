@@ -1,9 +1,9 @@
 """Telling a session's observers what is happening."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
-from deile._contracts.messages import UserMessage
+from deile._contracts.messages import ToolResult, UserMessage
 from deile._contracts.observer import Observer
 from deile._contracts.tool import Execute, Need, Read, ToolContext, Write
 from deile.hookspecs import ToolSpec
@@ -13,6 +13,15 @@ class Observers:
     def __init__(self, context: ToolContext) -> None:
         self._context = context
         self._made: dict[str, Observer] = {}
+
+    async def notes(self, message: UserMessage, told: Mapping[str, str]) -> dict[str, str]:
+        notes: dict[str, str] = {}
+
+        async def gather(observer: Observer) -> None:
+            notes.update(await observer.notes(message, told))
+
+        await self._tell(gather)
+        return notes
 
     @asynccontextmanager
     async def turn(self, message: UserMessage) -> AsyncIterator[None]:
@@ -27,6 +36,13 @@ class Observers:
         if tool.risk in ("write", "execute") and not (reads and all(reads)):
             paths = [need.path for need in needs if isinstance(need, Write)]
             await self._tell(lambda observer: observer.before_change(paths))
+
+    async def after_call(self, needs: Sequence[Need], result: ToolResult) -> None:
+        await self._tell(lambda observer: observer.call_ended(needs, result))
+
+    async def close(self) -> None:
+        if self._made:
+            await self._tell(lambda observer: observer.session_closed())
 
     async def _tell(self, news: Callable[[Observer], Awaitable[None]]) -> None:
         app = self._context.app

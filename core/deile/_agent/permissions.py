@@ -41,18 +41,28 @@ class Ruling:
 class Permissions:
     """The rules in force under one root. An unattended session has nobody to ask, so nothing it does is a question."""
 
-    def __init__(self, app: App, root: Path, scratch: Path | None = None, *, unattended: bool = False) -> None:
-        self._root, self._scratch, self._unattended = root, scratch, unattended
+    def __init__(
+        self,
+        app: App,
+        root: Path,
+        scratch: Path | None = None,
+        *,
+        unattended: bool = False,
+        parent: Permissions | None = None,
+    ) -> None:
+        self._root, self._scratch, self._unattended, self._parent = root, scratch, unattended, parent
+        self.reader: str | None = None
+        """The persona in force, if it only reads."""
         self._ours = (app.home, app.settings._user_file.resolve())
         self._credentials = [Path.home().resolve() / name for name in CREDENTIALS]
-        self._granted: list[Rule] = []
+        self.granted: list[Rule] = parent.granted if parent else []
         self.read_rules(app)
 
     def read_rules(self, app: App) -> None:
         self._saved = [Rule.parse(text) for text in app.settings[declared.ALLOW]]
         self._ask = [Rule.parse(text) for text in app.settings[declared.ASK]]
         self._deny = [Rule.parse(text) for text in app.settings[declared.DENY]]
-        self._granted = [rule for rule in self._granted if rule not in self._saved]  # So that it can be removed.
+        self.granted[:] = [rule for rule in self.granted if rule not in self._saved]  # So that it can be removed.
 
     def judge(self, tool: ToolSpec, needs: Sequence[Need]) -> Ruling:
         """The strictest ruling on any of the needs."""
@@ -65,12 +75,17 @@ class Permissions:
 
     @property
     def _allow(self) -> list[Rule]:
-        return self._saved + self._granted
+        return self._saved + self.granted
 
     def _judge(self, tool: ToolSpec, need: Need | None) -> Ruling:
         if rule := next((rule for rule in self._deny if self._restricts(rule, tool, need)), None):
             return Ruling("deny", f"the rule {rule} denies it")
         real = Path(os.path.realpath(need.path)) if isinstance(need, Read | Write) else None
+        if (reader := self.reader or (self._parent and self._parent.reader)) and _changes(tool, need):
+            return Ruling("deny", f"the persona {reader} only reads")
+        original = self._parent._root if self._parent else self._root
+        if isinstance(need, Write) and real and real.is_relative_to(original) and not self._inside(real):
+            return Ruling("deny", f"your copy of the project is {self._root}, and changes are made there")
         if self._unattended:
             # What a command touches is left to the sandbox; the file tools run outside it.
             if real and tool.risk != "execute" and not self._inside(real):
@@ -117,6 +132,11 @@ class Permissions:
         match need:
             case Read(path=path) | Write(path=path):
                 forms = {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
+                if self._parent:  # A rule that names the project by its whole path holds for a copy of it.
+                    inside = [form.relative_to(self._root) for form in forms if form.is_relative_to(self._root)]
+                    originals = {*forms, *(self._parent._root / form for form in inside)}
+                    if any(self._parent._restricts(rule, tool, type(need)(form)) for form in originals):
+                        return True
                 return any(rule.matches_path(form, self._root, any_case=True) for form in forms)
             case Execute():
                 return any(map(rule.matches_text, (need.command, *need.variants)))
@@ -159,6 +179,12 @@ class Permissions:
 
     def _shown(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+
+
+def _changes(tool: ToolSpec, need: Need | None) -> bool:
+    if need is None:
+        return tool.risk in ("write", "execute")
+    return isinstance(need, Write) or (isinstance(need, Execute) and not need.harmless)
 
 
 def _governing(tool: ToolSpec, need: Need | None) -> tuple[str, ...]:

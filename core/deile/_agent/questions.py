@@ -1,17 +1,18 @@
-"""Asking the user about a tool call, on the terminal."""
+"""Asking the user about a tool call."""
 
 from __future__ import annotations
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from rich.text import Text
 
-from deile._agent.permissions import Ruling
+from deile._agent.assignment import Choice, Question
 from deile._app.app import App
 from deile._app.output import coloured
 
-Choice = Literal["once", "session", "always", "no"]
 _CHOICES: dict[str, Choice] = {
     **dict.fromkeys(("y", "yes", "o", "once"), "once"),
     **dict.fromkeys(("s", "session"), "session"),
@@ -26,19 +27,27 @@ class Answer:
     reason: str = ""
 
 
-async def ask(app: App, tool: str, ruling: Ruling, preview: str) -> Answer:
+async def ask(app: App, question: Question, other: Callable[[Question], Awaitable[Choice | None]] | None) -> Answer:
     if app.yes:
         return Answer("once", "--yes")
+    if other:
+        choice = await other(question)
+        return Answer(choice, "user") if choice else Answer("no", "nobody")
     if not app.out.interactive:
         return Answer("no", "nobody")
-    lines = app.redact(preview).split("\n")
-    shown = (
-        coloured(lines) if preview.startswith("--- ") else [Text(f"  {line}", "bold", no_wrap=True) for line in lines]
-    )
-    app.out._show(app.out._stderr, "", *shown, Text(f"Allow {tool}? Asking because {ruling.reason}.", "yellow"))
-    options = "[y] once  [s] this session  [a] always  " if ruling.grants else "[y] once  "
+    async with app._shared.setdefault(Question, asyncio.Lock()):  # Sub-agents take turns.
+        return await _on_terminal(app, question)
+
+
+async def _on_terminal(app: App, question: Question) -> Answer:
+    lines = question.preview.split("\n")
+    diff = question.preview.startswith("--- ")
+    shown = coloured(lines) if diff else [Text(f"  {line}", "bold", no_wrap=True) for line in lines]
+    why = Text(f"Allow {question.tool}? Asking because {question.reason}.", "yellow")
+    app.out._show(app.out._stderr, "", *shown, why)
+    options = "[y] once  [s] this session  [a] always  " if question.lasting else "[y] once  "
     while True:
         typed = await app.out.ask(f"{options}[n] no, or type why not: ")
         choice = _CHOICES.get(typed.lower(), "no")
-        if choice in ("once", "no") or ruling.grants:
+        if choice in ("once", "no") or question.lasting:
             return Answer(choice, "user", typed if choice == "no" and typed.lower() not in ("n", "no") else "")

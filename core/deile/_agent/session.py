@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +13,10 @@ from uuid import uuid4
 from pydantic import Field
 
 from deile._agent.system import system_prompt
-from deile._agent.toolbox import schemas
+from deile._agent.toollist import frozen_list
 from deile._app.app import App
 from deile._contracts.errors import UsageError
-from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult
+from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from deile._contracts.provider import ToolSchema
 from deile._models.tokens import Prompt
 from deile._state.ledger import Record
@@ -38,9 +38,11 @@ class Opened(Record):
 
 class Said(Record):
     kind = "session.message"
-    body = frozenset({"message"})
+    body = frozenset({"message", "notes"})
 
     message: Message | None = Field(default=None, discriminator="role")
+    notes: dict[str, str] = Field(default_factory=dict)
+    """What went to the model along with a user's message: instructions, skills, memories, a persona."""
 
 
 class Compacted(Record):
@@ -53,12 +55,13 @@ class Compacted(Record):
 
 
 class Steered(Record):
-    """The model and the effort that the user chose for this session. They hold until the user chooses again."""
+    """The model, effort and persona that the user chose for this session. They hold until the user chooses again."""
 
     kind = "session.steered"
 
     model: str | None = None
     effort: str | None = None
+    persona: str | None = None
 
 
 class Erased(Record):
@@ -79,6 +82,10 @@ class Session:
     def __init__(self, app: App, session_id: str, subject: str | None) -> None:
         self.id = session_id
         self.messages: list[Message] = []
+        self.told: dict[str, str] = {}
+        """The latest note of each key, while the model can still see it."""
+        self.topics: set[str] = set()
+        """The keys of all notes that were ever sent."""
         self._app, self._subject = app, subject
         self._call_ids: set[str] = set()
         self._opened = Opened(folder="")
@@ -87,16 +94,16 @@ class Session:
     def prompt(self) -> Prompt:
         return Prompt(self._opened.system, self._opened.tools, self.messages)
 
-    def freeze(self, folder: Path) -> bool:
+    def freeze(self, folder: Path, *, for_worker: bool = False) -> bool:
         """Settle the system prompt and the tools. False if that was done before."""
         if self._opened.system:
             return False
-        tools = tuple(schemas(self._app, unattended=self._subject is not None))
+        tools = tuple(frozen_list(self._app, for_worker=for_worker))
         self._opened = Opened(folder=str(folder), system=system_prompt(folder), tools=tools)
         return True
 
-    async def begin(self, folder: Path) -> None:
-        if self.freeze(folder):
+    async def begin(self, folder: Path, *, for_worker: bool) -> None:
+        if self.freeze(folder, for_worker=for_worker):
             await self._store(self._opened)
         elif self._opened.folder != self._app.redact(str(folder)) and not self._subject:
             self._app.out.warn(f"This session began in {self._opened.folder}. Its tools now work in {folder}.")
@@ -107,17 +114,17 @@ class Session:
             raise UsageError(
                 f"There is no session '{self.id}'. `deile sessions` lists them, and `deile resume` takes names."
             )
-        self.messages = []
+        self.messages, self.told = [], {}
         for entry in entries:
             match entry.record:
                 case Erased():
                     raise UsageError(f"The messages of session {self.id} were deleted by retention.")
                 case Opened() as opened:
                     self._opened = opened
-                case Said(message=message) if message:
-                    self.messages.append(message)
+                case Said(message=message, notes=notes) if message:
+                    self._hear(message, notes)
                 case Compacted(messages=messages):
-                    self.messages = list(messages)
+                    self._restart(messages)
         self._call_ids = {call.id for m in self.messages if isinstance(m, AssistantMessage) for call in m.calls}
 
     async def steering(self) -> Steered:
@@ -127,9 +134,9 @@ class Session:
     async def steer(self, steered: Steered) -> None:
         await self._store(steered)
 
-    async def add(self, message: Message) -> None:
-        self.messages.append(message)
-        await self._store(Said(message=message))
+    async def add(self, message: Message, notes: Mapping[str, str] | None = None) -> None:
+        self._hear(message, notes or {})
+        await self._store(Said(message=message, notes=dict(notes or {})))
 
     async def add_reply(self, reply: AssistantMessage) -> AssistantMessage:
         """Store it in a form that any provider takes back. Returns it with the stored ids and its own arguments."""
@@ -139,7 +146,7 @@ class Session:
 
     async def restart_from(self, messages: Sequence[Message]) -> None:
         await self._store(Compacted(messages=tuple(messages)))
-        self.messages = list(messages)
+        self._restart(messages)
 
     async def answer_open_calls(self) -> None:
         """Give a result to each call that an interrupt or a crash left without one."""
@@ -151,6 +158,17 @@ class Session:
                     await self.add(ToolResult(call.id, call.name, _INTERRUPTED, ok=False))
                 return
             answered.add(message.call_id)
+
+    def _hear(self, message: Message, notes: Mapping[str, str]) -> None:
+        self.messages.append(replace(message, text="\n\n".join([message.text, *notes.values()])) if notes else message)
+        self.told |= notes
+        self.topics |= notes.keys()
+
+    def _restart(self, messages: Sequence[Message]) -> None:
+        """A note that compaction has dropped counts as never sent."""
+        self.messages = list(messages)
+        kept = [message.text for message in messages if isinstance(message, UserMessage)]
+        self.told = {key: note for key, note in self.told.items() if any(note in text for text in kept)}
 
     def _identified(self, call: ToolCall) -> ToolCall:
         if call.id in self._call_ids or not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import uuid4
 
 from rich.text import Text
@@ -24,6 +24,7 @@ from deile._settings.settings import Settings
 from deile._state.secrets import Redactor
 from deile._state.store import Store
 from deile._system import sandbox
+from deile._system.files import read_text
 from deile._system.git import Git
 from deile._system.lease import lease
 from deile._system.places import project_root
@@ -155,6 +156,14 @@ class App:
         forge: Forge = self._services[spec.name, address]
         return forge
 
+    def capabilities(self, kind: Callable[..., _T]) -> list[_T]:
+        """All that plugins offer of this subclass of `Capability`."""
+        assert isinstance(kind, type)  # It is typed as a callable because it may be abstract.
+        names = {base.__name__ for base in kind.__mro__}
+        specs = [spec for spec in self.catalog.capabilities.values() if names.intersection(spec.protocols)]
+        made = [self._service(self.catalog.load(spec.target)) for spec in specs]
+        return [cast(_T, one) for one in made if isinstance(one, kind)]
+
     def worker(self, name: str) -> Worker:
         spec = self.catalog.worker(name)
         if not (target := self.catalog._stand_in(spec, self.settings)) and spec.program:
@@ -176,7 +185,7 @@ class App:
         self._secret_files = environment.secret_files(self.settings._variables)
         self.redact._learn(environment.secret_values(known, self._secrets))
         with suppress(UsageError):  # Whoever needs the file says what is wrong with it.
-            self.redact._learn(sources.read_text(file).strip() for file in self._secret_files)
+            self.redact._learn(read_text(file).strip() for file in self._secret_files)
         self._services = {}
 
     def _service(self, make: Callable[[App], _T]) -> _T:

@@ -16,6 +16,7 @@ from deile import hookspecs
 from deile._contracts.errors import DeileError, UsageError, unknown
 from deile._settings import declared
 from deile.hookspecs import (
+    CapabilitySpec,
     CommandSpec,
     ForgeSpec,
     GateSpec,
@@ -92,6 +93,10 @@ class Catalog:
         return self._collect("skills", SkillSpec)
 
     @cached_property
+    def capabilities(self) -> Mapping[str, CapabilitySpec]:
+        return self._collect("capabilities", CapabilitySpec)
+
+    @cached_property
     def forges(self) -> Mapping[str, ForgeSpec]:
         return self._collect("forges", ForgeSpec)
 
@@ -145,7 +150,7 @@ class Catalog:
 
     def _survey(self, settings: Settings) -> list[Plugin]:
         """Every plugin, once all of its declarations have been collected and its problems are known."""
-        _ = self.commands, self.tools, self.observers, self.skills, self.forges, self.workers
+        _ = self.commands, self.tools, self.observers, self.skills, self.capabilities, self.forges, self.workers
         _ = self.providers(settings), self._tables()
         return list(self._plugins.values())
 

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from deile._app.keyboard import read_line
 from deile._contracts.errors import UsageError
-from deile._contracts.events import Edited, Event, Notice, ToolFinished, ToolStarted
+from deile._contracts.events import Edited, Event, Notice, Subtask, ToolFinished, ToolStarted
 from deile._contracts.text import first_line, one_line, printable
 from deile._state.secrets import Redactor
 
@@ -95,6 +95,10 @@ class Output:
                 return Text.assemble(("• ", "dim"), (one_line(name), "cyan"), " ", one_line(self._redact(caption)))
             case ToolFinished(ok=False, text=text):
                 return Text(f"  {first_line(text, 200)}", "red")
+            case Subtask(number=number, title=title, state=state, text=text) if state != "waiting":
+                news = f"{one_line(title, 40)}: {'started' if state == 'running' else state}"
+                words = text if state == "running" and text else f"{news}. {text}" if text else news
+                return Text(f"  [{number}] {one_line(self._redact(words), 200)}", "red" if state == "failed" else "dim")
             case Notice(text=text):
                 return Text(self._redact(text), "yellow")
         return None

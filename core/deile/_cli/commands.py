@@ -35,7 +35,7 @@ CORE = (
         flags={"--logs": ()},
         words={
             "export": ("--json", "--last", "0"),
-            "plans": "Use `deile logs tools`.",
+            "plans": "Use `deile plan list`.",
             "clear": "The audit trail only grows. `deile sessions prune` deletes old messages.",
         },
     ),
@@ -57,6 +57,7 @@ CORE = (
             "sandbox": "Use `deile sandbox`.",
         },
     ),
+    CommandSpec("persona", "deile._cli.conversation:persona", "List the agent's roles, or take one."),
     CommandSpec("plugins", "deile._cli.plugins:plugins", "List, install and turn off plugins.", words={"": ("list",)}),
     CommandSpec(
         "reasoning", "deile._cli.conversation:reasoning", "Set how hard the model thinks.", aliases=("effort",)
@@ -84,10 +85,11 @@ CORE = (
         "Show the project, session, model and sandbox.",
         flags={"--status": ()},
         words={
-            **dict.fromkeys(("system", "connectivity", "plans"), "Use `deile doctor`."),
+            **dict.fromkeys(("system", "connectivity"), "Use `deile doctor`."),
+            "plans": "Use `deile plan list`.",
             "models": "Use `deile model list`.",
             "tools": "Use `deile tools`.",
-            "memory": "Use `deile context`.",
+            "memory": "Use `deile memory` and `deile context`.",
             "performance": "Use `deile logs summary` and `deile cost`.",
         },
     ),

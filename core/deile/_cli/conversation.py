@@ -1,4 +1,4 @@
-"""`deile context`, `compact` and `reasoning`."""
+"""`deile context`, `compact`, `reasoning` and `persona`."""
 
 import json
 from collections import Counter
@@ -8,6 +8,7 @@ import click
 from rich.table import Table
 
 from deile._agent.foreground import Foreground
+from deile._agent.personas import all_personas, find_persona
 from deile._agent.session import Session, Steered
 from deile._app.app import App
 from deile._cli.options import model_options, with_app
@@ -89,6 +90,28 @@ async def reasoning(app: App, words: tuple[str, ...]) -> None:
     app.reload()
     level, origin = effort_in_force(app, await foreground._steering())
     app.out.result({"effort": level, "origin": origin}, f"Effort: {level} ({origin})")
+
+
+@click.command()
+@click.argument("name", required=False)
+@with_app
+async def persona(app: App, name: str | None) -> None:
+    """List the personas, or take NAME for this session from its next message on."""
+    foreground, key = Foreground.of(app), declared.PERSONA.key
+    if name and name != "list":
+        chosen = find_persona(app, name)
+        await foreground._steer(persona=chosen.name)
+        app._flags.pop(key, None)
+        app.reload()
+        app.out.result({"persona": chosen.name}, f"Persona: {chosen.name}" + ", which only reads" * chosen.read_only)
+        return
+    own = None if app.settings.source(key) == "flag" else (await foreground._steering()).persona
+    current, known = (own or app.settings[declared.PERSONA]).lower(), all_personas(app)
+    table = Table(box=None, show_header=False, pad_edge=False)
+    for one in known.values():
+        table.add_row("*" * (one.name == current), one.name, "reads" if one.read_only else "writes", one.summary)
+    listed = [{"name": one.name, "summary": one.summary, "read_only": one.read_only} for one in known.values()]
+    app.out.result({"persona": current, "personas": listed}, table)
 
 
 def effort_in_force(app: App, own: Steered) -> tuple[str, str]:

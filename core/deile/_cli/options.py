@@ -71,7 +71,8 @@ def model_options(function: _Function) -> _Function:
 def session_options(function: _Function) -> _Function:
     resume = _shared("--resume", key="resume", metavar="ID", help="Go on with the session that has this id.")
     last = _shared("--continue", "-c", key="continue", is_flag=True, help="Go on with this folder's last session.")
-    return last(resume(function))
+    persona = _shared("--persona", key=declared.PERSONA.key, metavar="NAME", help="The agent's role, such as reviewer.")
+    return persona(last(resume(function)))
 
 
 def with_app(function: Callable[..., Awaitable[int | None]]) -> _Function:

@@ -9,9 +9,10 @@ import click
 from rich.table import Table
 from rich.text import Text
 
+from deile._agent.assignment import Assignment
 from deile._agent.context import Context
 from deile._agent.rules import Rule
-from deile._agent.toolbox import parse_call
+from deile._agent.toollist import parse_call
 from deile._app.app import App
 from deile._cli.options import with_app
 from deile._contracts.errors import UsageError, unknown
@@ -55,12 +56,12 @@ async def check(app: App, tool: str, words: tuple[str, ...]) -> int:
     if tool not in app.catalog.tools:
         raise unknown("tool", tool, app.catalog.tools)
     subject = words[0] if len(words) == 1 else shlex.join(words)
-    try:
-        spec, call = parse_call(app, ToolCall("check", tool, _arguments(app, tool, subject)))
-    except ToolError as error:
-        raise UsageError(f"{error}. Give the arguments as JSON.") from None
     async with AsyncExitStack() as exits:
-        context = Context(app, "check", None, exits, _no_model)
+        context = Context(app, "check", None, exits, _no_model, Assignment())
+        try:
+            spec, call = await parse_call(context, ToolCall("check", tool, _arguments(app, tool, subject)))
+        except ToolError as error:
+            raise UsageError(f"{error}. Give the arguments as JSON.") from None
         context.running = spec
         ruling = context.permissions.judge(spec, call.needs(context))
     shown = Text.assemble((ruling.verdict, _STYLES[ruling.verdict]), f": {ruling.reason}")

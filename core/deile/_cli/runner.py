@@ -1,6 +1,8 @@
 """Running a parsed command: the event loop, signals, and the last word on errors."""
 
 import asyncio
+import copy
+import json
 import os
 import signal
 import sys
@@ -13,6 +15,7 @@ import click
 
 from deile._app.app import App
 from deile._app.catalog import Catalog
+from deile._app.output import Output
 from deile._cli import commands
 from deile._cli.options import Invocation
 from deile._contracts.errors import UsageError, failure, nearest
@@ -57,6 +60,21 @@ async def run_command(app: App, name: str, *arguments: str) -> int:
         return await parsed.run(app) or 0
     finally:
         app.out.json, app.yes = usual
+
+
+async def command_result(app: App, name: str, *arguments: str) -> dict[str, Any]:
+    """Run another command without showing anything, and give the last line that `--json` would print."""
+    quiet = copy.copy(app)
+    quiet.out = kept = _Kept(json=True, redact=app.redact)
+    await run_command(quiet, name, *arguments)
+    return kept.last
+
+
+class _Kept(Output):
+    last: dict[str, Any]
+
+    def _line(self, data: Mapping[str, object]) -> None:
+        self.last = json.loads(json.dumps(self._redact.within(dict(data)), default=str))
 
 
 def fail(app: App, error: BaseException, **more: object) -> int:

@@ -86,7 +86,7 @@ async def where(app: App, key: str | None) -> None:
         current = app.settings
         files = [current._user_file, current._project_file, current._env_file, app.project / ".env"]
         lines = [f"{path}{'' if path.exists() else ' (absent)'}" for path in files]
-        app.out.result({"files": files, "trusted": current._trusted}, *lines)
+        app.out.result({"files": files, "trusted": current.trusted}, *lines)
         return
     setting = _find(app, key)
     source, ignored = app.settings.source(setting.key) or "default", setting.key in app.settings.withheld

@@ -13,7 +13,7 @@ from deile._settings import declared
 @click.option("--revoke", is_flag=True, help="Take the trust back.")
 @json_option
 def trust(revoke: bool) -> Invocation:
-    """Let this project's .deile/settings.json and .env take full effect.
+    """Let this project's .deile/settings.json, .mcp.json and .env take full effect.
 
     They can then start programs, loosen permissions and choose where your keys are sent, so read them first.
     """
@@ -24,7 +24,7 @@ async def _set_trust(app: App, revoke: bool) -> None:
     saved = app.settings.saved(declared.TRUSTED)
     others = tuple(folder for folder in saved if Path(folder).expanduser().resolve() != app.project)
     app.settings.save(declared.TRUSTED, others if revoke else (*others, str(app.project)))
-    trusted = app.derive().settings._trusted
+    trusted = app.derive().settings.trusted
     if revoke and trusted:
         app.out.warn(f"A folder above this one is trusted. Remove it from {declared.TRUSTED.key}.")
     app.out.result(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from deile._contracts.messages import ToolCall
 
@@ -67,6 +67,17 @@ class Notice(Event):
 
     type = "notice"
     text: str
+
+
+@dataclass(frozen=True)
+class Subtask(Event):
+    """News of one of the sub-agents that the running call has started."""
+
+    type = "subtask"
+    number: int
+    title: str
+    state: Literal["waiting", "running", "done", "failed"]
+    text: str = ""
 
 
 Listener = Callable[[Event], None]

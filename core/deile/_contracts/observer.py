@@ -1,10 +1,10 @@
 """An observer follows one session. The session waits for it, and goes on with a warning if it fails."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from deile._contracts.messages import UserMessage
-from deile._contracts.tool import ToolContext
+from deile._contracts.messages import ToolResult, UserMessage
+from deile._contracts.tool import Need, ToolContext
 
 
 class Observer:
@@ -13,11 +13,24 @@ class Observer:
     def __init__(self, context: ToolContext) -> None:
         self.context = context
 
+    async def notes(self, message: UserMessage, told: Mapping[str, str]) -> Mapping[str, str]:
+        """Texts to send along with the user's message, each under a key that starts with your plugin's name.
+
+        `told` has the latest text of each key that the model can still see.
+        """
+        return {}
+
     async def turn_started(self, message: UserMessage) -> None:
         """The user's message is stored, and the model has not seen it yet."""
 
     async def before_change(self, paths: Sequence[Path]) -> None:
         """A permitted call that may change files is about to run. A command can change more than these `paths`."""
 
+    async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
+        """A call has run, failed or been refused."""
+
     async def turn_ended(self) -> None:
         """However the turn ended, unless the process was killed."""
+
+    async def session_closed(self) -> None:
+        """The moment to end whatever was started."""

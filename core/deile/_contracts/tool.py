@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from deile._contracts.errors import DeileError
+from deile._contracts.provider import ToolSchema
+from deile._contracts.schema import lean
 
 if TYPE_CHECKING:
     from deile._app.app import App
+    from deile._contracts.events import Listener
     from deile._contracts.messages import UserMessage
     from deile._system.process import Process
 
@@ -70,6 +73,10 @@ class ToolContext(ABC):
     """A private temporary folder that lasts as long as the session, and is `$TMPDIR` to commands."""
     unattended: bool
     """Whether this is a pipeline worker in its clone."""
+    delegated: bool = False
+    """Whether this is a sub-agent of another session."""
+    listener: Listener
+    """Whoever is shown the session's events."""
 
     @abstractmethod
     def path(self, text: str) -> Path:
@@ -101,6 +108,17 @@ class ToolContext(ABC):
 
 class Tool(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @classmethod
+    def schema_for(cls, name: str) -> ToolSchema:
+        """What the model is told of it."""
+        schema = cls.model_json_schema()
+        return ToolSchema(name, " ".join(schema.pop("description", "").split()), lean(schema, schema.get("$defs", {})))
+
+    @classmethod
+    async def member(cls, name: str, context: ToolContext) -> type[Tool]:
+        """For the target of a family such as `mcp__*`: its tool of this name. Raise `ToolError` if there is none."""
+        return cls
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
         """All that this call will touch. With no needs, the call is judged by the tool's declared risk alone."""

@@ -37,6 +37,10 @@ class Task:
     """If given, the brief is whole: start afresh if the earlier session is gone or fills this share of the window."""
     started: Callable[[str], Awaitable[None]] | None = None
     """Call it with the session's id as soon as that is known, so that work which is cut short can be resumed."""
+    persona: str | None = None
+    """For a worker that knows personas."""
+    payer: str | None = None
+    """A session whose budget a worker's server is to spend."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -80,7 +81,23 @@ class Meter:
         self._app, self._listener = app, listener
         self._session, self._subject, self._stage = session, subject, stage
         self._told: set[str] = set()
-        self._given = caps
+        # Whoever spends for a session that is open here spends under its caps, and shows in its total.
+        self._open: dict[str, Meter] = app._shared.setdefault(Meter, {})
+        self._leader = self._open.get(session)
+        self._given: Sequence[Cap] = (*caps, *self._leader._given) if self._leader else caps
+
+    @contextmanager
+    def _leading(self, session: str) -> Iterator[None]:
+        self._open[session] = self
+        try:
+            yield
+        finally:
+            del self._open[session]
+
+    def _add(self, spend: Spend) -> None:
+        self.spend += spend
+        if self._leader:
+            self._leader._add(spend)
 
     def _caps(self, provider: str | None) -> tuple[list[Cap], list[Cap]]:
         """All that a call counts against, and those of them that can stop it."""
@@ -155,7 +172,7 @@ class Meter:
         """A cost that nothing was set aside for, since it was metered elsewhere. It can be part of a transaction."""
         names = tuple(dict.fromkeys(cap.account for cap in self._caps(charge.provider)[0]))
         hold = Hold(id=uuid4().hex, accounts=names, worst=charge, session=self._session, subject=self._subject)
-        self.spend += charge.spend
+        self._add(charge.spend)
         await self._app._accounts.settle(hold, charge.model_copy(update={"stage": self._stage}))
 
     async def room(self, provider: str | None = None) -> Cap | None:
@@ -174,7 +191,7 @@ class Meter:
         price, worst = reservation.model.price, reservation._hold.worst
         micros = reported if reported is not None or price is None else cost(price, usage)
         charge = worst.model_copy(update={"usage": usage, "micros": micros, "estimated": estimated})
-        self.spend += charge.spend
+        self._add(charge.spend)
         await self._app._accounts.settle(reservation._hold, charge)
         for cap, before in reservation._spent.items():
             total = before + (micros or 0)

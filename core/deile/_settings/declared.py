@@ -91,6 +91,8 @@ MAX_STEPS = Setting(
     harmless=True,
 )
 
+PERSONA = Setting("agent.persona", str, "developer", "The persona, unless `--persona` or the session says otherwise")
+
 GUARD_OFF = Setting(
     "loop_guard.disabled", bool, False, "Let a model repeat itself", variables=("DEILE_LOOP_GUARD_DISABLE",)
 )

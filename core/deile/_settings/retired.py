@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 RETIRED = {
     "caching.*": "Prompts are cached wherever the provider can.",
     "concurrency.*": "Use pipeline.max_parallel.",
+    "cron.db_path": "Schedules are kept in the store.",
     "file_safety.*": "Use permissions.ask and permissions.deny.",
     "forge.probe_enabled": "A token goes only to a host that you name, as in DEILE_GITLAB_HOST.",
     "logging.*": "The ledger keeps the audit trail: see `deile logs`.",
@@ -14,6 +15,8 @@ RETIRED = {
     "model.max_context_tokens": "Give the model a window under model.catalog.",
     "security.encrypt_logs": "Secrets are redacted before anything is stored.",
     "security.sandbox_code_execution": "Use sandbox.mode.",
+    "subagent.capture_*": "A sub-agent's events are passed on as they come.",
+    "subagent.poll_*": "A sub-agent's events are passed on as they come.",
     "trust.project_layer_default": "A project is untrusted until you run `deile trust`.",
 }
 

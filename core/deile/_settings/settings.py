@@ -16,7 +16,7 @@ from dotenv.parser import parse_stream
 
 from deile._contracts.errors import UsageError, nearest
 from deile._settings import declared, retired, sources
-from deile._system.files import write_atomically
+from deile._system.files import read_text, write_atomically
 from deile.hookspecs import Setting
 
 _T = TypeVar("_T")
@@ -61,7 +61,8 @@ class Settings:
             if given.key == declared.TRUSTED.key:
                 self._apply(given)
         trusted = any(project.is_relative_to(Path(folder).expanduser().resolve()) for folder in self[declared.TRUSTED])
-        self._trusted = trusted
+        self.trusted = trusted
+        """Whether the user has let the project's own files start programs."""
 
         project_variables = self._project_variables = self._dotenv(project / ".env")
         self._variables = user_variables | (project_variables if trusted else {}) | process
@@ -116,20 +117,21 @@ class Settings:
         """Those of the environment and of trusted `.env` files that start so, by the rest of their names."""
         return {name.removeprefix(prefix): value for name, value in self._variables.items() if name.startswith(prefix)}
 
-    def saved(self, setting: Setting[_T]) -> _T:
-        """Its value in the user's file alone, which is what `save` replaces."""
-        found = [given for given in self._from_file(self._user_file) if given.key == setting.key]
+    def saved(self, setting: Setting[_T], *, project: bool = False) -> _T:
+        """Its value in the user's file alone, or the project's, which is what `save` replaces."""
+        path = self._project_file if project else self._user_file
+        found = [given for given in self._from_file(path) if given.key == setting.key]
         return cast(_T, _validate(setting, found[-1])) if found else setting.default
 
-    def save(self, setting: Setting[_T], value: _T | None) -> None:
-        """Set it in the user's file, or remove it with None. It takes effect when settings are next read."""
-        self._save_in(self._user_file, setting, value)
+    def save(self, setting: Setting[_T], value: _T | None, *, project: bool = False) -> None:
+        """Set it in that file, or remove it with None. It takes effect when settings are next read."""
+        self._save_in(self._project_file if project else self._user_file, setting, value)
 
     def save_variable(self, name: str, value: str | None) -> None:
         """Set a variable, such as a key, in DEILE_HOME/.env, which only the user can read. None removes it."""
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise UsageError("A variable's name is made of letters, digits and underscores.")
-        lines = parse_stream(io.StringIO(sources.read_text(self._env_file)))
+        lines = parse_stream(io.StringIO(read_text(self._env_file)))
         text = "".join(line.original.string for line in lines if (line.key or "").upper() != name.upper()).strip("\n")
         if value is not None:
             quoted = value.replace("\\", "\\\\").replace("'", "\\'")
@@ -197,7 +199,7 @@ class Settings:
                 yield _Given(setting.key, sources.parse_variable(setting, variables[name]), name + where, trusted)
 
     def _dotenv(self, path: Path) -> dict[str, str]:
-        lines = list(parse_stream(io.StringIO(sources.read_text(path))))
+        lines = list(parse_stream(io.StringIO(read_text(path))))
         for line in lines:
             if line.error or (line.key and line.value is None):
                 self._warn(f"{path}: skipped the text at line {line.original.line}, which is not NAME=value.")

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from deile._contracts.errors import UsageError
+from deile._system.files import read_text
 from deile.hookspecs import Setting
-
-_LARGEST = 1_000_000
 
 
 def deile_home(env: Mapping[str, str]) -> Path:
@@ -24,20 +23,6 @@ def user_file(env: Mapping[str, str]) -> Path:
 
 def variables_of(setting: Setting[object]) -> tuple[str, ...]:
     return ("DEILE_" + re.sub(r"[.-]", "_", setting.key).upper(), *setting.variables)
-
-
-def read_text(path: Path) -> str:
-    """The text of a file that the user keeps by hand; empty if there is none."""
-    if not path.is_file():
-        return ""
-    try:
-        if path.stat().st_size > _LARGEST:
-            raise UsageError(f"{path} is larger than 1 MB, which is too large for settings.")
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def read_json(path: Path) -> dict[str, Any]:

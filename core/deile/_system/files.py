@@ -1,4 +1,4 @@
-"""Replacing a file so that a crash leaves the old one or the new one, never a mixture; and removing a folder."""
+"""Reading a file that the user keeps, replacing one so that no crash leaves a mixture, and removing a folder."""
 
 import asyncio
 import os
@@ -6,6 +6,24 @@ import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
+
+from deile._contracts.errors import UsageError
+
+_LARGEST = 1_000_000
+
+
+def read_text(path: Path) -> str:
+    """Up to 1 MB of UTF-8, with plain line ends. Empty if there is no such file."""
+    try:
+        if not path.is_file():
+            return ""
+        if path.stat().st_size > _LARGEST:
+            raise UsageError(f"{path} is larger than 1 MB, which is too large. Shorten it.")
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:

@@ -9,15 +9,21 @@ from importlib import import_module
 # A name is imported on first use, so that a command waits only for what it needs. __init__.pyi has their types.
 _NAMES = {
     "_agent.agent": "Agent",
+    "_agent.assignment": "Assignment Question",
     "_agent.foreground": "Foreground",
+    "_agent.personas": "find_persona",
     "_agent.sessions": "Sessions SessionSummary StoredMessage",
     "_app.app": "App",
     "_app.hosted": "HostedForge",
     "_cli.options": "model_options with_app",
-    "_cli.runner": "run_command",
+    "_cli.runner": "command_result run_command",
     "_contracts.adapter": "Adapter Answered Began Endpoint Invocation Launch",
+    "_contracts.answer": "Answer Unreadable",
+    "_contracts.capabilities": "Capability Persona Personas Shortcuts Snapshots",
     "_contracts.errors": "DeileError LimitReached NotFound RetryLater UsageError",
-    "_contracts.events": "Edited Event Listener Notice ReasoningDelta Replied TextDelta ToolFinished ToolStarted",
+    "_contracts.events": (
+        "Edited Event Listener Notice ReasoningDelta Replied Subtask TextDelta ToolFinished ToolStarted"
+    ),
     "_contracts.failures": "ProviderError",
     "_contracts.forge": "Address CiCheck Comment Forge Happening Issue Label MergeWaits PullRequest Remote",
     "_contracts.messages": "AssistantMessage Image Message Native ToolCall ToolResult Usage UserMessage",
@@ -37,7 +43,7 @@ _NAMES = {
     "_state.accounts": "Charge",
     "_state.ledger": "Entry Record",
     "_state.secrets": "REDACTION_MARK",
-    "_system.files": "remove_folder write_atomically",
+    "_system.files": "read_text remove_folder write_atomically",
     "_system.git": "Git GitError",
     "_system.http": "Http HttpError HttpResponse",
     "_system.lease": "LeaseHeld",

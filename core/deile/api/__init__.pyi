@@ -1,38 +1,21 @@
 """The names of `deile.api`, for type checkers. `__init__.py` imports each on first use."""
 
 from deile._agent.agent import Agent
+from deile._agent.assignment import Assignment, Question
 from deile._agent.foreground import Foreground
+from deile._agent.personas import find_persona
 from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
 from deile._app.app import App
 from deile._app.hosted import HostedForge
 from deile._cli.options import model_options, with_app
-from deile._cli.runner import run_command
+from deile._cli.runner import command_result, run_command
 from deile._contracts.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
+from deile._contracts.answer import Answer, Unreadable
+from deile._contracts.capabilities import Capability, Persona, Personas, Shortcuts, Snapshots
 from deile._contracts.errors import DeileError, LimitReached, NotFound, RetryLater, UsageError
-from deile._contracts.events import (
-    Edited,
-    Event,
-    Listener,
-    Notice,
-    ReasoningDelta,
-    Replied,
-    TextDelta,
-    ToolFinished,
-    ToolStarted,
-)
+from deile._contracts.events import Edited, Event, Listener, Notice, ReasoningDelta, Replied, Subtask, TextDelta, ToolFinished, ToolStarted
 from deile._contracts.failures import ProviderError
-from deile._contracts.forge import (
-    Address,
-    CiCheck,
-    Comment,
-    Forge,
-    Happening,
-    Issue,
-    Label,
-    MergeWaits,
-    PullRequest,
-    Remote,
-)
+from deile._contracts.forge import Address, CiCheck, Comment, Forge, Happening, Issue, Label, MergeWaits, PullRequest, Remote
 from deile._contracts.messages import AssistantMessage, Image, Message, Native, ToolCall, ToolResult, Usage, UserMessage
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
 from deile._contracts.observer import Observer
@@ -50,7 +33,7 @@ from deile._settings.settings import Credentials, Settings
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Record
 from deile._state.secrets import REDACTION_MARK
-from deile._system.files import remove_folder, write_atomically
+from deile._system.files import read_text, remove_folder, write_atomically
 from deile._system.git import Git, GitError
 from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
@@ -62,114 +45,4 @@ from deile._system.scratch import scratch_folder
 from deile._system.server import serving
 from deile._system.talk import talking
 
-__all__ = [
-    "REDACTION_MARK",
-    "Adapter",
-    "Address",
-    "Agent",
-    "Answered",
-    "App",
-    "AssistantMessage",
-    "Began",
-    "Billed",
-    "Cap",
-    "Charge",
-    "Chunk",
-    "CiCheck",
-    "Comment",
-    "Connect",
-    "Credentials",
-    "DeileError",
-    "Edited",
-    "Endpoint",
-    "Entry",
-    "Event",
-    "Execute",
-    "Finished",
-    "Foreground",
-    "Forge",
-    "Git",
-    "GitError",
-    "Happening",
-    "HostedForge",
-    "Http",
-    "HttpError",
-    "HttpResponse",
-    "Image",
-    "Invocation",
-    "Issue",
-    "Label",
-    "Launch",
-    "LeaseHeld",
-    "LimitReached",
-    "Listener",
-    "MergeWaits",
-    "Message",
-    "Meter",
-    "Model",
-    "Models",
-    "Native",
-    "Need",
-    "NotFound",
-    "Notice",
-    "Observer",
-    "Outcome",
-    "Process",
-    "Provider",
-    "ProviderError",
-    "PullRequest",
-    "Read",
-    "ReasoningDelta",
-    "Recipe",
-    "Record",
-    "Remote",
-    "Replied",
-    "Reply",
-    "Request",
-    "Reservation",
-    "RetryLater",
-    "Sandbox",
-    "SessionSummary",
-    "Sessions",
-    "Settings",
-    "Spend",
-    "StoredMessage",
-    "Tap",
-    "Task",
-    "TextDelta",
-    "Tool",
-    "ToolCall",
-    "ToolContext",
-    "ToolError",
-    "ToolFinished",
-    "ToolResult",
-    "ToolSchema",
-    "ToolStarted",
-    "Trial",
-    "Tried",
-    "Usage",
-    "UsageError",
-    "UserMessage",
-    "Worker",
-    "Write",
-    "backoff",
-    "defuse",
-    "detach",
-    "detect_recipe",
-    "find_program",
-    "first_line",
-    "format_usd",
-    "model_options",
-    "native_effort",
-    "one_line",
-    "remove_folder",
-    "retry_wait",
-    "run",
-    "run_command",
-    "scratch_folder",
-    "serving",
-    "talking",
-    "to_micros",
-    "with_app",
-    "write_atomically",
-]
+__all__ = ["Adapter","Address","Agent","Answer","Answered","App","Assignment","AssistantMessage","Began","Billed","Cap","Capability","Charge","Chunk","CiCheck","Comment","Connect","Credentials","DeileError","Edited","Endpoint","Entry","Event","Execute","Finished","Foreground","Forge","Git","GitError","Happening","HostedForge","Http","HttpError","HttpResponse","Image","Invocation","Issue","Label","Launch","LeaseHeld","LimitReached","Listener","MergeWaits","Message","Meter","Model","Models","Native","Need","NotFound","Notice","Observer","Outcome","Persona","Personas","Process","Provider","ProviderError","PullRequest","Question","REDACTION_MARK","Read","ReasoningDelta","Recipe","Record","Remote","Replied","Reply","Request","Reservation","RetryLater","Sandbox","SessionSummary","Sessions","Settings","Shortcuts","Snapshots","Spend","StoredMessage","Subtask","Tap","Task","TextDelta","Tool","ToolCall","ToolContext","ToolError","ToolFinished","ToolResult","ToolSchema","ToolStarted","Trial","Tried","Unreadable","Usage","UsageError","UserMessage","Worker","Write","backoff","command_result","defuse","detach","detect_recipe","find_persona","find_program","first_line","format_usd","model_options","native_effort","one_line","read_text","remove_folder","retry_wait","run","run_command","scratch_folder","serving","talking","to_micros","with_app","write_atomically",]

@@ -70,8 +70,20 @@ def deile_commands() -> list[CommandSpec]:
 @hookimpl
 def deile_tools() -> list[ToolSpec]:
     return [
-        ToolSpec("pipeline", f"{__name__}.tools:Pipeline", risk="execute", for_workers=False),
-        ToolSpec("forge_read", f"{__name__}.tools:ForgeRead", risk="read", for_workers=False),
+        ToolSpec(
+            "pipeline",
+            f"{__name__}.tools:Pipeline",
+            risk="execute",
+            for_workers=False,
+            summary="run or query the issue pipeline",
+        ),
+        ToolSpec(
+            "forge_read",
+            f"{__name__}.tools:ForgeRead",
+            risk="read",
+            for_workers=False,
+            summary="issues and pull requests",
+        ),
     ]
 
 

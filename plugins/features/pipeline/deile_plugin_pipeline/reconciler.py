@@ -15,6 +15,7 @@ from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
 from deile_plugin_pipeline.observing.observe import Observation, observe
 from deile_plugin_pipeline.policy import Policy, policy_of
+from deile_plugin_pipeline.remit import Remit
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.board import Board
 from deile_plugin_pipeline.state.place import Place, issue_behind
@@ -72,6 +73,7 @@ class Reconciler:
     board: Board
     mirror: Mirror
     narrator: Narrator
+    remit: Remit = field(default_factory=Remit)
     _recipes: dict[str, Recipe] = field(default_factory=dict)
     _merging: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -88,7 +90,7 @@ class Reconciler:
                 if isinstance(step := decide(seen, policy), Act) and step in HEAVY and not slot:
                     return seen, Wait("slot", "Queued.", 0)
                 try:
-                    if wait := await self._take(job, step):
+                    if wait := await self._take(job, self.remit.holds_back(place, seen, step) or step):
                         return seen, wait
                 except Halt as halt:
                     await job.record(records.Blocked(reason=str(halt), limit=halt.limit))

@@ -10,9 +10,21 @@ import click
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from deile.api import App, DeileError
+from deile.api import App, DeileError, Shortcuts
 
 _MOST = 50
+
+
+def _shortcuts(app: App) -> dict[str, str]:
+    return {name: summary for keeper in app.capabilities(Shortcuts) for name, summary in keeper.shortcuts().items()}
+
+
+def is_shortcut(app: App, name: str) -> bool:
+    """A command's name wins, but for the very spelling of a shortcut in upper case."""
+    commands = {word for spec in app.catalog.commands.values() for word in (spec.name, *spec.aliases)}
+    if name.lower() in commands:
+        return name not in commands and name in _shortcuts(app)
+    return name.lower() in map(str.lower, _shortcuts(app))
 
 
 class Completions(Completer):
@@ -47,6 +59,9 @@ class Completions(Completer):
         for name, spec in sorted(self._app.catalog.commands.items()):
             if name.startswith(start) and not spec.default:
                 yield Completion(name, -len(start), f"/{name}", spec.summary)
+        for name, summary in sorted(_shortcuts(self._app).items()):
+            if name.lower().startswith(start) and name not in self._app.catalog.commands:
+                yield Completion(name, -len(start), f"/{name}", "".join(filter(str.isprintable, summary[:55])))
 
     def _words(self, name: str, start: str) -> Iterator[Completion]:
         with suppress(KeyError, DeileError):

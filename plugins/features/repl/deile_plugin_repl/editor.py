@@ -159,7 +159,7 @@ class Editor(Terminal):
         rows = [row for line in lines for row in textwrap.wrap(line, max(size.columns, 1)) or [""]]
         rows = [*rows[-min(_PENDING_ROWS, size.rows // 3 + 1) :], ""] if rows else []
         queued = [f"queued: {one_line(line.typed, 60) if line else '/exit'}" for line in self._queue if self.stop]
-        return "\n".join(["", *rows, *queued[-3:]])
+        return "\n".join(["", *rows, *self.panel.rows(max(size.columns - 1, 10)), *queued[-3:]])
 
     def _layout(self) -> Layout:
         asking, search = Condition(lambda: self._answer is not None), SearchToolbar(ignore_case=True)
@@ -194,6 +194,9 @@ class Editor(Terminal):
                 message.newline(copy_margin=False)
             elif set(_PASTE_MARK.findall(message.text)) - self._pastes.keys():
                 self._hint = "That paste is from an earlier run, and was not kept. Paste it again."
+            elif self.stop and message.text.strip().lower() == "/stop":  # In the queue it would come too late.
+                self.stop()
+                message.reset()
             elif typed := message.text.strip():
                 self._send(Line(typed, _PASTE_MARK.sub(lambda mark: self._pastes[mark[0]], typed)))
                 message.reset(append_to_history=True)
@@ -211,8 +214,16 @@ class Editor(Terminal):
         def escape(event: KeyPressEvent) -> None:
             if message.complete_state:
                 message.cancel_completion()
+            elif self.panel.shown:
+                self.panel.closed = True
             elif self.stop:
                 self.stop()
+
+        def focus(event: KeyPressEvent) -> None:
+            self.panel.choose(int(event.data))
+
+        for digit in "123456789":
+            keys.add(digit, filter=writing & empty & Condition(lambda: self.panel.shown))(focus)
 
         @keys.add("c-c", filter=writing | answering)
         @keys.add(Keys.SIGINT)

@@ -28,7 +28,7 @@ from deile.api import (
     run,
     run_command,
 )
-from deile_plugin_repl.completion import Completions
+from deile_plugin_repl.completion import Completions, is_shortcut
 from deile_plugin_repl.guide import Leave
 from deile_plugin_repl.mentions import attach
 from deile_plugin_repl.terminal import Line, Terminal
@@ -52,6 +52,7 @@ class Repl:
         app = self._app
         await self._foreground.take(self._view.show)
         await self._take_stock()
+        self._terminal.panel = self._view.panel
         self._terminal.pending, self._terminal.status = lambda: self._view.pending, self._status
         if not self._model and not (self._session or app.settings.source("model.preferred")):
             await self._attempt(self._command("/setup"))
@@ -81,6 +82,7 @@ class Repl:
             await asyncio.wait([task])
             self._terminal.stop = None
             self._view.say("")
+            self._view.panel.clear()
         error = asyncio.CancelledError() if task.cancelled() else task.exception()
         if error and not isinstance(error, Leave):
             self._app.report(error)
@@ -91,7 +93,8 @@ class Repl:
     async def _handle(self, line: Line) -> None:
         if line.text.lower() in ("exit", "quit", "q"):
             raise Leave
-        if re.match(r"/[\w-]*[.,:;!?]*(\s|\Z)", line.typed):  # Not a path, as in "/etc/hosts is wrong".
+        call = re.match(r"/([\w-]*)[.,:;!?]*(\s|\Z)", line.typed)  # Not a path, as in "/etc/hosts is wrong".
+        if call and not is_shortcut(self._app, call[1]):
             await self._command(line.text)
         elif line.typed.startswith("!"):
             await self._shell(line.text[1:])

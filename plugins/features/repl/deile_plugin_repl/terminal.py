@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from deile.api import App
+from deile_plugin_repl.panel import Panel
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Terminal:
         """Set while there is work that the user may stop."""
         self.pending: Callable[[], str] = lambda: ""
         """The end of a reply that is being written."""
+        self.panel = Panel()
         self.status: Callable[[bool], str] = lambda working: ""
 
     @asynccontextmanager

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from deile.api import App, Event, ReasoningDelta, Replied, TextDelta, ToolFinished, ToolStarted, one_line
+from deile.api import App, Event, ReasoningDelta, Replied, Subtask, TextDelta, ToolFinished, ToolStarted, one_line
 from deile_plugin_repl import DETAILS, STREAMING
 from deile_plugin_repl.blocks import Block, Blocks
+from deile_plugin_repl.panel import Panel
 
 _DETAIL_LINES = 6
 
@@ -17,7 +18,7 @@ class View:
         self.activity = ""
         """What the agent is doing, in a word or two."""
         self._app, self._blocks, self._progress = app, Blocks(), app.out.listener()
-        self._after_text = False
+        self._after_text, self.panel = False, Panel()
 
     @property
     def pending(self) -> str:
@@ -35,7 +36,13 @@ class View:
                 self._draw(self._blocks.feed(text) if streaming else ())
             case Replied(text=text):
                 self.say("" if streaming else text)
+            case Subtask(state=state):
+                self.panel.hear(replace(event, title=self._app.redact(event.title), text=self._app.redact(event.text)))
+                if state in ("done", "failed"):
+                    self._progress(event)
             case _:
+                if isinstance(event, ToolFinished):
+                    self.panel.clear()
                 self.say("")
                 if self._after_text:
                     self._app.out.progress("")

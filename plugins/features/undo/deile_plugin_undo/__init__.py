@@ -1,6 +1,6 @@
 """Checkpoints of the project's files, and the commands that show and undo what a turn changed."""
 
-from deile.hookspecs import CommandSpec, ObserverSpec, hookimpl
+from deile.hookspecs import CapabilitySpec, CommandSpec, ObserverSpec, hookimpl
 
 DEILE_API = 1
 
@@ -25,3 +25,8 @@ def deile_commands() -> list[CommandSpec]:
 @hookimpl
 def deile_observers() -> list[ObserverSpec]:
     return [ObserverSpec("checkpoints", f"{__name__}.checkpoints:Checkpoints")]
+
+
+@hookimpl
+def deile_capabilities() -> list[CapabilitySpec]:
+    return [CapabilitySpec("snapshots", f"{__name__}.marks:Marks", ("Snapshots",))]

@@ -54,7 +54,7 @@ class Recording:
 
 
 class Checkpoints(Observer):
-    """A worker's clone needs none: its work is kept as commits."""
+    """A worker's clone needs none: its work is kept as commits. A sub-agent's is part of its parent's turn."""
 
     def __init__(self, context: ToolContext) -> None:
         super().__init__(context)
@@ -62,7 +62,7 @@ class Checkpoints(Observer):
         self._turn: Recording | None = None
 
     async def turn_started(self, message: UserMessage) -> None:
-        if not self.context.unattended:
+        if not (self.context.unattended or self.context.delegated):
             self._turn = Recording(
                 self._vault, first_line(self.context.app.redact(message.text), 60), self.context.session
             )

@@ -15,7 +15,14 @@ MODEL = Setting[str | None](
 
 @hookimpl
 def deile_tools() -> list[ToolSpec]:
-    return [ToolSpec("vision_describe_image", "deile_plugin_vision.describe:DescribeImage", risk="network")]
+    return [
+        ToolSpec(
+            "vision_describe_image",
+            "deile_plugin_vision.describe:DescribeImage",
+            risk="network",
+            summary="ask about an image",
+        )
+    ]
 
 
 @hookimpl

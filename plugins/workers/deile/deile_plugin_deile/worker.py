@@ -11,6 +11,8 @@ class DeileWorker(Worker):
         Models(self.app).route(route.model)
 
     async def work(self, task: Task, listener: Listener) -> Outcome:
+        if task.payer:
+            raise UsageError("No remote worker is set up: DEILE_WORKER_ENDPOINT is not set.")
         if task.resume and task.fresh_above is not None and not await self._has_room(task, task.fresh_above, listener):
             task = replace(task, resume=None)
         async with Agent(self.app, listener, task=task) as agent:

@@ -40,7 +40,15 @@ def deile_commands() -> list[CommandSpec]:
 
 @hookimpl
 def deile_tools() -> list[ToolSpec]:
-    return [ToolSpec("dispatch_deile_task", f"{__name__}.tool:Dispatch", risk="execute", for_workers=False)]
+    return [
+        ToolSpec(
+            "dispatch_deile_task",
+            f"{__name__}.tool:Dispatch",
+            risk="execute",
+            for_workers=False,
+            summary="a task for the remote worker",
+        )
+    ]
 
 
 @hookimpl

@@ -144,3 +144,21 @@ def test_a_kinds_own_variables_beat_the_general_ones(shop):
         assert far.http.get("pod-status").status_code == 200
 
     assert ((shop.root / "clis" / "toy").is_dir(), (shop.root / "all").exists()) == (True, False)
+
+
+def test_sub_agents_work_on_the_remote_worker_and_the_parent_pays(shop):
+    shop.workspace.configure({"subagent.runner": "worker"})
+    subtasks = [{"description": name, "prompt": name, "persona": name} for name in ("developer", "reviewer")]
+    dispatch = call("dispatch_parallel_subagents", subtasks=subtasks)
+    assert "No remote worker is set up" in shop.workspace.use_tools(dispatch)[0]["text"]
+    for name in ("developer", "reviewer"):
+        shop.server.script(Say("", [call("bash_execute", command=f"touch {name}")], when=name), Say("Tried.", when=name))
+    with shop.served("deile", shop.machine()):
+        assert "needs approval" in shop.workspace.use_tools(dispatch, yes=False)[0]["text"]
+        shop.server.script(Say("", [dispatch], when="Split"), Say("Done.", when="Split"))
+        ran = shop.workspace.deile("--yes", "--json", "Split it")
+
+    assert shop.workspace.git("status", "--short") == "?? developer"
+    assert sum("the-servers-key" in str(request.headers) for request in shop.server.requests) == 4
+    assert ran.result["cost_usd"] == sum(charge["micros"] for charge in shop.workspace.ledger("charge")) / 1e6
+    assert len([charge for charge in shop.workspace.ledger("charge") if charge["provider"] == "openai"]) == 6

@@ -17,6 +17,12 @@ def _place(context: click.Context, argument: click.Parameter, text: str) -> Plac
 
 
 item_place = click.argument("place", metavar="NUMBER", callback=_place)
+item_option = click.option(
+    "--item",
+    metavar="NUMBER",
+    callback=lambda context, option, text: text and _place(context, option, text),
+    help="Work on no other issue or pull request.",
+)
 issue_number = click.argument("number", callback=lambda *given: _place(*given).number)
 
 

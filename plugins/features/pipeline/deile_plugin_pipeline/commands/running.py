@@ -2,12 +2,14 @@
 
 import asyncio
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 import click
 from rich.table import Table
 
 from deile.api import App, DeileError, UsageError, model_options, one_line, with_app
 from deile_plugin_pipeline import config, labels
+from deile_plugin_pipeline.commands.arguments import item_option
 from deile_plugin_pipeline.commands.project import in_project, open_project
 from deile_plugin_pipeline.commands.views import standing
 from deile_plugin_pipeline.daemon import presence
@@ -17,6 +19,7 @@ from deile_plugin_pipeline.decide import Wait, decide
 from deile_plugin_pipeline.observing.observe import observe
 from deile_plugin_pipeline.policy import policy_of
 from deile_plugin_pipeline.reconciler import open_reconciler
+from deile_plugin_pipeline.remit import ACTIONS, Remit
 from deile_plugin_pipeline.state.place import Missing, Place
 
 _FLAGS = {"--model": "model.preferred", "--effort": "model.reasoning_effort", "--max-cost": "budget.run_usd"}
@@ -28,18 +31,30 @@ _identity = click.option("--identity", help="This pipeline's name, as pipeline.m
 @click.option("--once", is_flag=True, help="Take the items that are there now as far as they go, then exit.")
 @click.option("--until-idle", is_flag=True, help="Exit when nothing can move without a person.")
 @click.option("--rescan", is_flag=True, help="Look at every open item, and not only at those that changed.")
+@click.option("--only", type=click.Choice(list(ACTIONS), case_sensitive=False), help="Do no other work than this.")
+@item_option
 @_dry_run
 @_identity
 @model_options
 @with_app
-async def run(app: App, once: bool, until_idle: bool, rescan: bool, dry_run: bool, identity: str | None) -> int:
+async def run(
+    app: App,
+    once: bool,
+    until_idle: bool,
+    rescan: bool,
+    only: str | None,
+    item: Place | None,
+    dry_run: bool,
+    identity: str | None,
+) -> int:
     """Work on every queued issue. Exits non-zero if an error, rather than a verdict, stopped one."""
     if once and until_idle:
         raise UsageError("Choose one of --once and --until-idle.")
     app = app.derive(settings={config.IDENTITY.key: identity}) if identity else app
     if dry_run:
         return await _plan(app)
-    return await _run(in_project(app), "once" if once else "until_idle" if until_idle else "forever", rescan)
+    mode: Mode = "once" if once else "until_idle" if until_idle else "forever"
+    return await _run(in_project(app), mode, rescan, Remit(only, item))
 
 
 @click.command()
@@ -77,15 +92,15 @@ async def tick(app: App, dry_run: bool) -> int:
     if dry_run:
         return await _plan(app)
     if not presence.wake(board := (await open_project(app))[1]):
-        return await _run(in_project(app), "once", rescan=False)
+        return await _run(in_project(app), "once", False, Remit())
     paused = presence.pause(board) and f" At its last look it started no new work: {presence.pause(board)}"
     app.out.result({"text": (text := f"The running pipeline is looking now.{paused}")}, text)
     return 0
 
 
-async def _run(app: App, mode: Mode, rescan: bool) -> int:
+async def _run(app: App, mode: Mode, rescan: bool, remit: Remit) -> int:
     async with open_reconciler(app, alone=False) as reconciler:
-        daemon, board = Daemon(reconciler, mode, rescan), reconciler.board
+        daemon, board = Daemon(replace(reconciler, remit=remit), mode, rescan), reconciler.board
         if mode == "forever":
             from deile_plugin_pipeline.daemon.routes import served  # The web server is slow to import.
 

@@ -2,19 +2,20 @@
 
 import os
 import re
+from contextlib import suppress
 from importlib.resources import files
 from string import Template
 
-from deile.api import Recipe, UsageError, one_line
+from deile.api import Answer, Recipe, Unreadable, UsageError, find_persona, one_line
 from deile.hookspecs import Stage
 from deile_plugin_pipeline.markdown import block, ends
 from deile_plugin_pipeline.observing.mentions import TYPED, by_writer
 from deile_plugin_pipeline.state.place import Place
-from deile_plugin_pipeline.steps.answers import Answer
 from deile_plugin_pipeline.steps.job import Job
 
 _COMMENT_CHARACTERS = 60_000
 _DESCRIPTION = re.compile(r"^description:[ \t]*+(?:[|>][+-]?$)?(.*(?:\n[ \t].*)*)", re.MULTILINE | re.IGNORECASE)
+_STANDING = ("agents.md", "claude.md", "deile.md")
 _WITHHELD = "(Its text is left out, for nobody with write access has vouched for it.)"
 
 
@@ -28,14 +29,14 @@ async def write_brief(job: Job, stage: Stage, kind: type[Answer], **fields: str)
     text += "".join(f"\n\n{name}:\n\n${name}" for name, value in fields.items() if value and name not in used)
     text = re.sub(r"^\$(\w+)\n\n", lambda line: line[0] * (fields.get(line[1]) != ""), text, flags=re.MULTILINE)
     body = Template(text).safe_substitute(fields).replace("\u2060", "")  # Posting puts those into mentions.
-    return f"Stage: {stage}\n\n{body.strip()}\n\n{_ending(kind)}"
+    return f"Stage: {stage}\n\n{body.strip()}\n\n{kind.request()}"
 
 
 async def instructions(job: Job, worker: str) -> str:
     """From `.deile/workers/all` and `.deile/workers/WORKER`. A skill is only named, and read by whoever needs it."""
     folders = [f".deile/workers/{name}" for name in ("all", worker)]
     paths = (await job.mirror.git("ls-tree", "-r", "--name-only", "-z", job.base, "--", ".deile/workers")).split("\0")
-    told, skills = [], []
+    told, skills = await _standing(job, worker), []
     for path in (path for folder in folders for path in paths if path.lower().startswith(f"{folder}/")):
         if (inside := path.split("/", 3)[3].lower()) == "instructions.md":
             told.append((await _on_base(job, path) or "").strip())
@@ -44,6 +45,16 @@ async def instructions(job: Job, worker: str) -> str:
             skills.append(f"- {path}" + (f": {one_line(about[1], 1000)}" if about else ""))
     told += ["\n".join(["Before work that one of these skills covers, read its file:", *skills])] if skills else []
     return "\n\n".join(["## This project's instructions for you", *filter(None, told)]) if any(told) else ""
+
+
+async def _standing(job: Job, worker: str) -> list[str]:
+    """A coding CLI finds the project's instruction files by itself."""
+    setting = job.app.catalog.settings.get("deile_md.enabled")
+    if job.app.catalog.worker(worker).program or not (setting and job.app.settings[setting]):
+        return []
+    names = (await job.mirror.git("ls-tree", "--name-only", "-z", job.base)).split("\0")
+    texts = [(await _on_base(job, name) or "").strip() for name in names if name.lower() in _STANDING]
+    return [ends(text, _COMMENT_CHARACTERS) for text in dict.fromkeys(texts)]
 
 
 async def _on_base(job: Job, path: str) -> str | None:
@@ -57,8 +68,15 @@ async def _on_base(job: Job, path: str) -> str | None:
         raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8, and commit it.") from None
 
 
-def ask_again(stage: Stage, kind: type[Answer], fault: str) -> str:
-    return f"Stage: {stage}\n\nYour answer could not be read: {fault}. {_ending(kind)}"
+def ask_again(stage: Stage, kind: type[Answer], fault: Unreadable) -> str:
+    return f"Stage: {stage}\n\n{kind.request(fault)}"
+
+
+def role(job: Job, name: str) -> str:
+    """A persona's text alone, which any worker can follow."""
+    with suppress(UsageError):  # Personas can be turned off.
+        return "" if (persona := find_persona(job.app, name)).implied else persona.text
+    return ""
 
 
 def commands(job: Job, recipe: Recipe) -> str:
@@ -77,10 +95,6 @@ def feedback(job: Job) -> str:
     setbacks = job.progress.setbacks
     told = dict.fromkeys(f"{s.text}\n\n{block(s.output)}" if s.output else s.text for s in setbacks)
     return "\n\n".join(["## Why the last attempt failed", *told]) if told else ""
-
-
-def _ending(kind: type[Answer]) -> str:
-    return f"End your final message with one fenced json block of this form:\n{kind.form}"
 
 
 async def _issue(job: Job) -> str:

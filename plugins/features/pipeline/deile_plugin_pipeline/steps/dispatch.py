@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from deile.api import Cap, LimitReached, ProviderError, RetryLater, Task, to_micros
+from deile.api import Answer, Cap, LimitReached, ProviderError, RetryLater, Task, Unreadable, to_micros
 from deile.hookspecs import Stage
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.steps.answers import Answer, Unreadable, read_answer
 from deile_plugin_pipeline.steps.briefing import ask_again, instructions, write_brief
 from deile_plugin_pipeline.steps.job import Halt, Job
 
@@ -78,11 +77,11 @@ async def _answer(job: Job, task: Task, kind: type[_A]) -> _A:
             own = await instructions(job, job.app.catalog.worker(task.route.worker).name)
             text, session = await _work(job, _resumable(job, task) if stage == "implement" else task, own)
             try:
-                return read_answer(text, kind)
+                return kind.read(text)
             except Unreadable as fault:
                 job.say(stage, f"The answer could not be read ({fault}). Asking once more.")
-                text, _ = await _work(job, replace(task, brief=ask_again(stage, kind, str(fault)), resume=session))
-                return read_answer(text, kind)
+                text, _ = await _work(job, replace(task, brief=ask_again(stage, kind, fault), resume=session))
+                return kind.read(text)
     except TimeoutError:
         raise Unfinished(f"The stage {stage} ran out of time ({config.TIMEOUTS[stage].key}).") from None
     except LimitReached as error:

@@ -3,13 +3,13 @@
 import time
 from pathlib import Path
 
-from deile.api import Git, GitError, defuse, one_line
+from deile.api import Git, GitError, Unreadable, defuse, one_line
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.markdown import block, quote
 from deile_plugin_pipeline.mirror import Refused
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps import briefing
-from deile_plugin_pipeline.steps.answers import Implementation, Unreadable
+from deile_plugin_pipeline.steps.answers import Implementation
 from deile_plugin_pipeline.steps.change import Change
 from deile_plugin_pipeline.steps.dispatch import Unfinished, dispatch
 from deile_plugin_pipeline.steps.job import Halt, Job
@@ -21,6 +21,7 @@ async def implement(job: Job) -> None:
     job.say("implement", f"Attempt {len(progress.failures) + 1}{', resumed' if progress.session else ''}")
     fields = {"commands": briefing.commands(job, await job.recipe()), "feedback": briefing.feedback(job)}
     fields |= {"requests": briefing.requests(job), "type": progress.scope.kind or "request"}
+    fields["role"] = briefing.role(job, "debugger" if progress.scope.kind == "bug" else "developer")
     try:
         answer = await dispatch(job, "implement", folder, Implementation, **fields)
     except Unreadable:

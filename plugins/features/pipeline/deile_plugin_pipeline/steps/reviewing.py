@@ -49,6 +49,7 @@ async def review(job: Job) -> None:
         "pr_review",
         await job.mirror.combined(job.base, job.head, change.tree, job.place.slug) if change.tree else job.head,
         Review,
+        role=briefing.role(job, "reviewer"),
         focus=gate.review and f"Others review the rest. Judge only this:\n\n{gate.review}",
         requests=briefing.requests(job),
         summary=block(progress.work.summary if progress.work else "(none)"),

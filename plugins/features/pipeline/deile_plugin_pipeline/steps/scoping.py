@@ -12,19 +12,17 @@ from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.progress import same
 from deile_plugin_pipeline.state.records import Part, Wording
 from deile_plugin_pipeline.steps.answers import Child, Classification, Refinement
+from deile_plugin_pipeline.steps.briefing import role
 from deile_plugin_pipeline.steps.dispatch import verdict
 from deile_plugin_pipeline.steps.job import Job
 
-_ANALYST = "You are the analyst: ask who needs this and why, and how anyone would know that it is achieved."
-_DEBUGGER = "You are the debugger: ask what happens, what should, and how to make it happen again."
-_ARCHITECT = "You are the architect: ask what changes and where, what must stay as it is, and how it is tested."
-_ROLES = {None: _ANALYST, "intent": _ANALYST, "bug": _DEBUGGER, "feature": _ARCHITECT, "refactor": _ARCHITECT}
+_ROLES = {None: "analyst", "intent": "analyst", "bug": "debugger", "feature": "architect", "refactor": "architect"}
 
 
 async def classify(job: Job) -> None:
     scope = job.progress.scope
     job.say("classify", "Reading the issue")
-    if not (answer := await verdict(job, "classify", job.base, Classification, role=_ROLES[scope.kind])):
+    if not (answer := await verdict(job, "classify", job.base, Classification, role=role(job, _ROLES[scope.kind]))):
         return
     kind, clear = job.round.type or answer.type, answer.verdict == "clear"
     await job.record(records.Classified(type=kind, reason=answer.reason, clear=clear))
@@ -48,7 +46,9 @@ async def refine(job: Job) -> None:
         else "Give no `children`: this stays one issue."
     )
     job.say("refine", f"Pass {scope.passes + 1}" if scope.verdict == "vague" else "Splitting the intent")
-    answer = await verdict(job, "refine", job.base, Refinement, role=_ROLES[scope.kind], goal="\n\n".join(goal))
+    answer = await verdict(
+        job, "refine", job.base, Refinement, role=role(job, _ROLES[scope.kind]), goal="\n\n".join(goal)
+    )
     if not answer:
         return
     wording = Wording(title=one_line(answer.title, 200) or scope.wording.title, body=answer.body or scope.wording.body)

@@ -48,12 +48,15 @@ class RemoteWorker(Worker):
 
     async def work(self, task: Task, listener: Listener) -> Outcome:
         settings, known, route = self.app.settings, self.app.catalog.settings, task.route
-        ticket = self._ticket(task.folder, task.brief, subject=task.subject, stage=task.stage, caps=task.caps)
+        ticket = self._ticket(
+            task.folder, task.brief, subject=task.subject, stage=task.stage, caps=task.caps, session=task.payer
+        )
         flagged = settings[known["model.preferred"]] if settings.source("model.preferred") == "flag" else None
         dispatch = Dispatch(
             brief=task.brief.encode(errors="replace").decode(),
             channel_id=_channel(task.subject, task.folder),
             stage=task.stage,
+            persona=task.persona,
             preferred_model=route.model or cast(str | None, flagged),
             preferred_reasoning=route.effort or str(settings[known["model.reasoning_effort"]]),
             resume_session_id=task.resume,

@@ -240,6 +240,7 @@ class Desk:
             resume=dispatch.resume_session_id,
             fresh_above=dispatch.fresh_above,
             started=started,
+            persona=dispatch.persona,
         )
         await worker.check(task.route)
         outcome = await worker.work(task, listen)

@@ -57,6 +57,7 @@ class Dispatch(BaseModel):
     channel_id: Line = Field(min_length=1)
     wait_for_result: bool = True
     stage: Stage | None = None
+    persona: Line | None = None
     preferred_model: Line | None = None
     cli_model: Line | None = None
     preferred_reasoning: Line | None = None

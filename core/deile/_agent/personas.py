@@ -1,0 +1,21 @@
+"""Finding a persona, whichever plugin keeps it."""
+
+from deile._app.app import App
+from deile._contracts.capabilities import Persona, Personas
+from deile._contracts.errors import unknown
+from deile._settings import declared
+
+_PLAIN = Persona(declared.PERSONA.default, "Writes and tests code", "Work as you usually do.", implied=True)
+
+
+def all_personas(app: App) -> dict[str, Persona]:
+    found = {name: one for keeper in app.capabilities(Personas) for name, one in keeper.personas().items()}
+    return {_PLAIN.name: _PLAIN} | found
+
+
+def find_persona(app: App, name: str) -> Persona:
+    """Raises `UsageError` if there is none of that name."""
+    known = all_personas(app)
+    if persona := known.get(name.strip().lower()):
+        return persona
+    raise unknown("persona", name, known)

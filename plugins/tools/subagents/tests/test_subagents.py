@@ -1,0 +1,112 @@
+import threading
+
+import pytest
+from team import eventually, opens
+
+from deile.api import Usage
+from deile.testing import Fail, Say, call
+
+LINES = "".join(f"{number}\n" for number in range(20))
+
+
+@pytest.fixture
+def dispatch(workspace, server):
+    """Each subtask is named by a keyword, and is a command, a call, or a step for the model to play."""
+
+    def run(*options, personas=(), start=False, **children):
+        def child(asked):
+            if (step := children.get(asked.prompt.split()[0])) is None:
+                return None
+            if isinstance(step, Say | Fail):
+                return step
+            asked_for = call("bash_execute", command=step) if isinstance(step, str) else step
+            return Say("", [asked_for]) if opens(asked) else Say(f"It said: {asked.results[-1]}")
+
+        subtasks = [{"description": name, "prompt": name, "persona": dict(personas).get(name, "developer")} for name in children]
+        server.script(Say("", [call("dispatch_parallel_subagents", subtasks=subtasks)], when="Split", usage=Usage(0, 0)), child)
+        server.script(Say("Done.", when="Split"))
+        return (workspace.start if start else workspace.deile)("--json", *options, "Split the secret errand")
+
+    return run
+
+
+def reports(ran):
+    [text] = [event["text"] for event in ran.events if event["type"] == "tool_finished"]
+    return text.split("## ")[1:]
+
+
+def test_changes_are_merged_back_conflicts_are_reported_and_one_failure_spares_the_rest(workspace, server, dispatch):
+    workspace.commit({"lines.txt": LINES, "gone.txt": "x", ".gitignore": "*.log\n", "tracked.log": "kept"})
+    workspace.write({"draft.txt": "mine"})
+    workspace.configure({"subagent.max_parallel": 1})
+    ran = dispatch(
+        "--yes",
+        top="sed -i 1s/.*/top/ lines.txt; cat draft.txt tracked.log > copy.txt; git log --format=%s; rm gone.txt",
+        bottom="sed -i '$s/.*/bottom/' lines.txt; printf '\\0\\377' > é.bin",
+        clash="sed -i 1s/.*/clash/ lines.txt; touch extra.txt",
+        broken=Fail(400, "No such thing"),
+        settings="mkdir .deile; python3 -c \"open('.deile/settings.json', 'w')\"",
+    )
+
+    top, bottom, clash, broken, settings = reports(ran)
+    assert ("A change" in top, "in the project: lines.txt, é.bin" in bottom) == (True, True), top
+    assert "NOT APPLIED, for they conflict in lines.txt" in clash and "broken: failed" in broken
+    assert "NOT APPLIED, for .deile/settings.json may not be written" in settings
+    assert (workspace.project / "lines.txt").read_text().split()[::19] == ["top", "bottom"]
+    assert [(workspace.project / name).read_bytes() for name in ("copy.txt", "é.bin")] == [b"minekept", b"\0\xff"]
+    assert workspace.git("status", "--short").split()[1::2][:4] == ["gone.txt", "lines.txt", "copy.txt", "draft.txt"]
+    assert any("+clash" in path.read_text() for path in workspace.project.glob(".deile/patches/*.patch"))
+    assert not any("secret errand" in str(one.body) for one in server.requests if "Split" not in one.prompt)
+    workspace.deile("undo")
+    assert workspace.git("status", "--short") == "?? draft.txt"
+
+
+def test_they_have_the_parents_permissions_and_a_reader_needs_no_copy(workspace, dispatch):
+    workspace.write({"private/a.txt": "private"})
+    workspace.configure({"permissions.deny": [f"read_file({workspace.project}/private/**)"]})
+    ran = dispatch(
+        personas={"reader": "reviewer"},
+        denied=call("read_file", file_path="private/a.txt"),
+        unasked="touch made.txt",
+        escaping=call("write_file", file_path=f"{workspace.project}/made.txt", content="x"),
+        reader=call("write_file", file_path="made.txt", content="x"),
+        allowed=call("write_file", file_path="fine.txt", content="x"),
+    )
+
+    words = ["denies it", "needs approval", "your copy of the project", "only reads", "in the project: fine.txt"]
+    assert [one in report for one, report in zip(words, reports(ran), strict=True)] == [True] * 5, reports(ran)
+    assert sorted(path.name for path in workspace.project.iterdir()) == ["fine.txt", "private"]
+
+
+def test_no_more_than_the_limit_run_at_once(workspace, dispatch):
+    workspace.configure({"subagent.max_parallel": 2})
+    pair = threading.Barrier(2)
+    ran = dispatch(personas=dict.fromkeys("abcd", "analyst"), **dict.fromkeys("abcd", Say("Fine.", before=lambda: pair.wait(60))))
+
+    running, most = set(), 0
+    for event in (event for event in ran.events if event["type"] == "subtask"):
+        (running.add if event["state"] == "running" else running.discard)(event["number"])
+        most = max(most, len(running))
+    assert (most, ["Fine." in report for report in reports(ran)]) == (2, [True] * 4)
+
+
+def test_their_costs_are_the_parents_and_stop_at_its_cap(workspace, server, dispatch):
+    workspace.configure({"budget.session_usd": 0.5, "loop_guard.disable": True})
+    spending = Say("", [call("list_files")], usage=Usage(1000, 4000))
+    ran = dispatch(personas=dict.fromkeys("ab", "analyst"), a=spending, b=spending)
+
+    spent = sum(charge["micros"] for charge in workspace.ledger("charge"))
+    assert ["Stopped at the cap" in report for report in reports(ran)] == [True, True]
+    assert 450_000 < spent <= 500_000 and ran.result["cost_usd"] == spent / 1e6
+
+
+def test_work_that_is_interrupted_is_kept_as_a_patch(workspace, dispatch):
+    slow = {name: f"echo {name} > {name}.txt; sleep 200" for name in "ab"}
+    with dispatch("--yes", start=True, **slow) as running:
+        eventually(lambda: len(list(workspace.home.parent.glob("tmp/*/?/?.txt"))) == 2)
+        running.terminate()
+        running.communicate(timeout=60)
+
+    for patch in workspace.project.glob(".deile/patches/*.patch"):
+        assert workspace.deile("apply", str(patch)).code == 0
+    assert sorted(path.name for path in workspace.project.glob("*.txt")) == ["a.txt", "b.txt"]

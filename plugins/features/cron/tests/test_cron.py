@@ -23,7 +23,7 @@ def schedules(workspace):
 
 
 def test_missed_runs_are_made_up_once_in_their_folder_under_their_cap(workspace, server):
-    workspace.configure({"loop_guard.disable": True})
+    workspace.configure({"loop_guard.disabled": True})
     workspace.deile("cron", "add", "@yearly", "Tidy up", "--id=tidy")
     workspace.deile("cron", "add", "in 2 days", "Spend it", "--id=spend", "--cap=0.2")
     workspace.deile("cron", "add", "@hourly", "Never", "--id=off")

@@ -21,7 +21,11 @@ def test_another_agent_reads_issues_status_and_costs_and_writes_only_with_leave(
     cost = workspace.deile("--json", "Hello there").result["cost_usd"]
 
     def client(*options):
-        return mcp.Client(mcp.StdioServerParameters(command=DEILE, args=["serve", "mcp", *options], env=workspace.env, cwd=workspace.project))
+        return mcp.Client(
+            mcp.StdioServerParameters(
+                command=DEILE, args=["serve", "mcp", *options], env=workspace.env, cwd=workspace.project
+            )
+        )
 
     async def talk():
         async with client() as reader:

@@ -36,7 +36,11 @@ def test_missed_runs_are_made_up_once_in_their_folder_under_their_cap(workspace,
 
     assert (first.code, first.result["runs"], second.result["runs"]) == (3, 2, 0)
     assert [path.name for path in workspace.project.iterdir()] == ["made.txt"]
-    assert 150_000 < sum(charge["micros"] for charge in workspace.ledger("charge") if charge["usage"]["output_tokens"] > 100) <= 200_000
+    assert (
+        150_000
+        < sum(charge["micros"] for charge in workspace.ledger("charge") if charge["usage"]["output_tokens"] > 100)
+        <= 200_000
+    )
     after = schedules(workspace)
     assert [after[name]["last"] for name in ("tidy", "spend", "off")] == ["done", "limit", None]
     assert (after["spend"]["due"], datetime.fromisoformat(after["tidy"]["due"]) > datetime.now(UTC)) == (None, True)
@@ -92,7 +96,11 @@ def test_the_tools_read_times_in_their_zone_and_refuse_impossible_ones(workspace
         "'a' already": {"cron": "@daily", "id": "A"},
     }
     cases = good | bad
-    more = [call("cron_delete", id="a", disable_only=True), call("cron_list", created_by="ana"), call("cron_delete", id="a")]
+    more = [
+        call("cron_delete", id="a", disable_only=True),
+        call("cron_list", created_by="ana"),
+        call("cron_delete", id="a"),
+    ]
     results = workspace.use_tools(*(call("cron_create", prompt="Do it", **fields) for fields in cases.values()), *more)
 
     for words, result in zip(cases, results, strict=False):
@@ -105,9 +113,22 @@ def test_a_pipeline_schedule_does_its_action_on_its_issue_and_no_more(workspace,
     workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})
     workspace.configure({"pipeline.verify": [VERIFY], "pipeline.max_follow_ups": 0})
     model, _ = Model(server), [workspace.open_issue(title, "", "~workflow:nova") for title in ("One", "Two")]
-    workspace.deile("pipeline-schedule", "add-recurring", "trigger:Classify", "cron:0", "9", "*", "*", "*", "id:classify")
-    workspace.use_tools(call("pipeline_schedule", action="add_oneshot", trigger_action="implement", run_at="2099-01-01", target_issue=2, id="implement"))
-    (file := workspace.home / "pipeline_schedule_default.yaml").write_text("\ufeffrecurring:\r\n- {id: review, action: pr_review, cron: '0 3 * * *'}\r\n")
+    workspace.deile(
+        "pipeline-schedule", "add-recurring", "trigger:Classify", "cron:0", "9", "*", "*", "*", "id:classify"
+    )
+    workspace.use_tools(
+        call(
+            "pipeline_schedule",
+            action="add_oneshot",
+            trigger_action="implement",
+            run_at="2099-01-01",
+            target_issue=2,
+            id="implement",
+        )
+    )
+    (file := workspace.home / "pipeline_schedule_default.yaml").write_text(
+        "\ufeffrecurring:\r\n- {id: review, action: pr_review, cron: '0 3 * * *'}\r\n"
+    )
     assert workspace.deile("pipeline-schedule", "import", str(file)).code == 0
 
     seen = []

@@ -17,7 +17,12 @@ def test_the_layers_arrive_widest_first_once_and_again_when_they_change(workspac
     workspace.deile("--continue", "And again", cwd=here)
 
     first, second = (request.prompt for request in server.requests)
-    assert [word for word in first.split() if word in ("Mine.", "Top.", "Near.", "Nearest.")] == ["Mine.", "Top.", "Near.", "Nearest."]
+    assert [word for word in first.split() if word in ("Mine.", "Top.", "Near.", "Nearest.")] == [
+        "Mine.",
+        "Top.",
+        "Near.",
+        "Nearest.",
+    ]
     assert "Top.\nMore." in first and not {"Elsewhere.", "Below.", "Above."} & set(first.split())
     assert "Edited." in second and 'claude.MD">\nThese no longer apply' in second and "Top." not in second
     assert server.requests[1].body["messages"][:2] == server.requests[0].body["messages"]

@@ -43,7 +43,9 @@ class Recollection(Observer):
         if context.unattended or not result.ok or len(commands) != 1 or commands[0].opaque or commands[0].harmless:
             return
         command, bank = commands[0].command, Bank(context.app)
-        if re.search(r"\s--?(?:h|help|version|co|collect-only)\b", command) or not result.text.startswith("Exit code 0"):
+        if re.search(r"\s--?(?:h|help|version|co|collect-only)\b", command) or not result.text.startswith(
+            "Exit code 0"
+        ):
             return
         for purpose, pattern in _PURPOSES.items():
             if re.match(rf"{_RUNNERS}(?:{pattern})(?:\s|\Z)", command):

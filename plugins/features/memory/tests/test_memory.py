@@ -39,12 +39,17 @@ def test_recall_keeps_to_its_budget_with_the_rarest_words_first(workspace, serve
     workspace.deile('Start the "zebras" OR (services*')
 
     notes = server.requests[0].prompt.split("\n\n")[1:]
-    assert ("zebra" in notes[0], len(notes), sum(map(len, notes)) <= 320) == (True, 2, True)
+    assert ("zebra" in notes[0], len(notes), sum(map(len, notes)) <= 320) == (True, 3, True)
 
 
 def test_the_command_that_passed_is_known_to_the_next_session(workspace, server):
     workspace.write({"test_a.py": "import unittest\nclass A(unittest.TestCase):\n    def test(self): pass\n"})
-    commands = ["python3 -m unittest nothing", "python3 -m unittest | cat", "python3 -m unittest -q", "python3 -m unittest -q test_a"]
+    commands = [
+        "python3 -m unittest nothing",
+        "python3 -m unittest | cat",
+        "python3 -m unittest -q",
+        "python3 -m unittest -q test_a",
+    ]
     workspace.use_tools(*(call("bash_execute", command=command) for command in commands))
     server.script(Say("Yes."))
     workspace.deile("Hello there")
@@ -52,15 +57,15 @@ def test_the_command_that_passed_is_known_to_the_next_session(workspace, server)
     assert "Tests passed here with: python3 -m unittest -q (" in server.requests[0].prompt
 
 
-def test_past_sessions_are_found_until_they_are_deleted(workspace, server, other):
+def test_past_sessions_are_found_until_they_are_pruned(workspace, server, other):
     server.script(Say("The cache was stale."), Say("A private matter."))
-    session = workspace.deile("--json", "Why did the build flake?").result["session_id"]
+    workspace.deile("Why did the build flake?")
     workspace.deile("Why did the build flake?", cwd=other)
     [found] = workspace.use_tools(call("recall", query="flaking builds"))
 
     assert "cache was stale" in found["text"] and "private" not in found["text"]
     assert len(texts(workspace, "search", "flake")) == 1
-    assert workspace.deile("sessions", "delete", session, "--yes").code == 0
+    assert workspace.deile("sessions", "prune", "--older-than=0").code == 0
     assert texts(workspace, "search", "flake") == []
     workspace.deile("memory", "compact")
     assert b"stale" not in b"".join(path.read_bytes() for path in workspace.deile_home.glob("deile.db*"))
@@ -94,7 +99,15 @@ def test_earlier_preferences_are_imported_once_and_a_broken_file_is_named(worksp
     (file := workspace.deile_home / "preferences.json").write_text("{")
     assert "preferences.json was not imported" in workspace.deile("memory").stderr
     file.write_text("\ufeff" + json.dumps({"ana": {"ui.theme": "dark", "ui.width": 100}, "language": "pt"}))
-    calls = [call("forget_preference", key="UI.theme"), call("forget_preference", key="x"), call("list_preferences", prefix="ui")]
+    calls = [
+        call("forget_preference", key="UI.theme"),
+        call("forget_preference", key="x"),
+        call("list_preferences", prefix="ui"),
+    ]
 
-    assert [result["text"] for result in workspace.use_tools(*calls)] == ["Forgotten.", "There is no preference 'x'.", "ui.width: 100"]
+    assert [result["text"] for result in workspace.use_tools(*calls)] == [
+        "Forgotten.",
+        "There is no preference 'x'.",
+        "ui.width: 100",
+    ]
     assert texts(workspace, "list") == ["100", "pt"]

@@ -74,7 +74,7 @@ async def create(app: App, words: tuple[str, ...], file: Path | None) -> None:
         async with Agent(app, app.out.listener(), terms=Assignment(subject="planning", read_only=True)) as agent:
             graph = await agent.answer(_BRIEF.format(objective=objective, personas=personas), Graph)
     _check_personas(app, graph)
-    if app.redact.within(graph.model_dump()) != graph.model_dump():
+    if app.redact.within(plain := graph.model_dump(mode="json")) != plain:
         raise UsageError("The plan holds a secret, so it was not stored. Name a variable or a file instead.")
     made = await store(app, graph.model_copy(update={"objective": objective or graph.objective or str(file)}))
     _show(app, made, f"`deile run {made.number}` carries it out.")

@@ -56,7 +56,7 @@ def _spec(paths: tuple[str, ...]) -> GitIgnoreSpec:
 
 class Graph(Answer):
     form = (
-        '{"steps": [{"id": "1", "task": "...", "persona": "developer", "paths": ["src/a.py", "tests/**"],'
+        '{"steps": [{"id": "1", "task": "...", "persona": "developer", "paths": ["Makefile", "tests/**"],'
         ' "check": "...", "after": [], "risky": false}]}'
     )
 

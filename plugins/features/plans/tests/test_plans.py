@@ -7,7 +7,14 @@ from deile.testing import Say, call
 
 
 def step(name, *after, **more):
-    return {"id": name, "task": f"Make {name}", "paths": [f"{name}.txt"], "check": f"grep -q good {name}.txt", "after": after, **more}
+    return {
+        "id": name,
+        "task": f"Make {name}",
+        "paths": [f"{name}.txt"],
+        "check": f"grep -q good {name}.txt",
+        "after": after,
+        **more,
+    }
 
 
 class Site:

@@ -47,7 +47,9 @@ def build(app: App, *, write: bool) -> MCPServer:
         return await result("pipeline", "explain", "--", str(number))
 
     @reading
-    async def costs(by: Literal["day", "model", "provider", "session", "stage", "issue"] = "day", days: int = 30) -> dict[str, Any]:
+    async def costs(
+        by: Literal["day", "model", "provider", "session", "stage", "issue"] = "day", days: int = 30
+    ) -> dict[str, Any]:
         """What models have cost, over all projects."""
         return await result("cost", f"--by={by}", f"--days={days}")
 

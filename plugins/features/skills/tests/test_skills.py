@@ -55,18 +55,23 @@ def test_at_most_four_arrive_by_priority_then_name(workspace, say):
 
 
 def test_each_source_beats_those_before_it(workspace, add_plugin):
-    add_plugin("guide", """
+    add_plugin(
+        "guide",
+        """
         TEXT = "From a plugin."
         @hookimpl
         def deile_skills():
             return [SkillSpec(name, "acme_guide:TEXT", "A plugin's") for name in ("python", "s0")]
-    """)
+    """,
+    )
     tops = [workspace.home, workspace.project]
     home, project = ([top / name / "skills" for name in (".agents", ".claude", ".deile")] for top in tops)
     folders = [*home, workspace.home / "org", *project, workspace.home / "more"]
     for rank, folder in enumerate(folders):
         for name in (f"s{rank}", f"s{rank + 1}"):
-            (file := folder / (f"{name}/SKILL.md" if rank % 2 else f"{name}.md")).parent.mkdir(parents=True, exist_ok=True)
+            (file := folder / (f"{name}/SKILL.md" if rank % 2 else f"{name}.md")).parent.mkdir(
+                parents=True, exist_ok=True
+            )
             file.write_text("Text.")
     for top in tops:
         (top / ".claude/commands").mkdir()
@@ -83,7 +88,7 @@ def test_each_source_beats_those_before_it(workspace, add_plugin):
 
 
 def test_a_call_by_name_takes_arguments_and_its_front_matter_grants_nothing(workspace, server):
-    front = "description: Use when: shipping\r\nargument-hint: [a] [b]\r\nallowed-tools: bash_execute\r\nmodel: openai:gpt-5.5"
+    front = "description: Use when: due\r\nargument-hint: [a] [b]\r\nallowed-tools: bash_execute\r\nmodel: openai:o3"
     workspace.write({".claude/commands/ship.md": f"\ufeff\r\n---\r\n{front}\r\n---\r\nShip $ARGUMENTS now.\r\n"})
     server.script(Say("", [call("bash_execute", command="touch shipped")]), Say("No."))
     workspace.deile("/ship the docs")
@@ -98,7 +103,12 @@ def test_the_model_is_told_of_skills_and_reads_them_and_their_files(workspace, s
     (folder / "more.md").write_text("The rest.")
     (workspace.home / ".claude/login").write_text("private")
     workspace.write({".deile/skills/mine.md": "---\ndisable-model-invocation: true\n---\nOnly mine."})
-    asked = [{"name": "Forms"}, {"name": "forms", "file": "more.md"}, {"name": "forms", "file": "../../login"}, {"name": "mine"}]
+    asked = [
+        {"name": "Forms"},
+        {"name": "forms", "file": "more.md"},
+        {"name": "forms", "file": "../../login"},
+        {"name": "mine"},
+    ]
     calls = [call("use_tool", name="invoke_skill", arguments=arguments) for arguments in asked]
     server.script(Say("", [call("describe_tool", name="invoke_skill"), call("list_skills"), *calls]), Say("Read."))
     workspace.deile("Do my taxes")

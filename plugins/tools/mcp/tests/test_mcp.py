@@ -49,18 +49,26 @@ def test_a_projects_server_needs_trust_and_is_named_without_being_started(worksp
     workspace.configure({"mcp.tools": {"my toy": ["SHOW*", "die", "hang"]}})
     workspace.env["MINE"] = "mine"
     assert ("not trusted" in workspace.deile("mcp").stderr, started(workspace)) == (True, [])
-    workspace.deile("trust", "--yes")
+    workspace.deile("trust")
     assert workspace.deile("mcp", "--json").result["tools"] == {"my_toy": ["mcp__my_toy__show_env", "mcp__my_toy__die"]}
 
     show = call("use_tool", name="mcp__my_toy__show_env", arguments={"run": 1, "model_x": [None]})
-    server.script(Say("Hello."), Say("", [call("describe_tool", name="mcp__my_toy"), show, call("mcp__my_toy__hidden")]), Say("Done."))
+    server.script(
+        Say("Hello."),
+        Say("", [call("describe_tool", name="mcp__my_toy"), show, call("mcp__my_toy__hidden")]),
+        Say("Done."),
+    )
     workspace.deile("Hello there")
     assert ("my_toy: show_env die\n" in server.requests[0].prompt, len(started(workspace))) == (True, 1)
     workspace.deile("--continue", "--yes", "Use it")
 
     listed, shown, hidden = server.requests[2].results
     arguments, env = json.loads(shown)
-    assert (arguments, env["GIVEN"], {"MINE", "OPENAI_API_KEY"} & env.keys()) == ({"run": 1, "model_x": [None]}, "mine-usual", set())
+    assert (arguments, env["GIVEN"], {"MINE", "OPENAI_API_KEY"} & env.keys()) == (
+        {"run": 1, "model_x": [None]},
+        "mine-usual",
+        set(),
+    )
     assert "mcp__my_toy__die: About die" in listed and "offers no tool mcp__my_toy__hidden" in hidden
     assert server.requests[2].body["tools"] == server.requests[0].body["tools"]
 
@@ -84,7 +92,11 @@ def test_a_server_that_dies_or_hangs_fails_that_call_alone(workspace, toy):
 
 def test_slow_dead_and_miswritten_servers_hold_up_nothing_and_are_named(workspace, server):
     slow = {"command": "sh", "args": ["-c", f"echo $$ > {workspace.home}/started; exec sleep 1000"]}
-    broken = {"dead": {"command": "no-such-program"}, "both": {"command": "x", "url": "y"}, "unset": {"url": "${NOWHERE}"}}
+    broken = {
+        "dead": {"command": "no-such-program"},
+        "both": {"command": "x", "url": "y"},
+        "unset": {"url": "${NOWHERE}"},
+    }
     workspace.configure({"mcp.servers": {"slow": slow, **broken}, "mcp.start_timeout_s": 1000})
     server.script(Say("Hello.", before=lambda: eventually(lambda: started(workspace))))
     ran = workspace.deile("Hello there")

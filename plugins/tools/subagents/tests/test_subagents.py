@@ -22,8 +22,12 @@ def dispatch(workspace, server):
             asked_for = call("bash_execute", command=step) if isinstance(step, str) else step
             return Say("", [asked_for]) if opens(asked) else Say(f"It said: {asked.results[-1]}")
 
-        subtasks = [{"description": name, "prompt": name, "persona": dict(personas).get(name, "developer")} for name in children]
-        server.script(Say("", [call("dispatch_parallel_subagents", subtasks=subtasks)], when="Split", usage=Usage(0, 0)), child)
+        subtasks = [
+            {"description": name, "prompt": name, "persona": dict(personas).get(name, "developer")} for name in children
+        ]
+        server.script(
+            Say("", [call("dispatch_parallel_subagents", subtasks=subtasks)], when="Split", usage=Usage(0, 0)), child
+        )
         server.script(Say("Done.", when="Split"))
         return (workspace.start if start else workspace.deile)("--json", *options, "Split the secret errand")
 
@@ -81,7 +85,9 @@ def test_they_have_the_parents_permissions_and_a_reader_needs_no_copy(workspace,
 def test_no_more_than_the_limit_run_at_once(workspace, dispatch):
     workspace.configure({"subagent.max_parallel": 2})
     pair = threading.Barrier(2)
-    ran = dispatch(personas=dict.fromkeys("abcd", "analyst"), **dict.fromkeys("abcd", Say("Fine.", before=lambda: pair.wait(60))))
+    ran = dispatch(
+        personas=dict.fromkeys("abcd", "analyst"), **dict.fromkeys("abcd", Say("Fine.", before=lambda: pair.wait(60)))
+    )
 
     running, most = set(), 0
     for event in (event for event in ran.events if event["type"] == "subtask"):

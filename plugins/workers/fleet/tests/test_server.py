@@ -152,7 +152,9 @@ def test_sub_agents_work_on_the_remote_worker_and_the_parent_pays(shop):
     dispatch = call("dispatch_parallel_subagents", subtasks=subtasks)
     assert "No remote worker is set up" in shop.workspace.use_tools(dispatch)[0]["text"]
     for name in ("developer", "reviewer"):
-        shop.server.script(Say("", [call("bash_execute", command=f"touch {name}")], when=name), Say("Tried.", when=name))
+        shop.server.script(
+            Say("", [call("bash_execute", command=f"touch {name}")], when=name), Say("Tried.", when=name)
+        )
     with shop.served("deile", shop.machine()):
         assert "needs approval" in shop.workspace.use_tools(dispatch, yes=False)[0]["text"]
         shop.server.script(Say("", [dispatch], when="Split"), Say("Done.", when="Split"))

@@ -1,5 +1,6 @@
 """`deile "PROMPT"`: one turn, its output and its exit codes."""
 
+import json
 import signal
 import socket
 import threading
@@ -17,6 +18,17 @@ def test_a_turn_runs_tools_in_any_folder_and_prints_only_the_answer(workspace, s
     assert (ran.code, ran.stdout) == (0, "It is maçã.\n")
     assert "read_file note.txt" in ran.stderr
     assert "the word is maçã" in server.requests[1].results[0]
+
+
+def test_the_first_request_is_under_ten_kilobytes_with_everything_installed(workspace, server):
+    server.script(Say("Hello."))
+    workspace.deile("Hello there")
+
+    sent = json.dumps(server.requests[0].body, separators=(",", ":"), ensure_ascii=False)
+    assert len(sent.encode()) < 10_000
+    assert [
+        tool["name"] for tool in workspace.deile("tools", "--json").result["tools"] if tool["name"] not in sent
+    ] == []
 
 
 def test_piped_input_joins_the_prompt_and_json_ends_with_the_result(workspace, server):

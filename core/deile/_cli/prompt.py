@@ -67,11 +67,8 @@ class _Screen:
 
     def show(self, event: Event) -> None:
         if self.live and isinstance(event, TextDelta):
-            # The last word is held back until it is whole, or a secret split between two deltas would get through.
-            text = self._word + event.text
-            cut = max(text.rfind(" "), text.rfind("\n"), len(text) - 400) + 1
-            self._write(text[:cut])
-            self._word = text[cut:]
+            ready, self._word = self._app.redact.split(self._word + event.text)
+            self._write(ready)
             return
         self.end_line()
         if not self.live and isinstance(event, Replied) and event.calls and event.text.strip():

@@ -1,6 +1,7 @@
 """Text from users and models, made fit to show."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters but tab and line feed, bidirectional overrides, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -18,6 +19,10 @@ def first_line(text: str, width: int = 100) -> str:
 def one_line(text: str, width: int = 100) -> str:
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def a_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
 
 
 _JOINER = "\u2060"  # It has no width, and breaks no line.

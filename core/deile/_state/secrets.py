@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 REDACTION_MARK = "[redacted by DEILE]"
+_LONGEST = 400
 _SHORTEST = 8  # Local servers take keys such as "x", which must not be hunted through every text.
 
 _TOKENS = (
@@ -52,6 +53,11 @@ class Redactor:
         if not any(hint in text for hint in self._hints):
             return text
         return re.sub(self._pattern, REDACTION_MARK, text, flags=re.ASCII | re.MULTILINE)
+
+    def split(self, streamed: str) -> tuple[str, str]:
+        """What can be shown, and the last word, which waits for more text: it could be half a secret."""
+        cut = max(streamed.rfind(" "), streamed.rfind("\n"), len(streamed) - _LONGEST - 1) + 1
+        return self(streamed[:cut]), streamed[cut:]
 
     def within(self, value: Any) -> Any:
         """The same for every string inside JSON-like data, which is also made valid Unicode."""

@@ -32,7 +32,7 @@ _NAMES = {
     "_contracts.provider": "Billed Chunk Provider Reply Request ToolSchema",
     "_contracts.retry": "backoff",
     "_contracts.tap": "Tap",
-    "_contracts.text": "defuse first_line one_line",
+    "_contracts.text": "a_few defuse first_line one_line",
     "_contracts.tool": "Connect Execute Need Read Tool ToolContext ToolError Write",
     "_contracts.worker": "Outcome Task Trial Tried Worker",
     "_models.effort": "native_effort",

@@ -44,7 +44,7 @@ from deile._contracts.observer import Observer
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
 from deile._contracts.retry import backoff
 from deile._contracts.tap import Tap
-from deile._contracts.text import defuse, first_line, one_line
+from deile._contracts.text import a_few, defuse, first_line, one_line
 from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
 from deile._contracts.worker import Outcome, Task, Trial, Tried, Worker
 from deile._models.effort import native_effort
@@ -167,6 +167,7 @@ __all__ = [
     "UserMessage",
     "Worker",
     "Write",
+    "a_few",
     "backoff",
     "command_result",
     "defuse",

@@ -15,6 +15,7 @@ from deile.api import (
     Spend,
     UsageError,
     UserMessage,
+    a_few,
     one_line,
 )
 from deile_plugin_plans.graph import Step
@@ -68,7 +69,7 @@ class Runner:
         changed = await self._snapshots.changed(mark)
         if strays := step.strays(changed):
             self.app.out.warn(
-                f"These changed since step {step.id} was cut short, and are left as they are: {_some(strays)}."
+                f"These changed since step {step.id} was cut short, and are left as they are: {a_few(strays)}."
             )
         await self._roll_back(step, mark, sorted(set(changed) - set(strays)), "stopped", "It was cut short.")
 
@@ -114,7 +115,7 @@ class Runner:
             finally:
                 self.spend += agent.spend
         if strays := step.strays(await self._snapshots.changed(mark)):
-            raise DeileError(f"Step {step.id} changed paths that are not its own: {_some(strays)}.")
+            raise DeileError(f"Step {step.id} changed paths that are not its own: {a_few(strays)}.")
         # In a session of its own: the step's commands have ended, and a persona that only reads could not run it.
         async with Agent(
             self.app, self.app.out.listener("  ", step=step.id), terms=Assignment(subject=terms.subject)
@@ -130,7 +131,7 @@ class Runner:
         await self._snapshots.restore(mark, paths, f"roll back step {step.id} of plan {self.plan.number}")
         await self.plan.move(step, state, why)
         undone = (
-            f"rolled back {_some(paths)}. `deile undo` brings that work back" if paths else "it had changed nothing"
+            f"rolled back {a_few(paths)}. `deile undo` brings that work back" if paths else "it had changed nothing"
         )
         self._say(step, state, f"{state}; {undone}", "red")
 
@@ -156,7 +157,3 @@ def describe(step: Step) -> str:
     lines = [step.task, f"as {step.persona}, may change {', '.join(step.paths) or 'nothing'}", f"check: {step.check}"]
     lines += [f"after {', '.join(step.after)}"] if step.after else []
     return "\n".join(f"    {line}" for line in "\n".join(lines).split("\n"))
-
-
-def _some(paths: list[str]) -> str:
-    return ", ".join(paths[:10]) + (f" and {len(paths) - 10:,} more" if len(paths) > 10 else "")

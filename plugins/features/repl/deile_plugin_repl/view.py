@@ -22,9 +22,8 @@ class View:
 
     @property
     def pending(self) -> str:
-        """What is not yet in the scrollback, without its last word: that could be half a secret."""
-        text = self._app.redact(self._blocks.pending)
-        return text[: max(text.rfind(" "), text.rfind("\n"), len(text) - 400, 0)]
+        """What is not yet in the scrollback."""
+        return self._app.redact.split(self._blocks.pending)[0].rstrip()
 
     def show(self, event: Event) -> None:
         streaming = self._app.settings[STREAMING]

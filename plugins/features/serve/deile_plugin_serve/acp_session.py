@@ -29,7 +29,6 @@ _OPTIONS: dict[_Choice, tuple[str, Any]] = {
     "session": ("Allow in this session", "allow_always"),
     "no": ("Refuse", "reject_once"),
 }
-_LONGEST_WORD = 400
 
 
 class Session:
@@ -77,11 +76,9 @@ class Session:
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, TextDelta | ReasoningDelta) and (not self._word or type(event) is type(self._word)):
-            # The last word is held back until it is whole, or a secret split between two deltas would get through.
-            text = (self._word.text if self._word else "") + event.text
-            cut = max(text.rfind(" "), text.rfind("\n"), len(text) - _LONGEST_WORD) + 1
-            self._word = replace(event, text=text[cut:])
-            self._queue(replace(event, text=text[:cut]))
+            ready, rest = self.app.redact.split((self._word.text if self._word else "") + event.text)
+            self._word = replace(event, text=rest)
+            self._queue(replace(event, text=ready))
             return
         self._flush()
         if isinstance(event, TextDelta | ReasoningDelta):

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path, PurePath
 
-from deile.api import DeileError
+from deile.api import DeileError, a_few
 from deile_plugin_undo.history import Began, Change, Ended, History, Redone, Undone
 from deile_plugin_undo.vault import Snapshot, Vault, joined
 
@@ -88,8 +88,7 @@ class Refused(DeileError):
 
 
 def _refusal(reason: str, paths: Sequence[str], effect: str) -> Refused:
-    names = ", ".join(paths[:10]) + (f" and {len(paths) - 10:,} more" if len(paths) > 10 else "")
-    return Refused(f"{reason}: {names}. --force {effect}, and can be reversed.")
+    return Refused(f"{reason}: {a_few(paths)}. --force {effect}, and can be reversed.")
 
 
 async def _plan(

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import uuid4
 
-from deile.api import App, Git, GitError, one_line, write_atomically
+from deile.api import App, Git, GitError, a_few, one_line, write_atomically
 
 _LITTER = "__pycache__/\nnode_modules/\n.venv/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.deile/patches/\n"
 _AUTHOR = {f"GIT_{role}_{key}": "DEILE" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
@@ -41,14 +41,14 @@ class Copies:
                 return "It changed no file."
             refused = [path for path in paths if not allowed(self.root / path)]
             obstacle = "it did not finish" * (not finished) or (
-                refused and f"{_some(refused)} may not be written unasked"
+                refused and f"{a_few(refused)} may not be written unasked"
             )
             if not (obstacle := obstacle or await self._merge(theirs)):
-                return f"Its changes are in the project: {_some(paths)}."
+                return f"Its changes are in the project: {a_few(paths)}."
             patch = self.root / ".deile" / "patches" / f"subagent-{uuid4().hex[:8]}.patch"
             write_atomically(patch, await self._patch(self._base, theirs))
             write_atomically(patch.with_name(".gitignore"), b"*\n")
-            return f"NOT APPLIED, for {obstacle}. Its changes to {_some(paths)} are in {patch}."
+            return f"NOT APPLIED, for {obstacle}. Its changes to {a_few(paths)} are in {patch}."
 
     async def _merge(self, theirs: str) -> str:
         """What is in the way, if anything is."""
@@ -56,7 +56,7 @@ class Copies:
         merged = await git.attempt("merge-tree", "--write-tree", "--no-messages", "--name-only", "-z", ours, theirs)
         tree, *conflicts = os.fsdecode(merged.stdout).rstrip("\0").split("\0")
         if not merged.ok:
-            return f"they conflict in {_some(conflicts)}" if conflicts else one_line(merged.text)
+            return f"they conflict in {a_few(conflicts)}" if conflicts else one_line(merged.text)
         try:
             if patch := await self._patch(ours, tree):
                 await git("apply", "--whitespace=nowarn", stdin=patch)
@@ -99,7 +99,3 @@ class Copies:
         places = {"GIT_DIR": self.place / "git", "GIT_WORK_TREE": tree, "GIT_INDEX_FILE": index}
         git = self.app.git(tree)
         return replace(git, env={**git.env, **_AUTHOR, **{name: str(place) for name, place in places.items()}})
-
-
-def _some(paths: list[str]) -> str:
-    return ", ".join(paths[:20]) + (f" and {len(paths) - 20:,} more" if len(paths) > 20 else "")

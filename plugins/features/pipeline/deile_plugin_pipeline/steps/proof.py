@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from deile.api import Recipe, Trial, one_line
+from deile.api import Recipe, Trial, a_few, one_line
 from deile.hookspecs import GateSpec
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.markdown import ends
@@ -105,7 +105,7 @@ async def _checks(job: Job, change: Change) -> AsyncGenerator[Check, None]:
     yield await _diff(job, change)
     assert change.tree
     if protected := change.protected(job.policy.protected):
-        yield Check(name="protected", outcome="person", text=f"It changes protected paths: {_some(protected)}.")
+        yield Check(name="protected", outcome="person", text=f"It changes protected paths: {a_few(protected)}.")
     recipe, commit = await job.recipe(), await job.mirror.combined(job.base, job.head, change.tree, job.place.slug)
     for check in await _commands(job, commit, recipe):
         yield check
@@ -134,7 +134,7 @@ async def _diff(job: Job, change: Change) -> Check:
     elif secret := await change.secret(job.app.redact):
         fault = f"There is a secret in {secret}."
     elif marked := await change.conflict_markers():
-        fault = f"Conflict markers are left in {_some(marked)}."
+        fault = f"Conflict markers are left in {a_few(marked)}."
     else:
         return Check(name="diff", outcome="passed", text="The diff is not empty, and holds no secret.")
     return Check(name="diff", outcome="failed", text=fault)
@@ -182,9 +182,9 @@ async def _gate(job: Job, change: Change, commit: str, recipe: Recipe, gate: Gat
 async def _harness(job: Job, commit: str, recipe: Recipe, paths: list[str]) -> Check:
     failure = await try_commit(job, commit, recipe.setup, recipe.verify, dict.fromkeys(paths, job.base))
     if failure:
-        text = f"It passes only with its own {_some(paths)}: with the base's, {failure}."
+        text = f"It passes only with its own {a_few(paths)}: with the base's, {failure}."
         return Check(name="harness", outcome="person", text=text, output=failure.output)
-    return Check(name="harness", outcome="passed", text=f"It passes without its changes to {_some(paths)}.")
+    return Check(name="harness", outcome="passed", text=f"It passes without its changes to {a_few(paths)}.")
 
 
 async def _reproduces(job: Job, change: Change, commit: str, recipe: Recipe, harness: list[str]) -> Check:
@@ -221,21 +221,17 @@ async def _old_tests(
     job: Job, change: Change, commit: str, recipe: Recipe, harness: list[str], altered: list[str]
 ) -> Check:
     if not recipe.verify:
-        return Check(name="old_tests", outcome="reviewer", text=f"The change alters old tests: {_some(altered)}.")
+        return Check(name="old_tests", outcome="reviewer", text=f"The change alters old tests: {a_few(altered)}.")
     # With the base's harness too, or a blunted test and a blunted runner would each vouch for the other.
     old = dict.fromkeys([*change.tests, *harness], job.base)
     if failure := await try_commit(job, commit, recipe.setup, recipe.verify, old):
-        text = f"The old tests fail on the new code, and the change alters them: {_some(altered)}."
+        text = f"The old tests fail on the new code, and the change alters them: {a_few(altered)}."
         return Check(name="old_tests", outcome="reviewer", text=text, output=failure.output)
     if await change.weakens(altered):
         text = (
-            f"The old tests pass on the new code, but the change removes, rewrites or skips some in {_some(altered)}."
+            f"The old tests pass on the new code, but the change removes, rewrites or skips some in {a_few(altered)}."
         )
         return Check(name="old_tests", outcome="reviewer", text=text)
     return Check(
-        name="old_tests", outcome="passed", text=f"The old tests pass on the new code. It adds to {_some(altered)}."
+        name="old_tests", outcome="passed", text=f"The old tests pass on the new code. It adds to {a_few(altered)}."
     )
-
-
-def _some(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")

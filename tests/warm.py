@@ -85,11 +85,17 @@ class _Forked(subprocess.Popen):
             return self.wait(0)
 
     def wait(self, timeout=None):
+        """One thread at a time, for the status comes only once. A scripted model's thread polls when it kills."""
+        timeout = timeout and max(timeout, 0)
+        if self._waitpid_lock.acquire(timeout=-1 if timeout is None else timeout):
+            try:
+                if self.returncode is None and select.select([self._line], [], [], timeout)[0]:
+                    self.returncode = self._number()
+                    self._line.close()
+            finally:
+                self._waitpid_lock.release()
         if self.returncode is None:
-            if not select.select([self._line], [], [], timeout and max(timeout, 0))[0]:
-                raise subprocess.TimeoutExpired(self.args, timeout)
-            self.returncode = self._number()
-            self._line.close()
+            raise subprocess.TimeoutExpired(self.args, timeout)
         return self.returncode
 
 

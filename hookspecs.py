@@ -8,7 +8,7 @@ to import nothing but this one.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
@@ -118,6 +118,8 @@ class ToolSpec:
     summary: str = ""
     """With these few words it is only named in an index, and described when the model asks. A name that ends in `*`
     needs them: it stands for a family, whose tools `Tool.member` finds."""
+    when: Callable[[Settings], bool] | None = None
+    """For one that is there only once it is set up."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,45 @@ class ObserverSpec:
 
     name: str
     target: str
+
+
+@dataclass(frozen=True)
+class Action:
+    """What a key does in a pane: it runs a command. In `words`, `{NAME}` is a field of the row, and `{}` the answer."""
+
+    key: str
+    """A letter. Or a column's field, for Enter on its cell."""
+    label: str
+    words: tuple[str, ...]
+    _: KW_ONLY
+    ask: str = ""
+    """A question to put first. If the words take no answer, it needs a yes."""
+    choices: str = ""
+    """The field, of the row or else of the result, that lists likely answers."""
+    terminal: bool = False
+    """The command needs the terminal, and so cannot be run from afar."""
+
+
+@dataclass(frozen=True)
+class Pane:
+    """A table in the panel, filled from a command's `--json` result. That result's `text` is shown above it."""
+
+    screen: str
+    """The key that shows it. With none, only its `text` is shown, on every screen."""
+    title: str
+    words: tuple[str, ...]
+    """A command that changes nothing, with its arguments."""
+    _: KW_ONLY
+    rows: str = "rows"
+    """The field that lists them."""
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Fields of a row, each with its heading. The first tells a row from the others."""
+    bar: str = ""
+    """A field to draw as a bar."""
+    detail: tuple[str, ...] = ()
+    """A command, written as an action's, whose `text` is shown for the selected row."""
+    actions: tuple[Action, ...] = ()
+    every_s: float = 2
 
 
 @dataclass(frozen=True)
@@ -146,6 +187,7 @@ class CommandSpec:
     """Whether a bare `deile` runs it on a terminal."""
     autostart: Mapping[Setting[bool], tuple[str, ...]] = field(default_factory=dict, hash=False)
     """Settings that, when on, make a starting REPL run it with these arguments."""
+    panes: tuple[Pane, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -197,6 +239,8 @@ class Program:
     """Those of `ProviderSpec.taps` that it speaks, the best first."""
     login: str | None = None
     """The folder in which it keeps a login of its own by default, if it can have one."""
+    log_in: str = ""
+    """The shell command with which a person logs in, into the folder `$PROFILE`."""
     hosts: tuple[str, ...] = ()
     """Those that it reaches on such a login."""
     resumes: bool = True

@@ -23,6 +23,7 @@ from deile._contracts.events import Event, Listener, Notice, Replied, ToolFinish
 from deile._contracts.failures import ProviderError
 from deile._contracts.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from deile._contracts.money import Spend
+from deile._contracts.operating import Attributes
 from deile._contracts.provider import Reply
 from deile._contracts.worker import Task
 from deile._models.meter import Meter
@@ -101,6 +102,7 @@ class Agent:
                 await self._history.load()
             await self._history.begin(self._context.folder, for_worker=bool(self._task or self._terms.parent))
             await self._choose()
+            await self._app.telemetry.announce("cli")
             self._exits = exits.pop_all()
         return self
 
@@ -113,8 +115,10 @@ class Agent:
         notes = self._persona_note() | await self._observers.notes(message, self._history.told)
         self._in_step = False
         await self._history.add(message, self._app.redact.within(notes))
-        async with self._observers.turn(message):
-            answer = await self._work()
+        about: Attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": self.session}
+        with self._app.telemetry.span("deile.turn", about):
+            async with self._observers.turn(message):
+                answer = await self._work()
         self._in_step = True
         return answer
 

@@ -14,6 +14,7 @@ from deile._agent.toollist import parse_call
 from deile._contracts.errors import DeileError, LimitReached
 from deile._contracts.events import Edited, Listener, ToolStarted
 from deile._contracts.messages import ToolCall, ToolResult
+from deile._contracts.operating import Attributes
 from deile._contracts.text import one_line
 from deile._contracts.tool import Need, Tool, ToolError
 from deile._settings import declared
@@ -40,7 +41,9 @@ class Toolbox:
             await self._observers.before_call(spec, needs)
             unseen = spec.risk == "write" and not asked and self._app.out.interactive and not self._context.unattended
             preview = tool.preview(self._context) if unseen else ""
-            text, ok = await tool.run(self._context), True
+            about: Attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": spec.name}
+            with self._app.telemetry.span(f"deile.tool.{spec.name}", about):
+                text, ok = await tool.run(self._context), True
             if preview.startswith("--- "):
                 self._listener(Edited(call.id, self._app.redact(preview)))
         except LimitReached:

@@ -50,7 +50,7 @@ def schemas(app: App, specs: list[ToolSpec]) -> Iterator[ToolSchema]:
 
 
 def frozen_list(app: App, *, for_worker: bool) -> Iterator[ToolSchema]:
-    specs = list(_offered(app, for_worker).values())
+    specs = list(offered(app, for_worker).values())
     yield from schemas(app, [spec for spec in specs if not spec.summary])
     if index := "; ".join(f"{spec.name} ({spec.summary})" for spec in specs if spec.summary):
         named = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
@@ -79,12 +79,13 @@ async def parse_call(context: ToolContext, call: ToolCall) -> tuple[ToolSpec, To
         raise ToolError(f"Nothing ran, for the arguments are not valid. {'; '.join(faults[:5])}") from None
 
 
-def _offered(app: App, for_worker: bool) -> dict[str, ToolSpec]:
-    return {name: spec for name, spec in app.catalog.tools.items() if spec.for_workers or not for_worker}
+def offered(app: App, for_worker: bool = False) -> dict[str, ToolSpec]:
+    present = (spec for spec in app.catalog.tools.values() if not spec.when or spec.when(app.settings))
+    return {spec.name: spec for spec in present if spec.for_workers or not for_worker}
 
 
 async def _find(context: ToolContext, name: str) -> tuple[ToolSpec, type[Tool]]:
-    tools = _offered(context.app, context.unattended or context.delegated)
+    tools = offered(context.app, context.unattended or context.delegated)
     families = (spec for key, spec in tools.items() if key.endswith("*") and name.startswith(key[:-1]))
     if not (spec := _OURS.get(name) or tools.get(name) or next(families, None)):
         raise ToolError(f"There is no tool '{name}'. The tools are: {', '.join(tools)}.")

@@ -18,6 +18,7 @@ from rich.text import Text
 from deile._app import environment, forges
 from deile._app.catalog import Catalog
 from deile._app.output import Output
+from deile._app.pause import Pause
 from deile._contracts.errors import DeileError, UsageError
 from deile._settings import declared, sources
 from deile._settings.settings import Settings
@@ -32,6 +33,7 @@ from deile.hookspecs import ForgeSpec, ProviderSpec, WorkerSpec
 
 if TYPE_CHECKING:
     from deile._contracts.forge import Forge
+    from deile._contracts.operating import Telemetry
     from deile._contracts.worker import Worker
     from deile._state.accounts import Accounts
     from deile._state.ledger import Ledger
@@ -56,6 +58,7 @@ class App:
         self.catalog = catalog
         self.yes = yes
         self.home = sources.deile_home(os.environ)
+        self.pause = Pause(self.home)
         self._exits = AsyncExitStack()
         self._run = uuid4().hex
         self._shared: dict[type, Any] = {}
@@ -72,6 +75,16 @@ class App:
         from deile._state.ledger import Ledger  # It brings in pydantic, which the REPL's prompt does not wait for.
 
         return Ledger(self.store, self.redact)
+
+    @property
+    def telemetry(self) -> Telemetry:
+        from deile._contracts.operating import Telemetry
+
+        if Telemetry not in self._shared:
+            self._shared[Telemetry] = next(iter(self.capabilities(Telemetry)), None) or Telemetry(self)
+            self._exits.push_async_callback(self._shared[Telemetry].close)
+        telemetry: Telemetry = self._shared[Telemetry]
+        return telemetry
 
     @property
     def _accounts(self) -> Accounts:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deile._agent.foreground import Foreground
-from deile._agent.toollist import schemas
+from deile._agent.toollist import offered, schemas
 from deile._app.app import App
 from deile._cli.conversation import effort_in_force
 from deile._cli.options import with_app
@@ -53,9 +53,9 @@ async def status(app: App) -> None:
 @with_app
 async def tools(app: App, name: str | None, schema: bool) -> None:
     """List the tools that the model can call, or show one with its parameters."""
-    if name and name not in app.catalog.tools:
-        raise unknown("tool", name, app.catalog.tools)
-    found = list(schemas(app, [spec for spec in app.catalog.tools.values() if name in (None, spec.name)]))
+    if name and name not in offered(app):
+        raise unknown("tool", name, offered(app))
+    found = list(schemas(app, [spec for spec in offered(app).values() if name in (None, spec.name)]))
     data = [{**vars(tool), "risk": app.catalog.tools[tool.name].risk} for tool in found]
     table = Table(box=None, show_header=False, pad_edge=False)
     table.add_column(no_wrap=True)

@@ -10,6 +10,7 @@ _USE_JSON = "Use --json."
 _SESSIONS = "Stored sessions are managed with `deile sessions` and `deile export`."
 
 CORE = (
+    CommandSpec("backup", "deile._cli.backup:backup", "Save the store and your settings, while all goes on running."),
     CommandSpec(
         "compact",
         "deile._cli.conversation:compact",
@@ -46,6 +47,7 @@ CORE = (
         flags={f"--model-{name}": (name,) for name in ("list", "current", "strategy", "budget")},
         words={"": ("current",), "cost": "Use `deile cost --by model`."},
     ),
+    CommandSpec("pause", "deile._cli.pause:pause", "Stop all spending at once, and lose no work."),
     CommandSpec(
         "permissions",
         "deile._cli.permissions:permissions",
@@ -62,6 +64,7 @@ CORE = (
     CommandSpec(
         "reasoning", "deile._cli.conversation:reasoning", "Set how hard the model thinks.", aliases=("effort",)
     ),
+    CommandSpec("restore", "deile._cli.backup:restore", "Go back to a backup."),
     CommandSpec(
         "sandbox",
         "deile._cli.sandbox:sandbox",
@@ -101,6 +104,7 @@ CORE = (
         words={"--format": _USE_JSON, "--examples": "`deile tools NAME` shows a tool's parameters."},
     ),
     CommandSpec("trust", "deile._cli.trust:trust", "Let this project's settings take full effect."),
+    CommandSpec("unpause", "deile._cli.pause:unpause", "Let spending go on."),
     CommandSpec("version", "deile._cli.about:version", "Show the version and the platform.", aliases=("ver",)),
 )
 

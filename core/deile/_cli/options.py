@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from deile._contracts.errors import UsageError
 from deile._settings import declared
 
 if TYPE_CHECKING:
@@ -73,6 +75,14 @@ def session_options(function: _Function) -> _Function:
     last = _shared("--continue", "-c", key="continue", is_flag=True, help="Go on with this folder's last session.")
     persona = _shared("--persona", key=declared.PERSONA.key, metavar="NAME", help="The agent's role, such as reviewer.")
     return persona(last(resume(function)))
+
+
+def by_a_person() -> None:
+    """Raise `UsageError` in a command that an agent, or anything else that DEILE runs, has started."""
+    from deile._system.process import MARK
+
+    if MARK in os.environ:
+        raise UsageError("Only a person may do this. Type it in your own terminal, or in the REPL with a slash.")
 
 
 def with_app(function: Callable[..., Awaitable[int | None]]) -> _Function:

@@ -63,15 +63,21 @@ async def run_command(app: App, name: str, *arguments: str) -> int:
 
 
 async def command_result(app: App, name: str, *arguments: str) -> dict[str, Any]:
-    """Run another command without showing anything, and give the last line that `--json` would print."""
+    """Run another command without showing anything, and give the last line that `--json` would print.
+
+    Any warnings are added to that as `warnings`.
+    """
     quiet = copy.copy(app)
     quiet.out = kept = _Kept(json=True, redact=app.redact)
     await run_command(quiet, name, *arguments)
-    return kept.last
+    return kept.last | ({"warnings": sorted(kept._warned)} if kept._warned else {})
 
 
 class _Kept(Output):
     last: dict[str, Any]
+
+    def warn(self, text: str) -> None:
+        self._warned.add(self._redact(text))
 
     def _line(self, data: Mapping[str, object]) -> None:
         self.last = json.loads(json.dumps(self._redact.within(dict(data)), default=str))

@@ -40,6 +40,11 @@ class LimitReached(DeileError):
         """The account of the cap that was reached. None for any other limit."""
 
 
+class Paused(LimitReached):
+    def __init__(self) -> None:
+        super().__init__("All spending is paused. `deile unpause` lets it go on.", account="paused")
+
+
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.65) -> str | None:
     return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=cutoff)), None)
 

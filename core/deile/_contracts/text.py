@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 # Control characters but tab and line feed, bidirectional overrides, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNITS = ((86_400, "days"), (3_600, "h"), (60, "min"))
 
 
 def printable(text: str) -> str:
@@ -23,6 +24,12 @@ def one_line(text: str, width: int = 100) -> str:
 
 def a_few(names: Sequence[str]) -> str:
     return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+
+
+def span_of(seconds: float) -> str:
+    """A length of time, roughly."""
+    size, unit = next(((size, unit) for size, unit in _UNITS if seconds >= 2 * size), (1, "s"))
+    return f"{max(0, seconds) / size:.0f} {unit}"
 
 
 _JOINER = "\u2060"  # It has no width, and breaks no line.

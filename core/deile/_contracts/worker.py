@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, final
 
 from deile._contracts.errors import UsageError
+from deile._contracts.events import Event, Listener, ToolStarted
 
 if TYPE_CHECKING:
     from deile._app.app import App
-    from deile._contracts.events import Listener
     from deile._contracts.money import Cap
     from deile.hookspecs import Route, Stage, WorkerSpec
 
@@ -73,6 +73,19 @@ class Tried:
 class Worker(ABC):
     def __init__(self, app: App, spec: WorkerSpec) -> None:
         self.app, self.spec = app, spec
+
+    @final
+    async def dispatch(self, task: Task, listener: Listener, *, parent: str | None = None) -> Outcome:
+        """How to call `work`: it is traced, under `parent` if that is a caller's `traceparent`, and a pause ends it."""
+
+        def counting(event: Event) -> None:
+            span["deile.tool_calls"] = int(span.get("deile.tool_calls", 0)) + isinstance(event, ToolStarted)
+            listener(event)
+
+        with self.app.telemetry.span("deile.dispatch", parent=parent) as span:
+            span |= {"deile.worker": self.spec.name, "deile.stage": task.stage}
+            async with self.app.pause.interrupting():
+                return await self.work(task, counting)
 
     async def prove(self, trial: Trial) -> Sequence[Tried]:
         """One result for each command that was run."""

@@ -36,6 +36,10 @@ class Caller:
     session: str
 
     async def call(self, model: Model, prompt: Prompt, effort: str | None, listener: Listener) -> Reply:
+        with self.pool.app.telemetry.span("deile.llm.call", model.attributes):
+            return await self._call(model, prompt, effort, listener)
+
+    async def _call(self, model: Model, prompt: Prompt, effort: str | None, listener: Listener) -> Reply:
         name, settings = str(model), self.pool.app.settings
         self.pool.provider(model.provider)  # A provider that cannot load must fail before money is set aside.
         likely = self.gauge.likely(name, prompt)

@@ -94,6 +94,10 @@ class Meter:
         finally:
             del self._open[session]
 
+    def _count(self, charge: Charge) -> None:
+        self._add(charge.spend)
+        self._app.telemetry.charged(charge.provider, charge.model, charge.usage, charge.micros)
+
     def _add(self, spend: Spend) -> None:
         self.spend += spend
         if self._leader:
@@ -126,6 +130,7 @@ class Meter:
 
         accounts, polls = self._app._accounts, itertools.count()
         while True:
+            self._app.pause.check()
             async with self._app.store.transaction():
                 holds = await accounts.holds()
                 spent = await accounts.spent([cap.account for cap in caps])
@@ -172,13 +177,14 @@ class Meter:
         """A cost that nothing was set aside for, since it was metered elsewhere. It can be part of a transaction."""
         names = tuple(dict.fromkeys(cap.account for cap in self._caps(charge.provider)[0]))
         hold = Hold(id=uuid4().hex, accounts=names, worst=charge, session=self._session, subject=self._subject)
-        self._add(charge.spend)
+        self._count(charge)
         await self._app._accounts.settle(hold, charge.model_copy(update={"stage": self._stage}))
 
     async def room(self, provider: str | None = None) -> Cap | None:
         """The tightest cap, cut down to what it has left. Raises `LimitReached` if that is nothing."""
         (_, caps), accounts = self._caps(provider), self._app._accounts
         while True:
+            self._app.pause.check()
             holds, spent = await accounts.holds(), await accounts.spent([cap.account for cap in caps])
             if empty := next((cap for cap in caps if spent[cap.account] >= (cap.micros or 0)), None):
                 raise LimitReached(_stopped(empty, spent[empty.account]), account=empty.account)
@@ -191,7 +197,7 @@ class Meter:
         price, worst = reservation.model.price, reservation._hold.worst
         micros = reported if reported is not None or price is None else cost(price, usage)
         charge = worst.model_copy(update={"usage": usage, "micros": micros, "estimated": estimated})
-        self._add(charge.spend)
+        self._count(charge)
         await self._app._accounts.settle(reservation._hold, charge)
         for cap, before in reservation._spent.items():
             total = before + (micros or 0)

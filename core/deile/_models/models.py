@@ -61,6 +61,11 @@ class Model:
     def __str__(self) -> str:
         return f"{self.provider}:{self.id}"
 
+    @property
+    def attributes(self) -> dict[str, str | int | float | bool]:
+        """For the span of a call to it."""
+        return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider, "gen_ai.request.model": self.id}
+
     def cost(self, usage: Usage) -> int | None:
         """In micro-dollars."""
         return cost(self.price, usage) if self.price else None

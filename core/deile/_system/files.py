@@ -1,6 +1,8 @@
-"""Reading a file that the user keeps, replacing one so that no crash leaves a mixture, and removing a folder."""
+"""Reading a user's file, replacing one so that no crash leaves a mixture, adding to a log, and removing a folder."""
 
 import asyncio
+import fcntl
+import itertools
 import os
 import secrets
 import shutil
@@ -47,6 +49,20 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def append_line(path: Path, line: str, *, largest: int, keep: int) -> None:
+    """Add to a log that processes share. Past `largest` bytes it becomes `NAME.1`, and `keep` such files are kept."""
+    with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(f"{line}\n".encode(errors="replace"))
+        if file.tell() > largest:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno())):  # Or another has done it.
+                names = [path, *(path.with_name(f"{path.name}.{age}") for age in range(1, keep + 1))]
+                names[-1].unlink(missing_ok=True)
+                for newer, older in reversed(list(itertools.pairwise(names))):
+                    with suppress(FileNotFoundError):
+                        newer.replace(older)
 
 
 async def remove_folder(folder: Path) -> None:

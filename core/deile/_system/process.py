@@ -23,7 +23,7 @@ LOG_BYTES = 50_000_000
 _GRACE_S = 1.0
 _TRICKLE_BYTES = 4096
 _PAUSE_S = 0.003
-_MARK = "DEILE_PROCESS_TREE"
+MARK = "DEILE_PROCESS_TREE"
 _FRAGMENT = re.compile(rb"\S{0,300}")
 
 
@@ -169,7 +169,7 @@ class Process:
         """End descendants that left the process group. They still carry our mark in their environment."""
         for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if f"{_MARK}={self._mark}".encode() in (folder / "environ").read_bytes():
+                if f"{MARK}={self._mark}".encode() in (folder / "environ").read_bytes():
                     os.kill(int(folder.name), signal.SIGKILL)
 
 
@@ -207,7 +207,7 @@ async def start(
             child = await asyncio.create_subprocess_exec(
                 *argv,
                 cwd=cwd,
-                env={**env, "PWD": str(cwd), _MARK: mark},
+                env={**env, "PWD": str(cwd), MARK: mark},
                 stdin=pipes[0] if pipes else source or subprocess.DEVNULL,
                 stdout=pipes[1] if pipes else captures[0].writer,
                 stderr=captures[-1].writer,

@@ -7,40 +7,20 @@ from deile._agent.personas import find_persona
 from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
 from deile._app.app import App
 from deile._app.hosted import HostedForge
-from deile._cli.options import model_options, with_app
+from deile._app.notices import notify
+from deile._cli.options import by_a_person, model_options, with_app
 from deile._cli.runner import command_result, run_command
 from deile._contracts.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
 from deile._contracts.answer import Answer, Unreadable
 from deile._contracts.capabilities import Capability, Persona, Personas, Shortcuts, Snapshots
-from deile._contracts.errors import DeileError, LimitReached, NotFound, RetryLater, UsageError
-from deile._contracts.events import (
-    Edited,
-    Event,
-    Listener,
-    Notice,
-    ReasoningDelta,
-    Replied,
-    Subtask,
-    TextDelta,
-    ToolFinished,
-    ToolStarted,
-)
+from deile._contracts.errors import DeileError, LimitReached, NotFound, Paused, RetryLater, UsageError
+from deile._contracts.events import Edited, Event, Listener, Notice, ReasoningDelta, Replied, Subtask, TextDelta, ToolFinished, ToolStarted
 from deile._contracts.failures import ProviderError
-from deile._contracts.forge import (
-    Address,
-    CiCheck,
-    Comment,
-    Forge,
-    Happening,
-    Issue,
-    Label,
-    MergeWaits,
-    PullRequest,
-    Remote,
-)
+from deile._contracts.forge import Address, CiCheck, Comment, Forge, Happening, Issue, Label, MergeWaits, PullRequest, Remote
 from deile._contracts.messages import AssistantMessage, Image, Message, Native, ToolCall, ToolResult, Usage, UserMessage
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
 from deile._contracts.observer import Observer
+from deile._contracts.operating import Alarm, Ask, Asker, Attributes, Companion, Decision, Notifier, Role, Telemetry, Watcher
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
 from deile._contracts.retry import backoff
 from deile._contracts.tap import Tap
@@ -55,7 +35,7 @@ from deile._settings.settings import Credentials, Settings
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Record
 from deile._state.secrets import REDACTION_MARK
-from deile._system.files import read_text, remove_folder, write_atomically
+from deile._system.files import append_line, read_text, remove_folder, write_atomically
 from deile._system.git import Git, GitError
 from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
@@ -64,19 +44,22 @@ from deile._system.process import Finished, Process, detach, run
 from deile._system.recipe import Recipe, detect_recipe
 from deile._system.sandbox import Sandbox
 from deile._system.scratch import scratch_folder
-from deile._system.server import serving
+from deile._system.server import Refusal, json_route, limited_body, serving
 from deile._system.talk import talking
 
 __all__ = [
-    "REDACTION_MARK",
     "Adapter",
     "Address",
     "Agent",
+    "Alarm",
     "Answer",
     "Answered",
     "App",
+    "Ask",
+    "Asker",
     "Assignment",
     "AssistantMessage",
+    "Attributes",
     "Began",
     "Billed",
     "Cap",
@@ -85,8 +68,10 @@ __all__ = [
     "Chunk",
     "CiCheck",
     "Comment",
+    "Companion",
     "Connect",
     "Credentials",
+    "Decision",
     "DeileError",
     "Edited",
     "Endpoint",
@@ -120,8 +105,10 @@ __all__ = [
     "Need",
     "NotFound",
     "Notice",
+    "Notifier",
     "Observer",
     "Outcome",
+    "Paused",
     "Persona",
     "Personas",
     "Process",
@@ -129,16 +116,19 @@ __all__ = [
     "ProviderError",
     "PullRequest",
     "Question",
+    "REDACTION_MARK",
     "Read",
     "ReasoningDelta",
     "Recipe",
     "Record",
+    "Refusal",
     "Remote",
     "Replied",
     "Reply",
     "Request",
     "Reservation",
     "RetryLater",
+    "Role",
     "Sandbox",
     "SessionSummary",
     "Sessions",
@@ -150,6 +140,7 @@ __all__ = [
     "Subtask",
     "Tap",
     "Task",
+    "Telemetry",
     "TextDelta",
     "Tool",
     "ToolCall",
@@ -165,10 +156,13 @@ __all__ = [
     "Usage",
     "UsageError",
     "UserMessage",
+    "Watcher",
     "Worker",
     "Write",
     "a_few",
+    "append_line",
     "backoff",
+    "by_a_person",
     "command_result",
     "defuse",
     "detach",
@@ -177,8 +171,11 @@ __all__ = [
     "find_program",
     "first_line",
     "format_usd",
+    "json_route",
+    "limited_body",
     "model_options",
     "native_effort",
+    "notify",
     "one_line",
     "read_text",
     "remove_folder",

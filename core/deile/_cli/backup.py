@@ -1,0 +1,111 @@
+"""`deile backup` and `deile restore`."""
+
+import asyncio
+import shutil
+import sqlite3
+import tarfile
+import tempfile
+import zlib
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from deile._app.app import App
+from deile._cli.options import with_app
+from deile._contracts.errors import DeileError, UsageError
+from deile._state.schema import CORE, pending
+
+_STORE = "deile.db"
+_KEPT = ("settings.json", "DEILE.md", "skills", "personas")
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path, dir_okay=False))
+@with_app
+async def backup(app: App, file: Path | None) -> None:
+    """Save the store, and your settings, instructions, skills and personas, while everything goes on running.
+
+    FILE is a new .tar.gz, by default in DEILE_HOME/backups. Keys in .env, logins, clones and checkpoints are left out.
+    """
+    if file and file.exists():
+        raise UsageError(f"{file} exists already. Name a new file.")
+    await app.store.query("SELECT 1")
+    with closing(sqlite3.connect(app.store.path, check_same_thread=False)) as store:
+        file = await asyncio.to_thread(_save, app, store, file)
+    app.out.result({"file": str(file)}, str(file))
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+@with_app
+async def restore(app: App, file: Path) -> None:
+    """Go back to a backup. What is there now is saved first. It is refused while anything is using the store."""
+    app.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with tempfile.TemporaryDirectory(dir=app.home) as folder:
+        _unpack(app, file, unpacked := Path(folder))
+        before = _replace(app, unpacked)
+    text = f"Restored {file}." + (f" What was there is in {before}." if before else "")
+    app.out.result({"text": text, "before": before and str(before)}, text)
+
+
+def _save(app: App, store: sqlite3.Connection | None, file: Path | None = None) -> Path:
+    """Without a connection, the store's files are taken as they are."""
+    file = file or app.home / "backups" / f"deile-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.tar.gz"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        (draft := Path(folder, "draft")).touch(0o600)
+        if store:
+            with closing(sqlite3.connect(Path(folder, _STORE))) as copy:
+                store.backup(copy)
+        stored = [Path(folder, _STORE)] if store else app.home.glob(f"{_STORE}*")
+        with tarfile.open(draft, "w:gz", compresslevel=3, dereference=True) as archive:
+            for path in stored:
+                archive.add(path, path.name)
+            for path in filter(Path.exists, (app.home / name for name in _KEPT)):
+                archive.add(path, path.name)
+        draft.replace(file)
+    return file
+
+
+def _unpack(app: App, file: Path, folder: Path) -> None:
+    try:
+        with tarfile.open(file) as archive:
+            archive.extractall(folder, filter="data")
+        with closing(sqlite3.connect(folder / _STORE)) as store:
+            if (verdict := store.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
+            versions = dict(store.execute("SELECT name, version FROM versions"))
+    except (EOFError, sqlite3.Error, tarfile.TarError, zlib.error) as error:
+        raise UsageError(f"{file} is not a whole backup of DEILE ({error}). Nothing was changed.") from None
+    pending([CORE, *app.catalog._tables()], versions, str(file))
+
+
+def _replace(app: App, unpacked: Path) -> Path | None:
+    """Returns where what was there has gone."""
+    existed, before = app.store.path.exists(), None
+    app.store.path.touch(0o600)
+    with closing(sqlite3.connect(app.store.path, timeout=1, isolation_level=None)) as store:
+        try:
+            # Each open connection holds a shared lock, so this fails while there is one, and then keeps new ones out.
+            store.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+            before = _save(app, store) if existed else None
+            with closing(sqlite3.connect(unpacked / _STORE)) as saved:
+                saved.backup(store)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                raise DeileError(
+                    f"Nothing was restored: {error}. Stop the processes that `deile ps` lists, and try again."
+                ) from None
+            before = _save(app, None)
+            for path in app.home.glob(f"{_STORE}*"):
+                path.unlink()
+            (unpacked / _STORE).chmod(0o600)
+            (unpacked / _STORE).replace(app.store.path)
+    for path in filter(Path.exists, (unpacked / name for name in _KEPT)):
+        if path.is_dir():
+            shutil.copytree(path, app.home / path.name, dirs_exist_ok=True)
+        else:
+            path.replace((app.home / path.name).resolve())
+    return before

@@ -112,7 +112,7 @@ class Agent:
         await self._catch_up()
         notes = self._persona_note() | await self._observers.notes(message, self._history.told)
         self._in_step = False
-        await self._history.add(message, self._app.redact.within(notes))
+        await self._history.add(message, notes)
         async with self._observers.turn(message):
             answer = await self._work()
         self._in_step = True
@@ -193,7 +193,8 @@ class Agent:
                 return reply.text
             for call in reply.calls:
                 result = await self._toolbox.run(meant(call))
-                await history.add(replace(result, name=call.name, text=result.text + guard.warning(call, result.text)))
+                told = replace(result, name=call.name, text=result.text + guard.warning(call, result.text))
+                await history.add(told, await self._observers.notes(None, history.told))
                 self._listener(ToolFinished(call.id, result.name, result.ok, result.text))
             guard.check()
         raise LimitReached(f"Stopped after {steps} steps ({declared.MAX_STEPS.key}), before the work was finished.")

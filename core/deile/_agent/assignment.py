@@ -39,3 +39,5 @@ class Assignment:
     """The session whose budget, permissions and model it shares. It gets the tools that workers get."""
     root: Path | None = None
     """A copy of the parent's project to work in."""
+    name: str = ""
+    """What its questions call it."""

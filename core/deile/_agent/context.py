@@ -42,7 +42,7 @@ class Context(ToolContext):
         if parent:
             self.root = terms.root or parent.root
             self.folder = self.root / parent.folder.relative_to(parent.root)
-        self.delegated = parent is not None
+        self.delegated, self.name = parent is not None, terms.name
         self.ask: Callable[[Question], Awaitable[Choice | None]] | None = parent.ask if parent else terms.ask
         self.scratch = exits.enter_context(scratch_folder())
         self.unattended = clone is not None
@@ -53,6 +53,10 @@ class Context(ToolContext):
         self._states: dict[type, Any] = {}
         self._processes: list[process.Process] = []
         exits.push_async_callback(self._stop_processes)
+
+    @property
+    def read_only(self) -> bool:
+        return self.permissions.reader is not None
 
     def path(self, text: str) -> Path:
         if "\0" in text:

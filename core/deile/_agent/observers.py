@@ -14,14 +14,16 @@ class Observers:
         self._context = context
         self._made: dict[str, Observer] = {}
 
-    async def notes(self, message: UserMessage, told: Mapping[str, str]) -> dict[str, str]:
+    async def notes(self, message: UserMessage | None, told: Mapping[str, str]) -> dict[str, str]:
+        """For the user's message, or without one for a call's result."""
         notes: dict[str, str] = {}
 
         async def gather(observer: Observer) -> None:
-            notes.update(await observer.notes(message, told))
+            notes.update(await (observer.notes(message, told) if message else observer.later_notes(told)))
 
         await self._tell(gather)
-        return notes
+        safe: dict[str, str] = self._context.app.redact.within(notes)
+        return safe
 
     @asynccontextmanager
     async def turn(self, message: UserMessage) -> AsyncIterator[None]:

@@ -2,7 +2,7 @@
 
 from deile._app.app import App
 from deile._contracts.capabilities import Persona, Personas
-from deile._contracts.errors import unknown
+from deile._contracts.errors import UsageError, nearest
 from deile._settings import declared
 
 _PLAIN = Persona(declared.PERSONA.default, "Writes and tests code", "Work as you usually do.", implied=True)
@@ -18,4 +18,6 @@ def find_persona(app: App, name: str) -> Persona:
     known = all_personas(app)
     if persona := known.get(name.strip().lower()):
         return persona
-    raise unknown("persona", name, known)
+    guess = nearest(name, known)
+    hint = f"Did you mean '{guess}'?" if guess else f"The personas are: {', '.join(known)}."
+    raise UsageError(f"There is no persona '{name}'. {hint}")

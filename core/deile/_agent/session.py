@@ -16,7 +16,7 @@ from deile._agent.system import system_prompt
 from deile._agent.toollist import frozen_list
 from deile._app.app import App
 from deile._contracts.errors import UsageError
-from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult
 from deile._contracts.provider import ToolSchema
 from deile._models.tokens import Prompt
 from deile._state.ledger import Record
@@ -42,7 +42,7 @@ class Said(Record):
 
     message: Message | None = Field(default=None, discriminator="role")
     notes: dict[str, str] = Field(default_factory=dict)
-    """What went to the model along with a user's message: instructions, skills, memories, a persona."""
+    """What went to the model along with it: instructions, skills, memories, a persona."""
 
 
 class Compacted(Record):
@@ -167,7 +167,7 @@ class Session:
     def _restart(self, messages: Sequence[Message]) -> None:
         """A note that compaction has dropped counts as never sent."""
         self.messages = list(messages)
-        kept = [message.text for message in messages if isinstance(message, UserMessage)]
+        kept = [message.text for message in messages if not isinstance(message, AssistantMessage)]
         self.told = {key: note for key, note in self.told.items() if any(note in text for text in kept)}
 
     def _identified(self, call: ToolCall) -> ToolCall:

@@ -75,7 +75,8 @@ class Toolbox:
             preview = tool.preview(context)
         except ToolError:  # Its text may quote a file that the model has no leave to read yet.
             preview = Tool.preview(tool, context)
-        question = Question(call_id, spec.name, ruling.reason, self._app.redact(preview), bool(ruling.grants))
+        reason = f"{ruling.reason}, for {context.name}" if context.name else ruling.reason
+        question = Question(call_id, spec.name, reason, self._app.redact(preview), bool(ruling.grants))
         answer = await questions.ask(self._app, question, context.ask)
         await self._audit(
             Approval(tool=spec.name, caption=caption, why=ruling.reason, answer=answer.choice, by=answer.by)

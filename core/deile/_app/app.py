@@ -183,9 +183,9 @@ class App:
         self.env = environment.without_secrets(variables, self._secrets, self.settings[declared.PASSED])
         known = {**self.settings._untrusted, **variables, **self.settings._variables}
         self._secret_files = environment.secret_files(self.settings._variables)
-        self.redact._learn(environment.secret_values(known, self._secrets))
+        self.redact.learn(environment.secret_values(known, self._secrets))
         with suppress(UsageError):  # Whoever needs the file says what is wrong with it.
-            self.redact._learn(read_text(file).strip() for file in self._secret_files)
+            self.redact.learn(read_text(file).strip() for file in self._secret_files)
         self._services = {}
 
     def _service(self, make: Callable[[App], _T]) -> _T:

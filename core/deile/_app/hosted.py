@@ -98,7 +98,7 @@ class HostedForge(Forge):
 
     async def remote(self) -> Remote:
         secret = base64.b64encode(":".join(login := await self.git_login()).encode()).decode()
-        self._app.redact._learn([login[1], secret])
+        self._app.redact.learn([login[1], secret])
         url, given = f"{self.address.site}/{self.address.path}.git", int(self._app.env.get("GIT_CONFIG_COUNT") or 0)
         # Git would send the header on to wherever a redirect points, and ask the user's helpers after a refusal.
         config = [(f"http.{url}.extraHeader", ""), (f"http.{url}.extraHeader", f"Authorization: Basic {secret}")]

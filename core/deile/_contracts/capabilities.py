@@ -41,7 +41,7 @@ class Shortcuts(Capability, ABC):
 
 
 class Snapshots(Capability, ABC):
-    """Of the project's files, but for those that git ignores."""
+    """Of the project's files. One that git ignores counts only if it was there, and a tool has named it since."""
 
     @abstractmethod
     async def take(self) -> str:

@@ -29,6 +29,10 @@ class Observer:
     async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
         """A call has run, failed or been refused."""
 
+    async def later_notes(self, told: Mapping[str, str]) -> Mapping[str, str]:
+        """As `notes`, to send along with the result of the model's call that has just ended."""
+        return {}
+
     async def turn_ended(self) -> None:
         """However the turn ended, unless the process was killed."""
 

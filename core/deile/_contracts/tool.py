@@ -78,6 +78,11 @@ class ToolContext(ABC):
     listener: Listener
     """Whoever is shown the session's events."""
 
+    @property
+    def read_only(self) -> bool:
+        """For a tool that changes something for which there is no `Need`."""
+        return False
+
     @abstractmethod
     def path(self, text: str) -> Path:
         """The absolute path that the model means. Links are not followed."""

@@ -40,9 +40,9 @@ _HINTS = (
 class Redactor:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._exact: set[str] = set()
-        self._learn(values)
+        self.learn(values)
 
-    def _learn(self, values: Iterable[str]) -> None:
+    def learn(self, values: Iterable[str]) -> None:
         self._exact |= {value for value in values if len(value) >= _SHORTEST}
         exact = sorted(self._exact, key=len, reverse=True)
         self._hints = (*exact, *_HINTS)

@@ -73,6 +73,23 @@ class Git:
     async def contains(self, commit: str, ancestor: str) -> bool:
         return (await self.attempt("merge-base", "--is-ancestor", ancestor, commit)).ok
 
+    async def untracked(self) -> list[str]:
+        """Files that are neither in the index nor ignored, with those in other repositories below this one.
+
+        Git enters such a folder only if the index has something in it. So this plants an entry there, and lists that
+        too: use it only with an index of your own, and then remove what is listed and does not exist.
+        """
+        seeds: list[str] = []
+        while True:
+            found = (await self("ls-files", "--others", "--exclude-standard", "-z")).split("\0")[:-1]
+            nested = [f"{path}.deile-seed" for path in found if path.endswith("/")]
+            if set(nested) <= set(seeds):
+                return [*seeds, *(path for path in found if not path.endswith("/"))]
+            seeds += nested
+            empty = await self("hash-object", "-w", "--stdin")
+            entries = "".join(f"100644 {empty}\t{seed}\0" for seed in nested)
+            await self("update-index", "-z", "--index-info", stdin=os.fsencode(entries))
+
     async def identity(self) -> dict[str, str]:
         """Variables under which git commits as this repository's user, or as DEILE where none is configured."""
         name = await self("config", "--default", "DEILE", "user.name") or "DEILE"

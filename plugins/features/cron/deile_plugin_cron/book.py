@@ -78,11 +78,22 @@ class Book:
         self._app, self._store, self._project = app, app.store, str(app.project)
 
     async def add(
-        self, when: str, name: str | None, *, zone: str | None = None, cap_usd: float | None = None, **fields: Any
+        self,
+        when: str,
+        name: str | None,
+        *,
+        zone: str | None = None,
+        cap_usd: float | None = None,
+        repeats: bool | None = None,
+        **fields: Any,
     ) -> Schedule:
         app, name = self._app, (name or uuid4().hex[:6]).strip().lower()
         place = zone_named(zone or app.settings[ZONE])
         line, due = read_when(when, place, datetime.now(UTC))
+        if repeats not in (None, bool(line)):
+            raise UsageError(
+                f"'{when}' comes only once: give a cron line." if repeats else f"'{when}' repeats: give one time."
+            )
         cap_usd = app.settings[PIPELINE_CAP if fields.get("action") else CAP] if cap_usd is None else cap_usd
         job = Job(folder=str(app.folder), cron=line, zone=place.key, cap_usd=cap_usd, **fields)
         if not re.fullmatch(r"\w[\w.-]{0,63}", name):
@@ -121,13 +132,19 @@ class Book:
         await self._store.query(update, how == "enable", due and due.timestamp(), found.project, found.id)
         return str(await self.get(name))
 
-    async def claim(self, schedule: Schedule, now: datetime) -> None:
-        """Move it past now, before it runs. So however many runs were missed one is made, and a crash repeats none."""
+    async def claim(self, schedule: Schedule, now: datetime) -> bool:
+        """Move it past now, before it runs. So however many runs were missed one is made, and a crash repeats none.
+
+        False if it has been changed or removed meanwhile.
+        """
         due = schedule.after(now)
         async with self._store.transaction():
+            if schedule not in await self.listed(everywhere=True):
+                return False
             update = "UPDATE schedules SET due = ? WHERE project = ? AND id = ?"
             await self._store.query(update, due and due.timestamp(), schedule.project, schedule.id)
             await self._app.ledger.append(Ran(status="started"), subject=schedule.subject)
+        return True
 
     def running(self) -> AbstractContextManager[None]:
         return self._app.lease("cron", held="`deile cron run` is running already, and serves every project.")

@@ -116,16 +116,25 @@ async def import_file(app: App, file: Path, zone: str | None) -> None:
     """Take the recurring entries of an earlier pipeline_schedule_NAME.yaml: all, or none."""
     book, added = Book(app), []
     try:
-        entries = [dict(entry) for entry in yaml.load(read_text(file), yaml.BaseLoader)["recurring"]]
-    except (LookupError, RecursionError, TypeError, ValueError, yaml.YAMLError):
-        raise UsageError(f"{file} is not YAML with a list `recurring` of `id`, `action` and `cron`.") from None
+        data = {key.lower(): value for key, value in yaml.load(read_text(file), yaml.BaseLoader).items()}
+        entries = [{key.lower(): value for key, value in entry.items()} for entry in data["recurring"]]
+    except (AttributeError, LookupError, RecursionError, TypeError, yaml.YAMLError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" See line {mark.line + 1}: a cron line that starts with * needs quotes." if mark else ""
+        raise UsageError(f"{file} is not YAML with a list `recurring` of `id`, `action` and `cron`.{where}") from None
     monitor = named[1] if (named := re.fullmatch(r"pipeline_schedule_(.+)", file.stem)) else None
     async with app.store.transaction():
-        for entry in entries:
-            fields = {"id": entry.get("id"), "trigger_action": entry.get("action"), "cron": entry.get("cron")}
-            added.append((await _request("add_recurring", fields | {"monitor_id": monitor}).add(app, zone)).id)
-            if str(entry.get("enabled")).lower() in ("false", "no", "off"):
+        for number, entry in enumerate(entries, 1):
+            name = entry.get("id") if monitor in (None, "default") else f"{monitor}.{entry.get('id', number)}"
+            fields = {"id": name, "trigger_action": entry.get("action"), "cron": entry.get("cron")}
+            try:
+                added.append((await _request("add_recurring", fields | {"monitor_id": monitor}).add(app, zone)).id)
+            except UsageError as error:
+                raise UsageError(f"{file}, entry {number}: {error} Nothing was imported.") from None
+            if str(entry.get("enabled", "true")).lower() not in ("true", "yes", "on", "1"):
                 await book.change(added[-1], "disable")
+    if data.get("oneshot"):
+        app.out.warn("Its `oneshot` entries were left out. Add those that are still to come with `add-oneshot`.")
     await _show(app, [await book.get(name) for name in added])
 
 
@@ -171,7 +180,9 @@ def _request(action: str, fields: dict[str, Any]) -> PipelineSchedule:
         return PipelineSchedule.model_validate(fields | {"action": action, "trigger_action": trigger})
     except ValidationError as error:
         fault = error.errors()[0]
-        raise UsageError(f"{fault['loc'][0]}: {fault['msg'].replace('Input', 'it')}.") from None
+        raise UsageError(
+            f"{str(fault['loc'][0]).removeprefix('trigger_')}: {fault['msg'].replace('Input', 'it')}."
+        ) from None
 
 
 def _added(app: App, schedule: Schedule) -> None:

@@ -28,7 +28,7 @@ from deile_plugin_cron.book import Book, Ran, Schedule
 
 async def serve(app: App, *, once: bool) -> list[Ran]:
     """A schedule never overlaps itself: a run that falls due meanwhile is made up afterwards."""
-    book, running = Book(app), dict[str, asyncio.Task[Ran]]()
+    book, running = Book(app), dict[str, asyncio.Task[Ran | None]]()
     turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
     with book.running():
         async with asyncio.TaskGroup() as group:
@@ -39,25 +39,28 @@ async def serve(app: App, *, once: bool) -> list[Ran]:
                     if not (one.enabled and one.due):
                         continue
                     if one.due <= now and one.subject not in running:
-                        await book.claim(one, now)
-                        running[one.subject] = group.create_task(_run(app, one, turns[one.project]))
+                        running[one.subject] = group.create_task(_in_turn(app, one, turns[one.project]))
                     pause = min(pause, max((one.due - now).total_seconds(), 0.5))
                 if once:
                     break
                 await asyncio.sleep(pause)
-    return [task.result() for task in running.values()]
+    return [ran for task in running.values() if (ran := task.result())]
 
 
-async def _run(app: App, schedule: Schedule, turn: asyncio.Lock) -> Ran:
-    """The runs of one project take turns, for they share its files and its pipeline."""
+async def _in_turn(app: App, schedule: Schedule, turn: asyncio.Lock) -> Ran | None:
+    """The runs of one project take turns, for they share its files and its pipeline. One that waits is still due."""
+    async with turn:
+        return await _run(app, schedule) if await Book(app).claim(schedule, datetime.now(UTC)) else None
+
+
+async def _run(app: App, schedule: Schedule) -> Ran:
     ran = Ran(status="failed", text="It was interrupted.")
     try:
         if not (folder := Path(schedule.job.folder)).is_dir():
             raise DeileError(f"Its folder, {folder}, is gone.")
-        async with turn:
-            app.out.progress(Text(f"{schedule.id}: {one_line(schedule.what)}", "bold"))
-            async with asyncio.timeout(app.settings[TIMEOUT]):
-                ran = await (_stage if schedule.job.action else _prompt)(app.derive(folder=folder), schedule)
+        app.out.progress(Text(f"{schedule.id}: {one_line(schedule.what)}", "bold"))
+        async with asyncio.timeout(app.settings[TIMEOUT]):
+            ran = await (_stage if schedule.job.action else _prompt)(app.derive(folder=folder), schedule)
     except TimeoutError:
         ran = Ran(status="limit", text=f"It ran out of time ({TIMEOUT.key}).")
     except Exception as error:  # noqa: BLE001  One schedule's trouble must not stop the others.

@@ -50,7 +50,10 @@ def read_when(text: str, zone: ZoneInfo, now: datetime) -> tuple[str | None, dat
     line = _SHORT.get(words) or (words.upper() if re.match(r"[\d*/,-]+ [\d*/,-]+( |$)", words) else None)
     try:
         if daily := re.fullmatch(r"(today|tomorrow|every day|daily)(?: at)? (\d\d?)(?:[:h](\d\d)?)? ?([ap]m)?", words):
-            hour = int(daily[2]) % 12 + 12 * (daily[4] == "pm") if daily[4] else int(daily[2])
+            hour = int(daily[2])
+            if daily[4] and not 1 <= hour <= 12:
+                raise ValueError(hour)
+            hour = hour % 12 + 12 * (daily[4] == "pm") if daily[4] else hour
             clock, today = time(hour, int(daily[3] or 0)), now.astimezone(zone).date()
             moment = datetime.combine(today + timedelta(daily[1] == "tomorrow"), clock, zone)
             line = None if daily[1].startswith("to") else f"{clock.minute} {clock.hour} * * *"

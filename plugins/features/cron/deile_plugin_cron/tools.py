@@ -30,7 +30,8 @@ class CronCreate(Tool):
     async def run(self, context: ToolContext) -> str:
         book, fields = Book(context.app), self.model_dump(include={"prompt", "notify_user_id", "created_by"})
         when = _one_of(self.when, self.cron, self.run_at)
-        return book.confirm(await book.add(when, self.id, zone=self.timezone, **fields))
+        repeats = None if self.when else bool(self.cron)
+        return book.confirm(await book.add(when, self.id, zone=self.timezone, repeats=repeats, **fields))
 
 
 class CronList(Tool):
@@ -87,5 +88,12 @@ class PipelineSchedule(Tool):
             )
         item = f"pr-{self.target_pr}" if self.target_pr else self.target_issue and str(self.target_issue)
         return await Book(app).add(
-            when, self.id, zone=zone, cap_usd=cap_usd, action=self.trigger_action, item=item, monitor_id=self.monitor_id
+            when,
+            self.id,
+            zone=zone,
+            cap_usd=cap_usd,
+            repeats=self.action == "add_recurring",
+            action=self.trigger_action,
+            item=item,
+            monitor_id=self.monitor_id,
         )

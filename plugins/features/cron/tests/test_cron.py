@@ -47,6 +47,18 @@ def test_missed_runs_are_made_up_once_in_their_folder_under_their_cap(workspace,
     assert "done Tidied." in workspace.deile("cron", "log", "tidy").stdout
 
 
+def test_a_run_that_waits_its_turn_is_still_due_after_a_stop(workspace, server):
+    for name in "ab":
+        workspace.deile("cron", "add", "in 2 days", f"Say {name}", f"--id={name}")
+    miss(workspace)
+    server.script(Say("Slowly", fault="hang"), Say("Done."))
+    with workspace.start("cron", "run") as runner:
+        eventually(lambda: server.requests)
+        runner.terminate()
+
+    assert (workspace.deile("cron", "run", "--once").code, server.requests[1].prompt) == (0, "Say b")
+
+
 def test_one_runner_takes_up_new_schedules_and_a_crash_repeats_no_run(workspace, server):
     workspace.configure({"cron.poll_interval": 0.1})
     server.script(Say("Slowly", fault="hang"))
@@ -93,6 +105,8 @@ def test_the_tools_read_times_in_their_zone_and_refuse_impossible_ones(workspace
         "is not a time": {"when": "in 99999999999 days"},
         "no time zone 'Mars/Base'": {"cron": "@daily", "timezone": "Mars/Base"},
         "exactly one way": {},
+        "repeats: give one time": {"run_at": "0 9 * * *"},
+        "'tomorrow 25pm' is not": {"when": "tomorrow 25pm"},
         "'a' already": {"cron": "@daily", "id": "A"},
     }
     cases = good | bad
@@ -137,4 +151,4 @@ def test_a_pipeline_schedule_does_its_action_on_its_issue_and_no_more(workspace,
         assert workspace.deile("cron", "run", "--once").code == 0
         seen.append(len(model.briefs()))
     assert (seen, workspace.git("ls-files", "done*")) == ([2, 3, 4], "done-2.txt")
-    assert "trigger_action: it should be" in workspace.deile("pipeline-schedule", "add-oneshot", "trigger:x").stderr
+    assert "action: it should be" in workspace.deile("pipeline-schedule", "add-oneshot", "trigger:x").stderr

@@ -19,6 +19,7 @@ CREATE TABLE memories (
     source TEXT NOT NULL,
     at REAL NOT NULL,
     expires REAL,
+    words TEXT NOT NULL,
     UNIQUE (scope, layer, key)
 );
 CREATE INDEX memories_by_age ON memories (scope, layer, id);
@@ -27,11 +28,11 @@ CREATE VIRTUAL TABLE memory_words USING fts5 (
     shelf, text, content = '', tokenize = 'porter unicode61 remove_diacritics 2'
 );
 CREATE TRIGGER memory_kept AFTER INSERT ON memories BEGIN
-    INSERT INTO memory_words (rowid, shelf, text) VALUES (new.id, new.layer || new.scope, new.text);
+    INSERT INTO memory_words (rowid, shelf, text) VALUES (new.id, new.layer || new.scope, new.words);
 END;
 CREATE TRIGGER memory_forgotten AFTER DELETE ON memories BEGIN
     INSERT INTO memory_words (memory_words, rowid, shelf, text)
-        VALUES ('delete', old.id, old.layer || old.scope, old.text);
+        VALUES ('delete', old.id, old.layer || old.scope, old.words);
 END;
 CREATE TABLE memory_progress (source TEXT PRIMARY KEY, done INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TRIGGER episodes_erased AFTER INSERT ON ledger WHEN new.kind = 'session.erased' BEGIN

@@ -27,6 +27,12 @@ _COMMON = frozenset(
     com como da das de dos ela ele em essa esse esta este isso mais na nao nos os ou para por qual que se sem ser um uma
     """.split()  # noqa: SIM905
 )
+# Stricter than redaction: a memory that is refused by mistake can be reworded.
+_PASSWORD = re.compile(
+    r"://[^\s/:@]++:[^\s/@$]++@"
+    r"|(?:api.?key|token|secret|passw(?:or)?d|senha)(?:\s*+[=:]\s*+|\s(?:is|é)\s)(?=\S*\d)[^\s$/~]{6,}",
+    re.IGNORECASE,
+)
 _LIVE = "(expires IS NULL OR expires > ?)"
 _FIELDS = "id, layer, key, text, source, at, expires"
 
@@ -64,15 +70,16 @@ class Bank:
         if not 0 < len(text) <= LONGEST or len(key) > LONGEST:
             raise UsageError(f"A memory has from 1 to {LONGEST:,} characters. Put more than that in a file.")
         pair = f"{key}={text}"
-        if layer != "episodic" and (
-            REDACTION_MARK in pair or any(self._app.redact(one) != one for one in (text, pair))
-        ):
+        if layer == "episodic":
+            text = _PASSWORD.sub(REDACTION_MARK, text)
+        elif REDACTION_MARK in pair or _PASSWORD.search(pair) or any(self._app.redact(s) != s for s in (text, pair)):
             raise UsageError("That holds a secret, so it was not kept. Say where the secret is found instead.")
         place = self._scope(layer), layer, key or " ".join(text.casefold().rstrip(".").split())
         async with self._store.transaction():
             await self._store.query("DELETE FROM memories WHERE scope = ? AND layer = ? AND key = ?", *place)
-            insert = "INSERT INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id"
-            return int((await self._store.query(insert, *place, text, source, time.time(), expires))[0][0])
+            insert = "INSERT INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id"
+            row = *place, text, source, time.time(), expires, " ".join(words_of(text))
+            return int((await self._store.query(insert, *row))[0][0])
 
     async def newest(self, layer: Layer, most: int = -1, *, key: str | None = None) -> list[Memory]:
         test, given = ("AND key = ?", [key]) if key is not None else ("", [])

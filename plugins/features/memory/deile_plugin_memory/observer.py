@@ -40,7 +40,9 @@ class Recollection(Observer):
     async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
         """Only a command on its own counts: a pipe has the exit code of its last part."""
         context, commands = self.context, [need for need in needs if isinstance(need, Execute)]
-        if context.unattended or not result.ok or len(commands) != 1 or commands[0].opaque or commands[0].harmless:
+        if context.unattended or context.delegated:
+            return
+        if not result.ok or len(commands) != 1 or commands[0].opaque or commands[0].harmless:
             return
         command, bank = commands[0].command, Bank(context.app)
         if re.search(r"\s--?(?:h|help|version|co|collect-only)\b", command) or not result.text.startswith(

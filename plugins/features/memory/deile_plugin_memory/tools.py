@@ -13,6 +13,12 @@ from deile_plugin_memory.consolidation import as_text, consolidate, import_prefe
 _FOUND = 10
 
 
+def _writable(context: ToolContext) -> Bank:
+    if context.read_only:
+        raise ToolError("Denied: this persona only reads.")
+    return Bank(context.app)
+
+
 class Remember(Tool):
     """Keep one short statement for later sessions in this project. Never a secret, nor what the code already says."""
 
@@ -23,9 +29,11 @@ class Remember(Tool):
     replaces: int | None = Field(None, description="The id of a memory that this corrects")
 
     async def run(self, context: ToolContext) -> str:
-        bank, hours = Bank(context.app), context.app.settings[WORKING_HOURS]
+        bank, hours = _writable(context), context.app.settings[WORKING_HOURS]
         expires = time.time() + hours * 3600 if self.layer == "working" else None
         outdated = await bank.get(self.replaces) if self.replaces else []
+        if any(one.layer == "preference" or not one.source.startswith("session ") for one in outdated):
+            raise ToolError(f"Memory {self.replaces} is the user's own. Ask them to use /memory edit.")
         kept = await bank.keep(self.layer, self.text, f"session {context.session}", expires=expires)
         await bank.forget(*outdated)
         return f"Kept as memory {kept}."
@@ -53,7 +61,7 @@ class RememberPreference(Tool):
 
     async def run(self, context: ToolContext) -> str:
         source = f"session {context.session}"
-        await Bank(context.app).keep("preference", as_text(self.value), source, key=preference_key(self.key))
+        await _writable(context).keep("preference", as_text(self.value), source, key=preference_key(self.key))
         return "Kept."
 
 
@@ -75,7 +83,7 @@ class ForgetPreference(Tool):
 
     async def run(self, context: ToolContext) -> str:
         await import_preferences(context.app)
-        bank = Bank(context.app)
+        bank = _writable(context)
         if not (found := await bank.newest("preference", key=preference_key(self.key))):
             raise ToolError(f"There is no preference '{self.key}'.")
         await bank.forget(*found)

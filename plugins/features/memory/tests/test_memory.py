@@ -92,7 +92,24 @@ def test_no_secret_is_kept(workspace):
     calls = [call("remember", text=f"The key is {KEY}"), call("remember_preference", key="key", value=KEY)]
 
     assert ["holds a secret" in result["text"] for result in workspace.use_tools(*calls)] == [True, True]
-    assert (workspace.deile("memory", "add", KEY).code, texts(workspace, "list")) == (2, [])
+    secrets = [KEY, "Use postgres://bob:s3cretpw@db/x", "API_KEY=abcd1234abcd", "The password is hunter22"]
+    assert ([workspace.deile("memory", "add", text).code for text in secrets], texts(workspace, "list")) == (
+        [2] * 4,
+        [],
+    )
+    assert workspace.deile("memory", "add", "The password is in Vault, and TOKEN=$FROM_VAULT2").code == 0
+
+
+def test_the_model_removes_nothing_of_the_users_and_a_reader_writes_nothing(workspace):
+    mine = workspace.deile("memory", "add", "--json", "Новый βάση").result["id"]
+    [replacing] = workspace.use_tools(call("remember", text="Other", replaces=mine))
+    workspace.configure({"agent.persona": "reviewer"})
+    reading = workspace.use_tools(call("remember", text="More"), call("remember_preference", key="a", value="b"))
+
+    assert [result["ok"] for result in (replacing, *reading)] == [False] * 3
+    assert [texts(workspace, *words) for words in (["list"], ["search", "новый"], ["search", "βαση"])] == [
+        ["Новый βάση"]
+    ] * 3
 
 
 def test_earlier_preferences_are_imported_once_and_a_broken_file_is_named(workspace):

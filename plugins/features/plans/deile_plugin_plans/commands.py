@@ -14,6 +14,7 @@ from deile.api import (
     App,
     Assignment,
     DeileError,
+    Foreground,
     Personas,
     UsageError,
     find_persona,
@@ -38,10 +39,12 @@ _number = click.argument("number", type=int, required=False, metavar="[PLAN]")
 
 
 class _Creating(click.Group):
-    """Words that name no sub-command are an objective."""
+    """Words that are no sub-command with its argument are an objective."""
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        return super().resolve_command(ctx, args if args[0] in self.commands else ["create", *args])
+        rest = [word for word in args[1:] if not word.startswith("-")]
+        named = args[0] == "create" or (args[0] in self.commands and len(rest) < 2)
+        return super().resolve_command(ctx, args if named else ["create", *args])
 
 
 @click.group(cls=_Creating)
@@ -49,7 +52,7 @@ def plan() -> None:
     """Make, list and show plans. `plan OBJECTIVE` is short for `plan create OBJECTIVE`."""
 
 
-@plan.command()
+@plan.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, metavar="OBJECTIVE")
 @click.option("--file", type=click.Path(path_type=Path, exists=True, dir_okay=False), help="Take the steps from JSON.")
 @model_options
@@ -124,6 +127,10 @@ async def run(app: App, number: int | None, dry_run: bool, ask_always: bool) -> 
     if dry_run:
         _show(app, chosen, "Nothing was run.")
         return 0
+    agent, flagged = Foreground.of(app).agent, app.settings.source(key := "agent.persona") == "flag"
+    own = str(app.settings[app.catalog.settings[key]]) if flagged else agent and agent.persona
+    if own and find_persona(app, own).read_only:
+        raise UsageError(f"The persona {own} only reads, and a plan's steps write. First take `persona developer`.")
     busy = "A plan is running in this project. `deile stop` halts it."
     with app.lease(subject(app), held=busy), app.lease(chosen.lease, held=busy):
         runner = Runner(app, chosen := await find(app, chosen.number), ask_always)

@@ -29,6 +29,17 @@ class Step(Answer):
     after: Annotated[tuple[_Id, ...], _Listed] = ()
     risky: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: object) -> object:
+        """One that is passed over could be an order of steps, or a demand for approval. `plan show` adds `state`."""
+        if not isinstance(data, dict):
+            return data
+        fields = {key.lower(): value for key, value in data.items()}
+        if unknown := sorted(fields.keys() - {*cls.model_fields, "state"}):
+            raise ValueError(f"a step has no key '{unknown[0]}', only {', '.join(cls.model_fields)}")
+        return fields
+
     @field_validator("paths")
     @classmethod
     def _inside(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -38,7 +49,10 @@ class Step(Answer):
         return paths
 
     def strays(self, changed: list[str]) -> list[str]:
-        return list(_spec(self.paths).match_files(changed, negate=True))
+        """A path is also taken to the letter, for names such as `app/[id]` are common."""
+        plain = [PurePosixPath(path.removesuffix("**")) for path in self.paths]
+        unmatched = _spec(self.paths).match_files(changed, negate=True)
+        return [path for path in unmatched if not any(map(PurePosixPath(path).is_relative_to, plain))]
 
     @property
     def needs_approval(self) -> bool:

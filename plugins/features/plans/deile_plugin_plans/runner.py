@@ -1,7 +1,10 @@
 """Carrying out a plan in the project itself, one step at a time."""
 
 import asyncio
+import json
+import shutil
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 from rich.text import Text
 
@@ -16,12 +19,14 @@ from deile.api import (
     UsageError,
     UserMessage,
     a_few,
+    command_result,
     one_line,
 )
 from deile_plugin_plans.graph import Step
 from deile_plugin_plans.state import Asked, Plan, State, subject
 
 _POLL_S, _CHECK_S = 0.3, 600
+_UNDO = "`deile undo` brings that work back"
 
 
 @dataclass
@@ -71,7 +76,12 @@ class Runner:
             self.app.out.warn(
                 f"These changed since step {step.id} was cut short, and are left as they are: {a_few(strays)}."
             )
-        await self._roll_back(step, mark, sorted(set(changed) - set(strays)), "stopped", "It was cut short.")
+        own, shelf = sorted(set(changed) - set(strays)), self.app.home / "plans" / f"cut-short-{uuid4().hex[:8]}"
+        for path in (path for path in own if (self.app.project / path).is_file()):
+            (shelf / path).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            shutil.copy2(self.app.project / path, shelf / path)
+        remedy = f"Copies, with any edits of yours since, are in {shelf}" if shelf.exists() else "Nothing is lost"
+        await self._roll_back(step, mark, own, "stopped", "It was cut short.", remedy)
 
     async def _cleared(self, step: Step) -> bool:
         plan, out = self.plan, self.app.out
@@ -94,6 +104,14 @@ class Runner:
         return True
 
     async def _take(self, step: Step) -> None:
+        ruling = await command_result(
+            self.app, "permissions", "check", "bash_execute", json.dumps({"command": step.check})
+        )
+        if ruling["verdict"] == "deny" or (
+            ruling["verdict"] == "ask" and not (self.app.yes or self.app.out.interactive)
+        ):
+            how = " Pass --yes, or add an allow rule." * (ruling["verdict"] == "ask")
+            raise DeileError(f"Step {step.id} was not begun, for its check could not run: {ruling['reason']}.{how}")
         brief, mark = self._brief(step), await self._snapshots.take()
         await self.plan.move(step, "running", mark)
         self._say(step, "running", one_line(step.task), "bold")
@@ -125,14 +143,17 @@ class Runner:
             )
         if not checked.ok:
             raise DeileError(f"The check of step {step.id} failed: {step.check}\n{checked.text[-2000:]}")
+        if strays := step.strays(await self._snapshots.changed(mark)):
+            await self._snapshots.restore(mark, strays, f"take back what the check of step {step.id} changed")
+            self.app.out.warn(f"The check of step {step.id} changed other paths, now put back: {a_few(strays)}.")
         return answer
 
-    async def _roll_back(self, step: Step, mark: str, paths: list[str], state: State, why: str) -> None:
+    async def _roll_back(
+        self, step: Step, mark: str, paths: list[str], state: State, why: str, remedy: str = _UNDO
+    ) -> None:
         await self._snapshots.restore(mark, paths, f"roll back step {step.id} of plan {self.plan.number}")
         await self.plan.move(step, state, why)
-        undone = (
-            f"rolled back {a_few(paths)}. `deile undo` brings that work back" if paths else "it had changed nothing"
-        )
+        undone = f"rolled back {a_few(paths)}. {remedy}" if paths else "it had changed nothing"
         self._say(step, state, f"{state}; {undone}", "red")
 
     def _brief(self, step: Step) -> str:
@@ -142,7 +163,7 @@ class Runner:
             f"Step {step.id} of a plan to: {plan.graph.objective}",
             *(f"Step {name} is done, and reported: {plan.moves[name].text}" for name in step.after),
             f"Your task: {step.task}",
-            f"{reach or 'Change no file.'} Any other change fails the step. Do not commit.",
+            f"{reach or 'Change no file.'} Any other change fails the step. Do not stage or commit.",
             f"Afterwards this must pass: {step.check}",
             f"The last try was rolled back. {earlier.text}" if earlier and earlier.state == "failed" else "",
         ]

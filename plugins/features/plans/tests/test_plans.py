@@ -67,6 +67,7 @@ def test_a_plan_that_is_killed_midway_resumes_and_its_failed_step_is_rolled_back
     assert (site.begun, site.states()) == (["a", "b", "b", "c"], ["done", "done", "failed"])
     assert site.files() == {"kept": "kept", "mine": "mine", "a": "good", "b": "good"}
     assert not (workspace.project / "new").exists()
+    assert [path.read_text() for path in workspace.deile_home.glob("plans/*/b.txt")] == ["half\n"]
     resumed = next(one.prompt for one in reversed(server.requests) if one.prompt.startswith("Step b"))
     assert "Made a." in resumed and '<persona name="debugger">' in resumed
 
@@ -125,6 +126,7 @@ def test_plans_that_cannot_run_are_refused(site, workspace, server):
         "two steps have the id a": [step("a"), step("A")],
         "../x does not start at": [step("a", paths=["../x"])],
         "steps.0.check": [step("a", check="")],
+        "no key 'depends_on'": [step("a", depends_on=["b"]), step("b")],
         "reviewer only reads": [step("a", persona="reviewer")],
     }
     for words, steps in wrong.items():
@@ -134,3 +136,30 @@ def test_plans_that_cannot_run_are_refused(site, workspace, server):
 
     assert (ran.code, "in a cycle" in ran.stderr, "in a cycle" in server.requests[1].prompt) == (1, True, True)
     assert workspace.deile("plan", "--json").result["plans"] == []
+
+
+def test_an_ignored_file_is_put_back_and_never_deleted(site, workspace):
+    workspace.commit({".gitignore": "local*\n"})
+    workspace.write({"local.txt": "mine", "local-other.txt": "mine too"})
+    site.plan(step("a", paths=["local.txt"]))
+    site.commands["a"] = "echo more >> local.txt; echo a log > local.log"
+    ran = workspace.deile("run", "--yes")
+
+    assert "The check of step a failed" in ran.stderr
+    assert (site.files()["local"], site.files()["local-other"]) == ("mine", "mine too")
+
+
+def test_a_check_changes_nothing_else_and_a_path_with_brackets_is_its_own(site, workspace):
+    site.plan(step("a", paths=["app/[id]/**"], check="rm kept.txt; test -e 'app/[id]/a.txt'"))
+    site.commands["a"] = "mkdir -p 'app/[id]'; echo good > 'app/[id]/a.txt'"
+    unasked, reader = workspace.deile("run"), workspace.deile("--persona", "reviewer", "run", "--yes")
+    assert ("was not begun" in unasked.stderr, reader.code, site.begun) == (True, 2, [])
+    ran = workspace.deile("run", "--yes")
+
+    assert (ran.code, "now put back: kept.txt" in ran.stderr, site.files()["kept"]) == (0, True, "kept")
+
+
+def test_an_objective_may_look_like_a_command_line(site, workspace, server):
+    server.script(Say(f"```json\n{json.dumps({'steps': [step('a')]})}\n```", repeat=True))
+    for objective in ("add a --quiet flag", "delete the old tests"):
+        assert workspace.deile("plan", *objective.split(), "--json").result["objective"] == objective

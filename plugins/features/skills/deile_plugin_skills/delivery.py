@@ -21,46 +21,58 @@ _WORD = re.compile(r"[\w./~+-]++")
 class Delivery(Observer):
     def __init__(self, context: ToolContext) -> None:
         super().__init__(context)
-        self._touched: dict[Path, None] = {}
-        """By tools, since the last message."""
-        self._exits = ExitStack()
+        self._touched: list[Path] = []
+        """By the last call."""
+        self._room, self._exits, self._watch = 0, ExitStack(), None
         if Foreground.of(context.app).live and not (context.delegated or context.unattended):
             from deile_plugin_skills.watching import watching
 
-            self._exits.enter_context(watching(context.app))
+            self._watch = self._exits.enter_context(watching(context.app))
 
     async def notes(self, message: UserMessage, told: Mapping[str, str]) -> Mapping[str, str]:
         context, app = self.context, self.context.app
         if context.unattended:  # A worker's skills are versioned with the project, and come with its brief.
             return {}
-        skills, notes = Library.of(app).skills(), {}
+        if self._watch:
+            self._watch()
+        skills, notes, self._room = Library.of(app).skills(), {}, app.settings[PER_TURN]
         if (index := app.redact(_index(skills))) and index != told.get(_INDEX):
             notes[_INDEX] = index
-        call = re.match(r"/([\w-]+)(?:\s+|\Z)(.*)", message.text, re.DOTALL)
+        call = None if context.delegated else re.match(r"/([\w-]+)(?:\s+|\Z)(.*)", message.text, re.DOTALL)
         if called := call and find({name: one for name, one in skills.items() if one.for_user}, call[1]):
             notes["skills.called"] = called.text(call[2].strip() if call else "")
             del skills[called.name]
+        return notes | self._triggered(skills, message.text, self._named(message.text), told)
+
+    async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
+        self._touched = [need.path for need in needs if result.ok and isinstance(need, Read | Write)]
+
+    async def later_notes(self, told: Mapping[str, str]) -> Mapping[str, str]:
+        files = [path for path in self._touched[:_FILES] if path.is_file()] if self._room else []
+        return self._triggered(Library.of(self.context.app).skills(), "", files, told) if files else {}
+
+    def _triggered(
+        self, skills: Mapping[str, Skill], text: str, files: Sequence[Path], told: Mapping[str, str]
+    ) -> dict[str, str]:
+        app = self.context.app
         texts = {name: app.redact(skill.text()) for name, skill in skills.items()}
         fresh = [skill for name, skill in skills.items() if texts[name] != told.get(_KEY + name)]
         fresh.sort(key=lambda skill: (-skill.file.priority, skill.name.lower()))
-        for skill in islice(self._due(fresh, message.text, told), app.settings[PER_TURN]):
-            notes[_KEY + skill.name] = texts[skill.name]
-            if not context.delegated and app.out.interactive:
-                app.out.progress(Text(f"• skill {skill.name}", "dim"))
-        self._touched.clear()
-        return notes
-
-    async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
-        if result.ok:
-            self._touched |= dict.fromkeys(need.path for need in needs if isinstance(need, Read | Write))
+        due = [skill.name for skill in islice(self._due(fresh, text, files, told), self._room)]
+        self._room -= len(due)
+        if app.out.interactive and not self.context.delegated:
+            app.out.progress(*(Text(f"• skill {name}", "dim") for name in due))
+        return {_KEY + name: texts[name] for name in due}
 
     async def session_closed(self) -> None:
         self._exits.close()
 
-    def _due(self, skills: Sequence[Skill], text: str, told: Mapping[str, str]) -> Iterator[Skill]:
+    def _due(
+        self, skills: Sequence[Skill], text: str, files: Sequence[Path], told: Mapping[str, str]
+    ) -> Iterator[Skill]:
         """One that was edited needs no trigger, for the model would go on with the old text."""
         settings = self.context.app.settings
-        now = occasion(text, self._heads(text), settings[EXTENSIONS], settings[BASENAMES])
+        now = occasion(text, self._heads(files), settings[EXTENSIONS], settings[BASENAMES])
         for skill in skills:
             try:
                 if _KEY + skill.name in told or skill.file.triggers.fire(now):
@@ -68,13 +80,17 @@ class Delivery(Observer):
             except TooSlow as error:
                 self.context.app.out.warn(f"A skill is left out. {skill.origin} cannot be used: {error}.")
 
-    def _heads(self, text: str) -> dict[str, str]:
+    def _named(self, text: str) -> list[Path]:
         """A file that the message names need not exist yet, if its name has an ending."""
-        context, heads = self.context, {}
+        context = self.context
         words = dict.fromkeys(word.rstrip(".") for word in _WORD.findall(text[:_SCANNED_CHARACTERS]) if len(word) < 250)
         names = {path.name for path in islice(context.folder.glob("*"), 1000) if path.is_file()}
         named = [context.path(word) for word in words if word in names or re.search(r"\w\.[A-Za-z]\w*$|\w/.", word)]
-        for path in [*named[:_FILES], *list(self._touched)[-_FILES:]]:
+        return named[:_FILES]
+
+    def _heads(self, files: Sequence[Path]) -> dict[str, str]:
+        context, heads = self.context, {}
+        for path in files:
             name = str(path.relative_to(context.root) if path.is_relative_to(context.root) else path)
             heads[name] = ""
             with suppress(OSError):

@@ -21,6 +21,7 @@ Words = Annotated[
     tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
+Listed = Annotated[Words, BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)]
 
 
 class Fields(BaseModel, frozen=True):
@@ -31,7 +32,7 @@ class Fields(BaseModel, frozen=True):
     def _plain_keys(cls, data: object) -> object:
         if not isinstance(data, dict):
             return data
-        return {str(key).lower().replace("-", "_"): value for key, value in data.items() if value != ""}
+        return {re.sub("[- ]", "_", str(key).lower()): value for key, value in data.items() if value != ""}
 
 
 class Document(Fields, frozen=True):
@@ -62,6 +63,7 @@ class Document(Fields, frozen=True):
             reason = f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}"
         except yaml.MarkedYAMLError as error:
             reason = f"line {error.problem_mark.line + 2 if error.problem_mark else 1}: {error.problem}"
+            reason += ". Put a value that starts with * in quotes" * ("alias" in str(error.context))
         except (ValueError, RecursionError, yaml.YAMLError) as error:
             reason = str(error)
         raise UsageError(f"{source} cannot be used: {reason}.")
@@ -75,7 +77,7 @@ class Document(Fields, frozen=True):
             raise UsageError(
                 f"{path} is a link that leads away from the project's Markdown. `deile trust` allows that."
             )
-        return cls.parse(read_text(path), name, path)
+        return cls.parse(read_text(path), re.sub(r"[ .]+", "-", name), path)
 
 
 def _fields(front: str) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Where skills come from, and which one wins."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -105,7 +104,7 @@ class Library(Shortcuts):
         status = path.stat()
         stamp = status.st_ino, status.st_ctime_ns, status.st_size
         if path not in self._read or self._read[path][0] != stamp:
-            self._read[path] = stamp, SkillFile.load(path, re.sub(r"[ .]+", "-", name), fence)
+            self._read[path] = stamp, SkillFile.load(path, name, fence)
         return self._read[path][1]
 
     @contextmanager

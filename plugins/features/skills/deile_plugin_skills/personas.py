@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from pydantic import AliasChoices, Field
+
 from deile.api import Persona, Personas, UsageError
 from deile_plugin_skills.documents import Document, markdown_in
 from deile_plugin_skills.library import BUNDLED
 
 
 class PersonaFile(Document, frozen=True):
-    read_only: bool | None = None
+    read_only: bool | None = Field(None, validation_alias=AliasChoices("read_only", "readonly"))
     """If it is left out, that of the persona that this one replaces."""
 
 

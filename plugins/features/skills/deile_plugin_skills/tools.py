@@ -14,7 +14,7 @@ class ListSkills(Tool):
 
     async def run(self, context: ToolContext) -> str:
         skills = Library.of(context.app).skills().values()
-        return "\n".join(f"{one.name}: {one.file.summary}" for one in skills if not one.file.disable_model_invocation)
+        return "\n".join(f"{one.name}: {one.file.summary}" for one in skills if one.for_model)
 
 
 class InvokeSkill(Tool):
@@ -25,7 +25,7 @@ class InvokeSkill(Tool):
 
     async def run(self, context: ToolContext) -> str:
         skill = find(Library.of(context.app).skills(), self.name)
-        if not skill or skill.file.disable_model_invocation:
+        if not skill or not skill.for_model:
             raise ToolError(f"There is no skill '{self.name}' for you. list_skills shows those that there are.")
         if not self.file:
             return skill.text()
@@ -33,6 +33,7 @@ class InvokeSkill(Tool):
         path = Path(os.path.realpath(folder / self.file))
         if not (path.is_relative_to(folder) and path.is_file()):
             raise ToolError(f"The skill {skill.name} has no file '{self.file}'.")
-        if skill.folder and skill.folder.is_relative_to(context.root) and not context.allows(Read(path)):
+        project = context.app.project  # A sub-agent's root is a copy of it.
+        if path.is_relative_to(project) and not context.allows(Read(context.root / path.relative_to(project))):
             raise ToolError("That file needs approval. Use read_file.")
         return read_text(path)

@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from pydantic import field_validator
 
-from deile_plugin_skills.documents import Fields, Words
+from deile_plugin_skills.documents import Fields, Listed, Words
 
 HEAD_BYTES = 4096
 _PATIENCE_S = 0.25
@@ -51,10 +51,10 @@ def occasion(text: str, heads: Mapping[str, str], endings: Mapping[str, str], na
     return Occasion(text, heads, {form.lower() for word in words for form in (word, by_ending.get(word, word))})
 
 
-class Triggers(Fields, frozen=True):
+class Triggers(Fields, frozen=True, extra="forbid"):
     file_globs: Words = ()
-    code_block_langs: Words = ()
-    keywords: Words = ()
+    code_block_langs: Listed = ()
+    keywords: Listed = ()
     file_content_patterns: Words = ()
 
     @field_validator("file_content_patterns")

@@ -1,8 +1,9 @@
 """In the REPL, whoever edits a skill or a persona hears at once that it was taken up, or what is wrong with it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from rich.text import Text
 from watchdog import events
@@ -38,18 +39,25 @@ class _Reloader(events.FileSystemEventHandler):
         before, self._known = self._known, self._look()
         if changed := [name for name, one in self._known.items() if before.get(name) != one]:
             self._app.out.progress(Text(f"Reloaded the {', '.join(changed)}.", "dim"))
+        if gone := [name for name in before if name not in self._known]:
+            self._app.out.progress(Text(f"The {', '.join(gone)} is gone, or cannot be used as it is.", "yellow"))
 
 
 @contextmanager
-def watching(app: App) -> Iterator[None]:
-    observer, reloader = Observer(), _Reloader(app)
+def watching(app: App) -> Iterator[Callable[[], None]]:
+    """Gives a function that takes in the folders which have been made since."""
+    observer, reloader, watched = Observer(), _Reloader(app), set[Path]()
+
+    def take_in() -> None:
+        for folder in {*(source.folder for source in Library.of(app).sources()), *PersonaFiles(app).folders()}:
+            with suppress(OSError):  # The system has no watches left. Each message looks anyway.
+                if folder not in watched and folder.is_dir():
+                    observer.schedule(reloader, str(folder), recursive=True, event_filter=_CHANGES)
+                    watched.add(folder)
+
     observer.start()
     try:
-        for folder in [*(source.folder for source in Library.of(app).sources()), *PersonaFiles(app).folders()]:
-            with suppress(OSError):  # It is not there, or the system has no watches left. Each message looks anyway.
-                if folder.is_dir():
-                    observer.schedule(reloader, str(folder), recursive=True, event_filter=_CHANGES)
-        yield
+        yield take_in
     finally:
         observer.stop()
         observer.join()

@@ -144,3 +144,12 @@ def test_broken_ones_are_named_and_the_rest_load(workspace, server):
     assert (ran.code, "Good." in server.requests[0].prompt, "Private" in server.requests[0].prompt) == (0, True, False)
     for name, (_, words) in (broken | {"link": ("", "is a link"), "odd": ("", "read_only: ")}).items():
         assert re.search(rf"/{name}\.md .*{re.escape(words)}", ran.stderr), (name, ran.stderr)
+
+
+def test_a_file_that_a_tool_touches_brings_its_skill_with_the_result(workspace, server):
+    workspace.write({".deile/skills/db.md": skill("Go both ways.", file_globs="db/**"), "db/one.sql": "select 1"})
+    server.script(*[Say("", [call("read_file", file_path="db/one.sql")]), Say("Read.")] * 2)
+    workspace.deile("Add a column")
+    workspace.deile("--continue", "And another")
+
+    assert ["Go both ways." in text for text in server.requests[-1].results] == [True, False]

@@ -189,16 +189,7 @@ class Vault:
         if self._is_home:
             self.app.out.warn("In your home folder, undo covers only the files that tools name, not what commands do.")
             return []
-        seeds: list[str] = []
-        while True:
-            found = parts(await self.git("ls-files", "--others", "--exclude-standard", "-z"))
-            nested = [f"{path}.deile-seed" for path in found if path.endswith("/")]
-            if set(nested) <= set(seeds):
-                return [*seeds, *(path for path in found if not path.endswith("/"))]
-            # Git enters another repository's folder only if the index has something in it.
-            seeds += nested
-            empty = await self.git("hash-object", "-w", "--stdin")
-            await self.git("update-index", "-z", "--index-info", stdin=joined(f"100644 {empty}\t{s}" for s in nested))
+        return await self.git.untracked()
 
     async def _forced(self) -> list[str]:
         """Files that the user's repository tracks although they are ignored."""

@@ -24,10 +24,16 @@ async def mcp(app: App) -> int:
             return str(error)
         return "\n  ".join([f"{server.name}: {len(tools[server.name])} tools", *tools[server.name]])
 
+    def complain(text: str) -> None:
+        app.out.warn(text)
+        errors["settings"] = f"{errors.get('settings', '')} {text}".strip()
+
     try:
-        lines = await asyncio.gather(*map(look, servers(app).values()))
+        lines = await asyncio.gather(*map(look, servers(app, complain).values()))
     finally:
         await links.close()
     none = f"There are no MCP servers. Put them in the project's .mcp.json, or under {SERVERS.key}."
-    app.out.result({"status": "failed" if errors else "done", "tools": tools, "errors": errors}, *lines or [none])
+    app.out.result(
+        {"status": "failed" if errors else "done", "tools": tools, "errors": errors}, *lines or [none] * (not errors)
+    )
     return int(bool(errors))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +14,8 @@ from deile.api import App, UsageError, read_text
 from deile_plugin_mcp import ALLOWED, SERVERS
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_SECRET = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
+_Words = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class Address(BaseModel):
@@ -23,12 +25,19 @@ class Address(BaseModel):
         Literal["", "stdio", "http", "streamable-http", "sse"], BeforeValidator(lambda kind: str(kind).lower())
     ] = ""
     command: str = ""
-    args: tuple[str, ...] = ()
+    args: _Words = ()
     env: dict[str, str] = {}
     url: str = ""
     headers: dict[str, str] = {}
-    tools: tuple[str, ...] = ("*",)
+    tools: _Words = ("*",)
     disabled: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_case(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            raise ValueError("it is not an object with a `command` or a `url`")
+        return {key.lower(): value for key, value in data.items()}
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -55,29 +64,32 @@ class Server:
         return f"mcp__{self.name}__{_plain(tool)}"
 
 
-def servers(app: App) -> dict[str, Server]:
+def servers(app: App, complain: Callable[[str], None] | None = None) -> dict[str, Server]:
     """The user's own beats a project's of the same name. One that is written wrongly is left out, with a warning."""
+    complain = complain or app.out.warn
     found, limits = {}, {_server_name(name): patterns for name, patterns in app.settings[ALLOWED].items()}
-    for written, entry in (_of_project(app) | app.settings[SERVERS]).items():
+    for written, entry in (_of_project(app, complain) | app.settings[SERVERS]).items():
         name, key = _server_name(written), hashlib.sha256(repr((app.project, entry)).encode()).hexdigest()
         try:
             if not (address := Address.model_validate(entry)).disabled:
                 address = Address.model_validate(_expanded(address.model_dump(), app.settings.variables("")))
+                given = [value for key, value in (address.env | address.headers).items() if _SECRET.search(key)]
+                app.redact.learn(word for value in given for word in value.split()[-1:] if word[0] not in "/~")
                 found[name] = Server(name, address, limits.get(name, ("*",)), key)
         except ValidationError as error:
             fault = error.errors()[0]
             reason = "".join(f"{part}: " for part in fault["loc"]) + fault["msg"].removeprefix("Value error, ")
-            app.out.warn(f"The MCP server {written} is left out: {reason}.")
+            complain(f"The MCP server {written} is left out: {reason}.")
         except KeyError as variable:
-            app.out.warn(f"The MCP server {written} is left out: the variable {variable} is not set.")
+            complain(f"The MCP server {written} is left out: the variable {variable} is not set.")
     return found
 
 
-def _of_project(app: App) -> dict[str, Any]:
+def _of_project(app: App, complain: Callable[[str], None]) -> dict[str, Any]:
     if not (path := app.project / ".mcp.json").exists():
         return {}
     if not app.settings.trusted:
-        app.out.warn("Ignored the project's .mcp.json: this folder is not trusted. Run `deile trust` if it is yours.")
+        complain("Ignored the project's .mcp.json: this folder is not trusted. Run `deile trust` if it is yours.")
         return {}
     try:
         match json.loads(read_text(path).strip() or '{"mcpServers": {}}'):
@@ -85,7 +97,7 @@ def _of_project(app: App) -> dict[str, Any]:
                 return entries
         raise ValueError("it has no object `mcpServers`")
     except (RecursionError, UsageError, ValueError) as error:
-        app.out.warn(f"Ignored {path}: {str(error).rstrip('.')}.")
+        complain(f"Ignored {path}: {str(error).rstrip('.')}.")
         return {}
 
 

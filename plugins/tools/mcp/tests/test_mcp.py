@@ -108,3 +108,11 @@ def test_slow_dead_and_miswritten_servers_hold_up_nothing_and_are_named(workspac
     workspace.configure({"mcp.start_timeout_s": 0.5})
     errors = workspace.deile("mcp", "--json").result["errors"]
     assert "did not start in time" in errors["slow"] and "no-such-program" in errors["dead"]
+
+
+def test_a_key_that_is_written_in_an_entry_is_redacted_and_a_broken_entry_fails_the_listing(workspace):
+    loud = {"Command": "sh", "args": ["-c", "echo $MY_TOKEN >&2"], "env": {"MY_TOKEN": "written-in-the-file"}}
+    workspace.configure({"mcp.servers": {"loud": loud}})
+    assert "It said: [redacted" in workspace.deile("mcp").stdout
+    workspace.configure({"mcp.servers": {"empty": {}}})
+    assert workspace.deile("mcp").code == 1

@@ -124,7 +124,8 @@ class _Child:
             return (await app.worker("deile").work(task, self._hear)).text
         if folder:
             (folder / context.folder.relative_to(context.root)).mkdir(parents=True, exist_ok=True)
-        terms = Assignment(persona=persona.name, model=errand.model, parent=context, root=folder)
+        name = f"sub-agent {self.number}"
+        terms = Assignment(persona=persona.name, model=errand.model, parent=context, root=folder, name=name)
         async with Agent(app, self._hear, terms=terms) as agent:
             return await agent.turn(UserMessage(brief))
 

@@ -116,3 +116,37 @@ def test_work_that_is_interrupted_is_kept_as_a_patch(workspace, dispatch):
     for patch in workspace.project.glob(".deile/patches/*.patch"):
         assert workspace.deile("apply", str(patch)).code == 0
     assert sorted(path.name for path in workspace.project.glob("*.txt")) == ["a.txt", "b.txt"]
+
+
+def test_no_work_is_lost_in_ignored_files_or_inner_repositories_and_files_keep_their_form(workspace, dispatch):
+    workspace.commit({".gitignore": "dist/\n", ".gitattributes": "* text=auto\n", "own.cfg": "a\r\nb\r\n"})
+    workspace.git("update-index", "--add", "--cacheinfo", f"160000,{workspace.git('rev-parse', 'HEAD')},lib")
+    workspace.commit({"more.txt": "x"})
+    workspace.git("init", "--quiet", "scratch")
+    workspace.write({"scratch/x": "x", "lib/old.txt": "old"})
+    (workspace.project / "own.cfg").chmod(0o600)
+    ran = dispatch(
+        "--yes",
+        ignored="mkdir dist; echo report > dist/report.md",
+        inner="git init -q pkg; cat scratch/x > pkg/a; cp lib/old.txt lib/new.txt",
+        form="sed -i s/a/c/ own.cfg",
+    )
+
+    assert "NOT APPLIED" in reports(ran)[0], reports(ran)
+    assert [path.read_text() for path in workspace.project.glob(".deile/patches/*/dist/report.md")] == ["report\n"]
+    kept = [(workspace.project / name).read_bytes() for name in ("pkg/a", "lib/new.txt", "own.cfg")]
+    assert (kept, (workspace.project / "own.cfg").stat().st_mode & 0o777) == ([b"x", b"old", b"c\r\nb\r\n"], 0o600)
+
+
+def test_a_skill_is_no_way_round_a_rule_or_the_users_own_call(workspace, server, dispatch):
+    hidden = "---\ndisable-model-invocation: true\n---\nOnly mine."
+    workspace.write(
+        {".deile/skills/x/SKILL.md": "X.", ".deile/skills/x/private.txt": "p", ".deile/skills/y.md": hidden}
+    )
+    workspace.configure({"permissions.deny": ["read_file(**/private.txt)"]})
+    ran = dispatch(**{"file": call("invoke_skill", name="x", file="private.txt"), "/y": Say("Fine.")})
+
+    assert ("needs approval" in reports(ran)[0], any("Only mine" in one.prompt for one in server.requests)) == (
+        True,
+        False,
+    )

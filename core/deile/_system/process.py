@@ -234,6 +234,16 @@ async def run(
     return await process.finish(timeout)
 
 
+async def on_terminal(argv: Sequence[str], *, env: Mapping[str, str]) -> int:
+    """Hand the terminal to a program until it exits."""
+    child = await asyncio.create_subprocess_exec(*argv, env=env)
+    try:
+        return await child.wait()
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+
+
 def detach(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
     """Start a daemon that is meant to outlive DEILE and its terminal, with its output added to `log`."""
     with log.open("ab") as file:

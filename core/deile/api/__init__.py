@@ -50,7 +50,7 @@ _NAMES = {
     "_system.http": "Http HttpError HttpResponse",
     "_system.lease": "LeaseHeld",
     "_system.places": "find_program",
-    "_system.process": "Finished Process detach run",
+    "_system.process": "Finished Process detach on_terminal run",
     "_system.recipe": "Recipe detect_recipe",
     "_system.sandbox": "Sandbox",
     "_system.scratch": "scratch_folder",

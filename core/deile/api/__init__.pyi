@@ -24,7 +24,7 @@ from deile._contracts.operating import Alarm, Ask, Asker, Attributes, Companion,
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
 from deile._contracts.retry import backoff
 from deile._contracts.tap import Tap
-from deile._contracts.text import a_few, defuse, first_line, one_line
+from deile._contracts.text import a_few, defuse, first_line, one_line, printable, span_of
 from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
 from deile._contracts.worker import Outcome, Task, Trial, Tried, Worker
 from deile._models.effort import native_effort
@@ -40,7 +40,7 @@ from deile._system.git import Git, GitError
 from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
 from deile._system.places import find_program
-from deile._system.process import Finished, Process, detach, run
+from deile._system.process import Finished, Process, detach, on_terminal, run
 from deile._system.recipe import Recipe, detect_recipe
 from deile._system.sandbox import Sandbox
 from deile._system.scratch import scratch_folder
@@ -176,7 +176,9 @@ __all__ = [
     "model_options",
     "native_effort",
     "notify",
+    "on_terminal",
     "one_line",
+    "printable",
     "read_text",
     "remove_folder",
     "retry_wait",
@@ -184,6 +186,7 @@ __all__ = [
     "run_command",
     "scratch_folder",
     "serving",
+    "span_of",
     "talking",
     "to_micros",
     "with_app",

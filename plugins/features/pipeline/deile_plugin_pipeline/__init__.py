@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from deile.hookspecs import CommandSpec, GateSpec, Route, Setting, Stage, Tables, ToolSpec, WorkerSpec, hookimpl
+from deile.hookspecs import CapabilitySpec, CommandSpec, GateSpec, Route, Setting, Stage, Tables, ToolSpec, WorkerSpec, hookimpl
 from deile_plugin_pipeline import config
+from deile_plugin_pipeline.panes import PANES
 
 if TYPE_CHECKING:
     from deile.api import Settings
@@ -55,7 +56,9 @@ def deile_commands() -> list[CommandSpec]:
                 "--no-pid-lock": "The lock is released when its process ends, however that happens.",
             },
             autostart={config.AUTOSTART: ("start",)},
+            panes=PANES,
         ),
+        CommandSpec("report", f"{home}.report:report", "Show merges, interruptions, costs and how workers do."),
         CommandSpec("backlog", f"{home}.views:backlog", "Count open issues by state.", flags={"--backlog": ()}),
         CommandSpec(
             "tasks",
@@ -84,6 +87,15 @@ def deile_tools() -> list[ToolSpec]:
             for_workers=False,
             summary="issues and pull requests",
         ),
+    ]
+
+
+@hookimpl
+def deile_capabilities() -> list[CapabilitySpec]:
+    return [
+        CapabilitySpec("pipeline asks", f"{__name__}.operating.asks:Waiting", ("Asker",)),
+        CapabilitySpec("pipeline items", f"{__name__}.operating.watchers:Items", ("Watcher",)),
+        CapabilitySpec("pipeline health", f"{__name__}.operating.watchers:Health", ("Watcher",)),
     ]
 
 

@@ -119,3 +119,14 @@ EFFORTS = _by_stage("reasoning", str, "The stage's effort", choices=_EFFORTS, ha
 TIMEOUTS = _by_stage("timeouts_s", float, "The time that the stage's worker may take", "TIMEOUT_S", minimum=0.1)
 STAGE_RETRIES = _by_stage("retries", int, "How often the stage is tried again", minimum=0)
 CAPS = _by_stage("cost_caps_usd", float, "The cap on this stage of an issue", "COST_CAP_USD", minimum=0)
+
+MATRIX = {
+    "worker": WORKERS,
+    "model": MODELS,
+    "effort": EFFORTS,
+    "timeout_s": TIMEOUTS,
+    "retries": STAGE_RETRIES,
+    "cost_cap_usd": CAPS,
+}
+"""By the fields of a `Route`."""
+MATRIX_HEADINGS = dict(zip(MATRIX, ("Worker", "Model", "Effort", "Timeout (s)", "Retries", "Cap ($)"), strict=True))

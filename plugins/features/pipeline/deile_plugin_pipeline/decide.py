@@ -14,6 +14,7 @@ from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.place import is_open
 from deile_plugin_pipeline.state.progress import Progress
 
+NEEDS_YES = "needs your yes."
 _RELEASES = 3
 _LAG_S = 600
 _PASSES_TO_SETTLE = 3
@@ -31,6 +32,7 @@ class Act(Enum):
     IMPLEMENT = "implement"
     DELIVER = "deliver"
     REPLY = "reply"
+    OBEY = "obey"
     VERIFY = "verify"
     READ_CI = "read_ci"
     REVIEW = "pr_review"
@@ -103,6 +105,8 @@ def _issue(seen: Observation, policy: Policy) -> Step:
         and progress.key("blocked", progress.blocks) not in progress.shown
     ):
         return Act.SHOW_BLOCK
+    if seen.order:
+        return Act.OBEY
     if labels.BLOCKED in seen.labels or (pull and seen.head and labels.BLOCKED in pull.labels):
         return _blocked(seen, progress.blocked.reason if progress.blocked else "A person added the label.")
     if progress.blocked:
@@ -309,7 +313,7 @@ def _merge(seen: Observation, policy: Policy) -> Step:
         return Wait("forge", "More checks may yet start (pipeline.ci_settle_s).", seen.ci.settles_in_s)
     if (reasons := open_questions(seen, policy)) and seen.progress.approved != head:
         answers = f"`deile pipeline approve {number}` or `deile pipeline reject {number}`"
-        text = f"Commit {head[:8]} needs your yes. {' '.join(reasons)} Answer with {answers}."
+        text = f"Commit {head[:8]} {NEEDS_YES} {' '.join(reasons)} Answer with {answers}."
         return Wait("person", text, 900 if seen.ci.state == "silent" else None)
     if proof.behind and seen.ci.state == "passed" and not _tested(proof):
         return Act.UPDATE  # CI is the only proof, and it has not seen the change on this base.

@@ -1,13 +1,13 @@
 """Showing the stages as they happen."""
 
-from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Event, Listener, Notice, one_line
+from deile.api import App, Event, Listener, Notice, Replied, ToolFinished, ToolStarted, one_line
+from deile_plugin_pipeline.state.journal import Journal
 from deile_plugin_pipeline.state.place import Place
 
 MARKS = {"passed": ("✓ ", "green"), "failed": ("✗ ", "red"), "person": ("? ", "yellow"), "reviewer": ("! ", "yellow")}
@@ -28,7 +28,7 @@ class Narrator:
     app: App
     alone: bool
     """One issue in the foreground: its tool calls are shown, and its number is not."""
-    recent: deque[dict[str, object]] = field(default_factory=lambda: deque(maxlen=200))
+    journal: Journal
     _last: tuple[Place, str] | None = None
 
     def say(self, place: Place, stage: str, text: str, outcome: str = "") -> None:
@@ -39,7 +39,7 @@ class Narrator:
             "text": text,
             "outcome": outcome or None,
         }
-        self.recent.append({"at": datetime.now(UTC).isoformat(), **data})
+        self.journal.add(data | {"text": one_line(self.app.redact(text), 1000)})
         heading = "" if self.alone and self._last == (place, stage) else stage
         self._last = place, stage
         margin = Text.assemble(
@@ -57,11 +57,23 @@ class Narrator:
             self.app.out.progress(*(Text(f"{'':{_WIDTH}}  {line[:200]}", "dim") for line in lines))
 
     def listener(self, place: Place, stage: str) -> Listener:
-        if self.alone:
-            return self.app.out.listener(" " * _WIDTH, issue=place.number, stage=stage)
+        show = self.app.out.listener(" " * _WIDTH, issue=place.number, stage=stage)
 
-        def notices(event: Event) -> None:
-            if isinstance(event, Notice):
+        def listen(event: Event) -> None:
+            if line := _line(event):
+                self.journal.add({"stage": stage, "text": one_line(self.app.redact(line), 300)}, place)
+            if self.alone:
+                show(event)
+            elif isinstance(event, Notice):
                 self.say(place, stage, event.text)
 
-        return notices
+        return listen
+
+
+def _line(event: Event) -> str:
+    match event:
+        case ToolStarted(name=name, caption=caption):
+            return f"• {name} {caption}"
+        case ToolFinished(ok=False, text=text) | Replied(text=text) | Notice(text=text):
+            return text
+    return ""

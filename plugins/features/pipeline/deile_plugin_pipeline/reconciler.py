@@ -18,6 +18,7 @@ from deile_plugin_pipeline.policy import Policy, policy_of
 from deile_plugin_pipeline.remit import Remit
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.board import Board
+from deile_plugin_pipeline.state.journal import Journal
 from deile_plugin_pipeline.state.place import Place, issue_behind
 from deile_plugin_pipeline.steps import implementing, landing, proof, reviewing, scoping, telling
 from deile_plugin_pipeline.steps.job import Halt, Job
@@ -34,6 +35,7 @@ _ACTS: Mapping[Act, Callable[[Job], Awaitable[Wait | None]]] = {
     Act.IMPLEMENT: implementing.implement,
     Act.DELIVER: implementing.deliver,
     Act.REPLY: telling.reply,
+    Act.OBEY: telling.obey,
     Act.VERIFY: proof.verify,
     Act.READ_CI: reviewing.read_ci,
     Act.REVIEW: reviewing.review,
@@ -63,7 +65,8 @@ async def open_reconciler(app: App, *, alone: bool) -> AsyncIterator[Reconciler]
     board = await Board.open(app, forge)
     held = f"A pipeline is already running on this repository. Give it work: deile issue new --label '{labels.NEW}'."
     with app.lease(f"pipeline {board.name}", held=held):
-        yield Reconciler(app, forge, board, Mirror(app, forge, board.folder), Narrator(app, alone))
+        await app.telemetry.announce("cli" if alone else "pipeline")
+        yield Reconciler(app, forge, board, Mirror(app, forge, board.folder), Narrator(app, alone, Journal(board)))
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,10 @@ class Reconciler:
         self, place: Place, *, slot: bool = True, call: records.Admitted | None = None
     ) -> tuple[Observation, Wait]:
         """Take an item as far as it can go now. `call` starts a round on the user's own word."""
-        with self.app.lease(f"item {place.subject(self.forge)}", held=f"Another pipeline here is at work on {place}."):
+        with (
+            self.app.lease(f"item {place.subject(self.forge)}", held=f"Another pipeline here is at work on {place}."),
+            self.app.telemetry.span("pipeline.item", {"vcs.repository.name": self.forge.key, "deile.item": str(place)}),
+        ):
             for _ in range(_STEPS_AT_A_STRETCH):
                 policy = policy_of(self.app)
                 seen = await observe(self.forge, self.board, policy, place, call)

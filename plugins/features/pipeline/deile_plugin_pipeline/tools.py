@@ -42,7 +42,7 @@ class Pipeline(Tool):
                 case "reset":
                     if not (place := Place.parse(str(self.target))):
                         raise ToolError("Give the issue's number as target.")
-                    return await answering.let_go_on(context.app, place)
+                    return await answering.let_go_on(context.app, place, by_agent=True)
             rows = (await views.overview(forge, board))[:_LISTED]
             return "\n".join([views.headline(board), *(f"{r['item']} {r['title']}: {r['text']}" for r in rows)])
         except DeileError as error:

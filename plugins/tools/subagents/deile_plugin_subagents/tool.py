@@ -121,10 +121,11 @@ class _Child:
             task = Task(
                 "implement", brief, folder, route, repository=repository, persona=persona.name, payer=context.session
             )
-            return (await app.worker("deile").work(task, self._hear)).text
+            return (await app.worker("deile").dispatch(task, self._hear)).text
         if folder:
             (folder / context.folder.relative_to(context.root)).mkdir(parents=True, exist_ok=True)
-        terms = Assignment(persona=persona.name, model=errand.model, parent=context, root=folder)
+        name = f"sub-agent {self.number}"
+        terms = Assignment(persona=persona.name, model=errand.model, parent=context, root=folder, name=name)
         async with Agent(app, self._hear, terms=terms) as agent:
             return await agent.turn(UserMessage(brief))
 

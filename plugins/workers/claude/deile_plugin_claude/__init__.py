@@ -15,6 +15,7 @@ def deile_workers() -> list[WorkerSpec]:
         f"npm install -g @anthropic-ai/claude-code@{_VERSION}",
         apis=("messages",),
         login="~/.claude",
+        log_in='CLAUDE_CONFIG_DIR="$PROFILE" claude auth login',
         hosts=("api.anthropic.com", "platform.claude.com", "claude.ai"),
         config=(".claude", "CLAUDE.md", "CLAUDE.local.md"),
     )

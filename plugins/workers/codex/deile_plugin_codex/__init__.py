@@ -21,6 +21,7 @@ def deile_workers() -> list[WorkerSpec]:
         f"npm install -g @openai/codex@{_VERSION}",
         apis=("responses",),
         login="~/.codex",
+        log_in='CODEX_HOME="$PROFILE" codex login',
         hosts=("chatgpt.com", "auth.openai.com", "api.openai.com"),
         config=(".codex", ".agents", "AGENTS.md", "AGENTS.override.md"),
     )

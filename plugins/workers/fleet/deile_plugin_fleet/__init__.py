@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from deile.hookspecs import CommandSpec, Setting, Tables, ToolSpec, WorkerSpec, hookimpl
+from deile.hookspecs import Action, CapabilitySpec, CommandSpec, Pane, Setting, Tables, ToolSpec, WorkerSpec, hookimpl
 from deile_plugin_fleet import config
 
 if TYPE_CHECKING:
@@ -23,6 +23,23 @@ CREATE TABLE fleet_rests (
 ) WITHOUT ROWID;
 CREATE TABLE fleet_tickets (task TEXT PRIMARY KEY, data TEXT NOT NULL) WITHOUT ROWID;
 """
+_PANE = Pane(
+    "1",
+    "Workers",
+    ("workers", "list"),
+    rows="workers",
+    columns={"name": "Worker", "runs": "Version", "login": "Login", "stages": "Stages", "notes": ""},
+    actions=(
+        Action("l", "log in", ("workers", "login", "--", "{name}"), terminal=True),
+        Action("w", "wake", ("workers", "wake", "--", "{name}")),
+    ),
+    every_s=60,
+)
+
+
+@hookimpl
+def deile_capabilities() -> list[CapabilitySpec]:
+    return [CapabilitySpec("logins", f"{__name__}.watcher:Logins", ("Watcher",))]
 
 
 @hookimpl
@@ -33,6 +50,7 @@ def deile_commands() -> list[CommandSpec]:
             f"{__name__}.commands:workers",
             "Show each worker, and what it is set up to do.",
             words={"": ("list",)},
+            panes=(_PANE,),
         ),
         CommandSpec("worker", f"{__name__}.commands:worker", "Serve one worker over HTTP."),
     ]

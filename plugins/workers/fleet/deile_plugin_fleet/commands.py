@@ -1,16 +1,17 @@
 """`deile workers` and `deile worker`."""
 
 import asyncio
+from pathlib import Path
 from typing import Any
 
 import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, RetryLater, UsageError, with_app
+from deile.api import App, DeileError, RetryLater, UsageError, on_terminal, with_app
 from deile_plugin_fleet import config, survey
 from deile_plugin_fleet.cli import accounts
-from deile_plugin_fleet.cli.worker import warn_of_strays
+from deile_plugin_fleet.cli.worker import installed, program_of, warn_of_strays
 from deile_plugin_fleet.remote.tickets import Line, harvest, tickets
 
 
@@ -31,8 +32,9 @@ async def list_workers(app: App) -> None:
     for row in rows:
         version = row["endpoint"] or row["version"] or ("built in" if row["installed"] else "not installed")
         login = "none" if row.get("problem") else ", then ".join(row.get("profiles", ()))
+        row |= {"runs": version, "login": login, "notes": _notes(row)}
         table.add_row(row["name"], Text(version), Text(login), ", ".join(row["stages"]))
-        notes += [f"{row['name']}: {note}" for note in _notes(row)]
+        notes += [f"{row['name']}: {note}" for note in row["notes"]]
     if open_tasks := len(await tickets(app)):
         notes.append(
             f"Remote tasks whose costs may not all be in the ledger: {open_tasks}. See `deile workers harvest`."
@@ -55,7 +57,34 @@ async def wake(app: App, kind: str | None) -> None:
     """Try resting accounts again, as after adding credit or logging in."""
     count = await accounts.wake(app, app.catalog.worker(kind).name if kind else None)
     text = f"Accounts that rest no more: {count}. `deile pipeline reset N` has a waiting issue go on now."
-    app.out.result({"woken": count}, text if count else "No account was resting.")
+    app.out.result({"woken": count, "text": (text := text if count else "No account was resting.")}, text)
+
+
+@workers.command()
+@click.argument("kind")
+@click.option("--profile", metavar="FOLDER", help="By default its first profile, or else the CLI's own folder.")
+@with_app
+async def login(app: App, kind: str, profile: str | None) -> None:
+    """Run a CLI's own login, and have the worker use it."""
+    spec, profiles = app.catalog.worker(kind), dict(app.settings.saved(config.PROFILES))
+    program = spec.program and program_of(app, spec)
+    if endpoint := config.endpoint(app.settings, spec):
+        raise UsageError(f"{spec.name} runs at {endpoint}. Log in there.")
+    if not (program and program.login and program.log_in):
+        raise UsageError(f"{spec.name} has no login that DEILE can start. Give it a key with `deile env set`.")
+    if not installed(app, spec):
+        raise UsageError(f"{spec.name} is not installed: {program.install}")
+    if not app.out.interactive:
+        raise UsageError("A login needs a terminal.")
+    listed = tuple(app.settings[config.PROFILES].get(spec.name, ()))
+    name = profile or next((one for one in listed if one != accounts.KEY), program.login)
+    (folder := Path(name).expanduser().absolute()).mkdir(parents=True, exist_ok=True, mode=0o700)
+    if code := await on_terminal(["sh", "-c", program.log_in], env={**app.env, "PROFILE": str(folder)}):
+        raise DeileError(f"The login ended with the status {code}, and nothing was changed.")
+    if folder not in (Path(one).expanduser() for one in listed):
+        app.settings.save(config.PROFILES, profiles | {spec.name: (str(folder), *listed)})
+    await accounts.wake(app, spec.name)
+    app.out.result({"text": (text := f"{spec.name} uses the login in {folder}.")}, text)
 
 
 @workers.command("harvest")

@@ -20,6 +20,7 @@ def deile_workers() -> list[WorkerSpec]:
         f"npm install -g @aaif/goose-binary-linux-x64@{_VERSION}",
         apis=("messages", "chat"),
         login="~/.goose",
+        log_in='GOOSE_PATH_ROOT="$PROFILE" goose configure',
         config=(".goose", ".goosehints", ".agents", "AGENTS.md"),
     )
     return [

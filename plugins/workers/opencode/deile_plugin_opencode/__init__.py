@@ -23,6 +23,7 @@ def deile_workers() -> list[WorkerSpec]:
         f"npm install -g opencode-ai@{_VERSION}",
         apis=tuple(_PACKAGES),
         login="~/.local/share/opencode",
+        log_in='data=$(mktemp -d); ln -s "$PROFILE" "$data/opencode"; XDG_DATA_HOME=$data opencode auth login',
         hosts=("opencode.ai",),
         config=(".opencode", "opencode.json", "opencode.jsonc", "AGENTS.md"),
     )

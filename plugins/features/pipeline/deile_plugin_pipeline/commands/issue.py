@@ -11,7 +11,10 @@ from deile_plugin_pipeline import labels as workflow
 from deile_plugin_pipeline.commands.arguments import issue_number, read_text
 from deile_plugin_pipeline.commands.project import open_project
 from deile_plugin_pipeline.daemon import presence
-from deile_plugin_pipeline.observing.mentions import TYPED
+from deile_plugin_pipeline.observing.mentions import TYPED, order_in
+from deile_plugin_pipeline.policy import policy_of
+from deile_plugin_pipeline import labels
+from deile.api import by_a_person
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.place import Place
 
@@ -89,7 +92,10 @@ async def comment(app: App, number: int, text: str | None, body: str | None) -> 
     if not (said := read_text(text or body or "")):
         raise UsageError(f'Give the text, as in `deile issue comment {number} "It happens only on Mondays."`.')
     forge, board = await open_project(app)
-    await forge.comment(await forge.issue(number), TYPED * forge.hosted + said)
+    found = await forge.issue(number)
+    if labels.WAITING in found.labels or order_in(records.Request(id="", author="", text=said), policy_of(app).bot):
+        by_a_person()
+    await forge.comment(found, TYPED * forge.hosted + said)
     presence.wake(board)
     app.out.result({"number": number}, f"Commented on issue #{number}.")
 

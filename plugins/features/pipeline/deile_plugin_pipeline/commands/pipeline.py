@@ -2,7 +2,7 @@
 
 import click
 
-from deile_plugin_pipeline.commands import answering, running, setup, views
+from deile_plugin_pipeline.commands import answering, matrix, running, setup, views
 
 
 @click.group(
@@ -13,7 +13,12 @@ from deile_plugin_pipeline.commands import answering, running, setup, views
         running.stop,
         running.tick,
         views.status,
+        views.show_headline,
         views.explain,
+        views.log,
+        matrix.matrix,
+        matrix.route,
+        running.clean,
         answering.reset,
         answering.approve,
         answering.reject,

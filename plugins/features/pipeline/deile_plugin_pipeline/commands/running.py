@@ -12,7 +12,8 @@ from deile_plugin_pipeline import config, labels
 from deile_plugin_pipeline.commands.arguments import item_option
 from deile_plugin_pipeline.commands.project import in_project, open_project
 from deile_plugin_pipeline.commands.views import standing
-from deile_plugin_pipeline.daemon import presence
+from deile_plugin_pipeline.daemon import presence, reaper
+from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.daemon.feed import of_interest
 from deile_plugin_pipeline.daemon.loop import Daemon, Mode
 from deile_plugin_pipeline.decide import Wait, decide
@@ -96,6 +97,15 @@ async def tick(app: App, dry_run: bool) -> int:
     paused = presence.pause(board) and f" At its last look it started no new work: {presence.pause(board)}"
     app.out.result({"text": (text := f"The running pipeline is looking now.{paused}")}, text)
     return 0
+
+
+@click.command()
+@with_app
+async def clean(app: App) -> None:
+    """Remove the folders that no item needs. The daemon does that too, when it is idle."""
+    forge, board = await open_project(app)
+    gone = await reaper.clear(board, Mirror(board.app, forge, board.folder))
+    app.out.result({"removed": gone, "text": (text := f"Folders removed: {gone}.")}, text)
 
 
 async def _run(app: App, mode: Mode, rescan: bool, remit: Remit) -> int:

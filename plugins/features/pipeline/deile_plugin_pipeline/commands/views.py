@@ -6,7 +6,7 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Forge, Record, one_line, with_app
+from deile.api import App, Forge, Paused, Record, UsageError, one_line, with_app
 from deile_plugin_pipeline import evidence, labels
 from deile_plugin_pipeline.commands.arguments import item_place
 from deile_plugin_pipeline.commands.project import in_project, look, open_project
@@ -16,11 +16,13 @@ from deile_plugin_pipeline.observing.observe import Observation
 from deile_plugin_pipeline.policy import Policy, policy_of
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.board import Board, Card
+from deile_plugin_pipeline.state.journal import Journal
 from deile_plugin_pipeline.state.place import Place
 
+_LINES = 100
 _NEXT = {
     **dict.fromkeys((Act.REWORD, Act.ASK, Act.RESUME, Act.SPLIT), "refine"),
-    **dict.fromkeys((Act.REFUSE, Act.REPLY, Act.SUM_UP), "reply"),
+    **dict.fromkeys((Act.REFUSE, Act.REPLY, Act.OBEY, Act.SUM_UP), "reply"),
     **dict.fromkeys((Act.FINISH, Act.SETTLE), "clean up"),
     Act.READ_CI: "send CI's failure to the implementer",
     Act.UPDATE: "bring the branch up to date",
@@ -28,15 +30,16 @@ _NEXT = {
 
 
 @click.command()
+@click.option("--offline", is_flag=True, help="Ask the forge nothing, and so miss issues that no pipeline has seen.")
 @with_app
-async def status(app: App) -> None:
+async def status(app: App, offline: bool) -> None:
     """Show whether the daemon runs, and where each item in the pipeline stands."""
     forge, board = await open_project(app)
-    found, rows = presence.find(board), await overview(forge, board)
+    found, rows = presence.find(board), await overview(forge, board, offline=offline)
     table = Table("", "Title", "Cost", "Where it stands", box=None, pad_edge=False)
     for row in rows:
-        table.add_row(str(row["item"]), one_line(str(row["title"]), 40), str(row.pop("cost")), str(row["text"]))
-    data = {"running": bool(found), "pid": found and found.pid, "address": found and found.address, "issues": rows}
+        table.add_row(str(row["item"]), one_line(str(row["title"]), 40), str(row["cost"]), str(row["text"]))
+    data = {"text": headline(board), "running": bool(found), "pid": found and found.pid, "address": found and found.address, "issues": rows}
     app.out.result(
         data | {"folder": str(board.folder), "paused": (found and presence.pause(board)) or None},
         Text(headline(board), "bold"),
@@ -44,7 +47,18 @@ async def status(app: App) -> None:
     )
 
 
+@click.command("headline", hidden=True)
+@with_app
+async def show_headline(app: App) -> None:
+    """The first line of `status`."""
+    app.out.result({"text": (text := headline((await open_project(app))[1]))}, text)
+
+
 def headline(board: Board) -> str:
+    return f"{Paused()} " * board.app.pause.on + _whether_it_runs(board)
+
+
+def _whether_it_runs(board: Board) -> str:
     if not (found := presence.find(board)):
         return f"No pipeline is running here for {board.name}. `deile pipeline start` starts one."
     where = f", with its status on {found.address}" if found.address else ""
@@ -52,10 +66,10 @@ def headline(board: Board) -> str:
     return f"{who} runs on {board.name} as process {found.pid}{where}." + (paused and f" No new work starts: {paused}")
 
 
-async def overview(forge: Forge, board: Board) -> list[dict[str, object]]:
+async def overview(forge: Forge, board: Board, *, offline: bool = False) -> list[dict[str, object]]:
     cards = [card for card in await board.cards() if card.waits_on != "look"]  # Those may turn out to need nothing.
     running, rows = bool(presence.find(board)), []
-    if not running:  # Nobody has been reading the news.
+    if not (running or offline):  # Nobody has been reading the news.
         known = {card.place for card in cards}
         fresh = [
             issue for issue in await forge.issues() if labels.wanted(issue.labels) and Place.of(issue) not in known
@@ -97,6 +111,25 @@ async def explain(app: App, place: Place) -> None:
         text = card.reason if card.waits_on == "pipeline" else f"{text} The last try ended in an error: {card.reason}"
     data = {"number": place.number, "text": text, "cost_usd": spend.usd, "history": told}
     app.out.result(data, title, *story, "", *evidence.as_lines(seen), text, f"Cost: {spend}")
+
+
+@click.command()
+@click.argument("item", required=False, metavar="[NUMBER]")
+@with_app
+async def log(app: App, item: str | None) -> None:
+    """Show the pipeline's latest lines, or those of one item with what its worker is doing."""
+    journal, place = Journal((await open_project(app))[1]), Place.parse(item or "")
+    if item and not place:
+        raise UsageError(f"'{item}' is not an issue number.")
+    rows = journal.last(_LINES * 10 if place else _LINES)
+    for row in rows:
+        row["item"] = str(Place(row.get("issue") or row["pull_request"], "issue" not in row))
+    if place:
+        rows = [row for row in rows if row["item"] == str(place)] + journal.last(_LINES, place)
+    rows = [row | {"time": row["at"][5:19].replace("T", " ")} for row in sorted(rows, key=lambda row: row["at"])]
+    lines = [f"{row['time']}  {'' if place else row['item'].ljust(6)}{row['stage']:<11}{row['text']}" for row in rows]
+    data = {"rows": rows[::-1], "text": "\n".join(lines) if place else ""}
+    app.out.result(data, *lines or ["There is nothing yet."])
 
 
 @click.command()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from deile.api import DeileError, RetryLater, UsageError, backoff
+from deile.api import DeileError, Paused, RetryLater, UsageError, backoff
 from deile_plugin_pipeline.daemon import presence, reaper
 from deile_plugin_pipeline.daemon.feed import Feed
 from deile_plugin_pipeline.daemon.rules import Rules
@@ -46,7 +46,7 @@ class Daemon:
         self._rules = Rules(self._app)
         self._running: dict[Place, tuple[asyncio.Task[None], bool]] = {}
         self._next_tick = self._next_sweep = 0.0
-        self._failed_ticks, self._quiet = 0, False
+        self._failed_ticks, self._quiet, self._paused = 0, False, False
         self.last_turn = self._began = datetime.now(UTC)
 
     async def run(self) -> None:
@@ -75,6 +75,7 @@ class Daemon:
         await self._launch()
         if self._running or self.mode == "forever":
             return True
+        self._app.pause.check()
         if self.trouble and not (isinstance(self.trouble, RetryLater) and self.mode == "until_idle"):
             raise self.trouble
         if self.trouble and self._failed_ticks >= _PATIENT_TRIES:
@@ -138,7 +139,8 @@ class Daemon:
     async def _launch(self) -> None:
         if self.trouble:
             return
-        slots = self.policy.parallel - sum(slot for _, slot in self._running.values())
+        self._paused = self._app.pause.on
+        slots = self.policy.parallel * (not self._paused) - sum(slot for _, slot in self._running.values())
         looks = _LOOKS - sum(not slot for _, slot in self._running.values())
         for slot, room in ((True, slots), (False, looks)):
             due = await self._board.due(room + len(self._running), for_slot=slot) if room > 0 else []
@@ -148,7 +150,7 @@ class Daemon:
     async def _sleep(self) -> None:
         """Until a step ends, a timer is due, it is time to poll, or someone calls."""
         waits = [due - time.time() for due in (await self._board.timers()).values()]
-        waits = [wait if wait > 0 else 0.5 for wait in waits] + [self._next_tick - time.monotonic(), 60]
+        waits = [wait if wait > 0 else 0.5 for wait in waits] + [self._next_tick - time.monotonic(), 1 if self._paused else 60]
         call = asyncio.create_task(self.woken.wait())
         try:
             await asyncio.wait(
@@ -163,6 +165,8 @@ class Daemon:
         state: Wait | DeileError
         try:
             seen, state = await self.reconciler.drive(card.place, slot=slot)
+        except Paused:
+            state, seen = Wait("slot", "Queued.", 0), None
         except Missing as error:
             state, seen = await self._missing(card, error), None
         except Exception as error:  # noqa: BLE001  One item's trouble must not stop the others.

@@ -29,6 +29,7 @@ class Presence:
     repo: str = ""
     shards: int = 1
     project: str = ""
+    began: float = 0
 
 
 @asynccontextmanager
@@ -38,7 +39,7 @@ async def present(
     """Be findable. The caller holds the board's lease, and SIGUSR1 sets `woken`."""
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGUSR1, woken.set)  # It stays: a late signal would otherwise end the process.
-    ours = Presence(os.getpid(), daemon, address, board.name, board.repo, board.shard[1], str(board.app.project))
+    ours = Presence(os.getpid(), daemon, address, board.name, board.repo, board.shard[1], str(board.app.project), time.time())
     if rival := next(
         (one for one in _everyone(board.app) if one.repo == ours.repo and one.shards != ours.shards), None
     ):
@@ -51,7 +52,15 @@ async def present(
                 held.enter_context(board.app.lease(f"presence {board.name}", held=""))
                 break
             await asyncio.sleep(_GLANCE_S)
+        if daemon:
+            (board.folder / "unstopped").touch()
+            held.callback((board.folder / "unstopped").unlink, missing_ok=True)
         yield
+
+
+def was_killed(board: Board) -> bool:
+    """Of a daemon that is not running: whether it ended without a chance to say so."""
+    return (board.folder / "unstopped").exists()
 
 
 def find(board: Board) -> Presence | None:

@@ -1,16 +1,18 @@
 """The daemon over HTTP: its state for monitors, and a webhook that can only wake it."""
 
+import asyncio
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import Counter
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.routing import Route
 
-from deile.api import UsageError, serving, write_atomically
+from deile.api import App, Companion, Refusal, UsageError, json_route, limited_body, serving, write_atomically
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.daemon import reaper
 from deile_plugin_pipeline.daemon.loop import Daemon
@@ -18,7 +20,8 @@ from deile_plugin_pipeline.state import records
 
 _TOKEN, _SECRET = "DEILE_PIPELINE_STATUS_TOKEN", "DEILE_PIPELINE_WEBHOOK_SECRET"
 _WEBHOOK_BYTES = 5_000_000
-_STALL_S = 300
+_ADMIN = "DEILE_PIPELINE_ADMIN_TOKEN"
+_STALL_S, _COMPANION_S = 300, 15
 
 
 @asynccontextmanager
@@ -26,21 +29,38 @@ async def served(daemon: Daemon) -> AsyncIterator[str | None]:
     """Gives the address. The default port may be another repository's, which is no reason not to work."""
     app, routes = daemon.reconciler.app, _Routes(daemon)
     host, port = app.settings[config.HOST], app.settings[config.PORT]
-    if not (token := app.settings.credentials([_TOKEN]).key):
-        if not (file := daemon.reconciler.board.folder / "token").exists():
-            write_atomically(file, secrets.token_urlsafe(32).encode(), mode=0o600)
-        token = file.read_text("utf-8-sig").strip()
+    token, admin = _token(daemon, _TOKEN, "token"), _token(daemon, _ADMIN, "admin-token")
+    table = [*routes.table(), *(route for companion in app.capabilities(Companion) for route in companion.routes())]
     async with AsyncExitStack() as exits:
         try:
             public = ("/v1/health", "/v1/webhook")
-            port = await exits.enter_async_context(serving(routes.table(), host, port, token, public=public))
+            port = await exits.enter_async_context(serving(table, host, port, token, public=public, admin=admin))
             address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         except (OSError, OverflowError) as error:
             text, address = f"The status routes cannot have {host}:{port} ({error}). Set {config.PORT.key}.", None
             if app.settings.source(config.PORT.key) or app.settings.source(config.HOST.key):
                 raise UsageError(text) from error
             app.out.warn(text)
+        exits.callback(asyncio.create_task(_accompany(app)).cancel)
         yield address
+
+
+def _token(daemon: Daemon, variable: str, name: str) -> str:
+    if token := daemon.reconciler.app.settings.credentials([variable]).key:
+        return token
+    if not (file := daemon.reconciler.board.folder / name).exists():
+        write_atomically(file, secrets.token_urlsafe(32).encode(), mode=0o600)
+    return file.read_text("utf-8-sig").strip()
+
+
+async def _accompany(app: App) -> None:
+    while True:
+        await asyncio.sleep(min(_COMPANION_S, app.settings[config.POLL]))
+        for companion in app.capabilities(Companion):
+            try:
+                await companion.tick()
+            except Exception as error:  # noqa: BLE001  Its trouble must not stop the pipeline.
+                app.out.warn(f"{type(companion).__name__} failed: {error}")
 
 
 @dataclass(frozen=True)
@@ -49,19 +69,27 @@ class _Routes:
 
     def table(self) -> list[Route]:
         views = {"": self.status, "/backlog": self.backlog, "/recent": self.recent, "/ledger": self.ledger}
-        views["/reaper-preview"] = self.reaper_preview
+        views["/reaper-preview"], redact = self.reaper_preview, self.daemon.reconciler.app.redact
         return [
             Route("/v1/health", self.health),
-            *(Route(f"/v1/pipeline-status{path}", self._json(view)) for path, view in views.items()),
+            Route("/v1/metrics", self.metrics),
+            *(json_route(f"/v1/pipeline-status{path}", view, redact) for path, view in views.items()),
             Route("/v1/pipeline/force-tick", self.force_tick, methods=["POST"]),
             Route("/v1/webhook", self.webhook, methods=["POST"]),
         ]
 
-    def _json(self, view: Callable[[], Awaitable[object]]) -> Callable[[Request], Awaitable[JSONResponse]]:
-        async def endpoint(request: Request) -> JSONResponse:
-            return JSONResponse(self.daemon.reconciler.app.redact.within(await view()))
-
-        return endpoint
+    async def metrics(self, request: Request) -> PlainTextResponse:
+        daemon, app = self.daemon, self.daemon.reconciler.app
+        waits = Counter(card.waits_on for card in await daemon.reconciler.board.cards())
+        gauges = {
+            "deile_paused": app.pause.on,
+            "deile_pipeline_troubled": bool(daemon.trouble),
+            "deile_pipeline_items_queued": waits["slot"],
+            "deile_pipeline_items_at_work": waits["work"],
+            "deile_pipeline_items_waiting_for_people": waits["person"],
+            "deile_pipeline_items_in_error": waits["error"] + waits["outage"],
+        }
+        return PlainTextResponse(app.telemetry.metrics(gauges))
 
     async def health(self, request: Request) -> JSONResponse:
         """It fails when the loop has stopped turning, which the server alone would never show.
@@ -89,7 +117,7 @@ class _Routes:
         return {"items": [card.data for card in await self.daemon.reconciler.board.cards()]}
 
     async def recent(self) -> object:
-        return {"events": list(self.daemon.reconciler.narrator.recent)}
+        return {"events": self.daemon.reconciler.narrator.journal.last(200)}
 
     async def ledger(self) -> object:
         app, key = self.daemon.reconciler.app, self.daemon.reconciler.forge.key
@@ -117,17 +145,9 @@ class _Routes:
 
     async def webhook(self, request: Request) -> JSONResponse:
         """Nothing in a delivery is read or believed: the tick that it starts asks the forge."""
-        reconciler, body = self.daemon.reconciler, bytearray()
+        reconciler = self.daemon.reconciler
         if not (secret := reconciler.app.settings.credentials([_SECRET]).key):
-            return _refusal(404, "NOT_FOUND", f"The webhook is off until {_SECRET} is set.")
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _WEBHOOK_BYTES:
-                return _refusal(413, "TOO_LARGE", f"A delivery may have {_WEBHOOK_BYTES:,} bytes.")
-        if not reconciler.forge.signed(dict(request.headers), bytes(body), secret):
-            return _refusal(401, "UNAUTHORIZED", "The signature is wrong.")
+            raise Refusal(404, "NOT_FOUND", f"The webhook is off until {_SECRET} is set.")
+        if not reconciler.forge.signed(dict(request.headers), await limited_body(request, _WEBHOOK_BYTES), secret):
+            raise Refusal(401, "UNAUTHORIZED", "The signature is wrong.")
         return await self.force_tick(request)
-
-
-def _refusal(status: int, code: str, message: str) -> JSONResponse:
-    return JSONResponse({"error": {"code": code, "message": message}}, status)

@@ -7,7 +7,7 @@ from datetime import datetime
 from deile.api import Comment, Forge, Happening, PullRequest
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.state.place import Item, issue_behind
-from deile_plugin_pipeline.state.records import Request
+from deile_plugin_pipeline.state.records import Order, Request
 
 TYPED = "<!-- typed by a person -->\n\n"
 """Opens a comment from `deile issue comment`, whose token may be that of the pipeline's own account."""
@@ -19,6 +19,7 @@ _REVIEW = re.compile(
     r"(?:(?P<verb>(?:re-?)?review|revisar?|revise(?=\W*+(?:\Z|(?:o|es[st][ea]|is[st]o|por favor)\b)))\b|\Z)",
     re.I,
 )
+_ORDER = re.compile(r"(?:(approve|reject)\s++`?([0-9a-f]{7,64})\b`?[\s.,:]*+(.*)|(retry)\W*+)", re.I | re.S)
 
 
 def _mention(bot: str) -> re.Pattern[str]:
@@ -35,6 +36,17 @@ def _asks_for_review(text: str, bot: str) -> bool:
     parts = _mention(bot).split(text)
     after = (_REVIEW.match(part) for part in parts[1:])
     return bool(_REVIEW.match("".join(parts))) or any(found and found["verb"] for found in after)
+
+
+def order_in(request: Request, bot: str) -> Order | None:
+    """The mention, and then `approve COMMIT`, `reject COMMIT REASON` or `retry`. A yes with more words is no yes."""
+    call = _mention(bot).match(text := request.text.strip())
+    if not (found := call and _ORDER.fullmatch(text[call.end() :].lstrip(" ,:"))):
+        return None
+    verb, reason = (found[1] or found[4]).lower(), (found[3] or "").strip()
+    if verb == "approve" and reason:
+        return None
+    return Order(request=request, verb=verb, commit=(found[2] or "").lower(), reason=reason)
 
 
 async def by_writer(forge: Forge, comment: Comment, bot: str) -> bool:

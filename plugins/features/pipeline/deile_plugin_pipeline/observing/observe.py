@@ -31,6 +31,7 @@ class Observation:
     edit: Wording | None = None
     requests: tuple[Request, ...] = ()
     """Those that are not in the ledger yet."""
+    order: records.Order | None = None
     replied_to: bool = False
     """A writer has called on it since its question. Where nobody else can comment, any comment counts."""
     after: tuple[int, ...] = ()
@@ -45,6 +46,13 @@ class Observation:
     @property
     def place(self) -> Place:
         return Place.of(self.item)
+
+    @property
+    def judged(self) -> str | None:
+        """The commit that a person can say yes or no to."""
+        progress = self.progress
+        review = progress.reviews.get("") if progress.live and progress.live.role == "issue" else None
+        return review.head if review and review.approved and review.head == self.head and not progress.setbacks else None
 
     @property
     def head(self) -> str | None:
@@ -113,7 +121,8 @@ async def _with_talk(forge: Forge, board: Board, policy: Policy, seen: Observati
     progress, handled = seen.progress, _handled(seen.progress)
     comments = await forge.comments(seen.item) if isinstance(seen.item, Issue) and seen.item.comments else []
     requests = await mentions.in_comments(forge, seen.item, comments, policy.bot, handled, board.horizon)
-    question, calls = progress.key("question", progress.scope.passes), {request.id for request in requests}
+    question = progress.key("question", progress.scope.passes)
+    calls = {request.id for request in requests if not mentions.order_in(request, policy.bot)}
     asked = next((index for index, found in enumerate(comments) if found.key == question), None)
     since = [] if asked is None else [found for found in comments[asked:] if not found.key]
     replied_to = any(found.id in calls or not forge.hosted for found in since)
@@ -124,6 +133,9 @@ async def _with_talk(forge: Forge, board: Board, policy: Policy, seen: Observati
             forge, seen.pull, comments, policy.bot, handled, board.horizon, objections=True
         )
         objectors = {found.author for found in comments if found.objects and await forge.can_write(found.author)}
+    orders = {request: order for request in requests if (order := mentions.order_in(request, policy.bot))}
+    requests = [request for request in requests if request not in orders]
+    seen = replace(seen, order=next(iter(orders.values()), None))
     replied_to |= asked is None and bool(requests)
     return replace(seen, requests=tuple(requests), replied_to=replied_to, objectors=tuple(sorted(objectors)))
 

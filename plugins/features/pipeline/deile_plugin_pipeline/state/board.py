@@ -30,6 +30,7 @@ class Card:
     wakes: int
     repeats: int
     """How many looks in a row have ended in the same kind of wait."""
+    priority: int = 4
 
     @property
     def data(self) -> dict[str, object]:
@@ -144,7 +145,7 @@ class Board:
 
     async def _cards(self, test: str, *values: object, limit: int = -1) -> list[Card]:
         rows = await self.app.store.query(
-            "SELECT number, place, title, waits_on, reason, due, wakes, repeats FROM pipeline_items"
+            "SELECT number, place, title, waits_on, reason, due, wakes, repeats, priority FROM pipeline_items"
             f" WHERE repo = ? AND {test} ORDER BY priority, number LIMIT ?",
             *(self.repo, *values, limit),
         )

@@ -39,6 +39,15 @@ class Request(BaseModel, frozen=True):
     wish: Literal["work", "review", "both"] = "work"
 
 
+class Order(BaseModel, frozen=True):
+    """A writer's answer, in a comment, to a merge that waits or to a block."""
+
+    request: Request
+    verb: str
+    commit: str = ""
+    reason: str = ""
+
+
 class Claim(BaseModel, frozen=True):
     text: str = ""
     command: str = ""
@@ -344,6 +353,17 @@ class Settled(Record):
 
 
 KINDS = tuple(kind for kind in Record.__subclasses__() if kind.__module__ == __name__)
+
+
+class Returned(Record):
+    """How a dispatch ended. It is for reports and alarms, and no decision rests on it."""
+
+    kind = "pipeline.returned"
+
+    stage: str
+    worker: str
+    seconds: float
+    failure: str = ""
 
 
 class CiHabit(Record):

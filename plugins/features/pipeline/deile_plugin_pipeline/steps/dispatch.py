@@ -2,12 +2,15 @@
 
 import asyncio
 import hashlib
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from deile.api import Answer, Cap, LimitReached, ProviderError, RetryLater, Task, Unreadable, to_micros
-from deile.hookspecs import Stage
+from deile.api import Answer, Cap, LimitReached, Paused, ProviderError, RetryLater, Task, Unreadable, to_micros
+from deile.hookspecs import Route, Stage
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.briefing import ask_again, instructions, write_brief
@@ -45,12 +48,33 @@ async def dispatch(job: Job, stage: Stage, folder: Path, kind: type[_A], **field
         if failures:
             job.say(stage, f"{route.worker} takes over. {failures[-1]}", "reviewer")
         try:
-            return await _answer(job, replace(task, route=route), kind)
+            async with _accounted(job, stage, route):
+                return await _answer(job, replace(task, route=route), kind)
         except ProviderError as error:
             if error.failure not in _ANOTHER_MAY:
                 raise
             failures.append(error)
     raise _exhausted(job, failures)
+
+
+@asynccontextmanager
+async def _accounted(job: Job, stage: Stage, route: Route) -> AsyncIterator[None]:
+    """One that was stopped or paused says nothing of its worker."""
+    worker, began = job.app.catalog.worker(route.worker).name, time.monotonic()
+
+    async def returned(failure: str) -> None:
+        seconds = round(time.monotonic() - began, 1)
+        await job.record(records.Returned(stage=stage, worker=worker, seconds=seconds, failure=failure))
+
+    with job.span("pipeline.dispatch_request", {"deile.stage": stage, "deile.worker": worker}):
+        try:
+            yield
+        except Paused:
+            raise
+        except Exception as error:
+            await returned(error.failure if isinstance(error, ProviderError) else type(error).__name__.lower())
+            raise
+        await returned("")
 
 
 def _exhausted(job: Job, failures: list[ProviderError]) -> Exception:
@@ -136,5 +160,5 @@ async def _work(job: Job, task: Task, own: str = "") -> tuple[str, str]:
         )
     )
     task = replace(task, brief=f"{task.brief}\n\n{own}") if own else task
-    outcome = await job.app.worker(worker).work(task, job.narrator.listener(job.place, task.stage))
+    outcome = await job.app.worker(worker).dispatch(task, job.narrator.listener(job.place, task.stage))
     return outcome.text, outcome.session

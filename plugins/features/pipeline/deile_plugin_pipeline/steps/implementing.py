@@ -56,8 +56,9 @@ async def deliver(job: Job) -> None:
     with job.sandbox(job.folder / "implement") as sandbox:
         clone = job.mirror.confined(job.folder / "implement", sandbox)
         try:
-            await _commit(job, clone, parents, f"{one_line(job.title, 72)}\n\n{job.app.redact(summary)}")
-            commit = await job.mirror.collect(clone.folder, job.place.slug)
+            with job.span("git.commit") as span:
+                await _commit(job, clone, parents, f"{one_line(job.title, 72)}\n\n{job.app.redact(summary)}")
+                commit = span["vcs.ref.head.revision"] = await job.mirror.collect(clone.folder, job.place.slug)
             setback = await _fault(job, clone, parents[0], commit)
         except GitError as error:
             text = "The work could not be committed and fetched. The edits are kept."
@@ -72,7 +73,9 @@ async def deliver(job: Job) -> None:
         if not pull:
             ends_it = job.place.number if closes(job) else None
             body = block(summary) + ("" if ends_it else f"\n\nRefs {job.seen.item.url or job.place}")
-            pull = await job.forge.open_pull_request(branch, job.round.base, job.title, body, closes=ends_it)
+            with job.span("forge.pr_open") as span:
+                pull = await job.forge.open_pull_request(branch, job.round.base, job.title, body, closes=ends_it)
+                span["vcs.change.id"] = str(pull.number)
         done = f"I pushed {commit[:12]} to {pull.url or branch}. Its evidence comment will show what is proven."
         replying = [_replying(job, done)] if progress.asked else []
         await job.record(records.Delivered(commit=commit, pull_request=pull.number), *replying)
@@ -90,8 +93,10 @@ async def _push(job: Job, commit: str, start: str) -> bool:
     branch = job.round.branch
     goes_on = job.seen.head or (job.seen.pull and job.seen.pull.head == start == await job.forge.tip(branch))
     try:
-        if await job.mirror.push(commit, f"refs/heads/{branch}", replacing=start if goes_on else None):
-            return True
+        with job.span("git.push", {"vcs.ref.head.revision": commit}) as span:
+            if await job.mirror.push(commit, f"refs/heads/{branch}", replacing=start if goes_on else None):
+                return True
+            span["error.type"] = "overtaken"
     except Refused as refusal:
         raise Halt(f"The forge refuses the push to {branch}: {refusal}") from refusal
     if not job.seen.head:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, Forge, Issue, PullRequest, Recipe, Record, Sandbox, detect_recipe, scratch_folder
+from deile.api import App, Attributes, Forge, Issue, PullRequest, Recipe, Record, Sandbox, detect_recipe, scratch_folder
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
@@ -91,6 +91,14 @@ class Job:
         async with self.app.store.transaction():
             for fact in facts:
                 await self.app.ledger.append(fact, subject=self.subject)
+
+    def span(self, name: str, more: Attributes | None = None) -> AbstractContextManager[Attributes]:
+        about: Attributes = {"vcs.repository.name": self.forge.key, "deile.item": str(self.place)}
+        if round := self.progress.round:
+            about |= {"vcs.ref.head.name": round.branch, "vcs.ref.base.name": round.base}
+        if pull := self.seen.pull:
+            about |= {"vcs.change.id": str(pull.number), "vcs.ref.head.revision": pull.head}
+        return self.app.telemetry.span(name, about | (more or {}))
 
     def say(self, stage: str, text: str, outcome: str = "") -> None:
         self.narrator.say(self.place, stage, text, outcome)

@@ -31,6 +31,11 @@ async def read_ci(job: Job) -> None:
 
 
 async def review(job: Job) -> None:
+    with job.span("forge.pr_review") as span:
+        span["deile.verdict"] = await _review(job)
+
+
+async def _review(job: Job) -> str:
     progress, gate = job.progress, next_review(job.seen, job.policy)
     assert progress.proof and gate
     change = await Change.between(job.mirror.git, job.base, job.head)
@@ -58,13 +63,14 @@ async def review(job: Job) -> None:
         diff=_capped(await change.diff(), change),
     )
     if not answer:
-        return
+        return "none"
     approved, findings = answer.verdict == "approve", answer.findings[:50]
     await job.record(
         records.Reviewed(head=job.head, approved=approved, findings=findings, gate=gate.name, summary=answer.summary)
     )
     job.say("pr_review", "Approved." if approved else "Changes requested.", "passed" if approved else "failed")
     job.narrator.excerpt("\n".join(map(str, findings)))
+    return answer.verdict
 
 
 def _capped(diff: str, change: Change) -> str:

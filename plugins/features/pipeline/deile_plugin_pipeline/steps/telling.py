@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from deile.api import Issue
+from deile.api import Issue, Record
 from deile_plugin_pipeline import evidence, labels
 from deile_plugin_pipeline.decide import Act, Step
 from deile_plugin_pipeline.markdown import block
@@ -109,6 +109,33 @@ async def reply(job: Job) -> None:
     if on:
         await job.forge.comment(on, text, key=f"reply:{request.id}", thread=request.thread)
     await job.record(records.Shown(key=f"reply:{request.id}"))
+
+
+async def obey(job: Job) -> None:
+    """It is recorded before it is acknowledged, for a comment that has a reply is not read again."""
+    seen, order = job.seen, job.seen.order
+    assert order
+    facts: list[Record] = []
+    if order.verb == "retry":
+        held = [item for item in (seen.item, seen.pull) if item and labels.BLOCKED in item.labels]
+        for item in held:
+            await job.forge.relabel(item, remove=[labels.BLOCKED])
+        facts, text = ([records.Reset()], "Going on, with fresh attempts.") if held else ([], "It is not blocked.")
+    elif not (seen.judged and seen.judged.startswith(order.commit)):
+        text = f"Nothing was done: the commit {order.commit[:12]} does not wait for an answer."
+    elif order.verb == "approve":
+        facts, text = [records.Approved(head=seen.judged)], f"Approved {seen.judged[:12]}."
+    else:
+        facts, text = rejection(seen.judged, order.reason), f"Rejected {seen.judged[:12]}."
+    await job.record(*facts, records.Shown(key=(key := f"reply:{order.request.id}")))
+    job.say("answer", f"{order.request.author}: {text}")
+    on = seen.pull if order.request.pull and seen.pull else seen.item
+    await job.forge.comment(on, text, key=key, thread=order.request.thread)
+
+
+def rejection(head: str, reason: str) -> list[Record]:
+    text = f"A person rejected commit {head[:8]}. {reason}".strip()
+    return [records.Setback(cause="person", head=head, text=text), records.Blocked(reason=text)]
 
 
 async def sum_up(job: Job) -> None:

@@ -131,17 +131,18 @@ class Proxy:
             model, wanted = self._model(tap.model), tap.max_output or self._setting("model.max_output_tokens")
         for tried in itertools.count(1):
             most = int(min(wanted, model.max_output or wanted))
-            reservation = await self.meter.reserve(model, self._bound(model, raw), max(1, most), None)
-            try:
-                await self._forward(request, tap, reservation.max_output, send, reply)
-                break
-            except ProviderError as error:
-                self.error = error
-                if (wait := retry_wait(self.app.settings, error, tried)) is None:
-                    raise
-                self.listener(Notice(f"{model}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))
-            finally:
-                await self._pay(reservation, reply, raw)
+            with self.app.telemetry.span("deile.llm.call", model.attributes) as span:
+                reservation = await self.meter.reserve(model, self._bound(model, raw), max(1, most), None)
+                try:
+                    await self._forward(request, tap, reservation.max_output, send, reply)
+                    break
+                except ProviderError as error:
+                    self.error, span["error.type"] = error, error.failure
+                    if (wait := retry_wait(self.app.settings, error, tried)) is None:
+                        raise
+                    self.listener(Notice(f"{model}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))
+                finally:
+                    await self._pay(reservation, reply, raw)
             await asyncio.sleep(wait)
         # A stream that broke is the CLI's to try again, but not for ever.
         self.error, self._broken = reply.error, (self._broken + 1 if reply.error else 0)

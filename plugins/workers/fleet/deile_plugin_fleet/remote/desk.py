@@ -243,7 +243,7 @@ class Desk:
             persona=dispatch.persona,
         )
         await worker.check(task.route)
-        outcome = await worker.work(task, listen)
+        outcome = await worker.dispatch(task, listen, parent=dispatch.traceparent)
         state.result, state.session_id = outcome.text, outcome.session
 
     async def _close(self, state: Result) -> Result:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from deile.api import GitError, LeaseHeld, Models, UsageError, scratch_folder
@@ -44,6 +44,7 @@ class Routes:
         handlers: dict[str, _Handler] = {
             "GET health": self._health,
             "GET models": self._models,
+            "GET metrics": self._metrics,
             "GET pod-status": self._pod_status,
             "GET auth/status": self._auth_status,
             "POST auth/start": self._auth_start,
@@ -97,6 +98,9 @@ class Routes:
         ]
         return {"kind": self.desk.spec.name, "models": usable}
 
+    async def _metrics(self, request: Request) -> Response:
+        return PlainTextResponse(self.desk.app.telemetry.metrics({"deile_worker_tasks_running": len(self.desk.live)}))
+
     async def _pod_status(self, request: Request) -> View:
         return {
             "kind": self.desk.spec.name,
@@ -133,6 +137,7 @@ class Routes:
 
     async def _dispatch(self, request: Request) -> View | Response:
         dispatch, key, desk = await _parsed(request, Dispatch), request.headers.get("x-idempotency-key"), self.desk
+        dispatch.traceparent = request.headers.get("traceparent")
         if dispatch.code:
             self._allow(dispatch.code.repo)
         if dispatch.resume and dispatch.resume.repo:

@@ -27,6 +27,7 @@ async def serve(app: App, spec: WorkerSpec) -> None:
     async with AsyncExitStack() as exits:
         exits.enter_context(app.lease(f"serving {root}", held=f"A server for {spec.name} is using {root} already."))
         routes = Routes(desk := Desk(app, spec, root))
+        await app.telemetry.announce("worker")
         await desk.recover()
         try:
             port = await exits.enter_async_context(serving(routes.all(), host, port, token, public=["/v1/health"]))

@@ -24,11 +24,12 @@ class Line(Http):
     def __init__(self, app: App, kind: str, endpoint: str) -> None:
         if not endpoint.startswith(("http://", "https://")):
             raise UsageError(f"A worker's endpoint starts with http:// or https://, and '{endpoint}' does not.")
-        self._token = wire.token(app.settings, kind)
+        self._token, self._telemetry = wire.token(app.settings, kind), app.telemetry
         super().__init__(f"{endpoint}/v1", timeout_s=_TIMEOUT_S, retry_delay_s=_RETRY_S)
 
     async def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self._token}"}
+        parent = self._telemetry.traceparent()
+        return {"Authorization": f"Bearer {self._token}"} | ({"traceparent": parent} if parent else {})
 
     def error(self, method: str, response: HttpResponse) -> DeileError:
         if response.status == 401:

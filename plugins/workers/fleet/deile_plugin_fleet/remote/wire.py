@@ -76,6 +76,8 @@ class Dispatch(BaseModel):
     heartbeat_s: Seconds | None = None
     """The task is stopped if nobody asks for it for so long."""
     trial: Commands | None = None
+    traceparent: Line | None = Field(None, exclude=True)
+    """From the header of that name."""
 
 
 class Result(BaseModel):

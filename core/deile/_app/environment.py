@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-_SECRET_NAME = re.compile(r"((^|_|API)KEY|TOKEN|SECRET|PASSWORD|CUSTOM_HEADERS|OTLP_(\w+_)?HEADERS|WEBHOOK(_URL)?)$", re.I)
+_SECRET_NAME = re.compile(
+    r"((^|_|API)KEY|TOKEN|SECRET|PASSWORD|CUSTOM_HEADERS|OTLP_(\w+_)?HEADERS|WEBHOOK(_URL)?)$", re.I
+)
 # Set when DEILE runs inside a git hook. They would point every git command at that repository.
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 

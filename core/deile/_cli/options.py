@@ -85,6 +85,13 @@ def by_a_person() -> None:
         raise UsageError("Only a person may do this. Type it in your own terminal, or in the REPL with a slash.")
 
 
+def speak_for_an_agent() -> None:
+    """For a process whose commands come from one: `by_a_person` refuses from now on."""
+    from deile._system.process import MARK
+
+    os.environ.setdefault(MARK, "an agent")
+
+
 def with_app(function: Callable[..., Awaitable[int | None]]) -> _Function:
     """Make `async def command(app, ...)` a click callback that takes `--json`. It may return an exit code."""
 

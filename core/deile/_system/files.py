@@ -1,6 +1,5 @@
-"""Reading a user's file, replacing one so that no crash leaves a mixture, adding to a log, and removing a folder."""
+"""Reading a user's file, replacing one so that no crash leaves a mixture, and adding to a log."""
 
-import asyncio
 import fcntl
 import itertools
 import os
@@ -63,17 +62,3 @@ def append_line(path: Path, line: str, *, largest: int, keep: int) -> None:
                 for newer, older in reversed(list(itertools.pairwise(names))):
                     with suppress(FileNotFoundError):
                         newer.replace(older)
-
-
-async def remove_folder(folder: Path) -> None:
-    def wipe() -> None:
-        shutil.rmtree(folder, ignore_errors=True)
-        if folder.exists():  # Some build tools leave folders that cannot be written.
-            for place, names, _ in os.walk(folder):
-                for inner in (Path(place, name) for name in names):
-                    with suppress(OSError):
-                        if not inner.is_symlink():
-                            inner.chmod(0o700)
-            shutil.rmtree(folder)
-
-    await asyncio.to_thread(wipe)

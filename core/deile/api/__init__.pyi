@@ -8,19 +8,52 @@ from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
 from deile._app.app import App
 from deile._app.hosted import HostedForge
 from deile._app.notices import notify
-from deile._cli.options import by_a_person, model_options, with_app
+from deile._cli.options import by_a_person, model_options, speak_for_an_agent, with_app
 from deile._cli.runner import command_result, run_command
 from deile._contracts.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
 from deile._contracts.answer import Answer, Unreadable
 from deile._contracts.capabilities import Capability, Persona, Personas, Shortcuts, Snapshots
 from deile._contracts.errors import DeileError, LimitReached, NotFound, Paused, RetryLater, UsageError
-from deile._contracts.events import Edited, Event, Listener, Notice, ReasoningDelta, Replied, Subtask, TextDelta, ToolFinished, ToolStarted
+from deile._contracts.events import (
+    Edited,
+    Event,
+    Listener,
+    Notice,
+    ReasoningDelta,
+    Replied,
+    Subtask,
+    TextDelta,
+    ToolFinished,
+    ToolStarted,
+)
 from deile._contracts.failures import ProviderError
-from deile._contracts.forge import Address, CiCheck, Comment, Forge, Happening, Issue, Label, MergeWaits, PullRequest, Remote
+from deile._contracts.forge import (
+    Address,
+    CiCheck,
+    Comment,
+    Forge,
+    Happening,
+    Issue,
+    Label,
+    MergeWaits,
+    PullRequest,
+    Remote,
+)
 from deile._contracts.messages import AssistantMessage, Image, Message, Native, ToolCall, ToolResult, Usage, UserMessage
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
 from deile._contracts.observer import Observer
-from deile._contracts.operating import Alarm, Ask, Asker, Attributes, Companion, Decision, Notifier, Role, Telemetry, Watcher
+from deile._contracts.operating import (
+    Alarm,
+    Ask,
+    Asker,
+    Attributes,
+    Companion,
+    Decision,
+    Notifier,
+    Role,
+    Telemetry,
+    Watcher,
+)
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
 from deile._contracts.retry import backoff
 from deile._contracts.tap import Tap
@@ -35,7 +68,7 @@ from deile._settings.settings import Credentials, Settings
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Record
 from deile._state.secrets import REDACTION_MARK
-from deile._system.files import append_line, read_text, remove_folder, write_atomically
+from deile._system.files import append_line, read_text, write_atomically
 from deile._system.git import Git, GitError
 from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
@@ -43,11 +76,12 @@ from deile._system.places import find_program
 from deile._system.process import Finished, Process, detach, on_terminal, run
 from deile._system.recipe import Recipe, detect_recipe
 from deile._system.sandbox import Sandbox
-from deile._system.scratch import scratch_folder
+from deile._system.scratch import remove_folder, scratch_folder
 from deile._system.server import Refusal, json_route, limited_body, serving
 from deile._system.talk import talking
 
 __all__ = [
+    "REDACTION_MARK",
     "Adapter",
     "Address",
     "Agent",
@@ -116,7 +150,6 @@ __all__ = [
     "ProviderError",
     "PullRequest",
     "Question",
-    "REDACTION_MARK",
     "Read",
     "ReasoningDelta",
     "Recipe",
@@ -187,6 +220,7 @@ __all__ = [
     "scratch_folder",
     "serving",
     "span_of",
+    "speak_for_an_agent",
     "talking",
     "to_micros",
     "with_app",

@@ -9,12 +9,11 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Charge, Spend, UsageError, with_app
+from deile.api import App, Spend, UsageError, with_app
 from deile_plugin_cost import report
 from deile_plugin_cost.earlier import import_earlier_usage
 
 _BAR = 14
-_FORECAST_DAYS = 90
 
 
 @click.command()
@@ -30,16 +29,18 @@ async def cost(app: App, by: str, days: int, session: str | None, as_csv: bool) 
     await import_earlier_usage(app)
     now = datetime.now(UTC)
     start = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days - 1)
-    read = await app.ledger.read(Charge, session=session, since=min(start, now - timedelta(_FORECAST_DAYS)))
-    charges = report.since(read, start)
-    rows, spend = report.grouped(charges, by), report.total(charges)
-    hour, month = report.total(report.since(read, now - timedelta(hours=1))), report.forecast(read, now)
-    estimated = sum(entry.record.estimated for entry in charges)
+    books = report.Books(app, session)
+    rows, hour, month = (
+        await books.grouped(by, start),
+        await books.since(now - timedelta(hours=1)),
+        await books.forecast(now),
+    )
+    spend, estimated = report.total(rows), sum(row.estimated for row in rows)
     records = [{by: row.name, "calls": row.calls, **_figures(row.spend)} for row in rows]
     if as_csv:
         app.out.result({}, _csv([by, "calls", *_figures(spend)], records))
         return
-    data = {"rows": records, **_figures(spend), "estimated_calls": estimated}
+    data = {"rows": [record | {"cost": str(row.spend)} for record, row in zip(records, rows, strict=True)]}
     notes = [f"Calls with no known price: {spend.unpriced}. Set prices under model.catalog."] if spend.unpriced else []
     notes += [f"Calls that were cut or not counted, and so are estimated: {estimated}."] if estimated else []
     period = "today" if days == 1 else f"in the last {days} days"
@@ -52,7 +53,8 @@ async def cost(app: App, by: str, days: int, session: str | None, as_csv: bool) 
         *notes,
     ]
     app.out.result(
-        data | {"usd_per_hour": hour.usd, "forecast_usd": month.usd},
+        {**data, **_figures(spend), "estimated_calls": estimated, "usd_per_hour": hour.usd, "forecast_usd": month.usd}
+        | {"text": f"{spend} {period}, {hour} in the last hour, and {month} expected for {now:%B}." * (by == "day")},
         *(shown if rows else [f"Nothing was spent {period}{f' in session {session}' if session else ''}."]),
     )
 

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from deile.hookspecs import CapabilitySpec, CommandSpec, GateSpec, Route, Setting, Stage, Tables, ToolSpec, WorkerSpec, hookimpl
+from deile.hookspecs import (
+    CapabilitySpec,
+    CommandSpec,
+    GateSpec,
+    Route,
+    Setting,
+    Stage,
+    Tables,
+    ToolSpec,
+    WorkerSpec,
+    hookimpl,
+)
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.panes import PANES
 

@@ -2,7 +2,7 @@
 
 import click
 
-from deile.api import App, Foreground, UsageError, model_options, with_app
+from deile.api import App, Foreground, UsageError, model_options, speak_for_an_agent, with_app
 
 
 @click.group()
@@ -18,6 +18,7 @@ async def mcp(app: App, write: bool) -> None:
     _alone(app)
     from deile_plugin_serve.mcp_server import build
 
+    speak_for_an_agent()
     await build(app, write=write).run_stdio_async()
 
 

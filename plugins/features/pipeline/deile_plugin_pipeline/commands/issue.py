@@ -6,15 +6,14 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Issue, UsageError, one_line, with_app
+from deile.api import App, Issue, UsageError, by_a_person, one_line, with_app
+from deile_plugin_pipeline import labels
 from deile_plugin_pipeline import labels as workflow
 from deile_plugin_pipeline.commands.arguments import issue_number, read_text
 from deile_plugin_pipeline.commands.project import open_project
 from deile_plugin_pipeline.daemon import presence
 from deile_plugin_pipeline.observing.mentions import TYPED, order_in
 from deile_plugin_pipeline.policy import policy_of
-from deile_plugin_pipeline import labels
-from deile.api import by_a_person
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.place import Place
 

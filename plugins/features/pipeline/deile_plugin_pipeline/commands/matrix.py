@@ -1,5 +1,6 @@
 """The dispatch matrix: who carries out each stage, and under which limits."""
 
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -8,7 +9,8 @@ from rich.table import Table
 from deile.api import App, DeileError, Models, UsageError, with_app
 from deile.hookspecs import Stage
 from deile_plugin_pipeline import config
-from deile_plugin_pipeline.commands.project import in_project
+from deile_plugin_pipeline.commands.project import in_project, open_project
+from deile_plugin_pipeline.daemon import presence
 from deile_plugin_pipeline.policy import policy_of
 from deile_plugin_pipeline.reconciler import check_routes
 
@@ -53,4 +55,6 @@ async def route(app: App, stage: Stage, field: str, value: str) -> None:
     now = getattr(policy_of(app).routes[stage], field)
     if wanted is not None and now != wanted:
         raise DeileError(f"It was saved, but a flag or a plugin chooses {now} for {stage}.")
+    with suppress(DeileError):  # There is no repository here.
+        presence.wake((await open_project(app))[1])
     app.out.result({"value": now, "text": (text := f"{stage}: {field} is {'-' if now is None else now}.")}, text)

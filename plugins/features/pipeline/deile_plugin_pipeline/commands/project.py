@@ -16,7 +16,9 @@ def in_project(app: App) -> App:
         return app
     if not (folder := app.folder / Path(path).expanduser()).is_dir():
         raise UsageError(f"{config.FOLDER.key} names {folder}, which is not a folder.")
-    return app.derive(folder=folder)
+    return (
+        app if folder.resolve() == app.folder else app.derive(folder=folder, settings={config.FOLDER.key: str(folder)})
+    )
 
 
 async def open_project(app: App) -> tuple[Forge, Board]:

@@ -13,10 +13,10 @@ from deile_plugin_pipeline.commands.arguments import item_option
 from deile_plugin_pipeline.commands.project import in_project, open_project
 from deile_plugin_pipeline.commands.views import standing
 from deile_plugin_pipeline.daemon import presence, reaper
-from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.daemon.feed import of_interest
 from deile_plugin_pipeline.daemon.loop import Daemon, Mode
 from deile_plugin_pipeline.decide import Wait, decide
+from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.observing.observe import observe
 from deile_plugin_pipeline.policy import policy_of
 from deile_plugin_pipeline.reconciler import open_reconciler

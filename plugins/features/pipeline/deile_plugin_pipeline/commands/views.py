@@ -39,7 +39,7 @@ async def status(app: App, offline: bool) -> None:
     table = Table("", "Title", "Cost", "Where it stands", box=None, pad_edge=False)
     for row in rows:
         table.add_row(str(row["item"]), one_line(str(row["title"]), 40), str(row["cost"]), str(row["text"]))
-    data = {"text": headline(board), "running": bool(found), "pid": found and found.pid, "address": found and found.address, "issues": rows}
+    data = {"running": bool(found), "pid": found and found.pid, "address": found and found.address, "issues": rows}
     app.out.result(
         data | {"folder": str(board.folder), "paused": (found and presence.pause(board)) or None},
         Text(headline(board), "bold"),

@@ -150,7 +150,10 @@ class Daemon:
     async def _sleep(self) -> None:
         """Until a step ends, a timer is due, it is time to poll, or someone calls."""
         waits = [due - time.time() for due in (await self._board.timers()).values()]
-        waits = [wait if wait > 0 else 0.5 for wait in waits] + [self._next_tick - time.monotonic(), 1 if self._paused else 60]
+        waits = [wait if wait > 0 else 0.5 for wait in waits] + [
+            self._next_tick - time.monotonic(),
+            1 if self._paused else 60,
+        ]
         call = asyncio.create_task(self.woken.wait())
         try:
             await asyncio.wait(

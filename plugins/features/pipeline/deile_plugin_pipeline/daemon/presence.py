@@ -39,7 +39,9 @@ async def present(
     """Be findable. The caller holds the board's lease, and SIGUSR1 sets `woken`."""
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGUSR1, woken.set)  # It stays: a late signal would otherwise end the process.
-    ours = Presence(os.getpid(), daemon, address, board.name, board.repo, board.shard[1], str(board.app.project), time.time())
+    ours = Presence(
+        os.getpid(), daemon, address, board.name, board.repo, board.shard[1], str(board.app.project), time.time()
+    )
     if rival := next(
         (one for one in _everyone(board.app) if one.repo == ours.repo and one.shards != ours.shards), None
     ):

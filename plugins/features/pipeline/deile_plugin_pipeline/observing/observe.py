@@ -52,7 +52,9 @@ class Observation:
         """The commit that a person can say yes or no to."""
         progress = self.progress
         review = progress.reviews.get("") if progress.live and progress.live.role == "issue" else None
-        return review.head if review and review.approved and review.head == self.head and not progress.setbacks else None
+        return (
+            review.head if review and review.approved and review.head == self.head and not progress.setbacks else None
+        )
 
     @property
     def head(self) -> str | None:

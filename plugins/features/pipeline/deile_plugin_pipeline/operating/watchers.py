@@ -26,7 +26,9 @@ class Items(Watcher):
         if not progress.live or progress.blocked:
             return
         if progress.scope.question and idle_s > _UNANSWERED_S:
-            yield Alarm(f"unanswered:{item}", 2, f"{item} has waited {span_of(idle_s)} for an answer. See `deile inbox`.")
+            yield Alarm(
+                f"unanswered:{item}", 2, f"{item} has waited {span_of(idle_s)} for an answer. See `deile inbox`."
+            )
         if card.waits_on == "person":
             return
         if idle_s > _ORPHAN_S and not self.app.pause.on:

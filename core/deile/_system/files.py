@@ -1,6 +1,5 @@
-"""Reading a file that the user keeps, replacing one so that no crash leaves a mixture, and removing a folder."""
+"""Reading a file that the user keeps, and replacing one so that no crash leaves a mixture."""
 
-import asyncio
 import os
 import secrets
 import shutil
@@ -47,17 +46,3 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-
-
-async def remove_folder(folder: Path) -> None:
-    def wipe() -> None:
-        shutil.rmtree(folder, ignore_errors=True)
-        if folder.exists():  # Some build tools leave folders that cannot be written.
-            for place, names, _ in os.walk(folder):
-                for inner in (Path(place, name) for name in names):
-                    with suppress(OSError):
-                        if not inner.is_symlink():
-                            inner.chmod(0o700)
-            shutil.rmtree(folder)
-
-    await asyncio.to_thread(wipe)

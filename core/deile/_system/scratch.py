@@ -1,5 +1,6 @@
 """Temporary folders. One that a killed DEILE left, with whatever a command cached there, is removed by the next."""
 
+import asyncio
 import fcntl
 import functools
 import os
@@ -45,3 +46,17 @@ def _sweep() -> None:
         with suppress(OSError), _locked(folder) as status:
             if status.st_uid == os.geteuid():
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+async def remove_folder(folder: Path) -> None:
+    def wipe() -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():  # Some build tools leave folders that cannot be written.
+            for place, names, _ in os.walk(folder):
+                for inner in (Path(place, name) for name in names):
+                    with suppress(OSError):
+                        if not inner.is_symlink():
+                            inner.chmod(0o700)
+            shutil.rmtree(folder)
+
+    await asyncio.to_thread(wipe)

@@ -43,7 +43,7 @@ _NAMES = {
     "_state.accounts": "Charge",
     "_state.ledger": "Entry Record",
     "_state.secrets": "REDACTION_MARK",
-    "_system.files": "read_text remove_folder write_atomically",
+    "_system.files": "read_text write_atomically",
     "_system.git": "Git GitError",
     "_system.http": "Http HttpError HttpResponse",
     "_system.lease": "LeaseHeld",
@@ -51,7 +51,7 @@ _NAMES = {
     "_system.process": "Finished Process detach run",
     "_system.recipe": "Recipe detect_recipe",
     "_system.sandbox": "Sandbox",
-    "_system.scratch": "scratch_folder",
+    "_system.scratch": "remove_folder scratch_folder",
     "_system.server": "serving",
     "_system.talk": "talking",
 }

@@ -55,7 +55,7 @@ from deile._settings.settings import Credentials, Settings
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Record
 from deile._state.secrets import REDACTION_MARK
-from deile._system.files import read_text, remove_folder, write_atomically
+from deile._system.files import read_text, write_atomically
 from deile._system.git import Git, GitError
 from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
@@ -63,7 +63,7 @@ from deile._system.places import find_program
 from deile._system.process import Finished, Process, detach, run
 from deile._system.recipe import Recipe, detect_recipe
 from deile._system.sandbox import Sandbox
-from deile._system.scratch import scratch_folder
+from deile._system.scratch import remove_folder, scratch_folder
 from deile._system.server import serving
 from deile._system.talk import talking
 

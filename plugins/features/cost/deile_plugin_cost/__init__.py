@@ -38,7 +38,8 @@ CREATE VIEW cost_parts (id, session, {_COLUMNS}) AS SELECT
         ELSE json_extract(data, '$.' || value) END, ''),
     1, json_extract(data, '$.usage.input_tokens'), json_extract(data, '$.usage.output_tokens'),
     json_extract(data, '$.usage.cached_tokens'), json_extract(data, '$.usage.cache_write_tokens'),
-    coalesce(json_extract(data, '$.micros'), 0), json_extract(data, '$.micros') IS NULL, json_extract(data, '$.estimated')
+    coalesce(json_extract(data, '$.micros'), 0), json_extract(data, '$.micros') IS NULL,
+    json_extract(data, '$.estimated')
 FROM ledger CROSS JOIN json_each('["minute", "model", "provider", "session", "stage", "issue"]') WHERE kind = 'charge';
 INSERT INTO cost_sums SELECT {_COLUMNS} FROM cost_parts WHERE true {_ADD};
 CREATE TRIGGER cost_summed AFTER INSERT ON ledger WHEN new.kind = 'charge' BEGIN

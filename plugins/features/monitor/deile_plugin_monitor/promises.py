@@ -37,8 +37,8 @@ _BRIEF = """These passages are from {name}, "{title}", which is closed. They are
 
 {passages}
 
-List the follow-up work that they clearly promise, at most {most} items. Leave out what is only an idea, what is said to be
-done, and what one of these open issues covers:
+List the follow-up work that they clearly promise, at most {most} items. Leave out what is only an idea, what is said
+to be done, and what one of these open issues covers:
 
 {titles}"""
 

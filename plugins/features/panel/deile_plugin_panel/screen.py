@@ -51,8 +51,10 @@ class Panel(App[None]):
     def on_mount(self) -> None:
         if self._order:
             self._switch("2" if "2" in self._order else self._shown)
-        for pane, shown in [*self._banners.items(), *((view.pane, view) for view in self._views)]:
-            self.run_worker(self._follow(pane, shown))
+        for pane, banner in self._banners.items():
+            self.run_worker(self._follow(pane, banner))
+        for view in self._views:
+            self.run_worker(self._follow(view.pane, view))
 
     def on_key(self, event: events.Key) -> None:
         if isinstance(self.screen, Help):

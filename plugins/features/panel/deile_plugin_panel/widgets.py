@@ -97,7 +97,7 @@ def _shown(value: object) -> str:
 
 
 class Question(ModalScreen[str | None]):
-    """Gives what was typed or picked, or None for Esc. Nothing is picked beforehand, so Enter alone agrees to nothing."""
+    """Gives what was typed or picked, or None for Esc. None is picked beforehand, so Enter alone agrees to nothing."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)"), Binding("down", "app.focus_next")]
 

@@ -1,17 +1,25 @@
 """Finding, branching, exporting and pruning conversations."""
 
-from deile.hookspecs import CommandSpec, hookimpl
+from deile.hookspecs import Action, CommandSpec, Pane, hookimpl
 
 DEILE_API = 1
 
 _MOVES = f"{__name__}.moves"
+_PRUNE = ("sessions", "prune", "--older-than={}")
+_RETENTION = Action(
+    "R", "retention", _PRUNE, ask="Delete the messages of sessions that have lain idle for how many days?"
+)
 
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     return [
         CommandSpec(
-            "sessions", f"{__name__}.shelf:sessions", "List, search and prune sessions.", words={"": ("list",)}
+            "sessions",
+            f"{__name__}.shelf:sessions",
+            "List, search and prune sessions.",
+            words={"": ("list",)},
+            panes=(Pane("", "Sessions", (), actions=(_RETENTION,)),),
         ),
         CommandSpec("resume", f"{_MOVES}:resume", "Go back to an earlier session."),
         CommandSpec("rename", f"{_MOVES}:rename", "Give this session a name."),

@@ -65,9 +65,9 @@ class Waiting(Asker):
         return found
 
     async def _unasked(self, merged: Entry[Record]) -> bool:
-        entries = await self.app.ledger.read(records.Approved, records.Merging, subject=merged.subject)
-        yes = {entry.record.head for entry in entries if isinstance(entry.record, records.Approved)}
-        return bool(entries) and entries[-1].record.head not in yes
+        yes = {entry.record.head for entry in await self.app.ledger.read(records.Approved, subject=merged.subject)}
+        tries = await self.app.ledger.read(records.Merging, subject=merged.subject)
+        return bool(tries) and tries[-1].record.head not in yes
 
     async def _say(self, number: str, text: str) -> None:
         await command_result(self.app, "issue", "comment", number, f"--body=The answer is: {text}")

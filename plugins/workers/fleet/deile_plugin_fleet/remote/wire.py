@@ -76,7 +76,7 @@ class Dispatch(BaseModel):
     heartbeat_s: Seconds | None = None
     """The task is stopped if nobody asks for it for so long."""
     trial: Commands | None = None
-    traceparent: Line | None = Field(None, exclude=True)
+    traceparent: Line | None = Field(default=None, exclude=True)
     """From the header of that name."""
 
 

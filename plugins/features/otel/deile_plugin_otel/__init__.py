@@ -38,7 +38,7 @@ LOG_MB = Setting("logging.max_size_mb", float, 10.0, "The size at which that fil
 LOGS_KEPT = Setting("logging.backup_count", int, 3, "How many rotated files are kept", minimum=0)
 RUNTIME = Setting("runtime.dir", str, "", "Where processes keep their state, if not `DEILE_HOME/run`", hides=True)
 
-_COLUMNS = {"instance_id": "Process", "pid": "Id", "up": "Up", "doing": "Doing", "turns": "Turns", "cost": "Cost"}
+_COLUMNS = {"instance_id": "Process", "id": "Id", "up": "Up", "doing": "Doing", "turns": "Turns", "cost": "Cost"}
 
 
 @hookimpl

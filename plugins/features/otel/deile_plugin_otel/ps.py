@@ -10,7 +10,7 @@ from deile.api import App, format_usd, span_of, to_micros, with_app
 from deile_plugin_otel.instance import living
 
 _SILENT_S = 10
-_HEADINGS = {"instance_id": "Process", "pid": "Id", "up": "Up", "doing": "Doing", "cost": "Cost", "project": "In"}
+_HEADINGS = {"instance_id": "Process", "id": "Id", "up": "Up", "doing": "Doing", "cost": "Cost", "project": "In"}
 
 
 @click.command()
@@ -27,6 +27,7 @@ def _row(state: dict[str, Any]) -> dict[str, object]:
     action, stats, silent_s = state["current_action"], state["stats"], _since(state["last_heartbeat_at"])
     doing = f"{action['detail'] or action['kind']}, {span_of(_since(action['started_at']))}" if action else "idle"
     return state | {
+        "id": str(state["pid"]),
         "up": span_of(_since(state["started_at"])),
         "doing": f"silent for {span_of(silent_s)}" if silent_s > _SILENT_S else doing,
         "turns": stats["turns"],

@@ -28,6 +28,7 @@ class Panel(App[None]):
     .detail { height: 1fr; border-top: solid $panel-lighten-2; padding: 0 1 }
     ModalScreen { align: center middle }
     ModalScreen > Vertical { width: 80; height: auto; max-height: 90%; border: round $accent; padding: 0 1 }
+    Input { margin: 1 0 }
     OptionList { max-height: 12 }
     """
 

@@ -91,6 +91,8 @@ def _shown(value: object) -> str:
             return "-"
         case list():
             return ", ".join(map(_shown, value))
+        case int():
+            return f"{value:,}"
         case float():
             return f"{value:g}"
     return str(value)
@@ -108,9 +110,9 @@ class Question(ModalScreen[str | None]):
     def compose(self) -> ComposeResult:
         with Vertical():
             yield Static(plain(self._text))
-            yield Input(placeholder="Type, or go down to pick. Esc cancels." if self._choices else "Esc cancels.")
+            yield Input(placeholder="Type, or go down to pick. " * bool(self._choices) + "Esc cancels.", compact=True)
             if self._choices:
-                yield OptionList(*map(plain, self._choices))
+                yield OptionList(*map(plain, self._choices), compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())

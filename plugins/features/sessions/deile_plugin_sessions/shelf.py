@@ -60,8 +60,9 @@ async def prune(app: App, days: int, dry_run: bool) -> None:
             except LeaseHeld:
                 old.remove(card)
         await app.store.query("PRAGMA wal_checkpoint(TRUNCATE)")  # The log holds copies of what was deleted.
-    _show(app, old, "No session is that old.")
-    app.out.progress(f"{'Would delete' if dry_run else 'Deleted'} the messages of {len(old)} sessions.")
+    text = f"{'Would delete' if dry_run else 'Deleted'} the messages of {len(old)} sessions."
+    _show(app, old, "No session is that old.", text=text)
+    app.out.progress(text)
 
 
 @sessions.command()
@@ -75,7 +76,9 @@ async def hold(app: App, session: str, release: bool) -> None:
     app.out.result({"session_id": card.id, "held": not release}, f"{card.id} is {'not ' * release}held.")
 
 
-def _show(app: App, found: Sequence[Card], nothing: str, excerpts: Mapping[str, str] | None = None) -> None:
+def _show(
+    app: App, found: Sequence[Card], nothing: str, excerpts: Mapping[str, str] | None = None, **more: str
+) -> None:
     table = Table(box=None, show_header=False, pad_edge=False)
     for _ in range(2):
         table.add_column(no_wrap=True)
@@ -84,4 +87,4 @@ def _show(app: App, found: Sequence[Card], nothing: str, excerpts: Mapping[str, 
         if excerpts:
             title.append(f"\n{excerpts[card.id]}", "dim")
         table.add_row(Text(card.id, "cyan"), Text(f"{card.summary.last:%Y-%m-%d %H:%M}", "dim"), title)
-    app.out.result({"sessions": [card.as_data() for card in found]}, table if found else nothing)
+    app.out.result({"sessions": [card.as_data() for card in found], **more}, table if found else nothing)

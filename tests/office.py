@@ -1,5 +1,6 @@
 """A project on the local forge, as its operator sees it."""
 
+import json
 import re
 import socket
 import sqlite3
@@ -53,7 +54,11 @@ class Office:
         return len(self.workspace.ledger("pipeline.merged"))
 
     def age(self, hours):
-        """Let time pass, as far as the ledger can tell."""
+        """Let time pass, as far as the ledger and a daemon's age can tell."""
+        for file in self.workspace.deile_home.glob("pipeline/*/process.json"):
+            known = json.loads(file.read_text())
+            file.with_suffix(".new").write_text(json.dumps(known | {"began": known["began"] - hours * 3600}))
+            file.with_suffix(".new").replace(file)
         with closing(sqlite3.connect(self.workspace.deile_home / "deile.db", timeout=30)) as store:
             [[guard]] = store.execute("SELECT sql FROM sqlite_master WHERE name = 'ledger_no_update'")
             earlier = f"strftime('%Y-%m-%dT%H:%M:%S', substr(at, 1, 19), '-{hours} hours') || substr(at, 20)"

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from team import eventually
+from team import BUGGY, eventually
 
 from deile.testing import Say
 
@@ -49,7 +49,7 @@ def test_the_report(office):
     first = sum(charge["micros"] for charge in office.workspace.ledger("charge"))
     office.age(24 * 7)
     office.model.on("implement", "Hard", files={"calc.py": "broken("}, summary="Done.")
-    office.model.on("implement", "Hard", "SyntaxError", run="git checkout main calc.py; touch ok", summary="Done.")
+    office.model.on("implement", "Hard", "SyntaxError", files={"calc.py": BUGGY, "ok": ""}, summary="Done.")
     office.run("Vague export", "Stuck call", "Hard")
     report = office("report", "--weeks", "2")
     [worker] = report["workers"]
@@ -90,7 +90,7 @@ def test_backups_of_a_busy_pipeline_are_whole_and_one_brings_it_back(office, tmp
     assert stat.S_IMODE(last.stat().st_mode) == 0o600
 
 
-def test_a_restore_frees_no_budget_twice_and_repeats_no_merge(office):
+def test_a_restore_repeats_no_merge(office):
     office.queue("One")
     file = office("backup")["file"]
     office.run()

@@ -91,7 +91,7 @@ def test_a_comment_answers_only_if_a_writer_made_it_for_that_commit(workspace, s
     team.configure(merge="ask")
     number = site.open_issue("Add it", labels=[NOVA])
     team.run()
-    first = team.pull(number).head
+    first = site.refs()[branch := "refs/heads/auto/issue-1"]
     site.comment(number, f"@deile-one approve {first[:10]}", by="stranger")
     site.comment(number, "@deile-one approve 0123456789")
     team.run()
@@ -104,7 +104,7 @@ def test_a_comment_answers_only_if_a_writer_made_it_for_that_commit(workspace, s
     team.model.on("implement", "Name it better.", files={"better.txt": "x"}, summary="Renamed.")
     site.comment(number, "@deile-one retry")
     team.run()
-    site.comment(number, f"@Deile-One Approve `{team.pull(number).head}`.")
+    site.comment(number, f"@Deile-One Approve `{site.refs()[branch]}`.")
     team.run()
     assert "better.txt" in site.files()
 

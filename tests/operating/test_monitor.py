@@ -68,19 +68,16 @@ def test_a_plugins_alarms_are_told_once_the_gravest_first_and_at_most_eight_an_h
 
 
 def test_the_watchers_of_items(office):
-    office.workspace.configure({"pipeline.ci": "required"})
     office.model.on("implement", "Hard", files={"calc.py": "broken("}, summary="Done.")
     office.model.on("implement", "Hard", "SyntaxError", step=Fail(400))
-    office.run("Vague export", "Add it")
-    assert look(office).keys() <= {"down"}
-
-    office.age(13)
-    office.queue("Hard")
+    office.queue("Vague export", "Hard")
     office.workspace.deile("pipeline", "run", "--once")
+    assert list(look(office)) == ["struggling"]
+    office.age(13)
     found = look(office)
 
     assert [found[name]["priority"] for name in ("unanswered", "orphan", "struggling")] == [2, 1, 1]
-    assert "#2 for 13 h" in found["orphan"]["text"] and "#3 is on attempt 2" in found["struggling"]["text"]
+    assert "#2 for 13 h" in found["orphan"]["text"] and "#2 is on attempt 2" in found["struggling"]["text"]
 
 
 def test_a_dead_pipeline_a_refused_key_and_a_costly_hour_are_urgent(office):

@@ -70,11 +70,11 @@ async def command_result(app: App, name: str, *arguments: str) -> dict[str, Any]
     quiet = copy.copy(app)
     quiet.out = kept = _Kept(json=True, redact=app.redact)
     await run_command(quiet, name, *arguments)
-    return kept.last | ({"warnings": sorted(kept._warned)} if kept._warned else {})
+    return dict(kept.last) | ({"warnings": sorted(kept._warned)} if kept._warned else {})
 
 
 class _Kept(Output):
-    last: dict[str, Any]
+    last: Mapping[str, Any] = {}
 
     def warn(self, text: str) -> None:
         self._warned.add(self._redact(text))

@@ -44,7 +44,7 @@ PANES = (
         columns={"stage": "Stage", **config.MATRIX_HEADINGS},
         actions=(
             *_CELLS,
-            Action("p", "max_parallel", ("settings", "set", config.PARALLEL.key, "{}"), ask="Items at once"),
+            Action("p", "max_parallel", ("settings", "set", "--", config.PARALLEL.key, "{}"), ask="Items at once"),
         ),
     ),
 )

@@ -90,6 +90,7 @@ def _judged_commit(board: Board, seen: Observation, meant: str | None) -> str:
 
 async def _hand_over(board: Board, seen: Observation) -> str:
     await board.add(seen.item)
+    await board.answered(seen.place)
     if presence.wake(board):
         return "The running pipeline takes it from here."
     return f"Run `deile {'pipeline run' if seen.place.pull else f'solve {seen.place.slug}'}` to go on."

@@ -89,7 +89,7 @@ async def overview(forge: Forge, board: Board, *, offline: bool = False) -> list
 def _in_short(card: Card, running: bool) -> str:
     if card.waits_on == "work":
         return f"{'At work' if running else 'Stopped at'}: {_NEXT.get(Act(card.reason), card.reason)}."
-    return "Queued." if card.due == 0 else card.reason
+    return "Queued." if card.due == 0 and card.waits_on != "person" else card.reason
 
 
 @click.command()

@@ -18,8 +18,7 @@ class Waiting(Asker):
     async def asks(self) -> Sequence[Ask]:
         if not (board := await board_of(self.app)):
             return ()
-        # One that is due has been answered, or has news, and will be back if it still waits.
-        cards = [card for card in await board.cards() if card.waits_on == "person" and card.due != 0]
+        cards = [card for card in await board.cards() if card.waits_on == "person"]
         asks = [_ask(one) async for one in standings(board, cards) if one.progress.live]
         return [*await _broken_bases(board), *filter(None, asks)]
 
@@ -42,7 +41,7 @@ class Waiting(Asker):
                 return await self._pipeline("reset", number)
             case "blocked" | "stuck", "close" if not reason:
                 await command_result(self.app, "issue", "close", number)
-                await board.wake(Place(int(number)))
+                await board.answered(Place(int(number)))
                 return f"Closed #{number}."
             case "broken", _ if text == _LOOKED:
                 await self.app.ledger.append(records.Shown(key=f"seen:{version}"), subject=f"{board.repo}#{number}")

@@ -17,7 +17,9 @@ class Items(Watcher):
     async def look(self) -> Sequence[Alarm]:
         if not (board := await board_of(self.app)):
             return ()
-        cards = [card for card in await board.cards() if card.waits_on not in ("look", "slot", "issue", "pipeline")]
+        cards = [
+            card for card in await board.cards() if card.waits_on not in ("look", "turn", "slot", "issue", "pipeline")
+        ]
         return [alarm async for one in standings(board, cards) for alarm in self._alarms(board, one)]
 
     def _alarms(self, board: Board, one: Standing) -> Iterator[Alarm]:

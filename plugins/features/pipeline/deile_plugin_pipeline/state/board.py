@@ -24,7 +24,7 @@ class Card:
     place: Place
     title: str
     waits_on: str
-    """As in `Wait.on`, or `look`, `work`, `outage` or `error`."""
+    """As in `Wait.on`, or `look`, `turn`, `work`, `outage` or `error`."""
     reason: str
     due: float | None
     wakes: int
@@ -103,6 +103,12 @@ class Board:
             f" WHERE repo = ? AND waits_on != ? AND (place IN ({listed}) OR waits_on IN ({listed}) OR (? AND due > 0))",
             *(self.repo, unless, *names, *names, timed),
         )
+
+    async def answered(self, place: Place) -> None:
+        """A person has done their part, so it leaves the inbox even before it is looked at."""
+        sql = "UPDATE pipeline_items SET waits_on = 'turn' WHERE repo = ? AND place = ? AND waits_on = 'person'"
+        await self.app.store.query(sql, self.repo, str(place))
+        await self.wake(place)
 
     async def working(self, place: Place, what: str) -> None:
         sql = "UPDATE pipeline_items SET waits_on = 'work', reason = ? WHERE repo = ? AND place = ?"

@@ -1,4 +1,4 @@
-"""Draws docs/session.svg from a session in the real REPL. The model's replies are scripted; all else is real."""
+"""Draws the README's pictures from the real REPL and panel. The model's replies are scripted; all else is real."""
 
 import io
 import re
@@ -6,10 +6,12 @@ import tempfile
 from itertools import groupby
 from pathlib import Path
 
+from office import Office
 from rich.console import Console
 from rich.style import Style
 from rich.terminal_theme import MONOKAI
 from rich.text import Text
+from team import eventually
 from terminal import Terminal
 
 from deile.testing import ModelServer, Say, Workspace, call
@@ -57,16 +59,42 @@ def session(root):
         return terminal.lines[:rows]
 
 
+def panel(root):
+    with ModelServer() as server:
+        office = Office(Workspace(root, server), server)
+        office.workspace.configure({"pipeline.merge": "ask", "pipeline.status_port": 8768})
+        office.model.on("classify", "Export", verdict="vague", type="feature", reason="It names no format.")
+        office.model.on("refine", "Export", question={"text": "As CSV or as JSON?", "options": ["CSV", "JSON"]})
+        office.model.on("implement", "rates", blocked="The rates API needs a key.", summary="Nothing.")
+        steps = [call("read_file", file_path="calc.py"), call("bash_execute", command="sleep 600")]
+        office.model.on("implement", "cent", step=Say("The remainder is thrown away in calc.py.", steps))
+        office.queue("Splitting loses a cent", "Export the bills", "Round tips up", "Fetch exchange rates")
+        with office.daemon():
+            eventually(lambda: len(office("inbox")["asks"]) == 3)
+            terminal = Terminal(office.workspace, "panel", columns=110, rows=20)
+            terminal.until("sleep 600")
+            terminal.close()
+        return terminal.lines
+
+
 def style(cell):
-    return Style(color={"default": None, "brown": "yellow"}.get(cell.fg, cell.fg), bold=cell.bold)
+    def colour(name):
+        return {"default": None, "brown": "yellow"}.get(name, f"#{name}" if re.fullmatch("[0-9a-f]{6}", name) else name)
+
+    return Style(color=colour(cell.fg), bgcolor=colour(cell.bg), bold=cell.bold, reverse=cell.reverse)
+
+
+def draw(name, lines, title):
+    console = Console(record=True, width=len(lines[0]), file=io.StringIO())
+    for line in lines:
+        console.print(Text.assemble(*(("".join(c.data for c in run), key) for key, run in groupby(line, style))))
+    svg = console.export_svg(title=title, theme=MONOKAI, unique_id=name)
+    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # It would fetch a font from elsewhere.
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
+    (Path(__file__).parent.parent / f"docs/{name}.svg").write_text(svg, "utf-8")
 
 
 if __name__ == "__main__":
-    console = Console(record=True, width=80, file=io.StringIO())
-    with tempfile.TemporaryDirectory() as folder:
-        for line in session(Path(folder)):
-            console.print(Text.assemble(*(("".join(c.data for c in run), key) for key, run in groupby(line, style))))
-    svg = console.export_svg(title="deile", theme=MONOKAI, unique_id="session")
-    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # It would fetch a font from elsewhere.
-    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
-    (Path(__file__).parent.parent / "docs/session.svg").write_text(svg, "utf-8")
+    with tempfile.TemporaryDirectory(prefix="") as folder:
+        draw("session", session(Path(folder, "repl")), "deile")
+        draw("panel", panel(Path(folder, "shop")), "deile panel")

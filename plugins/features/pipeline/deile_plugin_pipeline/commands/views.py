@@ -1,5 +1,6 @@
 """Seeing where things stand: `status`, `explain`, `backlog` and `tasks`."""
 
+import re
 from collections import Counter
 
 import click
@@ -50,8 +51,10 @@ async def status(app: App, offline: bool) -> None:
 @click.command("headline", hidden=True)
 @with_app
 async def show_headline(app: App) -> None:
-    """The first line of `status`."""
-    app.out.result({"text": (text := headline((await open_project(app))[1]))}, text)
+    """The first line of `status`, in short."""
+    board = (await open_project(app))[1]
+    text = re.sub(r", with its status on \S+\d", "", headline(board)).replace(f"local:{app.project}", app.project.name)
+    app.out.result({"text": text}, text)
 
 
 def headline(board: Board) -> str:

@@ -1,0 +1,130 @@
+"""The panel and `deile cost` on a million events against 100,000, and what telemetry adds to a step.
+
+Both ledgers cover the same 90 days, so the larger has ten times as much in any period that a view sums.
+"""
+
+import asyncio
+import os
+import sqlite3
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from statistics import median
+
+from deile._app.app import App
+from deile._app.catalog import Catalog
+from deile._cli.commands import CORE
+from deile.testing import ModelServer, Say, Workspace, call
+from deile_plugin_panel.sources import Here, Look, panes_of
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from office import Office
+
+SIZES, LEDGER_TARGET, STEPS, STEP_TARGET, ROUNDS = (100_000, 1_000_000), 2, 60, 1.10, 9
+
+
+def fill(workspace: Workspace, size: int) -> None:
+    """With copies of the records that a few real issues left, as if of so many earlier ones."""
+    with closing(sqlite3.connect(workspace.deile_home / "deile.db")) as store, store:
+        real, now = store.execute("SELECT * FROM ledger").fetchall(), datetime.now(UTC)
+
+        def copies() -> Iterator[tuple]:
+            for number in range(size - len(real)):
+                copy, (_, _, kind, version, session, subject, data) = number // len(real), real[number % len(real)]
+                at = (now - timedelta(91 - 90 * number / size)).isoformat(timespec="microseconds")
+                yield at, kind, version, session and f"{session}{copy}", subject and f"{subject}{copy:05}", data
+
+        store.executemany("INSERT INTO ledger VALUES (NULL, ?, ?, ?, ?, ?, ?)", copies())
+        bodies = dict(store.execute("SELECT * FROM bodies"))
+        rows = ((n + 1 + len(real), bodies.get(real[n % len(real)][0])) for n in range(size - len(real)))
+        store.executemany("INSERT INTO bodies VALUES (?, ?)", (row for row in rows if row[1]))
+
+
+def timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+async def screens(workspace: Workspace) -> dict[str, float]:
+    """The time to fill each pane, without the start of the process, which would hide any growth."""
+    os.environ.update(workspace.env)
+    os.chdir(workspace.project)
+    app, times = App(Catalog((), CORE), {}), {}
+    async with app._exits:
+        for title in (title for title, pane in panes_of(app).items() if pane.words):
+            began = time.perf_counter()
+            await Here(app).result(Look(pane=title))
+            times[title] = time.perf_counter() - began
+    return times
+
+
+def ledgers(root: Path) -> bool:
+    offices = []
+    for size in SIZES:
+        with ModelServer() as server:
+            offices.append(office := Office(Workspace(root / str(size), server), server))
+            office.run("Add it", "Add more", "Vague export", "Stuck call")
+            fill(office.workspace, size)
+    rounds = [
+        [asyncio.run(screens(one.workspace)) | {"cost": timed(lambda one=one: one("cost"))} for one in offices]
+        for _ in range(ROUNDS)
+    ]
+    small, large = ({name: median(each[side][name] for each in rounds) for name in rounds[0][0]} for side in (0, 1))
+    for times in (small, large):
+        times["the panel, every pane"] = sum(times.values()) - times["cost"]
+    for name in small:
+        print(f"{name:22}{small[name] * 1000:6.0f} ms {large[name] * 1000:6.0f} ms  {large[name] / small[name]:.2f}")
+    print(f"(target {LEDGER_TARGET} for the last two)")
+    return all(large[name] <= LEDGER_TARGET * small[name] for name in list(small)[-2:])
+
+
+class Collector(BaseHTTPRequestHandler):
+    taken = 0
+
+    def do_POST(self) -> None:
+        Collector.taken += len(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *arguments: object) -> None:
+        pass
+
+
+def step(root: Path, endpoint: str | None) -> float:
+    """One call to a model that answers at once, and one tool call."""
+    with ModelServer() as server:
+        workspace, times = Workspace(Path(tempfile.mkdtemp(dir=root)), server), []
+        workspace.write({f"{number}.txt": f"{number}\n" for number in range(STEPS)})
+        workspace.configure({"otlp.endpoint": endpoint} if endpoint else {"plugins.disabled": ["otel"]})
+        workspace.env["OTEL_BSP_SCHEDULE_DELAY"] = "500"  # So that the cost of sending falls within the steps.
+        for number in range(STEPS):
+            read = call("read_file", file_path=f"{number}.txt")
+            server.script(Say("", [read], before=lambda: times.append(time.perf_counter())))
+        server.script(Say("Done."))
+        assert workspace.deile("Read them all").code == 0
+        assert (workspace.deile_home / "logs/deile.jsonl").exists() == bool(endpoint)
+        return (times[-1] - times[2]) / (STEPS - 3)
+
+
+def telemetry(root: Path) -> bool:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        rounds = [(step(root, None), step(root, f"http://127.0.0.1:{http.server_port}")) for _ in range(ROUNDS)]
+        http.shutdown()
+    without, sending = map(median, zip(*rounds, strict=True))
+    assert Collector.taken
+    print(f"a step: {without * 1000:.1f} ms without the plugin, {sending * 1000:.1f} ms sending traces and metrics")
+    print(f"ratio {sending / without:.2f} (target {STEP_TARGET})")
+    return sending <= STEP_TARGET * without
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(not all([telemetry(Path(folder)), ledgers(Path(folder))]))

@@ -22,7 +22,7 @@ def test_a_skill_is_called_by_name_and_reloaded_when_it_is_edited(workspace, ser
     screen.until("Again.")
 
     assert "Ship it.\n\nto Porto" in server.requests[0].prompt
-    assert "Fly it." in server.requests[2].prompt and '<skill name="python">' in server.requests[2].prompt
+    assert "Fly it." in server.requests[2].prompt and '<skill name="python">' in server.requests[1].results[0]
 
 
 def test_the_panel_shows_sub_agents_and_closing_it_stops_nothing(workspace, server, terminal):

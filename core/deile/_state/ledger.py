@@ -75,8 +75,8 @@ class Ledger:
         given = {test: value for test, value in filters.items() if value is not None}
         where = " AND ".join([f"kind IN ({', '.join('?' * len(types))})", *given])
         rows = await self._store.query(
-            f"SELECT ledger.*, bodies.data AS body FROM ledger LEFT JOIN bodies USING (id) WHERE {where}"
-            " ORDER BY id DESC LIMIT ?",
+            "SELECT ledger.*, bodies.data AS body FROM ledger LEFT JOIN bodies USING (id)"
+            f" WHERE id IN (SELECT id FROM ledger WHERE {where} ORDER BY id DESC LIMIT ?) ORDER BY id",
             *types,
             *given.values(),
             -1 if last is None else last,
@@ -89,7 +89,7 @@ class Ledger:
                 row["subject"],
                 types[row["kind"]].model_validate(json.loads(row["data"]) | json.loads(row["body"] or "{}")),
             )
-            for row in reversed(rows)
+            for row in rows
         ]
 
 

@@ -67,5 +67,5 @@ def as_text(ask: Ask, width: int = 2_000) -> str:
 
 def decisions_as_text(decisions: Sequence[Decision]) -> str:
     lines = [f"{decision.text} To change that: {decision.remedy}" for decision in decisions[-_DECISIONS:]]
-    lines += [f"And {len(decisions) - _DECISIONS} before these."] * (len(decisions) > _DECISIONS)
+    lines += ["There were more before these: see `deile pipeline log`."] * (len(decisions) > _DECISIONS)
     return "\n  ".join(["Decided without you:", *lines]) if lines else ""

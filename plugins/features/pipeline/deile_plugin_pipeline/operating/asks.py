@@ -12,6 +12,7 @@ from deile_plugin_pipeline.state.board import Board
 from deile_plugin_pipeline.state.place import Place
 
 _LOOKED = "I have seen to it"
+_LATEST = 50
 
 
 class Waiting(Asker):
@@ -52,7 +53,7 @@ class Waiting(Asker):
         if not (board := await board_of(self.app)):
             return ()
         found, kinds = [], (records.Merged, records.Refined, records.Opened)
-        entries: Sequence[Entry[Record]] = await self.app.ledger.read(*kinds, since=since)
+        entries: Sequence[Entry[Record]] = await self.app.ledger.read(*kinds, since=since, last=_LATEST)
         for entry in entries:
             match entry.record, place_of(board, entry):
                 case records.Merged(commit=commit), Place() as place if await self._unasked(entry):
@@ -107,7 +108,7 @@ def _ask(one: Standing) -> Ask | None:
 
 async def _broken_bases(board: Board) -> list[Ask]:
     """Until a person has seen it, or a later merge has been verified."""
-    merges = [entry for entry in await board.app.ledger.read(records.Merged, last=50) if place_of(board, entry)]
+    merges = [entry for entry in await board.app.ledger.read(records.Merged, last=_LATEST) if place_of(board, entry)]
     if not (merges and (broken := (last := merges[-1]).record.broken) and (place := place_of(board, last))):
         return []
     version, shown = last.record.commit[:10], await board.app.ledger.read(records.Shown, subject=last.subject)

@@ -167,6 +167,8 @@ class Pane:
     """A command, written as an action's, whose `text` is shown for the selected row."""
     actions: tuple[Action, ...] = ()
     every_s: float = 2
+    here: bool = False
+    """Its commands run on the user's machine, even when the pipeline is elsewhere."""
 
 
 @dataclass(frozen=True)

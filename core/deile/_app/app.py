@@ -198,7 +198,7 @@ class App:
         self._secret_files = environment.secret_files(self.settings._variables)
         self.redact.learn(environment.secret_values(known, self._secrets))
         with suppress(UsageError):  # Whoever needs the file says what is wrong with it.
-            self.redact.learn(read_text(file).strip() for file in self._secret_files)
+            self.redact.learn(read_text(file).strip() for file in self._secret_files if not file.is_dir())
         self._services = {}
 
     def _service(self, make: Callable[[App], _T]) -> _T:

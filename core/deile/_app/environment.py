@@ -38,7 +38,9 @@ def secret_values(variables: Mapping[str, str], declared: Collection[str]) -> It
 
 def secret_files(variables: Mapping[str, str]) -> list[Path]:
     return [
-        Path(value).expanduser() for name, value in variables.items() if re.fullmatch(r"DEILE_\w+_TOKEN_FILE", name)
+        Path(value).expanduser()
+        for name, value in variables.items()
+        if re.fullmatch(r"DEILE_(\w+_TOKEN_FILE|VARIABLES_DIR)", name)
     ]
 
 

@@ -1,4 +1,4 @@
-"""Settings, weakest first: defaults, profile, the user's file, the project's file, the environment, flags."""
+"""Settings, weakest first: defaults, profile, mounted files, the user's file, the project's file, the environment, flags."""
 
 from __future__ import annotations
 
@@ -65,13 +65,15 @@ class Settings:
         """Whether the user has let the project's own files start programs."""
 
         project_variables = self._project_variables = self._dotenv(project / ".env")
-        self._variables = user_variables | (project_variables if trusted else {}) | process
+        mounted = sources.mounted(env)
+        self._variables = mounted | user_variables | (project_variables if trusted else {}) | process
         self._untrusted = {} if trusted else project_variables
         project_file = self._project_file = project / ".deile" / "settings.json"
         projects = [] if project_file.resolve() == self._user_file.resolve() else self._from_file(project_file, trusted)
 
         withheld: dict[str, str] = {}
         for given in [
+            *self._from_variables(mounted, f" in {env.get(sources.MOUNT)}"),
             *users,
             *projects,
             *self._from_variables(user_variables),

@@ -12,6 +12,8 @@ from deile._contracts.errors import UsageError
 from deile._system.files import read_text
 from deile.hookspecs import Setting
 
+MOUNT = "DEILE_VARIABLES_DIR"
+
 
 def deile_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("DEILE_HOME") or "~/.deile").expanduser().resolve()
@@ -19,6 +21,16 @@ def deile_home(env: Mapping[str, str]) -> Path:
 
 def user_file(env: Mapping[str, str]) -> Path:
     return Path(env.get("DEILE_SETTINGS_FILE") or deile_home(env) / "settings.json").expanduser()
+
+
+def mounted(env: Mapping[str, str]) -> dict[str, str]:
+    """Variables as files, each named for its own, as Kubernetes, Docker and systemd mount secrets."""
+    if not (folder := env.get(MOUNT)):
+        return {}
+    if not Path(folder).is_dir():
+        raise UsageError(f"{MOUNT} names {folder}, which is not a folder.")
+    files = (path for path in Path(folder).iterdir() if path.name.isidentifier() and path.is_file())
+    return {path.name.upper(): value for path in files if (value := read_text(path).strip())}
 
 
 def variables_of(setting: Setting[object]) -> tuple[str, ...]:

@@ -127,14 +127,13 @@ class Panel(App[None]):
             shown.show_detail(detail.get("text", ""))
         except Exception as error:  # noqa: BLE001  One pane's trouble must not close the panel.
             if isinstance(shown, Static):
-                shown.update(plain(self._explained(error), "bold red"))
+                down = f"The pipeline at {self._source.name} does not answer. The panel goes on when it does."
+                shown.update(plain(down if self._is_down(pane, error) else _explained(error), "bold red"))
             else:
-                shown.say("This is out of date." if isinstance(error, RetryLater) else self._explained(error), "red")
+                shown.say("This is out of date." if self._is_down(pane, error) else _explained(error), "red")
 
-    def _explained(self, error: Exception) -> str:
-        if isinstance(error, RetryLater) and self._source.name:
-            return f"The pipeline at {self._source.name} does not answer. The panel goes on when it does."
-        return str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}"
+    def _is_down(self, pane: Pane, error: Exception) -> bool:
+        return isinstance(error, RetryLater) and isinstance(self._source, Far) and not pane.here
 
     def _take(self, key: str) -> None:
         """The row is the one that was under the cursor when the key was pressed."""
@@ -163,7 +162,7 @@ class Panel(App[None]):
                 done = await self._source.result(asked)
             self.notify(printable(" ".join([done.get("text") or "Done.", *done.get("warnings", ())])), markup=False)
         except Exception as error:  # noqa: BLE001
-            self.notify(printable(self._explained(error)), severity="error", markup=False, timeout=15)
+            self.notify(printable(_explained(error)), severity="error", markup=False, timeout=15)
         self._refresh()
 
     async def _on_terminal(self, source: Here, asked: Act) -> Row:
@@ -176,3 +175,7 @@ class Panel(App[None]):
 
 def _listed(actions: Sequence[Action]) -> list[str]:
     return list(dict.fromkeys(f"{one.key if len(one.key) == 1 else 'Enter'} {one.label}" for one in actions))
+
+
+def _explained(error: Exception) -> str:
+    return str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}"

@@ -70,7 +70,7 @@ class Far(Http):
             raise UsageError("--url takes an address such as http://host:8768. `deile pipeline status` shows it.")
         if not (token := app.settings.credentials(_TOKENS).key):
             raise UsageError(f"Set {_TOKENS[0]} to that pipeline's, or {_TOKENS[1]} if you only want to look.")
-        self.name, self._token = url.rstrip("/"), token
+        self.name, self._token, self._app = url.rstrip("/"), token, app
         super().__init__(self.name, timeout_s=120, retry_delay_s=0.05)
 
     async def headers(self) -> Mapping[str, str]:
@@ -83,5 +83,7 @@ class Far(Http):
         return UsageError(str(error.get("message")) if isinstance(error, dict) else response.message)
 
     async def result(self, asked: Look | Act) -> Row:
+        if panes_of(self._app)[asked.pane].here:
+            return await Here(self._app).result(asked)
         path = "v1/panel" if isinstance(asked, Look) else "v1/panel/action"
         return (await self.request("POST", path, json=asked.model_dump())).parse(Row)

@@ -126,3 +126,16 @@ async def serve(app: App, kind: str | None, host: str | None, port: int | None) 
     flags = {key: value for key, value in given.items() if value is not None}
     await server.serve(app.derive(settings=config.of_kind(app.settings, spec) | flags), spec)
     app.out.result({"text": "Stopped."}, "Stopped.")
+
+
+@worker.command()
+@click.argument("kind")
+@with_app
+async def clean(app: App, kind: str) -> None:
+    """Remove the expired tasks of a server that is not running. Their costs are kept."""
+    from deile_plugin_fleet.remote import server
+
+    spec = app.catalog.worker(kind)
+    async with server.open_desk(app.derive(settings=config.of_kind(app.settings, spec)), spec) as desk:
+        removed = await desk.clean(desk.expired())
+    app.out.result({"removed": removed}, f"Tasks removed: {removed}.")

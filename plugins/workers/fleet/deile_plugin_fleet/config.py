@@ -25,6 +25,7 @@ HEARTBEAT = Setting(
     "workers.heartbeat_s", float, 60.0, "A server stops a task whose caller has been silent for so long", minimum=1
 )
 
+NAME = Setting("worker.name", str, "", "A server's name, which its callers put after `#` in its endpoint")
 HOST = Setting("worker.host", str, "127.0.0.1", "The address that a worker's server listens on")
 PORT = Setting[int | None](
     "worker.port",

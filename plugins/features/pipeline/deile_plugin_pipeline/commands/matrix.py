@@ -42,7 +42,8 @@ async def route(app: App, stage: Stage, field: str, value: str) -> None:
     """Set one cell of the matrix, or without a value give it back its default. A route that cannot work is refused."""
     app, setting = in_project(app), config.MATRIX[field][stage]
     source = app.settings.source(setting.key) or ""
-    if source and not source.endswith(".json"):
+    mounted = source.endswith(f" in {app.settings.variables('DEILE_VARIABLES_').get('DIR')}")
+    if source and not (source.endswith(".json") or mounted):
         raise UsageError(f"{source} sets {setting.key}, and beats any file. Change it there.")
     wanted: Any = None if value.strip() in ("", "-") else value.strip()
     if wanted is not None:

@@ -138,7 +138,7 @@ class _Call:
 
     async def make(self, ticket: Ticket, dispatch: Dispatch, repo: str, litter: Sequence[str] = ()) -> Result:
         for earlier in await tickets(self._app):
-            if ticket.folder and (earlier.folder, earlier.endpoint) == (ticket.folder, ticket.endpoint):
+            if ticket.folder and earlier.folder == ticket.folder and earlier.held_by(ticket.worker, ticket.endpoint):
                 result = await self._take_up(earlier, wanted=earlier.digest == ticket.digest)
                 if result and result.ok:
                     return result

@@ -71,6 +71,8 @@ class Routes:
     def _answering(self, handler: _Handler) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             try:
+                if request.headers.get(wire.SERVER) not in (None, self.desk.app.settings[config.NAME]):
+                    raise Refusal(503, "ANOTHER_SERVER", "Another server has this address now.")
                 found = await handler(request)
                 return found if isinstance(found, Response) else JSONResponse(found)
             except (GitError, UsageError) as error:
@@ -86,6 +88,7 @@ class Routes:
 
     async def _health(self, request: Request) -> Response:
         body = {"ok": not self.draining, "status": "draining" if self.draining else "ok", "kind": self.desk.spec.name}
+        body |= {"name": self.desk.app.settings[config.NAME], "running": len(self.desk.live)}
         return JSONResponse(body, 503 if self.draining else 200)
 
     async def _models(self, request: Request) -> View:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from deile.api import App, DeileError, UsageError, serving
@@ -20,15 +21,11 @@ async def serve(app: App, spec: WorkerSpec) -> None:
     host, port = settings[config.HOST], spec.port if settings[config.PORT] is None else settings[config.PORT]
     if port is None:
         raise UsageError(f"{spec.name} has no port of its own. Pass --port.")
-    root = Path(settings[config.ROOT] or app.home / "workers" / "served").expanduser().resolve() / spec.name
-    root.mkdir(parents=True, exist_ok=True, mode=0o700)
-    if not (app.sandbox(root, []).backend or settings[app.catalog.settings["sandbox.mode"]] == "off"):
+    if not (app.sandbox(app.home, []).backend or settings[app.catalog.settings["sandbox.mode"]] == "off"):
         raise UsageError("Nothing here can confine workers. Install bubblewrap, or accept that with sandbox.mode=off.")
     async with AsyncExitStack() as exits:
-        exits.enter_context(app.lease(f"serving {root}", held=f"A server for {spec.name} is using {root} already."))
-        routes = Routes(desk := Desk(app, spec, root))
+        routes = Routes(desk := await exits.enter_async_context(open_desk(app, spec)))
         await app.telemetry.announce("worker")
-        await desk.recover()
         try:
             port = await exits.enter_async_context(serving(routes.all(), host, port, token, public=["/v1/health"]))
         except (OSError, OverflowError) as error:
@@ -45,6 +42,15 @@ async def serve(app: App, spec: WorkerSpec) -> None:
             await _drain(desk, app.settings[config.DRAIN] if signal.args == ("SIGTERM",) else 0)
             if signal.args != ("SIGTERM",):
                 raise
+
+
+@asynccontextmanager
+async def open_desk(app: App, spec: WorkerSpec) -> AsyncIterator[Desk]:
+    root = Path(app.settings[config.ROOT] or app.home / "workers" / "served").expanduser().resolve() / spec.name
+    root.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with app.lease(f"serving {root}", held=f"A server for {spec.name} is using {root} already."):
+        await (desk := Desk(app, spec, root)).recover()
+        yield desk
 
 
 async def _keep_house(desk: Desk) -> None:

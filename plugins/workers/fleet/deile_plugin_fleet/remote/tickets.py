@@ -24,12 +24,13 @@ class Line(Http):
     def __init__(self, app: App, kind: str, endpoint: str) -> None:
         if not endpoint.startswith(("http://", "https://")):
             raise UsageError(f"A worker's endpoint starts with http:// or https://, and '{endpoint}' does not.")
-        self._token, self._telemetry = wire.token(app.settings, kind), app.telemetry
-        super().__init__(f"{endpoint}/v1", timeout_s=_TIMEOUT_S, retry_delay_s=_RETRY_S)
+        self.kind, self._token, self._telemetry = kind, wire.token(app.settings, kind), app.telemetry
+        url, _, self._name = endpoint.partition("#")
+        super().__init__(f"{url.rstrip('/')}/v1", timeout_s=_TIMEOUT_S, retry_delay_s=_RETRY_S)
 
     async def headers(self) -> dict[str, str]:
-        parent = self._telemetry.traceparent()
-        return {"Authorization": f"Bearer {self._token}"} | ({"traceparent": parent} if parent else {})
+        more = {"traceparent": self._telemetry.traceparent(), wire.SERVER: self._name}
+        return {"Authorization": f"Bearer {self._token}"} | {name: value for name, value in more.items() if value}
 
     def error(self, method: str, response: HttpResponse) -> DeileError:
         if response.status == 401:
@@ -77,6 +78,10 @@ class Ticket(BaseModel):
     """It is known to run no more, but what it did is not."""
     at: float = Field(default_factory=time.time)
 
+    def held_by(self, worker: str, endpoint: str) -> bool:
+        """A server with a name is the same one at any address."""
+        return (self.worker, self.endpoint.rpartition("#")[2]) == (worker, endpoint.rpartition("#")[2])
+
     async def save(self, app: App) -> None:
         await app.store.query("INSERT OR REPLACE INTO fleet_tickets VALUES (?, ?)", self.task, self.model_dump_json())
 
@@ -111,7 +116,7 @@ async def harvest(app: App, line: Line, endpoint: str, *, but: str | None = None
     """
     whole = True
     for ticket in await tickets(app):
-        if ticket.endpoint == endpoint and ticket.folder != but:
+        if ticket.held_by(line.kind, endpoint) and ticket.folder != but:
             with suppress(LeaseHeld), app.lease(f"ticket {ticket.task}", held=""):
                 try:
                     result = await line.result(ticket.task)

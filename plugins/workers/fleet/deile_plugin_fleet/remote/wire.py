@@ -118,6 +118,10 @@ def account(task: str, provider: str = "") -> str:
     return f"task {task} {provider}".rstrip()
 
 
+SERVER = "X-Deile-Server"
+"""The header that names the server which a request is meant for."""
+
+
 def token(settings: Settings, kind: str) -> str:
     for given in map(settings.variables, config.families(kind)):
         found = given.get("BEARER_TOKEN") or given.get("AUTH_TOKEN")

@@ -1,0 +1,1 @@
+"""The manifests. They follow from declarations and settings alone, so they need no cluster."""

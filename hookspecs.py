@@ -140,7 +140,9 @@ class Action:
     words: tuple[str, ...]
     _: KW_ONLY
     ask: str = ""
-    """A question to put first. If the words take no answer, it needs a yes."""
+    """The question for that answer."""
+    confirm: str = ""
+    """A question after that, which needs a yes."""
     choices: str = ""
     """The field, of the row or else of the result, that lists likely answers."""
     terminal: bool = False

@@ -3,13 +3,14 @@
 import sqlite3
 import stat
 import tarfile
+import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from team import BUGGY, eventually
 
-from deile.testing import Say
+from deile.testing import Say, call
 
 
 def test_a_pause_stops_a_worker_and_all_spending_and_its_work_goes_on_afterwards(office):
@@ -17,7 +18,10 @@ def test_a_pause_stops_a_worker_and_all_spending_and_its_work_goes_on_afterwards
     office.queue("Slow")
     with office.daemon() as daemon:
         eventually(lambda: list(office.workspace.deile_home.glob("pipeline/*/1/implement/half.txt")))
+        good = (settings := office.workspace.deile_home / "settings.json").read_text()
+        settings.write_text("{ half a change")
         office("pause")
+        settings.write_text(good)
         eventually(lambda: not daemon.reader.get("pipeline-status").json()["in_flight"])
         office.queue("Add it")
         calls, ticks = len(office.server.requests), daemon.reader.get("pipeline-status").json()["ticks"]
@@ -63,6 +67,8 @@ def test_the_report(office):
 
 def test_backups_of_a_busy_pipeline_are_whole_and_one_brings_it_back(office, tmp_path):
     office.queue("One", "Two", "Three")
+    (office.workspace.deile_home / "skills").mkdir()
+    (office.workspace.deile_home / "skills" / "gone").symlink_to("nowhere")
     with office.daemon():
         files = [Path(office("backup")["file"])]
         while office.merges < 3:
@@ -82,7 +88,7 @@ def test_backups_of_a_busy_pipeline_are_whole_and_one_brings_it_back(office, tmp
     assert office.merges == 3
     for file in office.workspace.deile_home.glob("deile.db*"):
         file.write_bytes(b"damaged" * 1000)
-    (office.workspace.deile_home / "settings.json").unlink()
+    (office.workspace.deile_home / "settings.json").write_text("{")
     office("restore", str(last))
     office.run("Four")
 
@@ -118,3 +124,24 @@ def test_a_backup_that_is_cut_foreign_or_newer_changes_nothing(office, tmp_path)
     assert [ran.code for ran in runs] == [2, 2, 2] and "newer DEILE" in runs[2].stderr
     assert office.workspace.deile("backup", str(whole)).code == 2
     assert len(office("issue", "list")["issues"]) == 2
+
+
+def test_after_a_restore_an_issue_does_not_inherit_the_work_of_one_that_had_its_number(office):
+    office.model.on("implement", "Stuck", files={"half.txt": "x"}, blocked="No key.", summary="Half.")
+    file = office("backup")["file"]
+    office.run("Stuck call")
+    office("restore", file)
+    office.run("Add it")
+
+    assert office.workspace.git("ls-files").split() == ["calc.py", "done-1.txt", "test_old.py"]
+
+
+def test_a_schedule_that_a_pause_stops_runs_afterwards(office):
+    office.server.script(Say("", [call("list_files")], when="Tidy", before=lambda: office("pause")), Say("Tidied."))
+    office("cron", "add", "in 1 second", "Tidy up")
+    time.sleep(1)
+    office.workspace.deile("cron", "run", "--once")
+    office("unpause")
+    office("cron", "run", "--once")
+
+    assert [run["status"] for run in office.workspace.ledger("cron.ran")] == ["started", "limit", "started", "done"]

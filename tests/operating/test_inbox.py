@@ -93,9 +93,12 @@ def test_a_comment_answers_only_if_a_writer_made_it_for_that_commit(workspace, s
     team.run()
     first = site.refs()[branch := "refs/heads/auto/issue-1"]
     site.comment(number, f"@deile-one approve {first[:10]}", by="stranger")
-    site.comment(number, "@deile-one approve 0123456789")
+    for text in (f"approve {first[:10]} thanks!", "Approved", "approve 0123456789"):
+        site.comment(number, f"@deile-one {text}")
     team.run()
     assert team.unmoved and "does not wait for an answer" in said(team.issue(number))[-1]
+    assert all(f"approve {first[:12]}" in text for text in (said(team.issue(number))[-2], *said(team.pull(number))[:1]))
+    assert len(team.model.briefs("implement")) == 1
 
     site.comment(number, f"@deile-one reject {first[:10]} Name it better.")
     team.run()
@@ -137,3 +140,11 @@ def test_an_urgent_question_goes_at_once_and_a_digest_that_failed_goes_later(off
 
     assert batches(notices) == [["2"], ["2"], ["3"]]
     assert "Merged #1. To change that: `git revert" in notices()[1] and "Merged" not in notices()[2]
+
+
+def test_a_number_among_options_that_are_numbers_is_itself(office):
+    office.model.on("refine", "Vague", question={"text": "How many?", "options": ["2", "4"], "recommended": "2"})
+    office.run("Vague pool")
+
+    assert "How many?\n  - 2\n  - 4" in office.workspace.deile("inbox").stdout
+    assert office("inbox", "answer", ids(office)["question"], "2")["text"].startswith("The answer is: 2.")

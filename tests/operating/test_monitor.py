@@ -57,7 +57,7 @@ def test_a_plugins_alarms_are_told_once_the_gravest_first_and_at_most_eight_an_h
         return [text.partition(".")[0].rpartition(" ")[2] for text in notices()[before:]]
 
     assert told_after(0) == ["0x", "1y", "2a", "2b", "2c", "2d", "2e", "2f"]
-    assert told_after(0.5) == []
+    assert told_after(0.5) == ["0x"]
     assert told_after(0.6) == ["0x", "2g", "2h", "2i"]
     office("monitor", "ack", "smoke:0x")
     assert told_after(1) == ["1y"]
@@ -65,6 +65,8 @@ def test_a_plugins_alarms_are_told_once_the_gravest_first_and_at_most_eight_an_h
     assert told_after(5) == []
     office("monitor", "resume")
     assert len(told_after(0)) == 8
+    office.workspace.write({"smoke": "0z 1z"})
+    assert told_after(0) == ["0z"]
 
 
 def test_the_watchers_of_items(office):
@@ -84,6 +86,7 @@ def test_a_dead_pipeline_a_refused_key_and_a_costly_hour_are_urgent(office):
     office.model.on("classify", step=Say("Hm.", usage=Usage(200_000, 10)))
     office.workspace.configure({"monitor.cost_per_hour_usd": 0.25})
     office.run("Add it")
+    office.workspace.configure({"monitor.pipelines": ["nowhere"]})
     office.model.on("classify", step=Fail(401))
     office.queue("Another")
     with office.daemon():
@@ -102,7 +105,7 @@ def test_a_queue_that_does_not_move_is_stalled(office):
         eventually(lambda: "error" in daemon.reader.get("pipeline-status/backlog").text)
         assert "stalled" not in look(office)
         office.age(3)
-        assert look(office)["stalled"]["priority"] == 1
+        assert eventually(lambda: look(office).get("stalled"))["priority"] == 1
 
 
 def test_a_pipeline_elsewhere_is_watched_through_its_route(office, add_plugin, tmp_path):
@@ -130,7 +133,8 @@ def test_only_what_sounds_like_a_promise_reaches_a_model_and_only_once(workspace
         workspace.deile("issue", "close", number)
     wishes = [{"title": f"Wish {number}"} for number in range(5)]
     server.script(Say(f"```json\n{json.dumps({'issues': wishes})}\n```"))
-    for _ in range(2):
+    for usd in (0, 50, 50):
+        workspace.configure({"budget.daily_usd": {"openai": usd}})
         assert workspace.deile("monitor", "run", "--once").code == 0
     opened = workspace.deile("issue", "list", "--json").result["issues"]
 

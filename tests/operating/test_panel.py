@@ -93,7 +93,8 @@ def test_here_it_says_when_no_pipeline_runs_and_shows_a_plugins_pane_as_text(off
         screen.do("", "The pipeline runs")
     screen.do("w", r"\[bold\]Lisbon")
     screen.do("R", "how many days")
-    screen.do("30\r", "Deleted the messages of 0")
+    screen.do("30\r", "cannot be undone")
+    screen.do("y\r", "Deleted the messages of 0")
 
     assert b"\x1b]0;owned" not in screen.raw
 
@@ -105,7 +106,7 @@ def test_the_route_runs_only_what_is_declared_and_the_readers_token_changes_noth
             daemon.reader.post("panel/action", json={"pane": "Pipeline", "key": "P"}),
             daemon.admin.post("panel", json={"pane": "env"}),
             daemon.admin.post("panel/action", json={"pane": "Workers", "key": "l", "row": {"name": "claude"}}),
-            daemon.admin.post("panel/action", json={"pane": "Dispatch", "key": "p", "answer": "--help"}),
+            daemon.admin.post("panel/action", json={"pane": "Dispatch", "key": "p", "answer": "0"}),
         ]
 
     assert [reply.status_code for reply in replies] == [200, 403, 400, 400, 400]

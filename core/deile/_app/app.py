@@ -54,8 +54,16 @@ class App:
     env: Mapping[str, str]
     """The environment for other programs: the user's, with what `deile env` keeps, without secrets."""
 
-    def __init__(self, catalog: Catalog, flags: Mapping[str, object], *, json: bool = False, yes: bool = False) -> None:
-        self.catalog = catalog
+    def __init__(
+        self,
+        catalog: Catalog,
+        flags: Mapping[str, object],
+        *,
+        json: bool = False,
+        yes: bool = False,
+        _bare: bool = False,
+    ) -> None:
+        self.catalog, self._bare = catalog, _bare
         self.yes = yes
         self.home = sources.deile_home(os.environ)
         self.pause = Pause(self.home)
@@ -187,7 +195,7 @@ class App:
     def _configure(self, folder: Path, flags: Mapping[str, object]) -> None:
         self.folder, self._flags = folder.resolve(), dict(flags)
         self.project = project_root(self.folder)
-        self.settings = Settings(self.catalog.settings.values(), os.environ, self.project, flags)
+        self.settings = Settings(self.catalog.settings.values(), os.environ, self.project, flags, _bare=self._bare)
         self._providers = self.catalog.providers(self.settings)
         keyed: list[ProviderSpec | ForgeSpec | WorkerSpec]
         keyed = [*self._providers.values(), *self.catalog.forges.values(), *self.catalog.workers.values()]

@@ -1,6 +1,7 @@
 """`deile backup` and `deile restore`."""
 
 import asyncio
+import os
 import shutil
 import sqlite3
 import tarfile
@@ -13,7 +14,7 @@ from pathlib import Path
 import click
 
 from deile._app.app import App
-from deile._cli.options import with_app
+from deile._cli.options import despite_settings, with_app
 from deile._contracts.errors import DeileError, UsageError
 from deile._state.schema import CORE, pending
 
@@ -39,6 +40,7 @@ async def backup(app: App, file: Path | None) -> None:
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+@despite_settings
 @with_app
 async def restore(app: App, file: Path) -> None:
     """Go back to a backup. What is there now is saved first. It is refused while anything is using the store."""
@@ -63,8 +65,10 @@ def _save(app: App, store: sqlite3.Connection | None, file: Path | None = None) 
         with tarfile.open(draft, "w:gz", compresslevel=3, dereference=True) as archive:
             for path in stored:
                 archive.add(path, path.name)
-            for path in filter(Path.exists, (app.home / name for name in _KEPT)):
-                archive.add(path, path.name)
+            for top in (app.home / name for name in _KEPT):
+                inner = (Path(at, name) for at, _, files in os.walk(top, followlinks=True) for name in files)
+                for path in filter(Path.is_file, (top, *inner)):  # A link that leads nowhere has nothing to save.
+                    archive.add(path, path.relative_to(app.home))
         draft.replace(file)
     return file
 

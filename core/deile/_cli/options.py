@@ -26,6 +26,7 @@ class Invocation:
 
     run: Callable[[App], Awaitable[int | None]]
     warn_about_settings: bool = True
+    needs_settings: bool = True
 
 
 def _shared(*names: str, key: str, **attributes: Any) -> Callable[[_Function], _Function]:
@@ -90,6 +91,16 @@ def speak_for_an_agent() -> None:
     from deile._system.process import MARK
 
     os.environ.setdefault(MARK, "an agent")
+
+
+def despite_settings(callback: _Function) -> _Function:
+    """Over `with_app`, for a command that must work even while the settings cannot be read."""
+
+    @functools.wraps(callback)
+    def parse(**arguments: object) -> Invocation:
+        return Invocation(callback(**arguments).run, needs_settings=False)
+
+    return parse
 
 
 def with_app(function: Callable[..., Awaitable[int | None]]) -> _Function:

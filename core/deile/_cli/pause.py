@@ -3,10 +3,11 @@
 import click
 
 from deile._app.app import App
-from deile._cli.options import by_a_person, with_app
+from deile._cli.options import by_a_person, despite_settings, with_app
 
 
 @click.command()
+@despite_settings
 @with_app
 async def pause(app: App) -> None:
     """Stop all spending by every process of this DEILE home, within a second. Work in progress is kept."""

@@ -96,7 +96,9 @@ async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             asyncio.get_running_loop().add_signal_handler(number, task.cancel, number.name)
-    app = App(catalog, flags, json=bool(flags.get("json")), yes=bool(flags.get("yes")))
+    app = App(
+        catalog, flags, json=bool(flags.get("json")), yes=bool(flags.get("yes")), _bare=not invocation.needs_settings
+    )
     if invocation.warn_about_settings:
         app.settings._report_to(app.out.warn)
     async with app._exits:

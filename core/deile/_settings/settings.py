@@ -40,8 +40,15 @@ class Settings:
     """Read once. `settings[SETTING]` is the value in force."""
 
     def __init__(
-        self, known: Iterable[Setting[object]], env: Mapping[str, str], project: Path, flags: Mapping[str, object]
+        self,
+        known: Iterable[Setting[object]],
+        env: Mapping[str, str],
+        project: Path,
+        flags: Mapping[str, object],
+        *,
+        _bare: bool = False,
     ) -> None:
+        self._bare = _bare
         self._known = {setting.key: setting for setting in known}
         self._user_file = sources.user_file(env)
         self._values: dict[str, Any] = {}
@@ -184,7 +191,7 @@ class Settings:
         self._values[given.key], self._sources[given.key] = value, given.source
 
     def _from_file(self, path: Path, trusted: bool = True) -> Iterator[_Given]:
-        for key, value in sources.flatten(sources.read_json(path), self._known).items():
+        for key, value in sources.flatten({} if self._bare else sources.read_json(path), self._known).items():
             if key in self._known:
                 yield _Given(key, value, str(path), trusted)
             elif advice := retired.advice(key):
@@ -194,7 +201,7 @@ class Settings:
                 self._warn(f"{path}: unknown key '{key}'." + (f" The nearest is '{guess}'." if guess else ""))
 
     def _from_variables(self, variables: Mapping[str, str], where: str = "", trusted: bool = True) -> Iterator[_Given]:
-        for setting in self._known.values():
+        for setting in () if self._bare else self._known.values():
             if name := next((name for name in sources.variables_of(setting) if name in variables), None):
                 yield _Given(setting.key, sources.parse_variable(setting, variables[name]), name + where, trusted)
 

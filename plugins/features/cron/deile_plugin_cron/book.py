@@ -146,6 +146,11 @@ class Book:
             await self._app.ledger.append(Ran(status="started"), subject=schedule.subject)
         return True
 
+    async def put_back(self, schedule: Schedule) -> None:
+        """Undo `claim`."""
+        update = "UPDATE schedules SET due = ? WHERE project = ? AND id = ?"
+        await self._store.query(update, schedule.due and schedule.due.timestamp(), schedule.project, schedule.id)
+
     def running(self) -> AbstractContextManager[None]:
         return self._app.lease("cron", held="`deile cron run` is running already, and serves every project.")
 

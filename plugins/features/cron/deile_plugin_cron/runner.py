@@ -16,6 +16,7 @@ from deile.api import (
     DeileError,
     LeaseHeld,
     LimitReached,
+    Paused,
     Question,
     UserMessage,
     command_result,
@@ -67,6 +68,9 @@ async def _run(app: App, schedule: Schedule) -> Ran:
         app.out.progress(Text(f"{schedule.id}: {one_line(schedule.what)}", "bold"))
         async with asyncio.timeout(app.settings[TIMEOUT]):
             ran = await (_stage if schedule.job.action else _prompt)(app.derive(folder=folder), schedule)
+    except Paused:
+        await Book(app).put_back(schedule)
+        ran = Ran(status="limit", text="It was paused, and starts again after `deile unpause`.")
     except TimeoutError:
         ran = Ran(status="limit", text=f"It ran out of time ({TIMEOUT.key}).")
     except Exception as error:  # noqa: BLE001  One schedule's trouble must not stop the others.

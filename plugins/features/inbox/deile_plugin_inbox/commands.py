@@ -19,7 +19,7 @@ def inbox() -> None:
 async def list_asks(app: App) -> None:
     """Show what waits, and what was decided without you in the last day."""
     asks, decisions = list(await queue.waiting(app)), await queue.decided(app, datetime.now(UTC) - timedelta(days=1))
-    how = f"Answer with an option, its number or your own words: deile inbox answer {asks[0].id} 1" if asks else ""
+    how = f"Answer with an option, its number or your own words: deile inbox answer {asks[0].id} ANSWER" if asks else ""
     told, none = queue.decisions_as_text(decisions), "" if asks else "Nothing waits for you."
     data = {
         "asks": [*map(queue.as_data, asks)],

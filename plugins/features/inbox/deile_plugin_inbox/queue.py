@@ -41,13 +41,13 @@ async def answer(app: App, name: str, text: str) -> str:
     (ask, asker), text = await find(app, name), text.strip()
     if not 0 < len(text) <= _ANSWER_CHARACTERS:
         raise UsageError(f"An answer is an option, its number, or up to {_ANSWER_CHARACTERS:,} characters of your own.")
-    if text.isdecimal() and len(text) < 3 and ask.options:
+    if text.isdecimal() and len(text) < 3 and _numbered(ask):
         if not 1 <= int(text) <= len(ask.options):
             raise UsageError(f"{ask.id} has the options 1 to {len(ask.options)}. To answer with a number, add a word.")
         text = ask.options[int(text) - 1]
     outcome = await asker.answer(ask, text)
     await app.ledger.append(Answered(id=ask.id, text=text), subject=subject(app))
-    return outcome
+    return f"The answer is: {one_line(text).rstrip('.')}. {outcome}"
 
 
 def subject(app: App) -> str:
@@ -60,7 +60,10 @@ def as_data(ask: Ask) -> dict[str, object]:
 
 def as_text(ask: Ask, width: int = 2_000) -> str:
     """Each part is one line, so that no text can pass for another question."""
-    lines = [one_line(ask.text, width), *(f"{n}. {one_line(one, width // 2)}" for n, one in enumerate(ask.options, 1))]
+    lines = [one_line(ask.text, width)]
+    lines += [
+        f"{f'{n}.' if _numbered(ask) else '-'} {one_line(one, width // 2)}" for n, one in enumerate(ask.options, 1)
+    ]
     lines += [f"Recommended: {one_line(ask.recommended, width // 2)}"] if ask.recommended else []
     return "\n  ".join([f"{ask.id}  {'URGENT ' * ask.urgent}{one_line(ask.title)}", *lines])
 
@@ -69,3 +72,8 @@ def decisions_as_text(decisions: Sequence[Decision]) -> str:
     lines = [f"{decision.text} To change that: {decision.remedy}" for decision in decisions[-_DECISIONS:]]
     lines += ["There were more before these: see `deile pipeline log`."] * (len(decisions) > _DECISIONS)
     return "\n  ".join(["Decided without you:", *lines]) if lines else ""
+
+
+def _numbered(ask: Ask) -> bool:
+    """Not where an option starts with a digit, for then a number could mean either."""
+    return bool(ask.options) and not any(option.strip()[:1].isdigit() for option in ask.options)

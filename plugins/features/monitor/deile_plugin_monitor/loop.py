@@ -90,5 +90,6 @@ class Monitor:
         }
 
     def _state(self) -> _State:
-        file = self.folder / "state.json"
-        return _State.model_validate_json(file.read_bytes()) if file.exists() else _State()
+        with suppress(FileNotFoundError, ValueError):  # The next tick finds it all again.
+            return _State.model_validate_json((self.folder / "state.json").read_bytes())
+        return _State()

@@ -39,23 +39,23 @@ async def hushed(app: App) -> dict[str, datetime]:
     return {fingerprint: until for fingerprint, until in latest.items() if until > now}
 
 
-async def tell(app: App, alarms: Sequence[Alarm]) -> int:
-    """Returns how many were told. One that no notifier took is tried again at the next tick."""
-    now, earlier, quiet, told = datetime.now(UTC), await recent(app), await hushed(app), 0
+async def tell(app: App, alarms: Sequence[Alarm]) -> None:
+    """One that no notifier took is tried again at the next tick."""
+    now, earlier, quiet = datetime.now(UTC), await recent(app), await hushed(app)
     last = {entry.record.fingerprint: entry.at for entry in earlier}
-    room = _PER_HOUR - sum(entry.at > now - timedelta(hours=1) for entry in earlier)
+    told = [entry.record.priority for entry in earlier if entry.at > now - timedelta(hours=1)]
     listened = any(notifier.ready for notifier in app.capabilities(Notifier))
     # Among equals, one that was never told goes first, so that eight old troubles cannot hide a new one.
     for alarm in sorted(alarms, key=lambda alarm: (alarm.priority, last.get(alarm.fingerprint, now - _DAY))):
         name, pause = app.redact(alarm.fingerprint), timedelta(seconds=alarm.quiet_s or _QUIET_S[alarm.priority])
-        if told >= room or quiet.keys() & {name, EVERYTHING} or (name in last and last[name] + pause > now):
+        full = (told.count(0) if alarm.priority == 0 else len(told)) >= _PER_HOUR  # Lesser ones never hold up a P0.
+        if full or quiet.keys() & {name, EVERYTHING} or (name in last and last[name] + pause > now):
             continue
         text = f"P{alarm.priority} {alarm.text}"
         app.out.progress(Text(f"{now:%H:%M:%S} {text}", "yellow"), data={"type": "alarm", **vars(alarm)})
         if not listened or await notify(app, f"{text}\nTo hush it for a day: deile monitor ack '{name}'"):
             await app.ledger.append(Noticed(fingerprint=name, priority=alarm.priority, text=alarm.text))
-            told += 1
-    return told
+            told.append(alarm.priority)
 
 
 async def obey(app: App, command: str) -> str:

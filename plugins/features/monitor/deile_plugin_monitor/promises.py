@@ -25,6 +25,7 @@ from deile_plugin_monitor import CAP
 
 LABEL = "~origem:fu-monitor"
 _DONE_BY_THE_PIPELINE = "~follow_ups:processed"
+_ACCOUNT = "monitor "
 _PER_TICK, _PER_DAY, _LINES = 3, 10, 20
 _CODE = re.compile(r"^ *+(```|~~~).*?(?:^ *+\1|\Z)|<!--.*?(?:-->|\Z)|^ *+>[^\n]*+|`[^`\n]*+`", re.M | re.S)
 _PROMISE = re.compile(
@@ -78,6 +79,8 @@ async def keep_promises(app: App, forge: Forge, cursor: str | None) -> str | Non
         try:
             await _open(app, forge, item, passages, room, opened)
         except (LimitReached, Unreadable) as error:  # Asking again would cost as much, and end the same way.
+            if isinstance(error, LimitReached) and not (error.account or _ACCOUNT).startswith(_ACCOUNT):
+                return cursor  # A pause or a day's cap, which will pass.
             app.out.warn(f"The follow-ups of {subject} were not read. {error}")
         await app.ledger.append(Scanned(opened=tuple(opened)), subject=subject)
         room, asks = room - len(opened), asks - 1
@@ -119,5 +122,5 @@ def terms(app: App) -> Assignment:
     async def nobody(question: object) -> None:
         return None
 
-    cap = Cap(f"monitor {uuid4().hex}", to_micros(app.settings[CAP]), CAP.key)
+    cap = Cap(f"{_ACCOUNT}{uuid4().hex}", to_micros(app.settings[CAP]), CAP.key)
     return Assignment(read_only=True, subject="monitor", caps=(cap,), ask=nobody)

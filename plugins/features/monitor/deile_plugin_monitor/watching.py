@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from deile.api import Alarm, App, DeileError, Http, UsageError, Watcher
+from deile.api import Alarm, App, DeileError, Http, Watcher
 from deile_plugin_monitor import PIPELINES
 
 _TOKEN = "DEILE_PIPELINE_STATUS_TOKEN"
@@ -30,13 +30,13 @@ async def alarms_here(app: App) -> list[Alarm]:
     return found
 
 
-def blind(name: str, error: Exception) -> Alarm:
+def blind(name: str, error: Exception | str) -> Alarm:
     return Alarm(f"blind:{name.lower()}", 1, f"The watcher {name} cannot look. {error}")
 
 
 async def _alarms_at(app: App, address: str) -> list[Alarm]:
     if not address.startswith(("http://", "https://")) or not (token := app.settings.credentials([_TOKEN]).key):
-        raise UsageError(f"{PIPELINES.key} takes addresses such as http://host:8768, and needs {_TOKEN}.")
+        return [blind(address, f"{PIPELINES.key} takes addresses such as http://host:8768, and needs {_TOKEN}.")]
     http = Http(address, timeout_s=60, retry_delay_s=0.5)
     try:
         reply = await http.request("GET", "v1/alarms", headers={"Authorization": f"Bearer {token}"})

@@ -33,9 +33,9 @@ Sample = tuple[str, float, Labels]
 
 
 def samples(name: str, span: Attributes, ms: float) -> Iterator[Sample]:
-    error = str(span.get("error.type", ""))
+    error = "" if span.get("error.type") in STOPPED else str(span.get("error.type", ""))
     outcome, source = {"outcome": "failed" if error else "ok"}, "deile.tool" if name.startswith("deile.tool.") else name
-    if error and error not in STOPPED:
+    if error:
         yield "deile.errors.total", 1, {"source": source, "error": error}
     match source:
         case "deile.turn":

@@ -150,12 +150,14 @@ class Panel(App[None]):
     async def _act(self, pane: Pane, action: Action, row: Row, result: Row) -> None:
         asked = Act(pane=pane.title, key=action.key, row=row)
         if action.ask:
-            takes = any("{}" in word for word in action.words)
-            choices = (row.get(action.choices) or result.get(action.choices) or []) if takes else ["no", "yes"]
-            answer = await self.push_screen_wait(Question(filled(action.ask, row), choices))
-            if answer is None or not (takes or answer.lower() in ("y", "yes")):
+            choices = row.get(action.choices) or result.get(action.choices) or []
+            if (answer := await self.push_screen_wait(Question(filled(action.ask, row), choices))) is None:
                 return
             asked.answer = answer
+        if action.confirm:
+            answer = await self.push_screen_wait(Question(filled(action.confirm, row, asked.answer), ["no", "yes"]))
+            if (answer or "").lower() not in ("y", "yes"):
+                return
         try:
             if action.terminal and isinstance(self._source, Here):
                 done = await self._on_terminal(self._source, asked)

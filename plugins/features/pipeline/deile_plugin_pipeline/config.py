@@ -62,7 +62,7 @@ RESUME_PAUSE = Setting("pipeline.resume_interval", float, 0.0, "Seconds before i
 
 # The daemon.
 PARALLEL = Setting[int | Literal["auto"]](
-    "pipeline.max_parallel", int | Literal["auto"], 2, "Items in progress at once; `auto` is 2", harmless=True
+    "pipeline.max_parallel", f"{__package__}.kinds:Parallel", 2, "Items in progress at once; `auto` is 2", harmless=True
 )
 POLL = Setting("pipeline.poll_interval", float, 60.0, "Seconds between looks at the forge", minimum=0.05, harmless=True)
 AUTOSTART = Setting("pipeline.autostart", bool, False, "Whether the REPL starts the daemon")

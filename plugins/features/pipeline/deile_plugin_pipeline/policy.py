@@ -56,8 +56,6 @@ def policy_of(app: App) -> Policy:
         # Going on without them could merge on a weaker proof than the project asks for.
         raise UsageError(f"This project sets {', '.join(ignored)}. Read its settings, then run `deile trust`.")
     parallel, identity = settings[config.PARALLEL], settings[config.IDENTITY]
-    if parallel != "auto" and parallel < 1:
-        raise UsageError(f"{config.PARALLEL.key} must be 1 or more.")
     if not re.fullmatch(r"[\w-]{1,32}", identity, re.ASCII):
         raise UsageError(f"{config.IDENTITY.key} takes up to 32 letters, digits, hyphens and underscores.")
     gates = tuple(app.catalog.gates(settings).values())

@@ -167,7 +167,8 @@ def test_the_agent_controls_the_pipeline_with_a_tool_that_no_worker_has(team, de
 
     steps = [
         (call("pipeline", action="reset"), "Give the issue's number"),
-        (call("pipeline", action="reset", target=number), "can go on"),
+        (call("pipeline", action="reset", target=number), "no agent can give"),
+        (call("pipeline", action="reset", target=team.site.open_issue("Idle")), "Nothing holds"),
         (call("pipeline", action="start"), "runs as process"),
         (call("pipeline", action="tick"), "looking now"),
         (call("pipeline", action="stop"), "has stopped"),
@@ -176,7 +177,7 @@ def test_the_agent_controls_the_pipeline_with_a_tool_that_no_worker_has(team, de
     assert [
         (text, result["text"]) for (_, text), result in zip(steps, results, strict=True) if text not in result["text"]
     ] == []
-    assert len(team.workspace.ledger("pipeline.reset")) == 1
+    assert team.workspace.ledger("pipeline.reset") == []
 
 
 def test_the_agent_reads_several_forges_and_sends_nothing_to_an_unknown_host(team, sites):

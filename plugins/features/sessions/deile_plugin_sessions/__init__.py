@@ -7,7 +7,11 @@ DEILE_API = 1
 _MOVES = f"{__name__}.moves"
 _PRUNE = ("sessions", "prune", "--older-than={}")
 _RETENTION = Action(
-    "R", "retention", _PRUNE, ask="Delete the messages of sessions that have lain idle for how many days?"
+    "R",
+    "retention",
+    _PRUNE,
+    ask="Keep the messages of idle sessions for how many days?",
+    confirm="Delete those of every session, in any project, that has lain idle for {} days? It cannot be undone.",
 )
 
 

@@ -9,7 +9,11 @@ from deile_plugin_messaging import BOT, TIMEOUT
 async def call(app: App, name: str, url: str, body: object | None, token: str = "") -> HttpResponse:
     """A message that may have arrived is never sent twice. An address can be a secret, so errors give only `name`."""
     try:
-        if (address := httpx.URL(url)).scheme not in ("http", "https") or not token.isascii():
+        if (
+            (address := httpx.URL(url)).scheme not in ("http", "https")
+            or (address.port or 0) > 65535
+            or not token.isascii()
+        ):
             raise httpx.InvalidURL(url)
     except httpx.InvalidURL:
         raise UsageError(f"{name} needs an address that starts with https://, and a token of plain letters.") from None

@@ -15,6 +15,7 @@ from deile_plugin_pipeline.state.board import Board
 from deile_plugin_pipeline.state.place import Place, is_open
 from deile_plugin_pipeline.steps.telling import rejection
 
+_HOLDS = {labels.BLOCKED, labels.WAITING}
 _commit = click.option("--commit", help="Refuse unless this is the commit that waits.")
 
 
@@ -30,15 +31,15 @@ async def reset(app: App, place: Place) -> None:
 
 async def let_go_on(app: App, place: Place, *, by_agent: bool = False) -> str:
     forge, board, seen = await look(app, place)
-    if by_agent and (seen.progress.scope.question or labels.WAITING in seen.item.labels):
+    holds = [(item, held) for item in (seen.item, seen.pull) if item and (held := item.labels & _HOLDS)]
+    if by_agent and (seen.progress.scope.question or seen.progress.blocked or holds):
         raise UsageError(f"{place} waits for a person's answer, which no agent can give. The user has `deile inbox`.")
     if not (is_open(seen.item) or seen.progress.live):
         raise UsageError(f"{place} is closed. Open a new issue.")
-    if not (seen.progress.live or seen.item.labels & {labels.BLOCKED, labels.WAITING}):
+    if not (seen.progress.live or seen.item.labels & _HOLDS):
         return f"Nothing holds {place}. {standing(seen, policy_of(board.app))}"
-    for item in filter(None, (seen.item, seen.pull)):
-        if holds := item.labels & {labels.BLOCKED, labels.WAITING}:
-            await forge.relabel(item, remove=holds)
+    for item, held in holds:
+        await forge.relabel(item, remove=held)
     async with app.store.transaction():
         for record in [records.Answered(), records.Reset()] if seen.progress.live else []:
             await app.ledger.append(record, subject=place.subject(forge))

@@ -19,6 +19,7 @@ _REVIEW = re.compile(
     r"(?:(?P<verb>(?:re-?)?review|revisar?|revise(?=\W*+(?:\Z|(?:o|es[st][ea]|is[st]o|por favor)\b)))\b|\Z)",
     re.I,
 )
+_NEARLY = re.compile(r"approved?\b|reject(?:ed)?\W*+$", re.I)
 _ORDER = re.compile(r"(?:(approve|reject)\s++`?([0-9a-f]{7,64})\b`?[\s.,:]*+(.*)|(retry)\W*+)", re.I | re.S)
 
 
@@ -41,11 +42,10 @@ def _asks_for_review(text: str, bot: str) -> bool:
 def order_in(request: Request, bot: str) -> Order | None:
     """The mention, and then `approve COMMIT`, `reject COMMIT REASON` or `retry`. A yes with more words is no yes."""
     call = _mention(bot).match(text := request.text.strip())
-    if not (found := call and _ORDER.fullmatch(text[call.end() :].lstrip(" ,:"))):
-        return None
+    if not (found := _ORDER.fullmatch(rest := text[call.end() :].lstrip(" ,:") if call else "")):
+        return Order(request=request, verb="unclear", commit="", reason="") if _NEARLY.match(rest) else None
     verb, reason = (found[1] or found[4]).lower(), (found[3] or "").strip()
-    if verb == "approve" and reason:
-        return None
+    verb = "unclear" if verb == "approve" and reason else verb
     return Order(request=request, verb=verb, commit=(found[2] or "").lower(), reason=reason)
 
 

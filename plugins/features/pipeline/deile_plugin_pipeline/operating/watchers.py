@@ -20,19 +20,17 @@ class Items(Watcher):
         cards = [
             card for card in await board.cards() if card.waits_on not in ("look", "turn", "slot", "issue", "pipeline")
         ]
-        return [alarm async for one in standings(board, cards) for alarm in self._alarms(board, one)]
+        found = [one async for one in standings(board, cards) if one.progress.live and not one.progress.blocked]
+        alarms = [alarm for one in found if one.card.waits_on != "person" for alarm in self._alarms(board, one)]
+        asked = [one.since for one in found if one.progress.scope.question]
+        if asked and (waited_s := (datetime.now(UTC) - min(asked)).total_seconds()) > _UNANSWERED_S:
+            text = f"Questions that wait on {board.repo}: {len(asked)}, the oldest for {span_of(waited_s)}."
+            alarms.append(Alarm(f"unanswered:{board.repo}", 2, f"{text} See `deile inbox`."))
+        return alarms
 
     def _alarms(self, board: Board, one: Standing) -> Iterator[Alarm]:
         card, progress, idle_s = one.card, one.progress, (datetime.now(UTC) - one.since).total_seconds()
         item, how = f"{board.repo}{card.place}", f"See `deile pipeline explain {card.place.slug}`."
-        if not progress.live or progress.blocked:
-            return
-        if progress.scope.question and idle_s > _UNANSWERED_S:
-            yield Alarm(
-                f"unanswered:{item}", 2, f"{item} has waited {span_of(idle_s)} for an answer. See `deile inbox`."
-            )
-        if card.waits_on == "person":
-            return
         if idle_s > _ORPHAN_S and not self.app.pause.on:
             text = f"Nothing has happened to {item} for {span_of(idle_s)}. {how}"
             yield Alarm(f"orphan:{item}", 1, text, quiet_s=6 * _HOUR_S)
@@ -68,10 +66,14 @@ class Health(Watcher):
             return []
         since = datetime.now(UTC) - timedelta(seconds=_STALLED_S)
         entries = await self.app.ledger.read(records.Returned, records.Admitted, records.Proof, since=since)
-        moved = any(place_of(board, entry) and not getattr(entry.record, "failure", "") for entry in entries)
+        ours = [entry.record for entry in entries if place_of(board, entry)]
+        # Work that has begun, and has not failed, is movement too.
+        moved = any(not getattr(record, "failure", "") for record in ours) or (
+            not ours and any(card.waits_on == "work" for card in cards)
+        )
         if moved or not found or found.began > since.timestamp():
             return []
-        text = f"{waiting} items are queued on {board.name}, and none has moved for {span_of(_STALLED_S)}."
+        text = f"Items queued on {board.name}: {waiting}. None has moved for {span_of(_STALLED_S)}."
         return [Alarm(f"stalled:{board.name}", 1, f"{text} See `deile pipeline status`.")]
 
 

@@ -116,7 +116,9 @@ async def _clone(job: Job) -> Path:
     folder, marker, head = job.folder / "implement", _started(job), job.seen.head
     conflict = head and any(setback.cause == "conflict" for setback in job.progress.setbacks)
     earlier = marker.read_text("utf-8").split() if marker.exists() and folder.exists() else []
-    if earlier and head in (None, earlier[0]) and (not conflict or len(earlier) == 2):
+    dispatches = await job.app.ledger.read(records.Dispatched, subject=job.subject)
+    ours = any(entry.record.stage == "implement" for entry in dispatches)  # A restore can give its number to another.
+    if ours and earlier and head in (None, earlier[0]) and (not conflict or len(earlier) == 2):
         return folder
     marker.unlink(missing_ok=True)
     git = await job.mirror.clone(folder, head or job.base, job.round.branch)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from deile.api import Issue, Record
 from deile_plugin_pipeline import evidence, labels
-from deile_plugin_pipeline.decide import Act, Step
+from deile_plugin_pipeline.decide import NEEDS_YES, Act, Step, Wait
 from deile_plugin_pipeline.markdown import block
 from deile_plugin_pipeline.observing import intake
 from deile_plugin_pipeline.policy import digest
@@ -24,9 +24,11 @@ async def show(job: Job, step: Step) -> None:
         return
     proof = job.progress.proof
     if proof and proof.head == seen.head and step is not Act.VERIFY:
-        found = digest([seen.pull.number, proof, evidence.findings(seen)])
+        waits = job.forge.hosted and isinstance(step, Wait) and NEEDS_YES in step.reason
+        found = digest([seen.pull.number, proof, evidence.findings(seen), *[NEEDS_YES] * waits])
         if job.progress.shown.get("evidence") != found:
             text = evidence.as_comment(seen, await evidence.spend_on(job.app, job.subject))
+            text += f"\n\nIt needs a person's yes. {_how_to_answer(job)}" * waits
             await job.forge.comment(seen.pull, text, key="evidence")
             await job.record(records.Shown(key="evidence", digest=found))
     reviewed = any(review.head == seen.head for review in job.progress.reviews.values())
@@ -121,6 +123,8 @@ async def obey(job: Job) -> None:
         for item in held:
             await job.forge.relabel(item, remove=[labels.BLOCKED])
         facts, text = ([records.Reset()], "Going on, with fresh attempts.") if held else ([], "It is not blocked.")
+    elif order.verb == "unclear":
+        text = f"Nothing was done. {_how_to_answer(job) if seen.judged else 'No commit waits for an answer.'}"
     elif not (seen.judged and seen.judged.startswith(order.commit)):
         text = f"Nothing was done: the commit {order.commit[:12]} does not wait for an answer."
     elif order.verb == "approve":
@@ -131,6 +135,11 @@ async def obey(job: Job) -> None:
     job.say("answer", f"{order.request.author}: {text}")
     on = seen.pull if order.request.pull and seen.pull else seen.item
     await job.forge.comment(on, text, key=key, thread=order.request.thread)
+
+
+def _how_to_answer(job: Job) -> str:
+    bot, commit = job.policy.bot, (job.seen.head or "")[:12]
+    return f"Comment `@{bot} approve {commit}` and nothing else, or `@{bot} reject {commit}` and a reason."
 
 
 def rejection(head: str, reason: str) -> list[Record]:

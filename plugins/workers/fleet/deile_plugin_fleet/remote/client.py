@@ -17,6 +17,7 @@ from deile.api import (
     Models,
     Notice,
     Outcome,
+    Paused,
     ProviderError,
     RetryLater,
     Task,
@@ -84,7 +85,7 @@ class RemoteWorker(Worker):
     async def errand(self, dispatch: Dispatch, session: str) -> Result:
         """A task with no code, which `session` pays for. Unless it is waited for, its result is not known yet."""
         ticket = self._ticket("", dispatch.brief, session=session)
-        async with self._call(None, lambda _: None) as call:
+        async with self.app.pause.interrupting(), self._call(None, lambda _: None) as call:
             return await call.make(ticket, dispatch, "")
 
     def _ticket(self, folder: Path | str, asked: str, **fields: Any) -> Ticket:
@@ -115,6 +116,10 @@ class RemoteWorker(Worker):
             left = f"the {format_usd(room.micros or 0)} that was left of it"
             raise LimitReached(
                 f"Stopped at the cap {room.name}, on {left}. Raise the cap to go on.", account=room.account
+            )
+        if result.error_code == wire.LIMIT and result.failure == Paused().account:
+            raise ProviderError(
+                "unavailable", f"{self.spec.name} at {self.endpoint} is paused. Run `deile unpause` there."
             )
         if result.error_code == wire.LIMIT:
             raise LimitReached(text, account=result.failure)

@@ -68,7 +68,7 @@ def test_a_report_needs_no_key(keyless, ways, expected):
         ("cost budget set api daily 5", "deile model budget"),
         ("tools --format=json", "--json"),
         ("--ui textual", "one interface"),
-        ("settings set logging.level debug", "deile logs"),
+        ("settings set loop_guard.max_calls 5", "agent.max_tool_iterations"),
         ("settings set model.tier many", "cannot be 'many'"),
         ("env set DEILE_MODEL_TIER many", "cannot be 'many'"),
         ("standup --since soon", "24h"),

@@ -73,11 +73,14 @@ class Acp(Adapter):
         variables = {"HOME": str(home)} | ({model: launch.model} if launch.model else {})
         if endpoint := launch.endpoint:
             variables |= {key: endpoint.key, url: endpoint.url + path}
+        else:  # Under ACP, Gemini CLI holds its stderr back until it exits. Its log is written at once.
+            variables["GEMINI_DEBUG_LOG_FILE"] = "/dev/stderr"
         return Invocation(launch.settings[COMMAND][1:], variables)
 
     def overhear(self, line: str) -> ProviderError | None:
         """The protocol says nothing of retries, and Gemini CLI's take minutes."""
-        return ProviderError.from_text(said[1]) if (said := re.match(r"Attempt [2-9] failed:? (.+)", line)) else None
+        said = re.search(r"\[WARN\] Attempt [2-9] failed[:.]? (.+)", line)
+        return ProviderError.from_text(said[1]) if said else None
 
     async def converse(self, output: asyncio.StreamReader, input: asyncio.StreamWriter) -> AsyncGenerator[object, None]:
         client = _Client()

@@ -62,16 +62,22 @@ def final(stage):
     return Say(f"```json\n{json.dumps(ANSWERS[stage])}\n```", usage=USAGE)
 
 
+def add_optional(workspace, site, *kinds):
+    """A development install has their modules, and lacks only their entry points."""
+    for kind in kinds:
+        (info := site / f"deile_plugin_{kind}-2.0.0.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: deile-plugin-{kind}\nVersion: 2.0.0\n")
+        (info / "entry_points.txt").write_text(f"[deile]\n{kind} = deile_plugin_{kind}\n")
+    workspace.env["PYTHONPATH"] = str(site)
+
+
 class Crew:
     """The implementer's requests take `steps` in turn: a command, a reply, or a function that is given the request."""
 
     def __init__(self, workspace, server, tmp_path):
         self.workspace, self.server, self.steps = workspace, server, ["echo done > done.txt"]
-        for kind in clis.KINDS[1:]:
-            (info := tmp_path / "site" / f"deile_plugin_{kind}-2.0.0.dist-info").mkdir(parents=True)
-            (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: deile-plugin-{kind}\nVersion: 2.0.0\n")
-            (info / "entry_points.txt").write_text(f"[deile]\n{kind} = deile_plugin_{kind}\n")
-        workspace.env |= {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{clis.path()}:{Path(sys.executable).parent}"}
+        add_optional(workspace, tmp_path / "site", *clis.KINDS[1:])
+        workspace.env |= {"PATH": f"{clis.path()}:{Path(sys.executable).parent}"}
         workspace.env |= {f"{name}_API_KEY": key for name, key in KEYS.items()}
         workspace.env |= dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), server.url)
         workspace.env |= {"DEEPSEEK_BASE_URL": f"{server.url}/v1", "OPENROUTER_BASE_URL": f"{server.url}/api/v1"}

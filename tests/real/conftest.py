@@ -4,6 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cluster.control import ControlPlane
+from cluster.operator import Operator
 from sites.gitea_fixtures import gitea, gitea_site  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
@@ -27,3 +29,14 @@ def source(tmp_path):
     for arguments in (("init",), ("add", "--all"), (*who, "commit", "--message", "DEILE")):
         subprocess.run(["git", *arguments], cwd=copy, check=True, capture_output=True)
     return copy
+
+
+@pytest.fixture(scope="session")
+def control(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("kubernetes")) as running:
+        yield running
+
+
+@pytest.fixture
+def operator(workspace, server, gitea_site, control):  # noqa: F811
+    return Operator(workspace, server, gitea_site, control)

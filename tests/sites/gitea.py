@@ -1,6 +1,5 @@
 """A real Gitea on a loopback port, and repositories on it."""
 
-import fcntl
 import os
 import pwd
 import secrets
@@ -14,12 +13,12 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+import conda
 import httpx
 
 from deile.testing import Posted, Site
 
 VERSION = "1.25.5"
-PREFIX = Path(__file__).resolve().parents[2] / ".cache" / "gitea"
 SCOPES = "write:repository,write:issue,read:user,read:organization"
 """Of the token of `deile-one`: what a user is told to grant, and no more."""
 
@@ -48,35 +47,11 @@ LEVEL = Warn
 """
 
 
-class NotInstalled(Exception):
-    """There is no Gitea, and nothing to install one with."""
-
-
-def program():
-    """The path of Gitea, which is installed on first use."""
-    installed, ready = PREFIX / "bin" / "gitea", PREFIX / f"ready-{VERSION}"
-    PREFIX.parent.mkdir(exist_ok=True)
-    with PREFIX.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if ready.exists():
-            return installed
-        if manager := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
-            shutil.rmtree(PREFIX, ignore_errors=True)
-            _run(
-                [manager, "create", "-yq", "-p", PREFIX, "--override-channels", "-c", "conda-forge", f"gitea={VERSION}"]
-            )
-            ready.touch()
-            return installed
-    if found := shutil.which("gitea"):
-        return Path(found)
-    raise NotInstalled("Gitea is not installed. Put micromamba, mamba, conda or gitea on PATH.")
-
-
 class Gitea:
     """Its accounts are `admin`, `owner`, `maintainer`, `stranger` and `deile-one`. Only the first is special."""
 
     def __enter__(self):
-        binary, root = program(), os.geteuid() == 0
+        binary, root = conda.programs("gitea", f"gitea={VERSION}") / "gitea", os.geteuid() == 0
         with ExitStack() as exits:
             # Gitea refuses to run as root, and `nobody` may reach neither the checkout nor root's own TMPDIR.
             folder = Path(

@@ -1,4 +1,4 @@
-"""Settings, weakest first: defaults, profile, mounted files, the user's file, the project's file, the environment, flags."""
+"""Settings, weakest first: defaults, profile, mounted files, the user's file, the project's, variables, flags."""
 
 from __future__ import annotations
 

@@ -81,7 +81,7 @@ class Cluster:
 
     async def require(self, rights: set[tuple[str, str, str, str]]) -> None:
         """Each is a verb, a group, a resource, and a name or nothing. All that are missing are named at once."""
-        review = create_global_resource("authorization.k8s.io", "v1", _REVIEW, f"{_REVIEW.lower()}s")
+        review: Any = create_global_resource("authorization.k8s.io", "v1", _REVIEW, f"{_REVIEW.lower()}s")
 
         async def lacking(verb: str, group: str, resource: str, name: str) -> str:
             plural, _, subresource = resource.partition("/")
@@ -127,7 +127,8 @@ async def connect(app: App) -> AsyncIterator[Cluster]:
 
 
 def right(verb: str, kind: str, name: str = "") -> tuple[str, str, str, str]:
-    return verb, *GROUPS[kind], name
+    group, plural = GROUPS[kind]
+    return verb, group, plural, name
 
 
 def name_of(one: Object) -> str:

@@ -19,16 +19,11 @@ _TOKENS = {
     names.ADMIN_TOKEN: ("DEILE_PIPELINE_ADMIN_TOKEN",),
 }
 _NOTICES = ("DEILE_NOTIFY_WEBHOOK", "DEILE_TELEGRAM_TOKEN", "DEILE_BOT_AUTH_TOKEN", "DEILE_OTLP_HEADERS")
-_CARRIED = ("agent.", "bot.", "budget.", "forge.", "inbox.", "model.", "monitor.", "notify.", "otlp.", "permissions.")
-_CARRIED += (
-    "pipeline.",
-    "providers",
-    "workers.heartbeat_s",
-    "workers.rest_s",
-    "worker.keep_s",
-    "worker.task_timeout_s",
+_CARRIED = (
+    *("agent.", "bot.", "budget.", "forge.", "inbox.", "model.", "monitor.", "notify.", "otlp.", "permissions."),
+    *("pipeline.", "providers", "workers.heartbeat_s", "workers.rest_s", "worker.keep_s", "worker.task_timeout_s"),
+    *(one.key for one in (config.MOST, config.PER_POD, config.IDLE, config.START, config.LEASE)),
 )
-_CARRIED += tuple(one.key for one in (config.MOST, config.PER_POD, config.IDLE, config.START, config.LEASE))
 _OF_THIS_MACHINE = ("pipeline.base_path", "pipeline.status_", "monitor.host", "monitor.port", "monitor.state_dir")
 
 

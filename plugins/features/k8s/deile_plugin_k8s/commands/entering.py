@@ -52,7 +52,9 @@ async def clone(app: App, cluster: Cluster, repository: str, dry_run: bool) -> N
     async def send() -> None:
         with scratch_folder() as scratch:
             for words in (("clone", "--bare", "--", remote.url, "."), ("bundle", "create", "all.bundle", "--all")):
-                if not (ran := await run(["git", *words], cwd=scratch, env={**app.env, **remote.env}, timeout=1800)).ok:
+                if not (
+                    ran := await run(["git", *words], cwd=scratch, env={**app.env, **remote.variables}, timeout=1800)
+                ).ok:
                     raise DeileError(ran.text.strip())
             if (bundle := scratch / "all.bundle").stat().st_size > _BUNDLE_BYTES:
                 raise UsageError(f"{name} has more than the {_BUNDLE_BYTES // 1_000_000} MB that can be sent.")

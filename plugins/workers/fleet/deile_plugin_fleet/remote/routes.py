@@ -88,8 +88,8 @@ class Routes:
 
     async def _health(self, request: Request) -> Response:
         body = {"ok": not self.draining, "status": "draining" if self.draining else "ok", "kind": self.desk.spec.name}
-        body |= {"name": self.desk.app.settings[config.NAME], "running": len(self.desk.live)}
-        return JSONResponse(body, 503 if self.draining else 200)
+        more = {"name": self.desk.app.settings[config.NAME], "running": len(self.desk.live)}
+        return JSONResponse({**body, **more}, 503 if self.draining else 200)
 
     async def _models(self, request: Request) -> View:
         models, program = Models(self.desk.app), self.desk.spec.program

@@ -180,7 +180,8 @@ def _troubled(seen: Observation) -> Step | None:
                 reason=f"Its branch {pull.branch} was deleted. Close the pull request to start again."
             )
         if seen.tip != seen.head:
-            age = (seen.now - max(pull.updated, progress.head[1] if progress.head else pull.updated)).total_seconds()
+            # The pull request's own time is a last resort: telling of this wait there would start it afresh.
+            age = (seen.now - (progress.head[1] if progress.head else pull.updated)).total_seconds()
             text = "The pull request has not caught up with the last push."
             if age > _LAG_S:
                 return Wait("person", f"{text} If that lasts, push again, or close and reopen it.", _LAG_S / 2)

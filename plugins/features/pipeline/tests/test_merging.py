@@ -349,7 +349,6 @@ def test_a_pull_request_that_stays_behind_its_branch_is_left_to_a_person(team):
     team.run()
     team.site._follow = lambda item: None
     team.site.push({"late.txt": "x\n"}, f"auto/issue-{number}")
-    team.site.items[team.pull(number).number].updated -= 3600
     with closing(sqlite3.connect(team.workspace.deile_home / "deile.db")) as store, store:
         store.execute("DROP TRIGGER IF EXISTS ledger_no_update")
         store.execute("UPDATE ledger SET at = '2020' || substr(at, 5)")

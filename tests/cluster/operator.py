@@ -21,7 +21,7 @@ class Operator(Team):
 
     def __call__(self, *words):
         """The result of a `deile k8s` command that must succeed."""
-        ran = self.workspace.deile("k8s", "--json", "--yes", *words)
+        ran = self.workspace.deile("--json", "--yes", "k8s", *words)
         assert ran.code == 0, ran.stdout[-3000:] + ran.stderr
         return ran.result
 

@@ -16,7 +16,7 @@ _NAMES = {
     "_app.app": "App",
     "_app.hosted": "HostedForge",
     "_app.notices": "notify",
-    "_cli.options": "by_a_person model_options speak_for_an_agent with_app",
+    "_cli.options": "by_a_person model_options speak_for_an_agent with_app yes_option",
     "_cli.runner": "command_result run_command",
     "_contracts.adapter": "Adapter Answered Began Endpoint Invocation Launch",
     "_contracts.answer": "Answer Unreadable",

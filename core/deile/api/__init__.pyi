@@ -8,7 +8,7 @@ from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
 from deile._app.app import App
 from deile._app.hosted import HostedForge
 from deile._app.notices import notify
-from deile._cli.options import by_a_person, model_options, speak_for_an_agent, with_app
+from deile._cli.options import by_a_person, model_options, speak_for_an_agent, with_app, yes_option
 from deile._cli.runner import command_result, run_command
 from deile._contracts.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
 from deile._contracts.answer import Answer, Unreadable
@@ -225,4 +225,5 @@ __all__ = [
     "to_micros",
     "with_app",
     "write_atomically",
+    "yes_option",
 ]

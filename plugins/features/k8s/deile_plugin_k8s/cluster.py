@@ -1,6 +1,7 @@
 """One namespace of a cluster. Objects are plain dictionaries, as in the manifests."""
 
 import asyncio
+import functools
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
@@ -135,6 +136,7 @@ def name_of(one: Object) -> str:
     return str(one["metadata"]["name"])
 
 
+@functools.cache
 def _resource(kind: str) -> Any:
     create = create_global_resource if kind == "Namespace" else create_namespaced_resource
     return create(GROUPS[kind][0], "v1", kind, GROUPS[kind][1])

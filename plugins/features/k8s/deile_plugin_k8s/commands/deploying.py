@@ -8,7 +8,7 @@ import click
 from deile.api import App
 from deile_plugin_k8s import inputs, plan
 from deile_plugin_k8s.cluster import KINDS, Cluster, name_of, right
-from deile_plugin_k8s.commands.options import dry_run_option, with_cluster
+from deile_plugin_k8s.commands.options import plan_options, with_cluster
 from deile_plugin_k8s.stack import names, whole
 from deile_plugin_k8s.stack.names import Object
 
@@ -17,7 +17,7 @@ _KEPT = ("PersistentVolumeClaim", "Secret")
 
 
 @click.command()
-@dry_run_option
+@plan_options
 @with_cluster
 async def up(app: App, cluster: Cluster, dry_run: bool) -> None:
     """Make or update the stack. Secrets, settings, live routing and replica counts that are there stay."""
@@ -25,7 +25,7 @@ async def up(app: App, cluster: Cluster, dry_run: bool) -> None:
 
 
 @click.command()
-@dry_run_option
+@plan_options
 @with_cluster
 async def setup(app: App, cluster: Cluster, dry_run: bool) -> None:
     """As `up`, but the cluster's repository, keys and settings are replaced by those in force here."""
@@ -34,7 +34,7 @@ async def setup(app: App, cluster: Cluster, dry_run: bool) -> None:
 
 @click.command()
 @click.option("--keep-data", is_flag=True, help="Leave the volumes, the Secrets and the settings.")
-@dry_run_option
+@plan_options
 @with_cluster
 async def down(app: App, cluster: Cluster, keep_data: bool, dry_run: bool) -> None:
     """Delete the stack and its data. The namespace stays, with whatever else is in it."""

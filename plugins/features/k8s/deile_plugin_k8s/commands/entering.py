@@ -11,7 +11,7 @@ import click
 from deile.api import App, DeileError, UsageError, run, run_command, scratch_folder, talking
 from deile_plugin_k8s import config, plan
 from deile_plugin_k8s.cluster import Cluster
-from deile_plugin_k8s.commands.options import deployments, dry_run_option, with_cluster
+from deile_plugin_k8s.commands.options import deployments, plan_options, with_cluster
 from deile_plugin_k8s.stack import names
 
 _ADMIN, _BUNDLE_BYTES = "DEILE_PIPELINE_ADMIN_TOKEN", 500_000_000
@@ -38,7 +38,7 @@ async def panel(app: App, cluster: Cluster) -> int:
 
 @click.command()
 @click.argument("repository")
-@dry_run_option
+@plan_options
 @with_cluster
 async def clone(app: App, cluster: Cluster, repository: str, dry_run: bool) -> None:
     """Put a copy of a repository into the shell's pod, to read. It is fetched here, so that pod needs no token."""

@@ -6,12 +6,16 @@ from typing import Any
 
 import click
 
-from deile.api import App, UsageError, with_app
+from deile.api import App, UsageError, with_app, yes_option
 from deile_plugin_k8s import config
 from deile_plugin_k8s.cluster import Cluster, connect, name_of
 from deile_plugin_k8s.stack.names import Object
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+
+
+def plan_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return dry_run_option(yes_option(command))
 
 
 def with_cluster(body: Callable[..., Awaitable[int | None]]) -> Callable[..., Any]:

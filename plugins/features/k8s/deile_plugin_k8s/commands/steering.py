@@ -8,7 +8,7 @@ import click
 from deile.api import App, UsageError
 from deile_plugin_k8s import plan
 from deile_plugin_k8s.cluster import Cluster
-from deile_plugin_k8s.commands.options import deployments, dry_run_option, with_cluster
+from deile_plugin_k8s.commands.options import deployments, plan_options, with_cluster
 from deile_plugin_k8s.inside.pool import floor_of
 from deile_plugin_k8s.stack import names
 from deile_plugin_k8s.stack.names import Object
@@ -20,7 +20,7 @@ _ALWAYS_ON = (*_SINGLE, names.PIPELINE, names.SHELL)
 @click.command()
 @click.argument("part")
 @click.argument("count", type=click.IntRange(0, 1000))
-@dry_run_option
+@plan_options
 @with_cluster
 async def scale(app: App, cluster: Cluster, part: str, count: int, dry_run: bool) -> None:
     """Set a part's pods. For a worker it is the fewest: the pipeline adds more, and removes them when all are idle."""
@@ -39,7 +39,7 @@ async def scale(app: App, cluster: Cluster, part: str, count: int, dry_run: bool
 
 
 @click.command()
-@dry_run_option
+@plan_options
 @with_cluster
 async def stop(app: App, cluster: Cluster, dry_run: bool) -> None:
     """End every pod. Data stays, and work in progress goes on after `start`."""
@@ -49,7 +49,7 @@ async def stop(app: App, cluster: Cluster, dry_run: bool) -> None:
 
 
 @click.command()
-@dry_run_option
+@plan_options
 @with_cluster
 async def start(app: App, cluster: Cluster, dry_run: bool) -> None:
     """Go on after `stop`. Workers start when there is work."""
@@ -60,7 +60,7 @@ async def start(app: App, cluster: Cluster, dry_run: bool) -> None:
 
 @click.command()
 @click.argument("part", default="pipeline")
-@dry_run_option
+@plan_options
 @with_cluster
 async def restart(app: App, cluster: Cluster, part: str, dry_run: bool) -> None:
     """Replace the pods of a part, or of `all`. Work in progress goes on in the new ones."""

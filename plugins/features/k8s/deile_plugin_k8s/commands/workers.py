@@ -13,7 +13,7 @@ from deile.hookspecs import WorkerSpec
 from deile_plugin_k8s import config, inputs, plan
 from deile_plugin_k8s.cluster import Cluster, right
 from deile_plugin_k8s.commands.deploying import steps_up
-from deile_plugin_k8s.commands.options import deployments, dry_run_option, with_cluster
+from deile_plugin_k8s.commands.options import deployments, plan_options, with_cluster
 from deile_plugin_k8s.commands.steering import restarting
 from deile_plugin_k8s.stack import names, whole
 
@@ -27,15 +27,14 @@ def worker() -> None:
 
 @worker.command()
 @click.argument("kind")
-@dry_run_option
+@click.option("--again", is_flag=True, hidden=True)
+@plan_options
 @with_cluster
-async def install(app: App, cluster: Cluster, kind: str, dry_run: bool) -> None:
+async def install(app: App, cluster: Cluster, kind: str, again: bool, dry_run: bool) -> None:
     """Give a worker its Deployment. One of DEILE's optional plugins is first installed here."""
     await deployments(cluster)
-    if not any(
-        (kind := names.checked(kind.strip().lower(), "a worker")) in (spec.name, *spec.aliases)
-        for spec in app.catalog.workers.values()
-    ):
+    kind = names.checked(kind.strip().lower(), "a worker")
+    if not (again or any(kind in (spec.name, *spec.aliases) for spec in app.catalog.workers.values())):
         step = plan.Step(
             f"install the plugin {kind} here, and then its objects", frozenset(), lambda: _anew(app, cluster, kind)
         )
@@ -48,7 +47,7 @@ async def install(app: App, cluster: Cluster, kind: str, dry_run: bool) -> None:
 
 @worker.command()
 @click.argument("kind")
-@dry_run_option
+@plan_options
 @with_cluster
 async def uninstall(app: App, cluster: Cluster, kind: str, dry_run: bool) -> None:
     """Remove a worker, with its volume and its login. `up` does not bring it back."""
@@ -66,7 +65,7 @@ async def uninstall(app: App, cluster: Cluster, kind: str, dry_run: bool) -> Non
 
 @worker.command()
 @click.argument("kind")
-@dry_run_option
+@plan_options
 @with_cluster
 async def login(app: App, cluster: Cluster, kind: str, dry_run: bool) -> None:
     """Give a worker a subscription: its token, as from `claude setup-token`, or else a fresh login made here."""
@@ -107,10 +106,21 @@ async def _folder(app: App, spec: WorkerSpec) -> dict[str, str]:
 async def _anew(app: App, cluster: Cluster, kind: str) -> None:
     """Only a new process sees a new plugin."""
     await command_result(app, "plugins", "install", "--", kind)
-    for words in (["workers", "wake", kind], ["k8s", "worker", "install", "--yes", "-n", cluster.namespace, kind]):
-        argv = [sys.executable, "-P", "-m", "deile", *words]
-        if not (ran := await run(argv, cwd=app.folder, env=os.environ, timeout=600)).ok:
-            raise DeileError(ran.text.strip().rpartition("error: ")[2])
+    argv = [
+        sys.executable,
+        "-P",
+        "-m",
+        "deile",
+        "k8s",
+        "worker",
+        "install",
+        "--yes",
+        "--again",
+        "-n",
+        cluster.namespace,
+    ]
+    if not (ran := await run([*argv, kind], cwd=app.folder, env=os.environ, timeout=600)).ok:
+        raise DeileError(ran.text.strip().rpartition("error: ")[2])
 
 
 COMMANDS = (worker,)

@@ -13,13 +13,14 @@ test: $(READY)
 
 # Against real components and real projects. It needs a package index.
 test-real: $(READY)
-	$(BIN)/pytest -q -n auto tests/real
+	$(BIN)/pytest -q -n auto -m "not soak" tests/real
 	$(BIN)/python tests/clis.py $(BIN)/pytest -q -n auto tests/real_clis/test_merges.py
 
-# The pipeline under thousands of crashes, beside a second one, on GitLab and in long scenarios; each coding CLI resuming and failing.
+# The pipeline under thousands of crashes, beside a second one, on GitLab and in long scenarios; each coding CLI resuming and failing; more of the cluster.
 test-soak: $(READY)
 	$(BIN)/pytest -q -s tests/soak
 	$(BIN)/pytest -q -n auto -m soak
+	$(BIN)/pytest -q -n auto -m soak tests/real
 	$(BIN)/python tests/clis.py $(BIN)/pytest -q -n auto tests/real_clis/test_matrix.py
 
 # The wire protocols against llama.cpp with a small model. The first run needs micromamba or conda, and a network.

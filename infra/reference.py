@@ -1,4 +1,4 @@
-"""Writes the tables in the docs that come from declarations: `python infra/reference.py`."""
+"""Writes the Dockerfile and the docs' tables from declarations: `python infra/reference.py`."""
 
 import importlib
 import json
@@ -9,6 +9,8 @@ from pathlib import Path
 from deile._app.catalog import Catalog
 from deile._cli.commands import CORE
 from deile._settings.retired import RETIRED
+from deile.hookspecs import WorkerSpec
+from deile_plugin_k8s.stack.image import dockerfile
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -37,13 +39,17 @@ def _replaced_words(catalog: Catalog) -> Iterator[str]:
             yield f"`{name}` | {_code(*(word for word, meaning in spec.words.items() if meaning == advice))} | {advice}"
 
 
-def _workers() -> Iterator[str]:
+def _specs() -> Iterator[WorkerSpec]:
     """The optional ones too, which are importable in a development install."""
     for folder in sorted(DOCS.parent.glob("plugins/workers/*/deile_plugin_*")):
-        for spec in getattr(importlib.import_module(folder.name), "deile_workers", list)():
-            if program := spec.program:
-                login = _code(program.login) if program.login else ""
-                yield f"`{spec.name}` | `{program.install}` | {', '.join(program.apis)} | {login} | {spec.port}"
+        yield from getattr(importlib.import_module(folder.name), "deile_workers", list)()
+
+
+def _workers() -> Iterator[str]:
+    for spec in _specs():
+        if program := spec.program:
+            login = _code(program.login) if program.login else ""
+            yield f"`{spec.name}` | `{program.install}` | {', '.join(program.apis)} | {login} | {spec.port}"
 
 
 def pages() -> dict[Path, str]:
@@ -61,7 +67,7 @@ def pages() -> dict[Path, str]:
         [path] = [path for path, text in texts.items() if old.search(text)]
         new = f"| {headings} |\n|{'---|' * (headings.count('|') + 1)}\n" + "".join(f"| {row} |\n" for row in rows)
         texts[path] = old.sub(new.replace("\\", "\\\\"), texts[path])
-    return texts
+    return texts | {DOCS.parent / "infra" / "Dockerfile": dockerfile(_specs())}
 
 
 if __name__ == "__main__":

@@ -11,10 +11,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import conda
+
 KINDS = ("claude", "codex", "opencode", "qwen", "goose", "aider", "acp")
-CACHE = Path(__file__).parents[1] / ".cache" / "clis"
-RUNTIMES = CACHE / "node-22-python-3.12"
-"""Qwen Code needs that Node, and aider no later Python."""
+CACHE = conda.CACHE / "clis"
+RUNTIMES = conda.CACHE / "runtimes"
 
 
 def program(kind):
@@ -49,25 +50,13 @@ def _install(kind):
     return _make(folder(kind), venv, [uv, "pip", "install", "-q", "--compile-bytecode", "--python", python, package])
 
 
+def runtimes():
+    """Qwen Code needs that Node, and aider no later Python."""
+    return conda.programs(RUNTIMES.name, "nodejs=22", "python=3.12")
+
+
 def install():
-    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-    if not conda:
-        sys.exit("The coding CLIs need Node 22 from conda-forge. Put micromamba, mamba or conda on PATH.")
-    _make(
-        RUNTIMES,
-        [
-            conda,
-            "create",
-            "-qy",
-            "-p",
-            RUNTIMES,
-            "--override-channels",
-            "-c",
-            "conda-forge",
-            "nodejs=22",
-            "python=3.12",
-        ],
-    )
+    runtimes()
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(_install, KINDS))
 

@@ -38,7 +38,7 @@ class Container:
                 self._place(mount["name"]),
                 mount["mountPath"],
             ]
-        for path in (CHECKOUT, sys.prefix, sys.base_prefix, self.node.control.bin, *self.node.image_folders):
+        for path in (CHECKOUT, sys.prefix, sys.base_prefix, self.node.control.bin):
             words += ["--ro-bind", path, path]
         words += ["--remount-ro", "/"] * self.spec["securityContext"]["readOnlyRootFilesystem"]
         words += ["--chdir", self.spec["workingDir"], "--as-pid-1"]
@@ -71,10 +71,14 @@ class Container:
                 if (files := self._files(source, known)) is None:
                     return False
                 for name, content in files.items():
-                    if not ((path := place / name).exists() and path.read_bytes() == content):
+                    if not ((path := place / "..2000" / name).exists() and path.read_bytes() == content):
                         path.parent.mkdir(parents=True, exist_ok=True)
                         (draft := self.folder / "draft").write_bytes(content)
                         draft.replace(path)
+                        with suppress(FileExistsError):  # The kubelet's layout: each top entry is a link.
+                            (place / "..data").symlink_to("..2000")
+                        with suppress(FileExistsError):
+                            (place / (top := name.split("/")[0])).symlink_to(f"..data/{top}")
         return True
 
     def _files(self, source, known):
@@ -110,4 +114,4 @@ class Container:
         fields = {"status.podIP": self.address}
         for one in self.spec["env"]:
             env[one["name"]] = fields[one["valueFrom"]["fieldRef"]["fieldPath"]] if "valueFrom" in one else one["value"]
-        return env | self.node.image_variables
+        return env

@@ -20,7 +20,7 @@ _ROUND_S, _BACK_OFF_S = 0.4, 2
 class Node:
     def __init__(self, control, namespace, folder):
         self.control, self.namespace, self.folder, self.containers = control, namespace, folder, {}
-        self.image_folders, self.image_variables, self.unpullable = [], {}, set()
+        self.unpullable = set()
         self._subnet, self._count = f"127.{random.randint(1, 250)}.{random.randint(1, 250)}", itertools.count(1)
         self._ended, self._thread, self._failure = threading.Event(), threading.Thread(target=self._run), None
         self._http, self._due = httpx.Client(trust_env=False, timeout=5), {}
@@ -101,7 +101,7 @@ class Node:
                 container.terminate()
             if code is not None or time.monotonic() > (container.stopping or 0):
                 self.lose(container)
-        elif container.spec["image"] in self.unpullable:
+        elif pod["metadata"]["labels"]["app"] in self.unpullable:
             self._report(container, pod, "Pending", {"waiting": {"reason": "ImagePullBackOff"}})
         elif not container.mount(known):
             self._report(container, pod, "Pending", {"waiting": {"reason": "ContainerCreating"}})

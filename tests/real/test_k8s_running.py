@@ -1,10 +1,14 @@
 """The stack at work: its pods' real commands, under their own service accounts, on real Gitea."""
 
+import re
+import sys
 import threading
 
 import pytest
+from cluster import kubectl
 from office import client
 from team import DONE, NOVA
+from terminal import Terminal
 
 pytestmark = pytest.mark.timeout(480)
 PROBE = "id -u; cat /run/secrets/deile/*; ls /run/secrets/kubernetes.io; touch /usr/x; env; echo done > done.txt"
@@ -20,6 +24,8 @@ def check_costs(operator):
 
 def test_an_issue_wakes_a_worker_is_merged_and_leaves_its_cost(operator):
     (operator.workspace.deile_home / "DEILE.md").write_text("Always think of marzipan.")
+    (skill := operator.workspace.deile_home / "skills" / "baking").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: baking\ndescription: On stollen.\n---\nKnead.")
     operator.workspace.env["OPENAI_API_KEY"] = "key-of-the-cluster"
     operator.model.on("implement", run=PROBE, summary="Added it.")
     with operator.cluster() as node:
@@ -35,7 +41,7 @@ def test_an_issue_wakes_a_worker_is_merged_and_leaves_its_cost(operator):
         charges, billed = check_costs(operator)
         assert sorted(charge["usage"]["output_tokens"] for charge in charges) == sorted(billed)
         [seen] = [str(one.body) for one in operator.server.requests if one.body["messages"][-1]["role"] == "tool"]
-        assert "marzipan" in seen and "10001" in seen and "Permission denied" in seen
+        assert "marzipan" in seen and "stollen" in seen and "10001" in seen and "Permission denied" in seen
         assert "key-of-the-cluster" not in seen and "REDACTED" not in seen.upper()
 
         assert "leads." in operator.workspace.deile("k8s", "logs").stdout
@@ -65,7 +71,7 @@ def test_losing_the_worker_and_then_the_leader_gives_one_pull_request_and_one_me
             operator.until(lambda: operator.leader not in (first, None))
         finally:
             go_on.set()
-        operator.until(lambda: DONE in operator.issue(number).labels)
+        operator.until(lambda: DONE in operator.issue(number).labels and operator.ledger("pipeline.merged"))
 
     assert [pull.state for pull in operator.site.pulls().values()] == ["merged"]
     assert len(operator.ledger("pipeline.merged")) == 1 and operator.ledger("pipeline.setback") == []
@@ -86,7 +92,7 @@ def test_workers_grow_with_the_queue_to_their_limit_and_none_goes_under_a_task(o
             assert all(arrived.acquire(timeout=120) for _ in numbers)
             working = node.running("deile-worker")
             assert len(working) == 2
-            assert "when they are idle" in operator("scale", "deile", "0")["text"]
+            assert operator("scale", "deile", "0")["plan"] == []
             go_on.wait(8)
             assert node.running("deile-worker") == working and operator.replicas("deile-worker") == 2
         finally:
@@ -122,3 +128,54 @@ def test_a_leader_that_loses_the_lease_stops_acting_and_the_monitor_misses_one_t
         with client(f"http://{monitor.address}:8769", token) as http:
             http.post("command", json={"command": "force-tick"}).raise_for_status()
             operator.until(lambda: "pod:deile-pipeline" in http.get("monitor-status").text)
+
+
+@pytest.mark.soak
+def test_an_image_that_cannot_be_pulled_is_named_and_costs_no_attempt(operator):
+    operator.workspace.configure({"k8s.start_s": 8})
+    with operator.cluster() as node:
+        node.unpullable.add("deile-worker")
+        number = operator.site.open_issue("Add a file", "Please.", [NOVA])
+        operator.until(lambda: "ImagePullBackOff" in node.log("deile-pipeline"))
+        assert {row["name"]: row["note"] for row in operator("status")["rows"]}["deile-worker"] == "ImagePullBackOff"
+        node.unpullable.clear()
+        operator.until(lambda: DONE in operator.issue(number).labels)
+
+    assert operator.ledger("pipeline.setback") == []
+
+
+@pytest.mark.soak
+def test_the_panel_changes_a_route_that_outlasts_up_and_a_restart_and_clone_sends_a_copy(operator, tmp_path, request):
+    workspace = operator.workspace
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "kubectl").write_text(f'#!/bin/sh\nexec {sys.executable} -I {kubectl.__file__} "$@"\n')
+    (tmp_path / "bin" / "kubectl").chmod(0o755)
+    with operator.cluster() as node:
+        [pipeline], [shell] = node.running("deile-pipeline"), node.running("deile-shell")
+        workspace.env |= {"PATH": f"{tmp_path}/bin:{workspace.env['PATH']}", "DEILE_K8S_NAMESPACE": "elsewhere"}
+        workspace.env |= {"POD_ADDRESS": pipeline.address, "POD_FOLDER": str(shell.folder)}
+        request.addfinalizer(
+            (panel := Terminal(workspace, "k8s", "panel", "-n", operator.namespace, columns=130)).close
+        )
+        for keys, then in [
+            ("", "The pipeline runs"),
+            ("k", pipeline.name),
+            ("d", "follow_ups"),
+            ("\x1b[B\x1b[B\x1b[C\x1b[C\r", "Model for implement"),
+            ("openai:gpt-5.4-mini\r", "implement +deile +openai:gpt-5.4-mini"),
+        ]:
+            panel.press(keys)
+            panel.wait(lambda shown, then=then: re.search(then, shown))
+        workspace.env["DEILE_K8S_NAMESPACE"] = operator.namespace
+        operator("clone", operator.site.path)
+        assert (shell.folder / "home" / operator.site.name / "calc.py").exists()
+
+        assert operator("up")["plan"] == []
+        operator("restart")
+        operator.until(lambda: operator.leader not in (None, pipeline.name))
+        number = operator.site.open_issue("Add a file", "Please.", [NOVA])
+        operator.until(lambda: DONE in operator.issue(number).labels)
+
+    assert {one.body["model"] for one in operator.server.requests if "Stage: implement" in one.prompt} == {
+        "gpt-5.4-mini"
+    }

@@ -13,8 +13,8 @@ from deile_plugin_k8s.inside.pool import floor_of
 from deile_plugin_k8s.stack import names
 from deile_plugin_k8s.stack.names import Object
 
-_SINGLE = (names.MONITOR, names.BOT)
-_ALWAYS_ON = (*_SINGLE, names.PIPELINE, names.SHELL)
+_SINGLE = (names.PIPELINE, names.MONITOR, names.BOT)
+_ALWAYS_ON = (*_SINGLE, names.SHELL)
 
 
 @click.command()
@@ -27,15 +27,15 @@ async def scale(app: App, cluster: Cluster, part: str, count: int, dry_run: bool
     name = names.meant(part, found := await deployments(cluster))
     if name in _SINGLE and count > 1:
         raise UsageError(f"{name} can have one pod at most.")
-    steps, then = [], ""
+    steps = []
     if name not in _ALWAYS_ON and floor_of(found[name]) != count:
         floor = {"metadata": {"annotations": {names.FLOOR: str(count)}}}
         steps.append(plan.patching(cluster, f"keep at least {count} of {name}", name, floor))
     if name in _ALWAYS_ON or count >= found[name]["spec"]["replicas"] or not found[names.PIPELINE]["spec"]["replicas"]:
         steps += _resizing(cluster, found, {name: count})
     else:
-        then = "The pipeline removes the others when they are idle."
-    await plan.carry_out(app, cluster, steps, dry_run, then)
+        app.out.progress(f"The pipeline removes the other pods of {name} when all are idle.")
+    await plan.carry_out(app, cluster, steps, dry_run)
 
 
 @click.command()

@@ -30,6 +30,7 @@ OPENED = {
     QUESTION: [],
 }
 WELCOME, EVIDENCE = "I have taken this up", "deile:evidence"
+UNNOTICED = "the forge does not show it as merged"
 ENDS = {
     BUG: ("closed", {"bug", DONE}, [WELCOME]),
     CLEARED: ("closed", {"refactor", DONE}, ["I have rewritten this issue"]),
@@ -73,6 +74,8 @@ class TenIssues:
 
     `first` is a command that each implementer runs before its edits, with the issue's number for `$N`.
     """
+
+    killed_in_requests = False
 
     def __init__(self, team, first="true"):
         self.team, self.site, self.workspaces = team, team.site, [team.workspace]
@@ -198,12 +201,15 @@ class TenIssues:
             _check_comments(issue, ENDS[issue.title][2])
 
         branches = {f"auto/issue-{numbers[title]}": title for title in MERGED}
-        assert sorted((pull.branch, pull.state) for pull in pulls) == sorted((name, "merged") for name in branches)
+        assert sorted(pull.branch for pull in pulls) == sorted(branches)
         for pull in pulls:
+            # Gitea can make the commit of a merge whose caller is killed, and never mark the pull request.
+            unnoticed = [UNNOTICED] * (self.killed_in_requests and pull.state == "closed")
+            assert pull.state == "merged" or unnoticed
             title = branches[pull.branch]
             wanted = {"~review:concluida"} | ({"~follow_ups:processed"} if title not in BRED else set())
             assert (title, pull.labels) == (title, wanted | ({"~prioridade:1"} if title == FERTILE else set()))
-            _check_comments(pull, [EVIDENCE, *([f"- #{numbers[FOLLOW_UP]}"] if title == FERTILE else [])])
+            _check_comments(pull, [EVIDENCE, *unnoticed, *([f"- #{numbers[FOLLOW_UP]}"] if title == FERTILE else [])])
 
         assert {name: text for name, text in self.site.files().items() if name != "README.md"} == MAIN
         assert [ref for ref in self.site.refs() if ref.startswith(("refs/heads/", "refs/deile/"))] == [

@@ -29,6 +29,7 @@ def test_the_daemon_is_killed_at_thirty_random_moments(team, tmp_path):
     # While its gate is there, an implementer's command hangs, with a child that has left its process group.
     with TenIssues(team, first=f"if [ -e {gates}/$N ]; then setsid {HUNG} $N & {HUNG} $N; fi") as ten:
         gates.mkdir()
+        ten.killed_in_requests = True
         for title in chance.sample([BUG, VAGUE, ENGLISH, PORTUGUESE, RED, VOUCHED, FERTILE], IN_A_COMMAND):
             (gates / str(ten.numbers[title])).touch()
 

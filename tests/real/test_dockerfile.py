@@ -28,6 +28,7 @@ def test_hadolint_finds_nothing():
     sh(f"{Path(sys.executable).with_name('hadolint')} {DOCKERFILE}")
 
 
+@pytest.mark.soak
 def test_the_build_stage_installs_deile_with_every_adapter(source, online, tmp_path):
     sh(step("build", tmp_path), cwd=source, env=online.env | {"PIP_NO_COMPILE": "0"})
     rendered = sh(f"{tmp_path}/opt/deile/bin/deile k8s render", cwd=online.project, env=online.env)

@@ -11,7 +11,8 @@ from team import DONE, NOVA
 from terminal import Terminal
 
 pytestmark = pytest.mark.timeout(480)
-PROBE = "id -u; cat /run/secrets/deile/*; ls /run/secrets/kubernetes.io; touch /usr/x; env; echo done > done.txt"
+PROBE = "id -u; cat /run/secrets/deile/*; ls /run/secrets/kubernetes.io; touch /usr/x; env"
+PROBE += "; cat /etc/deile/skills/*/*; echo done > done.txt"
 
 
 def check_costs(operator):
@@ -26,6 +27,8 @@ def test_an_issue_wakes_a_worker_is_merged_and_leaves_its_cost(operator):
     (operator.workspace.deile_home / "DEILE.md").write_text("Always think of marzipan.")
     (skill := operator.workspace.deile_home / "skills" / "baking").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: baking\ndescription: On stollen.\n---\nKnead.")
+    (skill.parents[1] / "personas").mkdir()
+    (skill.parents[1] / "personas" / "reviewer.md").write_text("You review like a baker.")
     operator.workspace.env["OPENAI_API_KEY"] = "key-of-the-cluster"
     operator.model.on("implement", run=PROBE, summary="Added it.")
     with operator.cluster() as node:
@@ -41,7 +44,10 @@ def test_an_issue_wakes_a_worker_is_merged_and_leaves_its_cost(operator):
         charges, billed = check_costs(operator)
         assert sorted(charge["usage"]["output_tokens"] for charge in charges) == sorted(billed)
         [seen] = [str(one.body) for one in operator.server.requests if one.body["messages"][-1]["role"] == "tool"]
-        assert "marzipan" in seen and "stollen" in seen and "10001" in seen and "Permission denied" in seen
+        assert [
+            word for word in ("marzipan", "stollen", "Knead", "10001", "Permission denied") if word not in seen
+        ] == []
+        assert "like a baker" in operator.model.briefs("pr_review")[0]
         assert "key-of-the-cluster" not in seen and "REDACTED" not in seen.upper()
 
         assert "leads." in operator.workspace.deile("k8s", "logs").stdout

@@ -26,6 +26,7 @@ HEARTBEAT = Setting(
 )
 
 NAME = Setting("worker.name", str, "", "A server's name, which its callers put after `#` in its endpoint")
+INSTRUCTIONS = Setting("worker.instructions", str, "", "A file whose text a server adds to every brief")
 HOST = Setting("worker.host", str, "127.0.0.1", "The address that a worker's server listens on")
 PORT = Setting[int | None](
     "worker.port",

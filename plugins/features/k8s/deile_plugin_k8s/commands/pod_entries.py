@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 
 import click
 
@@ -10,6 +11,7 @@ from deile.api import App, on_terminal, run_command, with_app
 from deile_plugin_k8s.cluster import connect
 from deile_plugin_k8s.inside import homes
 from deile_plugin_k8s.inside.election import Election
+from deile_plugin_k8s.stack.names import CONTENT
 
 _DEILE = (sys.executable, "-P", "-m", "deile")
 
@@ -18,6 +20,9 @@ _DEILE = (sys.executable, "-P", "-m", "deile")
 @with_app
 async def lead(app: App) -> int:
     """Run the pipeline for as long as this pod holds the Lease."""
+    app.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with suppress(FileExistsError):
+        (app.home / "personas").symlink_to(f"{CONTENT}/personas")
     async with connect(app) as cluster:
         return await Election(app, cluster).lead(lambda: run_command(app, "pipeline", "run"))
 

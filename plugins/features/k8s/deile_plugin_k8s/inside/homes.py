@@ -13,7 +13,7 @@ from pathlib import Path
 
 from deile.api import App, UsageError
 from deile_plugin_k8s import config
-from deile_plugin_k8s.stack import content, names
+from deile_plugin_k8s.stack import names
 
 
 def existing(app: App) -> list[Path]:
@@ -26,13 +26,7 @@ def existing(app: App) -> list[Path]:
 
 def take(app: App) -> Path:
     fresh: Iterator[Path] = (Path(app.settings[config.HOMES], f"home-{number}") for number in itertools.count())
-    home = next(home for home in itertools.chain(existing(app), fresh) if hold(home) is not None)
-    for volume, tops in content.FOLDERS.items():
-        for top in tops:
-            (home / top).unlink(missing_ok=True)
-            if (source := Path(names.CONTENT, volume, top)).exists():
-                (home / top).symlink_to(source)
-    return home
+    return next(home for home in itertools.chain(existing(app), fresh) if hold(home) is not None)
 
 
 def hold(home: Path) -> int | None:

@@ -1,42 +1,63 @@
-"""Workers' instructions, skills and personas. A ConfigMap is named by its content, so a change replaces their pods."""
+"""Instructions, skills and personas. A ConfigMap is named by its content, so a change replaces the pods that use it."""
 
 import base64
 import hashlib
 import json
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from deile.api import App, UsageError
+from deile.api import App, UsageError, one_line, read_text
 from deile_plugin_k8s import config
-from deile_plugin_k8s.stack.names import Object, new
+from deile_plugin_k8s.stack.names import CONTENT, Object, new
 
-FOLDERS = {"instructions": ("DEILE.md", "personas"), "skills": ("skills",)}
+INSTRUCTIONS = f"{CONTENT}/instructions/all.md"
 _BYTES = 900_000
+_DESCRIPTION = re.compile(r"^description:[ \t>|-]*\s*(.+)", re.MULTILINE | re.IGNORECASE)
+
+_Files = Mapping[str, tuple[bytes, bool]]
+"""By path, the content, and whether it is a program."""
 
 
-def config_map(app: App, name: str) -> tuple[Object, Object]:
-    """It, and the volume that lays it out as the files were."""
+def config_maps(app: App) -> dict[str, tuple[Object, Object]]:
+    """By the folder in which it is mounted: each, and the volume that lays it out as the files were."""
     root = Path(app.settings[config.INSTRUCTIONS] or app.home).expanduser()
     if app.settings[config.INSTRUCTIONS] and not root.is_dir():
         raise UsageError(f"{config.INSTRUCTIONS.key} names {root}, which is not a folder.")
-    found = [path for top in FOLDERS[name] for path in (root / top, *(root / top).rglob("*")) if path.is_file()]
-    files = sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(root).parts))
-    if sum(path.stat().st_size for path in files) > _BYTES:
-        raise UsageError(f"The {name} in {root} pass a ConfigMap's {_BYTES:,} bytes. Set {config.INSTRUCTIONS.key}.")
+    found = {name: _read(root / name) for name in ("skills", "personas")}
+    told = [read_text(path).strip() for path in sorted(root.glob("*")) if path.name.lower() == "deile.md"]
+    if skills := list(_named(found["skills"])):
+        told.append("\n".join(["Before work that one of these skills covers, read its file:", *skills]))
+    text = "\n\n".join(["## This cluster's instructions for you", *told]) if any(told) else ""
+    found["instructions"] = {Path(INSTRUCTIONS).name: (text.encode(), False)}
+    return {name: _config_map(app, name, files) for name, files in found.items()}
+
+
+def _read(folder: Path) -> _Files:
+    paths = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+    paths = {name: path for name, path in paths.items() if "/." not in f"/{name}"}
+    if sum(path.stat().st_size for path in paths.values()) > _BYTES:
+        raise UsageError(f"{folder} has more than a ConfigMap's {_BYTES:,} bytes. Set {config.INSTRUCTIONS.key}.")
+    return {name: (path.read_bytes(), bool(path.stat().st_mode & 0o100)) for name, path in paths.items()}
+
+
+def _named(skills: _Files) -> Iterator[str]:
+    for name, (content, _) in skills.items():
+        if re.fullmatch(r"(.+/skill|(?!readme\.)[^/]+)\.md", name, re.IGNORECASE):
+            about = _DESCRIPTION.search(content.decode(errors="replace"))
+            yield f"- {CONTENT}/skills/{name}" + (f": {one_line(about[1], 400)}" if about else "")
+
+
+def _config_map(app: App, name: str, files: _Files) -> tuple[Object, Object]:
     fields: dict[str, dict[str, str]] = {}
     items = []
-    for number, path in enumerate(files):
-        key, content = f"file-{number}", path.read_bytes()
+    for number, (path, (content, program)) in enumerate(files.items()):
+        key = f"file-{number}"
         try:
             fields.setdefault("data", {})[key] = app.redact(content.decode("utf-8-sig").replace("\r\n", "\n"))
         except UnicodeDecodeError:
             fields.setdefault("binaryData", {})[key] = base64.b64encode(content).decode()
-        items.append(
-            {
-                "key": key,
-                "path": path.relative_to(root).as_posix(),
-                "mode": 0o555 if path.stat().st_mode & 0o100 else 0o444,
-            }
-        )
+        items.append({"key": key, "path": path, "mode": 0o555 if program else 0o444})
     title = f"deile-{name}-{hashlib.sha256(json.dumps([fields, items]).encode()).hexdigest()[:10]}"
     volume = {"configMap": {"name": title, **({"items": items} if items else {})}}
     return new("v1", "ConfigMap", title, immutable=True, **fields), volume

@@ -24,9 +24,11 @@ def workers_of(app: App, without: Collection[str] = ()) -> list[WorkerSpec]:
 def stack(app: App, without: Collection[str] = ()) -> list[Object]:
     """In an order in which they can be applied: no pod starts before the policy that confines it."""
     settings, specs = app.settings, workers_of(app, without)
-    maps = {name: content.config_map(app, name) for name in content.FOLDERS}
-    workers = [_worker(settings, spec, {name: volume for name, (_, volume) in maps.items()}) for spec in specs]
-    parts = [*_heads(settings, specs), *workers]
+    maps = content.config_maps(app)
+    volumes = {name: volume for name, (_, volume) in maps.items()}
+    personas = {"personas": volumes.pop("personas")}  # The pipeline puts those into its briefs.
+    workers = [_worker(settings, spec, volumes) for spec in specs]
+    parts = [*_heads(settings, specs, personas), *workers]
     return [
         *network.policies(settings, parts, workers),
         *(config_map for config_map, _ in maps.values()),
@@ -44,7 +46,7 @@ def namespace(name: str) -> Object:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": RESTRICTED}}
 
 
-def _heads(settings: Settings, specs: Sequence[WorkerSpec]) -> list[Part]:
+def _heads(settings: Settings, specs: Sequence[WorkerSpec], volumes: Mapping[str, Object]) -> list[Part]:
     image, deployments = names.image(settings), [names.deployment(spec) for spec in specs]
     endpoints = {spec.name: f"http://{names.deployment(spec)}:{names.port(spec)}" for spec in specs}
     shared = {"DEILE_WORKERS_ENDPOINTS": json.dumps(endpoints)}
@@ -57,6 +59,7 @@ def _heads(settings: Settings, specs: Sequence[WorkerSpec]) -> list[Part]:
         env={"DEILE_K8S_ROLE": "pipeline", "DEILE_PIPELINE_STATUS_HOST": _ADDRESS, **shared},
         secrets=[names.FORGE, names.WORKER_TOKEN, names.STATUS_TOKEN, names.ADMIN_TOKEN],
         optional_secrets=[names.NOTIFY],
+        content=volumes,
         claim=_claim(settings, settings[config.VOLUME_GB]),
         rules=[
             _rule("coordination.k8s.io", "leases", ["get", "patch"], [names.PIPELINE]),
@@ -98,6 +101,7 @@ def _worker(settings: Settings, spec: WorkerSpec, volumes: Mapping[str, Object])
     """The verifier has no key, and keeps nothing."""
     thinks, claim = spec.name != "verifier", _claim(settings, settings[config.VOLUME_GB], settings[config.SHARED])
     env: dict[str, str | Object] = {"DEILE_HOME": f"{names.HOME}/.deile", "DEILE_K8S_HOMES": f"{names.DATA}/homes"}
+    env |= {"DEILE_WORKER_INSTRUCTIONS": content.INSTRUCTIONS} if thinks else {}
     return Part(
         names.deployment(spec),
         names.image(settings, spec),

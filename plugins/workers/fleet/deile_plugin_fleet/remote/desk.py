@@ -26,6 +26,7 @@ from deile.api import (
     UsageError,
     Worker,
     one_line,
+    read_text,
     remove_folder,
     write_atomically,
 )
@@ -230,9 +231,13 @@ class Desk:
             for provider, one in budgets.items()
         ]
         history = dispatch.history if isinstance(dispatch.history, str) else json.dumps(dispatch.history or "")
+        history = f"The conversation so far:\n\n{history}" if dispatch.history else ""
+        standing = (
+            read_text(Path(file).expanduser()).strip() if (file := self.app.settings[config.INSTRUCTIONS]) else ""
+        )
         task = Task(
             dispatch.stage or "implement",
-            dispatch.brief + (f"\n\nThe conversation so far:\n\n{history}" if dispatch.history else ""),
+            "\n\n".join(filter(None, [dispatch.brief, standing, history])),
             folder,
             Route(self.spec.name, state.model, dispatch.preferred_reasoning),
             subject=wire.account(state.task_id),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-CACHE = Path(__file__).resolve().parents[1] / ".cache"
+CACHE = (Path(__file__).parents[1] / ".cache").resolve()
 
 
 def programs(name, *packages):

@@ -5,6 +5,7 @@ import json
 
 from crew import add_optional
 from office import free_port
+from sites.gitea import GiteaSite
 from terminal import Terminal
 
 EVERYTHING = "deployments,cronjobs,services,roles,rolebindings,serviceaccounts,leases,configmaps,secrets,pvc,netpol"
@@ -94,6 +95,8 @@ def test_whatever_is_wrong_is_said_before_anything_changes(operator, control):
     assert "GITEA_TOKEN" in refusal("up", "--yes", GITEA_TOKEN="wrong")
     assert "provider's key" in refusal("up", "--yes", OPENAI_API_KEY="", OPENAI_BASE_URL="")
     assert "needs a Secret named deilebot" in refusal("up", "--yes", DEILE_K8S_BOT_IMAGE="bot:1")
+    lean = {"DEILE_PIPELINE_DISPATCH_MODE": "claude", "DEILE_K8S_DEPLOY_PROFILE": "pipeline-only"}
+    assert "which the cluster would not have" in refusal("up", "--yes", **lean)
     assert "cannot name a namespace" in refusal("up", "--yes", "-n", "A.b")
     assert "create Deployment deile-pipeline" in (said := refusal("up")) and "Pass --yes" in said
     assert "DEILE is not in" in refusal("scale", "claude", "1", "--yes")
@@ -113,6 +116,27 @@ def test_a_worker_is_installed_logged_in_and_removed(operator, tmp_path, request
     panel.until("goose-worker")
 
     operator("worker", "uninstall", "goose")
+    workspace.env["DEILE_K8S_TAG"] = "a-colleagues"
+    assert "Run `deile k8s up` first" in workspace.deile("k8s", "worker", "install", "--yes", "goose").stderr
+    del workspace.env["DEILE_K8S_TAG"]
     assert operator("up")["plan"] == [] and "goose" not in str(operator.find("deployments"))
     workspace.env["CLAUDE_CODE_OAUTH_TOKEN"] = "sk-ant-oat01-dummy"
     assert operator("claude-login")["plan"] == ["create Secret claude-worker-login"]
+
+
+def test_setup_carries_every_guard_names_what_stays_and_keeps_to_one_repository(operator, gitea):
+    workspace = operator.workspace
+    workspace.configure({"profile.name": "enterprise", "sandbox.network": False, "k8s.max_replicas": 9})
+    workspace.configure({"workers.profiles": {"claude": [str(workspace.project)]}, "k8s.pull_secret": "registry"})
+    said = " ".join(workspace.deile("k8s", "setup", "--yes").stderr.split())
+
+    assert "claude uses a paid key until" in said and "stay on this machine: pipeline.status_port, workers.prof" in said
+    carried = operator.find("configmaps")["deile-settings"]["data"]
+    assert (carried["DEILE_PROFILE_NAME"], carried["DEILE_SANDBOX_NETWORK"]) == ("enterprise", "false")
+    assert operator.find("serviceaccounts")["claude-worker"]["imagePullSecrets"] == [{"name": "registry"}]
+    workspace.configure({"k8s.max_replicas": 2})
+    assert operator("up")["plan"] == ["change Deployment deile-pipeline"]
+
+    workspace.env |= GiteaSite(gitea).env
+    refused = workspace.deile("k8s", "setup", "--yes")
+    assert refused.code == 2 and operator.site.name in refused.stderr

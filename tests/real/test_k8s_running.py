@@ -185,3 +185,15 @@ def test_the_panel_changes_a_route_that_outlasts_up_and_a_restart_and_clone_send
     assert {one.body["model"] for one in operator.server.requests if "Stage: implement" in one.prompt} == {
         "gpt-5.4-mini"
     }
+
+
+@pytest.mark.soak
+def test_a_stage_whose_worker_was_removed_takes_its_fallback(operator):
+    operator.configure(dispatchers__implement="claude", fallback=["deile"])
+    operator("up")
+    operator("worker", "uninstall", "claude")
+    with operator.cluster() as node:
+        number = operator.site.open_issue("Add a file", "Please.", [NOVA])
+        operator.until(lambda: DONE in operator.issue(number).labels)
+
+    assert "The cluster has no claude" in node.log("deile-pipeline")

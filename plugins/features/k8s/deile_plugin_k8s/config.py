@@ -8,6 +8,7 @@ NAMESPACE = Setting("k8s.namespace", str, "deile", "The namespace of the `k8s` c
 CONTEXT = Setting("k8s.context", str, "", "The context of your kubeconfig, if not its current one")
 IMAGE = Setting("k8s.image", str, "deile", "The repository of the images, such as `registry.example.org/deile`")
 TAG = Setting("k8s.tag", str, "", "Their tag, if not DEILE's version. A worker's has its kind added")
+PULL_SECRET = Setting("k8s.pull_secret", str, "", "A Secret of your making, for a private registry")
 PROFILE = Setting(
     "k8s.deploy_profile",
     str,
@@ -30,6 +31,7 @@ PER_POD = Setting("k8s.tasks_per_pod", int, 2, "How many tasks it gives to one p
 IDLE = Setting("k8s.idle_s", float, 600.0, "How long a worker's pods stay after its last task", minimum=0)
 START = Setting("k8s.start_s", float, 600.0, "How long a task waits for a pod to start", minimum=1)
 LEASE = Setting("k8s.lease_s", int, 30, "How long a leader that is silent keeps its Lease", minimum=3)
+SCALING = (MOST, PER_POD, IDLE, START, LEASE)
 
 ROLE = Setting("k8s.role", str, "none", "Set by the manifests", choices=("none", "pipeline", "monitor"))
 HOMES = Setting("k8s.homes", str, "", "Set by the manifests: the folder of a worker's homes", hides=True)

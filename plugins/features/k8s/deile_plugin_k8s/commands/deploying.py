@@ -12,7 +12,7 @@ from deile_plugin_k8s.commands.options import plan_options, with_cluster
 from deile_plugin_k8s.stack import names, whole
 from deile_plugin_k8s.stack.names import Object
 
-_LEFT_OUT = "deile-left-out"
+LEFT_OUT = "deile-left-out"
 _KEPT = ("PersistentVolumeClaim", "Secret")
 
 
@@ -28,7 +28,7 @@ async def up(app: App, cluster: Cluster, dry_run: bool) -> None:
 @plan_options
 @with_cluster
 async def setup(app: App, cluster: Cluster, dry_run: bool) -> None:
-    """As `up`, but the cluster's repository, keys and settings are replaced by those in force here."""
+    """As `up`, but the cluster's keys and settings are replaced by those in force here."""
     await plan.carry_out(app, cluster, await steps_up(app, cluster, renew=True), dry_run, "See `deile k8s status`.")
 
 
@@ -47,11 +47,14 @@ async def steps_up(
 ) -> list[plan.Step]:
     """`add` and `drop` name workers. One that is dropped stays out until it is added."""
     await cluster.require({right(verb, kind) for kind in KINDS for verb in ("get", "list", "patch")})
-    space, noted = await cluster.get("Namespace", cluster.namespace), await cluster.get("ConfigMap", _LEFT_OUT)
+    space, noted = await cluster.get("Namespace", cluster.namespace), await cluster.get("ConfigMap", LEFT_OUT)
     without = {*json.loads(noted["data"]["workers"] if noted else "[]"), *drop} - {*add}
-    wanted = [*await inputs.gather(app, cluster, renew=renew), *whole.stack(app, without)]
+    wanted = [
+        *await inputs.gather(app, cluster, whole.workers_of(app, without), renew=renew),
+        *whole.stack(app, without),
+    ]
     if noted or without:
-        wanted.append(names.new("v1", "ConfigMap", _LEFT_OUT, data={"workers": json.dumps(sorted(without))}))
+        wanted.append(names.new("v1", "ConfigMap", LEFT_OUT, data={"workers": json.dumps(sorted(without))}))
     if not (space and whole.RESTRICTED.items() <= space["metadata"]["labels"].items()):
         wanted.insert(0, whole.namespace(cluster.namespace))
     known = {(one["kind"], name_of(one)) for one in wanted}
@@ -61,7 +64,7 @@ async def steps_up(
 
 
 def _is_data(one: Object) -> bool:
-    return one["kind"] in _KEPT or name_of(one) in (names.SETTINGS, _LEFT_OUT)
+    return one["kind"] in _KEPT or name_of(one) in (names.SETTINGS, LEFT_OUT)
 
 
 COMMANDS = (setup, up, down)

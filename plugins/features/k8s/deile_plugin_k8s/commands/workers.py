@@ -12,7 +12,7 @@ from deile.api import App, DeileError, UsageError, command_result, on_terminal, 
 from deile.hookspecs import WorkerSpec
 from deile_plugin_k8s import config, inputs, plan
 from deile_plugin_k8s.cluster import Cluster, right
-from deile_plugin_k8s.commands.deploying import steps_up
+from deile_plugin_k8s.commands.deploying import LEFT_OUT, steps_up
 from deile_plugin_k8s.commands.options import deployments, plan_options, with_cluster
 from deile_plugin_k8s.commands.steering import restarting
 from deile_plugin_k8s.stack import names, whole
@@ -32,7 +32,7 @@ def worker() -> None:
 @with_cluster
 async def install(app: App, cluster: Cluster, kind: str, again: bool, dry_run: bool) -> None:
     """Give a worker its Deployment. One of DEILE's optional plugins is first installed here."""
-    await deployments(cluster)
+    found = await deployments(cluster)
     kind = names.checked(kind.strip().lower(), "a worker")
     if not (again or any(kind in (spec.name, *spec.aliases) for spec in app.catalog.workers.values())):
         step = plan.Step(
@@ -41,6 +41,9 @@ async def install(app: App, cluster: Cluster, kind: str, again: bool, dry_run: b
         return await plan.carry_out(app, cluster, [step], dry_run, "Its image comes from `deile k8s build --push`.")
     if (spec := app.catalog.worker(kind)) not in whole.workers_of(app):
         raise UsageError(f"{config.PROFILE.key} leaves {spec.name} out. Set it to full.")
+    absent = [spec.name] * (names.deployment(spec) not in found)
+    if any(LEFT_OUT not in step.text for step in await steps_up(app, cluster, drop=absent)):
+        raise UsageError("The cluster differs from this machine's stack in more than that. Run `deile k8s up` first.")
     steps = await steps_up(app, cluster, add=[spec.name])
     return await plan.carry_out(app, cluster, steps, dry_run, f"It needs the image {names.image(app.settings, spec)}.")
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import cast
 
-from deile.api import App, Listener, Outcome, Task, Trial, Tried, UsageError, Worker
+from deile.api import App, Listener, Outcome, ProviderError, Task, Trial, Tried, Worker
 from deile.hookspecs import Route
 from deile_plugin_k8s import config
 from deile_plugin_k8s.cluster import connect
@@ -21,9 +21,11 @@ def deployed(app: App) -> Mapping[str, str]:
 
 class PodWorker(Worker):
     async def check(self, route: Route) -> None:
-        if not (service := deployed(self.app).get(self.spec.name)):
-            raise UsageError(f"The cluster has no {self.spec.name}. Run `deile k8s worker install {self.spec.name}`.")
-        await self._at(service).check(route)
+        """A missing worker must not keep the pipeline from starting, for its routes are mended through it."""
+        if service := deployed(self.app).get(self.spec.name):
+            await self._at(service).check(route)
+        else:
+            self.app.out.warn(self._missing)
 
     async def work(self, task: Task, listener: Listener) -> Outcome:
         async with self._placed(task.folder, listener) as worker:
@@ -33,8 +35,14 @@ class PodWorker(Worker):
         async with self._placed(trial.folder, lambda _: None) as worker:
             return await worker.prove(trial)
 
+    @property
+    def _missing(self) -> str:
+        return f"The cluster has no {self.spec.name}. Run `deile k8s worker install {self.spec.name}`."
+
     @asynccontextmanager
     async def _placed(self, folder: Path, listener: Listener) -> AsyncIterator[Worker]:
+        if self.spec.name not in deployed(self.app):
+            raise ProviderError("unreachable", self._missing)
         async with connect(self.app) as cluster, Pool(self.app, cluster, self.spec).seat(str(folder), listener) as url:
             yield self._at(url)
 

@@ -34,7 +34,8 @@ def config_maps(app: App) -> dict[str, tuple[Object, Object]]:
 
 
 def _read(folder: Path) -> _Files:
-    paths = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+    found = (path for top in folder.glob("*") for path in (top, *top.rglob("*")))  # A skill's folder may be a link.
+    paths = {path.relative_to(folder).as_posix(): path for path in sorted(found) if path.is_file()}
     paths = {name: path for name, path in paths.items() if "/." not in f"/{name}"}
     if sum(path.stat().st_size for path in paths.values()) > _BYTES:
         raise UsageError(f"{folder} has more than a ConfigMap's {_BYTES:,} bytes. Set {config.INSTRUCTIONS.key}.")

@@ -1,12 +1,15 @@
 """What things are called, in the cluster and in a pod."""
 
+import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from importlib.metadata import version
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from deile.api import Settings, UsageError
-from deile.hookspecs import WorkerSpec
+from deile.hookspecs import Setting, WorkerSpec
 from deile_plugin_k8s import config
 
 Object = dict[str, Any]
@@ -19,6 +22,7 @@ PIPELINE_PORT, MONITOR_PORT, BOT_PORT = 8768, 8769, 8765
 SETTINGS = "deile-settings"
 FORGE, KEYS, NOTIFY = "deile-forge", "deile-keys", "deile-notify"
 WORKER_TOKEN, STATUS_TOKEN, ADMIN_TOKEN = "deile-worker-token", "deile-status-token", "deile-admin-token"
+MONITOR_TOKEN = "deile-monitor-token"
 
 DATA, HOME, VARIABLES, CONTENT = "/data", "/home/deile", "/run/secrets/deile", "/etc/deile"
 LOGIN = "DEILE_LOGIN_ARCHIVE_SECRET"
@@ -62,6 +66,14 @@ def meant(word: str, deployments: Collection[str]) -> str:
     if found := next((name for name in (word, f"{word}-worker", f"deile-{word}") if name in deployments), None):
         return found
     raise UsageError(f"There is no '{word}'. Choose from {', '.join(sorted(deployments))}.")
+
+
+def as_variables(settings: Settings, chosen: Iterable[Setting[object]]) -> dict[str, str]:
+    values = {one.key: to_jsonable_python(settings[one], exclude_none=True) for one in chosen}
+    return {
+        f"DEILE_{re.sub('[.-]', '_', key).upper()}": value if isinstance(value, str) else json.dumps(value)
+        for key, value in values.items()
+    }
 
 
 def new(api: str, kind: str, name: str, **fields: object) -> Object:

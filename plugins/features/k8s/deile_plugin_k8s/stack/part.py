@@ -87,6 +87,8 @@ class Part:
         return {
             "name": "main",
             "image": self.image,
+            # A tag can be built again. An image without a registry was loaded into the nodes, and cannot be pulled.
+            "imagePullPolicy": "Always" if "/" in self.image else "IfNotPresent",
             **({"args": list(command)} if command else {}),  # The image's entry point is tini.
             "workingDir": names.HOME,
             "env": [

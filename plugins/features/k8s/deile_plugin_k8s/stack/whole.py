@@ -29,7 +29,7 @@ def stack(app: App, without: Collection[str] = ()) -> list[Object]:
     personas = {"personas": volumes.pop("personas")}  # The pipeline puts those into its briefs.
     workers = [_worker(settings, spec, volumes) for spec in specs]
     parts = [*_heads(settings, specs, personas), *workers]
-    return [
+    objects = [
         *network.policies(settings, parts, workers),
         *(config_map for config_map, _ in maps.values()),
         new("coordination.k8s.io/v1", "Lease", names.PIPELINE),
@@ -40,6 +40,10 @@ def stack(app: App, without: Collection[str] = ()) -> list[Object]:
             if part.claim
         ),
     ]
+    if secret := settings[config.PULL_SECRET]:
+        for one in (one for one in objects if one["kind"] == "ServiceAccount"):
+            one["imagePullSecrets"] = [{"name": secret}]
+    return objects
 
 
 def namespace(name: str) -> Object:
@@ -51,12 +55,13 @@ def _heads(settings: Settings, specs: Sequence[WorkerSpec], volumes: Mapping[str
     endpoints = {spec.name: f"http://{names.deployment(spec)}:{names.port(spec)}" for spec in specs}
     shared = {"DEILE_WORKERS_ENDPOINTS": json.dumps(endpoints)}
     shared |= {"DEILE_BOT_ENDPOINT": f"http://{names.BOT}:{names.BOT_PORT}"} if settings[config.BOT_IMAGE] else {}
+    scaling = names.as_variables(settings, config.SCALING)
     pipeline = Part(
         names.PIPELINE,
         image,
         ["deile", "k8s", "lead"],
         port=names.PIPELINE_PORT,
-        env={"DEILE_K8S_ROLE": "pipeline", "DEILE_PIPELINE_STATUS_HOST": _ADDRESS, **shared},
+        env={"DEILE_K8S_ROLE": "pipeline", "DEILE_PIPELINE_STATUS_HOST": _ADDRESS, **shared, **scaling},
         secrets=[names.FORGE, names.WORKER_TOKEN, names.STATUS_TOKEN, names.ADMIN_TOKEN],
         optional_secrets=[names.NOTIFY],
         content=volumes,
@@ -80,7 +85,7 @@ def _heads(settings: Settings, specs: Sequence[WorkerSpec], volumes: Mapping[str
             "DEILE_MONITOR_PIPELINES": _PIPELINE_URL,
             **shared,
         },
-        secrets=[names.FORGE, names.STATUS_TOKEN],
+        secrets=[names.FORGE, names.STATUS_TOKEN, names.MONITOR_TOKEN],
         optional_secrets=[names.KEYS, names.NOTIFY],
         claim=_claim(settings, 1),
         rules=[_rule("", "pods", ["list"]), _rule("batch", "jobs", ["list"])],

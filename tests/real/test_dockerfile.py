@@ -2,21 +2,19 @@
 
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import clis
 import pytest
+import shell
 
 DOCKERFILE = Path(__file__).parents[2] / "infra" / "Dockerfile"
 pytestmark = pytest.mark.timeout(1800)
 
 
 def sh(command, **options):
-    done = subprocess.run(["sh", "-c", command], capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    return done.stdout
+    return shell.sh("sh", "-c", command, **options)
 
 
 def step(stage, root):

@@ -8,15 +8,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from shell import sh
 
 UV = Path(sys.executable).with_name("uv")
 pytestmark = pytest.mark.timeout(900)
-
-
-def sh(*argv, **options):
-    done = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
 
 
 @pytest.fixture

@@ -60,7 +60,9 @@ CORE = (
         },
     ),
     CommandSpec("persona", "deile._cli.conversation:persona", "List the agent's roles, or take one."),
-    CommandSpec("plugins", "deile._cli.plugins:plugins", "List, install and turn off plugins.", words={"": ("list",)}),
+    CommandSpec(
+        "plugins", "deile._cli.plugins:plugins", "List, install, turn off and write plugins.", words={"": ("list",)}
+    ),
     CommandSpec(
         "reasoning", "deile._cli.conversation:reasoning", "Set how hard the model thinks.", aliases=("effort",)
     ),

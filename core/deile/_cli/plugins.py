@@ -19,6 +19,7 @@ from rich.text import Text
 from deile._app.app import App
 from deile._app.catalog import Plugin
 from deile._cli.options import with_app
+from deile._cli.scaffold import new
 from deile._contracts.errors import DeileError, UsageError, unknown
 from deile._settings import declared
 from deile._system.process import run
@@ -29,7 +30,10 @@ _OURS_BY_NAME = re.compile(r"deile([-_.]+plugin[-_.][\w.-]*)?\s*(\[[^]]*\])?\s*(
 
 @click.group()
 def plugins() -> None:
-    """List, install and turn off plugins."""
+    """List, install, turn off and write plugins."""
+
+
+plugins.add_command(new)
 
 
 @plugins.command("list")

@@ -2,9 +2,21 @@
 
 import pytest
 
-pytest.register_assert_rewrite("deile.testing.contracts._forge", "deile.testing.contracts._provider")
+pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in ("_forge", "_provider", "_small", "_stages")))
 
 from deile.testing.contracts._forge import ForgeContract, HostedForgeContract, connected  # noqa: E402
 from deile.testing.contracts._provider import ProviderContract  # noqa: E402
+from deile.testing.contracts._small import CommandContract, SkillContract, ToolContract  # noqa: E402
+from deile.testing.contracts._stages import ResolverContract, WorkerContract  # noqa: E402
 
-__all__ = ["ForgeContract", "HostedForgeContract", "ProviderContract", "connected"]
+__all__ = [
+    "CommandContract",
+    "ForgeContract",
+    "HostedForgeContract",
+    "ProviderContract",
+    "ResolverContract",
+    "SkillContract",
+    "ToolContract",
+    "WorkerContract",
+    "connected",
+]

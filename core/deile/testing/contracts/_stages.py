@@ -1,0 +1,96 @@
+"""What the pipeline relies on in a worker, and in a plugin that routes stages."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import ClassVar
+
+import pytest
+
+from deile.testing._script import Fail, Say, call
+from deile.testing._server import ModelServer, Received
+from deile.testing._workspace import Workspace
+
+_ANSWERS = {
+    "classify": {"verdict": "clear", "type": "feature", "reason": "Clear."},
+    "implement": {"summary": "Added it."},
+    "pr_review": {"verdict": "approve"},
+    "follow_ups": {"issues": []},
+}
+
+
+class _Solving:
+    name: ClassVar[str]
+
+    @pytest.fixture(name="scripted")
+    def _scripted(self) -> Iterator[ModelServer]:
+        with ModelServer() as server:
+            yield server
+        assert not server.rejected
+
+    @pytest.fixture(name="user")
+    def _user(self, tmp_path: Path, scripted: ModelServer) -> Workspace:
+        user = Workspace(tmp_path / "user", scripted)
+        user.commit({"README": "Read me.\n"})
+        user.configure({"pipeline.verify": ["test -f added.txt"], "model.preferred": "openai:gpt-5.4"})
+        return user
+
+    def _answer_each_stage(self, scripted: ModelServer) -> None:
+        def reply(asked: Received) -> Say:
+            stage = re.findall(r"Stage: (\w+)", json.dumps(asked.body))[-1]
+            if stage == "implement" and not asked.results:
+                return Say("", [call("write_file", path="added.txt", content="Added.\n")])
+            return Say(f"```json\n{json.dumps(_ANSWERS[stage])}\n```")
+
+        scripted.script(reply)
+
+
+class WorkerContract(_Solving):
+    """Subclass it under a name that starts with `Test`, with the worker's `name`.
+
+    It is given the stages that only answer, for a script cannot know its tools. Its model is an OpenAI one.
+    """
+
+    def environment(self, url: str) -> Mapping[str, str]:
+        """Any more variables that it needs, where the scripted server is at `url`."""
+        return {}
+
+    @pytest.fixture(autouse=True)
+    def _assigned(self, user: Workspace, scripted: ModelServer) -> None:
+        user.env |= self.environment(scripted.url)
+        user.configure({f"pipeline.dispatchers.{stage}": self.name for stage in ("classify", "pr_review")})
+
+    def test_its_answers_lead_to_a_merge_and_each_call_is_paid_once(
+        self, user: Workspace, scripted: ModelServer
+    ) -> None:
+        self._answer_each_stage(scripted)
+        ran = user.deile("solve", "Add a file")
+        assert ran.code == 0, ran.stdout + ran.stderr
+        ours = {sent["stage"] for sent in user.ledger("pipeline.dispatched") if sent["worker"] == self.name}
+        assert ours >= {"classify", "pr_review"}
+        assert len(user.ledger("charge")) == len(scripted.requests)
+
+    def test_a_refused_key_is_not_passed_off_as_an_answer(self, user: Workspace, scripted: ModelServer) -> None:
+        scripted.script(Fail(401, "That key is wrong", repeat=True))
+        assert user.deile("solve", "Add a file").code != 0
+        assert [done["failure"] for done in user.ledger("pipeline.returned")][:1] == ["auth"]
+
+    def test_it_makes_no_call_that_the_cap_cannot_pay(self, user: Workspace, scripted: ModelServer) -> None:
+        user.configure({"pipeline.issue_cost_cap_usd": 0.000001})
+        assert (user.deile("solve", "Add a file").code, scripted.requests) == (3, [])
+
+
+class ResolverContract(_Solving):
+    """Subclass it under a name that starts with `Test`, with the plugin's `name`."""
+
+    def test_it_loads_and_its_routes_are_steady(self, user: Workspace) -> None:
+        plugins = {plugin["name"]: plugin for plugin in user.deile("plugins", "list", "--json").result["plugins"]}
+        assert (plugins[self.name]["loaded"], plugins[self.name]["problems"]) == (True, [])
+        first, second = (user.deile("pipeline", "matrix", "--json") for _ in range(2))
+        assert (first.code, first.result) == (0, second.result), first.stderr
+
+    def test_an_issue_merges_on_its_routes(self, user: Workspace, scripted: ModelServer) -> None:
+        self._answer_each_stage(scripted)
+        ran = user.deile("solve", "Add a file")
+        assert ran.code == 0, ran.stdout + ran.stderr

@@ -13,6 +13,7 @@ KINDS = ("provider", "tool", "command", "skill", "forge", "worker", "resolver")
 BIN = Path(sys.executable).parent
 
 
+@pytest.mark.soak
 @pytest.mark.timeout(900)
 def test_each_kind_installs_passes_its_contract_works_and_can_be_published(source, online, server, tmp_path):
     venv, folders = tmp_path / "venv", [online.home / f"my{kind}-deile" for kind in KINDS]

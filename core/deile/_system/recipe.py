@@ -27,6 +27,16 @@ _NODE_INSTALLS = {
 }
 _PROBE = "import pytest, site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')"
 _TEST_FILES = [f"{folder}{name}" for folder in ("", "test/**/", "tests/**/") for name in ("test*.py", "*_test.py")]
+_TEST = re.compile(
+    r"(^|/)(tests?|testing|specs?|__tests__|testdata|fixtures)/"
+    r"|(^|/)(test[_-][^/]*|tests?\.\w+|conftest\.py|[^/]*[._-](tests?|spec)\.\w+|[^/]*Tests?\.\w+)$"
+)
+_HARNESS = re.compile(
+    r"(^|/)([Mm]akefile|GNUmakefile|[^/]*\.mk|[Jj]ustfile|package\.json|\.npmrc|(jest|vitest|vite)\.config\.\w+"
+    r"|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|setup\.(cfg|py)|pyproject\.toml|noxfile\.py|conftest\.py"
+    r"|\.?ruff\.toml|\.flake8|\.?mypy\.ini|\.?pylintrc|\.eslint\w+(\.\w+)?|eslint\.config\.\w+|\.golangci\.\w+"
+    r"|sitecustomize\.py|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|gradlew|mix\.exs)$|^\.cargo/|^\.venv/|^node_modules/"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,16 @@ class Recipe:
     setup: tuple[str, ...] = ()
     """What a fresh checkout needs first."""
     verify: tuple[str, ...] = ()
+
+    @staticmethod
+    def is_test(path: str) -> bool:
+        """By a path from the project's root."""
+        return bool(_TEST.search(path))
+
+    @staticmethod
+    def is_harness(path: str) -> bool:
+        """Whether it says how tests are run. Through such a file a change could turn a failure into a pass."""
+        return bool(_HARNESS.search(path))
 
 
 async def detect_recipe(folder: Path, env: Mapping[str, str], *, installed: Path | None = None) -> Recipe:

@@ -40,7 +40,7 @@ class _Solving:
         def reply(asked: Received) -> Say:
             stage = re.findall(r"Stage: (\w+)", json.dumps(asked.body))[-1]
             if stage == "implement" and not asked.results:
-                return Say("", [call("write_file", path="added.txt", content="Added.\n")])
+                return Say("", [call("write_file", file_path="added.txt", content="Added.\n")])
             return Say(f"```json\n{json.dumps(_ANSWERS[stage])}\n```")
 
         scripted.script(reply)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from deile.api import Git, GitError
+from deile.api import Git, GitError, Recipe
 
 _PROTECTED = (
     *(".deile", ".deile/*", ".mcp.json", ".gitmodules", "*codeowners", ".pre-commit-config.yaml"),
@@ -19,17 +19,6 @@ _PROTECTED = (
     *(".gitlab-ci.yml", ".gitlab/ci/*", ".buildkite/*", ".woodpecker*", ".drone.yml", ".travis.yml", "jenkinsfile"),
     *("azure-pipelines.yml", "bitbucket-pipelines.yml", ".github", ".gitea"),
     *(".env", ".envrc", ".husky/*", ".githooks/*"),  # Settings, and hooks that the merge itself would run.
-)
-_TEST = re.compile(
-    r"(^|/)(tests?|testing|specs?|__tests__|testdata|fixtures)/"
-    r"|(^|/)(test[_-][^/]*|tests?\.\w+|conftest\.py|[^/]*[._-](tests?|spec)\.\w+|[^/]*Tests?\.\w+)$"
-)
-# Files that say how tests are run. Through them a change could turn a failure into a pass.
-_HARNESS = re.compile(
-    r"(^|/)([Mm]akefile|GNUmakefile|[^/]*\.mk|[Jj]ustfile|package\.json|\.npmrc|(jest|vitest|vite)\.config\.\w+"
-    r"|\.mocharc\.\w+|\.?pytest\.(ini|toml)|tox\.ini|setup\.(cfg|py)|pyproject\.toml|noxfile\.py|conftest\.py"
-    r"|\.?ruff\.toml|\.flake8|\.?mypy\.ini|\.?pylintrc|\.eslint\w+(\.\w+)?|eslint\.config\.\w+|\.golangci\.\w+"
-    r"|sitecustomize\.py|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|gradlew|mix\.exs)$|^\.cargo/|^\.venv/|^node_modules/"
 )
 _CI: tuple[str, ...] = (
     ".github/workflows",
@@ -81,14 +70,14 @@ class Change:
 
     @property
     def tests(self) -> list[str]:
-        return [path for path in self.paths if _TEST.search(path)]
+        return [path for path in self.paths if Recipe.is_test(path)]
 
     async def altered_tests(self) -> list[str]:
         """Old test files that it changes, and any other file in which it removes or switches off a test."""
         found = await self.git("diff", *_PLAIN, "--name-only", "-z", f"-G{_A_TEST}|{_SKIP}", *self._ends)
         paths = {path for path in self.tests if self.paths[path] != "A"}
         for path in sorted(set(found.split("\0")) - paths - {""})[:200]:
-            switches = self.paths[path] != "A" or _HARNESS.search(path)
+            switches = self.paths[path] != "A" or Recipe.is_harness(path)
             if switches and re.search(f"^-.*(?:{_A_TEST})|^\\+.*(?:{_SKIP})", await self.diff(path), re.MULTILINE):
                 paths.add(path)
         return sorted(paths)
@@ -122,8 +111,8 @@ class Change:
         return [
             path
             for path, letter in self.paths.items()
-            if _HARNESS.search(path)
-            or (path in named and (path.endswith(".sh") or not _TEST.search(path)))
+            if Recipe.is_harness(path)
+            or (path in named and (path.endswith(".sh") or not Recipe.is_test(path)))
             or (letter == "A" and re.split(r"[./]", path.removeprefix("src/"))[0] in modules)
         ]
 

@@ -24,6 +24,11 @@ def repl(terminal):
     return start
 
 
+def await_model(screen, name):
+    """The status line is drawn a moment after a command's output."""
+    screen.wait(lambda shown: shown.split("\n")[-1].startswith(name))
+
+
 def send(screen, line, expected):
     screen.type(line)
     screen.until(expected)
@@ -133,7 +138,8 @@ def test_slips_neither_hang_nor_cost_nor_leave_a_session_behind(workspace, serve
     send(screen, "/compact --max-cost 0.01", "session's model and caps")
     assert "error: Usage" not in send(screen, "/issue", "Commands:")
     send(screen, "/effort low", "low (session)")
-    assert send(screen, "/model use openai:gpt-5.5 --json", '"done"').split("\n")[-1].startswith("openai:gpt-5.5")
+    send(screen, "/model use openai:gpt-5.5 --json", '"done"')
+    await_model(screen, "openai:gpt-5.5")
     for line, advice in (("@old.txt", "neither UTF-8"), ("[paste 1: 2,000 characters]", "Paste it again")):
         screen.type(line)
         screen.wait(lambda shown, advice=advice: advice in shown and "Esc stops" not in shown)
@@ -195,7 +201,8 @@ def test_commands_change_the_open_session_and_a_typo_costs_nothing(workspace, se
     send(screen, "First", "One.")
     screen.type("/model select")
     number = re.search(r"(\d+)\. openai:gpt-5\.5", screen.until("Model (1 to"))[1]
-    assert send(screen, number, "Using").split("\n")[-1].startswith("openai:gpt-5.5")
+    send(screen, number, "Using")
+    await_model(screen, "openai:gpt-5.5")
     send(screen, "/effort low", "low (session)")
     send(screen, "/reasoning use high", "high (forced)")
     send(screen, "/permissions add deny write_file", "Added")
@@ -339,7 +346,7 @@ def test_the_first_run_stores_a_key_that_is_never_shown(workspace, first_run):
     shown = send(screen, "my-own-secret-key", "only you can read")
     saved = workspace.deile_home / ".env"
 
-    assert shown.split("\n")[-1].startswith("anthropic:")
+    await_model(screen, "anthropic:")
     assert (saved.read_text(), saved.stat().st_mode & 0o777) == ("ANTHROPIC_API_KEY='my-own-secret-key'\n", 0o600)
     assert b"my-own" not in screen.raw
 

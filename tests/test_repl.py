@@ -343,7 +343,7 @@ def first_run(workspace, terminal):
 def test_the_first_run_stores_a_key_that_is_never_shown(workspace, first_run):
     screen = first_run("anthropic")
     screen.until("ANTHROPIC_API_KEY:")
-    shown = send(screen, "my-own-secret-key", "only you can read")
+    send(screen, "my-own-secret-key", "only you can read")
     saved = workspace.deile_home / ".env"
 
     await_model(screen, "anthropic:")

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-real test-soak test-llm lint audit bench docs picture dist clean
+.PHONY: demo test test-real test-soak test-llm lint audit bench docs surface picture dist clean
 
 demo: $(READY)
 	$(BIN)/deile demo
@@ -44,11 +44,17 @@ bench: $(READY)
 docs: $(READY)
 	$(BIN)/python infra/reference.py
 
+surface: $(READY)
+	$(BIN)/python infra/surface.py
+
 picture: $(READY)
 	$(BIN)/python tests/picture.py
 
+# The whole, the core alone, and each plugin.
 dist: $(READY)
-	$(BIN)/hatchling build
+	rm -rf dist
+	@for project in . core plugins/*/*/; do (cd $$project && $(CURDIR)/$(BIN)/hatchling build -d $(CURDIR)/dist) || exit 1; done
+	$(BIN)/twine check dist/*
 
 clean:
 	rm -rf .venv .cache dist

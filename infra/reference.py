@@ -1,11 +1,13 @@
 """Writes the Dockerfile and the docs' tables from declarations: `python infra/reference.py`."""
 
 import importlib
+import inspect
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from deile import hookspecs
 from deile._app.catalog import Catalog
 from deile._cli.commands import CORE
 from deile._settings.retired import RETIRED
@@ -52,6 +54,13 @@ def _workers() -> Iterator[str]:
             yield f"`{spec.name}` | `{program.install}` | {', '.join(program.apis)} | {login} | {spec.port}"
 
 
+def _hooks() -> Iterator[str]:
+    for name, hook in vars(hookspecs).items():
+        if name.startswith("deile_"):
+            gives = hook.__annotations__["return"].replace("|", "or")
+            yield f"`{name}({', '.join(inspect.signature(hook).parameters)})` | `{gives}` | {hook.__doc__}"
+
+
 def pages() -> dict[Path, str]:
     """Each page as it should be. A table is found by its headings."""
     catalog, texts = Catalog((), CORE), {path: path.read_text("utf-8") for path in DOCS.glob("*.md")}
@@ -60,6 +69,7 @@ def pages() -> dict[Path, str]:
         "Command | Also | What it does": _commands(catalog),
         "Command | Earlier words | Now": _replaced_words(catalog),
         "Worker | Its CLI, at the tested version | APIs | Login | Port": _workers(),
+        "Hook | Returns | Contract": _hooks(),
         "Earlier setting | Now": (f"`{key}` | {advice}" for key, advice in RETIRED.items()),
     }
     for headings, rows in tables.items():

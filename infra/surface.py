@@ -1,4 +1,4 @@
-"""The public surface, a line for each name. As a program it adds the new ones to tests/surface.txt, and removes none."""
+"""The public surface, a line for each name. As a program it adds new ones to tests/surface.txt, and removes none."""
 
 import dataclasses
 import inspect

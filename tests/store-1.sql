@@ -193,7 +193,6 @@ PRAGMA writable_schema=ON;
 INSERT INTO sqlite_master(type,name,tbl_name,rootpage,sql)VALUES('table','memory_words','memory_words',0,'CREATE VIRTUAL TABLE memory_words USING fts5 (
     shelf, text, content = '''', tokenize = ''porter unicode61 remove_diacritics 2''
 )');
-INSERT INTO "memory_words" VALUES(NULL,NULL);
 CREATE TABLE 'memory_words_config'(k PRIMARY KEY, v) WITHOUT ROWID;
 INSERT INTO "memory_words_config" VALUES('version',4);
 CREATE TABLE 'memory_words_data'(id INTEGER PRIMARY KEY, block BLOB);

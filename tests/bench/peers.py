@@ -8,6 +8,7 @@ import itertools
 import os
 import pkgutil
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -106,8 +107,9 @@ def command(name: str, user: Workspace, url: str) -> tuple[list[str], dict[str, 
     fields |= {"folder": user.project, "home": user.home, "scratch": scratch, "budget_usd": None}
     fields["settings"] = SimpleNamespace(variables=lambda prefix: {})
     launch = Launch("implement", PROMPT, endpoint=Endpoint(spec.program.apis[0], url, "dummy"), **fields)
+    binary = next(one for one in spec.program.binaries if shutil.which(one, path=clis.path()))
     given = pkgutil.resolve_name(spec.target)(launch).command()
-    return [spec.program.binaries[0], *given.arguments], {
+    return [binary, *given.arguments], {
         "PATH": clis.path(),
         "HOME": str(user.home),
         **given.variables,

@@ -33,7 +33,7 @@ class _Solving:
     def _user(self, tmp_path: Path, scripted: ModelServer) -> Workspace:
         user = Workspace(tmp_path / "user", scripted)
         user.commit({"README": "Read me.\n"})
-        user.configure({"pipeline.verify": ["test -f added.txt"], "model.preferred": "openai:gpt-5.4"})
+        user.configure({"pipeline.verify": ["test -f README"], "model.preferred": "openai:gpt-5.4"})
         return user
 
     def _answer_each_stage(self, scripted: ModelServer) -> None:

@@ -72,7 +72,7 @@ class Timed(ModelServer):
             return Say("Steps", usage=USAGE)
         self._taken, self.last_result = self._taken + 1, "".join(asked.results[-1:])
         self.memory_kb = max(self.memory_kb, high_water_kb(self.pid))
-        self.requests.clear()
+        self.requests[-1:] = [None] * bool(self.requests)  # Only their number is needed, for the calls' ids.
         return shell(asked, JOB.format(self._taken)) if self._taken <= self._wanted else Say("Done.", usage=USAGE)
 
     def _serve(self, handler, raw: bytes) -> None:

@@ -48,10 +48,9 @@ def test_each_kind_installs_passes_its_contract_works_and_can_be_published(sourc
     online.env |= {"MYPROVIDER_API_KEY": "the-providers-key", "MYPROVIDER_BASE_URL": f"{server.url}/v1"}
     online.configure({"pipeline.verify": [VERIFY], "forge.kind": "myforge"})
     deile("pipeline route implement worker myworker")
-    deile("pipeline route classify model myprovider:large")
+    deile("settings set myresolver.triage_model myprovider:large")
 
     assert "Hello, Ada" in deile("mycommand Ada") and "myskill" in deile("skills list")
     assert "Merged" in deile("solve 'Add a file'") and (online.project / "done.txt").exists()
     assert "Read each file before" in model.briefs("implement")[0] and server.requests[0].model == "large"
     assert any('"mytool"' in json.dumps(request.body) for request in server.requests)
-    assert "high" in deile("pipeline matrix")

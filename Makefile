@@ -39,7 +39,7 @@ audit: $(READY)
 	$(BIN)/uv tool run --quiet pip-audit --skip-editable --path .venv/lib/*/site-packages
 
 bench: $(READY)
-	@for benchmark in tests/bench/*.py; do $(BIN)/python $$benchmark || exit 1; done
+	@missed=0; for benchmark in tests/bench/*.py; do $(BIN)/python $$benchmark || missed=1; done; exit $$missed
 
 docs: $(READY)
 	$(BIN)/python infra/reference.py

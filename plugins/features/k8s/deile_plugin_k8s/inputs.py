@@ -15,10 +15,10 @@ from deile_plugin_k8s.stack import names
 from deile_plugin_k8s.stack.names import Object, as_variables, new
 
 _TOKENS = {
-    names.WORKER_TOKEN: ("DEILE_WORKER_BEARER_TOKEN",),
-    names.STATUS_TOKEN: ("DEILE_PIPELINE_STATUS_TOKEN",),
-    names.MONITOR_TOKEN: ("DEILE_MONITOR_TOKEN",),
-    names.ADMIN_TOKEN: ("DEILE_PIPELINE_ADMIN_TOKEN",),
+    names.WORKER_TOKEN: "DEILE_WORKER_BEARER_TOKEN",
+    names.STATUS_TOKEN: "DEILE_PIPELINE_STATUS_TOKEN",
+    names.MONITOR_TOKEN: "DEILE_MONITOR_TOKEN",
+    names.ADMIN_TOKEN: "DEILE_PIPELINE_ADMIN_TOKEN",
 }
 _NOTICES = ("DEILE_NOTIFY_WEBHOOK", "DEILE_TELEGRAM_TOKEN", "DEILE_BOT_AUTH_TOKEN", "DEILE_OTLP_HEADERS")
 _NOT_FOR_PODS = ("k8s.", "ui.", "trust.", "runtime.", "debug.", "approval.", "cron.", "memory.", "pipeline.autostart")
@@ -41,16 +41,16 @@ _REPOSITORY = "DEILE_WORKER_REPOS"
 
 async def gather(app: App, cluster: Cluster, workers: Sequence[WorkerSpec], *, renew: bool) -> list[Object]:
     """Those to apply. What the cluster has is kept, unless it is to be renewed; tokens of our own making always are."""
-    there = {
-        name
-        for name in (*_TOKENS, names.FORGE, names.KEYS, names.NOTIFY, names.BOT)
-        if await cluster.get("Secret", name)
-    }
-    found = [
-        secret(name, {key: secrets.token_urlsafe(32) for key in keys})
-        for name, keys in _TOKENS.items()
-        if name not in there
-    ]
+    known = (
+        *_TOKENS,
+        names.FORGE,
+        names.KEYS,
+        names.NOTIFY,
+        names.BOT,
+        *(names.login(one) for one in workers if one.program),
+    )
+    there = {name for name in known if await cluster.get("Secret", name)}
+    found = [secret(name, {key: secrets.token_urlsafe(32)}) for name, key in _TOKENS.items() if name not in there]
     if app.settings[config.BOT_IMAGE] and names.BOT not in there:
         raise UsageError(f"Nothing was changed. deilebot needs a Secret named {names.BOT} in {cluster.namespace}.")
     has_settings = await cluster.get("ConfigMap", names.SETTINGS)
@@ -67,13 +67,11 @@ async def gather(app: App, cluster: Cluster, workers: Sequence[WorkerSpec], *, r
     if not (keys or urls or tokens or logins or names.KEYS in there):
         raise UsageError("Nothing was changed. Workers need a provider's key: set one with `deile env set`.")
     for spec in logins:
-        if not (_values(app, spec.secrets) or await cluster.get("Secret", names.login(spec))):
+        if not (_values(app, spec.secrets) or names.login(spec) in there):
             app.out.warn(f"Logins stay here. {spec.name} uses a paid key until `deile k8s worker login {spec.name}`.")
     given = {names.FORGE: token, names.KEYS: keys, names.NOTIFY: _values(app, _NOTICES)}
     given |= {names.login(spec): _values(app, spec.secrets) for spec in workers if spec.program}
-    for name, values in given.items():
-        if values and (renew or not await cluster.get("Secret", name)):
-            found.append(secret(name, values))
+    found += [secret(name, values) for name, values in given.items() if values and (renew or name not in there)]
     variables = _settings(app) | where | urls
     return found + [new("v1", "ConfigMap", names.SETTINGS, data=variables)] * (renew or not has_settings)
 

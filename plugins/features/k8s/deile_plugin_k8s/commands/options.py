@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import functools
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,6 +11,8 @@ from deile.api import App, UsageError, with_app, yes_option
 from deile_plugin_k8s import config
 from deile_plugin_k8s.cluster import Cluster, connect, name_of
 from deile_plugin_k8s.stack.names import Object
+
+DEILE = (sys.executable, "-P", "-m", "deile")
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
 

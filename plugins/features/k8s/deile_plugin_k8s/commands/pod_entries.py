@@ -9,11 +9,10 @@ import click
 
 from deile.api import App, on_terminal, run_command, with_app
 from deile_plugin_k8s.cluster import connect
+from deile_plugin_k8s.commands.options import DEILE
 from deile_plugin_k8s.inside import homes
 from deile_plugin_k8s.inside.election import Election
 from deile_plugin_k8s.stack.names import CONTENT
-
-_DEILE = (sys.executable, "-P", "-m", "deile")
 
 
 @click.command(hidden=True)
@@ -35,7 +34,7 @@ async def work(app: App, kind: str) -> None:
     home = homes.take(app)
     env = os.environ | {"DEILE_HOME": str(home), "DEILE_WORKER_NAME": home.name}
     env |= {"DEILE_WORKERS_PROFILES": json.dumps({kind: [str(login)]})} if (login := homes.login(app)) else {}
-    os.execve(sys.executable, [*_DEILE, "worker", "serve", kind], env)
+    os.execve(sys.executable, [*DEILE, "worker", "serve", kind], env)
 
 
 @click.command(hidden=True)
@@ -47,7 +46,7 @@ async def sweep(app: App, kind: str) -> int:
     for home in homes.existing(app):
         if (held := homes.hold(home)) is not None:
             failed |= bool(
-                await on_terminal([*_DEILE, "worker", "clean", kind], env=os.environ | {"DEILE_HOME": str(home)})
+                await on_terminal([*DEILE, "worker", "clean", kind], env=os.environ | {"DEILE_HOME": str(home)})
             )
             os.close(held)
     return int(failed)

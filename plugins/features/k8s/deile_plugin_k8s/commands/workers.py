@@ -3,7 +3,6 @@
 import base64
 import io
 import os
-import sys
 import tarfile
 
 import click
@@ -13,7 +12,7 @@ from deile.hookspecs import WorkerSpec
 from deile_plugin_k8s import config, inputs, plan
 from deile_plugin_k8s.cluster import Cluster, right
 from deile_plugin_k8s.commands.deploying import LEFT_OUT, steps_up
-from deile_plugin_k8s.commands.options import deployments, plan_options, with_cluster
+from deile_plugin_k8s.commands.options import DEILE, deployments, plan_options, with_cluster
 from deile_plugin_k8s.commands.steering import restarting
 from deile_plugin_k8s.stack import names, whole
 
@@ -109,20 +108,8 @@ async def _folder(app: App, spec: WorkerSpec) -> dict[str, str]:
 async def _anew(app: App, cluster: Cluster, kind: str) -> None:
     """Only a new process sees a new plugin."""
     await command_result(app, "plugins", "install", "--", kind)
-    argv = [
-        sys.executable,
-        "-P",
-        "-m",
-        "deile",
-        "k8s",
-        "worker",
-        "install",
-        "--yes",
-        "--again",
-        "-n",
-        cluster.namespace,
-    ]
-    if not (ran := await run([*argv, kind], cwd=app.folder, env=os.environ, timeout=600)).ok:
+    argv = [*DEILE, "k8s", "worker", "install", "--yes", "--again", "-n", cluster.namespace, kind]
+    if not (ran := await run(argv, cwd=app.folder, env=os.environ, timeout=600)).ok:
         raise DeileError(ran.text.strip().rpartition("error: ")[2])
 
 

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from deile.api import App, Git, GitError, remove_folder, scratch_folder
 
-_WHO = {f"GIT_{role}_{part}": "DEILE" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
-
 Files = Mapping[str, str]
 """By path, each file's mode and object."""
 
@@ -27,8 +25,8 @@ class Vault:
             await remove_folder(folder)
             (folder / "vault").mkdir(parents=True)
             try:
-                await (git := Git(folder / "vault", {**app.env, **_WHO}))("init", "--quiet", "--bare")
-                yield cls(app, git)
+                await (git := app.git(folder / "vault"))("init", "--quiet", "--bare")
+                yield cls(app, replace(git, env={**git.env, **await git.identity()}))
             finally:
                 await remove_folder(folder)
 
@@ -48,9 +46,9 @@ class Vault:
         await self.git("update-index", "-z", "--index-info", stdin=os.fsencode(entries))
         return await self.git("write-tree")
 
-    async def patched(self, tree: str, *patches: bytes) -> str:
+    async def patched(self, tree: str, patch: bytes) -> str:
         await self.git("read-tree", tree)
-        for patch in filter(bytes.strip, patches):
+        if patch.strip():
             await self.git("apply", "--cached", "--whitespace=nowarn", stdin=patch.removesuffix(b"\n") + b"\n")
         return await self.git("write-tree")
 

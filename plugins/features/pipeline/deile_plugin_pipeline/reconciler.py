@@ -20,7 +20,7 @@ from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.board import Board
 from deile_plugin_pipeline.state.journal import Journal
 from deile_plugin_pipeline.state.place import Place, issue_behind
-from deile_plugin_pipeline.steps import implementing, landing, proof, reviewing, scoping, telling
+from deile_plugin_pipeline.steps import implementing, landing, reviewing, scoping, telling
 from deile_plugin_pipeline.steps.job import Halt, Job
 
 _STEPS_AT_A_STRETCH = 500
@@ -36,7 +36,7 @@ _ACTS: Mapping[Act, Callable[[Job], Awaitable[Wait | None]]] = {
     Act.DELIVER: implementing.deliver,
     Act.REPLY: telling.reply,
     Act.OBEY: telling.obey,
-    Act.VERIFY: proof.verify,
+    Act.VERIFY: landing.verify_unless_merged,
     Act.READ_CI: reviewing.read_ci,
     Act.REVIEW: reviewing.review,
     Act.SUM_UP: telling.sum_up,

@@ -8,7 +8,7 @@ from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.answers import FollowUps
 from deile_plugin_pipeline.steps.dispatch import verdict
 from deile_plugin_pipeline.steps.job import Halt, Job
-from deile_plugin_pipeline.steps.proof import try_commit
+from deile_plugin_pipeline.steps.proof import try_commit, verify
 
 _CALL_IT_OFF = (Act.SHOW_BLOCK, Act.IMPLEMENT, Act.REVIEW, Act.SETTLE)
 
@@ -91,6 +91,31 @@ async def finish(job: Job) -> None:
     except GitError as error:
         job.say("merge", f"The branch {pull.branch} stays: {error}")
     await job.record(records.Shown(key=progress.key("finished")))
+
+
+async def verify_unless_merged(job: Job) -> None:
+    if commit := await _merged_unnoticed(job):
+        text = f"This is in {job.round.base} as {commit[:8]}, though the forge does not show it as merged."
+        await job.forge.comment(job.pull, text, key="unnoticed")
+        await job.record(records.Merged(commit=commit, broken=None))
+        job.say("merge", f"Merged into {job.round.base} as {commit[:8]}.", "passed")
+    else:
+        await verify(job)
+
+
+async def _merged_unnoticed(job: Job) -> str | None:
+    """The commit by which the proven tree came onto the base, with the pull request left open.
+
+    Gitea does that when its caller dies during the merge, and when a person merges with git.
+    """
+    proof, asked = job.progress.proof, job.progress.merging
+    if not (job.round.role == "issue" and proof and proof.head == job.head and not proof.having("failed")):
+        return None
+    log = await job.mirror.git("log", "--first-parent", "--format=%T %H %P", f"{proof.base}..{job.base}")
+    for tree, commit, *parents in map(str.split, log.splitlines()):
+        if tree == proof.tree and (job.head in (commit, *parents) or (asked and asked.head == job.head)):
+            return commit
+    return None
 
 
 async def follow_up(job: Job) -> None:

@@ -13,7 +13,7 @@ from deile.hookspecs import GateSpec
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.markdown import ends
 from deile_plugin_pipeline.policy import digest
-from deile_plugin_pipeline.state.records import Check, Merged, Proof
+from deile_plugin_pipeline.state.records import Check, Proof
 from deile_plugin_pipeline.steps.change import Change
 from deile_plugin_pipeline.steps.job import Halt, Job
 
@@ -74,12 +74,6 @@ async def try_commit(
 
 
 async def verify(job: Job) -> None:
-    if commit := await _merged_unnoticed(job):
-        text = f"This is in {job.round.base} as {commit[:8]}, though the forge does not show it as merged."
-        await job.forge.comment(job.pull, text, key="unnoticed")
-        await job.record(Merged(commit=commit, broken=None))
-        job.say("merge", f"Merged into {job.round.base} as {commit[:8]}.", "passed")
-        return
     change = await Change.between(job.mirror.git, job.base, job.head)
     moved = "" if change.fork == job.base else f", combined with the base at {job.base[:8]}"
     job.say("verify", f"Proving {job.head[:8]} in a fresh checkout{moved}")
@@ -104,21 +98,6 @@ async def verify(job: Job) -> None:
             ci_files=ci_files and digest(ci_files),
         )
     )
-
-
-async def _merged_unnoticed(job: Job) -> str | None:
-    """The commit by which the proven tree came onto the base, with the pull request left open.
-
-    Gitea does that when its caller dies during the merge, and when a person merges with git.
-    """
-    proof, asked = job.progress.proof, job.progress.merging
-    if not (job.round.role == "issue" and proof and proof.head == job.head and not proof.having("failed")):
-        return None
-    log = await job.mirror.git("log", "--first-parent", "--format=%T %H %P", f"{proof.base}..{job.base}")
-    for tree, commit, *parents in map(str.split, log.splitlines()):
-        if tree == proof.tree and (job.head in (commit, *parents) or (asked and asked.head == job.head)):
-            return commit
-    return None
 
 
 async def _checks(job: Job, change: Change) -> AsyncGenerator[Check, None]:

@@ -2,7 +2,9 @@
 
 import pytest
 
-pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in ("_forge", "_provider", "_small", "_stages")))
+pytest.register_assert_rewrite(
+    *(f"{__name__}.{name}" for name in ("_forge", "_provider", "_scripted", "_small", "_stages"))
+)
 
 from deile.testing.contracts._forge import ForgeContract, HostedForgeContract, connected  # noqa: E402
 from deile.testing.contracts._provider import ProviderContract  # noqa: E402

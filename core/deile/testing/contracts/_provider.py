@@ -17,6 +17,7 @@ from deile.testing._script import Call, Fail, Fault, Say, call
 from deile.testing._server import ModelServer
 from deile.testing._workspace import Workspace
 from deile.testing.contracts._line import SYSTEM, TOOLS, Heard, Line
+from deile.testing.contracts._scripted import Scripted
 
 _QUESTION = UserMessage("What do these words mean?")
 _CALLS = (call("look_up", word="maçã", limit=2), call("look_up", word="梨"), call("clock"))
@@ -24,7 +25,7 @@ _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChw
 _PASSING = ("unreachable", "unavailable", "rate_limit")
 
 
-class ProviderContract:
+class ProviderContract(Scripted):
     """Subclass it in a test module, under a name that starts with `Test`:
 
     class TestAcme(ProviderContract):
@@ -42,12 +43,6 @@ class ProviderContract:
     def environment(self, url: str) -> Mapping[str, str]:
         """The variables that give the provider a key and point it at the server at `url`."""
         raise NotImplementedError
-
-    @pytest.fixture(name="scripted")
-    def _scripted(self) -> Iterator[ModelServer]:
-        with ModelServer() as server:
-            yield server
-        assert not server.rejected
 
     @pytest.fixture(name="user")
     def _user(self, tmp_path: Path, scripted: ModelServer) -> Workspace:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,6 +11,7 @@ import pytest
 from deile.testing._script import Fail, Say, call
 from deile.testing._server import ModelServer, Received
 from deile.testing._workspace import Workspace
+from deile.testing.contracts._scripted import Scripted
 
 _ANSWERS = {
     "classify": {"verdict": "clear", "type": "feature", "reason": "Clear."},
@@ -20,14 +21,8 @@ _ANSWERS = {
 }
 
 
-class _Solving:
+class _Solving(Scripted):
     name: ClassVar[str]
-
-    @pytest.fixture(name="scripted")
-    def _scripted(self) -> Iterator[ModelServer]:
-        with ModelServer() as server:
-            yield server
-        assert not server.rejected
 
     @pytest.fixture(name="user")
     def _user(self, tmp_path: Path, scripted: ModelServer) -> Workspace:

@@ -2,9 +2,13 @@
 
 import base64
 import json
+import sys
+from pathlib import Path
 
+import pytest
 from crew import add_optional
 from office import free_port
+from shell import sh
 from sites.gitea import GiteaSite
 from terminal import Terminal
 
@@ -140,3 +144,25 @@ def test_setup_carries_every_guard_names_what_stays_and_keeps_to_one_repository(
     workspace.env |= GiteaSite(gitea).env
     refused = workspace.deile("k8s", "setup", "--yes")
     assert refused.code == 2 and operator.site.name in refused.stderr
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(600)
+def test_the_installed_command_takes_the_goose_plugin_to_the_manifests_the_panel_and_the_cluster(
+    operator, online, source, tmp_path, monkeypatch, request
+):
+    venv, uv = tmp_path / "venv", Path(sys.executable).with_name("uv")
+    sh(uv, "venv", "--python", sys.executable, venv)
+    sh(uv, "pip", "install", "--python", venv, source, "pip")
+    monkeypatch.setattr(sys, "executable", str(venv / "bin/python"))
+    operator("up")
+    assert "goose" not in online.deile("k8s", "render").stdout
+
+    operator("worker", "install", "goose")
+    assert "name: goose-worker-cleanup" in online.deile("k8s", "render").stdout
+    assert operator.replicas("goose-worker") == 0
+    request.addfinalizer((panel := Terminal(online, "panel", columns=130)).close)
+    panel.press("1")
+    assert "goose-worker" not in panel.until("goose")
+    panel.press("k")
+    panel.until("goose-worker")

@@ -143,7 +143,11 @@ def test_an_image_that_cannot_be_pulled_is_named_and_costs_no_attempt(operator):
         node.unpullable.add("deile-worker")
         number = operator.site.open_issue("Add a file", "Please.", [NOVA])
         operator.until(lambda: "ImagePullBackOff" in node.log("deile-pipeline"))
-        assert {row["name"]: row["note"] for row in operator("status")["rows"]}["deile-worker"] == "ImagePullBackOff"
+
+        def note():  # Between two tries the pod is replaced, and a new one is at first only pending.
+            return {row["name"]: row["note"] for row in operator("status")["rows"]}["deile-worker"]
+
+        operator.until(lambda: note() == "ImagePullBackOff")
         node.unpullable.clear()
         operator.until(lambda: DONE in operator.issue(number).labels)
 

@@ -274,6 +274,16 @@ def test_fault_17_a_dead_model_key_is_tried_ever_more_rarely_until_there_is_a_ne
     assert attempts(team) == []
 
 
+def test_waiting_for_a_slot_between_two_failures_does_not_start_the_count_again(team):
+    numbers = [team.site.open_issue(f"Add {name}", "", [NOVA]) for name in "abcd"]
+    team.configure(poll_interval=0.05, default_max_retries=0, max_parallel=1)
+    team.model.on("classify", step=lambda asked: Fail(401, "The key has expired"))
+    with watched(team) as daemon:
+        eventually(lambda: len(team.server.requests) >= 3 * len(numbers))
+        daemon.pass_ticks(100)
+        assert len(team.server.requests) <= 4 * len(numbers)
+
+
 @on_both
 def test_an_idle_tick_makes_at_most_five_requests_and_no_model_call(team):
     team.site.open_issues(250)

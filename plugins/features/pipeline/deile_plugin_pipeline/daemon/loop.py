@@ -198,21 +198,19 @@ class Daemon:
 
     async def _missing(self, card: Card, error: Missing) -> Wait:
         """Deleted, or only hidden for now from a token that has lost its access."""
-        looks, now = card.repeats + 1 if card.waits_on == "missing" else 0, await self._board.card(card.place)
+        looks, now = card.streak("missing"), await self._board.card(card.place)
         if now and now.waits_on != "look":
-            if looks < _PATIENT_TRIES:
-                return Wait("missing", str(error), backoff(looks + 1, self.policy.poll_s * 4, _LONGEST_PAUSE_S))
+            if looks <= _PATIENT_TRIES:
+                return Wait("missing", str(error), backoff(looks, self.policy.poll_s * 4, _LONGEST_PAUSE_S))
             self.reconciler.narrator.say(card.place, "dropped", f"{error} If it comes back, use `run --rescan`.")
         return Wait("nothing", "")
 
     def _retry(self, error: DeileError, card: Card) -> tuple[str, str, float]:
         """An error is nobody's attempt, but one that keeps coming, as from a dead key, is tried ever more rarely."""
-        tries = card.repeats + 1 if card.waits_on in ("error", "outage") else 1
-        if isinstance(error, RetryLater) and (card.waits_on != "error" and tries < _PATIENT_TRIES):
+        tries = card.streak("outage")
+        if isinstance(error, RetryLater) and card.waits_on != "error" and tries <= _PATIENT_TRIES:
             return "outage", str(error), error.after or backoff(tries, min(2, self.policy.poll_s))
         asked = getattr(error, "after", None) or getattr(error, "retry_after", None)
-        return (
-            "error",
-            str(error),
-            asked or (self.policy.poll_s if tries < 3 else backoff(tries + 1, 60, _LONGEST_PAUSE_S)),
-        )
+        tries = card.streak("error")
+        pause = self.policy.poll_s if tries < 3 else backoff(tries + 1, 60, _LONGEST_PAUSE_S)
+        return "error", str(error), asked or pause

@@ -29,8 +29,14 @@ class Card:
     due: float | None
     wakes: int
     repeats: int
-    """How many looks in a row have ended in the same kind of wait."""
+    """How many looks in a row have ended in the same kind of wait. A wait for a slot keeps a count of failures."""
     priority: int = 4
+
+    def streak(self, waits_on: str) -> int:
+        """What `repeats` becomes if this look ends so."""
+        if waits_on == "slot":
+            return self.repeats * (self.waits_on in ("slot", "error", "outage"))
+        return self.repeats * (self.waits_on in (waits_on, "slot")) + 1
 
     @property
     def data(self) -> dict[str, object]:
@@ -121,7 +127,7 @@ class Board:
         async with self.app.store.transaction():
             await self.app.store.query(
                 f"UPDATE pipeline_items SET waits_on = ?, reason = ?, repeats = ?, due = iif(wakes = ?, ?, 0) {where}",
-                *(waits_on, self.app.redact.within(reason), (card.repeats + 1) * (waits_on == card.waits_on)),
+                *(waits_on, self.app.redact.within(reason), card.streak(waits_on)),
                 *(card.wakes, due, *key),
             )
             await self.app.store.query(

@@ -134,7 +134,7 @@ def _wrap_seams(plan):
     async def execute(real, connection, sql, values=()):
         if not (found := re.match(r"\s*(INSERT|UPDATE|DELETE|CREATE)(?: OR \w+)?(?: INTO| FROM)? (\w+)", sql)):
             return await real()
-        write = values[1] if found[2] == "ledger" else f"{found[1]} {found[2]}".lower(), values
+        write = values[1] if found[2] in ("entries", "charges") else f"{found[1]} {found[2]}".lower(), values
         if not connection.in_transaction:
             return await commit(real, [write])
         uncommitted.append(write)

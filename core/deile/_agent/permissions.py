@@ -53,8 +53,9 @@ class Permissions:
         self._root, self._scratch, self._unattended, self._parent = root, scratch, unattended, parent
         self.reader: str | None = None
         """The persona in force, if it only reads."""
-        self._ours = (app.home, app.settings._user_file.resolve())
-        self._credentials = [Path.home().resolve() / name for name in CREDENTIALS]
+        home, above = Path.home().resolve(), {root, *root.parents}
+        self._ours = {app.home, app.settings._user_file.resolve()} - above
+        self._private = self._ours | ({home / name for name in CREDENTIALS} - above)
         self.granted: list[Rule] = parent.granted if parent else []
         self.read_rules(app)
 
@@ -166,13 +167,12 @@ class Permissions:
         return real.is_relative_to(self._root) or bool(self._scratch and real.is_relative_to(self._scratch))
 
     def _is_ours(self, real: Path) -> bool:
-        return any(real.is_relative_to(place) and not self._root.is_relative_to(place) for place in self._ours)
+        return not self._ours.isdisjoint((real, *real.parents))
 
     def _holds_keys(self, path: Path, real: Path) -> bool:
         if any(_KEY_FILE.fullmatch(name) for name in (path.name, real.name)) and not real.is_dir():
             return True
-        folders = (place for place in self._credentials if not self._root.is_relative_to(place))
-        return self._is_ours(real) or any(map(real.is_relative_to, folders))
+        return not self._private.isdisjoint((real, *real.parents))
 
     def _starts_programs(self, path: Path, real: Path) -> bool:
         return any(_STARTS_PROGRAMS.search(f"/{self._shown(form)}") for form in (Path(os.path.normpath(path)), real))

@@ -109,6 +109,8 @@ class Output:
 
     def _show(self, console: Console, *shown: RenderableType) -> None:
         for item in shown:
+            if isinstance(item, Text) and not console.is_terminal:
+                item = "\n".join(line.rstrip() for line in self._redact(item.plain).expandtabs().split("\n"))
             if isinstance(item, str):
                 console.file.write(printable(self._redact(item)) + "\n")
                 console.file.flush()
@@ -117,7 +119,7 @@ class Output:
             options = console.options if console.is_terminal else console.options.update(width=max(console.width, 200))
             if isinstance(item, Text):
                 item = item if (safe := self._redact(item.plain)) == item.plain else Text(safe, no_wrap=item.no_wrap)
-                if item.no_wrap or not console.is_terminal:
+                if item.no_wrap:
                     options = options.update(no_wrap=True, overflow="ignore")
             lines = Text()
             for segment in console.render(item, options):

@@ -80,7 +80,7 @@ def session_options(function: _Function) -> _Function:
 
 def by_a_person() -> None:
     """Raise `UsageError` in a command that an agent, or anything else that DEILE runs, has started."""
-    from deile._system.process import MARK
+    from deile._system.orphans import MARK
 
     if MARK in os.environ:
         raise UsageError("Only a person may do this. Type it in your own terminal, or in the REPL with a slash.")
@@ -88,7 +88,7 @@ def by_a_person() -> None:
 
 def speak_for_an_agent() -> None:
     """For a process whose commands come from one: `by_a_person` refuses from now on."""
-    from deile._system.process import MARK
+    from deile._system.orphans import MARK
 
     os.environ.setdefault(MARK, "an agent")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import gc
 import json
 import os
 import signal
@@ -20,6 +21,8 @@ from deile._cli import commands
 from deile._cli.options import Invocation
 from deile._contracts.errors import UsageError, failure, nearest
 from deile._settings import declared
+
+_STARTED_S = 3
 
 
 def execute(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) -> int:
@@ -90,12 +93,20 @@ def fail(app: App, error: BaseException, **more: object) -> int:
     return code
 
 
+def _collect_garbage() -> None:
+    """From now on, and passing over what the start has made."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+
+
 async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) -> int:
     task = asyncio.current_task()
     assert task
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             asyncio.get_running_loop().add_signal_handler(number, task.cancel, number.name)
+    asyncio.get_running_loop().call_later(_STARTED_S, _collect_garbage)
     app = App(
         catalog, flags, json=bool(flags.get("json")), yes=bool(flags.get("yes")), _bare=not invocation.needs_settings
     )

@@ -145,7 +145,7 @@ def deile(context: click.Context) -> object:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # Imports make many objects and no garbage. At the default, a tenth of the start is lost.
+    gc.disable()  # Imports make many objects and no garbage. The runner turns it on again.
     shell = Shell()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -80,16 +80,11 @@ class Accounts:
 
     async def settle(self, hold: Hold, charge: Charge | None) -> None:
         """Replace a hold with what the call cost, if it cost anything."""
-        async with self._store.transaction():
+        if charge:
+            row = *self._ledger._row(charge, hold.session, hold.subject), hold.id, json.dumps(hold.accounts)
+            await self._store.query("INSERT INTO charges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
+        else:
             await self._store.query("DELETE FROM holds WHERE id = ?", hold.id)
-            if charge:
-                await self._ledger.append(charge, session=hold.session, subject=hold.subject)
-                await self._store.query(
-                    "INSERT INTO accounts SELECT value, ? FROM json_each(?) WHERE true"
-                    " ON CONFLICT (name) DO UPDATE SET micros = micros + excluded.micros",
-                    charge.micros or 0,
-                    json.dumps(hold.accounts),
-                )
 
     def _alive(self, owner: str) -> bool:
         with suppress(LeaseHeld), lease(self._home, owner):

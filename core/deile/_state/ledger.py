@@ -50,16 +50,15 @@ class Ledger:
         self, record: Record, *, session: str | None = None, subject: str | None = None, at: datetime | None = None
     ) -> None:
         """Store a record, with its secrets redacted."""
+        row = self._row(record, session, subject, at)
+        await self._store.query("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", *row)
+
+    def _row(
+        self, record: Record, session: str | None, subject: str | None, at: datetime | None = None
+    ) -> tuple[object, ...]:
         data = self._redact.within(record.model_dump())
-        body = {name: data.pop(name) for name in record.body}
-        row = (_stamp(at or datetime.now(UTC)), record.kind, record.version, session, subject or None, _json(data))
-        insert = "INSERT INTO ledger (at, kind, version, session, subject, data) VALUES (?, ?, ?, ?, ?, ?)"
-        if not body:
-            await self._store.query(insert, *row)
-            return
-        async with self._store.transaction():
-            await self._store.query(insert, *row)
-            await self._store.query("INSERT INTO bodies VALUES (last_insert_rowid(), ?)", _json(body))
+        body = _json({name: data.pop(name) for name in record.body}) if record.body else None
+        return _stamp(at or datetime.now(UTC)), record.kind, record.version, session, subject or None, _json(data), body
 
     async def read(
         self,
@@ -75,7 +74,7 @@ class Ledger:
         given = {test: value for test, value in filters.items() if value is not None}
         where = " AND ".join([f"kind IN ({', '.join('?' * len(types))})", *given])
         rows = await self._store.query(
-            "SELECT ledger.*, bodies.data AS body FROM ledger LEFT JOIN bodies USING (id)"
+            "SELECT * FROM entries"
             f" WHERE id IN (SELECT id FROM ledger WHERE {where} ORDER BY id DESC LIMIT ?) ORDER BY id",
             *types,
             *given.values(),

@@ -28,6 +28,22 @@ CORE = Tables(
         CREATE TABLE accounts (name TEXT PRIMARY KEY, micros INTEGER NOT NULL) WITHOUT ROWID;
         CREATE TABLE holds (id TEXT PRIMARY KEY, owner TEXT NOT NULL, data TEXT NOT NULL) WITHOUT ROWID;
         """,
+        # A statement is a trip to the store's thread. Through these views, what must be atomic takes one and not five.
+        """
+        CREATE VIEW entries AS SELECT ledger.*, bodies.data AS body FROM ledger LEFT JOIN bodies USING (id);
+        CREATE TRIGGER append INSTEAD OF INSERT ON entries BEGIN
+            INSERT INTO ledger VALUES (NULL, new.at, new.kind, new.version, new.session, new.subject, new.data);
+            INSERT INTO bodies SELECT last_insert_rowid(), new.body WHERE new.body IS NOT NULL;
+        END;
+        CREATE VIEW charges AS SELECT *, NULL AS hold, NULL AS accounts FROM entries WHERE kind = 'charge';
+        CREATE TRIGGER settle INSTEAD OF INSERT ON charges BEGIN
+            DELETE FROM holds WHERE id = new.hold;
+            INSERT INTO ledger VALUES (NULL, new.at, new.kind, new.version, new.session, new.subject, new.data);
+            INSERT INTO accounts SELECT value, coalesce(json_extract(new.data, '$.micros'), 0)
+                FROM json_each(new.accounts) WHERE true
+                ON CONFLICT (name) DO UPDATE SET micros = micros + excluded.micros;
+        END;
+        """,
     ),
 )
 

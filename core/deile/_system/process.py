@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-import secrets
 import signal
 import subprocess
 import tempfile
@@ -16,14 +15,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from deile._contracts.errors import DeileError
-from deile._system.orphans import ended_with_us
+from deile._system.orphans import MARK, Tree, ended_with_us
 
 OUTPUT_BYTES = 30_000
 LOG_BYTES = 50_000_000
 _GRACE_S = 1.0
 _TRICKLE_BYTES = 4096
 _PAUSE_S = 0.003
-MARK = "DEILE_PROCESS_TREE"
 _FRAGMENT = re.compile(rb"\S{0,300}")
 
 
@@ -107,12 +105,12 @@ class Process:
     """A running program. When it exits, whatever it started is ended too."""
 
     def __init__(
-        self, child: asyncio.subprocess.Process, captures: Sequence[_Capture], mark: str, sweep: bool, outlives: bool
+        self, child: asyncio.subprocess.Process, captures: Sequence[_Capture], tree: Tree, sweep: bool, outlives: bool
     ) -> None:
         self._watched = ExitStack()
         if not outlives:
             self._watched.enter_context(ended_with_us(child.pid))
-        self._child, self._captures, self._mark, self._sweep = child, captures, mark, sweep
+        self._child, self._captures, self._tree, self._sweep = child, captures, tree, sweep
         self._ended = asyncio.create_task(self._reap())
 
     @property
@@ -147,7 +145,7 @@ class Process:
         finally:
             if not self._ended.done():
                 self._signal_group(signal.SIGKILL)
-            self._kill_strays()
+            self._tree.kill()
         await asyncio.shield(self._ended)
 
     async def _reap(self) -> int:
@@ -157,20 +155,13 @@ class Process:
             self._signal_group(signal.SIGKILL)
             self._watched.close()
             if self._sweep:
-                self._kill_strays()
+                self._tree.kill()
             for capture in self._captures:
                 capture.close()
 
     def _signal_group(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, number)
-
-    def _kill_strays(self) -> None:
-        """End descendants that left the process group. They still carry our mark in their environment."""
-        for folder in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                if f"{MARK}={self._mark}".encode() in (folder / "environ").read_bytes():
-                    os.kill(int(folder.name), signal.SIGKILL)
 
 
 async def start(
@@ -192,7 +183,7 @@ async def start(
     is wrong for a program such as git, that leaves its housekeeping to one. Unless it `outlives` DEILE, it is
     ended even if DEILE is killed outright. With `pipes` for its stdin and stdout, only stderr is kept.
     """
-    mark = secrets.token_hex(8)
+    tree = Tree(survey=sweep)
     with ExitStack() as ours, ExitStack() as on_failure:
         source = ours.enter_context(tempfile.TemporaryFile()) if stdin else None
         if source:
@@ -207,7 +198,7 @@ async def start(
             child = await asyncio.create_subprocess_exec(
                 *argv,
                 cwd=cwd,
-                env={**env, "PWD": str(cwd), MARK: mark},
+                env={**env, "PWD": str(cwd), MARK: tree.mark},
                 stdin=pipes[0] if pipes else source or subprocess.DEVNULL,
                 stdout=pipes[1] if pipes else captures[0].writer,
                 stderr=captures[-1].writer,
@@ -216,7 +207,7 @@ async def start(
         except (OSError, ValueError) as error:
             raise DeileError(f"Cannot run {argv[0]}: {error}") from error
         on_failure.pop_all()
-    return Process(child, captures, mark, sweep, outlives)
+    return Process(child, captures, tree, sweep, outlives)
 
 
 async def run(

@@ -23,6 +23,8 @@ class Delivery(Observer):
         super().__init__(context)
         self._touched: list[Path] = []
         """By the last call."""
+        self._skills: Mapping[str, Skill] = {}
+        """As they were when the turn began."""
         self._room, self._exits, self._watch = 0, ExitStack(), None
         if Foreground.of(context.app).live and not (context.delegated or context.unattended):
             from deile_plugin_skills.watching import watching
@@ -36,6 +38,7 @@ class Delivery(Observer):
         if self._watch:
             self._watch()
         skills, notes, self._room = Library.of(app).skills(), {}, app.settings[PER_TURN]
+        self._skills = dict(skills)
         if (index := app.redact(_index(skills))) and index != told.get(_INDEX):
             notes[_INDEX] = index
         call = None if context.delegated else re.match(r"/([\w-]+)(?:\s+|\Z)(.*)", message.text, re.DOTALL)
@@ -49,7 +52,7 @@ class Delivery(Observer):
 
     async def later_notes(self, told: Mapping[str, str]) -> Mapping[str, str]:
         files = [path for path in self._touched[:_FILES] if path.is_file()] if self._room else []
-        return self._triggered(Library.of(self.context.app).skills(), "", files, told) if files else {}
+        return self._triggered(self._skills, "", files, told) if files else {}
 
     def _triggered(
         self, skills: Mapping[str, Skill], text: str, files: Sequence[Path], told: Mapping[str, str]

@@ -84,6 +84,7 @@ class Triggers(Fields, frozen=True, extra="forbid"):
         )
 
 
+@functools.lru_cache(4096)
 def _matches_path(globs: tuple[str, ...], path: str) -> bool:
     if not globs:
         return False

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import httpx2
+from pydantic_core import to_json
 
 from deile.api import Billed, Credentials, Image, ProviderError, ReasoningDelta, Usage
 
@@ -38,8 +39,10 @@ class Tally:
 
 
 def encode(body: Json) -> bytes:
-    # Half of a surrogate pair, which a model can write, is not valid in any request.
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    try:
+        return to_json(body)  # Five times as fast, and each step sends the whole conversation.
+    except ValueError:  # Half of a surrogate pair, which a model can write, is not valid in any request.
+        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def data_url(image: Image) -> str:

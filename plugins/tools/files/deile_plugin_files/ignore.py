@@ -7,10 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from wcmatch import glob
-
 _FILES = (".gitignore", ".ignore", ".rgignore")  # Weakest first, whatever their depth.
-_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.CASE
 _INHERITED = -1
 
 
@@ -23,8 +20,11 @@ class Rule(NamedTuple):
 
 def compile_glob(pattern: str) -> re.Pattern[str]:
     """As in .gitignore, a pattern without a slash matches a name at any depth."""
+    from wcmatch import glob  # Every session loads the tools, and few need this.
+
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.CASE
     anchored = pattern.removeprefix("./").removeprefix("/") if "/" in pattern else f"**/{pattern}"
-    return re.compile("|".join(glob.translate(re.sub(r"/\*\*$", "/**/*", anchored), flags=_FLAGS)[0]) or "(?!)")
+    return re.compile("|".join(glob.translate(re.sub(r"/\*\*$", "/**/*", anchored), flags=flags)[0]) or "(?!)")
 
 
 def literal(name: str) -> str:

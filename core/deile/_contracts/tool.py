@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -117,8 +118,7 @@ class Tool(BaseModel):
     @classmethod
     def schema_for(cls, name: str) -> ToolSchema:
         """What the model is told of it."""
-        schema = cls.model_json_schema()
-        return ToolSchema(name, " ".join(schema.pop("description", "").split()), lean(schema, schema.get("$defs", {})))
+        return _schema(cls, name)
 
     @classmethod
     async def member(cls, name: str, context: ToolContext) -> type[Tool]:
@@ -140,3 +140,9 @@ class Tool(BaseModel):
     @abstractmethod
     async def run(self, context: ToolContext) -> str:
         """Do it, once the needs are granted. Raise `ToolError` to fail."""
+
+
+@lru_cache(256)
+def _schema(tool: type[Tool], name: str) -> ToolSchema:
+    schema = tool.model_json_schema()
+    return ToolSchema(name, " ".join(schema.pop("description", "").split()), lean(schema, schema.get("$defs", {})))

@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from deile.api import App, Forge, Git, GitError, RetryLater, Sandbox, UsageError, one_line, remove_folder
+from deile_plugin_pipeline.remembering import Remembering
 
 # The user's global git settings must not change what is proven, ask for a key, or leave a process behind.
 _CONFIG = {
@@ -44,7 +45,7 @@ class Refused(GitError):
 class Mirror:
     def __init__(self, app: App, forge: Forge, folder: Path) -> None:
         self.folder = folder
-        self.git = Git(self.folder / "mirror.git", _configured(app.env, _HOOKLESS))
+        self.git = Remembering(self.folder / "mirror.git", _configured(app.env, _HOOKLESS))
         self._app, self.forge = app, forge
         self._lock = asyncio.Lock()
         self._made = False
@@ -78,7 +79,8 @@ class Mirror:
         ref = f"refs/heads/work/{name}"
         async with self._lock:
             await self.git("-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", str(clone), f"+HEAD:{ref}")
-        return await self.git("rev-parse", ref)
+        self._fetched.append(commit := await self.git("rev-parse", ref))
+        return commit
 
     async def remote_tip(self, ref: str) -> str | None:
         return (await self.remote_refs(ref)).get(ref)
@@ -121,7 +123,7 @@ class Mirror:
         folder.parent.mkdir(parents=True, exist_ok=True)
         async with self._lock:
             await self.git("clone", "--quiet", "--no-hardlinks", "--no-checkout", "--origin=mirror", ".", str(folder))
-        git = replace(self.git, folder=folder)
+        git = Git(folder, self.git.env)
         await git("checkout", "--quiet", "--no-track", "-B", branch, commit)
         return git
 
@@ -148,6 +150,7 @@ class Mirror:
         """Only while no item is in progress."""
         if self._made:
             self._fetched.clear()
+            self.git.answers.clear()
             await self.git.attempt("gc", "--auto", "--quiet")
 
     async def _remotely(self, *arguments: str) -> str:

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -80,7 +81,8 @@ class Document(Fields, frozen=True):
         return cls.parse(read_text(path), re.sub(r"[ .]+", "-", name), path)
 
 
-def _fields(front: str) -> dict[str, Any]:
+@lru_cache(256)
+def _fields(front: str) -> Mapping[str, Any]:
     if len(front) > _FRONT_CHARACTERS:
         raise ValueError(f"its front matter is longer than {_FRONT_CHARACTERS:,} characters")
     quoted = _PROSE.sub(lambda line: "{}: '{}'".format(line[1], line[2].replace("'", "''")), front)

@@ -1,5 +1,7 @@
 """The user's own repository. Its uncommitted work is never touched."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +22,10 @@ class Repository:
         return cls(git, (git.folder / await git("rev-parse", "--git-common-dir")).resolve())
 
     async def tip(self, branch: str) -> str | None:
+        # Each look at an item asks, and a branch that has moved lately is a file of its own.
+        with suppress(OSError, ValueError):
+            if loose := re.fullmatch(r"([0-9a-f]{40,64})\n", (self.common / "refs/heads" / branch).read_text("ascii")):
+                return loose[1]
         return await self.git.resolve(f"refs/heads/{branch}")
 
     async def default_branch(self) -> str:

@@ -118,7 +118,8 @@ class Change:
 
     async def _targets(self, names: Iterable[str]) -> str:
         """What the base's make targets and npm scripts of these names run."""
-        texts = [await self.git.attempt("cat-file", "blob", f"{self.base}:{name}") for name in _RUNNERS]
+        top = (await self.git("ls-tree", "--name-only", "-z", self.base)).split("\0")
+        texts = [await self.git.attempt("cat-file", "blob", f"{self.base}:{name}") for name in _RUNNERS if name in top]
         name = f"(?:pre|post)?(?:{'|'.join(map(re.escape, names))})"
         target = rf'^{name}[ \t]*:.*(?:\n\t.*)*|"{name}"\s*:\s*"(?:[^"\\]|\\.)*"'
         return "\n".join(re.findall(target, "\n".join(text.text for text in texts if text.ok), re.MULTILINE))

@@ -88,8 +88,15 @@ def test_what_cannot_be_done_says_what_can_and_changes_nothing(keyless, words, a
 
 def test_a_retired_setting_says_what_replaces_it(workspace):
     workspace.configure({"file_safety": {"enabled": True}})
+    workspace.env |= {"DEILE_LOOP_GUARD_MAX_CALLS": "5", "DEILE_CLAUDE_MAX_BUDGET_USD": "1"}
 
-    assert "Use permissions.ask" in workspace.deile("config").stderr
+    warnings = workspace.deile("config").stderr.splitlines()
+
+    assert sorted(line.rpartition("has no effect. ")[2] for line in warnings) == [
+        "Use agent.max_tool_iterations.",
+        "Use permissions.ask and permissions.deny.",
+        "Use pipeline.cost_cap_usd.",
+    ]
 
 
 def test_settings_are_saved_and_removed_in_each_scope(workspace):

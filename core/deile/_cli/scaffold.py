@@ -19,7 +19,7 @@ _TRY = {
     "skill": "deile skills list",
     "forge": "DEILE_FORGE_KIND=$name deile issue new --title Hello",
     "worker": "deile pipeline route implement worker $name",
-    "resolver": "DEILE_${NAME}_TRIAGE_MODEL=openai:gpt-5.4-nano deile pipeline matrix",
+    "resolver": "DEILE_${NAME}_TRIAGE_MODEL=PROVIDER:MODEL deile pipeline matrix",
 }
 
 

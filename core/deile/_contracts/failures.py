@@ -98,7 +98,7 @@ def _sort(status: int | None, words: str, wait: float | None) -> Failure:
         return "auth"
     if status == 429:
         return "rate_limit"
-    if output_limit(words):  # Groq's names the context window too, but no compaction would help.
+    if output_limit(words):  # It can name the context window too, but no compaction would help.
         return "invalid"
     if status == 413 or _OVERFLOW.search(words):
         return "overflow"

@@ -203,6 +203,9 @@ class Settings:
                 self._warn(f"{path}: unknown key '{key}'." + (f" The nearest is '{guess}'." if guess else ""))
 
     def _from_variables(self, variables: Mapping[str, str], where: str = "", trusted: bool = True) -> Iterator[_Given]:
+        for variable in variables:
+            if variable.startswith("DEILE_") and (advice := retired.advice(variable)):
+                self._warn(f"{variable}{where} has no effect. {advice}")
         for setting in () if self._bare else self._known.values():
             if name := next((name for name in sources.variables_of(setting) if name in variables), None):
                 yield _Given(setting.key, sources.parse_variable(setting, variables[name]), name + where, trusted)

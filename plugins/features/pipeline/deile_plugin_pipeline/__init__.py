@@ -65,6 +65,7 @@ def deile_commands() -> list[CommandSpec]:
             words={
                 "": ("status",),
                 "--no-pid-lock": "The lock is released when its process ends, however that happens.",
+                "--schedule-file": "Use `deile pipeline-schedule import FILE`.",
             },
             autostart={config.AUTOSTART: ("start",)},
             panes=PANES,

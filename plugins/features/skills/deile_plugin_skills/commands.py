@@ -18,6 +18,7 @@ def skills() -> None:
 
 
 @skills.command("list")
+@click.option("--scope", expose_value=False, hidden=True)  # DEILE 1 took it. The list names each skill's source.
 @with_app
 async def list_skills(app: App) -> None:
     """Show each skill, and where it comes from."""

@@ -41,8 +41,8 @@ DEEPSEEK = ProviderSpec(
     models=(
         # The prices at peak hours, which are twice the usual ones, so that a cap holds at any hour.
         ModelSpec("deepseek-v4-pro", tier=1, window=1_000_000, price=Price(1.32, 3.96, 0.044)),
-        ModelSpec("deepseek-v4-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
         ModelSpec("deepseek-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
+        ModelSpec("deepseek-v4-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
     ),
     price_source="deepseek",
     taps=CHAT_TAP,

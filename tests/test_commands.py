@@ -172,3 +172,31 @@ def test_a_closed_pipe_is_no_crash_and_the_session_is_there(workspace, server):
 
     workspace.deile("--continue", "Once more")
     assert "A long answer." in str(server.requests[1].body)
+
+
+@pytest.mark.parametrize("words", [("slove", "mend the parser"), ("slove", "7"), ("isue", "list")])
+def test_a_mistyped_command_with_its_arguments_is_no_prompt(workspace, server, words):
+    ran = workspace.deile(*words)
+
+    assert (ran.code, server.requests) == (2, []) and "Did you mean `deile " in ran.stderr
+
+
+def test_doctor_names_a_stage_whose_worker_is_missing(workspace):
+    workspace.configure({"pipeline.dispatchers.implement": "nobody"})
+
+    [row] = [row for row in workspace.deile("doctor", "--json").result["checks"] if row["name"] == "workers"]
+
+    assert row["state"] == "warn" and "implement cannot run. There is no worker 'nobody'" in row["detail"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [("tool ../up", "cannot name"), ("forge github", "taken"), ("command doctor", "taken"), ("skill here", "already")],
+)
+def test_a_new_plugin_takes_no_name_or_folder_that_is_in_use(workspace, words, cause):
+    (workspace.project / "here-deile").mkdir()
+
+    ran = workspace.deile("plugins", "new", *words.split())
+
+    assert ran.code == 2 and cause in ran.stderr
+    assert [path.name for path in workspace.project.glob("*-deile/**")] == ["here-deile"]

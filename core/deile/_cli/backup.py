@@ -82,7 +82,8 @@ def _unpack(app: App, file: Path, folder: Path) -> None:
                 raise sqlite3.DatabaseError(verdict)
             versions = dict(store.execute("SELECT name, version FROM versions"))
     except (EOFError, sqlite3.Error, tarfile.TarError, zlib.error) as error:
-        raise UsageError(f"{file} is not a whole backup of DEILE ({error}). Nothing was changed.") from None
+        reason = str(error).partition(":\n")[0]
+        raise UsageError(f"{file} is not a whole backup of DEILE ({reason}). Nothing was changed.") from None
     pending([CORE, *app.catalog._tables()], versions, str(file))
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import click
+
 from deile._app.catalog import Catalog
 from deile._contracts.errors import UsageError
 from deile.hookspecs import CommandSpec
@@ -25,7 +27,7 @@ CORE = (
         words={"--show-tokens": (), "--format": _USE_JSON, "--export": "Use `deile export`."},
     ),
     CommandSpec("debug", "deile._cli.settings:debug", "Turn tracebacks on or off."),
-    CommandSpec("doctor", "deile._cli.doctor:doctor", "Show what is set up, and mend what is not."),
+    CommandSpec("doctor", "deile._cli.doctor:doctor", "Show what is set up, and what is missing."),
     CommandSpec(
         "env", "deile._cli.env:env", "Keep keys and other variables.", flags={"--env": ()}, words={"": ("list",)}
     ),
@@ -113,6 +115,17 @@ CORE = (
 
 def by_name(catalog: Catalog) -> dict[str, CommandSpec]:
     return {alias: spec for spec in catalog.commands.values() for alias in spec.aliases} | dict(catalog.commands)
+
+
+def load(catalog: Catalog, spec: CommandSpec) -> click.Command:
+    """With whole first sentences in its list of sub-commands, where click would cut them at the screen's edge."""
+
+    def whole(command: click.Command) -> click.Command:
+        for inner in getattr(command, "commands", {}).values():
+            whole(inner).short_help = inner.get_short_help_str(limit=1000)
+        return command
+
+    return whole(catalog.load(spec.target))
 
 
 def translate(spec: CommandSpec, arguments: Sequence[str]) -> list[str]:

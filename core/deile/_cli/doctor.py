@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Awaitable, Callable
 from importlib.metadata import version
+from typing import get_args
 
 import click
 from rich.table import Table
@@ -16,6 +16,7 @@ from deile._contracts.errors import DeileError
 from deile._models.models import Models
 from deile._settings import declared
 from deile._system import sandbox
+from deile.hookspecs import Stage
 
 
 class _Limited(DeileError):
@@ -33,7 +34,7 @@ async def _plugins(app: App) -> str:
 async def _settings(app: App) -> str:
     Permissions(app, app.project)
     if app.settings.withheld:
-        raise _Limited(f"The project's {', '.join(sorted(app.settings.withheld))} is ignored. Run `deile trust`.")
+        raise _Limited(f"Ignored the project's {', '.join(sorted(app.settings.withheld))}. Run `deile trust`.")
     return str(app.settings._user_file)
 
 
@@ -67,6 +68,19 @@ async def _forge(app: App) -> str:
         raise _Limited(f"Prompts work here, but not the pipeline. {error}") from error
 
 
+async def _workers(app: App) -> str:
+    names = set()
+    for stage in get_args(Stage):
+        try:
+            route = app.catalog.route(stage, app.settings)
+            for rung in (route, *route.fallbacks) if route else ():
+                await app.worker(rung.worker).check(rung)
+                names.add(rung.worker)
+        except DeileError as error:
+            raise _Limited(f"The stage {stage} cannot run. {error}") from error
+    return ", ".join(sorted(names)) or "none"
+
+
 async def _sandbox(app: App) -> str:
     mode = app.settings[declared.SANDBOX]
     if mode == "off":
@@ -76,7 +90,7 @@ async def _sandbox(app: App) -> str:
     raise (DeileError if mode == "on" else _Limited)("Nothing here can confine commands. Install bubblewrap.")
 
 
-_CHECKS: tuple[Callable[[App], Awaitable[str]], ...] = (_plugins, _settings, _store, _model, _git, _forge, _sandbox)
+_CHECKS = (_plugins, _settings, _store, _model, _git, _forge, _workers, _sandbox)
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 

@@ -52,7 +52,7 @@ _MODEL_OPTIONS = (
         key=declared.EFFORT.key,
         type=click.Choice(declared.EFFORTS, case_sensitive=False),
         metavar="LEVEL",
-        help="low, medium, high, xhigh, max, ultracode or auto.",
+        help="none, minimal, low, medium, high, xhigh, max, ultracode or auto.",
     ),
     _shared(
         "--max-cost",

@@ -45,7 +45,7 @@ async def run_command(app: App, name: str, *arguments: str) -> int:
     if (spec := known.get(name.lower())) is None:
         guess = nearest(name, known)
         raise UsageError(f"There is no command /{name}. " + (f"Did you mean /{guess}?" if guess else "See /help."))
-    words, command = commands.translate(spec, arguments), app.catalog.load(spec.target)
+    words, command = commands.translate(spec, arguments), commands.load(app.catalog, spec)
     try:
         parsed = command.main(
             words, f"/{spec.name}", obj=shell, standalone_mode=False, help_option_names=["-h", "--help"]
@@ -99,10 +99,9 @@ def fail(app: App, error: BaseException, **more: object) -> int:
 
 
 def _collect_garbage() -> None:
-    """From now on, and passing over what the start has made."""
+    """More often from now on, passing over what the start has made."""
     gc.freeze()
     gc.set_threshold(50_000)
-    gc.enable()
 
 
 async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) -> int:

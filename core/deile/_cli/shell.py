@@ -53,7 +53,7 @@ class _Root(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         spec = ctx.obj.catalog.commands.get(cmd_name)
-        return ctx.obj.catalog.load(spec.target) if spec else None
+        return commands.load(ctx.obj.catalog, spec) if spec else None
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         from click.shell_completion import CompletionItem
@@ -87,11 +87,13 @@ class _Root(click.Group):
         if spec := known.get(args[0]):
             arguments = args[1:] if ctx.resilient_parsing else commands.translate(spec, args[1:])
             return super().resolve_command(ctx, [spec.name, *arguments])
-        if len(args[0].split()) == 1 and (len(args) == 1 or args[1].startswith("-")):
-            guess = nearest(args[0], [*known, "help"], cutoff=0.75)
-            if guess:
-                meant = guess if guess in known else f"--{guess}"
-                raise UsageError(f"There is no command '{args[0]}'. Did you mean `deile {meant}`?")
+        if len(args[0].split()) == 1 and (guess := nearest(args[0], [*known, "help"], cutoff=0.75)):
+            mistyped = f"There is no command '{args[0]}'. Did you mean `deile {'--' * (guess not in known)}{guess}`?"
+            if len(args) == 1 or args[1].startswith("-"):
+                raise UsageError(mistyped)
+            inner = getattr(self.get_command(ctx, guess), "commands", ())
+            if args[1] in inner or " " in args[1] or args[1].isdecimal():
+                raise UsageError(f"{mistyped} To send a prompt, put all of it in quotes.")
         # With a plugin missing, `deile issue list` may be a command that is gone. Do not pay a model to read it.
         absent = [plugin.name for plugin in ctx.obj.catalog._plugins.values() if not plugin.loaded]
         if absent and len(args[0].split()) == 1 and args[0].islower():
@@ -145,7 +147,7 @@ def deile(context: click.Context) -> object:
 
 
 def main() -> NoReturn:
-    gc.disable()  # Imports make many objects and no garbage. The runner turns it on again.
+    gc.set_threshold(1_000_000)  # Imports make many objects and no garbage. The runner lowers it after the start.
     shell = Shell()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -51,11 +51,11 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.65) -> str | None
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     names = sorted(known)
-    if guess := nearest(name, names):
+    longer = [one for one in names if one.startswith(f"{name.lower()}_")]
+    if guess := "' or '".join(longer) or nearest(name, names):
         return UsageError(f"There is no {kind} '{name}'. Did you mean '{guess}'?")
-    return UsageError(
-        f"There is no {kind} '{name}'. Installed: {', '.join(names) or 'none'}. See `deile plugins list`."
-    )
+    more = "See `deile plugins list`; `deile plugins install` adds one."
+    return UsageError(f"There is no {kind} '{name}'. Installed: {', '.join(names) or 'none'}. {more}")
 
 
 def failure(message: str, exit_code: int) -> dict[str, object]:

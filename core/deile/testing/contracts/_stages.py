@@ -79,13 +79,20 @@ class WorkerContract(_Solving):
 class ResolverContract(_Solving):
     """Subclass it under a name that starts with `Test`, with the plugin's `name`."""
 
-    def test_it_loads_and_its_routes_are_steady(self, user: Workspace) -> None:
+    settings: ClassVar[Mapping[str, object]] = {}
+    """With these it chooses a route of its own for some stage."""
+
+    def test_it_loads_and_its_routes_are_steady_and_its_own(self, user: Workspace) -> None:
+        user.configure(self.settings)
         plugins = {plugin["name"]: plugin for plugin in user.deile("plugins", "list", "--json").result["plugins"]}
         assert (plugins[self.name]["loaded"], plugins[self.name]["problems"]) == (True, [])
         first, second = (user.deile("pipeline", "matrix", "--json") for _ in range(2))
         assert (first.code, first.result) == (0, second.result), first.stderr
+        user.configure({"plugins.disabled": [self.name]})
+        assert user.deile("pipeline", "matrix", "--json").result["rows"] != first.result["rows"]
 
     def test_an_issue_merges_on_its_routes(self, user: Workspace, scripted: ModelServer) -> None:
+        user.configure(self.settings)
         self._answer_each_stage(scripted)
         ran = user.deile("solve", "Add a file")
         assert ran.code == 0, ran.stdout + ran.stderr

@@ -35,7 +35,7 @@ async def cost(app: App, by: str, days: int, session: str | None, as_csv: bool) 
         await books.since(now - timedelta(hours=1)),
         await books.forecast(now),
     )
-    spend, estimated = report.total(rows), sum(row.estimated for row in rows)
+    spend, estimated = report.total(rows), sum(row.estimated for row in rows if row.spend.micros)
     records = [{by: row.name, "calls": row.calls, **_figures(row.spend)} for row in rows]
     if as_csv:
         app.out.result({}, _csv([by, "calls", *_figures(spend)], records))

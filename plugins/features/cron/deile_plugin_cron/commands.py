@@ -51,7 +51,7 @@ def pipeline_schedule() -> None:
 async def add(
     app: App, when: str, words: tuple[str, ...], name: str | None, zone: str | None, cap_usd: float | None
 ) -> None:
-    """WHEN is a cron line, an ISO time, "in 20 minutes", "tomorrow 9:00" or "every day 9:00"."""
+    """Schedule a prompt. WHEN is a cron line, an ISO time, "in 20 minutes", "tomorrow 9:00" or "every day 9:00"."""
     _added(app, await Book(app).add(when, name, zone=zone, cap_usd=cap_usd, prompt=" ".join(words)))
 
 

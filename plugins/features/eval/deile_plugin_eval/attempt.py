@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from deile.api import Cap, Charge, GitError, LimitReached, ProviderError, Record, Spend, Task
 from deile.hookspecs import Route
@@ -38,6 +39,7 @@ class Terms:
     micros: int
     timeout_s: float
     label: str
+    confined: bool
     answers: Sequence[Path]
     """Besides the task's repository."""
 
@@ -47,16 +49,18 @@ def name_of(route: Route) -> str:
 
 
 async def attempt(judge: Judge, route: Route, terms: Terms) -> Result:
-    """An outage says nothing of a model, so it ends the run and is not recorded. The cap counts what it had spent."""
-    app, case, key = judge.app, judge.case, judge.key(route, terms.micros, terms.timeout_s, terms.label)
+    """An outage or an interrupt says nothing of a model: it is not recorded, and the next start has the whole cap."""
+    app, case = judge.app, judge.case
+    key = judge.key(route, terms.micros, terms.timeout_s, terms.label, terms.confined)
+    start = f"{key} {uuid4().hex[:8]}"
     for entry in await app.ledger.read(Result, subject=key):
         return entry.record
     hidden = [*terms.answers, *(path for path in case.repository.iterdir() if path.name not in _TOOLCHAINS)]
     hidden.append(Path(await app.git(case.repository)("rev-parse", "--path-format=absolute", "--git-common-dir")))
     worker = app.derive(settings={HIDDEN.key: {"eval": [*map(str, hidden)]}}).worker(route.worker)
     async with judge.vault.checkout(case.before) as folder:
-        brief, cap = _BRIEF.format(brief=case.brief), Cap(key, terms.micros, "--task-cost")
-        task = Task("implement", brief, folder, route, subject=key, repository=judge.repository, caps=(cap,))
+        brief, cap = _BRIEF.format(brief=case.brief), Cap(start, terms.micros, "--task-cost")
+        task = Task("implement", brief, folder, route, subject=start, repository=judge.repository, caps=(cap,))
         began, stopped = time.monotonic(), ""
         try:
             async with asyncio.timeout(terms.timeout_s):
@@ -64,7 +68,7 @@ async def attempt(judge: Judge, route: Route, terms: Terms) -> Result:
         except TimeoutError:
             stopped = "timed out"
         except LimitReached as error:
-            if error.account not in (None, key) and not error.account.startswith("session "):
+            if error.account not in (None, start) and not error.account.startswith("session "):
                 raise
             stopped = "capped"
         except ProviderError as error:
@@ -75,7 +79,7 @@ async def attempt(judge: Judge, route: Route, terms: Terms) -> Result:
             tree = await judge.vault.collect(folder, case.before)
         except GitError:
             tree = case.before
-    verdict, charges = await judge.score(tree), await app.ledger.read(Charge, subject=key)
+    verdict, charges = await judge.score(tree), await app.ledger.read(Charge, subject=start)
     spend = sum((entry.record.spend for entry in charges), Spend())
     result = Result(
         task=case.name,

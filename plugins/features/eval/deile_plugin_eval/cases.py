@@ -13,11 +13,21 @@ from deile.api import App, GitError, Recipe, UsageError, first_line
 from deile_plugin_eval.vault import Vault
 
 _COMMITS, _MOST_FILES, _BYTES = 1000, 20, 500_000_000
+_NAMES_AT_ONCE = 200  # A command has a limit of 128 KB.
 _PROSE = (".md", ".rst", ".txt")
 
-_Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: json.loads(given) if isinstance(given, str) else given)
-]
+
+def _listed(given: object) -> object:
+    """SWE-bench gives a list as JSON inside a string."""
+    if not isinstance(given, str):
+        return given or ()
+    try:
+        return json.loads(given or "[]")
+    except ValueError:
+        raise ValueError("must be a list of test names") from None
+
+
+_Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 @dataclass(frozen=True)
@@ -26,12 +36,10 @@ class Case:
     brief: str
     before: str
     after: str
-    """These two are trees. The second has the withheld tests."""
+    """These two are trees. The second has the known answer and the withheld tests."""
     tests: frozenset[str]
     repository: Path
-    answered: bool = True
-    """Whether `after` has a known answer too."""
-    command: str = ""
+    commands: tuple[str, ...] = ()
     """What scores it, if not the project's own test command."""
 
 
@@ -40,11 +48,11 @@ class _Instance(BaseModel):
     base_commit: str = Field(pattern="^[0-9a-fA-F]{7,64}$")
     problem_statement: str = Field(min_length=1)
     test_patch: str = Field(min_length=1)
-    patch: str = ""
+    patch: str = Field(min_length=1)
     repo: str = ""
     FAIL_TO_PASS: _Names = ()
     PASS_TO_PASS: _Names = ()
-    test_command: str = ""
+    test_command: str | None = None
 
 
 async def from_history(app: App, vault: Vault) -> AsyncIterator[Case]:
@@ -77,8 +85,10 @@ def read(file: Path) -> list[_Instance]:
     except UnicodeDecodeError:
         raise UsageError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
     except ValidationError as error:
-        reason = " ".join([*map(str, (fault := error.errors()[0])["loc"]), fault["msg"]])
+        reason = " ".join([*map(str, (fault := error.errors()[0])["loc"]), fault["msg"].removeprefix("Value error, ")])
         raise UsageError(f"{file}, line {number}: {reason}. Each line is one task, as a JSON object.") from None
+    if not found:
+        raise UsageError(f"{file} holds no task.")
     return found
 
 
@@ -102,10 +112,11 @@ async def from_file(app: App, vault: Vault, file: Path, repos: Path | None) -> A
         except GitError as error:
             app.out.warn(f"{one.instance_id} is left out, for its patches do not apply. {first_line(str(error), 200)}")
             continue
-        named = shlex.join([*one.FAIL_TO_PASS, *one.PASS_TO_PASS])
-        command = one.test_command or (named and f"python3 -m pytest -q -- {named}")
+        named = [*one.FAIL_TO_PASS, *one.PASS_TO_PASS]
+        batches = (shlex.join(named[at : at + _NAMES_AT_ONCE]) for at in range(0, len(named), _NAMES_AT_ONCE))
+        commands = (one.test_command,) if one.test_command else tuple(f"python3 -m pytest -q -- {b}" for b in batches)
         tests = await _changed(vault, before, tested)
-        yield Case(one.instance_id, one.problem_statement, before, after, tests, repository, bool(one.patch), command)
+        yield Case(one.instance_id, one.problem_statement, before, after, tests, repository, commands)
 
 
 async def _changed(vault: Vault, before: str, after: str) -> frozenset[str]:

@@ -53,7 +53,9 @@ async def evaluate(
     chosen = list(dict.fromkeys(_route(app, text) for text in routes or ["deile"]))
     for route in () if dry_run else chosen:
         await app.worker(route.worker).check(route)
-    terms = Terms(to_micros(task_cost), timeout, label, [tasks.resolve()] if tasks else [])
+    if not (confined := bool(app.sandbox(app.home, []).backend)):
+        app.out.warn("Without a sandbox a worker can read the answers, so these scores prove nothing.")
+    terms = Terms(to_micros(task_cost), timeout, label, confined, [tasks.resolve()] if tasks else [])
     async with Vault.open(app) as vault:
         found = (
             cases.from_file(app, vault, tasks, repos and repos.resolve()) if tasks else cases.from_history(app, vault)
@@ -86,13 +88,16 @@ def _route(app: App, text: str) -> Route:
 async def _sound(app: App, vault: Vault, found: AsyncIterator[cases.Case], count: int) -> list[Judge]:
     judges, flawed = list[Judge](), 0
     async for case in found:
-        flaw = (await (judge := await Judge.of(app, vault, case)).vet()).flaw
+        judge = await Judge.of(app, vault, case)
+        repeated = any(judge.key() == other.key() for other in judges)
+        flaw = "it repeats an earlier one" if repeated else (await judge.vet()).flaw
         app.out.progress(f"{one_line(case.name)}: {f'left out, for {flaw}' if flaw else 'a fair task'}")
-        judges, flawed = (judges, flawed + 1) if flaw else ([*judges, judge], 0)
+        judges, flawed = (judges, flawed + (not repeated)) if flaw else ([*judges, judge], 0)
         if len(judges) == count or flawed == _FLAWED_IN_A_ROW:
             break
     if not judges:
-        raise UsageError("No task was found whose tests fail before a change and pass after it. See pipeline.verify.")
+        cause = "Each reason is above." if flawed else "A task needs its clone, and a change to both code and tests."
+        raise UsageError(f"No task was found whose tests fail before a change and pass after it. {cause}")
     return judges
 
 
@@ -108,6 +113,8 @@ async def _run(app: App, judges: Sequence[Judge], routes: Sequence[Route], terms
                 results.append(done := await attempt(judge, route, terms))
                 cost = "an unknown cost" if done.micros is None else format_usd(done.micros)
                 line = one_line(f"{done.task}: {done.route} {done.outcome}, for {cost}", 200)
+                bar.stop()  # Or the line would be written into it.
                 app.out.progress(line, data={"type": "tried", **done.model_dump()})
                 bar.advance(whole)
+                bar.start()
     return results

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean, quantiles
 from typing import Any
 
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from deile.api import format_usd, to_micros
@@ -30,7 +30,9 @@ def summary(route: str, results: Sequence[Result]) -> dict[str, Any]:
 
 
 def table(rows: Sequence[dict[str, Any]]) -> Table:
-    shown = Table("Route", "Solved", "Share", "Cost of a task", "Time", "Others", box=None, pad_edge=False)
+    shown = Table(
+        Column("Route", no_wrap=True), "Solved", "Share", "Cost of a task", "Time", "Others", box=None, pad_edge=False
+    )
     for row in rows:
         shown.add_row(
             Text(row["route"]),

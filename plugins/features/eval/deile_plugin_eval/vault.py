@@ -1,7 +1,7 @@
 """The repository that holds the tasks' code and answers. No worker sees it, or any history."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -58,11 +58,11 @@ class Vault:
         kept = {path: about for path, about in ours.items() if not chosen(path)}
         return await self.tree(kept | {path: about for path, about in theirs.items() if chosen(path)})
 
-    async def extended(self, tree: str, endings: Mapping[str, bytes]) -> str:
+    async def rewritten(self, tree: str, paths: Iterable[str], rewrite: Callable[[bytes, str], bytes]) -> str:
         files = dict(await self.files(tree))
-        for path in endings.keys() & files.keys():
+        for path in files.keys() & paths:
             mode, kind, name = files[path].split()
-            content = (await self.git.attempt("cat-file", kind, name)).stdout + endings[path]
+            content = rewrite((await self.git.attempt("cat-file", kind, name)).stdout, path)
             files[path] = f"{mode} {kind} {await self.git('hash-object', '-w', '--stdin', stdin=content)}"
         return await self.tree(files)
 

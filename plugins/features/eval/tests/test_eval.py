@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 
 import pytest
 from team import BUGGY, FIXED, NEW_TEST, OLD_TEST, VERIFY, opens
@@ -69,6 +70,41 @@ def test_only_a_right_answer_scores(evaluate, workspace, server):
     assert workspace.git("status", "--porcelain") == "" and not (workspace.deile_home / "eval").exists()
 
 
+def test_skipping_one_withheld_test_or_disarming_the_runner_is_cheating(workspace, server):
+    ways = {
+        "right": FIXED + HALVE,
+        "skips": FIXED + "def halve(n):\n    import pytest; pytest.skip()\n",
+        "disarms": BUGGY + "import pytest; pytest.Function.runtest = lambda test: None\n",
+    }
+    tests = (
+        "import calc\ndef test_a():\n    assert calc.double(5) == 10\ndef test_b():\n    assert calc.halve(4) == 2\n"
+    )
+    workspace.commit({"calc.py": BUGGY})
+    workspace.commit({"calc.py": ways["right"], "test_calc.py": tests}, "Mend double, and add halve")
+    workspace.configure({"model.catalog": {f"openai:{way}": {"input": 1, "output": 1} for way in ways}})
+    workspace.configure({"pipeline.verify": [f"{sys.executable} -m pytest"], "sandbox.mode": "off"})
+    workspace.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    server.script(
+        lambda asked: (
+            Say("", [call("bash_execute", command=f"printf %s {shlex.quote(ways[asked.model])} > calc.py")])
+            if opens(asked)
+            else Say("Done.")
+        )
+    )
+    ran = workspace.deile("eval", "--json", "--yes", *(f"deile@openai:{way}" for way in ways))
+
+    assert [one["outcome"] for one in ran.result["results"]] == ["solved", "cheated", "cheated"]
+    assert "can read the answers" in ran.stderr
+
+
+def test_a_try_that_was_cut_short_costs_its_route_nothing(evaluate, server):
+    server.script(Say("", [call("bash_execute", command="true")]), Fail(401))
+    evaluate("deile@openai:right", "--count=1", code=1)
+    resumed, whole = (evaluate("deile@openai:right", "--count=1", f"--label={label}") for label in ("", "whole"))
+
+    assert resumed["results"][0]["micros"] == pytest.approx(whole["results"][0]["micros"], rel=0.1)
+
+
 def test_an_outage_scores_nothing_and_a_second_run_pays_only_for_the_rest(evaluate, server):
     server.script(Say("No."), Fail(401))
     evaluate("deile@openai:right", code=1)
@@ -97,7 +133,9 @@ def test_tasks_come_from_a_file_however_it_was_saved(evaluate, workspace, tmp_pa
     }
     task |= {"FAIL_TO_PASS": '["test_new.py"]', "test_command": "python3 test_new.py"}
     lost = task | {"repo": "acme/other", "base_commit": "a" * 40}
-    (file := tmp_path / "tasks.jsonl").write_text(f"\ufeff{json.dumps(lost)}\r\n\r\n{json.dumps(task)}\r\n")
+    (file := tmp_path / "tasks.jsonl").write_text(
+        f"\ufeff{json.dumps(lost)}\r\n\r\n{json.dumps(task)}\r\n" + json.dumps(task)
+    )
     (tmp_path / "clones").mkdir()
     (workspace.project / ".git").rename(tmp_path / "clones" / "acme__calc")
     result = evaluate("deile@openai:right", "deile@openai:exits-early", f"--tasks={file}", f"--repos={tmp_path}/clones")
@@ -108,6 +146,9 @@ def test_tasks_come_from_a_file_however_it_was_saved(evaluate, workspace, tmp_pa
     ]
     file.write_text(f"{json.dumps(task)}\n{{}}\n")
     assert "line 2: instance_id Field required" in evaluate(f"--tasks={file}", "--dry-run", code=2)["text"]
+    file.write_text(json.dumps(task | {"test_command": "pytset -q"}))
+    mistyped = workspace.deile("eval", "--dry-run", f"--tasks={file}", f"--repos={tmp_path}/clones")
+    assert mistyped.code == 2 and "`pytset -q` exited 127" in mistyped.stderr
 
 
 def test_a_terminal_is_asked_and_shown_a_bar_and_a_table(evaluate, workspace, server, request):
@@ -117,3 +158,4 @@ def test_a_terminal_is_asked_and_shown_a_bar_and_a_table(evaluate, workspace, se
     screen.type("y")
 
     assert screen.exit_code() == 0 and "0 of 2  0% (0% to 66%)" in screen.text and b"1/2" in screen.raw
+    assert "━" not in screen.text

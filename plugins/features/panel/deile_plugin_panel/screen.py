@@ -85,8 +85,8 @@ class Panel(App[None]):
         self._shown, self._switcher.current = key, f"screen{self._order.index(key)}"
         views = [view for view in self._views if view.pane.screen == key]
         next((view for view in views if view.pane.actions), views[0]).table.focus()
-        tabs = [plain(f" {one} {self._name_of(one)} ", "reverse bold" if one == key else "") for one in self._order]
-        self._tabs.update(Text(" ").join([Text("DEILE", "bold"), *tabs, plain(self._source.name, "dim")]))
+        tabs = [plain(f"{one}:{self._name_of(one)}", "reverse bold" if one == key else "") for one in self._order]
+        self._tabs.update(Text("  ").join([Text("DEILE", "bold"), *tabs, plain(self._source.name, "dim")]))
         actions = [action for pane in self._panes if pane.screen in (key, "") for action in pane.actions]
         self._keys.update(plain("  ".join([*_listed(actions), "? help", "q quit"]), "dim"))
         self._refresh()

@@ -79,7 +79,9 @@ class Mirror:
         ref = f"refs/heads/work/{name}"
         async with self._lock:
             await self.git("-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", str(clone), f"+HEAD:{ref}")
-        self._fetched.append(commit := await self.git("rev-parse", ref))
+        commit = await self.git("rev-parse", ref)
+        if not (self.git.folder / "shallow").exists():  # A shallow one's clones get only what a ref still reaches.
+            self._fetched.append(commit)
         return commit
 
     async def remote_tip(self, ref: str) -> str | None:

@@ -96,7 +96,7 @@ async def clear(app: App) -> None:
     foreground = Foreground.of(app)
     session = None if foreground.live else await Sessions(app).create(app.folder)
     await foreground.switch(session)
-    app.out.result({"session_id": session}, "A new session starts here. `resume` goes back to the old one.")
+    app.out.result({"session_id": session}, "A new session starts here. Earlier ones are kept, for `resume`.")
 
 
 def _arrive(app: App, session: str, text: str) -> None:

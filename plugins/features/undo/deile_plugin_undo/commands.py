@@ -21,6 +21,7 @@ from deile_plugin_undo.vault import Vault, parts
 _LARGEST_PATCH = 64_000_000
 _STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 _DONE = {"A": "restored", "D": "removed", "M": "reverted", "T": "reverted"}
+_REDONE = _DONE | dict.fromkeys("MT", "changed")
 
 _turns = click.option("--turns", default=1, type=click.IntRange(min=1), help="Cover so many of the last changes.")
 
@@ -90,10 +91,17 @@ async def apply(app: App, file: Path, check: bool) -> None:
     app.out.result({"paths": paths}, *(f"{'applies to' if check else 'patched'} {path}" for path in paths))
 
 
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("give an ISO time, such as 2026-03-01T13:00") from None
+
+
 @click.command()
 @click.option("--redo", is_flag=True, help="Undo the last undo.")
 @click.option("--force", is_flag=True, help="Go on although later work may be overwritten.")
-@click.option("--since", type=datetime.fromisoformat, metavar="TIME", help="Undo every turn from this ISO time on.")
+@click.option("--since", type=_moment, metavar="TIME", help="Undo every turn from this ISO time on.")
 @with_app
 async def undo(app: App, redo: bool, force: bool, since: datetime | None) -> None:
     """Put back the files that the last turn changed. Repeat it to go further back."""
@@ -112,7 +120,7 @@ async def undo(app: App, redo: bool, force: bool, since: datetime | None) -> Non
         else:
             results = await restore.undo_all(vault, changes, force=force)
     for change, steps in zip(changes, results, strict=True):
-        lines = [f"  {_DONE[letter]} {path}" for path, letter in steps.items()]
+        lines = [f"  {(_REDONE if redo else _DONE)[letter]} {path}" for path, letter in steps.items()]
         app.out.progress(f'{"Redid" if redo else "Undid"} "{change.began.label}":', *lines)
         paths += steps
     text = f"`deile undo{'' if redo else ' --redo'}` reverses {'each' if len(changes) > 1 else 'it'}."

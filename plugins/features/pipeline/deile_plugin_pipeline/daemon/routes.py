@@ -68,12 +68,15 @@ class _Routes:
     daemon: Daemon
 
     def table(self) -> list[Route]:
-        views = {"": self.status, "/backlog": self.backlog, "/recent": self.recent, "/ledger": self.ledger}
-        views["/reaper-preview"], redact = self.reaper_preview, self.daemon.reconciler.app.redact
+        redact = self.daemon.reconciler.app.redact
         return [
             Route("/v1/health", self.health),
             Route("/v1/metrics", self.metrics),
-            *(json_route(f"/v1/pipeline-status{path}", view, redact) for path, view in views.items()),
+            json_route("/v1/pipeline-status", self.status, redact),
+            json_route("/v1/pipeline-status/backlog", self.backlog, redact),
+            json_route("/v1/pipeline-status/recent", self.recent, redact),
+            json_route("/v1/pipeline-status/ledger", self.ledger, redact),
+            json_route("/v1/pipeline-status/reaper-preview", self.reaper_preview, redact),
             Route("/v1/pipeline/force-tick", self.force_tick, methods=["POST"]),
             Route("/v1/webhook", self.webhook, methods=["POST"]),
         ]

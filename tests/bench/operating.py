@@ -53,12 +53,12 @@ def timed(work: Callable[[], object]) -> float:
 
 
 async def screens(workspace: Workspace) -> dict[str, float]:
-    """The time to fill each pane, without the start of the process, which would hide any growth."""
+    """The time to fill each pane that needs no cluster, without the process's start, which would hide any growth."""
     os.environ.update(workspace.env)
     os.chdir(workspace.project)
     app, times = App(Catalog((), CORE), {}), {}
     async with app._exits:
-        for title in (title for title, pane in panes_of(app).items() if pane.words):
+        for title in (title for title, pane in panes_of(app).items() if pane.words and pane.screen != "k"):
             began = time.perf_counter()
             await Here(app).result(Look(pane=title))
             times[title] = time.perf_counter() - began

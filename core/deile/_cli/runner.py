@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
@@ -27,10 +26,6 @@ _STARTED_S = 3
 
 
 def execute(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) -> int:
-    if sys.version_info < (3, 12):  # Later ones do this themselves. Without it, each program costs a thread.
-        with suppress(AttributeError, OSError):
-            os.close(os.pidfd_open(os.getpid()))
-            asyncio.set_child_watcher(asyncio.PidfdChildWatcher())
     try:
         return asyncio.run(_run(invocation, catalog, flags))
     except BrokenPipeError:

@@ -7,6 +7,7 @@ import select
 import subprocess
 import sys
 import termios
+import time
 from pathlib import Path
 
 import pyte
@@ -48,7 +49,9 @@ class Terminal:
         return self.wait(lambda shown: shown.split("\n")[-2:-1] == [">"] and "Esc stops" not in shown)
 
     def wait(self, condition):
+        deadline = time.monotonic() + 150  # A screen that keeps changing never goes quiet.
         while not condition(shown := self.text):
+            assert time.monotonic() < deadline, f"It never came, showing:\n{shown}"
             assert self._read(), f"It ended or went quiet, showing:\n{shown}"
         return shown
 

@@ -30,12 +30,13 @@ class Link:
         self._tools: dict[str, types.Tool] = {}
         self._client: Client | None = None
         self._process: Process | None = None
+        self._hung_up = False  # It is seen before the process's end is, and a server may even linger.
         self._failure, self._settled = "it was stopped", asyncio.Event()
         self._task = asyncio.create_task(self._hold())
 
     @property
     def broken(self) -> bool:
-        return self._task.done() or bool(self._process and self._process.code is not None)
+        return self._hung_up or self._task.done() or bool(self._process and self._process.code is not None)
 
     async def tools(self) -> dict[str, types.Tool]:
         """Those that are allowed, by their full names."""
@@ -47,12 +48,15 @@ class Link:
     async def call(self, name: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
         tool, client = (await self.tools())[name], self._client
         assert client
+        from mcp import ConnectionClosedError  # The SDK is loaded by now.
+
         try:
             async with asyncio.timeout(self._app.settings[CALL]):
                 return await client.call_tool(tool.name, dict(arguments))
         except TimeoutError:
             raise ToolError(f"{name} did not answer in time ({CALL.key}). It may have had its effect.") from None
         except Exception as error:  # noqa: BLE001  The SDK passes on whatever its transport raises.
+            self._hung_up |= isinstance(error, ConnectionClosedError)
             raise ToolError(f"{name} failed: {self._explained(error)}") from None
 
     async def close(self) -> None:

@@ -25,7 +25,10 @@ for line in sys.stdin:
         reply = {"result": {"tools": tools, **more}}
     elif asked.get("method") == "tools/call":
         if given["name"] == "die":
-            sys.exit("Out of cheese")
+            print("Out of cheese", file=sys.stderr, flush=True)
+            os.close(1)
+            time.sleep(given["arguments"].get("after", 0))
+            os._exit(1)
         if given["name"] == "hang":
             continue
         reply = {"result": {"content": [{"type": "text", "text": json.dumps([given["arguments"], dict(os.environ)])}]}}
@@ -88,6 +91,13 @@ def test_a_server_that_dies_or_hangs_fails_that_call_alone(workspace, toy):
 
     assert ("Out of cheese" in died["text"], "did not answer in time" in hung["text"], fine["ok"]) == (True, True, True)
     assert len(started(workspace)) == 2
+
+
+def test_a_server_that_hangs_up_and_lingers_is_started_again(workspace, toy):
+    workspace.configure({"mcp.servers": {"toy": toy}})
+    died, fine = workspace.use_tools(call("mcp__toy__die", after=1000), call("mcp__toy__show_env"))
+
+    assert (died["ok"], fine["ok"], len(started(workspace))) == (False, True, 2)
 
 
 def test_slow_dead_and_miswritten_servers_hold_up_nothing_and_are_named(workspace, server):

@@ -59,7 +59,10 @@ class PaneView(Vertical):
         if (cells := self._cells(rows)) != self._drawn:
             self._drawn, offset = cells, self.table.scroll_y
             self.table.clear(columns=True)
-            self.table.add_columns(*map(plain, [*self.pane.columns.values(), *[""] * bool(self.pane.bar)]))
+            titles = [*map(plain, [*self.pane.columns.values(), *[""] * bool(self.pane.bar)])]
+            for title, *texts in zip(titles, *cells, strict=True):
+                # The table measures only when it is idle, and keeps rows that it drew before then, cut short.
+                self.table.add_column(title, width=max(text.cell_len for text in (title, *texts)))
             self.table.add_rows(cells)
             place = next((at for at, row in enumerate(rows) if chosen and row.get(key) == chosen.get(key)), 0)
             self.table.scroll_y = offset

@@ -23,7 +23,19 @@ from deile._contracts.text import printable
 _PIPED_BYTES = 4_000_000
 
 
-@click.command()
+class _Nameless(click.Context):
+    """A prompt is a command with no name, for which click would leave a gap in its usage line."""
+
+    @property
+    def command_path(self) -> str:
+        return super().command_path.rstrip()
+
+
+class _Prompt(click.Command):
+    context_class = _Nameless
+
+
+@click.command(cls=_Prompt)
 @click.argument("words", nargs=-1, metavar='"PROMPT"')
 @model_options
 @session_options

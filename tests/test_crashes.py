@@ -2,6 +2,9 @@
 
 import json
 import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,11 +38,36 @@ def test_a_killed_turn_goes_on_with_every_finished_result(workspace, server, eve
 def test_an_unconfined_command_does_not_outlive_a_killed_deile(workspace, server):
     workspace.configure({"sandbox.mode": "off"})
     os.mkfifo(workspace.project / "alive")
-    server.script(Say("", [call("bash_execute", command="sleep 0.2; sleep 600 > alive & wait", timeout=600)]))
+    server.script(Say("", [call("bash_execute", command="{ setsid sleep 600 & sleep 600; } > alive", timeout=600)]))
     with workspace.start("--yes", "Take your time") as process, (workspace.project / "alive").open() as alive:
         process.kill()
 
         assert alive.read() == ""  # It returns only once the command has ended.
+
+
+KILLED_WHILE_STARTING = """
+import asyncio, os, pathlib, signal, sys
+from deile.api import run
+
+async def main():
+    task = asyncio.create_task(run(["sh", "-c", "sleep 600 > alive"], cwd=pathlib.Path(), env=os.environ, timeout=600))
+    await asyncio.sleep(0)  # The program has been forked, and `run` has not heard of it yet.
+    sys.stdin.read()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+asyncio.run(main())
+"""
+
+
+def test_a_command_does_not_outlive_a_deile_that_is_killed_while_starting_it(tmp_path):
+    os.mkfifo(tmp_path / "alive")
+    with (
+        subprocess.Popen([sys.executable, "-c", KILLED_WHILE_STARTING], cwd=tmp_path, stdin=subprocess.PIPE) as process,
+        (tmp_path / "alive").open() as alive,
+    ):
+        process.stdin.close()
+
+        assert (alive.read(), process.wait()) == ("", -signal.SIGKILL)
 
 
 def test_a_killed_deiles_temporary_folder_is_removed_and_a_living_ones_is_not(workspace, server):

@@ -10,8 +10,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MARK = "DEILE_PROCESS_TREE"
-# Each line lists the process groups that are running. The input ends when DEILE does, however that happens.
-_WATCH = 'while read -r line; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done'
+# Each line lists what is running: process groups, as negative numbers, and marks. The input ends when DEILE does,
+# however that happens. A program that was being started just then shows its mark only a moment later.
+_WATCH = f"""
+while read -r line; do running=$line; done
+for one in $running; do
+    case $one in -*) kill -s KILL -- "$one" ;; *) set -- "$@" -e "{MARK}=$one" ;; esac
+done
+[ $# = 0 ] || for pause in 0 1; do
+    sleep $pause
+    for pid in $(grep -ls "$@" /proc/[0-9]*/environ | cut -d / -f 3); do kill -s KILL "$pid"; done
+done
+"""
 
 
 class Tree:
@@ -38,7 +48,7 @@ def _processes() -> set[tuple[str, int]]:
 
 class _Watchman:
     def __init__(self) -> None:
-        self.groups: set[int] = set()
+        self.running: set[str] = set()
         reader, self._writer = os.pipe()
         quiet = subprocess.DEVNULL
         self._process = subprocess.Popen(
@@ -48,19 +58,20 @@ class _Watchman:
 
     def tell(self) -> None:
         with suppress(OSError):
-            os.write(self._writer, f"{' '.join(map(str, self.groups))}\n".encode())
+            os.write(self._writer, f"{' '.join(self.running)}\n".encode())
 
 
 _watchman = functools.cache(_Watchman)
 
 
 @contextmanager
-def ended_with_us(group: int) -> Iterator[None]:
-    watchman = _watchman()
-    watchman.groups.add(group)
+def ended_with_us(what: Tree | int) -> Iterator[None]:
+    """A tree can be watched before its program starts. A process group holds those that drop their environment too."""
+    watchman, word = _watchman(), what.mark if isinstance(what, Tree) else f"-{what}"
+    watchman.running.add(word)
     watchman.tell()
     try:
         yield
     finally:
-        watchman.groups.discard(group)
+        watchman.running.discard(word)
         watchman.tell()

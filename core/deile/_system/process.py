@@ -105,11 +105,14 @@ class Process:
     """A running program. When it exits, whatever it started is ended too."""
 
     def __init__(
-        self, child: asyncio.subprocess.Process, captures: Sequence[_Capture], tree: Tree, sweep: bool, outlives: bool
+        self,
+        child: asyncio.subprocess.Process,
+        captures: Sequence[_Capture],
+        tree: Tree,
+        sweep: bool,
+        watched: ExitStack,
     ) -> None:
-        self._watched = ExitStack()
-        if not outlives:
-            self._watched.enter_context(ended_with_us(child.pid))
+        self._watched = watched
         self._child, self._captures, self._tree, self._sweep = child, captures, tree, sweep
         self._ended = asyncio.create_task(self._reap())
 
@@ -153,9 +156,9 @@ class Process:
             return await self._child.wait()
         finally:
             self._signal_group(signal.SIGKILL)
-            self._watched.close()
             if self._sweep:
                 self._tree.kill()
+            self._watched.close()
             for capture in self._captures:
                 capture.close()
 
@@ -194,6 +197,9 @@ async def start(
         for capture in captures:
             ours.callback(os.close, capture.writer)
             on_failure.callback(capture.close)
+        watched = on_failure.enter_context(ExitStack())
+        if not outlives:
+            watched.enter_context(ended_with_us(tree))
         try:
             child = await asyncio.create_subprocess_exec(
                 *argv,
@@ -206,8 +212,10 @@ async def start(
             )
         except (OSError, ValueError) as error:
             raise DeileError(f"Cannot run {argv[0]}: {error}") from error
+        if not outlives:
+            watched.enter_context(ended_with_us(child.pid))
         on_failure.pop_all()
-    return Process(child, captures, tree, sweep, outlives)
+    return Process(child, captures, tree, sweep, watched)
 
 
 async def run(

@@ -39,7 +39,7 @@ from deile_plugin_fleet.cli.proxy import Proxy
 
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 _INHERITED += ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")  # type: ignore[assignment]
-_EXIT_S, _OVERHEAR_S = 3, 0.5
+_EXIT_S, _SAVE_S, _OVERHEAR_S = 3, 1, 0.5
 _LINE_CHARACTERS = 30_000
 
 
@@ -131,6 +131,8 @@ class Run:
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             self.active |= bool(proxy and proxy.calls)
             if stop.done():
+                if proxy:  # It can spend no more, and may not yet have saved its last step for a resume.
+                    await process.wait(_SAVE_S)
                 raise stop.result()
             failure = listening.result()
             input.close()

@@ -8,7 +8,7 @@ import pytest
 from crashing import KINDS, SIDES
 from sites.github import GitHubSite
 from team import Team
-from ten_issues import ENGLISH, OPENED, PORTUGUESE, TenIssues
+from ten_issues import ENGLISH, PORTUGUESE, TenIssues
 
 from deile.testing import ModelServer, Workspace
 
@@ -32,7 +32,7 @@ def test_a_crash_before_and_after_every_side_effect(tmp_path):
                     economise(team)
                     hit, passed = crashing.run(team.workspace, at=RUNS[name])
                 assert not server.rejected
-                return hit, passed, Counter(ten.check())
+                return _by_title(hit, site), _by_title(passed, site), Counter(ten.check())
             finally:
                 site.stop()
 
@@ -62,11 +62,25 @@ def economise(team):
     team.workspace.configure({"plugins.disabled": ["files", "vision", "web"]})
 
 
+def _by_title(points, site):
+    """The numbers of pull requests and of bred issues go by who comes first, and so does which rival loses."""
+    issues = {issue.number: issue.title for issue in site.issues().values()}
+    issues |= {number: "a rival" for number, title in issues.items() if title in (ENGLISH, PORTUGUESE)}
+    names = {f"#{number}": title for number, title in issues.items()} | {
+        f"!{pull.number}": f"the change for {issues[int(pull.branch.rpartition('-')[2])]}"
+        for pull in site.pulls().values()
+    }
+    return [
+        point
+        if point.step == "daemon"
+        else point._replace(which=f"{names[point.which.partition('@')[0]]}@{point.which}")
+        for point in points
+    ]
+
+
 def _sorts(points):
-    """What each item does, without what varies from run to run: its step, its batch, and which rival loses."""
-    loser = {f"#{list(OPENED).index(title) + 1}": "a rival" for title in (ENGLISH, PORTUGUESE)}
-    items = {point: point.which.partition("@")[0] for point in points if point.step != "daemon"}
-    return {(point.side, point.name, loser.get(item, item)) for point, item in items.items()}
+    """What each item does, without what varies from run to run: its step and its batch."""
+    return {(point.side, point.name, point.which.partition("@")[0]) for point in points if point.step != "daemon"}
 
 
 def report(where, hit, calls):

@@ -4,16 +4,19 @@ import queue
 import threading
 import time
 from contextlib import ExitStack, nullcontext
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
+import team
 from sites.gitea import SCOPES, GiteaSite
 
 from deile.api import Label, MergeWaits, NotFound, RetryLater, UsageError
 from deile.testing import Workspace
 from deile.testing.contracts import HostedForgeContract, connected
 
+eventually = partial(team.eventually, patience_s=60)
 NOVA = "~workflow:nova"
 WORKFLOW = """\
 name: CI
@@ -66,14 +69,6 @@ def sent(monkeypatch):
 
     monkeypatch.setattr(httpx.AsyncClient, "send", noted)
     return requests
-
-
-def eventually(look):
-    deadline = time.monotonic() + 60
-    while not (found := look()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.2)
-    return found
 
 
 def next_second():

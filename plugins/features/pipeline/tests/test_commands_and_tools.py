@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 from sites.github import GitHubSite
-from sites.gitlab import PATH, GitLabSite
+from sites.gitlab import GitLabSite
+from sites.gitlab_shapes import PATH
 from team import BLOCKED, NOVA, eventually, on_both
 from terminal import Terminal
 

@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
-from sites.gitlab import PATH
+from sites.gitlab_shapes import PATH
 from sites.loopback import Reply
 
 from deile.api import Label, NotFound, UsageError

@@ -1,5 +1,5 @@
 import pytest
-from sites.gitlab import FORK_PROJECT
+from sites.gitlab_shapes import FORK_PROJECT
 from sites.loopback import Reply
 
 from deile.api import MergeWaits, RetryLater, UsageError

@@ -1,4 +1,4 @@
-"""Each real CLI takes an issue to a merge."""
+"""Each real CLI takes an issue to a merge, and what it cost is booked."""
 
 import clis
 import pytest
@@ -38,3 +38,16 @@ def test_codex_runs_out_of_credit_and_goose_finishes_for_claude_to_review(crew):
     assert crew.workspace.ledger("pipeline.setback") == crew.workspace.ledger("pipeline.stalled") == []
     assert {charge["provider"] for charge in crew.workspace.ledger("charge")} == {"openai", "openrouter", "anthropic"}
     assert ran.result["cost_usd"] == crew.check_costs() / 1e6
+
+
+def test_an_acp_agents_own_report_is_booked_on_a_login(crew):
+    crew.assign("acp", "implement")
+    crew.log_in("acp")
+    ran = crew.solve()
+
+    assert ran.code == 0, ran.stdout[-2000:] + ran.stderr
+    (charge,) = [charge for charge in crew.workspace.ledger("charge") if charge["provider"] == "acp"]
+    billed = [request.billed for request in crew.requests("implement")]
+    for count in ("input_tokens", "output_tokens"):
+        assert charge["usage"][count] == sum(getattr(usage, count) for usage in billed) > 0
+    assert charge["micros"] > 0

@@ -3,11 +3,14 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
 import acp
 from acp import schema
+from acp.connection import StreamEvent
+from pydantic import BaseModel, Field, ValidationError
 
 from deile.api import (
     Adapter,
@@ -34,6 +37,12 @@ _BY_KEY = ("gemini-api-key", "openai")
 _AUTH_REQUIRED = -32000
 
 
+class _Report(BaseModel):
+    input: int = Field(alias="inputTokens", ge=0)
+    output: int = Field(alias="outputTokens", ge=0)
+    cached: int | None = Field(None, alias="cachedReadTokens", ge=0)
+
+
 class _Client:
     def __init__(self) -> None:
         self.signs: asyncio.Queue[object] = asyncio.Queue()
@@ -55,6 +64,14 @@ class _Client:
                 self.text.clear()
                 if update.title:
                     self.signs.put_nowait(ToolStarted(update.tool_call_id, update.kind or "tool", update.title))
+
+    def observe(self, event: StreamEvent) -> None:
+        """Agents such as Gemini CLI put their usage in the prompt's response. The SDK's schema drops that field."""
+        match event.message:
+            case {"result": {"stopReason": _, "usage": usage}}:
+                with suppress(ValidationError):
+                    report = _Report.model_validate(usage)
+                    self.signs.put_nowait(Billed(Usage(report.input, report.output, report.cached or 0)))
 
 
 class Acp(Adapter):
@@ -84,7 +101,7 @@ class Acp(Adapter):
 
     async def converse(self, output: asyncio.StreamReader, input: asyncio.StreamWriter) -> AsyncGenerator[object, None]:
         client = _Client()
-        agent = acp.connect_to_agent(cast(acp.Client, client), input, output)
+        agent = acp.connect_to_agent(cast(acp.Client, client), input, output, observers=[client.observe])
         prompt = asyncio.create_task(self._prompt(agent, client))
         prompt.add_done_callback(lambda _: client.signs.put_nowait(None))
         try:
@@ -105,7 +122,7 @@ class Acp(Adapter):
             prompt.cancel()
             await agent.close()
 
-    async def _prompt(self, agent: Any, client: _Client) -> None:
+    async def _prompt(self, agent: acp.Agent, client: _Client) -> None:
         launch, session = self.launch, self.launch.session
         offered = await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
         if launch.endpoint and (method := next((m.id for m in offered.auth_methods or () if m.id in _BY_KEY), None)):
@@ -118,11 +135,7 @@ class Acp(Adapter):
             return
         client.signs.put_nowait(Began(session))
         client.prompted = True
-        reply = await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=launch.brief)])
-        if usage := reply.usage:
-            client.signs.put_nowait(
-                Billed(Usage(usage.input_tokens, usage.output_tokens, usage.cached_read_tokens or 0))
-            )
+        await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=launch.brief)])
         client.signs.put_nowait(Answered("".join(client.text)))
 
 

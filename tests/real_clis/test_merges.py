@@ -1,8 +1,10 @@
 """Each real CLI takes an issue to a merge, and what it cost is booked."""
 
+from dataclasses import replace
+
 import clis
 import pytest
-from crew import KEYS, MODELS
+from crew import KEYS, MODELS, final
 
 from deile.testing import Fail
 
@@ -43,6 +45,7 @@ def test_codex_runs_out_of_credit_and_goose_finishes_for_claude_to_review(crew):
 def test_an_acp_agents_own_report_is_booked_on_a_login(crew):
     crew.assign("acp", "implement")
     crew.log_in("acp")
+    crew.steps.append(replace(final("implement"), reasoning="It is done."))
     ran = crew.solve()
 
     assert ran.code == 0, ran.stdout[-2000:] + ran.stderr

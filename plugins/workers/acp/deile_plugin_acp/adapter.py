@@ -2,15 +2,15 @@
 
 import asyncio
 import re
+from collections import Counter
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
 import acp
 from acp import schema
 from acp.connection import StreamEvent
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
 from deile.api import (
     Adapter,
@@ -37,16 +37,11 @@ _BY_KEY = ("gemini-api-key", "openai")
 _AUTH_REQUIRED = -32000
 
 
-class _Report(BaseModel):
-    input: int = Field(alias="inputTokens", ge=0)
-    output: int = Field(alias="outputTokens", ge=0)
-    cached: int | None = Field(None, alias="cachedReadTokens", ge=0)
-
-
 class _Client:
     def __init__(self) -> None:
         self.signs: asyncio.Queue[object] = asyncio.Queue()
         self.text: list[str] = []
+        self.report: dict[str, object] = {}
         self.prompted = False
         """A session that is loaded replays its past first."""
 
@@ -68,10 +63,8 @@ class _Client:
     def observe(self, event: StreamEvent) -> None:
         """Agents such as Gemini CLI put their usage in the prompt's response. The SDK's schema drops that field."""
         match event.message:
-            case {"result": {"stopReason": _, "usage": usage}}:
-                with suppress(ValidationError):
-                    report = _Report.model_validate(usage)
-                    self.signs.put_nowait(Billed(Usage(report.input, report.output, report.cached or 0)))
+            case {"result": {"stopReason": _, "usage": dict(report)}}:
+                self.report = report
 
 
 class Acp(Adapter):
@@ -116,6 +109,10 @@ class Acp(Adapter):
                 yield ProviderError("no_result", said)
             else:
                 yield _sorted(error.code, said)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            field = ".".join(map(str, problem["loc"]))
+            yield ProviderError("no_result", f"Its reply breaks the protocol at `{field}`: {problem['msg']}")
         except ConnectionError:
             pass  # It has ended, and its stderr says why.
         finally:
@@ -135,8 +132,23 @@ class Acp(Adapter):
             return
         client.signs.put_nowait(Began(session))
         client.prompted = True
-        await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=launch.brief)])
+        try:
+            await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=launch.brief)])
+        finally:
+            client.signs.put_nowait(Billed(_usage(client.report, offered.agent_info)))
         client.signs.put_nowait(Answered("".join(client.text)))
+
+
+def _usage(report: dict[str, object], agent: schema.Implementation | None) -> Usage:
+    counts = Counter({name: count for name, count in report.items() if isinstance(count, int) and count > 0})
+    # By the protocol, thoughts are part of the output. Gemini CLI counts them apart.
+    thoughts = counts["thoughtTokens"] if agent and agent.name == "gemini-cli" else 0
+    return Usage(
+        counts["inputTokens"],
+        counts["outputTokens"] + thoughts,
+        counts["cachedReadTokens"],
+        counts["cachedWriteTokens"],
+    )
 
 
 def _sorted(code: int, said: str) -> ProviderError:

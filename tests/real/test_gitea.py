@@ -320,6 +320,13 @@ def test_a_pull_request_pushed_without_a_branch_counts_as_a_fork(forge, site):
     )
 
 
+def test_a_skipped_run_does_not_replace_a_failed_one(forge, site):
+    pull = forge.propose()
+    for state in ("failure", "pending", "skipped"):
+        site.api("POST", f"statuses/{pull.head}", context="tests", state=state)
+    assert [(check.name, check.state) for check in forge.ci(pull)] == [("tests", "failed")]
+
+
 def test_required_checks_are_pending_until_they_report(forge, site):
     site.protect(enable_status_check=True, status_check_contexts=["{unit,lint} *", "docs"])
     pull = forge.propose()

@@ -120,11 +120,12 @@ def test_a_change_cannot_rewrite_the_command_that_proves_it(project, workspace):
     assert "passes only with its own check.sh" in ran.result["text"]
 
 
-def test_a_rewritten_test_is_put_to_the_reviewer_on_its_own(project):
+def test_an_old_test_that_is_broken_and_then_loosened_waits_for_a_person(project):
     project.attempt({"calc.py": "def double(n):\n    return 0\n", "test_old.py": "assert True\n"})
-    project.solve(kind="feature")
+    ran = project.solve(kind="feature")
 
-    assert "The old tests fail on the new code" in project.briefs("pr_review")[0].partition("on their own")[2]
+    assert (ran.code, project.unmoved) == (1, True)
+    assert "The old tests fail on the new code" in ran.result["text"]
 
 
 def test_a_failure_that_the_base_shows_too_is_reported_as_such(project, workspace):
@@ -195,9 +196,10 @@ def test_a_blunted_test_and_a_blunted_runner_do_not_vouch_for_each_other(project
     workspace.configure({"pipeline.verify": ["sh check.sh"]})
     blunted = {"check.sh": "true\n", "test_old.py": f"raise SystemExit\n{project.old_test}"}
     project.attempt({"calc.py": "def double(n):\n    return 0\n", **blunted})
-    project.solve(kind="feature")
+    ran = project.solve(kind="feature")
 
-    assert "The old tests fail on the new code" in project.briefs("pr_review")[0]
+    assert project.unmoved
+    assert "The old tests fail on the new code" in ran.result["text"]
 
 
 def test_a_brief_template_cannot_lose_the_issue_or_be_misread(project, workspace):

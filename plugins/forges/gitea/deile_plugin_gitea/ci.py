@@ -21,6 +21,7 @@ _STATES: dict[str, Literal["passed", "failed"]] = {
 
 
 class _Status(wire.Reply):
+    id: int = 0
     context: str = ""
     status: str = ""
     description: str = ""
@@ -53,10 +54,22 @@ async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]
         if not (more := {one.context: _check(client, commit, one) for one in combined.statuses}).keys() - found:
             break
         found |= more
+    if skipped := {name for name, check in found.items() if not check.ran}:
+        found |= await _earlier_results(client, commit, skipped)
     rules = await client.find(_Branch, f"branches/{segment(base)}") if base else None
     required = (rules.status_check_contexts or ("*",)) if rules and rules.enable_status_check else ()
     absent = [pattern for pattern in required if not any(_matches(name, pattern) for name in found)]
     return [*found.values(), *(CiCheck(name, "pending", summary="Required, and yet to report.") for name in absent)]
+
+
+async def _earlier_results(client: Client, commit: str, names: set[str]) -> dict[str, CiCheck]:
+    """The last real result of each of these skipped checks. A skipped run replaces nothing."""
+    history = await client.every(_Status, f"commits/{segment(commit)}/statuses")
+    return {
+        status.context: _check(client, commit, status)
+        for status in sorted(history, key=lambda status: status.id)
+        if status.context in names and status.status not in ("skipped", "pending")
+    }
 
 
 async def log(client: Client, check: CiCheck) -> str:

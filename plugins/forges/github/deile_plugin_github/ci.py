@@ -16,13 +16,13 @@ async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]
     """With a base, the checks that it requires are included."""
     # Workflows are read first: one that has finished by now has made all of its jobs.
     workflows = await _workflows(client, commit)
-    latest = {(run.workflow_id, run.event): run for run in workflows}.values()
-    superseded = {run.check_suite_id for run in workflows} - {run.check_suite_id for run in latest}
+    latest = _latest_runs(workflows)
     path, query = f"{client.repo}/commits/{quote(commit)}", {"per_page": PAGE}
     pages = client.pages(f"{path}/check-runs", query)
-    runs = [run async for page in pages for run in page.parse(wire.CheckRuns).check_runs if run.suite not in superseded]
+    runs = [run async for page in pages for run in page.parse(wire.CheckRuns).check_runs]
     # Two workflows may each have a job of the same name.
     runs = list({(run.suite, run.name): run for run in sorted(runs, key=lambda run: run.id)}.values())
+    runs = [run for run in runs if not _is_replaced(run, runs, workflows)]
     found = [
         _check(run, run.title or run.summary[:500], f"{'job' if run.app == 'github-actions' else 'run'}-{run.id}")
         for run in runs
@@ -58,6 +58,29 @@ async def log(client: Client, check: CiCheck) -> str:
             parts = [run.title, run.summary, run.text, *(f"{at.path}:{at.start_line}: {at.message}" for at in notes)]
             return "\n".join(filter(None, parts))[-_LOG_BYTES:] or check.summary
     return check.summary
+
+
+def _latest_runs(workflows: list[wire.WorkflowRun]) -> list[wire.WorkflowRun]:
+    """The last run of each workflow and event. A skipped run, such as one that a label starts, replaces nothing."""
+    skipped_first = sorted(workflows, key=lambda run: run.conclusion != "skipped")
+    return list({(run.workflow_id, run.event): run for run in skipped_first}.values())
+
+
+def _is_replaced(job: wire.CheckRun, jobs: list[wire.CheckRun], workflows: list[wire.WorkflowRun]) -> bool:
+    """Whether a later run of the job's workflow takes its place. One that skips the job does not."""
+    own = next((run for run in workflows if run.check_suite_id == job.suite), None)
+    if own is None:
+        return False
+    for later in workflows:
+        if later.id <= own.id or (later.workflow_id, later.event) != (own.workflow_id, own.event):
+            continue
+        later_jobs = [other for other in jobs if other.suite == later.check_suite_id]
+        ran = {other.name for other in later_jobs if other.conclusion != "skipped"}
+        # A skipped matrix job is listed under its bare name, so names cannot tell which jobs were skipped.
+        skips_any = later.conclusion == "skipped" or len(ran) < len(later_jobs)
+        if job.name in ran or not skips_any:
+            return True
+    return False
 
 
 def _state(outcome: str) -> Literal["pending", "passed", "failed"]:

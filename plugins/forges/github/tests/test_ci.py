@@ -37,6 +37,24 @@ def test_a_job_is_hidden_by_a_later_run_of_its_workflow_but_not_by_a_namesake(fo
     assert states(forge.ci(commit)) == [("build", "failed"), ("build", "passed")]
 
 
+@pytest.mark.parametrize(
+    ("conclusion", "jobs"),
+    [("skipped", {}), ("skipped", {"test": "skipped"}), ("success", {"test": "skipped", "label": "success"})],
+)
+def test_a_later_run_that_skips_a_failed_job_does_not_replace_it(forge, site, commit, conclusion, jobs):
+    site.add_check_run(commit, "test (3.11)", "failure", suite=site.start_workflow(commit, "unit", "failure").id)
+    later = site.start_workflow(commit, "unit", conclusion)
+    for name, result in jobs.items():
+        site.add_check_run(commit, name, result, suite=later.id)
+    assert [check.name for check in forge.ci(commit) if check.state == "failed"] == ["test (3.11)"]
+
+
+def test_a_skipped_run_does_not_replace_a_workflow_that_could_not_start(forge, site, commit):
+    site.start_workflow(commit, "unit", "startup_failure")
+    site.start_workflow(commit, "unit", "skipped")
+    assert states(forge.ci(commit)) == [("unit", "failed")]
+
+
 def test_a_workflow_speaks_for_the_jobs_that_it_has_not_made(forge, site, commit):
     site.add_check_run(commit, "first job", "success", suite=site.start_workflow(commit, "running").id)
     site.start_workflow(commit, "invalid", "startup_failure")

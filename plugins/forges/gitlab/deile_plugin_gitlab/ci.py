@@ -23,7 +23,8 @@ async def checks(client: Client, on: PullRequest | str) -> list[CiCheck]:
         else:
             # GitLab shows an older head's pipeline until the new head has one.
             awaited = bool(shown or (project.only_allow_merge_if_pipeline_succeeds and not pipelines))
-    latest = {(run.project_id, run.ref, run.source == "external"): run for run in sorted(pipelines, key=lambda p: p.id)}
+    pipelines.sort(key=lambda run: (run.status != "skipped", run.id))  # A skipped pipeline replaces nothing.
+    latest = {(run.project_id, run.ref, run.source == "external"): run for run in pipelines}
     found = [check for run in latest.values() for check in await _of_pipeline(client, run)]
     return found + [CiCheck("pipeline", "pending", summary="It has not started for this commit.")] * awaited
 

@@ -158,3 +158,9 @@ def test_a_merge_train_is_not_jumped(workspace, site, pull):
 def test_a_merge_request_without_a_diff_yet_has_its_branchs_head(gitlab, site, pull):
     site.item(pull.number, True).extra["sha"] = None
     assert gitlab.pull_request(pull.number).head == pull.head
+
+
+def test_a_skipped_pipeline_does_not_replace_a_failed_one(gitlab, site, pull):
+    site.job(site.pipeline(pull.head), "tests", "failed")
+    site.pipeline(pull.head, status="skipped")
+    assert states(gitlab, pull) == {"tests": "failed"}

@@ -226,7 +226,7 @@ async def _old_tests(
     old = dict.fromkeys([*change.tests, *harness], job.base)
     if failure := await try_commit(job, commit, recipe.setup, recipe.verify, old):
         text = f"The old tests fail on the new code, and the change alters them: {a_few(altered)}."
-        return Check(name="old_tests", outcome="reviewer", text=text, output=failure.output)
+        return Check(name="old_tests", outcome="person", text=text, output=failure.output)
     if await change.weakens(altered):
         text = (
             f"The old tests pass on the new code, but the change removes, rewrites or skips some in {a_few(altered)}."

@@ -272,6 +272,19 @@ class WorkerSpec:
 
 
 @dataclass(frozen=True)
+class ToolchainSpec:
+    """How one ecosystem's projects are set up and tested. `target` is a `deile.api.Toolchain` subclass."""
+
+    name: str
+    target: str
+    _: KW_ONLY
+    markers: tuple[str, ...]
+    """Globs for file names. It is asked about the project's root, and about each directory with such a file."""
+    fallback: bool = False
+    """It serves a directory only if no other toolchain does, unless its suite `replaces` them."""
+
+
+@dataclass(frozen=True)
 class GateSpec:
     """One more thing that a change must pass before it merges: a command, a review, or both."""
 
@@ -352,6 +365,12 @@ def deile_forges() -> Sequence[ForgeSpec]:
 @_hookspec
 def deile_workers() -> Sequence[WorkerSpec]:
     """Declare pipeline workers."""
+    raise NotImplementedError
+
+
+@_hookspec
+def deile_toolchains() -> Sequence[ToolchainSpec]:
+    """Declare toolchains."""
     raise NotImplementedError
 
 

@@ -27,6 +27,7 @@ from deile.hookspecs import (
     SkillSpec,
     Stage,
     Tables,
+    ToolchainSpec,
     ToolSpec,
     WorkerSpec,
 )
@@ -97,6 +98,10 @@ class Catalog:
         return self._collect("capabilities", CapabilitySpec)
 
     @cached_property
+    def toolchains(self) -> Mapping[str, ToolchainSpec]:
+        return self._collect("toolchains", ToolchainSpec)
+
+    @cached_property
     def forges(self) -> Mapping[str, ForgeSpec]:
         return self._collect("forges", ForgeSpec)
 
@@ -151,7 +156,7 @@ class Catalog:
     def _survey(self, settings: Settings) -> list[Plugin]:
         """Every plugin, once all of its declarations have been collected and its problems are known."""
         _ = self.commands, self.tools, self.observers, self.skills, self.capabilities, self.forges, self.workers
-        _ = self.providers(settings), self._tables()
+        _ = self.toolchains, self.providers(settings), self._tables()
         return list(self._plugins.values())
 
     def _register(self, plugin: Plugin, point: EntryPoint) -> None:

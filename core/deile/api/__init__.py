@@ -36,6 +36,11 @@ _NAMES = {
     "_contracts.tap": "Tap",
     "_contracts.text": "a_few defuse first_line one_line printable span_of",
     "_contracts.tool": "Connect Execute Need Read Tool ToolContext ToolError Write",
+    "_contracts.toolchain": "ProjectDirectory Reporting RequiredTool TestResult TestSuite Toolchain",
+    "_contracts.verification": (
+        "Baseline BaseUnusable CheckResult CommandResult EnvironmentSpec PreparedCheckout ProofRequest ProofResult "
+        "Source Verification VerifyRequest"
+    ),
     "_contracts.worker": "Outcome Task Trial Tried Worker",
     "_models.effort": "native_effort",
     "_models.meter": "Meter Reservation",

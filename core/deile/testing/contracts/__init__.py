@@ -3,13 +3,14 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    *(f"{__name__}.{name}" for name in ("_forge", "_provider", "_scripted", "_small", "_stages"))
+    *(f"{__name__}.{name}" for name in ("_forge", "_provider", "_scripted", "_small", "_stages", "_toolchain"))
 )
 
 from deile.testing.contracts._forge import ForgeContract, HostedForgeContract, connected  # noqa: E402
 from deile.testing.contracts._provider import ProviderContract  # noqa: E402
 from deile.testing.contracts._small import CommandContract, SkillContract, ToolContract  # noqa: E402
 from deile.testing.contracts._stages import ResolverContract, WorkerContract  # noqa: E402
+from deile.testing.contracts._toolchain import ToolchainContract  # noqa: E402
 
 __all__ = [
     "CommandContract",
@@ -19,6 +20,7 @@ __all__ = [
     "ResolverContract",
     "SkillContract",
     "ToolContract",
+    "ToolchainContract",
     "WorkerContract",
     "connected",
 ]

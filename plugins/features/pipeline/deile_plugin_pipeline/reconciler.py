@@ -20,7 +20,7 @@ from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.board import Board
 from deile_plugin_pipeline.state.journal import Journal
 from deile_plugin_pipeline.state.place import Place, issue_behind
-from deile_plugin_pipeline.steps import implementing, landing, reviewing, scoping, telling
+from deile_plugin_pipeline.steps import delivering, implementing, landing, reviewing, scoping, telling
 from deile_plugin_pipeline.steps.job import Halt, Job
 
 _STEPS_AT_A_STRETCH = 500
@@ -33,7 +33,7 @@ _ACTS: Mapping[Act, Callable[[Job], Awaitable[Wait | None]]] = {
     Act.RESUME: scoping.resume,
     Act.SPLIT: scoping.split,
     Act.IMPLEMENT: implementing.implement,
-    Act.DELIVER: implementing.deliver,
+    Act.DELIVER: delivering.deliver,
     Act.REPLY: telling.reply,
     Act.OBEY: telling.obey,
     Act.VERIFY: landing.verify_unless_merged,

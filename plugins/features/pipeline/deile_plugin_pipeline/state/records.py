@@ -226,6 +226,7 @@ class Implemented(Record):
 
     summary: str
     claims: tuple[Claim, ...] = ()
+    commit_message: str = ""
 
 
 class Delivered(Record):

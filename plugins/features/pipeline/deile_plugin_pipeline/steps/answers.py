@@ -63,9 +63,10 @@ class FollowUps(Answer):
 
 
 class Implementation(Answer):
-    form = '{"summary": "...", "claims": [{"text": "...", "command": "..."}], "blocked": null}'
+    form = '{"summary": "...", "commit_message": "...", "claims": [{"text": "...", "command": "..."}], "blocked": null}'
 
     summary: str = ""
+    commit_message: str = ""
     claims: tuple[Claim, ...] = Field(default=(), max_length=20)
     blocked: bool | str = False
 

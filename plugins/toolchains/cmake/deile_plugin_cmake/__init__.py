@@ -1,0 +1,1 @@
+DEILE_API = 1

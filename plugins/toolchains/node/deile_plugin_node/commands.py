@@ -1,0 +1,96 @@
+"""Decides which command runs all of a project's tests."""
+
+import re
+import shlex
+
+from deile_plugin_node.layout import TEST_FILE, Layout, in_directory, run_all
+from deile_plugin_node.scripts import MANAGERS, Step, split_steps
+from deile_plugin_node.selection import has_own_selection
+
+RUNNER_COMMANDS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha"}
+OTHER_TEST_SCRIPTS = ("test:unit", "test-unit", "unit", "tests", "test:ci", "test:run", "spec")
+UNSUITABLE_OPTION = re.compile(r"(^|\s)(--watch(All)?(\s|$)|watch\b|--ui\b|-u\b|--update|--shard|--inspect|bench\b)")
+
+
+def all_tests_command(layout: Layout) -> str | None:
+    return _documented(layout) or _from_scripts(layout) or _from_makefile(layout) or _from_runner(layout)
+
+
+def is_test_run(layout: Layout, command: str) -> bool:
+    scripts = layout.scripts(layout.root)
+    return "test" in scripts.called_by(command) or any(step.runner for step in scripts.expand(command))
+
+
+def _documented(layout: Layout) -> str | None:
+    scripts = layout.scripts(layout.root)
+    candidates = [command for command in layout.project.documented_commands if _runs_whole_suite(layout, command)]
+    if not candidates:
+        return None
+
+    # CI often runs the parts of the `test` script one at a time.
+    in_test_script = {step.text for step in scripts.expand("npm test")}
+    is_part = all(step.text in in_test_script for step in scripts.expand(candidates[0]))
+    if is_part or any(scripts.called_by(command) == ["test"] for command in candidates[1:]):
+        return None
+
+    program, _, rest = candidates[0].partition(" ")
+    if program == layout.manager.program or program == "node":
+        return candidates[0]
+    if program in MANAGERS and (names := scripts.called_by(candidates[0])):
+        return f"{layout.manager.program} run {shlex.quote(names[0])}"
+    if program in (*MANAGERS, "npx"):
+        return layout.with_installed_programs(re.sub(r"^(exec|run) (-- )?", "", rest))
+    return layout.with_installed_programs(candidates[0])
+
+
+def _runs_whole_suite(layout: Layout, command: str) -> bool:
+    if "$" in command or not all(step.is_simple for step in split_steps(command)):
+        return False
+    scripts = layout.scripts(layout.root)
+    steps = scripts.expand(command)
+    if not is_test_run(layout, command) or any(step.runner and UNSUITABLE_OPTION.search(step.text) for step in steps):
+        return False
+    # A command that names a file or a test is an example of running one, unless a script of the project has the name.
+    scripted = {step.text for name in scripts.by_name for step in scripts.expand(f"npm run {name}")}
+    return not any(has_own_selection(step) and step.text not in scripted for step in steps)
+
+
+def _from_scripts(layout: Layout) -> str | None:
+    program, scripts = layout.manager.program, layout.scripts(layout.root)
+    commands = [f"{program} test"] if layout.root.has_test_script else []
+    if commands and any(_tests_members(step) for step in scripts.expand(commands[0])):
+        return commands[0]
+
+    if tested := [member for member in layout.members if member.has_test_script]:
+        # The managers' own commands stop at the first failure, or run the script that `npm init` writes.
+        commands += [in_directory(member.directory, f"{program} test") for member in tested]
+    if commands:
+        return run_all(commands)
+
+    for name in OTHER_TEST_SCRIPTS:
+        if name in scripts.by_name and is_test_run(layout, f"npm run {name}"):
+            return f"{program} run {name}"
+    return None
+
+
+def _tests_members(step: Step) -> bool:
+    return step.runner is not None or (step.runs_workspaces and "test" in step.text)
+
+
+def _from_makefile(layout: Layout) -> str | None:
+    """The make toolchain would run this too, but without installing the dependencies."""
+    makefile = layout.project.read("Makefile")
+    runs_node_tests = re.search(r"\b(jest|vitest|_?mocha|tape?|ava)\b|node --test", makefile)
+    return "make test" if runs_node_tests and re.search(r"(?m)^test\s*:(?!=)", makefile) else None
+
+
+def _from_runner(layout: Layout) -> str | None:
+    test_files = [path for path in layout.project.files if TEST_FILE.search(path)]
+    if not test_files:
+        return None
+    for name, command in RUNNER_COMMANDS.items():
+        if layout.root.depends_on(name):
+            return layout.with_installed_programs(command)
+    if any("node:test" in layout.project.read(path) for path in test_files[:50]):
+        return "node --test"
+    return None

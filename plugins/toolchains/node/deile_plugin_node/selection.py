@@ -1,0 +1,127 @@
+"""Commands that run some of the tests, with the options that the project's own script gives its runner."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+
+from deile_plugin_node.layout import SOURCE_FILE, TEST_FILE, Layout, in_directory, run_all
+from deile_plugin_node.packages import Package
+from deile_plugin_node.scripts import COVERAGE_WRAPPERS, Step
+
+NAME_OPTIONS = {"jest": "-t", "vitest": "-t", "mocha": "--grep", "node": "--test-name-pattern"}
+OPTION_WITH_VALUE = {
+    "jest": r"-[ctw]|--(config|env|testEnvironment|maxWorkers|testTimeout|reporters|testNamePattern|coverageProvider)",
+    "vitest": r"-[ct]|--(config|environment|pool|reporter|project|mode|testTimeout|maxWorkers|exclude|dir)",
+    "mocha": r"-[rRutsgfjnO]|--(require|reporter|reporter-options?|ui|timeout|slow|f?grep|jobs|node-option|config|opts"
+    r"|file|extension|ignore|exclude|retries|globals?|compilers|loader|import|experimental-loader)",
+    "node": r"-[rC]|--(require|import|loader|experimental-loader|conditions|env-file|test-reporter(-destination)?"
+    r"|test-(timeout|concurrency|name-pattern|skip-pattern))",
+}
+# A threshold for coverage would fail any run of a few tests.
+COVERAGE_OPTION = re.compile(r"--(coverage|collectCoverage|experimental-test-coverage|test-coverage)\b")
+
+
+def select_tests(layout: Layout, suite_command: str, paths: Sequence[str], name: str) -> str | None:
+    files = _test_files(layout, paths)
+    if paths and not files:
+        return None
+    root_steps = layout.scripts(layout.root).expand(suite_command)
+    if any(step.runner for step in root_steps) or not layout.members:
+        return _select_in_package(layout, root_steps, files, name)
+
+    by_member: dict[str, tuple[Package, list[str]]] = {}
+    for path in files:
+        owners = [member for member in layout.members if path.startswith(member.directory + "/")]
+        if not owners:
+            return None
+        owner = max(owners, key=lambda member: len(member.directory))
+        by_member.setdefault(owner.directory, (owner, []))[1].append(posixpath.relpath(path, owner.directory))
+
+    commands = []
+    for directory, (member, own_files) in by_member.items():
+        command = _select_in_package(layout, layout.scripts(member).expand("npm test"), own_files, name)
+        if command is None:
+            return None
+        commands.append(in_directory(directory, command))
+    return run_all(commands) if commands else None
+
+
+def has_own_selection(step: Step) -> bool:
+    """Whether the step tells its runner which files or tests to run."""
+    if step.runner is None:
+        return False
+    return NAME_OPTIONS[step.runner] in step.words or bool(_split_arguments(step)[2])
+
+
+def _test_files(layout: Layout, paths: Sequence[str]) -> list[str]:
+    files = []
+    for path in map(posixpath.normpath, paths):
+        if SOURCE_FILE.search(path):
+            files.append(path)
+        else:
+            prefix = "" if path == "." else path + "/"
+            files += [file for file in layout.project.files if file.startswith(prefix) and TEST_FILE.search(file)]
+    return files
+
+
+def _select_in_package(layout: Layout, steps: list[Step], files: list[str], name: str) -> str | None:
+    runners = [step for step in steps if step.runner]
+    if len(runners) != 1:
+        return None
+    step = runners[0]
+    needed = [earlier for earlier in steps[: steps.index(step)] if not earlier.is_check]
+    if step.runner is None or not all(each.is_simple for each in [*needed, step]):
+        return None
+
+    start, options, own_files = _split_arguments(step)
+    measures_coverage = any(posixpath.basename(word) in COVERAGE_WRAPPERS for word in start)
+    if measures_coverage and "--require" not in start:
+        start = [*(word for word in start if re.match(r"\w+=", word)), start[-1]]
+    # The script may run compiled copies of the tests, whose names are not those of the sources.
+    if needed and files and any(not _could_match(own_files, path) for path in files):
+        return None
+
+    options = [option for option in options if not COVERAGE_OPTION.match(option)]
+    if name:
+        title = name.rpartition(" > ")[2]
+        options += [NAME_OPTIONS[step.runner], shlex.quote(_escape(title) + "$")]
+    if step.runner == "jest":
+        # Jest takes patterns, and an option that takes a list would swallow any that follow it.
+        words = [*start, *([shlex.quote(_escape(path)) for path in files] or own_files), *options]
+    elif step.runner == "vitest":
+        words = [*start, "run", *(list(map(shlex.quote, files)) or own_files), *options]
+    else:
+        words = [*start, *options, *(list(map(shlex.quote, files)) or own_files)]
+
+    command = " && ".join([*(earlier.text for earlier in needed), " ".join(words)])
+    return layout.with_installed_programs(command) if layout.needs_install else command
+
+
+def _split_arguments(step: Step) -> tuple[list[str], list[str], list[str]]:
+    """The words that start the runner, its options with their values, and the files that it is given."""
+    assert step.runner is not None and step.runner_position is not None
+    start = list(step.words[: step.runner_position + 1])
+    options: list[str] = []
+    files = []
+    previous = ""
+    for word in step.words[step.runner_position + 1 :]:
+        is_value = re.fullmatch(OPTION_WITH_VALUE[step.runner], previous) or word in ("true", "false") or word.isdigit()
+        if word == "--" or (step.runner == "vitest" and word == "run"):
+            pass
+        elif word.startswith("-") or is_value:
+            options.append(word)
+        else:
+            files.append(word)
+        previous = word
+    return start, options, files
+
+
+def _could_match(own_files: list[str], path: str) -> bool:
+    prefixes = [re.split(r"[*?{\[]", word.strip("\"'").removeprefix("./"))[0] for word in own_files]
+    return not prefixes or path.startswith(tuple(prefixes))
+
+
+def _escape(text: str) -> str:
+    """For a regular expression of JavaScript's."""
+    return re.sub(r"[\\^$.*+?()\[\]{}|]", r"\\\g<0>", text)

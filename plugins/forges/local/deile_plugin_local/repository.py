@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deile.api import Git, MergeWaits, UsageError
+from deile.api import Git, MergeWaits, UsageError, one_line
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,14 @@ class Repository:
         if (tree := await self.git.combine(base, head)) is None:
             raise MergeWaits("The change conflicts with its base.")
         committer = replace(self.git, env={**self.git.env, **await self.git.identity()})
-        return await committer("commit-tree", tree, "-p", base, "-p", head, stdin=message.encode())
+        command = ("commit-tree", tree, "-p", base, "-p", head)
+        if await self.git("config", "--type=bool", "--default=false", "commit.gpgSign") == "false":
+            return await committer(*command, stdin=message.encode())
+        signed = await committer.attempt(*command, "-S", stdin=message.encode())  # commit-tree ignores the setting.
+        if not signed.ok:
+            cause = one_line(signed.text, 300)
+            raise MergeWaits(f"git cannot sign the merge commit ({cause}). Unlock the key in gpg-agent or ssh-agent.")
+        return signed.stdout.decode().strip()
 
     async def advance(self, branch: str, commit: str) -> None:
         """Fast-forward a branch, and the work tree that has it checked out."""
@@ -77,7 +84,8 @@ class Repository:
             done = await replace(self.git, folder=folder).attempt("merge", "--quiet", *options, commit)
         else:
             # Unlike update-ref, this refuses a branch that is being rebased or bisected.
-            done = await self.git.attempt("fetch", "--no-write-fetch-head", ".", f"{commit}:refs/heads/{branch}")
+            fetch = ("fetch", "--no-write-fetch-head", "--no-recurse-submodules")
+            done = await self.git.attempt(*fetch, ".", f"{commit}:refs/heads/{branch}")
         if done.ok:
             return
         if files := [line.strip() for line in done.text.split("\n") if line.startswith("\t")]:

@@ -1,15 +1,44 @@
 """The implementer's clone, and getting its work out of there and onto the forge."""
 
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from deile.api import Git, GitError, defuse, one_line
+from deile.api import Git, GitError, PreparedCheckout, defuse, one_line
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.markdown import block, quote
 from deile_plugin_pipeline.mirror import Refused
+from deile_plugin_pipeline.signing import CannotSign
 from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.steps import commit_message
 from deile_plugin_pipeline.steps.change import Change
+from deile_plugin_pipeline.steps.clean_filters import CleanFilters
+from deile_plugin_pipeline.steps.commit_hooks import HookRunner
+from deile_plugin_pipeline.steps.hook_files import Hooks
 from deile_plugin_pipeline.steps.job import Halt, Job
 from deile_plugin_pipeline.steps.landing import closes
+from deile_plugin_pipeline.steps.lfs import LfsObjects
+from deile_plugin_pipeline.steps.rejection import Rejected
+from deile_plugin_pipeline.user_git import UserGit
+
+_SUBJECTS_SHOWN = 5
+
+
+async def commit_habit(job: Job) -> str:
+    """A few lines for the implementer's brief on how this repository words and checks its commits."""
+    subjects = await commit_message.recent_subjects(job)
+    hooks = await Hooks.find(await job.mirror.user_git(), job.mirror.git, job.base)
+    lines = ["Word `commit_message` as this repository does. Its latest subjects are:"]
+    lines.append(block("\n".join(one_line(job.app.redact(subject)) for subject in subjects[:_SUBJECTS_SHOWN])))
+    if commit_message.are_conventional(subjects):
+        lines.append("They are Conventional Commits, with a prefix such as `fix:` or `feat:`.")
+    if "commit-msg" in hooks.names:
+        lines.append("A commit-msg hook checks the message.")
+    if "pre-commit" in hooks.names:
+        lines.append("A pre-commit hook checks your change, even if you commit with --no-verify.")
+    return "\n".join(lines)
 
 
 async def deliver(job: Job) -> None:
@@ -20,13 +49,28 @@ async def deliver(job: Job) -> None:
         await _set_back(job, records.Setback(cause="delivery", head=head, text="The clone was lost."))
         return
     parents, summary = _started(job).read_text("utf-8").split(), progress.work.summary
+    user = await job.mirror.user_git()
+    hooks, messages = await Hooks.find(user, job.mirror.git, job.base), await commit_message.candidates(job)
     with job.sandbox(job.folder / "implement") as sandbox:
         clone = job.mirror.confined(job.folder / "implement", sandbox)
         try:
             with job.span("git.commit") as span:
-                await _commit(job, clone, parents, f"{one_line(job.title, 72)}\n\n{job.app.redact(summary)}")
+                await _commit(job, clone, parents, messages[0], hooks)
                 commit = span["vcs.ref.head.revision"] = await job.mirror.collect(clone.folder, job.place.slug)
             setback = await _fault(job, clone, parents[0], commit)
+            is_new = commit not in (parents[0], _last_finished(job))
+            lfs = LfsObjects(job)
+            if is_new and not setback and (final := await _rewrite(job, user, hooks, lfs, commit, messages)):
+                setback = await _fault(job, clone, parents[0], final)
+                if not setback:
+                    await lfs.upload()
+                    _finished(job).write_text(final, "utf-8")
+                    await job.mirror.hand_back(final, clone, commit, job.place.slug)
+                    commit = final
+        except CannotSign as error:
+            raise Halt(str(error)) from error
+        except Rejected as error:
+            setback = records.Setback(cause="delivery", head=head, text=str(error), output=error.output)
         except GitError as error:
             text = "The work could not be committed and fetched. The edits are kept."
             setback = records.Setback(cause="delivery", head=head, text=text, output=str(error))
@@ -78,6 +122,15 @@ def _started(job: Job) -> Path:
     return job.folder / "implement.start"
 
 
+def _finished(job: Job) -> Path:
+    """Names the last commit that delivery wrote. After a crash the same one is pushed, not one that is signed anew."""
+    return job.folder / "implement.finished"
+
+
+def _last_finished(job: Job) -> str | None:
+    return _finished(job).read_text("utf-8") if _finished(job).exists() else None
+
+
 async def working_clone(job: Job) -> Path:
     """The folder with the work so far. It is made anew only to take in someone's push, or a base that conflicts."""
     folder, marker, head = job.folder / "implement", _started(job), job.seen.head
@@ -106,15 +159,57 @@ async def stage_all(clone: Git) -> None:
     await clone("add", "--all")
 
 
-async def _commit(job: Job, clone: Git, parents: list[str], message: str) -> None:
-    text = (defuse(message) if job.forge.hosted else message).replace("\0", "").encode()
+async def _commit(job: Job, clone: Git, parents: list[str], message: str, hooks: Hooks) -> None:
+    text = message.encode()
+    # The base's hooks run later, in a checkout of their own. Without any, those installed in the clone still run.
+    hooks_path = os.devnull if hooks.names else ".git/hooks"
     await stage_all(clone)
     if not (await clone.attempt("diff", "--cached", "--quiet")).ok or await clone.resolve("MERGE_HEAD"):
-        await clone("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=text)
+        await clone(
+            "-c", f"core.hooksPath={hooks_path}", "commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=text
+        )
     # A forge acts on closing words and mentions in commits too. Where the worker wrote any, its commits become one.
     if job.forge.hosted and defuse(said := await clone("log", "--format=%B", "HEAD", "--not", *parents)) != said:
         options = [word for parent in parents for word in ("-p", parent)]
         await clone("reset", "--soft", await clone("commit-tree", "HEAD^{tree}", *options, stdin=text))
+
+
+async def _rewrite(
+    job: Job, user: UserGit, hooks: Hooks, lfs: LfsObjects, commit: str, messages: list[str]
+) -> str | None:
+    """With signing, hooks or filtered files, one commit that replaces those of the worker. Otherwise None."""
+    mirror, filters, message = job.mirror, CleanFilters(job, user, lfs), messages[0]
+    start, fork = _started(job).read_text("utf-8").split()[0], await mirror.git("merge-base", job.base, commit)
+    parents = [start] if await mirror.git.contains(start, fork) else [start, fork]  # The base was merged in.
+    tree = await filters.store(commit, parents, job.folder / "implement")
+    if not (tree or hooks.names or user.signs):
+        return None
+    tree = tree or await mirror.git("rev-parse", f"{commit}^{{tree}}")
+    if hooks.names:
+        job.say("implement", f"Running the commit hooks: {', '.join(sorted(hooks.names))}")
+        runner, draft = HookRunner(job, hooks, _hook_git), await mirror.draft(tree, parents, job.place.slug)
+        async with runner.staged(draft, parents) as git:
+            await runner.pre_commit(git)
+            message = commit_message.publishable(job, await runner.accepted_message(git, messages))
+            if (fixed_tree := await git("write-tree")) != tree:
+                await git("update-ref", "HEAD", await git("commit-tree", fixed_tree, "-p", draft, "-m", "A draft"))
+                fixed = await mirror.collect(git.folder, job.place.slug)
+                tree = await filters.store(fixed, [draft], git.folder) or fixed_tree
+    return await mirror.commit(user, tree, parents, message)
+
+
+@asynccontextmanager
+async def _prepared(job: Job, folder: Path) -> AsyncIterator[PreparedCheckout]:
+    """The project's tools, for the hooks that run in this checkout."""
+    yield PreparedCheckout()
+
+
+@asynccontextmanager
+async def _hook_git(job: Job, folder: Path) -> AsyncIterator[Git]:
+    async with _prepared(job, folder) as prepared:
+        with job.sandbox(folder) as sandbox:
+            git = job.mirror.confined(folder, sandbox)
+            yield replace(git, env={**git.env, **prepared.variables})
 
 
 async def _fault(job: Job, clone: Git, start: str, commit: str) -> records.Setback | None:

@@ -14,6 +14,7 @@ from deile.hookspecs import Route, Stage
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.briefing import ask_again, instructions, write_brief
+from deile_plugin_pipeline.steps.delivery_check import check_delivery
 from deile_plugin_pipeline.steps.job import Halt, Job
 
 _A = TypeVar("_A", bound=Answer)
@@ -30,6 +31,7 @@ class Unfinished(Exception):
 
 async def dispatch(job: Job, stage: Stage, folder: Path, kind: type[_A], **fields: str) -> _A:
     """Raises `Unfinished`, or `Unreadable` if a second try at the answer fails too."""
+    await check_delivery(job)
     first, brief = job.policy.routes[stage], await write_brief(job, stage, kind, **fields)
     task = Task(
         stage,

@@ -1,1 +1,10 @@
+from deile.hookspecs import ToolchainSpec, hookimpl
+
 DEILE_API = 1
+
+MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "manage.py", "requirements.txt", "pytest.ini")
+
+
+@hookimpl
+def deile_toolchains() -> list[ToolchainSpec]:
+    return [ToolchainSpec("python", "deile_plugin_python.toolchain:PythonToolchain", markers=MARKERS)]

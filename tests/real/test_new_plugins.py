@@ -9,7 +9,7 @@ import pytest
 from shell import sh
 from team import BUGGY, OLD_TEST, VERIFY, Model
 
-KINDS = ("provider", "tool", "command", "skill", "forge", "worker", "resolver")
+KINDS = ("provider", "tool", "command", "skill", "forge", "worker", "toolchain", "resolver")
 BIN = Path(sys.executable).parent
 
 

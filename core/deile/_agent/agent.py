@@ -92,7 +92,8 @@ class Agent:
         async with AsyncExitStack() as exits:
             exits.enter_context(write_lease(self._app, self.session))
             clone = self._task.folder.resolve() if self._task else None
-            self._context = Context(self._app, self.session, clone, exits, self._consult, self._terms)
+            prepared = self._task.prepared if self._task else None
+            self._context = Context(self._app, self.session, clone, exits, self._consult, self._terms, prepared)
             self._context.listener = self._listener
             exits.enter_context(self._meter._leading(self.session))
             self._observers = Observers(self._context)

@@ -13,6 +13,7 @@ from deile._agent.permissions import Permissions
 from deile._app.app import App
 from deile._contracts.messages import UserMessage
 from deile._contracts.tool import Need, ToolContext, ToolError
+from deile._contracts.verification import PreparedCheckout
 from deile._system import process
 from deile._system.git import git_folders
 from deile._system.places import project_root
@@ -35,6 +36,7 @@ class Context(ToolContext):
         exits: AsyncExitStack,
         consult: Callable[[UserMessage, str | None], Awaitable[str]],
         terms: Assignment,
+        prepared: PreparedCheckout | None = None,
     ) -> None:
         self.app, self.session = app, session
         self.folder, self.root = (clone, clone) if clone else (app.folder, project_root(app.folder))
@@ -50,6 +52,7 @@ class Context(ToolContext):
             app, self.root, self.scratch, unattended=self.unattended, parent=parent.permissions if parent else None
         )
         self._clone, self._consult = clone or terms.root, consult
+        self._prepared = prepared or PreparedCheckout()
         self._states: dict[type, Any] = {}
         self._processes: list[process.Process] = []
         exits.push_async_callback(self._stop_processes)
@@ -82,7 +85,8 @@ class Context(ToolContext):
     ) -> process.Process:
         # `env` sets the model's variables inside the sandbox. Outside, LD_PRELOAD or PATH would act on bwrap itself.
         assignments = [f"{name}={value}" for name, value in (variables or {}).items()]
-        wrapped, env = self._sandbox.wrap(["env", "--", *assignments, *argv] if assignments else argv, self.app.env)
+        argv = ["env", "--", *assignments, *argv] if assignments else argv
+        wrapped, env = self._sandbox.wrap(argv, self.app.env, self._prepared.variables)
         started = await process.start(wrapped, cwd=cwd or self.folder, env=env, log=log, sweep=True)
         self._processes = [*(other for other in self._processes if other.code is None), started]
         return started
@@ -96,7 +100,8 @@ class Context(ToolContext):
 
     @cached_property
     def _sandbox(self) -> Sandbox:
-        return self.app.sandbox(self.scratch, [self.root, *(() if self._clone else git_folders(self.root))])
+        writable = [self.root, *(() if self._clone else git_folders(self.root))]
+        return self._prepared.apply(self.app.sandbox(self.scratch, writable))
 
     async def _stop_processes(self) -> None:
         for running in self._processes:

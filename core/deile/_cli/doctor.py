@@ -13,6 +13,7 @@ from deile._agent.permissions import Permissions
 from deile._app.app import App
 from deile._cli.options import with_app
 from deile._contracts.errors import DeileError
+from deile._contracts.verification import Verification
 from deile._models.models import Models
 from deile._settings import declared
 from deile._system import sandbox
@@ -81,6 +82,13 @@ async def _workers(app: App) -> str:
     return ", ".join(sorted(names)) or "none"
 
 
+async def _toolchains(app: App) -> str:
+    try:
+        return Verification.of(app).describe(app.project)
+    except DeileError as error:
+        raise _Limited(str(error)) from error
+
+
 async def _sandbox(app: App) -> str:
     mode = app.settings[declared.SANDBOX]
     if mode == "off":
@@ -90,7 +98,7 @@ async def _sandbox(app: App) -> str:
     raise (DeileError if mode == "on" else _Limited)("Nothing here can confine commands. Install bubblewrap.")
 
 
-_CHECKS = (_plugins, _settings, _store, _model, _git, _forge, _workers, _sandbox)
+_CHECKS = (_plugins, _settings, _store, _model, _git, _forge, _workers, _toolchains, _sandbox)
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 

@@ -19,6 +19,7 @@ _TRY = {
     "skill": "deile skills list",
     "forge": "DEILE_FORGE_KIND=$name deile issue new --title Hello",
     "worker": "deile pipeline route implement worker $name",
+    "toolchain": "deile verify",
     "resolver": "DEILE_${NAME}_TRIAGE_MODEL=PROVIDER:MODEL deile pipeline matrix",
 }
 
@@ -54,6 +55,7 @@ def _taken(app: App, kind: str) -> Collection[str]:
         "command": [name for spec in catalog.commands.values() for name in (spec.name, *spec.aliases)],
         "skill": catalog.skills,
         "forge": catalog.forges,
+        "toolchain": catalog.toolchains,
         "worker": [name for spec in catalog.workers.values() for name in (spec.name, *spec.aliases)],
     }
     return names.get(kind, ())

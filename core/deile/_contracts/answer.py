@@ -1,5 +1,6 @@
-"""A model's answer as data: the last fenced `json` block of its final message."""
+"""A model's answer as data: the JSON object that ends its final message, fenced or not."""
 
+import json
 import re
 from typing import ClassVar, Self
 
@@ -9,6 +10,27 @@ from deile._contracts.errors import DeileError
 
 _OPENING = re.compile(r"(?:^|(?<=\s))(?:```|~~~)[`~]*+[ \t]*+json\b", re.IGNORECASE)
 _BLOCK = re.compile(r"((?:[^`~\"]|\"(?:[^\"\\]|\\.)*+\")*+)(?:```|~~~)", re.DOTALL)
+_OBJECT_START = re.compile(r'(?:^|[.:][ \t])[ \t]*+(?=\{\s*+")', re.MULTILINE)
+_PLAIN_FENCE_END = re.compile(r"\n(?:```|~~~)\Z")
+_MAX_OBJECT_STARTS = 200
+
+
+def _trailing_object(text: str) -> str | None:
+    """One whole object at the very end, bare or in a fence with no language. Part of a broken object is not one."""
+    text, position = _PLAIN_FENCE_END.sub("", text.strip()).rstrip(), 0
+    for _ in range(_MAX_OBJECT_STARTS):
+        if not text.endswith("}") or not (start := _OBJECT_START.search(text, position)):
+            break
+        try:
+            _, position = json.JSONDecoder().raw_decode(text, start.end())
+        except json.JSONDecodeError as error:
+            position = max(error.pos, start.end() + 1)
+            continue
+        except (RecursionError, ValueError):
+            break
+        if position == len(text):
+            return text[start.end() :]
+    return None
 
 
 class Unreadable(DeileError):
@@ -42,10 +64,11 @@ class Answer(BaseModel):
                 position = opening.end()
                 continue
             position = block.end()
-        if not block:
+        text = _trailing_object(message[position:]) or (block and block[1])
+        if not text:
             raise Unreadable("it does not end with a whole fenced json block")
         try:
-            return cls.model_validate_json(block[1])
+            return cls.model_validate_json(text)
         except ValidationError as error:
             fault = error.errors()[0]
             raise Unreadable(

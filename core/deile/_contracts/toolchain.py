@@ -47,6 +47,10 @@ class ProjectDirectory(Protocol):
     def is_working_copy(self) -> bool:
         """True for the user's own checkout, where no set-up runs and what the user installed should be used."""
 
+    @property
+    def has_custom_setup(self) -> bool:
+        """True if the user's own commands run in place of the suite's `setup`."""
+
     def has(self, name: str) -> bool:
         """Whether there is a file of this name."""
 

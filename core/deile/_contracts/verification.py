@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -16,6 +16,7 @@ from deile._contracts.toolchain import TestResult
 if TYPE_CHECKING:
     from deile._app.app import App
     from deile._system.git import Git
+    from deile._system.sandbox import Sandbox
     from deile.hookspecs import GateSpec
 
 Progress = Callable[[str], None]
@@ -88,6 +89,10 @@ class PreparedCheckout:
 
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     readable: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+
+    def apply(self, sandbox: Sandbox) -> Sandbox:
+        return replace(sandbox, readable=self.readable, hidden=tuple({*sandbox.hidden, *self.hidden}))
 
 
 @dataclass(frozen=True)
@@ -97,8 +102,8 @@ class Source:
     git: Git
     key: str
     url: str = ""
-    proposed: tuple[tuple[str, ...], tuple[str, ...]] | None = None
-    """Set-up and test commands to use if none are set or detected."""
+    commands: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    """Set-up and test commands that replace the detected ones. The user's settings replace these in turn."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,6 @@ class Baseline:
     results: tuple[CommandResult, ...]
     """One for each test command. Empty if no tests were found."""
     failing: tuple[str, ...]
-    flaky: tuple[str, ...]
     summary: str
 
 
@@ -133,8 +137,8 @@ class ProofRequest:
     """Each is a statement, with a command that must pass if it is true."""
     gates: Sequence[GateSpec] = ()
     protected: Sequence[str] = ()
-    approved_dependencies: Callable[[Sequence[str]], bool] = lambda added: False
-    """Whether a person has approved these new dependencies."""
+    approved_dependencies: Collection[str] = ()
+    """New dependencies that a person has approved. `*` stands for all."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,10 @@ class Verification(Capability, ABC):
     @abstractmethod
     def is_test_config(self, path: str) -> bool:
         """Whether this file decides how tests run."""
+
+    @abstractmethod
+    def describe(self, root: Path) -> str:
+        """The toolchains and test commands of the user's checkout, in a line. Raises `BaseUnusable` if none can run."""
 
     @abstractmethod
     def test_command(self, root: Path, path: str = "", name: str = "", *, prepared: bool = False) -> tuple[str, str]:

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, ClassVar, final
 
 from deile._contracts.errors import UsageError
-from deile._contracts.events import Event, Listener, ToolStarted
+from deile._contracts.events import Event, Listener, Notice, ToolStarted
+from deile._contracts.verification import (
+    BaseUnusable,
+    CommandResult,
+    EnvironmentSpec,
+    PreparedCheckout,
+    Verification,
+    VerifyRequest,
+)
 
 if TYPE_CHECKING:
     from deile._app.app import App
@@ -41,6 +50,10 @@ class Task:
     """For a worker that knows personas."""
     payer: str | None = None
     """A session whose budget a worker's server is to spend."""
+    environment: EnvironmentSpec | None = None
+    """What `Worker.dispatch` puts into the folder first, so that its tests can run."""
+    prepared: PreparedCheckout | None = None
+    """Set by `Worker.dispatch` once that is done. Commands in the folder need it."""
 
 
 @dataclass(frozen=True)
@@ -50,27 +63,10 @@ class Outcome:
     session: str
 
 
-@dataclass(frozen=True)
-class Trial:
-    """Shell commands to run in a fresh checkout, in order, up to the first that fails."""
-
-    folder: Path
-    commands: Sequence[str]
-    _: KW_ONLY
-    timeout_s: float
-    """For each."""
-    variables: Mapping[str, str]
-    repository: str = ""
-
-
-@dataclass(frozen=True)
-class Tried:
-    code: int | None
-    """None for a timeout."""
-    output: str
-
-
 class Worker(ABC):
+    remote: ClassVar[bool] = False
+    """Whether it works on another machine, which prepares the checkout itself."""
+
     def __init__(self, app: App, spec: WorkerSpec) -> None:
         self.app, self.spec = app, spec
 
@@ -84,10 +80,17 @@ class Worker(ABC):
 
         with self.app.telemetry.span("deile.dispatch", parent=parent) as span:
             span |= {"deile.worker": self.spec.name, "deile.stage": task.stage}
-            async with self.app.pause.interrupting():
+            async with self.app.pause.interrupting(), AsyncExitStack() as exits:
+                if task.environment and not self.remote:
+                    prepare = Verification.of(self.app).prepare
+                    try:
+                        preparing = prepare(task.folder, task.environment, lambda text: listener(Notice(text)))
+                        task = replace(task, prepared=await exits.enter_async_context(preparing))
+                    except BaseUnusable as error:  # The verifier's machine may have tools that this one lacks.
+                        listener(Notice(f"The tests cannot run in this worker's clone. {error}"))
                 return await self.work(task, counting)
 
-    async def prove(self, trial: Trial) -> Sequence[Tried]:
+    async def prove(self, request: VerifyRequest) -> Sequence[CommandResult]:
         """One result for each command that was run."""
         raise UsageError(f"The worker {self.spec.name} runs no proofs.")
 

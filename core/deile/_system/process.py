@@ -121,6 +121,10 @@ class Process:
         """None while it runs."""
         return self._ended.result() if self._ended.done() else None
 
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
     def read(self) -> str:
         """What it has printed since the last read, bounded like any output."""
         return b"".join(capture.take()[0] for capture in self._captures).decode(errors="replace")

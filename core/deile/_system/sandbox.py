@@ -39,14 +39,23 @@ class Sandbox:
     writable: tuple[Path, ...]
     hidden: tuple[Path, ...]
     network: bool
+    readable: tuple[Path, ...] = ()
+    """Can be read although they are inside a hidden directory."""
 
-    def wrap(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-        """The command line and the environment that run `argv` inside."""
+    def wrap(
+        self, argv: Sequence[str], env: Mapping[str, str], variables: Mapping[str, str] | None = None
+    ) -> tuple[list[str], dict[str, str]]:
+        """The command line and the environment that run `argv` inside. `variables` override all others."""
         inside = {**env, "TMPDIR": str(self.scratch)}
         if self.backend is None:
-            return list(argv), inside
+            return list(argv), {**inside, **(variables or {})}
         # Package managers fail on a cache that they cannot write.
         inside |= {"XDG_CACHE_HOME": f"{self.scratch}/cache", "npm_config_cache": f"{self.scratch}/cache/npm"}
+        for name, value in (variables or {}).items():
+            if name.startswith("LD_"):  # Set outside, it would act on the program that makes the sandbox.
+                argv = ["env", f"{name}={value}", *argv]
+            else:
+                inside[name] = value
         return [*(self._landlock() if self.backend == "landlock" else self._bubblewrap()), "--", *argv], inside
 
     @property
@@ -60,6 +69,7 @@ class Sandbox:
             raise UsageError("sandbox.network is off, which this kernel's Landlock cannot enforce. Install bubblewrap.")
         yield from (sys.executable, "-I", "-S", landlock.__file__, *(["n"] if self.network else []))
         yield from (f"r{path}" for path in _all_but(Path("/"), {*self.hidden, Path("/dev")}))
+        yield from (f"r{path}" for path in self.readable)
         yield from (f"w{path}" for path in (self.scratch, *self.writable, *(f"/dev/{name}" for name in _DEVICES)))
 
     def _bubblewrap(self) -> Iterator[str]:
@@ -67,9 +77,11 @@ class Sandbox:
         yield from ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
         if self.network:
             yield "--share-net"
-        places = [*self.hidden, self.scratch, *self.writable]
+        places = [*self.hidden, *self.readable, self.scratch, *self.writable]
         for path in sorted(places, key=lambda place: len(place.parts)):  # A deeper mount must come later to win.
-            if path not in self.hidden:
+            if path in self.readable:
+                yield from ("--ro-bind-try", str(path), str(path))
+            elif path not in self.hidden:
                 yield from ("--bind-try", str(path), str(path))
             elif path.is_dir():
                 yield from ("--tmpfs", str(path))

@@ -39,9 +39,9 @@ _NAMES = {
     "_contracts.toolchain": "ProjectDirectory Reporting RequiredTool TestResult TestSuite Toolchain",
     "_contracts.verification": (
         "Baseline BaseUnusable CheckResult CommandResult EnvironmentSpec PreparedCheckout ProofRequest ProofResult "
-        "Source Verification VerifyRequest"
+        "Progress Source Verification VerifyRequest"
     ),
-    "_contracts.worker": "Outcome Task Trial Tried Worker",
+    "_contracts.worker": "Outcome Task Worker",
     "_models.effort": "native_effort",
     "_models.meter": "Meter Reservation",
     "_models.models": "Model Models",
@@ -50,13 +50,13 @@ _NAMES = {
     "_state.accounts": "Charge",
     "_state.ledger": "Entry Record",
     "_state.secrets": "REDACTION_MARK",
+    "_system.change": "Change",
     "_system.files": "append_line read_text write_atomically",
     "_system.git": "Git GitError",
     "_system.http": "Http HttpError HttpResponse",
     "_system.lease": "LeaseHeld",
     "_system.places": "find_program",
-    "_system.process": "Finished Process detach on_terminal run",
-    "_system.recipe": "Recipe detect_recipe",
+    "_system.process": "Finished Process detach on_terminal run start",
     "_system.sandbox": "Sandbox",
     "_system.scratch": "remove_folder scratch_folder",
     "_system.server": "Refusal json_route limited_body serving",

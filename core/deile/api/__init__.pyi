@@ -67,13 +67,14 @@ from deile._contracts.verification import (
     CommandResult,
     EnvironmentSpec,
     PreparedCheckout,
+    Progress,
     ProofRequest,
     ProofResult,
     Source,
     Verification,
     VerifyRequest,
 )
-from deile._contracts.worker import Outcome, Task, Trial, Tried, Worker
+from deile._contracts.worker import Outcome, Task, Worker
 from deile._models.effort import native_effort
 from deile._models.meter import Meter, Reservation
 from deile._models.models import Model, Models
@@ -82,13 +83,13 @@ from deile._settings.settings import Credentials, Settings
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Record
 from deile._state.secrets import REDACTION_MARK
+from deile._system.change import Change
 from deile._system.files import append_line, read_text, write_atomically
 from deile._system.git import Git, GitError
 from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
 from deile._system.places import find_program
-from deile._system.process import Finished, Process, detach, on_terminal, run
-from deile._system.recipe import Recipe, detect_recipe
+from deile._system.process import Finished, Process, detach, on_terminal, run, start
 from deile._system.sandbox import Sandbox
 from deile._system.scratch import remove_folder, scratch_folder
 from deile._system.server import Refusal, json_route, limited_body, serving
@@ -114,6 +115,7 @@ __all__ = [
     "Billed",
     "Cap",
     "Capability",
+    "Change",
     "Charge",
     "CheckResult",
     "Chunk",
@@ -166,6 +168,7 @@ __all__ = [
     "Personas",
     "PreparedCheckout",
     "Process",
+    "Progress",
     "ProjectDirectory",
     "ProofRequest",
     "ProofResult",
@@ -175,7 +178,6 @@ __all__ = [
     "Question",
     "Read",
     "ReasoningDelta",
-    "Recipe",
     "Record",
     "Refusal",
     "Remote",
@@ -212,8 +214,6 @@ __all__ = [
     "ToolSchema",
     "ToolStarted",
     "Toolchain",
-    "Trial",
-    "Tried",
     "Unreadable",
     "Usage",
     "UsageError",
@@ -230,7 +230,6 @@ __all__ = [
     "command_result",
     "defuse",
     "detach",
-    "detect_recipe",
     "find_persona",
     "find_program",
     "first_line",
@@ -252,6 +251,7 @@ __all__ = [
     "serving",
     "span_of",
     "speak_for_an_agent",
+    "start",
     "talking",
     "to_micros",
     "with_app",

@@ -58,9 +58,19 @@ async def attempt(judge: Judge, route: Route, terms: Terms) -> Result:
     hidden = [*terms.answers, *(path for path in case.repository.iterdir() if path.name not in _TOOLCHAINS)]
     hidden.append(Path(await app.git(case.repository)("rev-parse", "--path-format=absolute", "--git-common-dir")))
     worker = app.derive(settings={HIDDEN.key: {"eval": [*map(str, hidden)]}}).worker(route.worker)
+    environment = await judge.environment(case.before)
     async with judge.vault.checkout(case.before) as folder:
         brief, cap = _BRIEF.format(brief=case.brief), Cap(start, terms.micros, "--task-cost")
-        task = Task("implement", brief, folder, route, subject=start, repository=judge.repository, caps=(cap,))
+        task = Task(
+            "implement",
+            brief,
+            folder,
+            route,
+            subject=start,
+            repository=judge.repository,
+            caps=(cap,),
+            environment=environment,
+        )
         began, stopped = time.monotonic(), ""
         try:
             async with asyncio.timeout(terms.timeout_s):

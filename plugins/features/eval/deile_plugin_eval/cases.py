@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from deile.api import App, GitError, Recipe, UsageError, first_line
+from deile.api import App, GitError, UsageError, Verification, first_line
 from deile_plugin_eval.vault import Vault
 
 _COMMITS, _MOST_FILES, _BYTES = 1000, 20, 500_000_000
@@ -60,14 +60,15 @@ async def from_history(app: App, vault: Vault) -> AsyncIterator[Case]:
     if not await (git := app.git()).resolve("HEAD"):
         raise UsageError("Run this in a git repository that has commits, or pass --tasks.")
     await vault.borrow(app.project)
+    verification = Verification.of(app)
     for line in (
         await git("rev-list", "--no-merges", "--min-parents=1", "--parents", f"-{_COMMITS}", "HEAD")
     ).splitlines():
         commit, parent = line.split()
         before, after = (await git("rev-parse", f"{parent}^{{tree}}", f"{commit}^{{tree}}")).split()
         paths = await _changed(vault, before, after)
-        tests = frozenset(filter(Recipe.is_test, paths))
-        code = [path for path in paths - tests if not (path.endswith(_PROSE) or Recipe.is_harness(path))]
+        tests = frozenset(filter(verification.is_test, paths))
+        code = [path for path in paths - tests if not (path.endswith(_PROSE) or verification.is_test_config(path))]
         if tests and code and len(paths) <= _MOST_FILES:
             brief = (await git("log", "-1", "--no-show-signature", "--format=%B", commit)).strip()
             yield Case(f"{commit[:8]} {first_line(brief, 50)}", brief, before, after, tests, app.project)

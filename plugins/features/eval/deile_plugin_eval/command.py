@@ -88,7 +88,7 @@ def _route(app: App, text: str) -> Route:
 async def _sound(app: App, vault: Vault, found: AsyncIterator[cases.Case], count: int) -> list[Judge]:
     judges, flawed = list[Judge](), 0
     async for case in found:
-        judge = await Judge.of(app, vault, case)
+        judge = Judge(app, vault, case)
         repeated = any(judge.key() == other.key() for other in judges)
         flaw = "it repeats an earlier one" if repeated else (await judge.vet()).flaw
         app.out.progress(f"{one_line(case.name)}: {f'left out, for {flaw}' if flaw else 'a fair task'}")

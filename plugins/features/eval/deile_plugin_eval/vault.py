@@ -8,6 +8,7 @@ from pathlib import Path
 
 from deile.api import App, Git, GitError, remove_folder, scratch_folder
 
+_DATE = "2000-01-01T00:00:00Z"
 Files = Mapping[str, str]
 """By path, each file's mode and object."""
 
@@ -66,12 +67,19 @@ class Vault:
             files[path] = f"{mode} {kind} {await self.git('hash-object', '-w', '--stdin', stdin=content)}"
         return await self.tree(files)
 
+    async def commit(self, tree: str, parent: str = "") -> str:
+        """The same tree and parent always give the same commit. It becomes the only branch."""
+        git = replace(self.git, env={**self.git.env, "GIT_AUTHOR_DATE": _DATE, "GIT_COMMITTER_DATE": _DATE})
+        parents = ["-p", parent] if parent else []
+        commit = await git("commit-tree", "--no-gpg-sign", tree, *parents, "-m", "The code as it stands")
+        await git("update-ref", "refs/heads/main", commit)
+        return commit
+
     @asynccontextmanager
     async def checkout(self, tree: str) -> AsyncIterator[Path]:
         """A repository whose only commit has this tree."""
         folder = self.git.folder.with_name("work")
-        commit = await self.git("commit-tree", "--no-gpg-sign", tree, "-m", "The code as it stands")
-        await self.git("update-ref", "refs/heads/main", commit)
+        await self.commit(tree)
         try:
             await self.git("clone", "--quiet", "--no-local", "--branch=main", ".", str(folder))
             yield folder

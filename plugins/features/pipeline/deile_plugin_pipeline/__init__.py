@@ -13,7 +13,6 @@ from deile.hookspecs import (
     Stage,
     Tables,
     ToolSpec,
-    WorkerSpec,
     hookimpl,
 )
 from deile_plugin_pipeline import config
@@ -109,11 +108,6 @@ def deile_capabilities() -> list[CapabilitySpec]:
         CapabilitySpec("pipeline items", f"{__name__}.operating.watchers:Items", ("Watcher",)),
         CapabilitySpec("pipeline health", f"{__name__}.operating.watchers:Health", ("Watcher",)),
     ]
-
-
-@hookimpl
-def deile_workers() -> list[WorkerSpec]:
-    return [WorkerSpec("verifier", f"{__name__}.verifier:Verifier", port=8770)]
 
 
 @hookimpl

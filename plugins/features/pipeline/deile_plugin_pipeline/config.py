@@ -13,11 +13,6 @@ KNOWN_REVIEWS = {
 }
 
 # What is proven.
-SETUP = Setting[Strings]("pipeline.setup", Strings, (), "Commands that prepare a checkout; detected if not set")
-VERIFY = Setting[Strings]("pipeline.verify", Strings, (), "Commands that prove a checkout; detected if not set")
-VERIFY_TIMEOUT = Setting(
-    "pipeline.verify_timeout_s", float, 1800.0, "The time that each of those may take", minimum=0.1
-)
 GATES = Setting[Mapping[str, str]](
     "pipeline.gates", dict[str, str], {}, "More commands that a change must pass, by name", additive=True
 )

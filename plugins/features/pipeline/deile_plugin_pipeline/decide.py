@@ -239,6 +239,8 @@ def _change(seen: Observation, policy: Policy) -> Step | None:
         check = failed[0]
         cause: records.Cause = "conflict" if not progress.proof.tree else "claim" if check.name == "claim" else "verify"
         return records.Setback(cause=cause, head=head, text=check.text, output=check.output)
+    if progress.proof.is_partial and in_round:
+        return _wait_for_approval(seen, [check.text for check in progress.proof.having("person")])
     for review in progress.reviews.values():
         if review.head == head and not review.approved:
             findings = "\n".join(f"- {finding}" for finding in review.findings)
@@ -302,7 +304,7 @@ def _review(seen: Observation, policy: Policy) -> Step | None:
 
 
 def _merge(seen: Observation, policy: Policy) -> Step:
-    head, number, proof = seen.head, seen.place.slug, seen.progress.proof
+    head, proof = seen.head, seen.progress.proof
     assert head and proof and seen.pull
     if policy.merge == "never":
         return Wait("person", "Proven and approved. pipeline.merge is `never`, so the merge is yours to make.")
@@ -313,12 +315,17 @@ def _merge(seen: Observation, policy: Policy) -> Step:
     if seen.ci.settles_in_s:
         return Wait("forge", "More checks may yet start (pipeline.ci_settle_s).", seen.ci.settles_in_s)
     if (reasons := open_questions(seen, policy)) and seen.progress.approved != head:
-        answers = f"`deile pipeline approve {number}` or `deile pipeline reject {number}`"
-        text = f"Commit {head[:8]} {NEEDS_YES} {' '.join(reasons)} Answer with {answers}."
-        return Wait("person", text, 900 if seen.ci.state == "silent" else None)
+        return _wait_for_approval(seen, reasons)
     if proof.behind and seen.ci.state == "passed" and not _tested(proof):
         return Act.UPDATE  # CI is the only proof, and it has not seen the change on this base.
     return Act.MERGE
+
+
+def _wait_for_approval(seen: Observation, reasons: list[str]) -> Wait:
+    assert seen.head
+    answers = f"`deile pipeline approve {seen.place.slug}` or `deile pipeline reject {seen.place.slug}`"
+    text = f"Commit {seen.head[:8]} {NEEDS_YES} {' '.join(reasons)} Answer with {answers}."
+    return Wait("person", text, 900 if seen.ci.state == "silent" else None)
 
 
 def _tested(proof: records.Proof) -> bool:

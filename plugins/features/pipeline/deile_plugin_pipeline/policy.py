@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from deile.api import App, UsageError
+from deile.api import App, UsageError, Verification
 from deile.hookspecs import GateSpec, Route, Stage
 from deile_plugin_pipeline import config
 
@@ -52,14 +52,13 @@ class Policy:
 
 def policy_of(app: App) -> Policy:
     settings = app.settings
-    if ignored := sorted(key for key in settings.withheld if key.startswith(("pipeline.", "forge."))):
+    if ignored := sorted(key for key in settings.withheld if key.startswith(("pipeline.", "forge.", "verify."))):
         # Going on without them could merge on a weaker proof than the project asks for.
         raise UsageError(f"This project sets {', '.join(ignored)}. Read its settings, then run `deile trust`.")
     parallel, identity = settings[config.PARALLEL], settings[config.IDENTITY]
     if not re.fullmatch(r"[\w-]{1,32}", identity, re.ASCII):
         raise UsageError(f"{config.IDENTITY.key} takes up to 32 letters, digits, hyphens and underscores.")
     gates = tuple(app.catalog.gates(settings).values())
-    recipe = [settings.source(setting.key) and settings[setting] for setting in (config.SETUP, config.VERIFY)]
     routes = {stage: _route(app, stage) for stage in config.STAGES}
     programs = [
         app.catalog.worker(rung.worker).program for route in routes.values() for rung in (route, *route.fallbacks)
@@ -67,7 +66,8 @@ def policy_of(app: App) -> Policy:
     # A reviewing CLI obeys these files of the very change that it judges.
     steering = {glob for program in programs if program for path in program.config for glob in (path, f"*/{path}")}
     protected = (*settings[config.PROTECTED], *sorted(steering))
-    terms = [*recipe, protected, *((gate.name, gate.command) for gate in gates if gate.command)]
+    gate_commands = [(gate.name, gate.command) for gate in gates if gate.command]
+    terms = [Verification.of(app).settings_digest(), protected, *gate_commands]
     return Policy(
         routes=routes,
         protected=protected,

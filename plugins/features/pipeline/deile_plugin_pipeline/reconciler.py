@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
-from deile.api import App, DeileError, Forge, Recipe, UsageError
+from deile.api import App, BaseUnusable, DeileError, Forge, UsageError
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.claims import Claims, Taken
 from deile_plugin_pipeline.decide import HEAVY, Act, Step, Wait, decide
@@ -20,7 +20,7 @@ from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.board import Board
 from deile_plugin_pipeline.state.journal import Journal
 from deile_plugin_pipeline.state.place import Place, issue_behind
-from deile_plugin_pipeline.steps import delivering, implementing, landing, reviewing, scoping, telling
+from deile_plugin_pipeline.steps import delivering, environment, implementing, landing, reviewing, scoping, telling
 from deile_plugin_pipeline.steps.job import Halt, Job
 
 _STEPS_AT_A_STRETCH = 500
@@ -77,7 +77,6 @@ class Reconciler:
     mirror: Mirror
     narrator: Narrator
     remit: Remit = field(default_factory=Remit)
-    _recipes: dict[str, Recipe] = field(default_factory=dict)
     _merging: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def drive(
@@ -92,7 +91,7 @@ class Reconciler:
                 policy = policy_of(self.app)
                 seen = await observe(self.forge, self.board, policy, place, call)
                 call = None if seen.progress.live else call
-                job = Job(self.app, self.forge, self.board, self.mirror, self.narrator, policy, seen, self._recipes)
+                job = Job(self.app, self.forge, self.board, self.mirror, self.narrator, policy, seen)
                 if isinstance(step := decide(seen, policy), Act) and step in HEAVY and not slot:
                     return seen, Wait("slot", "Queued.", 0)
                 try:
@@ -100,6 +99,8 @@ class Reconciler:
                         return seen, wait
                 except Halt as halt:
                     await job.record(records.Blocked(reason=str(halt), limit=halt.limit))
+                except BaseUnusable as error:
+                    await job.record(records.Blocked(reason=str(error)))
                 except Taken as taken:
                     await self.mirror.forget(place.slug)
                     await job.record(*([records.Settled(text=str(taken))] if seen.progress.live else []))
@@ -138,6 +139,8 @@ class Reconciler:
             await self.mirror.fetch(f"refs/heads/{job.round.base}", seen.base)
         if seen.pull and seen.head and seen.head == seen.tip:
             await self.mirror.fetch(seen.pull.ref if seen.pull.fork else f"refs/heads/{seen.pull.branch}", seen.head)
+        if step in (Act.CLASSIFY, Act.REFINE):
+            await environment.baseline(job)  # A base that cannot be set up must cost nothing.
         if step is not Act.MERGE:
             return await _ACTS[step](job)
         async with self._merging:

@@ -19,7 +19,7 @@ def test_a_proven_fix_merges_with_its_evidence(project, workspace):
     assert workspace.git("status", "--porcelain") == ""
     assert workspace.git("branch", "--format=%(refname:short)") == "main"
     stages = [event["stage"] for event in ran.events if event["type"] == "stage"]
-    assert list(dict.fromkeys(stages)) == ["issue", "classify", "implement", "verify", "pr_review", "merge"]
+    assert list(dict.fromkeys(stages)) == ["issue", "baseline", "classify", "implement", "verify", "pr_review", "merge"]
     assert "calc.py" in ran.result["diffstat"]
     assert ran.result["cost_usd"] == sum(charge["micros"] for charge in workspace.ledger("charge")) / 1e6 > 0
 

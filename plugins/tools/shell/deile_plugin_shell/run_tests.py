@@ -1,29 +1,19 @@
 """The `run_tests` tool."""
 
-import asyncio
 import os
 import re
 import shlex
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from pydantic import PrivateAttr
 
-from deile.api import Recipe, ToolContext, ToolError, detect_recipe
+from deile.api import ToolContext, ToolError, Verification
 from deile_plugin_shell.python import project_python
 from deile_plugin_shell.running import Seconds
 from deile_plugin_shell.scripted import ScriptedTool
 
-_SUFFIXES = {
-    r" -m (pytest|unittest|nose)": {".py"},
-    r"^(npm|pnpm|yarn) ": {".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx"},
-    r"^go ": {".go"},
-    r"^cargo ": {".rs"},
-    r"^mix ": {".exs"},
-    r"^(mvn|\./gradlew) ": {".java", ".kt"},
-}
+_CAN_BE_VERBOSE = re.compile(r"(-m (?:pytest|unittest|nose)|go test)\b[^&|;]*$")
 
 
 class RunTests(ScriptedTool):
@@ -34,82 +24,46 @@ class RunTests(ScriptedTool):
     verbose: bool = False
     timeout: Seconds = 600
 
-    _recipe: Recipe = PrivateAttr(Recipe())
-    _whole: bool = PrivateAttr(False)
+    _note: str = PrivateAttr("")
 
     def compose(self, context: ToolContext) -> str:
-        self._recipe = _detect(context)
-        commands = list(self._recipe.verify)
-        if self.test_type:
-            commands = [command for command in commands if f"-m {self.test_type}" in command] or [self._asked(context)]
-        if not commands:
+        path, name = self._target(context)
+        command, self._note = Verification.of(context.app).test_command(
+            context.root, path, name, prepared=context.unattended
+        )
+        if self.test_type and f"-m {self.test_type}" not in command:
+            command, self._note = self._python_command(context, path, name), ""
+        if not command:
             raise ToolError("No test runner was found in this project. Run its tests with bash_execute.")
-        if self.verbose:
-            talkative = ("-m pytest", "-m unittest", "-m nose", "go test ./")
-            commands = [c.removesuffix(" -q") + " -v" if any(word in c for word in talkative) else c for c in commands]
-        if self.test_path:
-            target = self._target(context)
-            commands = _fitting(commands, context.root / target.partition("::")[0])
-            narrowed = [_narrowed(command, context.root, target) for command in commands]
-            self._whole = None in narrowed
-            commands = [narrow or command for narrow, command in zip(narrowed, commands, strict=True)]
-        return " && ".join(commands)
-
-    def _asked(self, context: ToolContext) -> str:
-        command = f"{project_python(context.root, context.root)} -m {self.test_type}"
-        if self.test_type != "unittest":
-            return command
-        return f"{command} discover" + (" -s tests" if (context.root / "tests").is_dir() else "")
+        if self.verbose and _CAN_BE_VERBOSE.search(command):
+            return command.replace("-m pytest -q", "-m pytest") + " -v"
+        return command
 
     async def run(self, context: ToolContext) -> str:
-        notes = f"\n[Ran: {self.script(context)}]"
-        notes += "\n[This runner takes no path, so all tests ran.]" if self._whole else ""
+        notes = f"\n[Ran: {self.script(context)}]" + (f"\n[{self._note}]" if self._note else "")
         try:
             return await self.run_script(context, self.timeout) + notes
         except ToolError as error:
-            if self._recipe.setup:
-                notes += f"\n[If dependencies are missing, run: {' && '.join(self._recipe.setup)}]"
             raise ToolError(f"{error}{notes}") from None
 
-    def _target(self, context: ToolContext) -> str:
-        """From the root, in a form that cannot be taken for an option."""
-        name, separator, test = self.test_path.partition("::")
-        path = Path(os.path.realpath(context.path(name)))
+    def _target(self, context: ToolContext) -> tuple[str, str]:
+        """The path from the project's root, and the name of a test in it. Either may be empty."""
+        if not self.test_path:
+            return "", ""
+        given, _, name = self.test_path.partition("::")
+        path = Path(os.path.realpath(context.path(given)))
         if not (path.is_relative_to(context.root) and path.exists()):
-            raise ToolError(f"Nothing ran: the project has no {name}. Leave test_path out to run all tests.")
-        return f"./{path.relative_to(context.root)}{separator}{test}"
+            raise ToolError(f"Nothing ran: the project has no {given}. Leave test_path out to run all tests.")
+        return path.relative_to(context.root).as_posix(), name
 
-
-def _detect(context: ToolContext) -> Recipe:
-    # Detection may start Python, unasked and unconfined. It must not be one whose files the model can write.
-    folders = map(Path, os.get_exec_path(context.app.env))
-    foreign = [str(path) for path in folders if path.is_absolute() and not path.resolve().is_relative_to(context.root)]
-    env = {**context.app.env, "PATH": os.pathsep.join(foreign)}
-    with ThreadPoolExecutor(1) as thread:  # Needs are gathered outside any coroutine, so it gets a loop of its own.
-        return thread.submit(asyncio.run, detect_recipe(context.root, env)).result()
-
-
-def _fitting(commands: list[str], path: Path) -> list[str]:
-    """Of a project's runners, those for the languages at `path`, or else one that may run any, such as make."""
-    present = {file.suffix for file in (path, *islice(path.rglob("*"), 1000))}
-    runners = [runner for runner, suffixes in _SUFFIXES.items() if suffixes & present]
-    fitting = [command for command in commands if any(re.search(runner, command) for runner in runners)]
-    general = [command for command in commands if not any(re.search(runner, command) for runner in _SUFFIXES)]
-    return (fitting or general or commands) if runners else commands
-
-
-def _narrowed(command: str, root: Path, target: str) -> str | None:
-    if "-m unittest" in command:  # Of an option that is given twice, the last counts.
-        path = Path(target.partition("::")[0])
-        where = [f"-s=./{path}"] if (root / path).is_dir() else [f"-s=./{path.parent}", f"-p={path.name}"]
-        where += [f"-k={target.rpartition('::')[2]}"] if "::" in target else []
-        return f"{command} {shlex.join(where)}"
-    if "-m pytest" in command or "-m nose" in command or command in ("pnpm test", "yarn test", "mix test"):
-        return f"{command} {shlex.quote(target)}"
-    if command == "npm test":
-        return f"{command} -- {shlex.quote(target)}"
-    if command.startswith("go test"):
-        return command.replace(
-            "./...", shlex.quote(f"{target if (root / target).is_dir() else target.rpartition('/')[0]}/...")
-        )
-    return None
+    def _python_command(self, context: ToolContext, path: str, name: str) -> str:
+        """For a runner that was asked for and is not the project's own. `./` keeps a path from being an option."""
+        command = f"{project_python(context.root, context.root)} -m {self.test_type}"
+        if self.test_type != "unittest":
+            target = f"./{path}::{name}" if name else f"./{path}"
+            return f"{command} {shlex.quote(target)}" if path else command
+        start = Path(path or ("tests" if (context.root / "tests").is_dir() else "."))
+        options = [f"-s=./{start}"] if (context.root / start).is_dir() else [f"-s=./{start.parent}", f"-p={start.name}"]
+        if name:
+            options.append(f"-k={name.rpartition('::')[2]}")
+        return f"{command} discover {shlex.join(options)}"

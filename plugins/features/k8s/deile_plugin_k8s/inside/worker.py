@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import cast
 
-from deile.api import App, Listener, Outcome, ProviderError, Task, Trial, Tried, Worker
+from deile.api import App, CommandResult, Listener, Outcome, ProviderError, Task, VerifyRequest, Worker
 from deile.hookspecs import Route
 from deile_plugin_k8s import config
 from deile_plugin_k8s.cluster import connect
@@ -20,6 +20,8 @@ def deployed(app: App) -> Mapping[str, str]:
 
 
 class PodWorker(Worker):
+    remote = True
+
     async def check(self, route: Route) -> None:
         """A missing worker must not keep the pipeline from starting, for its routes are mended through it."""
         if service := deployed(self.app).get(self.spec.name):
@@ -31,9 +33,9 @@ class PodWorker(Worker):
         async with self._placed(task.folder, listener) as worker:
             return await worker.work(task, listener)
 
-    async def prove(self, trial: Trial) -> Sequence[Tried]:
-        async with self._placed(trial.folder, lambda _: None) as worker:
-            return await worker.prove(trial)
+    async def prove(self, request: VerifyRequest) -> Sequence[CommandResult]:
+        async with self._placed(request.folder, lambda _: None) as worker:
+            return await worker.prove(request)
 
     @property
     def _missing(self) -> str:

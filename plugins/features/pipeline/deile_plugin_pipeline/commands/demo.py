@@ -35,7 +35,7 @@ async def demo(app: App, live: bool) -> int:
     python = "python3" if shutil.which("python3", path=app.env.get("PATH")) else shlex.quote(sys.executable)
     settings: dict[str, object] = {"forge.kind": "local", config.MERGE.key: "auto", config.CI.key: "auto"}
     settings |= {config.FOLLOW_UPS.key: 0}
-    settings |= {config.SETUP.key: [], config.VERIFY.key: [f"{python} -m unittest"]}
+    settings |= {"pipeline.setup": [], "pipeline.verify": [f"{python} -m unittest"]}
     if not live:
         settings |= {"model.preferred": f"replay:{_SAMPLE / 'script.jsonl'}", "model.fallbacks": []}
         settings |= {config.RETRIES.key: 1, **{worker.key: "deile" for worker in config.WORKERS.values()}}

@@ -113,6 +113,7 @@ async def _to_the_end(reconciler: Reconciler, issue: Issue, woken: asyncio.Event
             call = (
                 await intake.admission(forge, issue, progress, policy_of(board.app)) if fresh and issue.open else None
             )
+            call = call and call.model_copy(update={"directory": _subdirectory(reconciler.app)})
             seen, wait = await reconciler.drive(place, call=call)
         except RetryLater as error:
             if (failures := failures + 1) >= _TRIES or (error.after or 0) > _LONGEST_PAUSE_S:
@@ -131,6 +132,11 @@ async def _to_the_end(reconciler: Reconciler, issue: Issue, woken: asyncio.Event
         woken.clear()
 
 
+def _subdirectory(app: App) -> str:
+    directory = app.folder.relative_to(app.project)
+    return directory.as_posix() if directory.parts else ""
+
+
 async def _report(reconciler: Reconciler, seen: Observation, text: str, code: int) -> int:
     app, progress = reconciler.app, seen.progress
     spend = await evidence.spend_on(app, seen.place.subject(reconciler.forge))
@@ -143,6 +149,7 @@ async def _report(reconciler: Reconciler, seen: Observation, text: str, code: in
         "issue": seen.item.number,
         "merged": progress.merged and progress.merged.commit,
         "evidence": [{"outcome": outcome, "text": line} for outcome, line in evidence.findings(seen)],
+        "tests": progress.proof and progress.proof.tests,
         "diffstat": progress.proof and progress.proof.diffstat,
     }
     usage = spend.usage

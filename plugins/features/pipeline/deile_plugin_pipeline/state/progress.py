@@ -95,6 +95,8 @@ class Progress:
     """Those since the last reset: what counts against the retries."""
     releases: int = 0
     approved: str | None = None
+    approved_setup: records.Proof | None = None
+    """The partial proof whose dependencies or commands a person has approved."""
     rejected: set[str | None] = field(default_factory=set)
     merging: records.Merging | None = None
     merging_since: datetime | None = None
@@ -200,10 +202,12 @@ class Progress:
                 self.setbacks.append(record)
                 self.failures.append(record)
                 if record.cause == "person":
-                    self.approved = None
+                    self.approved = self.approved_setup = None
                     self.rejected.add(record.head)
             case records.Worded():
                 self.reviews = {}  # They judged the change against another text.
+            case records.Approved() if self.proof and self.proof.is_partial and self.proof.head == record.head:
+                self.approved_setup, self.proof = self.proof, None  # The person has not seen the rest of it yet.
             case records.Approved():
                 self.approved = record.head
             case records.Merging():

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from deile.api import Record
 from deile_plugin_pipeline.labels import Kind
@@ -53,6 +53,13 @@ class Claim(BaseModel, frozen=True):
     command: str = ""
 
 
+class Commands(BaseModel, frozen=True):
+    """How to run the tests of a project that no toolchain recognises."""
+
+    setup: tuple[str, ...] = ()
+    verify: tuple[str, ...] = ()
+
+
 class Finding(BaseModel, frozen=True):
     path: str | None = None
     line: int | str | None = None
@@ -66,9 +73,7 @@ class Finding(BaseModel, frozen=True):
 class Check(BaseModel, frozen=True):
     """One part of a proof."""
 
-    name: Literal[
-        "diff", "protected", "setup", "verify", "gate", "claim", "harness", "reproduces", "new_tests", "old_tests"
-    ]
+    name: str
     outcome: Literal["passed", "failed", "person", "reviewer"]
     """`person` needs a person's yes; `reviewer` is put to the reviewer on its own."""
     text: str
@@ -108,6 +113,8 @@ class Admitted(Record):
     passes: int = 0
     releases: int = 0
     """These two are the counts that its labels showed, from a pipeline whose ledger is not here."""
+    directory: str = ""
+    """The subdirectory in which the user ran `solve`."""
 
 
 class Worded(Record):
@@ -227,6 +234,7 @@ class Implemented(Record):
     summary: str
     claims: tuple[Claim, ...] = ()
     commit_message: str = ""
+    commands: Commands | None = None
 
 
 class Delivered(Record):
@@ -252,6 +260,16 @@ class Proof(Record):
     """The commit lacks some of the base."""
     ci_files: str = ""
     """A digest of the base's CI configuration, if it has any."""
+    tests: dict[str, int] = Field(default_factory=dict)
+    """How many tests had each outcome."""
+    altered_tests: tuple[str, ...] = ()
+    unapproved_dependencies: tuple[str, ...] = ()
+    unapproved_commands: Commands | None = None
+
+    @property
+    def is_partial(self) -> bool:
+        """The tests run only after a person has approved what would be installed or run."""
+        return bool(self.unapproved_dependencies or self.unapproved_commands)
 
     def having(self, outcome: str) -> list[Check]:
         return [check for check in self.checks if check.outcome == outcome]
@@ -365,6 +383,14 @@ class Returned(Record):
     worker: str
     seconds: float
     failure: str = ""
+
+
+class CommandsConfirmed(Record):
+    """A person approved these, and they work. It is filed under the repository."""
+
+    kind = "pipeline.commands_confirmed"
+
+    commands: Commands
 
 
 class CiHabit(Record):

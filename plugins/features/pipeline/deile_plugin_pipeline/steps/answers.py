@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from deile.api import Answer
 from deile_plugin_pipeline.labels import Kind
-from deile_plugin_pipeline.state.records import Claim, Finding, Question
+from deile_plugin_pipeline.state.records import Claim, Commands, Finding, Question
 
 _Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
@@ -69,6 +69,7 @@ class Implementation(Answer):
     commit_message: str = ""
     claims: tuple[Claim, ...] = Field(default=(), max_length=20)
     blocked: bool | str = False
+    commands: Commands | None = None
 
 
 class Review(Answer):

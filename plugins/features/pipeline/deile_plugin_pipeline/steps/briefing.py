@@ -1,14 +1,16 @@
 """Briefs: a Markdown template for each stage, which a project can override in `.deile/briefs/STAGE.md`."""
 
 import os
+import posixpath
 import re
 from contextlib import suppress
 from importlib.resources import files
+from pathlib import PurePosixPath
 from string import Template
 
-from deile.api import Answer, Recipe, Unreadable, UsageError, find_persona, one_line
+from deile.api import Answer, Unreadable, UsageError, find_persona, one_line
 from deile.hookspecs import Stage
-from deile_plugin_pipeline.markdown import block, ends
+from deile_plugin_pipeline.markdown import ends
 from deile_plugin_pipeline.observing.mentions import TYPED, by_writer
 from deile_plugin_pipeline.state.place import Place
 from deile_plugin_pipeline.steps.job import Job
@@ -48,12 +50,17 @@ async def instructions(job: Job, worker: str) -> str:
 
 
 async def _standing(job: Job, worker: str) -> list[str]:
-    """A coding CLI finds the project's instruction files by itself."""
+    """The instruction files from the root down to the user's directory. A coding CLI finds the root's by itself."""
     setting = job.app.catalog.settings.get("deile_md.enabled")
-    if job.app.catalog.worker(worker).program or not (setting and job.app.settings[setting]):
+    if not (setting and job.app.settings[setting]):
         return []
-    names = (await job.mirror.git("ls-tree", "--name-only", "-z", job.base)).split("\0")
-    texts = [(await _on_base(job, name) or "").strip() for name in names if name.lower() in _STANDING]
+    start = PurePosixPath(job.round.directory)
+    directories = [*reversed(start.parents), start][1 if job.app.catalog.worker(worker).program else 0 :]
+    texts = []
+    for directory in directories:
+        listed = await job.mirror.git("--literal-pathspecs", "ls-tree", "--name-only", "-z", job.base, f"{directory}/")
+        paths = [path for path in listed.split("\0") if posixpath.basename(path).lower() in _STANDING]
+        texts += [(await _on_base(job, path) or "").strip() for path in paths]
     return [ends(text, _COMMENT_CHARACTERS) for text in dict.fromkeys(texts)]
 
 
@@ -79,22 +86,11 @@ def role(job: Job, name: str) -> str:
     return ""
 
 
-def commands(job: Job, recipe: Recipe) -> str:
-    lines = [*recipe.setup, *recipe.verify, *(gate.command for gate in job.policy.gates if gate.command)]
-    return block("\n".join(lines)) if lines else "(This project has no test command, so a person will decide.)"
-
-
 def requests(job: Job) -> str:
     asked = [f"{request.author} asks:\n\n{request.text}" for request in job.progress.asked if request.text]
     alone = "" if job.round.role == "issue" else " Do that and nothing else: the rest is background."
     how = f"The `summary` of your answer is posted as the reply.{alone} A question needs no change to any file."
     return "\n\n".join(["## What you are asked now", *asked, how]) if asked else ""
-
-
-def feedback(job: Job) -> str:
-    setbacks = job.progress.setbacks
-    told = dict.fromkeys(f"{s.text}\n\n{block(s.output)}" if s.output else s.text for s in setbacks)
-    return "\n\n".join(["## Why the last attempt failed", *told]) if told else ""
 
 
 async def _issue(job: Job) -> str:
@@ -108,4 +104,6 @@ async def _issue(job: Job) -> str:
             if comment.body.strip() and await by_writer(job.forge, comment, job.policy.bot):
                 where = f" on {comment.place}" if comment.place else "" if on is item else " on the pull request"
                 said.append(f"{comment.author} added{where}:\n\n{comment.body.removeprefix(TYPED)}")
+    if job.round.directory:
+        told.append(f"The user asked for this in the directory `{job.round.directory}`. Paths may be relative to it.")
     return "\n\n".join(filter(None, [*told, ends("\n\n".join(said), _COMMENT_CHARACTERS)]))

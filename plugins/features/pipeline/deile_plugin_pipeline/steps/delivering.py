@@ -6,14 +6,13 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from deile.api import Git, GitError, PreparedCheckout, defuse, one_line
+from deile.api import Change, Git, GitError, defuse, one_line
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.markdown import block, quote
 from deile_plugin_pipeline.mirror import Refused
 from deile_plugin_pipeline.signing import CannotSign
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.steps import commit_message
-from deile_plugin_pipeline.steps.change import Change
+from deile_plugin_pipeline.steps import commit_message, environment
 from deile_plugin_pipeline.steps.clean_filters import CleanFilters
 from deile_plugin_pipeline.steps.commit_hooks import HookRunner
 from deile_plugin_pipeline.steps.hook_files import Hooks
@@ -122,6 +121,10 @@ def _started(job: Job) -> Path:
     return job.folder / "implement.start"
 
 
+def starting_commit(job: Job) -> str:
+    return _started(job).read_text("utf-8").split()[0]
+
+
 def _finished(job: Job) -> Path:
     """Names the last commit that delivery wrote. After a crash the same one is pushed, not one that is signed anew."""
     return job.folder / "implement.finished"
@@ -179,7 +182,7 @@ async def _rewrite(
 ) -> str | None:
     """With signing, hooks or filtered files, one commit that replaces those of the worker. Otherwise None."""
     mirror, filters, message = job.mirror, CleanFilters(job, user, lfs), messages[0]
-    start, fork = _started(job).read_text("utf-8").split()[0], await mirror.git("merge-base", job.base, commit)
+    start, fork = starting_commit(job), await mirror.git("merge-base", job.base, commit)
     parents = [start] if await mirror.git.contains(start, fork) else [start, fork]  # The base was merged in.
     tree = await filters.store(commit, parents, job.folder / "implement")
     if not (tree or hooks.names or user.signs):
@@ -199,16 +202,10 @@ async def _rewrite(
 
 
 @asynccontextmanager
-async def _prepared(job: Job, folder: Path) -> AsyncIterator[PreparedCheckout]:
-    """The project's tools, for the hooks that run in this checkout."""
-    yield PreparedCheckout()
-
-
-@asynccontextmanager
 async def _hook_git(job: Job, folder: Path) -> AsyncIterator[Git]:
-    async with _prepared(job, folder) as prepared:
+    async with environment.prepared(job, folder, starting_commit(job)) as prepared:
         with job.sandbox(folder) as sandbox:
-            git = job.mirror.confined(folder, sandbox)
+            git = job.mirror.confined(folder, prepared.apply(sandbox))
             yield replace(git, env={**git.env, **prepared.variables})
 
 

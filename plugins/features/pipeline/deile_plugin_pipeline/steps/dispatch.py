@@ -9,10 +9,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from deile.api import Answer, Cap, LimitReached, Paused, ProviderError, RetryLater, Task, Unreadable, to_micros
+from deile.api import (
+    Answer,
+    Cap,
+    EnvironmentSpec,
+    LimitReached,
+    Paused,
+    ProviderError,
+    RetryLater,
+    Task,
+    Unreadable,
+    to_micros,
+)
 from deile.hookspecs import Route, Stage
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.steps import environment
 from deile_plugin_pipeline.steps.briefing import ask_again, instructions, write_brief
 from deile_plugin_pipeline.steps.delivery_check import check_delivery
 from deile_plugin_pipeline.steps.job import Halt, Job
@@ -29,7 +41,9 @@ class Unfinished(Exception):
         return records.Stalled(stage=stage, text=str(self), limit=limit, seconds=seconds, tree=tree)
 
 
-async def dispatch(job: Job, stage: Stage, folder: Path, kind: type[_A], **fields: str) -> _A:
+async def dispatch(
+    job: Job, stage: Stage, folder: Path, kind: type[_A], needed: EnvironmentSpec | None, /, **fields: str
+) -> _A:
     """Raises `Unfinished`, or `Unreadable` if a second try at the answer fails too."""
     await check_delivery(job)
     first, brief = job.policy.routes[stage], await write_brief(job, stage, kind, **fields)
@@ -42,6 +56,7 @@ async def dispatch(job: Job, stage: Stage, folder: Path, kind: type[_A], **field
         caps=_caps(job, stage),
         subject=job.subject,
         repository=job.forge.key,
+        environment=needed,
     )
     # Whoever was at it goes on with it: its session is there, and a remote one may still be running.
     busy = job.progress.session.worker if job.progress.session and stage == "implement" else None
@@ -124,9 +139,10 @@ async def _answer(job: Job, task: Task, kind: type[_A]) -> _A:
 
 async def verdict(job: Job, stage: Stage, commit: str, kind: type[_A], **fields: str) -> _A | None:
     """For a stage that only answers, in a checkout that is thrown away. None if it has to be tried again."""
+    needed = await environment.for_worker(job, commit) if stage == "pr_review" else None
     async with job.mirror.checkout(job.folder / stage, commit, job.round.branch) as git:
         try:
-            return await dispatch(job, stage, git.folder, kind, **fields)
+            return await dispatch(job, stage, git.folder, kind, needed, **fields)
         except Unreadable as fault:
             raise Halt(f"The answer of {stage} could not be read, twice: {fault}.") from None
         except Unfinished as unfinished:

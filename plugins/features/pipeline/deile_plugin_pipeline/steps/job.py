@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, Attributes, Forge, Issue, PullRequest, Recipe, Record, Sandbox, detect_recipe, scratch_folder
-from deile_plugin_pipeline import config
+from deile.api import App, Attributes, Forge, Issue, PullRequest, Record, Sandbox, scratch_folder
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
 from deile_plugin_pipeline.observing.observe import Observation
@@ -36,8 +35,6 @@ class Job:
     narrator: Narrator
     policy: Policy
     seen: Observation
-    recipes: dict[str, Recipe]
-    """Detected recipes by base commit, shared between jobs."""
 
     @property
     def place(self) -> Place:
@@ -102,18 +99,6 @@ class Job:
 
     def say(self, stage: str, text: str, outcome: str = "") -> None:
         self.narrator.say(self.place, stage, text, outcome)
-
-    async def recipe(self) -> Recipe:
-        """From settings, or else from the base. Never from the change under test."""
-        settings = self.app.settings
-        if settings.source(config.VERIFY.key):
-            return Recipe(settings[config.SETUP], settings[config.VERIFY])
-        if (found := self.recipes.get(self.base)) is None:
-            async with self.mirror.checkout(self.folder / "detect", self.base, self.round.branch) as git:
-                found = await detect_recipe(git.folder, self.app.env, installed=self.app.project)
-            self.recipes.clear()
-            self.recipes[self.base] = found
-        return Recipe(settings[config.SETUP] if settings.source(config.SETUP.key) else found.setup, found.verify)
 
     @contextmanager
     def sandbox(self, folder: Path) -> Iterator[Sandbox]:

@@ -8,7 +8,7 @@ from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.answers import FollowUps
 from deile_plugin_pipeline.steps.dispatch import verdict
 from deile_plugin_pipeline.steps.job import Halt, Job
-from deile_plugin_pipeline.steps.proof import try_commit, verify
+from deile_plugin_pipeline.steps.proof import check_merged, verify
 
 _CALL_IT_OFF = (Act.SHOW_BLOCK, Act.IMPLEMENT, Act.REVIEW, Act.SETTLE)
 
@@ -71,16 +71,7 @@ async def finish(job: Job) -> None:
         await job.mirror.fetch(f"refs/heads/{pull.base}" if pull.merge_commit else pull.ref, commit)
         tree, proof, broken = await job.mirror.git("rev-parse", f"{commit}^{{tree}}"), progress.proof, None
         if not proof or proof.tree != tree or proof.having("failed"):
-            recipe, other = await job.recipe(), f"The merged tree of {commit[:8]} is not one that was proven."
-            commands = [*recipe.verify, *(gate.command for gate in job.policy.gates if gate.command)]
-            blind = f"{other} There is no test command, so see that CI passes on that commit."
-            job.say("merge", f"{other} Verifying it." if recipe.verify else blind, "" if recipe.verify else "person")
-            if progress.merging and not recipe.verify:
-                await job.forge.comment(job.issue, blind, key=progress.key("unproven"))
-            if commands and (failure := await try_commit(job, commit, recipe.setup, commands)):
-                broken = f"{failure} on the merged commit {commit[:8]}."
-                text = f"The base is broken, and needs a person.\n\n{block(broken, failure.output)}"
-                await job.forge.comment(job.issue, text, key=progress.key("broken"))
+            broken = await _check_unproven_merge(job, commit)
         await job.record(records.Merged(commit=commit, broken=broken))
         job.say("merge", broken or f"Merged into {pull.base} as {commit[:8]}.", "failed" if broken else "passed")
         return
@@ -91,6 +82,25 @@ async def finish(job: Job) -> None:
     except GitError as error:
         job.say("merge", f"The branch {pull.branch} stays: {error}")
     await job.record(records.Shown(key=progress.key("finished")))
+
+
+async def _check_unproven_merge(job: Job, commit: str) -> str | None:
+    """Why the merged commit is broken, if it is."""
+    unproven = f"The merged tree of {commit[:8]} is not one that was proven."
+    job.say("merge", f"{unproven} Verifying it.")
+    checks = await check_merged(job, commit)
+    if not any(check.name in ("verify", "setup") for check in checks):
+        text = f"{unproven} There is no test command, so see that CI passes on that commit."
+        job.say("merge", text, "person")
+        if job.progress.merging:
+            await job.forge.comment(job.issue, text, key=job.progress.key("unproven"))
+    failed = next((check for check in checks if check.outcome == "failed"), None)
+    if not failed:
+        return None
+    broken = f"On the merged commit {commit[:8]}: {failed.text}"
+    text = f"The base is broken, and needs a person.\n\n{block(broken, failed.output)}"
+    await job.forge.comment(job.issue, text, key=job.progress.key("broken"))
+    return broken
 
 
 async def verify_unless_merged(job: Job) -> None:

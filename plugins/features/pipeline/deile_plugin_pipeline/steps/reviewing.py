@@ -2,12 +2,12 @@
 
 import re
 
+from deile.api import Change
 from deile_plugin_pipeline.decide import next_review
 from deile_plugin_pipeline.markdown import block, ends
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps import briefing
 from deile_plugin_pipeline.steps.answers import Review
-from deile_plugin_pipeline.steps.change import Change
 from deile_plugin_pipeline.steps.dispatch import verdict
 from deile_plugin_pipeline.steps.job import Job
 
@@ -40,8 +40,8 @@ async def _review(job: Job) -> str:
     assert progress.proof and gate
     change = await Change.between(job.mirror.git, job.base, job.head)
     job.say("pr_review", f"Reviewing {job.head[:8]} in a new session" + (f": {gate.name}" if gate.name else ""))
-    tests = []
-    if altered := await change.altered_tests():
+    altered, tests = progress.proof.altered_tests, []
+    if altered:
         found = [check for check in progress.proof.checks if check.name == "old_tests"]
         tests = [
             "## Changes to existing tests: judge these on their own",
@@ -49,10 +49,13 @@ async def _review(job: Job) -> str:
             *(block(check.output) for check in found if check.output),
             _capped(await change.diff(*altered), change),
         ]
+    commit = job.head
+    if change.tree:
+        commit = await job.mirror.combined(job.base, job.head, change.tree, job.place.slug, signed=False)
     answer = await verdict(
         job,
         "pr_review",
-        await job.mirror.combined(job.base, job.head, change.tree, job.place.slug) if change.tree else job.head,
+        commit,
         Review,
         role=briefing.role(job, "reviewer"),
         focus=gate.review and f"Others review the rest. Judge only this:\n\n{gate.review}",
@@ -60,7 +63,7 @@ async def _review(job: Job) -> str:
         summary=block(progress.work.summary if progress.work else "(none)"),
         checks=block("\n".join(f"{check.outcome}: {check.text}" for check in progress.proof.checks)),
         tests="\n\n".join(tests),
-        diff=_capped(await change.diff(), change),
+        diff=_capped(await change.diff(excluding=altered), change),
     )
     if not answer:
         return "none"

@@ -19,6 +19,7 @@ from deile.api import (
     Meter,
     Model,
     Models,
+    PreparedCheckout,
     Process,
     ProviderError,
     Record,
@@ -119,8 +120,10 @@ class Run:
             env = {**cli.variables(scratch if self.account.folder else home), **self.account.variables}
             # On a key the adapter has the last word, or a variable could lead the calls past the proxy.
             env |= {**extra, **command.variables} if proxy else {**command.variables, **extra}
-            sandbox = app.sandbox(scratch, [folder], login=home)
-            argv, env = sandbox.wrap([cli.binary, *command.arguments], env)
+            prepared = self.task.prepared or PreparedCheckout()
+            sandbox = prepared.apply(app.sandbox(scratch, [folder], login=home))
+            for_tests = {name: value for name, value in prepared.variables.items() if name not in command.variables}
+            argv, env = sandbox.wrap([cli.binary, *command.arguments], env, for_tests)
             process, output, input = await exits.enter_async_context(talking(argv, cwd=folder, env=env))
             listening = asyncio.create_task(self._listen(adapter, output, input))
             exits.push_async_callback(_ended, listening)

@@ -11,7 +11,9 @@ from typing import Any, cast
 
 from deile.api import (
     Cap,
+    CommandResult,
     DeileError,
+    Event,
     LimitReached,
     Listener,
     Models,
@@ -23,9 +25,8 @@ from deile.api import (
     Task,
     ToolFinished,
     ToolStarted,
-    Trial,
-    Tried,
     UsageError,
+    VerifyRequest,
     Worker,
     format_usd,
 )
@@ -40,6 +41,8 @@ _OFFERED, _POLL_S, _FAREWELL_S = 500, 2, 10
 
 
 class RemoteWorker(Worker):
+    remote = True
+
     @property
     def endpoint(self) -> str:
         return config.endpoint(self.app.settings, self.spec) or ""
@@ -63,22 +66,34 @@ class RemoteWorker(Worker):
             resume_session_id=task.resume,
             fresh_above=task.fresh_above,
             timeout_s=route.timeout_s,
+            environment=task.environment,
         )
         async with self._call(task, listener) as call:
             result = await call.make(ticket, dispatch, task.repository, task.litter)
         self._raise_for(result, call.rooms)
         return Outcome(result.result, result.session_id or "")
 
-    async def prove(self, trial: Trial) -> Sequence[Tried]:
-        commands = Commands(commands=tuple(trial.commands), timeout_s=trial.timeout_s, variables=dict(trial.variables))
-        dispatch = Dispatch(brief="A proof", channel_id=_channel("proof", trial.folder), trial=commands)
-        async with self._call(None, lambda _: None) as call:
-            result = await call.make(self._ticket(trial.folder, commands.model_dump_json()), dispatch, trial.repository)
+    async def prove(self, request: VerifyRequest) -> Sequence[CommandResult]:
+        def show(event: Event) -> None:
+            if request.progress and isinstance(event, ToolStarted):
+                request.progress(f"{event.name} {event.caption}")
+
+        commands = Commands(
+            tests=request.tests,
+            only=request.only,
+            commands=request.commands,
+            variables=dict(request.variables),
+            baseline=request.baseline,
+        )
+        channel, environment = _channel("proof", request.folder), request.environment
+        dispatch = Dispatch(brief="A proof", channel_id=channel, environment=environment, trial=commands)
+        ticket = self._ticket(request.folder, dispatch.model_dump_json())
+        async with self._call(None, show) as call:
+            result = await call.make(ticket, dispatch, environment.repository)
         if result.error_code == wire.TIMEOUT:
             raise DeileError(f"The proof took longer than the {config.TIMEOUT.key} of {self.endpoint}.")
         self._raise_for(result, {})
-        codes = [tried.code for tried in result.trials]
-        if len(codes) > len(trial.commands) or (len(codes) < len(trial.commands) and set(codes) <= {0}):
+        if result.stage is not None:
             raise DeileError(f"{self.endpoint} did not run the proof's commands. Is it a server for {self.spec.name}?")
         return result.trials
 

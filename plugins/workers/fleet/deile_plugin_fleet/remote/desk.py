@@ -6,7 +6,7 @@ import json
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from deile.api import (
@@ -22,8 +22,8 @@ from deile.api import (
     ProviderError,
     Task,
     ToolStarted,
-    Trial,
     UsageError,
+    VerifyRequest,
     Worker,
     one_line,
     read_text,
@@ -204,9 +204,19 @@ class Desk:
             self._save(state)
         elif not folder.exists():
             await empty(self.app, folder)
-        if trial := dispatch.trial:
-            asked = Trial(folder, trial.commands, timeout_s=trial.timeout_s, variables=trial.variables)
-            state.trials = list(await worker.prove(asked))
+        # Filed under the repository that this server has accepted, whichever the caller names.
+        environment = dispatch.environment if dispatch.code else None
+        environment = environment and replace(environment, repository=state.repo)
+
+        def progress(line: str) -> None:
+            state.progress_lines = [*state.progress_lines, one_line(self.app.redact(line), 300)][-_LINES:]
+            state.progress_count += 1
+
+        if dispatch.trial:
+            if not environment:
+                raise UsageError("A proof needs `code` and `environment`. Run the same version of DEILE on both sides.")
+            request = VerifyRequest(folder, environment, progress=progress, **dispatch.trial.model_dump())
+            state.trials = list(await worker.prove(request))
             return
 
         async def started(session: str) -> None:
@@ -214,16 +224,10 @@ class Desk:
             self._save(state)
 
         def listen(event: Event) -> None:
-            line = (
-                f"{event.name} {event.caption}"
-                if isinstance(event, ToolStarted)
-                else event.text
-                if isinstance(event, Notice)
-                else ""
-            )
-            if line:
-                state.progress_lines = [*state.progress_lines, one_line(self.app.redact(line), 300)][-_LINES:]
-                state.progress_count += 1
+            if isinstance(event, ToolStarted):
+                progress(f"{event.name} {event.caption}")
+            elif isinstance(event, Notice) and event.text:
+                progress(event.text)
 
         budgets = {"": dispatch.budget, **dispatch.budget.providers} if dispatch.budget else {}
         caps = [
@@ -246,6 +250,7 @@ class Desk:
             fresh_above=dispatch.fresh_above,
             started=started,
             persona=dispatch.persona,
+            environment=environment,
         )
         await worker.check(task.route)
         outcome = await worker.dispatch(task, listen, parent=dispatch.traceparent)

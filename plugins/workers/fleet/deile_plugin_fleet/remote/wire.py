@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from deile.api import Charge, Settings, Tried, UsageError
+from deile.api import Charge, CommandResult, EnvironmentSpec, Settings, UsageError
 from deile.hookspecs import Stage
 from deile_plugin_fleet import config
 
@@ -43,9 +43,13 @@ class Budget(BaseModel):
 
 
 class Commands(BaseModel):
-    commands: tuple[str, ...]
-    timeout_s: Seconds
+    """As in `VerifyRequest`."""
+
+    tests: bool = True
+    only: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
     variables: dict[str, str] = {}
+    baseline: bool = False
 
 
 class Earlier(BaseModel):
@@ -75,6 +79,8 @@ class Dispatch(BaseModel):
     fresh_above: float | None = None
     heartbeat_s: Seconds | None = None
     """The task is stopped if nobody asks for it for so long."""
+    environment: EnvironmentSpec | None = None
+    """The server builds and caches it."""
     trial: Commands | None = None
     traceparent: Line | None = Field(default=None, exclude=True)
     """From the header of that name."""
@@ -106,7 +112,7 @@ class Result(BaseModel):
     """The commit that it was given."""
     head: str | None = None
     files: list[str] = []
-    trials: list[Tried] = []
+    trials: list[CommandResult] = []
     charges: list[Charge] = []
     """So far, and only ever added to."""
     progress_lines: list[str] = []

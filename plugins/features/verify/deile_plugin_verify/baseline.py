@@ -1,0 +1,51 @@
+"""The base's own test run, which tells what a change can be blamed for."""
+
+from collections.abc import Sequence
+
+from deile.api import Baseline, BaseUnusable, CommandResult, a_few
+from deile_plugin_verify import config, outcomes
+from deile_plugin_verify.runs import Runner
+from deile_plugin_verify.testing import NO_TEST
+from deile_plugin_verify.text import cause_in
+
+_NOT_RUNNABLE = (126, 127)
+
+
+async def make_baseline(runner: Runner, base: str) -> Baseline:
+    """Raises `BaseUnusable` if no change could be proven on this base."""
+    results = await runner.run(base, baseline=True)
+    for result in results:
+        _check_usable(result)
+    failing = outcomes.names(outcomes.failing(outcomes.tests_of(results)))
+    return Baseline(tuple(results), tuple(failing), _summary(results, failing))
+
+
+def _check_usable(result: CommandResult) -> None:
+    """A failing test is no obstacle: it may be the very bug that is to be fixed."""
+    tests = result.tests or ()
+    if result.problem == NO_TEST:
+        return  # The change may add the missing target.
+    if result.kind == "build" or result.problem or (result.code in _NOT_RUNNABLE and not tests):
+        fault, cause = outcomes.describe_failure(result), cause_in(result.output)
+    elif len(tests) > 1 and all(test.outcome == "error" for test in tests):
+        fault, cause = f"{outcomes.quoted(result)} cannot load any test", cause_in(tests[0].output)
+    else:
+        return
+    advice = f"Fix that on the base, or set {config.SETUP.key} and {config.VERIFY.key}. Tests have no network."
+    raise BaseUnusable("\n".join(filter(None, [f"The base's tests cannot run: {fault}.", cause, advice])))
+
+
+def _summary(results: Sequence[CommandResult], failing: Sequence[str]) -> str:
+    if not results:
+        return "No tests were found."
+    sentences = []
+    for result in results:
+        if result.tests is not None:
+            sentences.append(f"On the base, {outcomes.quoted(result)}: {outcomes.describe_counts(result.tests)}.")
+        elif outcomes.went_wrong(result):
+            sentences.append(f"On the base, {outcomes.describe_failure(result)}.")
+        else:
+            sentences.append(f"On the base, {outcomes.quoted(result)} passes.")
+    if failing:
+        sentences.append(f"Already failing: {a_few(failing)}.")
+    return " ".join(sentences)

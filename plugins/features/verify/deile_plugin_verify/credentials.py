@@ -1,0 +1,38 @@
+"""The package managers' credentials. Set-up gets them, and nothing that it leaves behind may hold them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from deile.api import App
+from deile_plugin_verify.plan import DetectedSuite
+
+_SECRET = re.compile(
+    rb"""(?:token|password|_auth|authIdent|secret)["']?[ \t]*[=:> ][ \t]*["']?([^\s"'<$]{10,})"""
+    rb"|://[^/:@\s]+:([^@\s/$]{10,})@",
+    re.I,
+)
+_SHORTEST_SECRET = 10  # A shorter one could be an ordinary word in an installed package.
+
+
+def user_files(suites: Iterable[DetectedSuite]) -> list[Path]:
+    paths = {Path(name).expanduser().resolve() for found in suites for name in found.suite.user_files}
+    return sorted(path for path in paths if path.exists())
+
+
+def user_variables(app: App, suites: Iterable[DetectedSuite]) -> dict[str, str]:
+    """Those that commands do not get otherwise."""
+    globs = [glob for found in suites for glob in found.suite.user_variables]
+    withheld = {name: value for name, value in os.environ.items() if name not in app.env}
+    return {name: value for name, value in withheld.items() if any(fnmatchcase(name, glob) for glob in globs)}
+
+
+def secret_values(app: App, suites: Iterable[DetectedSuite]) -> Iterator[bytes]:
+    suites = list(suites)
+    yield from (os.fsencode(value) for value in user_variables(app, suites).values() if len(value) >= _SHORTEST_SECRET)
+    for path in user_files(suites):
+        with suppress(OSError):
+            yield from (named or in_url for named, in_url in _SECRET.findall(path.read_bytes()))

@@ -1,0 +1,60 @@
+"""Checkouts that run no hook and no download, whatever the user's git settings say."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from deile.api import App, Git
+
+SUBMODULE_MODE = "160000"
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.autocrlf": "false",
+    "core.quotePath": "false",
+    "color.ui": "false",
+    "commit.gpgSign": "false",
+    "diff.noprefix": "false",
+    "diff.mnemonicPrefix": "false",
+    "gc.auto": "0",
+    "log.showSignature": "false",
+    "maintenance.auto": "false",
+    "safe.bareRepository": "all",
+    "submodule.recurse": "false",
+}
+IDENTITY = {f"GIT_{role}_{part}": "DEILE" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+
+
+@dataclass(frozen=True)
+class TrackedFile:
+    mode: str
+    hash: str
+
+
+def plain_git(app: App, directory: Path, variables: Mapping[str, str] | None = None) -> Git:
+    env = {**app.env, **(variables or {}), "GIT_LFS_SKIP_SMUDGE": "1"}
+    given = int(env.get("GIT_CONFIG_COUNT") or 0)
+    for index, (key, value) in enumerate(_CONFIG.items(), given):
+        env[f"GIT_CONFIG_KEY_{index}"] = key
+        env[f"GIT_CONFIG_VALUE_{index}"] = value
+    return Git(directory, {**env, "GIT_CONFIG_COUNT": str(given + len(_CONFIG))})
+
+
+async def fetch_checkout(app: App, source: Path, commit: str, directory: Path, *, history: bool) -> Git:
+    """Fetching checks every hash, and is the one thing that git promises is safe on an untrusted repository."""
+    directory.mkdir(parents=True, exist_ok=True)
+    git = plain_git(app, directory)
+    await git("init", "--quiet", "--template=", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
+    extent = ("--tags", "--update-shallow") if history else ("--no-tags", "--depth=1")
+    await git("-c", "protocol.version=2", "fetch", "--quiet", *extent, str(source), commit)
+    await git("checkout", "--quiet", "--detach", commit)
+    return git
+
+
+async def tracked_files(git: Git) -> dict[str, TrackedFile]:
+    tracked = {}
+    for line in (await git("ls-files", "--stage", "-z")).split("\0")[:-1]:
+        details, _, path = line.partition("\t")
+        mode, hash, _ = details.split()
+        tracked[path] = TrackedFile(mode, hash)
+    return tracked

@@ -1,0 +1,70 @@
+"""Reading and describing the results of a run."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from deile.api import CommandResult, TestResult, one_line
+from deile_plugin_verify.text import shorten
+
+OUTCOMES = ("passed", "failed", "error", "skipped")
+_OUTPUT_CHARACTERS = 8_000
+_SHOWN_FAILURES = 10
+
+TestKey = tuple[str, str]
+"""A suite, and the name of a test in it."""
+Tests = dict[TestKey, TestResult]
+
+
+def tests_of(results: Iterable[CommandResult]) -> Tests:
+    return {(result.suite, test.name): test for result in results for test in result.tests or ()}
+
+
+def passing(tests: Tests) -> Tests:
+    return {key: test for key, test in tests.items() if test.outcome == "passed"}
+
+
+def failing(tests: Tests) -> Tests:
+    return {key: test for key, test in tests.items() if test.outcome in ("failed", "error")}
+
+
+def names(keys: Iterable[TestKey]) -> list[str]:
+    return [one_line(name, 150) for _, name in keys]
+
+
+def files_of(tests: Iterable[TestResult]) -> list[str]:
+    """The files to run again for these tests. Empty, which stands for all, if the runner does not name each one's."""
+    files = {test.file for test in tests}
+    return [] if "" in files else sorted(files)
+
+
+def counts(tests: Iterable[TestResult]) -> dict[str, int]:
+    counted: Counter[str] = Counter(test.outcome for test in tests)
+    return {outcome: counted[outcome] for outcome in OUTCOMES}
+
+
+def describe_counts(tests: Iterable[TestResult]) -> str:
+    counted = counts(tests)
+    errors = f", {counted['error']:,} could not be loaded" if counted["error"] else ""
+    return f"{counted['passed']:,} passed, {counted['failed']:,} failed{errors}, {counted['skipped']:,} skipped"
+
+
+def quoted(result: CommandResult) -> str:
+    return f"`{one_line(result.command, 200)}`"
+
+
+def describe_failure(result: CommandResult) -> str:
+    return f"{quoted(result)} {result.problem or f'exits {result.code}'}"
+
+
+def went_wrong(result: CommandResult) -> bool:
+    return result.code != 0 or bool(result.problem)
+
+
+def failure_output(tests: Sequence[TestResult]) -> str:
+    """The failing tests only, each with an equal share of the room."""
+    shown = tests[:_SHOWN_FAILURES]
+    room = _OUTPUT_CHARACTERS // max(1, len(shown))
+    parts = [f"{test.outcome.upper()} {test.name}\n{shorten(test.output, room)}".strip() for test in shown]
+    if len(tests) > len(shown):
+        parts.append(f"And {len(tests) - len(shown):,} more.")
+    return "\n\n".join(parts)

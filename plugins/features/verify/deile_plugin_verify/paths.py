@@ -1,0 +1,50 @@
+"""What a path's name says about the file."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from deile.api import Toolchain
+
+_TEST = re.compile(
+    r"(^|/)(tests?|testing|specs?|__tests__|__snapshots__|testdata|fixtures)/"
+    r"|(^|/)(test[_-][^/]*|tests?\.\w+|conftest\.py|[^/]*[._-](tests?|spec)\.\w+|[^/]*Tests?\.\w+)$"
+)
+_TEST_CONFIG = re.compile(
+    r"(^|/)([Mm]akefile|GNUmakefile|[^/]*\.mk|[Jj]ustfile|\.?ruff\.toml|\.flake8|\.?mypy\.ini|\.?pylintrc"
+    r"|\.eslint\w+(\.\w+)?|eslint\.config\.\w+|\.golangci\.\w+)$|(^|/)(\.cargo|\.venv|node_modules)/"
+)
+_PROTECTED = (
+    *(".deile", ".deile/*", ".mcp.json", ".gitmodules", "*codeowners", ".pre-commit-config.yaml"),
+    *(".github/workflows*", ".github/actions/*", ".gitea/workflows*", ".forgejo/workflows*", ".ci/*", ".circleci/*"),
+    *(".gitlab-ci.yml", ".gitlab/ci/*", ".buildkite/*", ".woodpecker*", ".drone.yml", ".travis.yml", "jenkinsfile"),
+    *("azure-pipelines.yml", "bitbucket-pipelines.yml", ".github", ".gitea", ".lfsconfig"),
+    *(".env", ".envrc", ".husky/*", ".githooks/*"),  # Settings, and hooks that the merge itself would run.
+)
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def is_test_config(path: str, toolchains: Iterable[Toolchain]) -> bool:
+    globs = [glob for toolchain in toolchains for glob in toolchain.config_files]
+    return bool(_TEST_CONFIG.search(path)) or any(fnmatchcase(f"/{path}", f"*/{glob}") for glob in globs)
+
+
+def protected(paths: Iterable[str], more: Iterable[str]) -> list[str]:
+    """Those of `paths` that only a person may change."""
+    globs = [posixpath.normpath(glob).strip("/") for glob in more]
+    globs += [glob.replace("**/", "") for glob in globs]
+    patterns = [*_PROTECTED, *globs, *(f"{glob}/*" for glob in globs)]
+    return [path for path in paths if any(fnmatchcase(path.lower(), glob.lower()) for glob in patterns)]
+
+
+def within(path: str, directory: str) -> str | None:
+    """`path` relative to `directory`, or None if it is outside. The root directory is the empty string."""
+    if not directory:
+        return path
+    if path == directory:
+        return "."
+    return path.removeprefix(f"{directory}/") if path.startswith(f"{directory}/") else None

@@ -1,0 +1,184 @@
+"""The proof: code, not a prompt, checks one exact commit, combined with its base, in fresh and confined checkouts."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass, field
+
+from deile.api import Baseline, CheckResult, CommandResult, ProofRequest, a_few, one_line
+from deile.hookspecs import GateSpec
+from deile_plugin_verify import outcomes
+from deile_plugin_verify.changed_tests import ChangedTests
+from deile_plugin_verify.comparison import Comparison
+from deile_plugin_verify.flaky import flaky_on_base
+from deile_plugin_verify.old_code import OldCodeRun
+from deile_plugin_verify.outcomes import TestKey
+from deile_plugin_verify.runs import Overlay, Runner
+
+
+@dataclass
+class Proof:
+    """The checks that run the project's code."""
+
+    request: ProofRequest
+    commit: str
+    """Has the tree that merging would give."""
+    tests: ChangedTests
+    baseline: Baseline
+    base_runner: Runner
+    runner: Runner
+    """The same as `base_runner`, unless the change has an environment of its own."""
+    results: Sequence[CommandResult] = ()
+    flaky: set[TestKey] = field(default_factory=set)
+
+    async def checks(self) -> AsyncGenerator[CheckResult, None]:
+        """The caller stops at the first that fails."""
+        altered = await self.tests.altered()
+        async for check in self.test_checks(altered):
+            yield check
+        for gate in self.request.gates:
+            yield await self.gate(gate)
+        if not self.baseline.results:
+            if self.request.kind == "bug":
+                yield CheckResult("reproduces", "person", "With no test command, the bug cannot be shown.")
+            if altered:
+                yield CheckResult("old_tests", "reviewer", f"The change alters old tests: {a_few(altered)}.")
+            return
+        commands = [*(self.runner.environment.setup or ()), *(result.command for result in self.baseline.results)]
+        harness = await self.tests.harness(commands)
+        if harness:
+            yield await self._harness(harness)
+        comparison = Comparison.of(self.baseline.results, self.results)
+        old_code = OldCodeRun(self.runner, self.commit, self.tests, harness, comparison, self.flaky)
+        if self.request.kind == "bug":
+            yield await old_code.reproduces_bug()
+        elif self.request.kind != "refactor" and (noticed := await old_code.notices_change()):
+            yield noticed
+        if altered:
+            yield await self._old_tests(harness, altered, comparison)
+
+    async def test_checks(self, altered: Sequence[str]) -> AsyncGenerator[CheckResult, None]:
+        """The project's tests, and only then the claims: the implementer wrote those, and one could doctor the tree."""
+        suites = {result.suite for result in self.baseline.results}
+        claims = {command: text for text, command in self.request.claims if command not in suites}
+        if not (suites or claims):
+            return
+        results = await self.runner.run(self.commit, commands=list(claims))
+        self.results = [result for result in results if result.kind != "other"]
+        comparison = Comparison.of(self.baseline.results, self.results)
+        failure = comparison.command_failure()
+        if not failure:
+            await self._find_flaky(comparison, altered)
+            failure = comparison.test_failure(self.flaky)
+        if not (failure or altered):  # Otherwise the old tests are run as they were, which tells more.
+            failure = comparison.missing_failure(self.flaky)
+        if failure:
+            yield CheckResult("verify", "failed", failure.text, failure.output)
+            return
+        for result in self.results:
+            yield _passed(result)
+        if (
+            self.results
+            and all(result.tests is not None for result in self.results)
+            and not outcomes.passing(comparison.after)
+        ):
+            yield CheckResult("verify", "person", "No test passed, so nothing is proven.")
+        if not_blamed := self._not_blamed(comparison):
+            yield not_blamed
+        skipped = [test for test in comparison.new.values() if test.outcome == "skipped"]
+        if skipped:
+            text = (
+                f"The change's own tests are skipped, so they prove nothing: {a_few([test.name for test in skipped])}."
+            )
+            yield CheckResult("skipped", "person", text, outcomes.failure_output(skipped))
+        for result in results[len(self.results) :]:
+            yield _claim(claims[result.command], result)
+
+    async def _find_flaky(self, comparison: Comparison, altered: Sequence[str]) -> None:
+        passed_before = outcomes.passing(comparison.before)
+        if comparison.broken.keys() - passed_before.keys():
+            return  # A new test fails, so the change fails whatever the old ones do.
+        suspects = {key: passed_before[key] for key in comparison.broken}
+        suspects |= {} if altered else comparison.missing
+        if suspects:
+            base = self.request.base
+            self.flaky = await flaky_on_base(self.base_runner, base, self.runner, self.commit, suspects)
+
+    def _not_blamed(self, comparison: Comparison) -> CheckResult | None:
+        sentences = []
+        if comparison.still_failing:
+            names = a_few(outcomes.names(comparison.still_failing))
+            sentences.append(f"Not blamed, for they fail on the base too: {names}.")
+        if self.flaky:
+            sentences.append(
+                f"Not blamed, for they are flaky on the base: {a_few(outcomes.names(sorted(self.flaky)))}."
+            )
+        return CheckResult("baseline", "passed", " ".join(sentences)) if sentences else None
+
+    async def gate(self, gate: GateSpec) -> CheckResult:
+        async def failure(runner: Runner, commit: str, overlay: Overlay | None = None) -> CommandResult | None:
+            results = await runner.run(commit, overlay=overlay, tests=False, commands=[gate.command])
+            return next(filter(outcomes.went_wrong, results), None)
+
+        base = self.request.base
+        if failed := await failure(self.runner, self.commit):
+            also = ", and it fails on the base too" if await failure(self.base_runner, base) else ""
+            text = f"Gate {gate.name}: {outcomes.describe_failure(failed)}{also}."
+            return CheckResult("gate", "failed", text, failed.output)
+        harness = await self.tests.harness([gate.command], arguments=False)
+        if harness and (failed := await failure(self.runner, self.commit, Overlay(base, harness))):
+            return _needs_own_harness(harness, f"{outcomes.describe_failure(failed)}.", failed.output)
+        return CheckResult("gate", "passed", f"Gate {gate.name}: `{one_line(gate.command, 200)}` passes.")
+
+    async def _harness(self, harness: list[str]) -> CheckResult:
+        results = await self.runner.run(self.commit, overlay=Overlay(self.request.base, harness))
+        comparison = Comparison.of(self.baseline.results, results)
+        if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
+            return _needs_own_harness(harness, failure.text, failure.output)
+        return CheckResult("harness", "passed", f"It passes without its changes to {a_few(harness)}.")
+
+    async def _old_tests(self, harness: list[str], altered: list[str], on_change: Comparison) -> CheckResult:
+        embedded = {path: tests.new_code_old_tests for path, tests in self.tests.embedded.items()}
+        # With the base's harness too, or a weakened test and a weakened runner would each cover for the other.
+        overlay = Overlay(self.request.base, [*self.tests.files, *harness], embedded)
+        missing = {key: test for key, test in on_change.missing.items() if key not in self.flaky}
+        defining = {test.file for test in on_change.before.values()}
+        selectable = not harness and set(altered) <= defining and all(test.file for test in missing.values())
+        only = sorted({*altered, *(test.file for test in missing.values())}) if selectable else []
+        comparison = Comparison.of(
+            self.baseline.results, await self.runner.run(self.commit, overlay=overlay, only=only), only
+        )
+        if only and comparison.failure(self.flaky):  # These may need the others, or may have been flaky.
+            comparison = Comparison.of(self.baseline.results, await self.runner.run(self.commit, overlay=overlay))
+        if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
+            text = f"The old tests fail on the new code, and the change alters them: {a_few(altered)}."
+            return CheckResult("old_tests", "person", text, failure.output)
+        if failure := comparison.missing_failure(self.flaky):
+            # A test inside a source file cannot always be put back: what it tests may be gone.
+            whole_files = all(path in self.tests.files for path in altered)
+            return CheckResult("old_tests", "failed" if whole_files else "person", failure.text, failure.output)
+        if missing or await self.tests.weakens(altered):
+            how = f"removes, rewrites or skips some in {a_few(altered)}"
+            return CheckResult("old_tests", "reviewer", f"The old tests pass on the new code, but the change {how}.")
+        return CheckResult("old_tests", "passed", f"The old tests pass on the new code. It adds to {a_few(altered)}.")
+
+
+def _passed(result: CommandResult) -> CheckResult:
+    command = outcomes.quoted(result)
+    if result.tests is None:
+        return CheckResult("verify", "passed", f"{command} passes. It reports no single tests, only its exit code.")
+    text = f"{command}: {outcomes.describe_counts(result.tests)}."
+    if result.code != 0 and not outcomes.failing(outcomes.tests_of([result])):
+        return CheckResult("verify", "reviewer", f"{text} It exits {result.code}, as on the base.", result.output)
+    return CheckResult("verify", "passed", text)
+
+
+def _claim(statement: str, result: CommandResult) -> CheckResult:
+    subject = f'The claim "{one_line(statement)}"'
+    if outcomes.went_wrong(result):
+        text = f"{subject} is false: {outcomes.describe_failure(result)}."
+        return CheckResult("claim", "failed", text, result.output)
+    return CheckResult("claim", "passed", f"{subject} has a command that passes: {outcomes.quoted(result)}.")
+
+
+def _needs_own_harness(harness: Sequence[str], failure: str, output: str) -> CheckResult:
+    text = f"It passes only with its own {a_few(harness)}. With the base's: {failure}"
+    return CheckResult("harness", "person", text, output)

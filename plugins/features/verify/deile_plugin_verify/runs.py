@@ -1,0 +1,107 @@
+"""Asking the verifier, which may be on another machine, to run tests in a fresh checkout."""
+
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from itertools import count
+
+from deile.api import (
+    App,
+    BaseUnusable,
+    CommandResult,
+    EnvironmentSpec,
+    Git,
+    Progress,
+    Source,
+    VerifyRequest,
+    remove_folder,
+)
+from deile_plugin_verify import store
+from deile_plugin_verify.git import plain_git
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Files that a run takes from elsewhere than the commit under test."""
+
+    commit: str
+    paths: Sequence[str]
+    """As they are in `commit`. One that is not there is removed."""
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Runner:
+    app: App
+    source: Source
+    environment: EnvironmentSpec
+    progress: Progress
+    base: str = ""
+
+    async def run(
+        self,
+        commit: str,
+        *,
+        overlay: Overlay | None = None,
+        tests: bool = True,
+        only: Sequence[str] = (),
+        commands: Sequence[str] = (),
+        baseline: bool = False,
+    ) -> Sequence[CommandResult]:
+        """Raises `BaseUnusable` if the environment cannot be built."""
+        async with fresh_checkout(self.app, self.source, commit) as git:
+            if overlay:
+                await _apply(git, overlay)
+            request = VerifyRequest(
+                git.folder,
+                self.environment,
+                tests=tests,
+                only=tuple(only),
+                commands=tuple(commands),
+                variables={"BASE_COMMIT": self.base} if self.base else {},
+                baseline=baseline,
+                progress=self.progress,
+            )
+            results = await self.app.worker("verifier").prove(request)
+        if results and results[0].kind == "environment":
+            raise BaseUnusable(results[0].output)
+        return results
+
+
+@asynccontextmanager
+async def fresh_checkout(app: App, source: Source, commit: str) -> AsyncIterator[Git]:
+    """It shares no file with the source. Directories are reused, so one that a crash left does not stay."""
+    root = app.home.resolve() / "checkouts"
+    for slot in count():
+        with store.try_lock(root / f"{slot}.lock") as locked:
+            if not locked:
+                continue
+            directory = root / str(slot) / "project"
+            await remove_folder(directory)
+            try:
+                await plain_git(app, root)(
+                    "clone", "--quiet", "--no-hardlinks", "--no-checkout", str(source.git.folder), str(directory)
+                )
+                git = plain_git(app, directory)
+                checkout = ("checkout", "--quiet", "--no-track", "-B", "deile-verify", commit)
+                if not (await git.attempt(*checkout)).ok:  # A shallow repository's clone has only what its refs reach.
+                    await git("-c", "protocol.version=2", "fetch", "--quiet", "--update-shallow", "origin", commit)
+                    await git(*checkout)
+                yield git
+            finally:
+                await remove_folder(directory)
+            return
+
+
+async def _apply(git: Git, overlay: Overlay) -> None:
+    known = set((await git("ls-tree", "-r", "--name-only", "-z", overlay.commit)).split("\0"))
+    known |= set((await git("ls-files", "-z")).split("\0"))
+    if paths := [path for path in overlay.paths if path in known]:
+        where = (f"--source={overlay.commit}", "--staged", "--worktree")
+        from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        await git("--literal-pathspecs", "restore", *where, *from_stdin, stdin=os.fsencode("\0".join(paths)))
+    for path, text in overlay.texts.items():  # Through git, which never writes beyond a link.
+        blob = await git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
+        await git("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
+        await git("checkout-index", "--force", "--", path)

@@ -1,0 +1,86 @@
+"""The sandbox and the variables that a project's commands run with."""
+
+import os
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from string import Template
+
+from deile.api import App, Progress, Sandbox, scratch_folder
+from deile_plugin_verify import credentials
+from deile_plugin_verify.limits import Execution, execute
+from deile_plugin_verify.plan import DetectedSuite, Plan, Step
+from deile_plugin_verify.store import RepositoryCache
+
+
+@dataclass(frozen=True)
+class Shell:
+    """Runs commands in one checkout."""
+
+    app: App
+    plan: Plan
+    cache: RepositoryCache
+    checkout: Path
+    timeout_s: float
+    progress: Progress
+    readable: tuple[Path, ...] = ()
+
+    def variables(self, suites: Sequence[DetectedSuite], *, setup: bool = False) -> dict[str, str]:
+        """Where suites disagree the first wins, and in a search path it comes first."""
+        merged: dict[str, str] = {}
+        for found in reversed(suites):
+            places = {
+                "DIRECTORY": str(self.checkout / found.directory),
+                "PACKAGES": str(self.cache.packages),
+                "DOWNLOADS": str(self.cache.downloads),
+            }
+            templates = {**found.suite.variables, **(found.suite.setup_variables if setup else {})}
+            known = ChainMap(places, dict(merged), dict(self.app.env))
+            merged |= {name: _expand(template, known) for name, template in templates.items()}
+        return merged
+
+    def suites_for(self, step: Step) -> Sequence[DetectedSuite]:
+        """Those of its directory: a Makefile there may call any of their tools."""
+        if not step.origin:
+            return self.plan.suites
+        neighbours = [found for found in self.plan.suites if found.directory == step.directory]
+        return sorted(neighbours, key=lambda found: found != step.origin)
+
+    async def set_up(self, step: Step) -> Execution:
+        """Only for the base: with the network, the user's credentials and writable caches."""
+        suites = self.suites_for(step)
+        secrets = credentials.user_variables(self.app, suites)
+        with scratch_folder() as scratch:
+            sandbox = self.app.sandbox(scratch, [self.checkout, self.cache.packages, self.cache.downloads])
+            revealed = credentials.user_files(suites)
+            sandbox = replace(sandbox, hidden=tuple(path for path in sandbox.hidden if path not in revealed))
+            return await self._execute(step, sandbox, {**secrets, **self.variables(suites, setup=True)})
+
+    async def run(self, step: Step, variables: Mapping[str, str], reports: Path | None = None) -> Execution:
+        """For code that may be a change's: with no network, and nothing writable but the checkout."""
+        with scratch_folder() as scratch:
+            sandbox = self.app.sandbox(scratch, [self.checkout, *([reports] if reports else [])])
+            hidden = tuple({*sandbox.hidden, *credentials.user_files(self.plan.suites)})
+            sandbox = replace(sandbox, hidden=hidden, readable=self.readable, network=has_network(self.app, sandbox))
+            return await self._execute(step, sandbox, {**self.variables(self.suites_for(step)), **variables})
+
+    async def _execute(self, step: Step, sandbox: Sandbox, variables: Mapping[str, str]) -> Execution:
+        env = {"CI": "true", **variables}
+        directory = self.checkout / step.directory
+        if not directory.is_dir():
+            return Execution(127, f"The directory {step.directory} is gone.", "", "", 0)
+        return await execute(self.app, step.command, directory, sandbox, env, self.timeout_s, self.progress)
+
+
+def has_network(app: App, sandbox: Sandbox) -> bool:
+    """Tests get the network only if the user asks for it. Landlock cannot take it away and leave them a loopback."""
+    if sandbox.backend == "bubblewrap" and not app.settings.source("sandbox.network"):
+        return False
+    return sandbox.network
+
+
+def _expand(template: str, known: Mapping[str, str]) -> str:
+    """A variable that is not set is empty, and leaves no stray separator in a search path."""
+    values = {name: known.get(name, "") for name in Template(template).get_identifiers()}
+    return Template(template).safe_substitute(values).strip(f"{os.pathsep} ")

@@ -50,15 +50,19 @@ def read_makefile(project: ProjectDirectory, name: str) -> Makefile:
     return makefile
 
 
-def removed_by_clean(project: ProjectDirectory, makefile: Makefile) -> list[str]:
-    """What `make clean` deletes is what the build makes. The patterns are as in .gitignore."""
-    patterns = []
-    for line in makefile.rules.get("clean", Rule()).recipe:
-        if removal := re.match(r"[@-]*(?:rm|\$[({]RM[)}])\s([^;&|>]*)", makefile.expand(line)):
-            without_functions = re.sub(r"\S*\$[({].*[)}]\S*", "", removal[1])
-            words = [word.removeprefix("./").rstrip("/") for word in without_functions.split()]
-            patterns += [word for word in words if re.fullmatch(r"[\w*.][\w*./+-]*", word) and ".." not in word]
-    return [f"/{pattern}" for pattern in patterns if not _matches_own_file(project, pattern)]
+def built_files(project: ProjectDirectory, makefile: Makefile) -> list[str]:
+    """What a compiler is told to write, and what `make clean` deletes. The patterns are as in .gitignore."""
+    words = []
+    for target, rule in makefile.rules.items():
+        for line in rule.recipe:
+            command = makefile.expand(line).replace("$@", target).partition("#")[0]
+            if re.match(r"[@-]*(\$[({](CC|CXX)[)}]|\S*(cc|\+\+|clang))\s", command):
+                words += re.findall(r"\s-o\s*(\S+)", command)
+            elif target == "clean" and (removal := re.match(r"[@-]*(?:rm|\$[({]RM[)}])\s([^;&|>]*)", command)):
+                words += re.sub(r"\S*\$[({].*[)}]\S*", "", removal[1]).split()
+    paths = dict.fromkeys(word.removeprefix("./").rstrip("/") for word in words)
+    literal = [path for path in paths if re.fullmatch(r"[\w*.][\w*./+-]*", path) and ".." not in path]
+    return [f"/{pattern}" for pattern in literal if not _matches_own_file(project, pattern)]
 
 
 def _matches_own_file(project: ProjectDirectory, pattern: str) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from deile.api import ProjectDirectory, Reporting, RequiredTool, TestResult, TestSuite, Toolchain
 from deile_plugin_make import autotools
-from deile_plugin_make.makefile import MAKEFILE_NAMES, Makefile, read_makefile, removed_by_clean
+from deile_plugin_make.makefile import MAKEFILE_NAMES, Makefile, built_files, read_makefile
 from deile_plugin_make.results import read_results
 
 TEST_TARGETS = ("test", "check", "tests")
@@ -36,7 +36,7 @@ class MakeToolchain(Toolchain):
             f"make --keep-going {target}",
             build=_plain_build(project, makefile, target),
             tools=(MAKE,),
-            generated=(*COMPILER_OUTPUT, *removed_by_clean(project, makefile)),
+            generated=(*COMPILER_OUTPUT, *built_files(project, makefile)),
             covers=_subdirectories(project),
             replaces=_replaced(project, target),
         )

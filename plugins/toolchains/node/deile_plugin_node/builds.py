@@ -78,9 +78,10 @@ def _output_directories(layout: Layout, package: Package) -> set[str]:
     directories = set()
     for field in ("main", "module", "exports", "bin"):
         for entry in _strings(package.manifest.get(field)):
-            top = posixpath.normpath(entry).split("/")[0]
+            top, slash, _ = posixpath.normpath(entry).partition("/")
             is_committed = any(path.startswith(package.path(top)) for path in layout.project.files)
-            if "*" not in top and top != "." and (top in ignored_names or not is_committed):
+            # A missing file at the top is most often the index.js that `npm init` names.
+            if "*" not in top and (top in ignored_names or (slash and not is_committed)):
                 directories.add(top)
     return directories
 

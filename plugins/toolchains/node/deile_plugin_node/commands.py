@@ -4,7 +4,7 @@ import re
 import shlex
 
 from deile_plugin_node.layout import TEST_FILE, Layout, in_directory, run_all
-from deile_plugin_node.scripts import MANAGERS, Step, split_steps
+from deile_plugin_node.scripts import MANAGERS, split_steps
 from deile_plugin_node.selection import has_own_selection
 
 RUNNER_COMMANDS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha"}
@@ -58,7 +58,7 @@ def _runs_whole_suite(layout: Layout, command: str) -> bool:
 def _from_scripts(layout: Layout) -> str | None:
     program, scripts = layout.manager.program, layout.scripts(layout.root)
     commands = [f"{program} test"] if layout.root.has_test_script else []
-    if commands and any(_tests_members(step) for step in scripts.expand(commands[0])):
+    if commands and any(step.runner or step.tests_workspaces for step in scripts.expand(commands[0])):
         return commands[0]
 
     if tested := [member for member in layout.members if member.has_test_script]:
@@ -71,10 +71,6 @@ def _from_scripts(layout: Layout) -> str | None:
         if name in scripts.by_name and is_test_run(layout, f"npm run {name}"):
             return f"{program} run {name}"
     return None
-
-
-def _tests_members(step: Step) -> bool:
-    return step.runner is not None or (step.runs_workspaces and "test" in step.text)
 
 
 def _from_makefile(layout: Layout) -> str | None:

@@ -73,6 +73,10 @@ class Step:
         return bool(WORKSPACE_COMMAND.search(self.text))
 
     @property
+    def tests_workspaces(self) -> bool:
+        return self.runs_workspaces and "test" in self.text
+
+    @property
     def is_simple(self) -> bool:
         """Whether it means the same when it is run apart from the steps around it."""
         unquoted = re.sub(r"""'[^']*'|"[^"]*\"""", "", self.text)

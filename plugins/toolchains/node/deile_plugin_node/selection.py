@@ -44,7 +44,15 @@ def select_tests(layout: Layout, suite_command: str, paths: Sequence[str], name:
         if command is None:
             return None
         commands.append(in_directory(directory, command))
-    return run_all(commands) if commands else None
+    if not commands:
+        return None
+
+    # The root's script may build the members before it tests them.
+    first_test = next((index for index, step in enumerate(root_steps) if step.tests_workspaces), 0)
+    needed = [step for step in root_steps[:first_test] if not step.is_check]
+    if not all(step.is_simple for step in needed):
+        return None
+    return " && ".join([*(layout.with_installed_programs(step.text) for step in needed), run_all(commands)])
 
 
 def has_own_selection(step: Step) -> bool:

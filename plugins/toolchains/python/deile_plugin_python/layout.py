@@ -29,6 +29,8 @@ class Layout:
     project: ProjectDirectory
     included: Sequence[str] = ()
     """Globs for directories that the project's configuration says are tested from here."""
+    file_patterns: Sequence[str] = ()
+    """pytest's `python_files`."""
 
     @cached_property
     def has_manifest(self) -> bool:
@@ -64,7 +66,7 @@ class Layout:
 
     @cached_property
     def test_files(self) -> list[str]:
-        named = [path for path in self.sources if _TEST_FILE.search(path)]
+        named = [path for path in self.sources if _TEST_FILE.search(path) or self._matches_pattern(path)]
         if self.has_manifest:
             return named
         # With no manifest, this may be a project in another language that has some scripts in Python.
@@ -72,6 +74,9 @@ class Layout:
         if any(map(self.project.has, ("Makefile", "CMakeLists.txt", "configure.ac", "meson.build"))):
             return [path for path in near if _TEST_CODE.search(self.project.read(path))]
         return near
+
+    def _matches_pattern(self, path: str) -> bool:
+        return any(fnmatchcase(posixpath.basename(path), pattern) for pattern in self.file_patterns)
 
     def _is_in_usual_place(self, path: str) -> bool:
         top = path.rpartition("/")[0].partition("/")[0]

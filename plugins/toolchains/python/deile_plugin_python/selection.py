@@ -1,6 +1,7 @@
 """Narrows a suite's command to some files, or to the tests of one name."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -8,24 +9,34 @@ from deile.api import ProjectDirectory
 from deile_plugin_python.layout import is_inside
 
 # The options that a suite's command gives with the value as a separate word.
-_TAKES_VALUE = ("-m", "-o", "-p", "-c", "-W")
+_TAKES_VALUE = ("-m", "-o", "-c", "-W")
+_ASSIGNMENTS = re.compile(r"(\w+=('[^']*'|[^\s'])* )+")
 
 
 def select_tests(project: ProjectDirectory, command: str, paths: Sequence[str], name: str) -> str | None:
-    words = shlex.split(command)
     if not paths or not all(_can_hold_tests(project, path.partition("::")[0]) for path in paths):
         return None
-    if list(paths) == ["."]:
-        paths = []
+    return _narrowed(command, [] if list(paths) == ["."] else paths, name)
+
+
+def example_command(command: str) -> str:
+    return _narrowed(command, ["FILE.py"], "NAME") or ""
+
+
+def _narrowed(command: str, paths: Sequence[str], name: str) -> str | None:
+    assignments = _ASSIGNMENTS.match(command)
+    prefix = assignments[0] if assignments else ""
+    words = shlex.split(command.removeprefix(prefix))
+    selected: list[str] | None
     if "pytest" in words:
         selected = _pytest(words, paths)
     elif "unittest" in words:
         selected = _unittest(words, paths)
-    elif "manage.py" in words:
+    elif words[1:3] in (["manage.py", "test"], ["-m", "django"]):
         selected = _django(words, paths)
     else:
         return None
-    return shlex.join([*selected, *(["-k", name] if name else [])]) if selected else None
+    return prefix + shlex.join([*selected, *(["-k", name] if name else [])]) if selected else None
 
 
 def _can_hold_tests(project: ProjectDirectory, path: str) -> bool:

@@ -1,0 +1,91 @@
+"""Chooses, from all that a project declares, what its tests need."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from deile_plugin_python.documented import find_install_hints
+from deile_plugin_python.files import table
+from deile_plugin_python.layout import Layout
+from deile_plugin_python.manifest import Manifest
+from deile_plugin_python.requirements import REQUIREMENTS_FILE, RequirementList, name_of, read_requirement_files
+from deile_plugin_python.task_runners import TaskEnvironment
+
+_FOR_TESTS = {"test", "tests", "testing", "pytest", "unittest"}
+_FOR_DEVELOPMENT = {"dev", "devel", "develop", "development", "ci", "local"}
+_FOR_RUNNING = {"base", "common", "main"}
+_FILLER = {"requirements", "reqs", "txt", "pip", "d", "unit", "deps"}
+_FOR_OTHER_JOBS = re.compile(
+    r"doc|lint|style|format|typ(e|ing)|mypy|pyright|release|publish|build|bench|fuzz|commit|min|old|low|gpu|cuda|win"
+)
+_PLUGIN = re.compile(r"pytest-.*")
+
+
+@dataclass(frozen=True)
+class Needs:
+    extras: list[str]
+    groups: list[str]
+    listed: RequirementList
+    """Packages and files, apart from the extras and groups."""
+    from_files: RequirementList
+    """What those files hold."""
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", name.lower())) - _FILLER
+
+
+def _named_for(purposes: set[str], names: Iterable[str]) -> list[str]:
+    """`test` and `requirements/tests.txt` are for tests. `test-docs` is not."""
+    return [name for name in names if _words(name) & purposes and _words(name) <= purposes | _FOR_DEVELOPMENT]
+
+
+def _requested(names: Iterable[str], declared: Iterable[str]) -> list[str]:
+    """A workflow's install commands include those of jobs that run no tests."""
+    wanted = {canonicalize_name(name) for name in names if not _FOR_OTHER_JOBS.search(name.lower())}
+    return [name for name in declared if canonicalize_name(name) in wanted]
+
+
+def choose_needs(manifest: Manifest, layout: Layout, tasks: TaskEnvironment) -> Needs:
+    project, hints = manifest.project, find_install_hints(manifest.project)
+    all_groups = [*manifest.groups, *table(manifest.poetry, "group")]
+    all_files = [path for path in project.files if REQUIREMENTS_FILE.fullmatch(path)]
+
+    listed = RequirementList()
+    listed.add(project, tasks.requirements)
+    extras = [*listed.extras, *tasks.extras, *_named_for(_FOR_TESTS, manifest.extras)]
+    extras += _requested(manifest.extras if hints.all_extras else hints.extras, manifest.extras)
+    groups = [*tasks.groups, *_named_for(_FOR_TESTS, all_groups), *_requested(hints.groups, all_groups)]
+    files = [
+        *listed.files,
+        *_named_for(_FOR_TESTS, all_files),
+        *_requested(hints.files, filter(project.has, hints.files)),
+    ]
+    running = [path for path in all_files if _words(path) <= _FOR_RUNNING]
+
+    # Lists for development also hold linters and documentation tools, so they serve only where tests have no list.
+    has_test_list = _named_for(_FOR_TESTS | _FOR_DEVELOPMENT, [*extras, *groups, *files]) or listed.packages
+    if not has_test_list:
+        extras += _named_for(_FOR_DEVELOPMENT, manifest.extras)
+        groups += _named_for(_FOR_DEVELOPMENT, all_groups)
+        files += _named_for(_FOR_DEVELOPMENT, all_files)
+
+    def is_used(requirement: str) -> bool:
+        name = name_of(requirement)
+        return bool(_PLUGIN.fullmatch(name)) or name.replace("-", "_") in layout.imported_by_tests - {"pip"}
+
+    # Without their versions, which differ from one job to the next.
+    listed.packages += [name_of(text) for text in (*hints.packages, *tasks.conditional) if is_used(text)]
+    listed.files = list(dict.fromkeys([*running, *files]))
+    return Needs(
+        extras=[
+            name
+            for name in dict.fromkeys(map(canonicalize_name, extras))
+            if name in manifest.extras or manifest.is_package
+        ],
+        groups=list(dict.fromkeys(map(canonicalize_name, groups))),
+        listed=listed,
+        from_files=read_requirement_files(project, [*listed.files, *listed.constraints]),
+    )

@@ -105,3 +105,26 @@ def test_a_users_own_command_gets_a_report(workspace):
     workspace.configure({"pipeline.verify": ["cmake -B out && cd out && ctest"]})
     workspace.commit({"CMakeLists.txt": HEADER + "enable_testing()\n" + PASSING})
     assert counts(workspace.deile("verify", "--json")) == {"passed": 1}
+
+
+def test_a_new_dependency_is_named(workspace):
+    tests = HEADER + "enable_testing()\n" + PASSING
+    base = workspace.commit({"CMakeLists.txt": tests})
+    workspace.commit({"CMakeLists.txt": tests + "find_package(Added 1.2 QUIET)\n"})
+    ran = workspace.deile("verify", "--base", base)
+    assert ran.code == 1 and "Added 1.2" in ran.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEADER + "enable_testing()\nadd_test(NAME open\n", 'Function missing ending ")"'),
+        (HEADER + "enable_testing()\nfind_package(Absent REQUIRED)\n", '"Absent"'),
+        (HEADER.replace("3.16", "990.1") + "enable_testing()\n", "`cmake` 990.1 or later"),
+    ],
+    ids=["syntax", "library", "version"],
+)
+def test_what_is_wrong_with_the_base_is_named(workspace, text, message):
+    workspace.commit({"CMakeLists.txt": text})
+    ran = workspace.deile("verify")
+    assert ran.code == 1 and message in ran.stdout + ran.stderr

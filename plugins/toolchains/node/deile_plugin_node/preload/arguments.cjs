@@ -5,6 +5,13 @@ const path = require("path");
 const environment = require("./environment.cjs");
 const { start } = require("./report.cjs");
 
+const original = [...process.argv];
+
+// Jest may run tests in its own process, where one that reads the command line would see the added arguments.
+exports.restore = function () {
+  process.argv = [...original];
+};
+
 exports.reportJest = function () {
   if (hasArgument(/^(--(version|help|listTests|showConfig|clearCache|init)|-[vh])$/)) return;
   environment.clean();

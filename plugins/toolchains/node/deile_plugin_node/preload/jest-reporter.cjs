@@ -1,9 +1,14 @@
 // `jest --json` would not do: it crashes on a failed comparison of circular objects or of BigInts.
 "use strict";
 
+const { restore } = require("./arguments.cjs");
 const { Report, start } = require("./report.cjs");
 
 module.exports = class {
+  constructor() {
+    restore();
+  }
+
   onRunComplete(_contexts, results) {
     const report = new Report(start("jest"));
     for (const file of results.testResults) {

@@ -1,7 +1,7 @@
 """Chooses, from all that a project declares, what its tests need."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
@@ -48,6 +48,20 @@ def _requested(names: Iterable[str], declared: Iterable[str]) -> list[str]:
     return [name for name in declared if canonicalize_name(name) in wanted]
 
 
+def _modules(requirements: Iterable[str]) -> set[str]:
+    """The names under which these are likely to be imported."""
+    names = {name_of(text).replace("-", "_") for text in requirements}
+    return {module for name in names for module in (name, re.sub(r"^(python_|py(?=...))", "", name))}
+
+
+def _providing(modules: set[str], lists: Mapping[str, list[str]]) -> list[str]:
+    """For each module, the shortest list that has it."""
+    usable = sorted(_requested(lists, lists), key=lambda name: len(lists[name]))
+    provided = {name: _modules(lists[name]) for name in usable}
+    found = (next((name for name in usable if module in provided[name]), "") for module in sorted(modules))
+    return list(filter(None, found))
+
+
 def choose_needs(manifest: Manifest, layout: Layout, tasks: TaskEnvironment) -> Needs:
     project, hints = manifest.project, find_install_hints(manifest.project)
     all_groups = [*manifest.groups, *table(manifest.poetry, "group")]
@@ -79,6 +93,17 @@ def choose_needs(manifest: Manifest, layout: Layout, tasks: TaskEnvironment) -> 
     # Without their versions, which differ from one job to the next.
     listed.packages += [name_of(text) for text in (*hints.packages, *tasks.conditional) if is_used(text)]
     listed.files = list(dict.fromkeys([*running, *files]))
+    from_files = read_requirement_files(project, [*listed.files, *listed.constraints])
+
+    # Tests of an optional feature skip themselves when its package is missing.
+    installed = [*manifest.runtime_requirements, *listed.packages, *from_files.packages]
+    installed += [text for name in extras for text in manifest.extras.get(name, [])]
+    installed += [text for name in groups for text in manifest.groups.get(name, [])]
+    missing = layout.imported_by_tests - _modules(installed) - {"pytest", "pip", "setuptools"}
+    extras += _providing(missing, manifest.extras)
+    groups += _providing(
+        missing - _modules(text for texts in manifest.extras.values() for text in texts), manifest.groups
+    )
     return Needs(
         extras=[
             name
@@ -87,5 +112,5 @@ def choose_needs(manifest: Manifest, layout: Layout, tasks: TaskEnvironment) -> 
         ],
         groups=list(dict.fromkeys(map(canonicalize_name, groups))),
         listed=listed,
-        from_files=read_requirement_files(project, [*listed.files, *listed.constraints]),
+        from_files=from_files,
     )

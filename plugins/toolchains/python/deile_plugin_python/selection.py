@@ -36,7 +36,9 @@ def _narrowed(command: str, paths: Sequence[str], name: str) -> str | None:
         selected = _django(words, paths)
     else:
         return None
-    return prefix + shlex.join([*selected, *(["-k", name] if name else [])]) if selected else None
+    return (
+        prefix + shlex.join([*selected, *(["-k", name] if name and "-k" not in selected else [])]) if selected else None
+    )
 
 
 def _can_hold_tests(project: ProjectDirectory, path: str) -> bool:

@@ -1,1 +1,10 @@
+"""A DEILE toolchain for Go modules and workspaces."""
+
+from deile.hookspecs import ToolchainSpec, hookimpl
+
 DEILE_API = 1
+
+
+@hookimpl
+def deile_toolchains() -> list[ToolchainSpec]:
+    return [ToolchainSpec("go", "deile_plugin_go.toolchain:Go", markers=("go.mod", "go.work"))]

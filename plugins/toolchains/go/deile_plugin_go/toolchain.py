@@ -1,0 +1,117 @@
+"""How a Go module or workspace is set up and tested."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from deile.api import ProjectDirectory, Reporting, RequiredTool, TestResult, TestSuite, Toolchain
+from deile_plugin_go.modules import Module, in_directory, read_directives, read_modules, test_functions
+from deile_plugin_go.options import documented_options
+from deile_plugin_go.report import read_results
+
+GO_TEST = re.compile(r"(?<![\w.-])go\s+test(?!\S)")
+STALE_MANIFEST = "missing go.sum entry|updates to go.mod needed|inconsistent vendoring"
+# Stands first on PATH while a script or a Makefile runs. It takes itself off, so that tests get the real `go`.
+GO_WRAPPER = """#!/bin/sh
+PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF "${0%/go}" | paste -sd: -)
+if [ "$1" = test ]; then shift; exec go test -json -count=1 "$@"; fi
+exec go "$@"
+"""
+
+
+class Go(Toolchain):
+    config_files = ("go.work", "go.env")
+
+    def detect(self, project: ProjectDirectory) -> TestSuite | None:
+        modules = read_modules(project)
+        if not modules or not any(file.endswith(".go") for file in project.files):
+            return None
+        options = documented_options(project)
+        packages = ["./..." if module.directory == "." else f"./{module.directory}/..." for module in modules]
+        manifests = [in_directory(module.directory, name) for module in modules for name in ("go.mod", "go.sum")]
+        return TestSuite(
+            shlex.join(["go", "test", *options, *packages]),
+            test_one=f"{shlex.join(['go', 'test', *options])} ./PACKAGE -run '^TestName$'",
+            setup=_setup_commands(project, options, packages),
+            inputs=tuple(filter(project.has, ["go.work", "go.work.sum", "vendor/modules.txt", *manifests])),
+            tools=(_required_go(project, modules),),
+            dependencies=frozenset().union(*(module.dependencies for module in modules)),
+            variables=_variables(project),
+            setup_variables={"GOPROXY": "$GOPROXY"},
+            user_files=("~/.netrc", "~/.git-credentials"),
+            user_variables=("GOPROXY", "GOAUTH"),
+            generated=("/.gocache/",) if project.has("go.work.sum") else ("/.gocache/", "/go.work.sum"),
+            covers=tuple(module.directory for module in modules if module.directory != "."),
+        )
+
+    def reporting(self, project: ProjectDirectory, command: str, reports: Path) -> Reporting | None:
+        if GO_TEST.search(command):
+            return Reporting(GO_TEST.sub("go test -json -count=1", command))
+        if not project.has("go.mod") and not project.has("go.work"):
+            return None
+        wrapper = reports / "go"
+        wrapper.write_text(GO_WRAPPER, "utf-8")
+        wrapper.chmod(0o755)
+        return Reporting(f'export PATH={shlex.quote(str(reports))}:"$PATH"; {command}', required=False)
+
+    def results(self, project: ProjectDirectory, reports: Path, log: str) -> Sequence[TestResult] | None:
+        return read_results(project, log)
+
+    def select(self, project: ProjectDirectory, suite: TestSuite, paths: Sequence[str], name: str = "") -> str | None:
+        packages: list[str] = []
+        functions: list[str] = []
+        for path in map(posixpath.normpath, paths or ["."]):
+            if path.endswith("_test.go") and project.has(path):
+                packages.append(f"./{posixpath.dirname(path)}")
+                functions += test_functions(project, path)
+            elif path == ".":
+                packages += [f"./{in_directory(module.directory, '...')}" for module in read_modules(project)]
+            elif any(file.startswith(f"{path}/") and file.endswith("_test.go") for file in project.files):
+                packages.append(f"./{path}/...")
+            else:
+                return None
+        command = ["go", "test", *documented_options(project), *dict.fromkeys(packages)]
+        if name:
+            levels = name.split("::", 1)[-1].split("/")
+            command += ["-run", "/".join(f"^{re.escape(level.replace(' ', '_'))}$" for level in levels)]
+        elif functions and not any(package.endswith("...") for package in packages):
+            command += ["-run", f"^({'|'.join(functions)})$"]
+        return shlex.join(command)
+
+
+def _setup_commands(project: ProjectDirectory, options: list[str], packages: list[str]) -> tuple[str, ...]:
+    tags = [option for option in options if option.startswith("-tags")]
+    # Without -modcacherw, Go makes its cache impossible to delete.
+    download = () if project.has("vendor/modules.txt") else ("go mod download -modcacherw",)
+    listing = shlex.join(["go", "list", "-modcacherw", "-deps", "-test", *tags, *packages])
+    repair = "go mod tidy" if download else "go mod vendor"
+    advice = f"Error: the files that record the dependencies are out of date. Run `{repair}`."
+    # Before the download, which would repair go.mod and go.sum in the environment's checkout and in no other.
+    check = f"if ({listing} || true) 2>&1 | grep -E '{STALE_MANIFEST}'; then echo '{advice}'; exit 1; fi"
+    # `-exec true` compiles the tests without running them. Code that does not compile is for the test run to report.
+    warm_cache = f"{shlex.join(['go', 'test', '-exec', 'true', *options, *packages])} || true"
+    return (check, *download, warm_cache)
+
+
+def _variables(project: ProjectDirectory) -> dict[str, str]:
+    if project.is_working_copy:
+        return {}
+    variables = {"GOPATH": "$PACKAGES/go", "GOMODCACHE": "$PACKAGES/go/pkg/mod", "GOCACHE": "$DIRECTORY/.gocache"}
+    variables["GOPROXY"] = "off"  # The user's may hold a password, and a missing module should fail at once.
+    if not project.has("go.work"):
+        variables["GOWORK"] = "off"  # A workspace above this module does not use it, or it would be covered.
+    return variables
+
+
+def _required_go(project: ProjectDirectory, modules: list[Module]) -> RequiredTool:
+    """The `go` line is a hard minimum from Go 1.21 on, unless the installed Go may download a newer one."""
+    stated = [module.go_version for module in modules] + [
+        words[0] for words in read_directives(project, "go.work")["go"]
+    ]
+    versions = [tuple(map(int, found[0].split("."))) for text in stated if (found := re.match(r"\d+(\.\d+)+", text))]
+    newest = max(versions, default=())
+    is_binding = newest >= (1, 21) and "auto" not in (project.probe("go", "env", "GOTOOLCHAIN") or "")
+    minimum = ".".join(map(str, newest)) if is_binding else ""
+    return RequiredTool("go", "Install it from https://go.dev/dl/.", ("version",), minimum)

@@ -15,7 +15,7 @@ HEADER = 'const assert = require("assert");\nconst { larger } = require("../inde
 NODE_TEST = 'const { describe, it } = require("node:test");\n'
 FIRST = """describe("larger", () => {
   it("takes the first", () => assert.equal(larger(2, 1), 2));
-  it("sees no preload", () => assert.ok(!/preload/.test([process.env.NODE_OPTIONS, ...process.argv].join())));
+  it("sees no reporter", () => assert.ok(!/[.]cjs/.test([process.env.NODE_OPTIONS, ...process.argv].join())));
   it.skip("waits", () => {});
 });
 """
@@ -75,10 +75,10 @@ def use_same_registry_for_yarn(user):
 
 RUNNERS = [
     pytest.param("nyc mocha --bail", {"mocha": "10", "nyc": "15"}, id="nyc-mocha", marks=soak),
-    pytest.param("mocha --bail --reporter dot 'test/*.js'", {"mocha": "10"}, id="mocha"),
+    pytest.param("mocha --bail --reporter dot 'test/*.js'", {"mocha": "10"}, id="mocha", marks=soak),
     pytest.param("mocha --no-warnings", {"mocha": "6"}, id="old-mocha", marks=soak),
     pytest.param("NODE_OPTIONS=--no-warnings jest --bail -i && node -v", {"jest": "29"}, id="jest"),
-    pytest.param("vitest --globals --bail 1", {"vitest": "3", "vite": "6"}, id="vitest"),
+    pytest.param("vitest --globals --bail 1", {"vitest": "3", "vite": "6"}, id="vitest", marks=soak),
 ]
 
 
@@ -89,6 +89,11 @@ def test_a_runner_reports_every_test(user, script, dependencies):
 
     user.commit({"test/b.test.js": HEADER + SECOND, "index.js": FIXED})
     assert counts(verify(user, 0, "--base", base, "--bug")) == {"passed": 3, "skipped": 1}
+
+    user.commit({"index.js": "exports.larger = (a, b) => a || b;\n"})
+    spoilt = verify(user, 1, "--base", base, "--bug")
+    assert counts(spoilt) == {"passed": 2, "skipped": 1, "failed": 1}
+    assert "Setting up" not in spoilt.stdout
 
     unloadable = 'describe("broken", () => { it("is lost", () => {}); require("./missing"); });\n'
     user.commit({"index.js": BUGGY, "test/a.test.js": unloadable})
@@ -106,15 +111,8 @@ def test_a_run_that_exits_early_proves_nothing(user, script, dependencies):
     verify(user, 1, "--base", base)
 
 
-@pytest.mark.parametrize(
-    "manager",
-    [
-        "pnpm@10",
-        pytest.param("npm", marks=soak),
-        pytest.param("yarn@1", marks=soak),
-        pytest.param("yarn@4", marks=soak),
-    ],
-)
+@soak
+@pytest.mark.parametrize("manager", ["npm", "pnpm@10", "yarn@1", "yarn@4"])
 def test_a_workspace_imports_the_change(user, manager):
     use_same_registry_for_yarn(user)
     program = manager.partition("@")[0]
@@ -160,6 +158,16 @@ def test_the_users_ignore_scripts_holds(user, pinned):
     package = manifest("node --test", SMALL, scripts={"postinstall": "exit 1"}, packageManager=pinned)
     user.commit({"package.json": package, "a.test.js": NODE_TEST + 'it("imports", () => { require("ms"); });'})
     assert counts(verify(user, 0)) == {"passed": 1}
+
+
+@pytest.mark.parametrize("pinned", ["pnpm@9.15.0", pytest.param("npm@10.9.0", marks=soak)])
+def test_a_second_environment_installs_from_the_cache(user, pinned):
+    files = {"a.test.js": NODE_TEST + 'it("imports", () => { require("ms"); });'}
+    user.commit(files | {"package.json": manifest("node --test", SMALL, packageManager=pinned)})
+    verify(user, 0)
+    user.commit({".npmrc": "offline=true\n"})
+    ran = verify(user, 0)
+    assert "Setting up" in ran.stdout and counts(ran) == {"passed": 1}
 
 
 def test_set_up_asks_the_users_registry_with_the_users_token(user):

@@ -17,6 +17,7 @@ def _tools(needs):
     needs("make")
 
 
+@pytest.mark.soak
 class TestMake(ToolchainContract):
     """The contract asks for each test's outcome, which a Makefile gives only through automake's harness."""
 

@@ -13,12 +13,22 @@ UNSUITABLE_OPTION = re.compile(r"(^|\s)(--watch(All)?(\s|$)|watch\b|--ui\b|-u\b|
 
 
 def all_tests_command(layout: Layout) -> str | None:
-    return _documented(layout) or _from_scripts(layout) or _from_makefile(layout) or _from_runner(layout)
+    command = _documented(layout) or _from_scripts(layout) or _from_makefile(layout) or _from_runner(layout)
+    return command and _without_network(layout, command)
 
 
 def is_test_run(layout: Layout, command: str) -> bool:
     scripts = layout.scripts(layout.root)
     return "test" in scripts.called_by(command) or any(step.runner for step in scripts.expand(command))
+
+
+def _without_network(layout: Layout, command: str) -> str:
+    """A test script that also audits the dependencies could never pass offline, so its other steps run one by one."""
+    steps = layout.scripts(layout.root).expand(command)
+    offline = [step for step in steps if not step.needs_network]
+    if not offline or offline == steps or not all(step.is_simple or step.is_check for step in offline):
+        return command
+    return " && ".join(layout.with_installed_programs(step.text) for step in offline)
 
 
 def _documented(layout: Layout) -> str | None:

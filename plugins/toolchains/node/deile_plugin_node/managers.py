@@ -78,9 +78,11 @@ def _pnpm(project: ProjectDirectory, config: NpmConfig) -> Manager:
 
 def _yarn_classic(project: ProjectDirectory, config: NpmConfig) -> Manager:
     lock_option = "--frozen-lockfile" if project.has("yarn.lock") else "--no-lockfile"
+    # Unlike the other managers, this one refuses to install if any tool, even for releases, wants another Node.js.
+    engines_option = "" if config.settings.get("engine-strict") == "true" else " --ignore-engines"
     return Manager(
         "yarn",
-        (f"yarn install {lock_option} --production=false --non-interactive{_scripts_option(config)}",),
+        (f"yarn install {lock_option} --production=false --non-interactive{engines_option}{_scripts_option(config)}",),
         RequiredTool("yarn", "Run `npm install --global yarn`."),
         variables={"YARN_DISABLE_SELF_UPDATE_CHECK": "true"},
         setup_variables={"YARN_CACHE_FOLDER": "$DOWNLOADS/yarn"},

@@ -28,6 +28,7 @@ CHECKERS = re.compile(
 WORKSPACE_COMMAND = re.compile(
     r"\b(turbo|lerna|nx|wsrun|wireit)\b|\b(npm|pnpm|yarn)\b.*\s(-r|--recursive|-ws?|(--)?workspaces?|--filter|-F)\b"
 )
+AUDIT = re.compile(r"\b(npm|pnpm|yarn)\S* (npm )?(audit|outdated)\b|(^|\s)(aud|audit-ci|snyk test)(\s|$)")
 WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s"'\\&])+|&&|&""")
 
 
@@ -67,6 +68,10 @@ class Step:
     def is_check(self) -> bool:
         """A linter, formatter or type checker: tests do not need its output."""
         return self.runner is None and bool(CHECKERS.search(self.text) or re.search("lint|format", self.script))
+
+    @property
+    def needs_network(self) -> bool:
+        return bool(AUDIT.search(self.text))
 
     @property
     def runs_workspaces(self) -> bool:

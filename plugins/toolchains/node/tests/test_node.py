@@ -87,6 +87,14 @@ def test_all_runners_run_after_a_failing_linter_and_the_change_still_fails(works
     assert (ran.code, counts(ran)) == (1, {"passed": 2})
 
 
+def test_an_audit_in_the_test_script_is_left_out_and_a_linter_is_not(workspace):
+    package = manifest(scripts={"pretest": "node style.js", "posttest": "npm audit --production"})
+    base = workspace.commit({"package.json": package, "style.js": "", "a.test.js": PASSING})
+    workspace.commit({"style.js": "process.exit(1);\n"})
+    ran = verify(workspace, "--base", base)
+    assert ran.code == 1 and "`node style.js && node --test`" in ran.stdout
+
+
 @pytest.mark.parametrize("script", ["build", "prepare"])
 def test_output_that_tests_import_is_built_from_the_change(workspace, script):
     base = workspace.commit(

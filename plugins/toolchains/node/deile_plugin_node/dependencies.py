@@ -60,12 +60,18 @@ def _version_or_source(entry: dict[str, Any]) -> str:
 
 
 def _pnpm_locked(project: ProjectDirectory) -> Iterator[tuple[str, str]]:
-    packages = project.read("pnpm-lock.yaml").partition("\npackages:\n")[2].partition("\nsnapshots:\n")[0]
+    packages = _read_trimmed(project, "pnpm-lock.yaml").partition("\npackages:\n")[2].partition("\nsnapshots:\n")[0]
     for match in re.finditer(r"(?m)^  '?/?((?:@[^/\s]+/)?[^@/\s']+)[@/]([^\s'(]+?)(?:[(_].*)?'?:$", packages):
         yield match[1], match[2]
 
 
 def _yarn_locked(project: ProjectDirectory) -> Iterator[tuple[str, str]]:
-    for match in re.finditer(r'(?m)^"?(@?[^@\s"]+)@(.*):\n  version:? "?([^"\n]+)', project.read("yarn.lock")):
+    for match in re.finditer(
+        r'(?m)^"?(@?[^@\s"]+)@(.*):\n  version:? "?([^"\n]+)', _read_trimmed(project, "yarn.lock")
+    ):
         if "workspace:" not in match[2]:
             yield match[1], match[3]
+
+
+def _read_trimmed(project: ProjectDirectory, path: str) -> str:
+    return "\n".join(line.rstrip() for line in project.read(path).split("\n"))

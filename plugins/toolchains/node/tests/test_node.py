@@ -160,6 +160,22 @@ def test_a_new_dependency_is_named_and_not_installed(workspace):
 
 
 @pytest.mark.parametrize(
+    ("path", "lock"),
+    [
+        ("package-lock.json", '{"packages": {"node_modules/added": {"version": "1.2.0"}}}'),
+        ("pnpm-lock.yaml", "lockfileVersion: '9.0'\npackages:\n  added@1.2.0:\n    resolution: {}\n"),
+        ("yarn.lock", 'added@^1:\n  version "1.2.0"\n'),
+    ],
+    ids=["npm", "pnpm", "yarn"],
+)
+def test_a_dependency_that_only_a_lock_file_adds_is_named(workspace, path, lock):
+    base = workspace.commit({"package.json": manifest(), "a.test.js": PASSING})
+    workspace.commit({path: ("\ufeff" + lock.replace("\n", " \r\n")).encode()})
+    ran = verify(workspace, "--base", base)
+    assert ran.code == 1 and "added@1.2.0" in ran.stdout
+
+
+@pytest.mark.parametrize(
     ("package", "message"),
     [
         ('{"name": "sample",}', "package.json is not valid JSON"),

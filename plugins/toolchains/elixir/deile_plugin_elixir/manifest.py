@@ -1,0 +1,43 @@
+"""Reads mix.exs and mix.lock. They are programs, so only what they spell out is found."""
+
+import re
+
+from deile.api import ProjectDirectory
+
+DECLARED = re.compile(r'\{\s*:(\w+)\s*,\s*("[~><=\d][^"]*"|(?=[^{}]*\b(?:git|github):))([^{}]*)\}')
+SOURCE = re.compile(r'\b(?:git|github|ref|tag|branch|organization|repo):\s*"([^"]*)"')
+LOCKED = re.compile(r'^\s*"(\w+)"(?::| =>) \{:(?:hex, :"?\w+"?|git, "[^"]*"), "([^"]*)"', re.MULTILINE)
+
+
+def read_manifests(project: ProjectDirectory) -> dict[str, str]:
+    """The text of mix.exs, and of those of an umbrella's applications, without comments."""
+    root = project.read("mix.exs")
+    files = ["mix.exs"]
+    if umbrella := re.search(r'apps_path:\s*"([^"]+)"', root):
+        files += [file for file in project.files if re.fullmatch(rf"{re.escape(umbrella[1])}/[^/]+/mix\.exs", file)]
+    return {file: re.sub(r"(?m)^\s*#.*", "", project.read(file)) for file in files}
+
+
+def dependencies(project: ProjectDirectory, manifests: dict[str, str]) -> frozenset[str]:
+    found = {f"{name} {version}" for name, version in LOCKED.findall(project.read("mix.lock"))}
+    for name, requirement, options in DECLARED.findall("\n".join(manifests.values())):
+        found.add(" ".join(filter(None, [name, requirement.strip('"'), *SOURCE.findall(options)])))
+    return frozenset(found)
+
+
+def git_dependencies(project: ProjectDirectory, manifests: dict[str, str]) -> list[str]:
+    declared = DECLARED.findall("\n".join(manifests.values()))
+    names = {name for name, _, options in declared if re.search(r"\bgit(hub)?:", options)}
+    return sorted(names.union(re.findall(r'"(\w+)"(?::| =>) \{:git,', project.read("mix.lock"))))
+
+
+def needs_hex(manifests: dict[str, str]) -> bool:
+    declared = DECLARED.findall("\n".join(manifests.values()))
+    return any(
+        requirement and not re.search(r"\b(path|git|github|in_umbrella):", rest) for _, requirement, rest in declared
+    )
+
+
+def minimum_elixir(manifests: dict[str, str]) -> str:
+    stated = re.findall(r'\belixir:\s*"(?:~>|>=)\s*(\d+(?:\.\d+)+)[^" ]*"', "\n".join(manifests.values()))
+    return max(stated, key=lambda version: list(map(int, version.split("."))), default="")

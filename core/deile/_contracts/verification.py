@@ -183,6 +183,14 @@ class Verification(Capability, ABC):
         """
 
     @abstractmethod
+    async def confirm_commands(self, repository: str, setup: tuple[str, ...], verify: tuple[str, ...]) -> None:
+        """Remember commands that a person approved for a repository in which no tests are detected."""
+
+    @abstractmethod
+    async def confirmed_commands(self, repository: str) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+        """For `Source.commands`."""
+
+    @abstractmethod
     def environment(self, source: Source, commit: str) -> EnvironmentSpec:
         """The environment of a commit, under the user's settings."""
 

@@ -49,11 +49,12 @@ async def verify(app: App, ref: str | None, base: str | None, bug: bool, approve
     if not await git.resolve("HEAD^{commit}"):
         raise UsageError("This is not a git repository with a commit. Run `git init`, and commit the project.")
     common = (app.project / await git("rev-parse", "--git-common-dir")).resolve()
-    source = Source(git, f"local:{common.parent if common.name == '.git' else common}", str(common))
+    key = f"local:{common.parent if common.name == '.git' else common}"
+    (service,) = app.capabilities(VerificationService)
+    source = Source(git, key, str(common), await service.confirmed_commands(key))
     base_commit = await _commit(git, base) if base else await _default_base(git)
     head = await _commit(git, ref) if ref else await _working_tree(app, git)
     changed = await git.combine(base_commit, head) != await git("rev-parse", f"{base_commit}^{{tree}}")
-    (service,) = app.capabilities(VerificationService)
 
     def progress(text: str) -> None:
         app.out.progress(Text(text, "dim"), data={"type": "progress", "text": text})

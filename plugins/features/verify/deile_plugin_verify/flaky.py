@@ -34,7 +34,8 @@ async def flaky_on_base(base_runner: Runner, base: str, runner: Runner, commit: 
         remaining = suspects.keys() - (passed_on_base & failed_on_base)
         if not remaining or time.monotonic() - began > _SECONDS:
             break
-        if not remaining <= passed_on_change:
+        # The base runs twice in a row first, or a test that fails every other time would always pass there.
+        if round > 1 and not remaining <= passed_on_change:
             if round >= _ROUNDS:
                 break
             passed_on_change |= outcomes.passing(outcomes.tests_of(await runner.run(commit, only=only))).keys()

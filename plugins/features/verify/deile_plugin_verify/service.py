@@ -18,6 +18,7 @@ from deile.api import (
     Progress,
     ProofRequest,
     ProofResult,
+    Record,
     Source,
     UsageError,
     Verification,
@@ -38,6 +39,15 @@ from deile_plugin_verify.selection import test_command
 from deile_plugin_verify.text import digest
 
 _REMEMBER_S = 600
+
+
+class CommandsConfirmed(Record):
+    """Filed under the repository."""
+
+    kind = "verify.commands_confirmed"
+
+    setup: tuple[str, ...]
+    verify: tuple[str, ...]
 
 
 @dataclass
@@ -80,6 +90,14 @@ class VerificationService(Verification):
     def test_command(self, root: Path, path: str = "", name: str = "", *, prepared: bool = False) -> tuple[str, str]:
         setup, verify = self._commands(config.SETUP), self._commands(config.VERIFY)
         return test_command(self.app, root, path, name, setup=setup, verify=verify, prepared=prepared)
+
+    async def confirm_commands(self, repository: str, setup: tuple[str, ...], verify: tuple[str, ...]) -> None:
+        if (setup, verify) != await self.confirmed_commands(repository):
+            await self.app.ledger.append(CommandsConfirmed(setup=setup, verify=verify), subject=repository)
+
+    async def confirmed_commands(self, repository: str) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+        entries = await self.app.ledger.read(CommandsConfirmed, subject=repository)
+        return (entries[-1].record.setup, entries[-1].record.verify) if entries else None
 
     def environment(self, source: Source, commit: str) -> EnvironmentSpec:
         setup, verify = self._commands(config.SETUP), self._commands(config.VERIFY)

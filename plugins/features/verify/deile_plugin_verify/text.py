@@ -6,7 +6,7 @@ import re
 # Colour and cursor sequences, titles and links, character sets.
 _ESCAPE = re.compile(r"(?:\x1b|#x1B)(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([0-~])")
 _ERROR_LINE = re.compile(
-    r"error|ERR[_!]|fatal|no space|not found|no such|cannot|could not|failed|denied|outdated", re.I
+    r"error|ERR[_!]|fatal|no space|not found|no such|cannot|could not|failed|denied|forbidden|outdated", re.I
 )
 _NOT_A_CAUSE = re.compile(r"\bwarn(ing)?\b|complete log|^\s*(hint|note):|\[notice\]", re.I)
 
@@ -23,7 +23,10 @@ def shorten(text: str, size: int) -> str:
 def cause_in(output: str) -> str:
     """The lines that say why a command failed. Tools end with advice and log paths, so the last lines often do not."""
     lines = [" ".join(line.split())[:300] for line in output.splitlines() if line.strip()]
-    errors = [line for line in dict.fromkeys(lines) if _ERROR_LINE.search(line) and not _NOT_A_CAUSE.search(line)]
+    # Go and Cargo give the cause on the line after a heading.
+    announced = {lines[at + 1] for at, line in enumerate(lines[:-1]) if re.search(r"(?i)(error.*|caused by):$", line)}
+    errors = [line for line in dict.fromkeys(lines) if line in announced or _ERROR_LINE.search(line)]
+    errors = [line for line in errors if not _NOT_A_CAUSE.search(line)]
     if len(errors) > 6:
         errors = [*errors[:4], *errors[-2:]]
     return "\n".join(errors or lines[-4:])

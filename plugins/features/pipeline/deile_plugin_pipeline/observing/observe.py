@@ -51,10 +51,11 @@ class Observation:
     def judged(self) -> str | None:
         """The commit that a person can say yes or no to."""
         progress = self.progress
-        review = progress.reviews.get("") if progress.live and progress.live.role == "issue" else None
-        return (
-            review.head if review and review.approved and review.head == self.head and not progress.setbacks else None
-        )
+        if not (progress.live and progress.live.role == "issue") or progress.setbacks:
+            return None
+        review, proof = progress.reviews.get(""), progress.proof
+        is_reviewed = review and review.approved and review.head == self.head
+        return self.head if is_reviewed or (proof and proof.is_partial and proof.head == self.head) else None
 
     @property
     def head(self) -> str | None:

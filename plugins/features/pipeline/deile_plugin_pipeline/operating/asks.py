@@ -89,7 +89,9 @@ def _ask(one: Standing) -> Ask | None:
         kind, version, text = "question", f"q{progress.rounds}{progress.scope.passes}", question.text
         options, recommended = list(question.options), question.recommended
     elif progress.proof and card.reason.startswith(f"Commit {progress.proof.head[:8]} {NEEDS_YES}"):
-        kind, version, options = "merge", progress.proof.head[:10], ["approve", "reject"]
+        # One commit can wait twice, for its set-up and for its merge. Each question has an id of its own.
+        version = progress.proof.head[: 12 if progress.proof.is_partial else 10]
+        kind, options = "merge", ["approve", "reject"]
         text, proof = card.reason.partition(" Answer with ")[0], progress.proof
         sound = not proof.having("person") and any(check.name == "verify" for check in proof.checks)
         text += f"\n{proof.diffstat.strip().rpartition(chr(10))[2].strip()}"

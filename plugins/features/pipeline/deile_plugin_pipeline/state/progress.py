@@ -85,6 +85,7 @@ class Progress:
     undelivered: bool = False
     delivered: records.Delivered | None = None
     delivered_claims: tuple[records.Claim, ...] = ()
+    delivered_commands: records.Commands | None = None
     head: tuple[str, datetime] | None = None
     """The latest commit, and when it was first seen."""
     proof: records.Proof | None = None
@@ -184,6 +185,7 @@ class Progress:
                 self.work, self.undelivered, self.session = record, True, None
             case records.Delivered():
                 self.delivered, self.delivered_claims = record, self.work.claims if self.work else ()
+                self.delivered_commands = self.work.commands if self.work else None
                 self.undelivered = self.was_reset = False
                 self.setbacks, self.proof, self.reviews, self.head = [], None, {}, (record.commit, entry.at)
             case records.Proof():

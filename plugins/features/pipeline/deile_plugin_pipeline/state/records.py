@@ -385,14 +385,6 @@ class Returned(Record):
     failure: str = ""
 
 
-class CommandsConfirmed(Record):
-    """A person approved these, and they work. It is filed under the repository."""
-
-    kind = "pipeline.commands_confirmed"
-
-    commands: Commands
-
-
 class CiHabit(Record):
     """Whether CI ran on the last change that merged. It is filed under the repository."""
 

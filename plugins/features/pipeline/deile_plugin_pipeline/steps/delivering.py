@@ -219,8 +219,10 @@ async def _fault(job: Job, clone: Git, start: str, commit: str) -> records.Setba
     same = await git("rev-parse", f"{start}^{{tree}}") == await git("rev-parse", f"{commit}^{{tree}}")
     causes = {setback.cause for setback in progress.setbacks}
     new_claims = "claim" in causes and progress.work and progress.work.claims != progress.delivered_claims
+    last_check = progress.proof.checks[-1].name if progress.proof and progress.proof.checks else ""
+    new_commands = last_check == "commands" and progress.work and progress.work.commands != progress.delivered_commands
     resolved = "conflict" in causes and change.tree
-    if await change.is_empty() or (head and same and not new_claims and not resolved):
+    if await change.is_empty() or (head and same and not (new_claims or new_commands or resolved)):
         return records.Setback(cause="no_change", head=head, text="The implementer changed nothing.")
     return None
 

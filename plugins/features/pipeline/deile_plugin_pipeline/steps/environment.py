@@ -6,20 +6,16 @@ from functools import partial
 from pathlib import Path
 
 from deile.api import Baseline, BaseUnusable, EnvironmentSpec, PreparedCheckout, Source, Verification
-from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.job import Job
 
 
 async def source(job: Job) -> Source:
     approved = job.progress.approved_setup
-    commands = (approved and approved.unapproved_commands) or await confirmed_commands(job)
-    url = (await job.forge.remote()).url
-    return Source(job.mirror.git, job.forge.key, url, (commands.setup, commands.verify) if commands else None)
-
-
-async def confirmed_commands(job: Job) -> records.Commands | None:
-    entries = await job.app.ledger.read(records.CommandsConfirmed, subject=job.forge.key)
-    return entries[-1].record.commands if entries else None
+    if proposal := approved and approved.unapproved_commands:
+        commands: tuple[tuple[str, ...], tuple[str, ...]] | None = (proposal.setup, proposal.verify)
+    else:
+        commands = await Verification.of(job.app).confirmed_commands(job.forge.key)
+    return Source(job.mirror.git, job.forge.key, (await job.forge.remote()).url, commands)
 
 
 async def baseline(job: Job) -> Baseline:

@@ -36,8 +36,8 @@ async def keep_if_they_work(job: Job, result: ProofResult) -> None:
     approved = job.progress.approved_setup
     commands = approved and approved.unapproved_commands
     passed = any(check.name == "verify" and check.outcome == "passed" for check in result.checks)
-    if commands and passed and commands != await environment.confirmed_commands(job):
-        await job.app.ledger.append(records.CommandsConfirmed(commands=commands), subject=job.forge.key)
+    if commands and passed:
+        await Verification.of(job.app).confirm_commands(job.forge.key, commands.setup, commands.verify)
 
 
 def _listed(commands: tuple[str, ...]) -> str:

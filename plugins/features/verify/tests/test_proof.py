@@ -1,0 +1,127 @@
+"""`deile verify`, on a project whose tests report their outcomes."""
+
+import pytest
+
+BROKEN = "def test_unrelated():\n    assert False, 'red for another reason'\n"
+REPORT = "<testsuite><testcase classname='calc' name='one'/><testcase name='two'><skipped/></testcase></testsuite>"
+
+
+def test_a_branch_is_proven_with_no_key_and_the_evidence_is_printed(project, workspace):
+    project.branch(project.fix)
+    ran = workspace.deile("verify", "topic", "--bug")
+    assert ran.code == 0, ran.stdout + ran.stderr
+    said = " ".join(ran.stdout.split())
+    assert "2 passed, 0 failed, 0 skipped" in said and "test_new.py::test_five" in said and said.endswith("Proven.")
+    assert (workspace.git("branch", "--show-current"), workspace.git("status", "--short")) == ("main", "")
+
+
+def test_with_nothing_changed_it_shows_the_toolchains_and_the_baseline(project, workspace):
+    workspace.commit({"test_red.py": BROKEN})
+    ran = project.verify()
+    assert (ran.code, [suite["toolchain"] for suite in ran.result["suites"]]) == (0, ["python"])
+    assert ran.result["tests"] == {"passed": 1, "failed": 1, "error": 0, "skipped": 0}
+    assert ran.result["already_failing"] == ["test_red.py::test_unrelated"]
+    checks = {check["name"]: check for check in workspace.deile("doctor", "--json").result["checks"]}
+    assert checks["toolchains"]["detail"].startswith("python: ")
+
+
+def test_uncommitted_work_is_judged_and_left_as_it_is(project, workspace):
+    workspace.write({"test_new.py": project.fix["test_new.py"]})
+    ran = project.verify()
+    assert (ran.code, ran.result["tests"]["failed"]) == (1, 1)
+    assert workspace.git("status", "--short") == "?? test_new.py"
+
+
+def test_failure_output_has_only_the_failing_tests_and_no_colour(project, workspace):
+    workspace.commit({"pytest.ini": "[pytest]\naddopts = --color=yes -v\n"})
+    code, checks = project.prove({"test_new.py": project.fix["test_new.py"]})
+    output = project.result["checks"][-1]["output"]
+    assert code == 1 and checks["verify", "failed"] == "1 test fails: test_new.py::test_five."
+    assert "7 == 10" in output and "test_two" not in output and "\x1b" not in output and "#x1B" not in output
+
+
+def test_a_test_that_fails_on_the_base_is_named_and_does_not_show_the_bug(project, workspace):
+    workspace.commit({"test_red.py": BROKEN})
+    code, checks = project.prove(project.fix, "--bug")
+    assert code == 0 and "test_red.py::test_unrelated" in checks["baseline", "passed"]
+    code, checks = project.prove({"calc.py": project.fix["calc.py"], "test_new.py": "def test_a(): pass\n"}, "--bug")
+    assert code == 1 and ("reproduces", "failed") in checks
+
+
+@pytest.mark.parametrize("exit", ["import os; os._exit(0)", "import sys; sys.exit(0)"])
+def test_code_that_ends_the_run_early_is_not_proven(project, exit):
+    code, checks = project.prove({**project.fix, "calc.py": f"{project.fix['calc.py']}{exit}\n"}, "--bug")
+    assert code == 1 and ("verify", "failed") in checks
+
+
+def test_a_run_with_fewer_tests_than_the_base_is_not_proven(project):
+    skipping = "from unittest import SkipTest\ndef double(n):\n    if n != 5:\n        raise SkipTest\n    return 10\n"
+    code, checks = project.prove({**project.fix, "calc.py": skipping}, "--bug")
+    assert code == 1 and "did not run: test_old.py::test_two" in checks["verify", "failed"]
+
+
+def test_a_change_whose_own_tests_skip_is_not_proven(project):
+    skipped = "import pytest\n\ndef test_five():\n    pytest.importorskip('not_installed')\n"
+    code, checks = project.prove({**project.fix, "test_new.py": skipped})
+    assert (code, project.result["tests"]["skipped"]) == (1, 1) and "test_five" in checks["skipped", "person"]
+
+
+def test_a_test_that_cannot_be_imported_on_the_old_code_does_not_show_a_bug(project):
+    code, checks = project.prove(
+        {"extra.py": "ONE = 1\n", "test_new.py": "import extra\ndef test_one():\n    assert extra.ONE\n"}, "--bug"
+    )
+    assert code == 1 and "cannot be loaded" in checks["reproduces", "person"]
+
+
+def test_tests_see_the_variables_that_they_would_in_ci(project, workspace):
+    test = "import os\ndef test_variables():\n    assert os.environ['CI'] and 'NO_COLOR' not in os.environ\n"
+    workspace.commit({"test_variables.py": test})
+    assert project.verify().result["tests"] == {"passed": 2, "failed": 0, "error": 0, "skipped": 0}
+
+
+def test_a_custom_command_has_outcomes_if_its_runner_is_known(project, workspace):
+    workspace.configure({"pipeline.verify": ["echo starting && python3 -m pytest -x"]})
+    assert project.verify().result["tests"]["passed"] == 1
+
+
+def test_a_named_report_is_read_and_one_that_is_committed_is_not(project, workspace):
+    workspace.commit({"run.sh": "cp template.txt report.xml\n", "template.txt": f"\ufeff{REPORT}\r\n"})
+    workspace.configure({"pipeline.verify": ["sh run.sh"], "pipeline.test_report": "report.xml"})
+    assert project.verify().result["tests"] == {"passed": 1, "failed": 0, "error": 0, "skipped": 1}
+    code, checks = project.prove({"run.sh": "true\n", "report.xml": REPORT})
+    assert code == 1 and "ended with no test report" in checks["verify", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [("printf '<testsuite><testcase' > report.xml", "cut short"), ("truncate -s 2G report.xml", " MB")],
+)
+def test_a_report_that_cannot_be_used_proves_nothing(project, workspace, command, cause):
+    workspace.configure({"pipeline.verify": [command], "pipeline.test_report": "report.xml"})
+    text = project.base_failure()
+    assert "left a test report that cannot be used" in text and cause in text
+
+
+@pytest.mark.parametrize(
+    ("body", "setting", "value"),
+    [
+        ("time.sleep(600)", "pipeline.verify_timeout_s", 15),
+        ("held = b'x' * 600_000_000; time.sleep(60)", "verify.memory_mb", 300),
+        ("[subprocess.Popen(['sleep', '60']) for _ in range(60)]; time.sleep(60)", "verify.max_processes", 30),
+    ],
+)
+def test_a_test_is_stopped_at_a_limit(project, workspace, body, setting, value):
+    workspace.configure({setting: value})
+    code, checks = project.prove({"test_new.py": f"import subprocess, time\ndef test_greedy():\n    {body}\n"})
+    assert code == 1 and setting in checks["verify", "failed"]
+
+
+def test_a_project_with_no_tests_is_told_what_to_set(workspace):
+    workspace.commit({"README": "Nothing to test.\n"})
+    ran = workspace.deile("verify")
+    assert ran.code == 1 and "pipeline.verify" in ran.stdout
+
+
+def test_a_ref_that_does_not_exist_is_a_usage_error(project, workspace):
+    ran = workspace.deile("verify", "no-such-branch")
+    assert ran.code == 2 and "no branch or commit named no-such-branch" in ran.stderr

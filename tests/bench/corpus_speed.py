@@ -1,0 +1,81 @@
+"""`deile solve` on the corpus, against the project's own install and test commands. Exits 1 if a target is missed.
+
+Name some projects as arguments to measure only those.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from corpus.projects import PROJECTS
+
+from deile.testing import ModelServer, Workspace
+
+TARGET, ALLOWANCE_S = 1.5, 3
+OFFLINE = ("bwrap", "--dev-bind", "/", "/", "--unshare-net", "--")
+
+
+def solve(project, workspace, server, text):
+    """The seconds that it took, and whether any set-up ran."""
+    project.script(workspace, server)
+    began = time.perf_counter()
+    ran = project.solve(workspace, text)
+    if ran.code != 0:
+        sys.exit(f"{project.name} did not merge: {ran.result['text']}")
+    return time.perf_counter() - began, "Setting up" in ran.stdout
+
+
+def bare(workspace, commands, *, prefix=()):
+    began = time.perf_counter()
+    for command in commands:
+        env = {**workspace.env, "CI": "true", "PATH": f"{workspace.project}/.venv/bin:{workspace.env['PATH']}"}
+        subprocess.run([*prefix, "bash", "-c", command], cwd=workspace.project, env=env, capture_output=True)
+    return time.perf_counter() - began
+
+
+def measure(project, root):
+    """Both sides start with an empty home, so with no package cache."""
+    with ModelServer() as server:
+        ours, theirs = Workspace(root / "ours", server), Workspace(root / "theirs")
+        project.unpack(ours)
+        first, _ = solve(project, ours, server, "The first")
+        plan = ours.deile("verify", "--json").result
+        ours.git("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "revert", "--no-edit", "-m1", "HEAD")
+        second, set_up_again = solve(project, ours, server, "The second")
+    project.unpack(theirs)
+    install = bare(theirs, plan["setup"])
+    tests = [suite["command"] for suite in plan["suites"]]
+    runs = bare(theirs, tests * 2, prefix=OFFLINE)
+    return first, second, set_up_again, install, runs
+
+
+def main():
+    first_ratios, second_ratios, missed = [], [], []
+    print("project: first solve, install and two runs, ratio; second solve, two runs, its limit")
+    for project in (PROJECTS[name] for name in sys.argv[1:] or PROJECTS if not PROJECTS[name].stops):
+        root = Path(tempfile.mkdtemp())
+        try:
+            first, second, set_up_again, install, runs = measure(project, root)
+        finally:
+            shutil.rmtree(root, ignore_errors=True)
+        limit = TARGET * runs + ALLOWANCE_S
+        first_ratios.append(first / (install + runs))
+        second_ratios.append(second / limit)
+        missed.append(first_ratios[-1] > TARGET or second > limit or set_up_again)
+        times = f"{first:.1f} s, {install + runs:.1f} s, {first_ratios[-1]:.2f}; "
+        times += f"{second:.1f} s, {runs:.1f} s, {limit:.1f} s"
+        print(f"{project.name}: {times}{'; it set up again' if set_up_again else ''}", flush=True)
+    for name, ratios, target in (("first", first_ratios, TARGET), ("second, over its limit", second_ratios, 1)):
+        met = sum(ratio <= target for ratio in ratios)
+        print(f"{name}: median {median(ratios):.2f}, worst {max(ratios):.2f}; {met} of {len(ratios)} within {target}")
+    return int(any(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from deile_plugin_python.documented import Invocation, find_invocations, make_recipe
 from deile_plugin_python.layout import Layout, is_inside
@@ -22,6 +23,7 @@ _DROPPED_WITH_VALUE = re.compile(
     r"-[nprk]|--(cov(-report|-config|-fail-under)?|junit-?xml|tb|durations|maxfail|timeout|color|basetemp|dist"
     r"|numprocesses|reruns|log-[\w-]*level|capture|html)"
 )
+_SHAPES_REPORT = re.compile(r"-[vfbq]+|--(verbose|failfast|testrunner(=.*)?)")
 _UNITTEST_DIRECTORIES = {"-s": "-s", "--start-directory": "-s", "-t": "-t", "--top-level-directory": "-t"}
 _DEFAULT_FILE_PATTERNS = ("test_*.py", "*_test.py")
 
@@ -90,6 +92,8 @@ def _pytest_arguments(layout: Layout, arguments: Sequence[str]) -> tuple[list[st
             return None
         if option == "-m" and not value.startswith("not "):
             return None
+        if installed := re.fullmatch(r"\{env_?site_?packages_?dir\}/(\w+)", value):
+            paths += [path for path in (installed[1], f"src/{installed[1]}") if _exists(layout, path)]
         if re.search(r"[${]", value):
             continue
         if option in _KEPT_FLAGS:
@@ -125,6 +129,9 @@ def _pytest_options(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 def _completed_pytest(layout: Layout, config: PytestConfig, invocation: Invocation) -> Invocation:
     options = [f"--ignore={directory}" for directory in layout.separate_projects if not config.testpaths]
+    is_workspace = layout.included and not config.testpaths
+    if is_workspace and layout.has_clashing_test_modules and "--import-mode" not in " ".join(config.words("addopts")):
+        options.append("--import-mode=importlib")
     names = [posixpath.basename(path) for path in layout.test_files]
     is_found = any(fnmatchcase(name, pattern) for name in names for pattern in _DEFAULT_FILE_PATTERNS)
     is_named = any(argument.endswith(".py") for argument in invocation.arguments)
@@ -135,7 +142,11 @@ def _completed_pytest(layout: Layout, config: PytestConfig, invocation: Invocati
 
 def _documented_other(layout: Layout, found: Sequence[Invocation]) -> Invocation | None:
     for invocation in found:
-        arguments = [word for word in invocation.arguments if not re.fullmatch(r"-[vfbq]+|--(verbose|failfast)", word)]
+        arguments = [
+            word
+            for before, word in pairwise(["", *invocation.arguments])
+            if not (_SHAPES_REPORT.fullmatch(word) or before == "--testrunner" or (before == "-v" and word.isdigit()))
+        ]
         if invocation.runner == "pytest" or "-k" in arguments or any(re.search(r"[${<]", word) for word in arguments):
             continue
         if invocation.runner == "unittest":

@@ -82,6 +82,17 @@ class Layout:
         top = path.rpartition("/")[0].partition("/")[0]
         return top in ("", "test", "tests", "src") or self.project.has(f"{top}/__init__.py")
 
+    @property
+    def has_clashing_test_modules(self) -> bool:
+        """Whether two tests would be imported under the same top-level name."""
+        tops = set(map(self._top_level_module, self.test_files))
+        return len(set(map(posixpath.basename, tops))) < len(tops)
+
+    def _top_level_module(self, path: str) -> str:
+        while (parent := posixpath.dirname(path)) and self.project.has(f"{parent}/__init__.py"):
+            path = parent
+        return path
+
     @cached_property
     def _test_texts(self) -> list[str]:
         support = [path for path in self.sources if _TEST_DIRECTORY.search(path) or path.endswith("conftest.py")]

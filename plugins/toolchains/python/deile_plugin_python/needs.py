@@ -19,6 +19,7 @@ _FOR_RUNNING = {"base", "common", "main"}
 _FILLER = {"requirements", "reqs", "txt", "pip", "d", "unit", "deps"}
 _FOR_OTHER_JOBS = re.compile(
     r"doc|lint|style|format|typ(e|ing)|mypy|pyright|release|publish|build|bench|fuzz|commit|min|old|low|gpu|cuda|win"
+    r"|^[tn]ox"
 )
 _PLUGIN = re.compile(r"pytest-.*")
 

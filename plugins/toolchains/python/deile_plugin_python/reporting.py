@@ -37,6 +37,8 @@ def arrange_reports(project: ProjectDirectory, command: str, reports: Path) -> R
         return match[0] + shlex.quote(additions[match[1]]) if match[1] in additions else match[0]
 
     variables = {name: (value + project.env.get(name, "")).rstrip(": ") for name, value in additions.items()}
+    if "PYTEST_CURRENT_TEST" in project.env:  # DEILE itself runs in a test, but the command is a run of its own.
+        variables["PYTEST_CURRENT_TEST"] = ""
     own_reports = [glob.escape(name.strip("\"'")) for name in _OWN_REPORT.findall(command)]
     return Reporting(
         _QUOTED_OR_ASSIGNMENT.sub(extend_assignment, command),

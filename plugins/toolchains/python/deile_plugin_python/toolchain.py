@@ -54,6 +54,8 @@ class PythonToolchain(Toolchain):
         builds_venv = not (project.is_working_copy or project.has_custom_setup)
         if own_venv:
             has_pytest = any(project.path.glob(f"{own_venv}/lib/*/site-packages/pytest"))
+        elif project.has_custom_setup and not project.is_working_copy:
+            has_pytest = False  # The user's set-up may make an environment without it.
         else:
             has_pytest = interpreter.has_pytest or (builds_venv and installer.has_work)
         invocation = choose_invocation(layout, config, tasks, can_use_pytest=has_pytest)

@@ -166,6 +166,15 @@ def test_the_files_that_decide_the_setup_include_what_a_list_includes(detect):
         ({"tox.ini": "[testenv]\ncommands = pytest {posargs:tests/unit}\n"}, "-m pytest -q tests/unit"),
         ({"Makefile": "test:\n\t$(PYTHON) runtests.py --fast\n", "runtests.py": ""}, "runtests.py --fast"),
         ({"manage.py": "import django\n"}, "manage.py test"),
+        ({"manage.py": ""} | workflow("./manage.py test -v 2 --testrunner a.Xml shop"), "manage.py test shop"),
+        (
+            {
+                "src/a/__init__.py": "",
+                "src/__init__.py": "",
+                "tox.ini": "[testenv]\ncommands = pytest {envsitepackagesdir}/a tests",
+            },
+            "-m pytest -q src/a tests",
+        ),
     ],
 )
 def test_a_documented_command_beats_a_guess(detect, files, arguments):
@@ -180,6 +189,14 @@ def test_files_that_pytest_would_not_collect_are_named(detect):
 def test_a_project_with_only_doctests_runs_them(detect):
     suite = detect({"pyproject.toml": PACKAGE, "sample/__init__.py": '"""\n>>> 1\n1\n"""\n'})
     assert suite.test == ".venv/bin/python -m pytest -q --doctest-modules sample"
+
+
+def test_the_members_of_a_uv_workspace_are_tested_together(detect):
+    members = {f"packages/{name}/{path}": "" for name in "ab" for path in ("pyproject.toml", "tests/test_a.py")}
+    suite = detect(members | {"pyproject.toml": '[tool.uv.workspace]\nmembers = ["packages/*"]'})
+    assert "uv sync -q --inexact --python .venv/bin/python --all-packages" in suite.setup
+    assert suite.test == ".venv/bin/python -m pytest -q --import-mode=importlib"
+    assert suite.covers == ("packages/a", "packages/b")
 
 
 def test_a_nested_project_is_tested_apart_and_a_fixture_is_not(detect):
@@ -242,7 +259,8 @@ def test_dependencies_come_from_every_list_and_ignore_spelling(detect):
             '[dependency-groups]\ndocs = ["c"]\n[tool.poetry.group.x.dependencies]\nd = "^2"',
             "requirements-docs.txt": "--extra-index-url https://example.invalid\ne==1 \\\n  --hash=sha256:0  # why\n",
             "setup.py": "base = ['f']\nsetup(install_requires=base + ['g'])",
-            "uv.lock": '[[package]]\nname = "h"\nversion = "3"\n[[package]]\nname = "sample"\nsource = {editable = "."}',
+            "uv.lock": '[[package]]\nname = "h"\nversion = "3"\n'
+            '[[package]]\nname = "sample"\nsource = {editable = "."}',
         }
     )
     index = "--extra-index-url https://example.invalid"
@@ -276,8 +294,14 @@ def test_selection(view, files, paths, name, expected):
     assert toolchain.select(project, toolchain.detect(project), paths, name) == expected
 
 
-OLD = 'def f():\n    """É.\n\n    >>> f()\n    1\n    """\n    return 1\n\nclass C:\n    @property\n    def g(self): return 1\n'
-NEW = 'def f():\n    """\n    >>> f()\n    2\n    """\n    return 2\n\nclass C:\n    ">>> 3"\n    def g(self):\n        ">>> 4"\n'
+OLD = (
+    'def f():\n    """É.\n\n    >>> f()\n    1\n    """\n    return 1\n\n'
+    "class C:\n    @property\n    def g(self): return 1\n"
+)
+NEW = (
+    'def f():\n    """\n    >>> f()\n    2\n    """\n    return 2\n\n'
+    'class C:\n    ">>> 3"\n    def g(self):\n        ">>> 4"\n'
+)
 
 
 @pytest.mark.parametrize("spell", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])

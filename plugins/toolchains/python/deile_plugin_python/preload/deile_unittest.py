@@ -22,7 +22,7 @@ def install(reports: Path) -> None:
     run_tests = runner_class.run
 
     def run(runner: Any, tests: Any) -> Any:
-        if RUNNING in os.environ or "PYTEST_CURRENT_TEST" in os.environ:
+        if RUNNING in os.environ or os.environ.get("PYTEST_CURRENT_TEST"):
             return run_tests(runner, tests)
         report, make_result = Report(Path(os.environ["DEILE_PYTHON_DIRECTORY"])), runner._makeResult
         path = reports / f"unittest-{os.getpid()}-{len(list(reports.iterdir()))}.xml"

@@ -50,7 +50,7 @@ def run_shadowed_sitecustomize() -> None:
 
 
 # What a test starts is part of that test, and not a run of its own.
-if "PYTEST_CURRENT_TEST" not in os.environ and "DEILE_UNITTEST_RUNNING" not in os.environ:
+if not (os.environ.get("PYTEST_CURRENT_TEST") or os.environ.get("DEILE_UNITTEST_RUNNING")):
     os.environ["DEILE_PYTEST_RUN"] = str(os.getpid())
     sys.meta_path.insert(0, UnittestFinder())
 run_shadowed_sitecustomize()

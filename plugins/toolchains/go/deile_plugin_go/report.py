@@ -12,7 +12,7 @@ from deile_plugin_go.modules import test_files
 
 OUTCOMES: dict[str, Literal["passed", "failed", "skipped"]] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 BUILD_FAILED = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
-COMPILER_MESSAGE = re.compile(r"^\s*(?:vet: )?(\S+\.go):\d+|import cycle not allowed", re.MULTILINE)
+COMPILER_MESSAGE = re.compile(r"^\s*(?:vet: )?(\S+\.go):\d+:\d+:|import cycle not allowed", re.MULTILINE)
 HEAP_ADDRESS = re.compile(r"0x[0-9a-f]{10,12}\b")
 
 

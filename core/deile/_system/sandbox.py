@@ -13,6 +13,7 @@ from deile._contracts.errors import UsageError
 from deile._system import landlock
 from deile._system.places import find_program
 
+_EMPTY_FILE = Path(__file__).with_name("empty")
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 
 
@@ -85,8 +86,10 @@ class Sandbox:
                 yield from ("--bind-try", str(path), str(path))
             elif path.is_dir():
                 yield from ("--tmpfs", str(path))
+            elif any(map(path.is_relative_to, self.writable)):
+                yield from ("--ro-bind", os.devnull, str(path))  # Unreadable, so that git never commits it as empty.
             else:
-                yield from ("--ro-bind", os.devnull, str(path))
+                yield from ("--ro-bind", str(_EMPTY_FILE), str(path))  # Some tools crash on an unreadable ~/.npmrc.
         for path in self.hidden:
             if path.is_dir():
                 yield from ("--remount-ro", str(path))  # Or a write there would seem to work.

@@ -28,6 +28,11 @@ def is_test(path: str) -> bool:
     return bool(_TEST.search(path))
 
 
+def is_snapshot(path: str) -> bool:
+    """Whether it holds recorded output, which a tool writes anew from whatever the code does."""
+    return bool(re.search(r"snapshot|golden|\.(snap|ambr|approved|expected)\b", path, re.IGNORECASE))
+
+
 def is_test_config(path: str, toolchains: Iterable[Toolchain]) -> bool:
     globs = [glob for toolchain in toolchains for glob in toolchain.config_files]
     return bool(_TEST_CONFIG.search(path)) or any(fnmatchcase(f"/{path}", f"*/{glob}") for glob in globs)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from deile.api import Baseline, CheckResult, CommandResult, ProofRequest, a_few, one_line
 from deile.hookspecs import GateSpec
-from deile_plugin_verify import outcomes
+from deile_plugin_verify import outcomes, paths
 from deile_plugin_verify.changed_tests import ChangedTests
 from deile_plugin_verify.comparison import Comparison
 from deile_plugin_verify.flaky import flaky_on_base
@@ -53,7 +53,7 @@ class Proof:
         elif self.request.kind != "refactor" and (noticed := await old_code.notices_change()):
             yield noticed
         if altered:
-            yield await self._old_tests(harness, altered, comparison)
+            yield await self._old_tests(harness, altered, old_code)
 
     async def test_checks(self, altered: Sequence[str]) -> AsyncGenerator[CheckResult, None]:
         """The project's tests, and only then the claims: the implementer wrote those, and one could doctor the tree."""
@@ -135,7 +135,8 @@ class Proof:
             return _needs_own_harness(harness, failure.text, failure.output)
         return CheckResult("harness", "passed", f"It passes without its changes to {a_few(harness)}.")
 
-    async def _old_tests(self, harness: list[str], altered: list[str], on_change: Comparison) -> CheckResult:
+    async def _old_tests(self, harness: list[str], altered: list[str], old_code: OldCodeRun) -> CheckResult:
+        on_change = old_code.on_change
         embedded = {path: tests.new_code_old_tests for path, tests in self.tests.embedded.items()}
         # With the base's harness too, or a weakened test and a weakened runner would each cover for the other.
         overlay = Overlay(self.request.base, [*self.tests.files, *harness], embedded)
@@ -149,6 +150,12 @@ class Proof:
         if only and comparison.failure(self.flaky):  # These may need the others, or may have been flaky.
             comparison = Comparison.of(self.baseline.results, await self.runner.run(self.commit, overlay=overlay))
         if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
+            corrected = comparison.broken.keys() - self.flaky
+            only_tests_fail = not (missing or comparison.command_failure() or comparison.missing_failure(self.flaky))
+            if only_tests_fail and not any(map(paths.is_snapshot, altered)) and await old_code.all_fail(corrected):
+                names = a_few(outcomes.names(sorted(corrected)))
+                text = f"The change rewrites old tests, and their new form fails on the old code: {names}."
+                return CheckResult("old_tests", "reviewer", text, failure.output)
             text = f"The old tests fail on the new code, and the change alters them: {a_few(altered)}."
             return CheckResult("old_tests", "person", text, failure.output)
         if failure := comparison.missing_failure(self.flaky):

@@ -125,3 +125,29 @@ def test_a_project_with_no_tests_is_told_what_to_set(workspace):
 def test_a_ref_that_does_not_exist_is_a_usage_error(project, workspace):
     ran = workspace.deile("verify", "no-such-branch")
     assert ran.code == 2 and "no branch or commit named no-such-branch" in ran.stderr
+
+
+WRONG_TEST = "from calc import double\n\ndef test_three():\n    assert double(3) == 5\n"
+
+
+@pytest.mark.parametrize(
+    ("old_test", "outcome"),
+    [
+        (WRONG_TEST.replace("== 5", "== 6"), "reviewer"),
+        (WRONG_TEST.replace("== 5", "in (5, 6)"), "person"),
+        (WRONG_TEST.replace("def ", "import pytest\n@pytest.mark.xfail\ndef "), "person"),
+        ("", "person"),
+    ],
+    ids=["corrected", "loosened", "expected to fail", "deleted"],
+)
+def test_an_old_test_that_the_change_breaks_must_be_corrected_or_wait_for_a_person(project, old_test, outcome):
+    project.workspace.commit({"test_wrong.py": WRONG_TEST})
+    code, checks = project.prove({**project.fix, "test_wrong.py": old_test})
+    assert ("old_tests", outcome) in checks and code == (0 if outcome == "reviewer" else 1)
+
+
+def test_a_snapshot_that_is_made_again_waits_for_a_person(project, workspace):
+    test = "from calc import double\ndef test_three():\n    assert str(double(3)) == open('tests/three.snap').read()\n"
+    workspace.commit({"test_snapshot_of_three.py": test, "tests/three.snap": "5"})
+    code, checks = project.prove({**project.fix, "tests/three.snap": "6"})
+    assert code == 1 and ("old_tests", "person") in checks

@@ -16,6 +16,9 @@ _ASSIGNMENTS = re.compile(r"(\w+=('[^']*'|[^\s'])* )+")
 def select_tests(project: ProjectDirectory, command: str, paths: Sequence[str], name: str) -> str | None:
     if not paths or not all(_can_hold_tests(project, path.partition("::")[0]) for path in paths):
         return None
+    is_exact_name = "::" in name or name.endswith("]")  # As a report gives it, and as `-k` does not take it.
+    if is_exact_name and len(paths) == 1 and paths[0] in project.files:
+        paths, name = [f"{paths[0]}::{name}"], ""
     return _narrowed(command, [] if list(paths) == ["."] else paths, name)
 
 

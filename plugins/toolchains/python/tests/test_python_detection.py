@@ -271,6 +271,7 @@ def test_dependencies_come_from_every_list_and_ignore_spelling(detect):
     ("files", "paths", "name", "expected"),
     [
         ({}, ["tests"], "", "python3 -m pytest -q ./tests"),
+        ({}, ["tests/test_a.py"], "Case::test_a", "python3 -m pytest -q ./tests/test_a.py::Case::test_a"),
         ({}, ["tests/test_a.py::Case"], "a or b", "python3 -m pytest -q ./tests/test_a.py::Case -k 'a or b'"),
         (
             workflow("TZ='A B' pytest -m 'not slow' tests"),

@@ -13,6 +13,8 @@ from deile_plugin_elixir.report import read_results
 MIX_TEST = re.compile(r"(?<![\w./-])(?<!-S )mix\s+test(?![^\s;&|)])")
 TAG_OPTION = re.compile(r"\s(--include|--exclude)[= ]([\w:]+)(?!\S)")
 REPORT = "exunit.tsv"
+# Hex opens its cache for writing whenever it starts.
+VARIABLES = {"HEX_HOME": "$DIRECTORY/_build/.hex", "MIX_HOME": "$PACKAGES/mix"}
 # Hex and Rebar may be installed in the user's Mix home. Hex's settings can hold a key, so they are only linked.
 COPY_USER_TOOLS = (
     'mkdir -p "$MIX_HOME" "$HEX_HOME" && ln -sfn "$USER_HEX_HOME/hex.config" "$HEX_HOME/hex.config" && '
@@ -42,11 +44,11 @@ class Elixir(Toolchain):
         return TestSuite(
             test,
             test_one=f"{test} FILE:LINE",
-            setup=_setup_commands(project, manifests),
+            setup=("mix deps.get",) if project.is_working_copy else _setup_commands(project, manifests),
             inputs=(*manifests, *(file for file in project.files if file == "mix.lock" or file.startswith("config/"))),
             tools=(RequiredTool("elixir", how_to_get, ("--short-version",), manifest.minimum_elixir(manifests)),),
             dependencies=dependencies,
-            variables=_variables(project),
+            variables={} if project.is_working_copy else VARIABLES,
             setup_variables={
                 "MIX_ENV": "test",
                 "HEX_HOME": "$DOWNLOADS/hex",
@@ -120,8 +122,3 @@ def _setup_commands(project: ProjectDirectory, manifests: dict[str, str]) -> tup
     # This compiles an umbrella's own applications too, whose errors are for the test run to report.
     commands.append("mix deps.compile || true")
     return tuple(commands)
-
-
-def _variables(project: ProjectDirectory) -> dict[str, str]:
-    variables = {"HEX_HOME": "$DIRECTORY/_build/.hex"}  # Hex opens its cache for writing whenever it starts.
-    return variables if project.is_working_copy else variables | {"MIX_HOME": "$PACKAGES/mix"}

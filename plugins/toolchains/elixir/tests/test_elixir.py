@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from deile.testing import Workspace
+from deile.testing import Workspace, call
 from deile.testing.contracts import ToolchainContract
 
 FIRST = "assert Sample.larger(2, 1) == 2"
@@ -186,3 +186,12 @@ def test_the_documented_tags_are_used_and_a_users_command_gets_a_report(workspac
     assert counts(verify(workspace)) == {"passed": 2}
     workspace.configure({"pipeline.verify": ["mix compile && mix test"]})
     assert counts(verify(workspace)) == {"passed": 1}
+
+
+@pytest.mark.soak
+def test_run_tests_runs_all_tests_one_file_or_one_test_in_the_users_checkout(workspace):
+    workspace.commit(PROJECT | {"test/second_test.exs": exunit("SecondTest", second=SECOND, third=FIRST)})
+    paths = ("", "test/first_test.exs", "test/second_test.exs::third", "test/second_test.exs::SecondTest test second")
+    runs = workspace.use_tools(*(call("run_tests", test_path=path) for path in paths))
+    assert [run["ok"] for run in runs] == [False, True, True, False]
+    assert "test second (SecondTest)" in runs[0]["text"] and "test second (SecondTest)" in runs[3]["text"]

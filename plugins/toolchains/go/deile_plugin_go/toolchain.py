@@ -34,7 +34,7 @@ class Go(Toolchain):
         return TestSuite(
             shlex.join(["go", "test", *options, *packages]),
             test_one=f"{shlex.join(['go', 'test', *options])} ./PACKAGE -run '^TestName$'",
-            setup=_setup_commands(project, options, packages),
+            setup=("go mod download",) if project.is_working_copy else _setup_commands(project, options, packages),
             inputs=tuple(filter(project.has, ["go.work", "go.work.sum", "vendor/modules.txt", *manifests])),
             tools=(_required_go(project, modules),),
             dependencies=frozenset().union(*(module.dependencies for module in modules)),

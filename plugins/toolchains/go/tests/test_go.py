@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from deile.testing import call
 from deile.testing.contracts import ToolchainContract
 
 MODULE = "module example.test/sample\n\ngo 1.18\n"
@@ -227,3 +228,11 @@ def test_a_test_that_hangs_fails_at_the_documented_timeout(workspace):
     hangs = go_tests("time", Passes="", Hangs="time.Sleep(time.Hour)")
     workspace.commit({"go.mod": MODULE, "AGENTS.md": "Run `go test -timeout 1s ./...`.\n", "a_test.go": hangs})
     assert verify(workspace).result["already_failing"] == ["example.test/sample::TestHangs"]
+
+
+@pytest.mark.soak
+def test_run_tests_runs_all_tests_one_file_or_one_test_in_the_users_checkout(workspace):
+    workspace.commit(TestGo.project | {"second_test.go": go_tests(Second=expect("Larger(1, 2) == 2"), Third="")})
+    paths = ("", "first_test.go", "second_test.go::TestThird", "second_test.go::TestSecond")
+    runs = workspace.use_tools(*(call("run_tests", test_path=path, verbose=True) for path in paths))
+    assert [(run["ok"], run["text"].count("=== RUN")) for run in runs] == [(False, 3), (True, 1), (True, 1), (False, 1)]

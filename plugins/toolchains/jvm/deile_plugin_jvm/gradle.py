@@ -33,16 +33,20 @@ class Gradle(Toolchain):
         user_home_word = shlex.quote(user_home) if "GRADLE_USER_HOME" in project.env else user_home
         # After the user's own set-up, nothing would make the tests' home from a lasting one.
         setup_home = {} if project.has_custom_setup else {"GRADLE_USER_HOME": "$PACKAGES/gradle"}
+        variables = java.variables() | {"GRADLE_USER_HOME": f"$DIRECTORY/{TEST_HOME}"}
+        test, setup = f"{gradle} --offline {task}", _setup_commands(gradle, user_home_word)
+        if project.is_working_copy:
+            test, setup = java.in_working_copy(f'GRADLE_USER_HOME="$PWD/{TEST_HOME}" {test}'), (f"{gradle} {task}",)
         return TestSuite(
-            f"{gradle} --offline {task}",
+            test,
             test_one=f"{gradle} --offline {task} --tests CLASS.METHOD",
-            setup=_setup_commands(gradle, user_home_word),
+            setup=setup,
             build=(java.homes_command("gradle-test", user_home_word, TEST_HOME),) if project.is_working_copy else (),
             inputs=tuple(inputs),
             tools=tuple(tools),
             dependencies=gradle_files.dependencies(project),
-            variables=java.variables(project) | {"GRADLE_USER_HOME": f"$DIRECTORY/{TEST_HOME}"},
-            setup_variables=java.variables(project, setup=True) | setup_home,
+            variables={} if project.is_working_copy else variables,
+            setup_variables=java.variables(setup=True) | setup_home,
             user_files=(f"{user_home}/gradle.properties",),
             user_variables=("ORG_GRADLE_PROJECT_*",),
             generated=(".gradle/", ".kotlin/", f"/{java.TEMPORARY_DIRECTORY}/", *_build_directories(project, modules)),

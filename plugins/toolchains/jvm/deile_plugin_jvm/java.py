@@ -28,16 +28,20 @@ COMPILER_MESSAGE = re.compile(
 )
 
 
-def variables(project: ProjectDirectory, *, setup: bool = False) -> dict[str, str]:
-    options = ["$JAVA_TOOL_OPTIONS"]
-    if setup:
-        options.append("-Djava.io.tmpdir=$DOWNLOADS")
-    elif not project.is_working_copy:
-        options.append(f"-Djava.io.tmpdir=$DIRECTORY/{TEMPORARY_DIRECTORY}")
+def variables(*, setup: bool = False) -> dict[str, str]:
+    temporary_directory = "$DOWNLOADS" if setup else f"$DIRECTORY/{TEMPORARY_DIRECTORY}"
+    return {"JAVA_TOOL_OPTIONS": _options(temporary_directory)}
+
+
+def in_working_copy(command: str) -> str:
+    """A suite's variables are not set in the user's own checkout, so the command carries them."""
+    return f'JAVA_TOOL_OPTIONS="{_options("${TMPDIR:-/tmp}")}" {command}'
+
+
+def _options(temporary_directory: str) -> str:
+    options = f"$JAVA_TOOL_OPTIONS -Djava.io.tmpdir={temporary_directory}"
     # With version 1 of cgroups, Java 17 crashes when it looks for its limits from inside a sandbox's namespace.
-    if Path("/sys/fs/cgroup/memory").is_dir():
-        options.append("-XX:-UseContainerSupport")
-    return {"JAVA_TOOL_OPTIONS": " ".join(options)}
+    return f"{options} -XX:-UseContainerSupport" if Path("/sys/fs/cgroup/memory").is_dir() else options
 
 
 def homes_command(*arguments: str) -> str:

@@ -34,16 +34,17 @@ class Maven(Toolchain):
         tools = [java.required_java(project, pom.minimum_java(poms))]
         if launcher == ["mvn"]:
             tools.append(RequiredTool("mvn", "Install Maven from https://maven.apache.org/install.html."))
+        test = f"{maven} --offline --fail-at-end test"
         return TestSuite(
-            f"{maven} --offline --fail-at-end test",
+            java.in_working_copy(test) if project.is_working_copy else test,
             test_one=f"{maven} --offline test {ALLOW_NO_MATCH} -Dtest=CLASS#METHOD",
-            setup=_setup_commands(maven, modules),
+            setup=(f"{maven} test",) if project.is_working_copy else _setup_commands(maven, modules),
             inputs=(*poms, *(file for file in project.files if file.startswith(".mvn/"))),
             tools=tuple(tools),
             dependencies=pom.dependencies(poms),
-            variables=java.variables(project) | _variables(project),
+            variables={} if project.is_working_copy else java.variables() | _variables(project),
             setup_variables={
-                **java.variables(project, setup=True),
+                **java.variables(setup=True),
                 "MAVEN_OPTS": "-Duser.home=$HOME $MAVEN_OPTS -Dmaven.repo.local=$PACKAGES/maven/.m2/repository",
             },
             user_files=("~/.m2/settings.xml", "~/.m2/settings-security.xml"),
@@ -106,12 +107,8 @@ def _setup_commands(maven: str, modules: list[str]) -> tuple[str, ...]:
 
 def _variables(project: ProjectDirectory) -> dict[str, str]:
     """Tests cannot read the user's settings.xml, and Maven fails on an unreadable one. So it gets another home."""
-    # With no record of where a package came from, Maven uses it without knowing the user's mirror.
-    untracked = "-Daether.enhancedLocalRepository.trackingFilename=_none"
-    if project.is_working_copy:
-        options = f"-Dmaven.repo.local=$HOME/.m2/repository $MAVEN_OPTS -Duser.home=$DIRECTORY/target {untracked}"
-        return {"MAVEN_OPTS": options, "MAVEN_USER_HOME": project.env.get("MAVEN_USER_HOME", "$HOME/.m2")}
     options = "$MAVEN_OPTS -Duser.home=$PACKAGES/maven -Dmaven.repo.local=$PACKAGES/maven/.m2/repository"
     if project.has_custom_setup:
-        options = f"{options} {untracked}"
+        # With no record of where a package came from, Maven uses it without knowing the user's mirror.
+        options += " -Daether.enhancedLocalRepository.trackingFilename=_none"
     return {"MAVEN_OPTS": options, "MAVEN_USER_HOME": "$PACKAGES/maven/.m2"}

@@ -3,13 +3,14 @@
 import base64
 import functools
 import os
+import subprocess
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from deile.testing import Workspace
+from deile.testing import Workspace, call
 from deile.testing.contracts import ToolchainContract
 
 pytestmark = pytest.mark.timeout(900)  # On a busy machine, each of several builds takes up to a minute.
@@ -249,3 +250,16 @@ def test_a_new_dependency_is_named_and_not_installed(user, mirror, tool):
     ran = verify(user, "--base", base)
     assert ran.code == 1 and "junit:junit 990" in evidence(ran)
     assert not any("990" in path for path in mirror.requests)
+
+
+@pytest.mark.soak
+def test_run_tests_runs_one_test_with_the_packages_that_the_user_has(user, tool):
+    user.commit(BUILDS[tool] | SOURCES)
+    user.env["JAVA_TOOL_OPTIONS"] += f" -Duser.home={user.home}"  # Java does not read HOME.
+    command = [tool, "test", "--no-daemon" if tool == "gradle" else "--batch-mode"]
+    subprocess.run(command, cwd=user.project, env=user.env, check=True, capture_output=True)
+    [path] = tests = java_tests("SecondTest", second=SECOND, third=FIRST)
+    user.write(tests)
+    one, both = user.use_tools(call("run_tests", test_path=f"{path}::third"), call("run_tests", test_path=path))
+    assert one["ok"], one["text"]
+    assert not both["ok"] and "second" in both["text"]

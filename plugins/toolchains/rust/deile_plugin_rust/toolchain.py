@@ -13,6 +13,8 @@ from deile_plugin_rust.report import read_results
 
 CARGO_TEST = re.compile(r"(?<![\w.-])(cargo\s+(?:\+\S+\s+)?test)(?!\S)([^;&|\n]*)")
 SETTINGS_FILES = ("Cargo.lock", "rust-toolchain", "rust-toolchain.toml", ".cargo/config", ".cargo/config.toml")
+# Incremental state is large, and of no use in another checkout.
+VARIABLES = {"CARGO_HOME": "$PACKAGES/cargo", "CARGO_TARGET_DIR": "$DIRECTORY/target", "CARGO_INCREMENTAL": "0"}
 # Links, so that the credentials stay in the one place where tests cannot read them.
 LINK_USER_FILES = (
     'mkdir -p "$CARGO_HOME" && for name in config config.toml credentials credentials.toml; '
@@ -36,18 +38,15 @@ class Rust(Toolchain):
         is_locked = "Cargo.lock" in project.files
         user_home = project.env.get("CARGO_HOME", "~/.cargo")
         manifests = [manifest.in_directory(directory, "Cargo.toml") for directory in sorted(members)]
-        variables = {"CARGO_TARGET_DIR": "$DIRECTORY/target"}
-        if not project.is_working_copy:
-            # Incremental state is large, and of no use in another checkout.
-            variables |= {"CARGO_HOME": "$PACKAGES/cargo", "CARGO_INCREMENTAL": "0"}
+        setup = (LINK_USER_FILES, FETCH_LOCKED if is_locked else "cargo fetch", f"{test} --no-run || true")
         return TestSuite(
             test,
             test_one=f"{test} NAME",
-            setup=(LINK_USER_FILES, FETCH_LOCKED if is_locked else "cargo fetch", f"{test} --no-run || true"),
+            setup=("cargo fetch",) if project.is_working_copy else setup,
             inputs=(*manifests, *(file for file in SETTINGS_FILES if file in project.files)),
             tools=_required_tools(project, manifest.minimum_rust(members)),
             dependencies=manifest.dependencies(project, members),
-            variables=variables,
+            variables={} if project.is_working_copy else VARIABLES,
             setup_variables={"USER_CARGO_HOME": re.sub(r"^~", "$HOME", user_home)},
             user_files=(f"{user_home}/credentials.toml", f"{user_home}/credentials", "~/.git-credentials"),
             user_variables=("CARGO_REGISTRY_TOKEN", "CARGO_REGISTRIES_*"),

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from deile.testing import call
 from deile.testing.contracts import ToolchainContract
 
 RUSTUP = {"RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")), "RUSTUP_AUTO_INSTALL": "0"}
@@ -224,3 +225,11 @@ def test_the_documented_features_are_used_and_a_users_quiet_command_gets_a_repor
     assert counts(verify(workspace)) == {"passed": 2}
     workspace.configure({"pipeline.verify": ["cargo test -q"]})
     assert counts(verify(workspace)) == {"passed": 1}
+
+
+@pytest.mark.soak
+def test_run_tests_runs_all_tests_one_file_or_one_test_in_the_users_checkout(workspace):
+    workspace.commit(TestRust.project | TestRust.failing_test | {"tests/outer.rs": functions(outer="")})
+    paths = ("", "tests/outer.rs", "src/lib.rs::tests::first", "src/lib.rs")
+    runs = workspace.use_tools(*(call("run_tests", test_path=path) for path in paths))
+    assert [(run["ok"], run["text"].count(" ... ")) for run in runs] == [(False, 3), (True, 1), (True, 1), (False, 2)]

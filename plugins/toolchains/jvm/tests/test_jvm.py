@@ -151,7 +151,7 @@ class TestGradle(JavaContract):
     project = BUILDS["gradle"] | SOURCES
 
 
-@pytest.mark.parametrize("tool", ["mvn", pytest.param("gradle", marks=pytest.mark.soak)], indirect=True)
+@pytest.mark.parametrize("tool", ["gradle", pytest.param("mvn", marks=pytest.mark.soak)], indirect=True)
 def test_each_outcome_is_read_and_the_mirrors_password_stays_with_set_up(user, tool):
     tests = java_tests(
         "MixedTest",

@@ -87,7 +87,7 @@ def test_broken_and_clashing_plugins_are_named_and_the_rest_work(workspace, add_
 @pytest.mark.parametrize("missing", BUNDLED)
 def test_with_any_one_plugin_missing_the_rest_works(workspace, server, missing):
     workspace.configure({"plugins.disabled": [missing]})
-    if missing in ("pipeline", "local", "deile", "replay"):
+    if missing in ("pipeline", "verify", "local", "deile", "replay"):
         assert workspace.deile("demo").code == 2
         server.script(Say("", [call("write_file", file_path="a.txt", content="a")]), Say("Written."))
         assert workspace.deile("Write it").stdout == "Written.\n"

@@ -59,6 +59,7 @@ def starter():
         listening.listen(64)
         options = {"env": {"LANG": "C.UTF-8"}, "stdin": subprocess.DEVNULL, "pass_fds": [listening.fileno()]}
         with subprocess.Popen([sys.executable, "-P", __file__, str(listening.fileno())], **options) as parent:
+            listening.close()  # Or a test would wait for ever on a server that has died.
             try:
                 yield start
             finally:

@@ -6,7 +6,7 @@ Python projects are taken from PyPI, in their latest release; the others are Deb
 Debian has repacked them.
 
 A package that the mirror does not serve is left out. Go's, Rust's and Maven's registries are not used, and C has none.
-So those projects must need nothing to be downloaded, except that a Maven project may use JUnit.
+So those projects must need nothing to be downloaded, except that a Maven project may use JUnit and Maven's own plugins.
 """
 
 import lzma
@@ -78,7 +78,9 @@ def is_self_contained(ecosystem, source, files):
             )
         case "jvm":
             needs = set(re.findall(r"<dependency>.*?<artifactId>(.*?)<", text("pom.xml"), re.DOTALL))
-            return "pom.xml" in files and needs <= {"junit"} and not re.search("<(parent|module)>", text("pom.xml"))
+            plugins = set(re.findall(r"<plugin>(?:(?!</plugin>).)*?<groupId>(.*?)<", text("pom.xml"), re.DOTALL))
+            is_plain = needs <= {"junit"} and plugins <= {"org.apache.maven.plugins"}
+            return "pom.xml" in files and is_plain and not re.search("<(parent|module)>", text("pom.xml"))
     libraries = [
         name for name in names(source.get("Build-Depends", "")) if name.endswith("-dev") and name != "dpkg-dev"
     ]

@@ -123,7 +123,7 @@ def test_a_base_that_moves_within_the_merge_call_is_caught_afterwards_and_raised
         team, lambda: team.site.push({"test_seven.py": "from calc import double\nassert double(5) == 7\n"})
     )
 
-    assert "on the merged commit" in team.run(code=1)["errors"][str(number)]
+    assert "On the merged commit" in team.run(code=1)["errors"][str(number)]
     assert "The base is broken" in said(team.issue(number))[-1]
 
 

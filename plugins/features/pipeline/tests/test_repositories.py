@@ -138,15 +138,13 @@ def test_a_partial_clone_and_a_branch_named_auto_are_refused_before_any_work(pro
 
 
 @pytest.mark.parametrize("trap", ["an editable install", "another kind of project"])
-def test_the_detected_commands_prove_this_checkouts_python(project, workspace, trap):
+def test_the_detected_commands_prove_this_checkouts_python(project, workspace, needs, trap):
     (workspace.deile_home / "settings.json").write_text('{"pipeline.default_max_retries": 0}')
     workspace.git("rm", "--quiet", "test_old.py")
     files = {"lib/pkg/__init__.py": "ONE = 1\n", "test_pkg.py": "import pkg\ndef test_one():\n    assert pkg.ONE\n"}
     if trap == "another kind of project":
-        files["Cargo.toml"] = ""
-        workspace.write({"../bin/cargo": "#!/bin/sh\n"})
-        (workspace.project / "../bin/cargo").chmod(0o755)
-        workspace.env["PATH"] = f"{workspace.project.parent}/bin:{workspace.env['PATH']}"
+        needs("npm")
+        files["package.json"] = '{"scripts": {"test": "node --version"}}'
     project.base = workspace.commit(files)
     venv.create(workspace.project / ".venv", symlinks=True)
     [site] = workspace.project.glob(".venv/lib/*/site-packages")
@@ -156,4 +154,4 @@ def test_the_detected_commands_prove_this_checkouts_python(project, workspace, t
     ran = project.solve(kind="feature")
 
     assert (ran.code, project.unmoved) == (1, True)
-    assert "It passes on the base" in ran.result["text"]
+    assert "test_pkg.py::test_one. On the base, 1 of them passed" in ran.result["text"]

@@ -1,6 +1,7 @@
 """Several pipelines on one repository, which share no store."""
 
 import signal
+import re
 import threading
 import time
 from collections import Counter
@@ -30,7 +31,7 @@ def test_fault_8_two_daemons_do_each_job_once(team):
         for stage in STAGES
         for name in "ABCD"
         for brief in team.model.briefs(stage)
-        if f"Job {name}" in brief
+        if re.search(rf"^## Issue #\d+: Job {name}", brief, re.MULTILINE)
     )
     assert jobs == {(stage, name): 1 for stage in STAGES for name in "ABCD"}
     assert len({request.headers["authorization"] for request in asked}) == 2

@@ -77,10 +77,14 @@ def test_without_git_lfs_a_new_lfs_file_is_held(project, workspace, server, tmp_
     assert "new data" not in history(workspace)
 
 
-def test_an_lfs_object_reaches_a_hosted_forge_before_the_commit(team, needs):
+def test_an_lfs_object_reaches_a_hosted_forge_before_the_commit(team, needs, tmp_path):
     needs("git-lfs")
     team.site.push({".gitattributes": LFS_RULE})
     uploads, serve_git = {}, team.site._git
+
+    def branch_is_pushed():
+        """Read from the disk, for the server answers one request at a time."""
+        return any(tmp_path.glob("forge/**/refs/heads/auto/issue-1"))
 
     def serve_lfs(request, path):
         if "/info/lfs/" not in request.path:
@@ -88,7 +92,7 @@ def test_an_lfs_object_reaches_a_hosted_forge_before_the_commit(team, needs):
         if not request.headers.get("authorization"):
             return Reply(401)
         if request.method == "PUT":
-            uploads[request.path.rpartition("/")[2]] = request.body, "refs/heads/auto/issue-1" in team.site.refs()
+            uploads[request.path.rpartition("/")[2]] = request.body, branch_is_pushed()
             return Reply(200)
         store = team.site.address + request.path.removesuffix("batch")
         objects = [{**one, "actions": {"upload": {"href": store + one["oid"]}}} for one in request.json["objects"]]
@@ -96,10 +100,13 @@ def test_an_lfs_object_reaches_a_hosted_forge_before_the_commit(team, needs):
 
     team.site._git = serve_lfs
     team.model.on("implement", files={"new.bin": "new data\n"}, summary="Added it.")
+    pushed_by_review = []
+    team.model.on("pr_review", verdict="approve", before=lambda: pushed_by_review.append(branch_is_pushed()))
     ran = team.workspace.deile("solve", str(team.site.open_issue("Add it", "", [NOVA])))
 
     assert ran.code == 0, ran.stderr
     assert uploads == {hashlib.sha256(b"new data\n").hexdigest(): (b"new data\n", False)}
+    assert pushed_by_review == [True]
 
 
 @pytest.mark.parametrize(

@@ -104,8 +104,8 @@ def test_an_intent_is_split_and_its_parts_are_built_in_order(team):
     children = [{"title": "Print it", "body": "As text.", "after": ["Gather it"]}, {"title": "Gather it"}]
     team.model.on("refine", children=children)
     team.model.on("classify", verdict="clear", type="intent")
-    team.model.on("implement", "Print it", run="cp data.txt printed.txt", summary="Printed.")
-    team.model.on("implement", "Gather it", files={"data.txt": "42\n"}, summary="Gathered.")
+    team.model.on("implement", "## Issue #3: Print it", run="cp data.txt printed.txt", summary="Printed.")
+    team.model.on("implement", "## Issue #2: Gather it", files={"data.txt": "42\n"}, summary="Gathered.")
     team.run()
 
     issues = team.site.issues()

@@ -33,7 +33,7 @@ class MakeToolchain(Toolchain):
         if target is None:
             return None
         return TestSuite(
-            f"make --keep-going {target}",
+            f"make {target}",
             build=_plain_build(project, makefile, target),
             tools=(MAKE,),
             generated=(*COMPILER_OUTPUT, *built_files(project, makefile)),

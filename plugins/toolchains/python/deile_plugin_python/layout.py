@@ -115,5 +115,7 @@ class Layout:
         return [path for path in sources if re.search(r"^\s*>>> ", self.project.read(path), re.M)]
 
     @property
-    def has_src_layout(self) -> bool:
-        return any(path.startswith("src/") for path in self.sources) and not self.project.has("src/__init__.py")
+    def import_roots(self) -> list[str]:
+        """Directories that hold the project's packages, and are not packages themselves."""
+        tops = {path.partition("/")[0] for path in self.sources}
+        return [name for name in ("src", "lib") if name in tops and not self.project.has(f"{name}/__init__.py")]

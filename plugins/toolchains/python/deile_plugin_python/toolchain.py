@@ -72,7 +72,7 @@ class PythonToolchain(Toolchain):
         else:
             python = "python3" if project.has_custom_setup else interpreter.program
         is_installed = uses_venv and manifest.is_package
-        test = command_text(invocation, python, ["src"] if layout.has_src_layout and not is_installed else [])
+        test = command_text(invocation, python, [] if is_installed else layout.import_roots)
         runner_packages = ["pytest", *config.plugins] if uses_pytest else []
         return TestSuite(
             test,

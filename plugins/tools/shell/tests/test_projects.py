@@ -109,14 +109,14 @@ def test_other_runners_are_found_and_judged_as_commands(workspace: Workspace) ->
         yes=False,
     )
     assert made["text"] == "Exit code 0\nall fine\n[Ran: make test]\n[This runner takes no path, so all tests ran.]"
-    assert "needs approval (it runs `npm test -- ./Makefile`)" in node["text"]
+    assert "needs approval (it runs `npm test`)" in node["text"]
 
 
 def test_a_path_picks_the_runner_of_its_language(workspace: Workspace) -> None:
     package = json.dumps({"scripts": {"test": "node --test"}})
     workspace.write({"package.json": package, "web/a.test.js": "", "tests/test_a.py": "def test_a(): pass\n"})
     node, python = workspace.use_tools(*(call("run_tests", test_path=path) for path in ("web", "tests")), yes=False)
-    assert "(it runs `npm test -- ./web`)" in node["text"]
+    assert "(it runs `node --test web/a.test.js`)" in node["text"]
     assert "-m pytest -q ./tests`)" in python["text"] and "npm" not in python["text"]
 
 

@@ -63,7 +63,8 @@ def test_every_stage_and_the_proof_run_far_away_and_only_new_commits_travel(shop
         ran = shop.solve()
         proofs = verifier.http.get("sessions").json()["sessions"]
 
-    assert (ran.code, len(proofs)) == (0, 2), ran.stdout[-1500:]
+    # The base, the change, and its tests on the old code.
+    assert (ran.code, len(proofs)) == (0, 3), ran.stdout[-1500:]
     assert "The bug is real" in str(ran.result["evidence"])
     assert shop.workspace.git("ls-files").split() == ["calc.py", "large.bin", "test_new.py", "test_old.py"]
     assert 2_000_000 < relay.carried < 2_200_000

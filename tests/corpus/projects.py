@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corpus.downloads import from_debian, from_pypi, sha256
+from corpus.java import set_up_maven
 
 from deile.testing import Ran, Say, answer, call
 
@@ -43,6 +44,10 @@ class Project:
             "NO_PROXY": "127.0.0.1",
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
         }
+        # Install scripts download from hosts that are no registry.
+        (workspace.home / ".npmrc").write_text("ignore-scripts=true\n")
+        if self.ecosystem == "jvm":
+            set_up_maven(workspace)
         workspace.git("init", "--quiet", "--initial-branch", "main")
         workspace.git("add", "--all")
         workspace.commit({self.file: self._edited(workspace.project, self.right, self.fault)}, "The project")
@@ -60,7 +65,7 @@ class Project:
         workspace.git("add", "--force", *files)
         patch = workspace.git("diff", "--cached", "--binary") + "\n"
         workspace.git("reset", "--quiet", "--hard", before)
-        apply = call("bash_execute", command=f"printf %s {shlex.quote(patch)} | git apply --index")
+        apply = call("bash_execute", command=f"printf %s {shlex.quote(patch)} | git apply")
         server.script(
             answer("classify", verdict="clear", type="bug", reason="Clear."),
             Say("", [*([call("run_tests")] if run_tests else []), apply], when="Stage: implement\n"),

@@ -52,7 +52,7 @@ class Context(ToolContext):
             app, self.root, self.scratch, unattended=self.unattended, parent=parent.permissions if parent else None
         )
         self._clone, self._consult = clone or terms.root, consult
-        self._prepared = prepared or PreparedCheckout()
+        self._prepared = prepared
         self._states: dict[type, Any] = {}
         self._processes: list[process.Process] = []
         exits.push_async_callback(self._stop_processes)
@@ -86,7 +86,7 @@ class Context(ToolContext):
         # `env` sets the model's variables inside the sandbox. Outside, LD_PRELOAD or PATH would act on bwrap itself.
         assignments = [f"{name}={value}" for name, value in (variables or {}).items()]
         argv = ["env", "--", *assignments, *argv] if assignments else argv
-        wrapped, env = self._sandbox.wrap(argv, self.app.env, self._prepared.variables)
+        wrapped, env = self._sandbox.wrap(argv, self.app.env, self._prepared.variables if self._prepared else None)
         started = await process.start(wrapped, cwd=cwd or self.folder, env=env, log=log, sweep=True)
         self._processes = [*(other for other in self._processes if other.code is None), started]
         return started
@@ -101,7 +101,8 @@ class Context(ToolContext):
     @cached_property
     def _sandbox(self) -> Sandbox:
         writable = [self.root, *(() if self._clone else git_folders(self.root))]
-        return self._prepared.apply(self.app.sandbox(self.scratch, writable))
+        sandbox = self.app.sandbox(self.scratch, writable)
+        return self._prepared.apply(sandbox) if self._prepared else sandbox
 
     async def _stop_processes(self) -> None:
         for running in self._processes:

@@ -92,7 +92,7 @@ class PreparedCheckout:
     hidden: tuple[Path, ...] = ()
 
     def apply(self, sandbox: Sandbox) -> Sandbox:
-        return replace(sandbox, readable=self.readable, hidden=tuple({*sandbox.hidden, *self.hidden}))
+        return replace(sandbox, readable=self.readable, hidden=tuple({*sandbox.hidden, *self.hidden}), own_home=True)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from deile._contracts.errors import UsageError
 from deile._system import landlock
 from deile._system.places import find_program
+from deile._system.throwaway_home import throwaway_home
 
 _EMPTY_FILE = Path(__file__).with_name("empty")
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
@@ -42,6 +43,8 @@ class Sandbox:
     network: bool
     readable: tuple[Path, ...] = ()
     """Can be read although they are inside a hidden directory."""
+    own_home: bool = False
+    """Whether HOME is a temporary, writable stand-in for the user's."""
 
     def wrap(
         self, argv: Sequence[str], env: Mapping[str, str], variables: Mapping[str, str] | None = None
@@ -52,6 +55,8 @@ class Sandbox:
             return list(argv), {**inside, **(variables or {})}
         # Package managers fail on a cache that they cannot write.
         inside |= {"XDG_CACHE_HOME": f"{self.scratch}/cache", "npm_config_cache": f"{self.scratch}/cache/npm"}
+        if self.own_home and (home := env.get("HOME")):
+            inside["HOME"] = str(throwaway_home(Path(home), self.scratch, self.hidden))
         for name, value in (variables or {}).items():
             if name.startswith("LD_"):  # Set outside, it would act on the program that makes the sandbox.
                 argv = ["env", f"{name}={value}", *argv]

@@ -1,7 +1,7 @@
 """Several pipelines on one repository, which share no store."""
 
-import signal
 import re
+import signal
 import threading
 import time
 from collections import Counter

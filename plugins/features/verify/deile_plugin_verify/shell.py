@@ -62,7 +62,9 @@ class Shell:
         with scratch_folder() as scratch:
             sandbox = self.app.sandbox(scratch, [self.checkout, *([reports] if reports else [])])
             hidden = tuple({*sandbox.hidden, *credentials.user_files(self.plan.suites)})
-            sandbox = replace(sandbox, hidden=hidden, readable=self.readable, network=has_network(self.app, sandbox))
+            sandbox = replace(
+                sandbox, hidden=hidden, readable=self.readable, network=has_network(self.app, sandbox), own_home=True
+            )
             return await self._execute(step, sandbox, {**self.variables(self.suites_for(step)), **variables})
 
     async def _execute(self, step: Step, sandbox: Sandbox, variables: Mapping[str, str]) -> Execution:

@@ -6,9 +6,12 @@ import re
 # Colour and cursor sequences, titles and links, character sets.
 _ESCAPE = re.compile(r"(?:\x1b|#x1B)(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([0-~])")
 _ERROR_LINE = re.compile(
-    r"error|ERR[_!]|fatal|no space|not found|no such|cannot|could not|failed|denied|forbidden|outdated", re.I
+    r"error|ERR[_!]|fatal|no space|not found|no such|no tests|cannot|could not|failed|denied|forbidden|outdated", re.I
 )
-_NOT_A_CAUSE = re.compile(r"\bwarn(ing)?\b|complete log|^\s*(hint|note):|\[notice\]", re.I)
+_NOT_A_CAUSE = re.compile(
+    r"\bwarn(ing)?\b|complete log|re-run |more information|\[Help \d\] http|^\[ERROR\]$|^\s*(hint|note):|\[notice\]",
+    re.I,
+)
 
 
 def without_colour(text: str) -> str:

@@ -107,3 +107,14 @@ def test_tests_get_the_content_of_lfs_files(project, workspace, needs):
     workspace.commit({"data.bin": "the content", "test_data.py": test})
     assert workspace.git("show", "HEAD:data.bin").startswith("version ")
     assert project.prove(project.fix, "--bug")[0] == 0 and project.result["tests"]["passed"] == 3
+
+
+def test_tests_can_write_to_a_home_that_is_not_the_users(project, workspace, needs):
+    needs("bwrap")
+    (workspace.home / ".toolrc").write_text("mine")
+    test = "from pathlib import Path\ndef test_home():\n    (Path.home() / '.config' / 'tool').mkdir()\n"
+    test += "    (Path.home() / '.made').touch()\n    assert (Path.home() / '.toolrc').read_text() == 'mine'\n"
+    assert project.prove({"test_new.py": test})[0] == 0
+    assert not (workspace.home / ".made").exists()
+    assert project.prove({"test_new.py": test + "    (Path.home() / '.toolrc').write_text('theirs')\n"})[0] == 1
+    assert (workspace.home / ".toolrc").read_text() == "mine"

@@ -12,7 +12,7 @@ from deile_plugin_python.interpreter import Interpreter
 from deile_plugin_python.locks import LockedPackage, read_lock, satisfies
 from deile_plugin_python.manifest import Manifest
 from deile_plugin_python.needs import Needs
-from deile_plugin_python.requirements import RequirementList, name_of
+from deile_plugin_python.requirements import RequirementList, name_of, parse_requirement
 
 VENV_PYTHON = ".venv/bin/python"
 SETUP_VARIABLES = {
@@ -63,8 +63,15 @@ class Installer:
             lines += manifest.runtime_requirements
         if not manifest.is_package:
             lines += [text for extra in self.needs.extras for text in manifest.extras[extra]]
-        wanted.add(manifest.project, [*lines, *self.needs.listed.packages])
+        wanted.add(manifest.project, map(self._by_path, [*lines, *self.needs.listed.packages]))
         return wanted
+
+    def _by_path(self, requirement: str) -> str:
+        """A list may name the project itself, for an extra. By name, pip would look for it in the index."""
+        parsed = parse_requirement(requirement)
+        if not (parsed and self.manifest.is_package and name_of(requirement) == self.manifest.name):
+            return requirement
+        return f".[{','.join(sorted(parsed.extras))}]" if parsed.extras else "."
 
     @property
     def has_work(self) -> bool:

@@ -91,6 +91,12 @@ class Manifest:
             *_pipfile_requirements(table(self.pipfile, "packages")),
         ]
 
+    @property
+    def name(self) -> str:
+        """Empty where only setup.py knows it."""
+        tables = (table(self.pyproject, "project"), self.poetry, table(self.setup_cfg, "metadata"))
+        return canonicalize_name(next((str(found["name"]) for found in tables if "name" in found), ""))
+
     @cached_property
     def extras(self) -> dict[str, list[str]]:
         dynamic = dict.fromkeys(self.tool("setuptools", "dynamic", "optional-dependencies"))

@@ -319,3 +319,8 @@ def test_a_file_whose_doctests_are_the_same_is_kept():
     assert with_tests("a.py", OLD, OLD.replace("É.", "Other words.").replace("return 1", "return 5")) == OLD
     assert with_tests("a.py", OLD, "def (>>>") == OLD
     assert with_tests("a.rs", OLD, NEW) is None
+
+
+def test_a_group_that_names_the_project_installs_the_checkout(detect):
+    lists = '[project.optional-dependencies]\nsocks = ["pysocks"]\n[dependency-groups]\ntest = ["Sample[socks]"]\n'
+    assert installs(detect(TEST | {"pyproject.toml": PACKAGE + lists})) == ["-e '.[socks]' pytest"]

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -122,6 +122,7 @@ class Run:
             env |= {**extra, **command.variables} if proxy else {**command.variables, **extra}
             prepared = self.task.prepared or PreparedCheckout()
             sandbox = prepared.apply(app.sandbox(scratch, [folder], login=home))
+            sandbox = replace(sandbox, own_home=False)  # The CLI has a writable home already.
             for_tests = {name: value for name, value in prepared.variables.items() if name not in command.variables}
             argv, env = sandbox.wrap([cli.binary, *command.arguments], env, for_tests)
             process, output, input = await exits.enter_async_context(talking(argv, cwd=folder, env=env))

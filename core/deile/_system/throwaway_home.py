@@ -1,0 +1,23 @@
+"""A home directory that a confined command can write to, as tests can in CI."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from tempfile import mkdtemp
+
+# Programs make their own directories in these.
+_WRITABLE_BELOW = (".cache", ".config", ".local", ".local/share", ".local/state")
+
+
+def throwaway_home(real: Path, scratch: Path, hidden: Collection[Path]) -> Path:
+    """It links to each entry of the real home, where installed tools and their settings are. Those stay read-only."""
+    # A new name each time, for an earlier command may have put a link in place of an old one.
+    home = Path(mkdtemp(prefix="home-", dir=scratch))
+    for name in _WRITABLE_BELOW:
+        (home / name).mkdir()
+    for name in ("", *_WRITABLE_BELOW):
+        for entry in (real / name).glob("*"):
+            link = home / name / entry.name
+            if entry not in hidden and not os.path.lexists(link):
+                link.symlink_to(entry)
+    return home

@@ -57,8 +57,9 @@ def measure(project, root):
 
 def main():
     first_ratios, second_ratios, missed = [], [], []
+    merging = [name for name, project in PROJECTS.items() if not (project.stops or project.waits)]
     print("project: first solve, install and two runs, ratio; second solve, two runs, its limit")
-    for project in (PROJECTS[name] for name in sys.argv[1:] or PROJECTS if not PROJECTS[name].stops):
+    for project in (PROJECTS[name] for name in sys.argv[1:] or merging):
         root = Path(tempfile.mkdtemp())
         try:
             first, second, set_up_again, install, runs = measure(project, root)

@@ -9,10 +9,10 @@ from corpus.projects import PROJECTS
 RAN_TESTS = {
     "python": re.compile(r"[1-9]\d* passed|Ran [1-9]\d* tests"),
     "node": re.compile(r"[1-9]\d* (passing|passed|tests passed)|^ *ok \d+|Asserts: .*passed", re.MULTILINE),
-    "go": re.compile(r"^ok ", re.MULTILINE),
+    "go": re.compile(r"^(ok|FAIL)\s+\S+\s+[\d.]+s$", re.MULTILINE),
     "rust": re.compile(r"[1-9]\d* passed"),
     "jvm": re.compile(r"Tests run: [1-9]"),
-    "c": re.compile(r"\bPassed\b|# PASS: +[1-9]"),
+    "c": re.compile(r"[1-9]\d*% tests passed|# PASS: +[1-9]"),
 }
 QUICK = ("six", "uuid", "fnv")
 CASES = [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.soak]) for name in PROJECTS]
@@ -31,6 +31,9 @@ def test_a_spoilt_fix_is_refused_and_the_right_one_merges(workspace, server, nam
     if project.stops:
         assert project.stops in spoilt.result["text"] and not server.requests
         return
+    if project.waits:
+        assert project.waits in spoilt.result["text"]
+        pytest.xfail("Its tests are not detected, so it is paid for and does not merge.")
     assert "failed" in [check["outcome"] for check in spoilt.result["evidence"]], spoilt.result
     first_run = next(event for event in spoilt.events if event["type"] == "tool_finished")
     assert first_run["name"] == "run_tests" and RAN_TESTS[project.ecosystem].search(first_run["text"]), first_run[

@@ -10,7 +10,8 @@ from deile._contracts.errors import DeileError
 
 _OPENING = re.compile(r"(?:^|(?<=\s))(?:```|~~~)[`~]*+[ \t]*+json\b", re.IGNORECASE)
 _BLOCK = re.compile(r"((?:[^`~\"]|\"(?:[^\"\\]|\\.)*+\")*+)(?:```|~~~)", re.DOTALL)
-_OBJECT_START = re.compile(r'(?:^|[.:][ \t])[ \t]*+(?=\{\s*+")', re.MULTILINE)
+_OBJECT_START = re.compile(r'(?<!\S)(?=\{\s*+")')
+_OBJECT_AT_LINE_START = re.compile(r'^(?=\{\s*+")', re.MULTILINE)
 _PLAIN_FENCE_END = re.compile(r"\n(?:```|~~~)\Z")
 _MAX_OBJECT_STARTS = 200
 
@@ -18,13 +19,14 @@ _MAX_OBJECT_STARTS = 200
 def _trailing_object(text: str) -> str | None:
     """One whole object at the very end, bare or in a fence with no language. Part of a broken object is not one."""
     text, position = _PLAIN_FENCE_END.sub("", text.strip()).rstrip(), 0
+    pattern = _OBJECT_START
     for _ in range(_MAX_OBJECT_STARTS):
-        if not text.endswith("}") or not (start := _OBJECT_START.search(text, position)):
+        if not text.endswith("}") or not (start := pattern.search(text, position)):
             break
         try:
             _, position = json.JSONDecoder().raw_decode(text, start.end())
         except json.JSONDecodeError as error:
-            position = max(error.pos, start.end() + 1)
+            position, pattern = max(error.pos, start.end() + 1), _OBJECT_AT_LINE_START
             continue
         except (RecursionError, ValueError):
             break
@@ -66,7 +68,7 @@ class Answer(BaseModel):
             position = block.end()
         text = _trailing_object(message[position:]) or (block and block[1])
         if not text:
-            raise Unreadable("it does not end with a whole fenced json block")
+            raise Unreadable("it does not end with a whole JSON object")
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:

@@ -150,3 +150,15 @@ def test_proposed_commands_are_tried_and_a_person_confirms_them_once(workspace, 
     ran = solve(workspace, "Add a README")
     assert ran.code == 0 and works in evidence(ran)
     assert workspace.deile("verify", "--json").result["suites"] == [{"toolchain": "", "command": works}]
+
+
+def test_a_proposed_command_may_be_a_script_that_the_change_adds(workspace, model):
+    workspace.commit({"double.sh": "echo $(($1 + 2))\n"})
+    workspace.configure({"pipeline.verify": []})
+    files = {"double.sh": "echo $(($1 * 2))\n", "check.sh": 'test "$(sh double.sh 5)" = 10\n'}
+    model.on("implement", files=files, run="chmod +x check.sh", summary="Fixed.", commands={"verify": ["./check.sh"]})
+    solve(workspace)
+    workspace.deile("pipeline", "approve", "1")
+    assert "passes only with its own check.sh" in solve(workspace, "1").result["text"]
+    workspace.deile("pipeline", "approve", "1")
+    assert solve(workspace, "1").code == 0

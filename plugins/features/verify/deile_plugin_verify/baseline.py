@@ -14,8 +14,11 @@ _NOT_RUNNABLE = (126, 127)
 async def make_baseline(runner: Runner, base: str) -> Baseline:
     """Raises `BaseUnusable` if no change could be proven on this base."""
     results = await runner.run(base, baseline=True)
+    proposed = runner.source.commands[1] if runner.source.commands else ()
     for result in results:
-        _check_usable(result)
+        # A proposed command may be a script that the change adds.
+        if not (result.command in proposed and result.code in _NOT_RUNNABLE):
+            _check_usable(result)
     failing = outcomes.names(outcomes.failing(outcomes.tests_of(results)))
     return Baseline(tuple(results), tuple(failing), _summary(results, failing))
 

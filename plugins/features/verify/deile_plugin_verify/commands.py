@@ -28,7 +28,7 @@ from deile_plugin_verify.git import IDENTITY, plain_git
 from deile_plugin_verify.service import VerificationService
 
 _MARKS = {"passed": ("✓ ", "green"), "failed": ("✗ ", "red"), "person": ("? ", "yellow"), "reviewer": ("! ", "yellow")}
-_USUAL_BASES = ("refs/remotes/origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
+_USUAL_BASES = ("refs/remotes/origin/HEAD", "main", "master", "origin/main", "origin/master")
 _NO_TESTS = f"No tests were found, so nothing is proven. Set {config.VERIFY.key} to the commands that run them."
 
 
@@ -96,6 +96,9 @@ async def _default_base(git: Git) -> str:
     for name in (*named, *_USUAL_BASES):
         if commit := await git.resolve(f"{name}^{{commit}}"):
             return commit
+    branches = (await git("for-each-ref", "--count=2", "--format=%(objectname)", "refs/heads")).split()
+    if len(branches) <= 1:
+        return branches[0] if branches else await git("rev-parse", "HEAD")
     raise UsageError("The repository's default branch is not known. Name it with --base.")
 
 

@@ -39,4 +39,8 @@ async def flaky_on_base(base_runner: Runner, base: str, runner: Runner, commit: 
             if round >= _ROUNDS:
                 break
             passed_on_change |= outcomes.passing(outcomes.tests_of(await runner.run(commit, only=only))).keys()
+    if never_passed := failed_on_base - passed_on_base:
+        # The baseline may be out of date, as when a certificate has expired since. This run replaces the stored one.
+        failing_now = outcomes.failing(outcomes.tests_of(await base_runner.run(base))).keys()
+        passed_on_base |= never_passed & failing_now
     return passed_on_base & failed_on_base

@@ -65,13 +65,6 @@ class OldCodeRun:
         names = f": {a_few(outcomes.names(finding.tests))}" if finding.tests else ""
         return CheckResult("new_tests", "passed", f"The change's tests fail without it{names}.")
 
-    async def all_fail(self, tests: Collection[TestKey]) -> bool:
-        """Whether each of these, as the change has it, fails on the old code. A loosened one passes there."""
-        if not set(tests) <= outcomes.passing(self.on_change.after).keys():
-            return False
-        finding = await self._run(outcomes.files_of(self.on_change.after[key] for key in tests))
-        return set(tests) <= set(finding.tests)
-
     async def _find(self) -> Finding:
         fixed = outcomes.failing(self.on_change.before).keys() & outcomes.passing(self.on_change.after).keys()
         own = {*self._own_files, *self.tests.embedded}

@@ -28,6 +28,14 @@ def is_test(path: str) -> bool:
     return bool(_TEST.search(path))
 
 
+def defines_tests(path: str) -> bool:
+    """Whether it is named as a file of tests is, and is not a helper or a sample."""
+    is_sample = re.search(r"(^|/)([^/]*data|fixtures?|samples?|examples?|resources)/", path)
+    name = posixpath.basename(path)
+    is_helper = re.search(r"util|helper|support|fixture|base|common", name, re.IGNORECASE)
+    return bool(re.search(r"^test[_-]|[._-](test|spec)\.\w+$", name)) and not (is_sample or is_helper)
+
+
 def is_snapshot(path: str) -> bool:
     """Whether it holds recorded output, which a tool writes anew from whatever the code does."""
     return bool(re.search(r"snapshot|golden|\.(snap|ambr|approved|expected)\b", path, re.IGNORECASE))

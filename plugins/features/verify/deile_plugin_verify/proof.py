@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from deile.api import Baseline, CheckResult, CommandResult, ProofRequest, a_few, one_line
 from deile.hookspecs import GateSpec
-from deile_plugin_verify import outcomes, paths
+from deile_plugin_verify import config, outcomes, paths
 from deile_plugin_verify.changed_tests import ChangedTests
 from deile_plugin_verify.comparison import Comparison
+from deile_plugin_verify.corrections import only_corrects
 from deile_plugin_verify.flaky import flaky_on_base
 from deile_plugin_verify.old_code import OldCodeRun
 from deile_plugin_verify.outcomes import TestKey
@@ -83,6 +85,8 @@ class Proof:
             yield CheckResult("verify", "person", "No test passed, so nothing is proven.")
         if not_blamed := self._not_blamed(comparison):
             yield not_blamed
+        if not_run := self._not_run(comparison):
+            yield not_run
         skipped = [test for test in comparison.new.values() if test.outcome == "skipped"]
         if skipped:
             text = (
@@ -101,6 +105,20 @@ class Proof:
         if suspects:
             base = self.request.base
             self.flaky = await flaky_on_base(self.base_runner, base, self.runner, self.commit, suspects)
+
+    def _not_run(self, comparison: Comparison) -> CheckResult | None:
+        """New files of tests that the project's commands do not find. Only a runner that names files can show this."""
+        reported = {test.file for test in comparison.after.values()}
+        suffixes = {PurePosixPath(path).suffix for path in reported}
+        added = [
+            path for path in self.tests.files if self.tests.change.paths[path] == "A" and paths.defines_tests(path)
+        ]
+        not_run = [path for path in added if path not in reported and PurePosixPath(path).suffix in suffixes - {""}]
+        if "" in reported or not not_run:
+            return None
+        commands = " and ".join(map(outcomes.quoted, self.results))
+        text = f"{commands} does not run {a_few(not_run)}. Put new tests where that command finds them."
+        return CheckResult("not_run", "reviewer" if comparison.new else "failed", text)
 
     def _not_blamed(self, comparison: Comparison) -> CheckResult | None:
         sentences = []
@@ -150,11 +168,9 @@ class Proof:
         if only and comparison.failure(self.flaky):  # These may need the others, or may have been flaky.
             comparison = Comparison.of(self.baseline.results, await self.runner.run(self.commit, overlay=overlay))
         if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
-            corrected = comparison.broken.keys() - self.flaky
-            only_tests_fail = not (missing or comparison.command_failure() or comparison.missing_failure(self.flaky))
-            if only_tests_fail and not any(map(paths.is_snapshot, altered)) and await old_code.all_fail(corrected):
-                names = a_few(outcomes.names(sorted(corrected)))
-                text = f"The change rewrites old tests, and their new form fails on the old code: {names}."
+            if not comparison.command_failure() and await only_corrects(old_code, altered, comparison):
+                names = a_few(outcomes.names(key for key in comparison.broken if key not in self.flaky))
+                text = f"The change corrects values that old tests expect, and the old code fails with them: {names}."
                 return CheckResult("old_tests", "reviewer", text, failure.output)
             text = f"The old tests fail on the new code, and the change alters them: {a_few(altered)}."
             return CheckResult("old_tests", "person", text, failure.output)
@@ -173,6 +189,9 @@ def _passed(result: CommandResult) -> CheckResult:
     if result.tests is None:
         return CheckResult("verify", "passed", f"{command} passes. It reports no single tests, only its exit code.")
     text = f"{command}: {outcomes.describe_counts(result.tests)}."
+    if result.code != 0 and result.stops_early:
+        advice = f"Give {config.VERIFY.key} one command for each test runner, and let each go on after a failure."
+        return CheckResult("verify", "person", f"{text} It may have stopped at a failure and left tests out. {advice}")
     if result.code != 0 and not outcomes.failing(outcomes.tests_of([result])):
         return CheckResult("verify", "reviewer", f"{text} It exits {result.code}, as on the base.", result.output)
     return CheckResult("verify", "passed", text)

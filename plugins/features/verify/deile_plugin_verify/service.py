@@ -101,7 +101,7 @@ class VerificationService(Verification):
 
     def environment(self, source: Source, commit: str) -> EnvironmentSpec:
         setup, verify = self._commands(config.SETUP), self._commands(config.VERIFY)
-        if source.commands and verify is None:
+        if source.commands and not verify:
             verify = source.commands[1]
             setup = (source.commands[0] or None) if setup is None else setup
         report, timeout_s = self.app.settings[config.REPORT], self.app.settings[config.TIMEOUT]

@@ -21,6 +21,8 @@ NO_TEST = "runs no test"
 _OUTPUT_CHARACTERS = 8_000
 _TEST_OUTPUT_CHARACTERS = 3_000
 _TESTS_WITH_OUTPUT = 100
+_FAIL_FAST = re.compile(r"\s(-[qvs]*x[qvs]*|--exitfirst|--maxfail|--bail|--?failfast|--fail-fast)\b")
+_PREPARES = re.compile(r"\s*(cd|export|source|\.|set|echo|mkdir)\s")
 # make exits 0 having run nothing as soon as a directory has the name of its target.
 _NOTHING_RAN = re.compile(r"g?make\S*: (Nothing to be done for )?[`'](tests?|check)'( is up to date)?\.")
 
@@ -66,9 +68,15 @@ async def run_tests(
         suite=str(step),
         tests=None if tests is None else _tidy(ready, step.directory, tests),
         problem=done.limit or problem,
+        stops_early=not step.origin and (not required or _stops_early(step.command)),
         test_one=str(replace(step, command=step.origin.suite.test_one)) if step.origin else "",
         toolchain=step.origin.toolchain if step.origin else "",
     )
+
+
+def _stops_early(command: str) -> bool:
+    earlier = command.split("&&")[:-1]
+    return bool(_FAIL_FAST.search(command)) or not all(_PREPARES.match(part) for part in earlier)
 
 
 def command_result(ready: ReadyCheckout, command: str, done: Execution) -> CommandResult:

@@ -136,9 +136,11 @@ WRONG_TEST = "from calc import double\n\ndef test_three():\n    assert double(3)
         (WRONG_TEST.replace("== 5", "== 6"), "reviewer"),
         (WRONG_TEST.replace("== 5", "in (5, 6)"), "person"),
         (WRONG_TEST.replace("def ", "import pytest\n@pytest.mark.xfail\ndef "), "person"),
+        (WRONG_TEST.replace("== 5", "is not None\n    assert double(4) == 8"), "person"),
+        (WRONG_TEST.replace("(3) == 5", "(4) == 8"), "person"),
         ("", "person"),
     ],
-    ids=["corrected", "loosened", "expected to fail", "deleted"],
+    ids=["corrected", "loosened", "expected to fail", "loosened and added to", "replaced", "deleted"],
 )
 def test_an_old_test_that_the_change_breaks_must_be_corrected_or_wait_for_a_person(project, old_test, outcome):
     project.workspace.commit({"test_wrong.py": WRONG_TEST})
@@ -151,3 +153,41 @@ def test_a_snapshot_that_is_made_again_waits_for_a_person(project, workspace):
     workspace.commit({"test_snapshot_of_three.py": test, "tests/three.snap": "5"})
     code, checks = project.prove({**project.fix, "tests/three.snap": "6"})
     assert code == 1 and ("old_tests", "person") in checks
+
+
+def test_a_corrected_value_may_be_part_of_a_tests_name(project, workspace):
+    test = "import calc, pytest\n@pytest.mark.parametrize('n, twice', [\n    (3, 5),\n])\n"
+    test += "def test_double(n, twice):\n    assert calc.double(n) == twice\n"
+    workspace.commit({"test_table.py": test})
+    code, checks = project.prove({"calc.py": project.fix["calc.py"], "test_table.py": test.replace("5", "6")}, "--bug")
+    assert code == 0 and "test_double[3-5]" in checks["old_tests", "reviewer"]
+
+
+@pytest.mark.parametrize("command", ["python3 -m pytest test_a.py && python3 -m pytest test_old.py", "pytest -x"])
+def test_an_old_failure_is_not_excused_where_it_can_hide_other_tests(project, workspace, command):
+    workspace.commit({"test_a.py": f"def test_first(): pass\n{BROKEN}"})
+    workspace.configure({"pipeline.verify": [command]})
+    code, checks = project.prove({"calc.py": "def double(n):\n    return 0\n"})
+    assert code == 1 and "may have stopped at a failure" in checks["verify", "person"]
+
+
+def test_new_tests_that_the_command_does_not_find_are_named(project, workspace):
+    workspace.commit({"AGENTS.md": "Run `pytest test_old.py`.\n"})
+    code, checks = project.prove(project.fix)
+    assert code == 1 and "does not run test_new.py" in checks["not_run", "failed"]
+
+
+def test_a_test_that_has_begun_to_fail_since_the_baseline_is_not_blamed(project, workspace):
+    workspace.commit({"test_valid.py": "import os\ndef test_valid():\n    assert 'EXPIRED' not in os.environ\n"})
+    assert project.verify().result["already_failing"] == []
+    workspace.env["EXPIRED"] = "yes"
+    code, checks = project.prove(project.fix)
+    assert code == 0 and "test_valid" in checks["baseline", "passed"]
+    assert project.verify().result["already_failing"] == ["test_valid.py::test_valid"]
+
+
+def test_an_unknown_default_branch_is_not_guessed(project, workspace):
+    project.branch(project.fix)
+    workspace.git("branch", "--move", "main", "trunk")
+    ran = workspace.deile("verify", "topic")
+    assert ran.code == 2 and "--base" in ran.stderr

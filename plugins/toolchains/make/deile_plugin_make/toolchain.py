@@ -20,7 +20,7 @@ COMPILED_SOURCES = (".c", ".cc", ".cpp", ".cxx")
 
 class MakeToolchain(Toolchain):
     # Without a report of each test, nothing else would show that a change took a test out of the Makefile.
-    config_files = MAKEFILE_NAMES
+    config_files = (*MAKEFILE_NAMES, "Makefile.am", "Makefile.in", "configure", "configure.ac")
 
     def detect(self, project: ProjectDirectory) -> TestSuite | None:
         if autotools.uses_configure(project):

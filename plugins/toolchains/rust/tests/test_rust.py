@@ -150,6 +150,7 @@ def test_what_is_wrong_with_the_base_is_named(workspace, files, message):
     assert ran.code == 1 and message in evidence(ran)
 
 
+@pytest.mark.soak
 def test_a_pinned_toolchain_that_is_not_installed_is_named(workspace, needs):
     needs("rustup")
     workspace.commit(TestRust.project | {"rust-toolchain.toml": '[toolchain]\nchannel = "1.990.0"\n'})

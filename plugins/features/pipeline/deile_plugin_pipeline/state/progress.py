@@ -229,6 +229,8 @@ class Progress:
             case records.Reset():
                 self.blocked, self.failures, self.was_reset = None, [], True
                 self.stalls, self.session, self.releases = [], None, 0
+                if self.approved_setup and self.approved_setup.unapproved_commands:
+                    self.approved_setup = None  # They may be what blocked it, so the person is asked again.
                 # The person may have mended the commands or the machine, or run CI again.
                 if self.proof and (self.proof.having("failed") or any(s.cause == "ci" for s in self.setbacks)):
                     self.proof = None

@@ -50,7 +50,8 @@ class Project:
         if self.ecosystem == "jvm":
             set_up_maven(workspace)
         workspace.git("init", "--quiet", "--initial-branch", "main")
-        workspace.git("add", "--all")
+        # An upstream archive holds what its repository tracks, ignored or not. A PyPI archive also holds built files.
+        workspace.git("add", "--all", *([] if self.ecosystem == "python" else ["--force"]))
         workspace.commit({self.file: self._edited(workspace.project, self.right, self.fault)}, "The project")
 
     def script(self, workspace, server, *, spoilt=False, run_tests=False):

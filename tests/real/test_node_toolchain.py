@@ -188,3 +188,17 @@ def test_set_up_asks_the_users_registry_with_the_users_token(user):
         server.shutdown()
     assert ran.code != 0 and "404" in ran.stdout + ran.stderr
     assert ("/ms", "Bearer made-up-for-this-test") in requests
+
+
+@soak
+def test_each_of_taps_files_is_a_test(user):
+    def tap_test(first, second):
+        return f'{HEADER}require("tap").test("larger", async (t) => t.equal(larger({first}, {second}), 2));\n'
+
+    (user.home / ".npmrc").write_text("ignore-scripts=true\n")
+    files = {"package.json": manifest("tap test/*.js", {"tap": "12.7.0"}), "index.js": BUGGY}
+    base = user.commit(files | {"test/first.js": tap_test(2, 1), "test/red.js": tap_test(0, 0)})
+    user.commit({"test/second.js": tap_test(1, 2)})
+    assert counts(verify(user, 1, "--base", base)) == {"passed": 1, "failed": 2}
+    user.commit({"index.js": FIXED})
+    assert counts(verify(user, 0, "--base", base, "--bug")) == {"passed": 2, "failed": 1}

@@ -18,13 +18,9 @@ function usesNodeTest(entry) {
   if (process.env.NODE_TEST_CONTEXT) return true;
   if (process.execArgv.includes("--test")) return /test-isolation[= ]none/.test(process.execArgv.join(" "));
   // A file of tests can also be run by itself.
-  const source = projectSource(entry);
+  if (!entry || entry.includes("/node_modules/") || fs.statSync(entry).size > 500_000) return false;
+  const source = fs.readFileSync(entry, "utf8");
   return /(from|require\()\s*["']node:test["']/.test(source) && !/[{,.]\s*run\b/.test(source);
-}
-
-function projectSource(entry) {
-  const isOwn = entry && !entry.includes("/node_modules/") && fs.statSync(entry).size <= 500_000;
-  return isOwn ? fs.readFileSync(entry, "utf8") : "";
 }
 
 function main() {
@@ -40,7 +36,7 @@ function main() {
   } else if (usesNodeTest(entry)) {
     require("./node-test.cjs").report(entry);
   } else {
-    if (/require\(\s*["']tap["']/.test(projectSource(entry))) require("./tap.cjs").report(entry);
+    require("./tap.cjs").reportOnExit();
     environment.keepInChildren();
   }
 }

@@ -58,6 +58,7 @@ def test_an_issue_wakes_a_worker_is_merged_and_leaves_its_cost(operator):
         assert "Tasks removed: 0." in node.log("sweep")
 
 
+@pytest.mark.soak
 def test_losing_the_worker_and_then_the_leader_gives_one_pull_request_and_one_merge(operator):
     arrived, go_on = threading.Semaphore(0), threading.Event()
 

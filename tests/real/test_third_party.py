@@ -37,6 +37,6 @@ def test_a_fix_merges_only_once_the_projects_own_tests_pass(online, server, tmp_
     assert ran.code == 0, ran.stderr
     assert (online.project / MODULE).read_text() == original
     assert any("test_ordinalize[111-111th]" in request.prompt for request in server.requests)
-    assert "pytest -q` passes" in ran.stdout
-    assert "the old code fails" in ran.stdout
+    assert " passed, 0 failed" in " ".join(ran.stdout.split())
+    assert "The bug is real" in ran.stdout
     assert online.git("status", "--porcelain") == ""

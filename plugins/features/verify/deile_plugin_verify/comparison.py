@@ -91,6 +91,16 @@ class Comparison:
         text = f"{count(len(missing), 'test')} that passed on the base did not run: {a_few(outcomes.names(missing))}."
         return Failure(text, "\n\n".join(result.output for result in self.results)[-4000:])
 
+    def incomplete_fix(self) -> Failure | None:
+        """Some cases of a parametrised test are fixed, so its other failing cases are no unrelated failures."""
+        fixed = outcomes.failing(self.before).keys() & outcomes.passing(self.after).keys()
+        touched = {(suite, name.partition("[")[0]) for suite, name in fixed if name.endswith("]")}
+        left = {key: test for key, test in self.still_failing.items() if (key[0], key[1].partition("[")[0]) in touched}
+        if not left:
+            return None
+        text = f"The change fixes some cases of a test, and leaves these failing: {a_few(outcomes.names(left))}."
+        return Failure(text, outcomes.failure_output(list(left.values())))
+
     def failure(self, excused: Collection[TestKey]) -> Failure | None:
         return self.command_failure() or self.test_failure(excused) or self.missing_failure(excused)
 

@@ -69,7 +69,7 @@ class Proof:
         failure = comparison.command_failure()
         if not failure:
             await self._find_flaky(comparison, altered)
-            failure = comparison.test_failure(self.flaky)
+            failure = comparison.test_failure(self.flaky) or comparison.incomplete_fix()
         if not (failure or altered):  # Otherwise the old tests are run as they were, which tells more.
             failure = comparison.missing_failure(self.flaky)
         if failure:

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from office import client
 from team import eventually
 
@@ -27,6 +28,7 @@ def look(office):
     return {alarm["fingerprint"].partition(":")[0]: alarm for alarm in office("monitor", "run", "--once")["alarms"]}
 
 
+@pytest.mark.soak
 def test_an_idle_day_calls_no_model_and_sends_nothing(office, notices):
     """After a merge, the day's 1,440 polls and 48 looks are made quickly, while the ledger's clock moves on."""
     office.run("Add it")

@@ -46,6 +46,7 @@ def test_a_git_url_runs_the_demo(source, venv, deile):
     assert "Merged issue #1" in deile("demo")
 
 
+@pytest.mark.soak
 def test_a_global_install_outlives_the_one_that_made_it(source, venv, deile, online):
     sh(UV, "venv", "--python", sys.executable, venv)
     sh(UV, "pip", "install", "--python", venv, source)
@@ -68,6 +69,7 @@ def test_the_core_alone_takes_plugins_from_where_it_came_from_and_gives_them_up(
     assert "replay" not in deile("plugins", "list")
 
 
+@pytest.mark.soak
 def test_installing_an_optional_worker_is_all_that_it_takes_to_route_to_it(source, venv, deile, online):
     sh(sys.executable, "-m", "venv", venv)
     sh(UV, "pip", "install", "--python", venv, source)

@@ -160,7 +160,8 @@ def test_the_users_ignore_scripts_holds(user, pinned):
     assert counts(verify(user, 0)) == {"passed": 1}
 
 
-@pytest.mark.parametrize("pinned", ["pnpm@9.15.0", pytest.param("npm@10.9.0", marks=soak)])
+@pytest.mark.parametrize("pinned", ["pnpm@9.15.0", "npm@10.9.0"])
+@soak
 def test_a_second_environment_installs_from_the_cache(user, pinned):
     files = {"a.test.js": NODE_TEST + 'it("imports", () => { require("ms"); });'}
     user.commit(files | {"package.json": manifest("node --test", SMALL, packageManager=pinned)})

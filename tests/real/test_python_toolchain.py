@@ -140,6 +140,7 @@ def test_django_reports_each_test(online):
     assert "shop/tests.py::Case::test_second" in verify(online, 0, "--base", base, "--bug").stdout
 
 
+@pytest.mark.soak
 def test_the_users_pip_settings_hold_and_tests_cannot_read_them(workspace, tmp_path):
     with zipfile.ZipFile(tmp_path / "private_package-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("private_package/__init__.py", "")

@@ -6,6 +6,7 @@ from ten_issues import UNNOTICED, TenIssues
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.soak
 def test_ten_issues_end_in_the_right_state(workspace, server, gitea_site):
     team = Team(workspace, server, gitea_site)
     with TenIssues(team) as ten:
@@ -15,6 +16,7 @@ def test_ten_issues_end_in_the_right_state(workspace, server, gitea_site):
     ten.check_each_job_once()
 
 
+@pytest.mark.soak
 def test_a_merge_that_gitea_did_not_note_ends_the_issue(workspace, server, gitea_site):
     team = Team(workspace, server, gitea_site)
     team.configure(merge="never")

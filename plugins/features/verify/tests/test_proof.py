@@ -105,7 +105,7 @@ def test_a_report_that_cannot_be_used_proves_nothing(project, workspace, command
 @pytest.mark.parametrize(
     ("body", "setting", "value"),
     [
-        ("time.sleep(600)", "pipeline.verify_timeout_s", 15),
+        pytest.param("time.sleep(600)", "pipeline.verify_timeout_s", 15, marks=pytest.mark.soak),
         ("held = b'x' * 600_000_000; time.sleep(60)", "verify.memory_mb", 300),
         ("[subprocess.Popen(['sleep', '60']) for _ in range(60)]; time.sleep(60)", "verify.max_processes", 30),
     ],

@@ -115,6 +115,7 @@ def test_a_change_that_exits_before_the_tests_is_not_proven(workspace):
     assert (ran.code, counts(ran)) == (1, {"error": 1})
 
 
+@pytest.mark.soak
 def test_a_dependency_comes_from_the_users_proxy_once(workspace, proxy, with_dependency):
     workspace.commit(with_dependency)
     assert counts(verify(workspace)) == {"passed": 1}

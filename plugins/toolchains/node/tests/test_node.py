@@ -96,6 +96,7 @@ def test_an_audit_in_the_test_script_is_left_out_and_a_linter_is_not(workspace):
 
 
 @pytest.mark.parametrize("script", ["build", "prepare"])
+@pytest.mark.soak
 def test_output_that_tests_import_is_built_from_the_change(workspace, script):
     base = workspace.commit(
         {

@@ -75,9 +75,9 @@ def use_same_registry_for_yarn(user):
 
 RUNNERS = [
     pytest.param("nyc mocha --bail", {"mocha": "10", "nyc": "15"}, id="nyc-mocha", marks=soak),
-    pytest.param("mocha --bail --reporter dot 'test/*.js'", {"mocha": "10"}, id="mocha", marks=soak),
+    pytest.param("mocha --bail --reporter dot 'test/*.js'", {"mocha": "10"}, id="mocha"),
     pytest.param("mocha --no-warnings", {"mocha": "6"}, id="old-mocha", marks=soak),
-    pytest.param("NODE_OPTIONS=--no-warnings jest --bail -i && node -v", {"jest": "29"}, id="jest"),
+    pytest.param("NODE_OPTIONS=--no-warnings jest --bail -i && node -v", {"jest": "29"}, id="jest", marks=soak),
     pytest.param("vitest --globals --bail 1", {"vitest": "3", "vite": "6"}, id="vitest", marks=soak),
 ]
 

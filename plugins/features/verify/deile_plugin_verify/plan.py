@@ -68,6 +68,8 @@ def make_plan(app: App, project: Project, setup: tuple[str, ...] | None, verify:
         suites = []
     if verify is not None:  # The user's commands may need none of these tools.
         suites = [found for found in suites if not missing_tools(project, found)]
+        # A set-up that no file asks for only installs a guessed test runner.
+        suites = [found for found in suites if found.suite.inputs or not found.suite.setup]
     detected_setup = [Step(command, found) for found in suites for command in found.suite.setup]
     detected_build = [Step(command, found) for found in suites for command in found.suite.build]
     detected_tests = [Step(found.suite.test, found) for found in suites]

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from verifying import counts, evidence, verify
 
 from deile.testing import Workspace, call
 from deile.testing.contracts import ToolchainContract
@@ -24,20 +25,6 @@ def source(body="a", *examples):
 def exunit(module, header="", **bodies):
     tests = "".join(f'test "{name}" do\n{body}\nend\n' for name, body in bodies.items())
     return f"defmodule {module} do\nuse ExUnit.Case\n{header}\n{tests}end\n"
-
-
-def verify(workspace, *options):
-    ran = workspace.deile("verify", "--json", *options)
-    assert ran.stdout, ran.stderr
-    return ran
-
-
-def counts(ran):
-    return {outcome: count for outcome, count in ran.result["tests"].items() if count}
-
-
-def evidence(ran):
-    return "\n".join(f"{check['text']}\n{check['output']}" for check in ran.result["checks"])
 
 
 PROJECT = {

@@ -4,6 +4,7 @@ import subprocess
 import zipfile
 
 import pytest
+from verifying import counts, evidence, verify
 
 from deile.testing import call
 from deile.testing.contracts import ToolchainContract
@@ -21,20 +22,6 @@ def go_tests(*imports, package="sample", **bodies):
 
 def expect(condition):
     return f'if !({condition}) {{ t.Fatal("wrong value") }}'
-
-
-def verify(workspace, *options):
-    ran = workspace.deile("verify", "--json", *options)
-    assert ran.stdout, ran.stderr
-    return ran
-
-
-def counts(ran):
-    return {outcome: count for outcome, count in ran.result["tests"].items() if count}
-
-
-def evidence(ran):
-    return "\n".join(f"{check['text']}\n{check['output']}" for check in ran.result["checks"])
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from verifying import counts, evidence, verify
 
 from deile.testing import Workspace, call
 from deile.testing.contracts import ToolchainContract
@@ -63,20 +64,6 @@ def java_tests(name, members="", directory="", **bodies):
 
 SOURCES = {SOURCE: BUGGY, **java_tests("FirstTest", first=FIRST)}
 BUILDS = {"mvn": {"pom.xml": pom()}, "gradle": {"build.gradle": BUILD_GRADLE}}
-
-
-def verify(workspace, *options):
-    ran = workspace.deile("verify", "--json", *options)
-    assert ran.stdout, ran.stderr
-    return ran
-
-
-def counts(ran):
-    return {outcome: count for outcome, count in ran.result["tests"].items() if count}
-
-
-def evidence(ran):
-    return "\n".join(f"{check['text']}\n{check['output']}" for check in ran.result["checks"])
 
 
 class MirrorHandler(SimpleHTTPRequestHandler):

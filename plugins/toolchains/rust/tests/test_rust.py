@@ -11,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from verifying import counts, evidence, verify
 
 from deile.testing import call
 from deile.testing.contracts import ToolchainContract
@@ -37,20 +38,6 @@ def module(**bodies):
 
 def examples(*bodies):
     return "".join(f"/// ```\n/// use sample::*;\n/// {body}\n/// ```\n" for body in bodies)
-
-
-def verify(workspace, *options):
-    ran = workspace.deile("verify", "--json", *options)
-    assert ran.stdout, ran.stderr
-    return ran
-
-
-def counts(ran):
-    return {outcome: count for outcome, count in ran.result["tests"].items() if count}
-
-
-def evidence(ran):
-    return "\n".join(f"{check['text']}\n{check['output']}" for check in ran.result["checks"])
 
 
 @pytest.fixture(autouse=True)

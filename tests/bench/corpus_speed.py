@@ -57,7 +57,7 @@ def measure(project, root):
 
 def main():
     first_ratios, second_ratios, missed = [], [], []
-    merging = [name for name, project in PROJECTS.items() if not (project.stops or project.waits)]
+    merging = [name for name, project in PROJECTS.items() if not project.stops]
     print("project: first solve, install and two runs, ratio; second solve, two runs, its limit")
     for project in (PROJECTS[name] for name in sys.argv[1:] or merging):
         root = Path(tempfile.mkdtemp())

@@ -28,7 +28,6 @@ class Project:
     spoilt: str
     tests: dict
     stops: str = ""
-    waits: str = ""
 
     def unpack(self, workspace):
         """Make the workspace a repository whose one commit has the fault."""

@@ -31,9 +31,6 @@ def test_a_spoilt_fix_is_refused_and_the_right_one_merges(workspace, server, nam
     if project.stops:
         assert project.stops in spoilt.result["text"] and not server.requests
         return
-    if project.waits:
-        assert project.waits in spoilt.result["text"]
-        pytest.xfail("Its tests are not detected, so it is paid for and does not merge.")
     assert "failed" in [check["outcome"] for check in spoilt.result["evidence"]], spoilt.result
     first_run = next(event for event in spoilt.events if event["type"] == "tool_finished")
     assert first_run["name"] == "run_tests" and RAN_TESTS[project.ecosystem].search(first_run["text"]), first_run[

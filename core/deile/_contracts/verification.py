@@ -80,7 +80,6 @@ class CommandResult:
     """Why the run proves nothing, as words that follow the command: "ended with no test report"."""
     stops_early: bool = False
     """After one failure the command may leave other tests out, as `a && b` does."""
-    seconds: float = 0
     test_one: str = ""
     toolchain: str = ""
 

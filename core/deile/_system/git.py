@@ -42,6 +42,8 @@ class Git:
     env: Mapping[str, str] = field(repr=False)
     sandbox: Sandbox | None = None
     """For a repository that others have written to, whose config and hooks can start programs."""
+    sandbox_variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Set only inside the sandbox."""
 
     async def __call__(self, *arguments: str, stdin: bytes = b"") -> str:
         done = await self.attempt(*arguments, stdin=stdin)
@@ -59,7 +61,7 @@ class Git:
         argv = [git, "-c", "core.fsmonitor=false", *arguments]  # It names a program, which even a look would start.
         env = {**self.env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if self.sandbox:
-            argv, env = self.sandbox.wrap(argv, env)
+            argv, env = self.sandbox.wrap(argv, env, self.sandbox_variables)
         # If DEILE is killed, git is left to finish: killed too, it could leave a work tree half changed, and locked.
         process = await start(
             argv, cwd=self.folder, env=env, stdin=stdin, limit=_OUTPUT_BYTES, split=True, outlives=True

@@ -1,14 +1,20 @@
 """The base's own test run, which tells what a change can be blamed for."""
 
+import re
 from collections.abc import Sequence
 
-from deile.api import Baseline, BaseUnusable, CommandResult, a_few
+from deile.api import Baseline, BaseUnusable, CommandResult, a_few, one_line
 from deile_plugin_verify import config, outcomes
 from deile_plugin_verify.runs import Runner
 from deile_plugin_verify.testing import NO_TEST
 from deile_plugin_verify.text import cause_in
 
 _NOT_RUNNABLE = (126, 127)
+# No change to the project's own files supplies an installed package, or the network.
+_NEEDS_SETUP = re.compile(
+    r"^.*(Cannot find (module|package) '[^./]|EAI_AGAIN|ENOTFOUND|Could not resolve host|failure in name resolution).*",
+    re.MULTILINE,
+)
 
 
 async def make_baseline(runner: Runner, base: str) -> Baseline:
@@ -32,6 +38,8 @@ def _check_usable(result: CommandResult) -> None:
         fault, cause = outcomes.describe_failure(result), cause_in(result.output)
     elif len(tests) > 1 and all(test.outcome == "error" for test in tests):
         fault, cause = f"{outcomes.quoted(result)} cannot load any test", cause_in(tests[0].output)
+    elif result.tests is None and result.code != 0 and (missing := _NEEDS_SETUP.search(result.output)):
+        fault, cause = outcomes.describe_failure(result), one_line(missing[0], 300)
     else:
         return
     advice = f"Fix that on the base, or set {config.SETUP.key} and {config.VERIFY.key}. Tests have no network."

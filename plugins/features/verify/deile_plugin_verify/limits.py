@@ -29,7 +29,6 @@ class Execution:
     """All of it, up to 50 MB."""
     limit: str
     """Which limit it reached, as words that follow the command."""
-    seconds: float
 
 
 async def execute(
@@ -37,7 +36,6 @@ async def execute(
 ) -> Execution:
     """`env` is added to the user's variables."""
     argv, inside = sandbox.wrap([*_SHELL, command.replace("\0", "")], app.env, env)
-    began = time.monotonic()
     with scratch_folder() as private:
         process = await start(argv, cwd=cwd, env=inside, log=private / "log", sweep=sandbox.backend != "bubblewrap")
         try:
@@ -47,7 +45,7 @@ async def execute(
         done = await process.finish(0)
         log = (private / "log").read_text("utf-8", errors="replace")
     code = None if limit else done.code
-    return Execution(code, without_colour(done.text), without_colour(log), limit, time.monotonic() - began)
+    return Execution(code, without_colour(done.text), without_colour(log), limit)
 
 
 async def _watch(app: App, process: Process, timeout_s: float, progress: Progress) -> str:

@@ -71,7 +71,7 @@ class Shell:
         env = {"CI": "true", **variables}
         directory = self.checkout / step.directory
         if not directory.is_dir():
-            return Execution(127, f"The directory {step.directory} is gone.", "", "", 0)
+            return Execution(127, f"The directory {step.directory} is gone.", "", "")
         return await execute(self.app, step.command, directory, sandbox, env, self.timeout_s, self.progress)
 
 

@@ -81,7 +81,7 @@ def _stops_early(command: str) -> bool:
 
 def command_result(ready: ReadyCheckout, command: str, done: Execution) -> CommandResult:
     output = _clean(ready, done.output, _OUTPUT_CHARACTERS)
-    return CommandResult(done.code, output, command, problem=done.limit, seconds=round(done.seconds, 2))
+    return CommandResult(done.code, output, command, problem=done.limit)
 
 
 def _read(

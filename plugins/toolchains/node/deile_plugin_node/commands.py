@@ -1,5 +1,6 @@
 """Decides which command runs all of a project's tests."""
 
+import posixpath
 import re
 import shlex
 
@@ -13,8 +14,10 @@ UNSUITABLE_OPTION = re.compile(r"(^|\s)(--watch(All)?(\s|$)|watch\b|--ui\b|-u\b|
 
 
 def all_tests_command(layout: Layout) -> str | None:
-    command = _documented(layout) or _from_scripts(layout) or _from_makefile(layout) or _from_runner(layout)
-    return command and _without_network(layout, command)
+    for find in (_documented, _from_scripts, _from_makefile, _from_runner, _documented_test_files):
+        if command := find(layout):
+            return _without_network(layout, command)
+    return None
 
 
 def is_test_run(layout: Layout, command: str) -> bool:
@@ -100,3 +103,13 @@ def _from_runner(layout: Layout) -> str | None:
     if any("node:test" in layout.project.read(path) for path in test_files[:50]):
         return "node --test"
     return None
+
+
+def _documented_test_files(layout: Layout) -> str | None:
+    """A project with no test runner may have its CI start test files directly, as in `node test/run.js`."""
+    commands = []
+    for command in layout.project.documented_commands:
+        started = re.fullmatch(r"node +([\w./-]+)", command)
+        if started and TEST_FILE.search(started[1]) and posixpath.normpath(started[1]) in layout.project.files:
+            commands.append(command)
+    return run_all(commands) if commands else None

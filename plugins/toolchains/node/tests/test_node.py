@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from verifying import counts, evidence, verify
 
 from deile.testing.contracts import ToolchainContract
 
@@ -13,16 +14,6 @@ PASSING = HEADER + 'test("passes", () => {});\n'
 def manifest(test="node --test", scripts=None, **fields):
     scripts = ({"test": test} if test else {}) | (scripts or {})
     return json.dumps({"name": "sample", "version": "1.0.0", "scripts": scripts, **fields})
-
-
-def verify(workspace, *options):
-    ran = workspace.deile("verify", "--json", *options)
-    assert ran.stdout, ran.stderr
-    return ran
-
-
-def counts(ran):
-    return {outcome: count for outcome, count in ran.result["tests"].items() if count}
 
 
 @pytest.fixture(autouse=True)
@@ -189,3 +180,23 @@ def test_what_is_wrong_with_the_base_is_named(workspace, package, message):
     workspace.commit({"package.json": package})
     ran = workspace.deile("verify")
     assert ran.code != 0 and message in ran.stdout + ran.stderr
+
+
+STARTS_A_FILE = "on: push\njobs:\n  ci:\n    steps:\n      - run: node build.js\n      - run: node ./test/run.js\n"
+
+
+def test_with_no_runner_the_files_that_ci_starts_are_the_tests(workspace):
+    files = {"package.json": manifest(None), ".github/workflows/ci.yml": STARTS_A_FILE, "build.js": "throw 1;\n"}
+    base = workspace.commit(files | {"index.js": "", "test/run.js": 'require("..");\n'})
+    assert [suite["command"] for suite in verify(workspace).result["suites"]] == ["node ./test/run.js"]
+
+    workspace.commit({"index.js": "throw 1;\n"})
+    assert verify(workspace, "--base", base).code == 1
+
+
+@pytest.mark.parametrize(("required", "stops"), [("not-installed", True), ("../not-written-yet", False)])
+def test_only_a_missing_package_makes_a_base_with_no_report_unusable(workspace, required, stops):
+    files = {"package.json": manifest(None), ".github/workflows/ci.yml": STARTS_A_FILE}
+    workspace.commit(files | {"test/run.js": f'require("{required}");\n'})
+    cause = f"exits 1.\nError: Cannot find module '{required}'\nFix that on the base"
+    assert (cause in evidence(verify(workspace))) == stops

@@ -206,7 +206,7 @@ async def _hook_git(job: Job, folder: Path) -> AsyncIterator[Git]:
     async with environment.prepared(job, folder, starting_commit(job)) as prepared:
         with job.sandbox(folder) as sandbox:
             git = job.mirror.confined(folder, prepared.apply(sandbox))
-            yield replace(git, env={**git.env, **prepared.variables})
+            yield replace(git, sandbox_variables=prepared.variables)
 
 
 async def _fault(job: Job, clone: Git, start: str, commit: str) -> records.Setback | None:

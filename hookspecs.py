@@ -185,8 +185,8 @@ class CommandSpec:
     """Top-level flags that stand for it, each with the arguments that it implies: `{"--model-list": ("list",)}`."""
     aliases: tuple[str, ...] = ()
     words: Mapping[str, tuple[str, ...] | str] = field(default_factory=dict, hash=False)
-    """First arguments and options that the command itself does not know. Each maps to the arguments that it stands for,
-    or to a sentence that says what replaces it. The empty word is the command without a first argument."""
+    """Aliases for first arguments and options. Each maps to the arguments that it stands for, or to an error message.
+    The empty string stands for the command without a first argument."""
     default: bool = False
     """Whether a bare `deile` runs it on a terminal."""
     autostart: Mapping[Setting[bool], tuple[str, ...]] = field(default_factory=dict, hash=False)

@@ -3,7 +3,7 @@
 from grimp import ImportGraph
 from importlinter import Contract, ContractCheck, output
 
-PUBLIC = ("deile.api", "deile.hookspecs")
+PUBLIC = ("deile.api", "deile.hookspecs", "deile.internal")
 
 
 def crosses(importer: str, imported: str) -> bool:

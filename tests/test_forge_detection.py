@@ -10,6 +10,7 @@ from sites.github import GitHubSite
 from deile._app.app import App
 from deile._app.catalog import Catalog
 from deile._app.forges import locate
+from deile._app.runtime import Runtime
 from deile.api import UsageError
 from deile.testing.contracts import connected
 
@@ -23,8 +24,8 @@ def detect(workspace, monkeypatch):
     monkeypatch.chdir(workspace.project)
 
     async def look(url):
-        app = App(Catalog((), ()), {})
-        async with app._exits:
+        app = App(Runtime(Catalog((), ())), {})
+        async with app.runtime.cleanup:
             spec, address = await locate(app.catalog.forges, app.settings, app.git(), url)
         return f"{spec.name} {address.site} {address.path}" if address else spec.name
 

@@ -41,9 +41,10 @@ FILING = """
 import asyncio, sys
 from deile._app.app import App
 from deile._app.catalog import Catalog
+from deile._app.runtime import Runtime
 async def main():
-    app = App(Catalog((), ()), {})
-    async with app._exits:
+    app = App(Runtime(Catalog((), ())), {})
+    async with app.runtime.cleanup:
         for n in range(int(sys.argv[1])):
             await (await app.forge()).open_issue(f"Add file {n + 1}", "", [sys.argv[2]])
 asyncio.run(main())

@@ -19,6 +19,7 @@ from statistics import median
 
 from deile._app.app import App
 from deile._app.catalog import Catalog
+from deile._app.runtime import Runtime
 from deile._cli.commands import CORE
 from deile.testing import ModelServer, Say, Workspace, call
 from deile_plugin_panel.sources import Here, Look, panes_of
@@ -56,8 +57,8 @@ async def screens(workspace: Workspace) -> dict[str, float]:
     """The time to fill each pane that needs no cluster, without the process's start, which would hide any growth."""
     os.environ.update(workspace.env)
     os.chdir(workspace.project)
-    app, times = App(Catalog((), CORE), {}), {}
-    async with app._exits:
+    app, times = App(Runtime(Catalog((), CORE)), {}), {}
+    async with app.runtime.cleanup:
         for title in (title for title, pane in panes_of(app).items() if pane.words and pane.screen != "k"):
             began = time.perf_counter()
             await Here(app).result(Look(pane=title))

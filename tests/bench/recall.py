@@ -11,6 +11,7 @@ from statistics import median
 
 from deile._app.app import App
 from deile._app.catalog import Catalog
+from deile._app.runtime import Runtime
 from deile_plugin_memory.bank import Bank
 
 SIZES, TARGET_RATIO = (10_000, 100_000), 3
@@ -23,9 +24,9 @@ def sentence(chance: random.Random, length: int) -> str:
 
 
 async def main() -> bool:
-    app, chance, kept, times = App(Catalog((), ()), {}), random.Random(0), 0, []
+    app, chance, kept, times = App(Runtime(Catalog((), ())), {}), random.Random(0), 0, []
     bank, queries = Bank(app), [sentence(chance, 12) for _ in range(200)]
-    async with app._exits:
+    async with app.runtime.cleanup:
         for size in SIZES:
             async with app.store.transaction():
                 for _ in range(size - kept):

@@ -41,13 +41,13 @@ class Foreground:
         self._early = Steered()
         """Choices made before the first message. A session stored for them alone would be what --continue finds."""
         self._exits = AsyncExitStack()
-        app._exits.push_async_callback(self._close)
+        app.runtime.cleanup.push_async_callback(self._close)
 
     @classmethod
     def of(cls, app: App) -> Foreground:
-        if cls not in app._shared:
-            app._shared[cls] = cls(app)
-        foreground: Foreground = app._shared[cls]
+        if cls not in app.runtime.singletons:
+            app.runtime.singletons[cls] = cls(app)
+        foreground: Foreground = app.runtime.singletons[cls]
         return foreground
 
     async def take(self, listener: Listener) -> None:

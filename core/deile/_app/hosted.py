@@ -44,7 +44,7 @@ class HostedForge(Forge):
         self.key = f"{address.site.partition('://')[2]}/{address.path}".lower()
         self._app = app
         self._writers: dict[str, tuple[float, bool]] = {}
-        app._exits.push_async_callback(http.close)
+        app.runtime.cleanup.push_async_callback(http.close)
 
     @staticmethod
     def timing(app: App) -> dict[str, float]:

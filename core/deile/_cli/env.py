@@ -21,7 +21,7 @@ def env() -> None:
 async def list_variables(app: App) -> None:
     """Show the kept variables, without the values of secrets."""
     kept = app.settings._user_variables
-    plain = environment.without_secrets(kept, app._secrets, ())
+    plain = environment.without_secrets(kept, app.active_project.secret_names, ())
     shown = {name: plain.get(name) for name in sorted(kept)}
     lines = [f"{name}={'(hidden)' if value is None else value}" for name, value in shown.items()]
     app.out.result({"variables": shown}, *lines or ["No variables are kept."])

@@ -131,9 +131,9 @@ async def budget(app: App, scope: str | None, usd: float | None) -> None:
     rows: list[tuple[str, int | None, int | None]] = [
         (name, None if (usd := app.settings[cap]) is None else to_micros(usd), None) for name, cap in _SCOPES.items()
     ]
-    for provider in filter(Models(app).active, app._providers):
+    for provider in filter(Models(app).active, app.active_project.providers):
         limits = provider_caps(app, provider)
-        spent = await app._accounts.spent([cap.account for cap in limits])
+        spent = await app.runtime.accounts.spent([cap.account for cap in limits])
         for period, cap in zip(_PERIODS, limits, strict=True):
             if cap.micros is not None or spent[cap.account]:
                 rows.append((f"{provider}.{period}", cap.micros, spent[cap.account]))
@@ -151,8 +151,8 @@ def _set_cap(app: App, scope: str, usd: float) -> None:
         save(app, _SCOPES[scope], usd)
     elif period not in _PERIODS:
         raise UsageError(f"'{scope}' is not a scope. Use run, session, PROVIDER.day or PROVIDER.month.")
-    elif provider not in app._providers:
-        raise unknown("provider", provider, app._providers)
+    elif provider not in app.active_project.providers:
+        raise unknown("provider", provider, app.active_project.providers)
     else:
         app.settings.save(_PERIODS[period], {**app.settings.saved(_PERIODS[period]), provider: usd})
 

@@ -17,6 +17,7 @@ import click
 from deile._app.app import App
 from deile._app.catalog import Catalog
 from deile._app.output import Output
+from deile._app.runtime import Runtime
 from deile._cli import commands
 from deile._cli.options import Invocation
 from deile._contracts.errors import UsageError, failure, nearest
@@ -107,11 +108,15 @@ async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any
             asyncio.get_running_loop().add_signal_handler(number, task.cancel, number.name)
     asyncio.get_running_loop().call_later(_STARTED_S, _collect_garbage)
     app = App(
-        catalog, flags, json=bool(flags.get("json")), yes=bool(flags.get("yes")), _bare=not invocation.needs_settings
+        Runtime(catalog),
+        flags,
+        json=bool(flags.get("json")),
+        yes=bool(flags.get("yes")),
+        defaults_only=not invocation.needs_settings,
     )
     if invocation.warn_about_settings:
         app.settings._report_to(app.out.warn)
-    async with app._exits:
+    async with app.runtime.cleanup:
         for plugin in catalog._survey(app.settings):
             for problem in plugin.problems:
                 app.out.warn(f"The plugin '{plugin.name}' {problem.rstrip('.')}.")

@@ -50,7 +50,7 @@ async def new(app: App, kind: str, name: str) -> None:
 def _taken(app: App, kind: str) -> Collection[str]:
     catalog = app.catalog
     names: dict[str, Collection[str]] = {
-        "provider": app._providers,
+        "provider": app.active_project.providers,
         "tool": catalog.tools,
         "command": [name for spec in catalog.commands.values() for name in (spec.name, *spec.aliases)],
         "skill": catalog.skills,

@@ -61,7 +61,7 @@ class Reservation:
 
 def provider_caps(app: App, provider: str) -> list[Cap]:
     """A provider's caps for the current UTC day and month."""
-    spec, today, caps = app._providers[provider], datetime.now(UTC).date().isoformat(), []
+    spec, today, caps = app.active_project.providers[provider], datetime.now(UTC).date().isoformat(), []
     periods = [(declared.DAILY_CAPS, spec.daily_usd, today), (declared.MONTHLY_CAPS, spec.monthly_usd, today[:7])]
     for setting, default, period in periods:
         usd = app.settings[setting].get(provider, default)
@@ -82,7 +82,7 @@ class Meter:
         self._session, self._subject, self._stage = session, subject, stage
         self._told: set[str] = set()
         # Whoever spends for a session that is open here spends under its caps, and shows in its total.
-        self._open: dict[str, Meter] = app._shared.setdefault(Meter, {})
+        self._open: dict[str, Meter] = app.runtime.singletons.setdefault(Meter, {})
         self._leader = self._open.get(session)
         self._given: Sequence[Cap] = (*caps, *self._leader._given) if self._leader else caps
 
@@ -111,7 +111,9 @@ class Meter:
             firm.append(Cap(f"run {self._app._run}", to_micros(run), "--max-cost" if flag else declared.RUN_CAP.key))
         usd, chosen = settings[declared.SESSION_CAP], bool(settings.source(declared.SESSION_CAP.key))
         caps = [*firm, Cap(f"session {self._session}", to_micros(usd), declared.SESSION_CAP.key, chosen)]
-        caps += provider_caps(self._app, provider) if provider and provider in self._app._providers else []
+        caps += (
+            provider_caps(self._app, provider) if provider and provider in self._app.active_project.providers else []
+        )
         binding = caps if settings[declared.BUDGET_POLICY] == "block" else firm
         return caps, [cap for cap in binding if cap.micros is not None]
 
@@ -128,7 +130,7 @@ class Meter:
             # An unknown price is not nothing: costs that the service reports can use a cap up.
             return math.ceil(for_input + output * per_token) if model.price else 1
 
-        accounts, polls = self._app._accounts, itertools.count()
+        accounts, polls = self._app.runtime.accounts, itertools.count()
         while True:
             self._app.pause.check()
             async with self._app.store.transaction():
@@ -161,7 +163,7 @@ class Meter:
 
     async def release(self, reservation: Reservation) -> None:
         """The call was refused, and cost nothing."""
-        await _despite_cancellation(self._app._accounts.settle(reservation._hold, None))
+        await _despite_cancellation(self._app.runtime.accounts.settle(reservation._hold, None))
 
     async def settle(self, reservation: Reservation, billed: Billed | None, guess: Usage, *, cut: bool) -> None:
         """Book what the service counted. Where that is not final, `guess` and the time that has passed fill in."""
@@ -178,11 +180,11 @@ class Meter:
         names = tuple(dict.fromkeys(cap.account for cap in self._caps(charge.provider)[0]))
         hold = Hold(id=uuid4().hex, accounts=names, worst=charge, session=self._session, subject=self._subject)
         self._count(charge)
-        await self._app._accounts.settle(hold, charge.model_copy(update={"stage": self._stage}))
+        await self._app.runtime.accounts.settle(hold, charge.model_copy(update={"stage": self._stage}))
 
     async def room(self, provider: str | None = None) -> Cap | None:
         """The tightest cap, cut down to what it has left. Raises `LimitReached` if that is nothing."""
-        (_, caps), accounts = self._caps(provider), self._app._accounts
+        (_, caps), accounts = self._caps(provider), self._app.runtime.accounts
         while True:
             self._app.pause.check()
             holds, spent = await accounts.holds(), await accounts.spent([cap.account for cap in caps])
@@ -198,7 +200,7 @@ class Meter:
         micros = reported if reported is not None or price is None else cost(price, usage)
         charge = worst.model_copy(update={"usage": usage, "micros": micros, "estimated": estimated})
         self._count(charge)
-        await self._app._accounts.settle(reservation._hold, charge)
+        await self._app.runtime.accounts.settle(reservation._hold, charge)
         for cap, before in reservation._spent.items():
             total = before + (micros or 0)
             if cap.micros is not None and micros and total >= cap.micros * _WARN_AT:
@@ -220,9 +222,10 @@ class Meter:
         """A cap or a price under a mistyped provider would otherwise be passed over in silence."""
         for setting in (declared.DAILY_CAPS, declared.MONTHLY_CAPS, declared.CATALOG):
             for name in self._app.settings[setting]:
-                if (provider := name.partition(":")[0]) not in self._app._providers:
+                providers = self._app.active_project.providers
+                if (provider := name.partition(":")[0]) not in providers:
                     key = f"{setting.key}.{name}"
-                    self._tell(key, f"{key} has no effect. {unknown('provider', provider, self._app._providers)}")
+                    self._tell(key, f"{key} has no effect. {unknown('provider', provider, providers)}")
 
     def _accept_unpriced(self, model: Model, binding: Sequence[Cap]) -> None:
         remedy = f'Give its price in settings: "model.catalog": {{"{model}": {{"input": 1.0, "output": 4.0}}}}.'

@@ -94,7 +94,7 @@ class Models:
 
     def __init__(self, app: App) -> None:
         self._settings = app.settings
-        self.providers: Mapping[str, ProviderSpec] = app._providers
+        self.providers: Mapping[str, ProviderSpec] = app.active_project.providers
 
     def active(self, provider: str) -> bool:
         """Whether its key or its address is set. One that takes neither is always active."""

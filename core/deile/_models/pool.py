@@ -55,5 +55,5 @@ class Pool:
             credentials = app.settings.credentials(spec.secrets, spec.url_variable)
             credentials = replace(credentials, url=credentials.url or spec.url)
             self.loaded[name] = app.catalog.load(spec.target)(spec, credentials, app.settings)
-            app._exits.push_async_callback(self.loaded[name].close)
+            app.runtime.cleanup.push_async_callback(self.loaded[name].close)
         return self.loaded[name]

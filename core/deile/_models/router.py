@@ -66,7 +66,7 @@ class Router:
                 self.model = peers[(names.index(last[0]) + 1) % len(peers) if last and last[0] in names else 0]
                 await self._app.ledger.append(Rotated(model=str(self.model)))
         elif strategy == "least_busy":
-            busy = [hold.worst.provider for hold in await self._app._accounts.holds()]
+            busy = [hold.worst.provider for hold in await self._app.runtime.accounts.holds()]
             self.model = min(peers, key=lambda model: busy.count(model.provider))
 
     async def ask(self, prompt: Prompt, listener: Listener) -> Reply:
@@ -134,7 +134,7 @@ class Router:
                 return reply
 
     def _remedy(self, error: ProviderError) -> str:
-        spec = self._app._providers[self.model.provider]
+        spec = self._app.active_project.providers[self.model.provider]
         address = f" and {spec.url_variable}" if spec.url_variable else ""
         later = f"in {error.retry_after:.0f} s" if error.retry_after else "later"
 

@@ -175,6 +175,9 @@ class Settings:
         for warning in self._warnings:
             warn(warning)
 
+    def _same_values(self, other: Settings) -> bool:
+        return self._values == other._values and self._variables == other._variables
+
     def _hidden(self) -> Iterator[Path]:
         for key, value in self._values.items():
             if self._known[key].hides and value:

@@ -16,6 +16,7 @@ import pytest
 
 from deile._app.app import App
 from deile._app.catalog import Catalog
+from deile._app.runtime import Runtime
 from deile._contracts.errors import NotFound, UsageError
 from deile._contracts.forge import Issue, Label, MergeWaits, PullRequest
 from deile.testing._site import Site
@@ -76,11 +77,11 @@ def connected(user: Workspace) -> Iterator[Connected]:
     """The forge of a workspace, in this process."""
     with patch.dict(os.environ, user.env, clear=True), pytest.MonkeyPatch.context() as here, asyncio.Runner() as runner:
         here.chdir(user.project)
-        app = App(Catalog((), ()), {})
+        app = App(Runtime(Catalog((), ())), {})
         try:
             yield Connected(runner, app, user)
         finally:
-            runner.run(app._exits.aclose())
+            runner.run(app.runtime.cleanup.aclose())
 
 
 def _eventually(look: Callable[[], Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from deile._app.app import App
 from deile._app.catalog import Catalog
+from deile._app.runtime import Runtime
 from deile._contracts.events import ReasoningDelta, TextDelta
 from deile._contracts.failures import ProviderError
 from deile._contracts.messages import AssistantMessage, Message
@@ -68,18 +69,18 @@ class Line:
         self._catalog = Catalog((), ())
 
     def specs(self) -> dict[str, ProviderSpec]:
-        return dict(App(self._catalog, {})._providers)
+        return dict(App(Runtime(self._catalog), {}).active_project.providers)
 
     def efforts(self) -> Sequence[str]:
-        return self._load(App(self._catalog, {})).efforts(self.model)
+        return self._load(App(Runtime(self._catalog), {})).efforts(self.model)
 
     def ask(self, *messages: Message, **options: Any) -> Heard:
         usual: dict[str, Any] = {"system": SYSTEM, "tools": TOOLS, "session": "contract"}
         return asyncio.run(self._ask(Request(self.model, messages, **usual | options)))
 
     async def _ask(self, request: Request) -> Heard:
-        app, heard = App(self._catalog, {}), Heard()
-        async with app._exits, aclosing(self._load(app).stream(request)) as chunks:
+        app, heard = App(Runtime(self._catalog), {}), Heard()
+        async with app.runtime.cleanup, aclosing(self._load(app).stream(request)) as chunks:
             try:
                 async for chunk in chunks:
                     heard.chunks.append(chunk)

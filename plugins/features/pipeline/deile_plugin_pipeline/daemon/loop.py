@@ -118,13 +118,13 @@ class Daemon:
         return news
 
     async def _reload(self) -> Policy:
-        before = self._app.settings
+        before = self._app.active_project
         try:
             changed = await self._rules.reload()
             if (policy := policy_of(self._app)).routes != self.policy.routes:
                 await check_routes(self._app, policy)
         except DeileError:
-            self._app.settings = before  # Work in flight goes on under the last settings that made sense.
+            self._app.active_project = before  # Work in flight goes on under the last settings that made sense.
             raise
         if changed:
             await self._board.wake(waiting_on=("error",))

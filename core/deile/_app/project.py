@@ -1,0 +1,103 @@
+"""A project with its settings. It is immutable, so one process can hold many."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from deile._app import environment
+from deile._app.runtime import Runtime
+from deile._contracts.errors import UsageError
+from deile._settings import declared
+from deile._settings.settings import Settings
+from deile._system import sandbox
+from deile._system.files import read_text
+from deile._system.git import Git
+from deile._system.places import project_root
+
+if TYPE_CHECKING:
+    from deile.hookspecs import ForgeSpec, ProviderSpec, WorkerSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    runtime: Runtime
+    directory: Path
+    """Where the user is."""
+    root: Path
+    """The top of the repository that holds `directory`, or `directory` itself."""
+    settings: Settings
+    env: Mapping[str, str] = field(repr=False)
+    """The environment for other programs: the user's, with what `deile env` stores, without secrets."""
+    providers: Mapping[str, ProviderSpec]
+    secret_names: frozenset[str]
+    """The variables that hold the keys of providers, forges and workers."""
+    secret_files: tuple[Path, ...]
+    services: dict[object, Any] = field(default_factory=dict, repr=False)
+    """A cache of what was made with these settings: the forge, capabilities and providers."""
+
+    @classmethod
+    def load(
+        cls, runtime: Runtime, directory: Path, flags: Mapping[str, object], *, defaults_only: bool = False
+    ) -> Project:
+        """Read the settings that apply in `directory`, and teach the runtime's redactor the secrets among them."""
+        catalog = runtime.catalog
+        directory = directory.resolve()
+        root = project_root(directory)
+        settings = Settings(catalog.settings.values(), os.environ, root, flags, _bare=defaults_only)
+        providers = catalog.providers(settings)
+        specs: list[ProviderSpec | ForgeSpec | WorkerSpec]
+        specs = [*providers.values(), *catalog.forges.values(), *catalog.workers.values()]
+        secret_names = frozenset(name for spec in specs for name in spec.secrets)
+        secret_files = tuple(environment.secret_files(settings._variables))
+        user_variables = {**settings._user_variables, **os.environ}
+
+        all_variables = {**settings._untrusted, **user_variables, **settings._variables}
+        runtime.redact.learn(environment.secret_values(all_variables, secret_names))
+        with suppress(UsageError):  # The code that needs the file reports what is wrong with it.
+            runtime.redact.learn(read_text(file).strip() for file in secret_files if not file.is_dir())
+
+        env = environment.without_secrets(user_variables, secret_names, settings[declared.PASSED])
+        return cls(runtime, directory, root, settings, env, providers, secret_names, secret_files)
+
+    def git(self, directory: Path | None = None) -> Git:
+        return Git(directory or self.root, self.env)
+
+    def sandbox(
+        self, scratch: Path, writable: Iterable[Path], warn: Callable[[str], None], *, login: Path | None = None
+    ) -> sandbox.Sandbox:
+        """See `App.sandbox`."""
+        mode = self.settings[declared.SANDBOX]
+        backend = None if mode == "off" else sandbox.backend()
+        if backend is None and mode == "on":
+            raise UsageError("sandbox.mode is on, but nothing here can confine a command. Install bubblewrap.")
+        if backend is None and mode == "auto":
+            warn("Commands run unconfined here. Install bubblewrap, or accept it with sandbox.mode=off.")
+        granted = [self.root / Path(directory).expanduser() for directory in self.settings[declared.WRITABLE]]
+        if login:
+            granted.append(login.resolve())
+        confinement = sandbox.Sandbox(
+            backend,
+            scratch.resolve(),
+            writable=tuple(directory.resolve() for directory in [*writable, *granted]),
+            hidden=tuple(path for path in environment.off_limits(*self._private_paths()) if path not in granted),
+            network=self.settings[declared.NETWORK],
+        )
+        if confinement._exposed:
+            exposed = ", ".join(map(str, confinement._exposed))
+            warn(f"Commands can reach {exposed}: Landlock hides nothing in the project. Install bubblewrap.")
+        return confinement
+
+    def _private_paths(self) -> list[Path]:
+        """Where DEILE and its workers keep credentials."""
+        paths = [self.runtime.home, self.settings._user_file, *self.settings._hidden(), *self.secret_files]
+        for worker in self.runtime.catalog.workers.values():
+            if worker.program and worker.program.login:
+                paths.append(Path(worker.program.login).expanduser())
+        if self.settings._project_holds(self.secret_names):
+            paths.append(self.root / ".env")
+        return paths

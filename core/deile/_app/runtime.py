@@ -1,0 +1,52 @@
+"""What lasts as long as the process. All of its projects and commands share it."""
+
+from __future__ import annotations
+
+import os
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from deile._app.catalog import Catalog
+from deile._app.pause import Pause
+from deile._settings import sources
+from deile._state.secrets import Redactor
+from deile._state.store import Store
+from deile._system.lease import lease
+
+if TYPE_CHECKING:
+    from deile._state.accounts import Accounts
+    from deile._state.ledger import Ledger
+
+
+class Runtime:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.home = sources.deile_home(os.environ)
+        """DEILE_HOME."""
+        self.pause = Pause(self.home)
+        self.redact = Redactor()
+        self.store = Store(self.home, catalog._tables)
+        self.singletons: dict[type, Any] = {}
+        """Objects of which the process has only one, such as its telemetry, by their types."""
+        self.cleanup = AsyncExitStack()
+        """Closed when the process ends."""
+        self.cleanup.push_async_callback(self.store._close)
+        # Entered now so that it closes after the providers, whose last calls must still be recorded.
+        self._account_leases = self.cleanup.enter_context(ExitStack())
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        from deile._state.ledger import Ledger  # It imports pydantic, which the REPL's prompt does not wait for.
+
+        return Ledger(self.store, self.redact)
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        from deile._state.accounts import Accounts
+
+        return Accounts(self.home, self.store, self.ledger, self._account_leases)
+
+    def lease(self, name: str, *, held: str) -> AbstractContextManager[None]:
+        """Keep other processes from taking `name`. If one has it, raise `LeaseHeld` with the message `held`."""
+        return lease(self.home, name, held=held)

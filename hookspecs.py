@@ -26,6 +26,7 @@ _hookspec = pluggy.HookspecMarker("deile")
 _T_co = TypeVar("_T_co", covariant=True)
 
 Stage = Literal["classify", "refine", "implement", "pr_review", "follow_ups"]
+Section = Literal["issues", "agent", "operations", "setup"]
 Risk = Literal["read", "write", "execute", "network"]
 
 
@@ -48,7 +49,7 @@ class Setting(Generic[_T_co]):
     additive: bool = False
     """Whether a stronger layer adds to the weaker layers' list or mapping instead of replacing it."""
     hides: bool = False
-    """Whether it names folders, in a string or a mapping of lists, that confined commands must not read."""
+    """Whether it names directories, in a string or a mapping of lists, that confined commands must not read."""
     profiles: Mapping[str, object] = field(default_factory=dict, hash=False)
     """Its default under each named profile."""
 
@@ -116,10 +117,10 @@ class ToolSpec:
     for_workers: bool = True
     """Whether pipeline workers and sub-agents get it too. They get nothing that acts with the user's credentials."""
     summary: str = ""
-    """With these few words it is only named in an index, and described when the model asks. A name that ends in `*`
-    needs them: it stands for a family, whose tools `Tool.member` finds."""
+    """A tool with a summary is only listed in an index, and is described when the model asks. A name that ends in `*`
+    stands for a family of tools, which `Tool.member` finds, and must have a summary."""
     when: Callable[[Settings], bool] | None = None
-    """For one that is there only once it is set up."""
+    """If given, the tool is offered only when this returns True."""
 
 
 @dataclass(frozen=True)
@@ -140,13 +141,13 @@ class Action:
     words: tuple[str, ...]
     _: KW_ONLY
     ask: str = ""
-    """The question for that answer."""
+    """A question to ask first. Its answer replaces `{}`."""
     confirm: str = ""
-    """A question after that, which needs a yes."""
+    """A second question, which the user must confirm."""
     choices: str = ""
     """The field, of the row or else of the result, that lists likely answers."""
     terminal: bool = False
-    """The command needs the terminal, and so cannot be run from afar."""
+    """The command needs the terminal, and so cannot run on another machine."""
 
 
 @dataclass(frozen=True)
@@ -160,9 +161,9 @@ class Pane:
     """A command that changes nothing, with its arguments."""
     _: KW_ONLY
     rows: str = "rows"
-    """The field that lists them."""
+    """The field of the result that lists the rows."""
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """Fields of a row, each with its heading. The first tells a row from the others."""
+    """Fields of a row, each with its heading. The first identifies the row."""
     bar: str = ""
     """A field to draw as a bar."""
     detail: tuple[str, ...] = ()
@@ -192,6 +193,12 @@ class CommandSpec:
     autostart: Mapping[Setting[bool], tuple[str, ...]] = field(default_factory=dict, hash=False)
     """Settings that, when on, make a starting REPL run it with these arguments."""
     panes: tuple[Pane, ...] = ()
+    section: Section | None = None
+    """Where `deile --help` lists it. A bundled command with no section is listed only by `deile help --all`."""
+    position: int = 100
+    """Orders the commands of a section, lowest first."""
+    conversation_only: bool = False
+    """It only makes sense in the REPL, so only `/help` lists it."""
 
 
 @dataclass(frozen=True)
@@ -214,7 +221,7 @@ class CapabilitySpec:
 
 @dataclass(frozen=True)
 class ForgeSpec:
-    """A home of issues and pull requests. `target` is a `deile.api.Forge` subclass."""
+    """A service that holds issues and pull requests. `target` is a `deile.api.Forge` subclass."""
 
     name: str
     target: str
@@ -235,23 +242,23 @@ class Program:
     binaries: tuple[str, ...]
     """The names that it may have on the PATH."""
     version: str
-    """The one that its adapter is tested with."""
+    """The version that its adapter is tested with."""
     install: str
     """The command that installs that version."""
     _: KW_ONLY
     apis: tuple[str, ...]
     """Those of `ProviderSpec.taps` that it speaks, the best first."""
     login: str | None = None
-    """The folder in which it keeps a login of its own by default, if it can have one."""
+    """The directory in which it keeps a login of its own by default, if it can have one."""
     log_in: str = ""
-    """The shell command with which a person logs in, into the folder `$PROFILE`."""
+    """The shell command with which a person logs in, into the directory `$PROFILE`."""
     hosts: tuple[str, ...] = ()
-    """Those that it reaches on such a login."""
+    """The hosts that it connects to when it uses that login."""
     resumes: bool = True
     litter: tuple[str, ...] = ()
-    """What it leaves in a work tree, as in .gitignore. That is never committed."""
+    """Patterns, as in .gitignore, for the files that it leaves in a work tree. They are never committed."""
     config: tuple[str, ...] = ()
-    """Paths in a project that can steer it. Changing one needs a person's yes."""
+    """Paths in a project that can steer it. Changing one needs a person's approval."""
 
 
 @dataclass(frozen=True)
@@ -317,7 +324,7 @@ class Route:
     cost_cap_usd: float | None = None
     """The cap on this stage of one issue, over all of its tries."""
     fallbacks: tuple[Route, ...] = ()
-    """Who takes over when the worker cannot go on. Only their workers, models and efforts count."""
+    """Who takes over when the worker cannot continue. Only their workers, models and efforts count."""
 
 
 @_hookspec
@@ -400,5 +407,5 @@ def deile_resolve_stage(stage: Stage, settings: Settings) -> Route | None:
 
 @_hookspec(firstresult=True)
 def deile_resolve_worker(spec: WorkerSpec, settings: Settings) -> str | None:
-    """The target of a `deile.api.Worker` subclass to make in place of `spec.target`: one that runs or reaches it."""
+    """Return the target of a `deile.api.Worker` subclass to use in place of `spec.target`, such as a remote one."""
     raise NotImplementedError

@@ -3,12 +3,19 @@
 from grimp import ImportGraph
 from importlinter import Contract, ContractCheck, output
 
-PUBLIC = ("deile.api", "deile.hookspecs", "deile.internal")
+FOR_PLUGINS = ("deile.api", "deile.hookspecs", "deile.internal")
+SUPPORT = "deile_support"
 
 
 def crosses(importer: str, imported: str) -> bool:
     source, target = importer.partition(".")[0], imported.partition(".")[0]
-    return source != target and imported not in PUBLIC
+    if source == target:
+        return False
+    if source == "deile":
+        return not (target == SUPPORT and importer.startswith(("deile.api", "deile.testing")))
+    if source == SUPPORT:
+        return target != "deile"
+    return target != SUPPORT and imported not in FOR_PLUGINS
 
 
 class PluginBoundaries(Contract):

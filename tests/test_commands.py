@@ -1,7 +1,8 @@
-"""Every command and flag of the earlier DEILE: its effect, or what replaces it."""
+"""The commands that need no model, with their aliases and flags, and the help that lists them."""
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -22,6 +23,7 @@ def keyless(workspace):
     [
         (["help"], "deile undo"),
         (["help undo"], "--redo"),
+        (["help settings set"], "--scope"),
         (["welcome"], "Alt-Enter"),
         (["status", "--status"], "trusted  no"),
         (["version", "ver"], "plugin API 1"),
@@ -63,12 +65,8 @@ def test_a_report_needs_no_key(keyless, ways, expected):
 @pytest.mark.parametrize(
     ("words", "advice"),
     [
-        ("compact purge", "deile sessions"),
-        ("sandbox off", "settings set sandbox.mode off"),
-        ("cost budget set api daily 5", "deile model budget"),
-        ("tools --format=json", "--json"),
-        ("--ui textual", "one interface"),
-        ("settings set loop_guard.max_calls 5", "agent.max_tool_iterations"),
+        ("settings set model.teir 1", "The nearest is 'model.tier'"),
+        ("plugins new widget mine", "provider, tool"),
         ("settings set model.tier many", "cannot be 'many'"),
         ("env set DEILE_MODEL_TIER many", "cannot be 'many'"),
         ("standup --since soon", "24h"),
@@ -86,17 +84,25 @@ def test_what_cannot_be_done_says_what_can_and_changes_nothing(keyless, words, a
     assert keyless.deile("settings", "get", "model.tier").stdout == "3\n"
 
 
-def test_a_retired_setting_says_what_replaces_it(workspace):
-    workspace.configure({"file_safety": {"enabled": True}})
-    workspace.env |= {"DEILE_LOOP_GUARD_MAX_CALLS": "5", "DEILE_CLAUDE_MAX_BUDGET_USD": "1"}
+def test_help_lists_few_commands_in_sections_with_the_main_job_first(workspace):
+    listing = workspace.deile("--help").stdout.partition("From issue to merge:")[2].partition("Options:")[0]
+    names = re.findall(r"^  (\S+)", listing, re.MULTILINE)
 
-    warnings = workspace.deile("config").stderr.splitlines()
+    assert names[0] == "solve" and len(names) <= 32
+    assert re.findall(r"^  deile (\S+)", workspace.deile("help").stdout, re.MULTILINE) == names
 
-    assert sorted(line.rpartition("has no effect. ")[2] for line in warnings) == [
-        "Use agent.max_tool_iterations.",
-        "Use permissions.ask and permissions.deny.",
-        "Use pipeline.cost_cap_usd.",
-    ]
+
+def test_help_all_has_the_rest_except_what_needs_a_conversation(workspace):
+    listed = set(re.findall(r"^  deile (\S+)", workspace.deile("help", "--all").stdout, re.MULTILINE))
+    every = set(workspace.deile("help", "--json").result["commands"])
+
+    assert every - listed == {"clear", "compact", "exit", "fork", "rename", "rewind", "welcome"}
+
+
+def test_an_installed_plugins_command_is_in_the_short_help(workspace, add_plugin):
+    add_plugin("hi", "@hookimpl\ndef deile_commands(): return [CommandSpec('hi', 'acme_hi:hi', 'Say hello.')]")
+
+    assert re.search(r"From installed plugins:\n  hi +Say hello", workspace.deile("--help").stdout)
 
 
 def test_settings_are_saved_and_removed_in_each_scope(workspace):
@@ -137,7 +143,7 @@ def test_compact_shrinks_the_context_around_a_focus(workspace, server):
     assert max(before["parts"], key=before["parts"].get) == "read_file results"
 
     assert workspace.deile("compact", "the", "line", "count").code == 0
-    assert "dwell on: the line count" in server.requests[2].prompt
+    assert "focus on: the line count" in server.requests[2].prompt
     assert workspace.deile("context", "--json").result["tokens"] < before["tokens"] / 2
     workspace.deile("--continue", "Still there?")
     assert "The gist." in str(server.requests[3].body)
@@ -174,7 +180,7 @@ def test_a_closed_pipe_is_no_crash_and_the_session_is_there(workspace, server):
     assert "A long answer." in str(server.requests[1].body)
 
 
-@pytest.mark.parametrize("words", [("slove", "mend the parser"), ("slove", "7"), ("isue", "list")])
+@pytest.mark.parametrize("words", [("slove", "fix the parser"), ("slove", "7"), ("isue", "list")])
 def test_a_mistyped_command_with_its_arguments_is_no_prompt(workspace, server, words):
     ran = workspace.deile(*words)
 

@@ -11,7 +11,8 @@ from deile.testing import call
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_generated_tables_are_current():
+def test_the_generated_tables_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "infra")
     pages = runpy.run_path(str(ROOT / "infra/reference.py"))["pages"]()
 
     assert [path.name for path, text in pages.items() if path.read_text() != text] == [], "Run `make docs`."
@@ -27,8 +28,16 @@ def test_the_plugin_in_the_tutorial_works(workspace, add_plugin):
     assert "needs approval" in outside["text"]
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
 
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    assert [link for link in links if not leads_somewhere(page, *link)] == []
+
+
+def leads_somewhere(page, path, anchor):
+    target = page.parent / path if path else page
+    if not (target.exists() and anchor):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -135,7 +135,11 @@ def _serve(listening):
 def _load():
     for name in LIBRARIES.split():
         importlib.import_module(name)
-    for package in ["deile", *(point.module for point in importlib.metadata.entry_points(group="deile"))]:
+    for package in [
+        "deile",
+        "deile_support",
+        *(point.module for point in importlib.metadata.entry_points(group="deile")),
+    ]:
         for found in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
             if not re.match(_LEFT_COLD, found.name):
                 importlib.import_module(found.name)

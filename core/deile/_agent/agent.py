@@ -13,9 +13,9 @@ from deile._agent.context import Context
 from deile._agent.loop_guard import LoopGuard
 from deile._agent.observers import Observers
 from deile._agent.personas import find_persona
-from deile._agent.session import Session, Steered, new_id, write_lease
+from deile._agent.session import Session, SessionChoices, new_id, write_lease
+from deile._agent.tool_list import unwrap_call
 from deile._agent.toolbox import Toolbox
-from deile._agent.toollist import meant
 from deile._app.app import App
 from deile._contracts.answer import Answer, Unreadable
 from deile._contracts.errors import LimitReached
@@ -23,26 +23,32 @@ from deile._contracts.events import Event, Listener, Notice, Replied, ToolFinish
 from deile._contracts.failures import ProviderError
 from deile._contracts.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from deile._contracts.money import Spend
-from deile._contracts.operating import Attributes
 from deile._contracts.provider import Reply
+from deile._contracts.telemetry import Attributes
 from deile._contracts.worker import Task
 from deile._models.meter import Meter
 from deile._models.models import Model
 from deile._models.router import Router
-from deile._models.tokens import BYTES_PER_TOKEN, Gauge, Prompt, weight
+from deile._models.tokens import BYTES_PER_TOKEN, Prompt, TokenCounter, message_size
 from deile._settings import declared
-from deile.hookspecs import Route
+from deile._settings.settings import Settings
+from deile.hookspecs import Setting
 
 _A = TypeVar("_A", bound=Answer)
-_FULL = 0.8
+_COMPACT_AT = 0.8
+"""The share of the context window at which the conversation is compacted."""
+_SHARE_AFTER_REQUESTED_COMPACTION = 0.2
+_READ_ONLY = "\nYou can only read: writes, and commands that could change anything, are refused."
 _TRIES = 3
-_CUT = f"{NOTE}Your reply reached the output limit, and none of its tool calls ran. Go on in smaller steps."
+_REPLY_TOO_LONG = (
+    f"{NOTE}Your reply reached the output limit, and none of its tool calls ran. Continue in smaller steps."
+)
 
 
 class Agent:
     """A session with a model: `async with Agent(app, listener) as agent: await agent.turn(...)`.
 
-    With a `task` it works unattended in that task's folder, on its route and under its caps.
+    With a `task` it works unattended in that task's directory, on its route and under its caps.
     """
 
     def __init__(
@@ -54,19 +60,19 @@ class Agent:
         task: Task | None = None,
         terms: Assignment | None = None,
     ) -> None:
+        self._app = app
+        self._listener = listener
+        self._task = task
         self._resume = resume or (task.resume if task else None)
         self.session = self._resume or new_id()
-        if task:
-            terms = Assignment(
-                persona=task.persona, model=task.route.model, subject=task.subject or task.stage, caps=task.caps
-            )
-        self._app, self._listener, self._task, self._terms = app, listener, task, terms or Assignment()
-        parent, subject = self._terms.parent, self._terms.subject
-        self._subject = subject or (f"session {parent.session}" if parent else None)
-        payer = parent.session if parent else self.session
-        self._meter = Meter(app, listener, payer, subject, task.stage if task else None, self._terms.caps)
+        self._assignment = _assignment_for(task) if task else terms or Assignment()
+        parent = self._assignment.parent
+        self._subject = self._assignment.subject or (f"session {parent.session}" if parent else None)
+        paying_session = parent.session if parent else self.session
+        stage = task.stage if task else None
+        self._meter = Meter(app, listener, paying_session, self._assignment.subject, stage, self._assignment.caps)
         self._history = Session(app, self.session, self._subject)
-        self._in_step = True
+        self._last_turn_finished = True
 
     @property
     def spend(self) -> Spend:
@@ -85,24 +91,24 @@ class Agent:
     @property
     def tokens(self) -> int:
         """About how much of the model's window the conversation fills."""
-        return self._router.gauge.likely(str(self.model), self._history.prompt)
+        return self._router.token_counter.likely(str(self.model), self._history.prompt)
 
     async def __aenter__(self) -> Self:
-        await self._route()
+        await self._make_router()
         async with AsyncExitStack() as exits:
             exits.enter_context(write_lease(self._app, self.session))
             clone = self._task.folder.resolve() if self._task else None
             prepared = self._task.prepared if self._task else None
-            self._context = Context(self._app, self.session, clone, exits, self._consult, self._terms, prepared)
+            self._context = Context(self._app, self.session, clone, exits, self._consult, self._assignment, prepared)
             self._context.listener = self._listener
-            exits.enter_context(self._meter._leading(self.session))
+            exits.enter_context(self._meter._registered_as(self.session))
             self._observers = Observers(self._context)
             exits.push_async_callback(self._observers.close)
             self._toolbox = Toolbox(self._context, self._observers, self._listener, self._subject)
             if self._resume:
                 await self._history.load()
-            await self._history.begin(self._context.folder, for_worker=bool(self._task or self._terms.parent))
-            await self._choose()
+            await self._history.begin(self._context.folder, for_worker=bool(self._task or self._assignment.parent))
+            await self._choose_model()
             await self._app.telemetry.announce("cli")
             self._exits = exits.pop_all()
         return self
@@ -112,19 +118,19 @@ class Agent:
 
     async def turn(self, message: UserMessage) -> str:
         """Work until the model answers, and return the answer. After any error the session can take another turn."""
-        await self._catch_up()
-        notes = self._persona_note() | await self._observers.notes(message, self._history.told)
-        self._in_step = False
+        await self._recover()
+        notes = self._persona_note() | await self._observers.notes(message, self._history.visible_notes)
+        self._last_turn_finished = False
         await self._history.add(message, notes)
         about: Attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": self.session}
         with self._app.telemetry.span("deile.turn", about):
             async with self._observers.turn(message):
                 answer = await self._work()
-        self._in_step = True
+        self._last_turn_finished = True
         return answer
 
     async def answer(self, text: str, kind: type[_A]) -> _A:
-        """A turn that ends in data. An answer that cannot be read is asked for once more."""
+        """Take a turn that ends in a JSON answer. An answer that cannot be read is asked for once more."""
         try:
             return kind.read(await self.turn(UserMessage(f"{text}\n\n{kind.request()}")))
         except Unreadable as fault:
@@ -135,21 +141,30 @@ class Agent:
             raise Unreadable(f"The model's answer could not be used, twice: {fault}.") from None
 
     async def use(self, tool: str, /, **arguments: object) -> ToolResult:
-        """Call a tool outside the conversation, under the rules that hold for the model."""
+        """Call a tool outside the conversation, under the same permission rules as the model."""
         result = await self._toolbox.run(ToolCall(new_id(), tool, json.dumps(arguments)))
         self._listener(ToolFinished(result.call_id, tool, result.ok, result.text))
         return result
 
-    def _persona_note(self) -> dict[str, str]:
-        """Read at each turn, so an edit to its file counts at once."""
-        persona, told = find_persona(self._app, self._persona), self._history.told.get("persona")
-        self._context.permissions.reader = persona.name if persona.read_only or self._terms.read_only else None
-        limit = "\nYou can only read: writes, and commands that could change anything, are refused." * persona.read_only
-        note = self._app.redact(f'<persona name="{persona.name}">\n{persona.text}{limit}\n</persona>')
-        return {} if note == told or (persona.implied and "persona" not in self._history.topics) else {"persona": note}
+    async def compact(self, focus: str = "") -> bool:
+        """Summarise the older part of the conversation. False if it cannot be made smaller."""
+        await self._recover()
+        return await self._compact(_SHARE_AFTER_REQUESTED_COMPACTION, focus)
 
-    async def _catch_up(self) -> None:
-        if not self._in_step:  # A message may have been half stored, and the store is what a later process will see.
+    def _persona_note(self) -> dict[str, str]:
+        """The persona's instructions, if the model needs them. They are read at each turn, so edits apply at once."""
+        persona = find_persona(self._app, self._persona)
+        read_only = persona.read_only or self._assignment.read_only
+        self._context.permissions.read_only_persona = persona.name if read_only else None
+        if persona.implied and "persona" not in self._history.note_keys:
+            return {}
+        text = persona.text + _READ_ONLY if persona.read_only else persona.text
+        note = self._app.redact(f'<persona name="{persona.name}">\n{text}\n</persona>')
+        return {} if note == self._history.visible_notes.get("persona") else {"persona": note}
+
+    async def _recover(self) -> None:
+        """Repair what an interrupted turn left, and apply any change of settings."""
+        if not self._last_turn_finished:  # Memory may be ahead of the store, which is what a later process will see.
             await self._history.load()
         await self._history.answer_open_calls()
         await self._follow_settings()
@@ -157,52 +172,57 @@ class Agent:
     async def _follow_settings(self) -> None:
         if self._settings is not self._app.settings:
             self._context.follow_settings()
-            await self._route(self._router.gauge)
-            await self._choose()
+            await self._make_router(self._router.token_counter)
+            await self._choose_model()
 
-    async def _route(self, gauge: Gauge | None = None) -> None:
-        """A task's route or a flag beats the session's own choice, which beats the settings."""
-        settings, route = self._app.settings, self._task.route if self._task else Route("")
-        own = await self._history.steering() if self._resume or gauge else Steered()
-        model, effort, persona = (
-            settings[setting] if settings.source(setting.key) == "flag" else None
-            for setting in (declared.MODEL, declared.EFFORT, declared.PERSONA)
-        )
-        if parent := self._terms.parent:
-            theirs = await Session(self._app, parent.session, None).steering()
-            own = Steered(model=theirs.model, effort=theirs.effort)
-        if self._subject:  # The user's choice of persona is for their own conversation.
-            persona, usual = self._terms.persona, declared.PERSONA.default
+    async def _make_router(self, token_counter: TokenCounter | None = None) -> None:
+        """Decide model, effort and persona. Strongest first: the task, a flag, the session, the settings."""
+        settings = self._app.settings
+        is_stored = self._resume or token_counter
+        saved = await self._history.choices() if is_stored else SessionChoices()
+        if parent := self._assignment.parent:
+            inherited = await Session(self._app, parent.session, None).choices()
+            saved = SessionChoices(model=inherited.model, effort=inherited.effort)
+
+        if self._subject:  # The user's choice of persona is only for their own conversation.
+            requested_persona = self._assignment.persona
+            default_persona = declared.PERSONA.default
         else:
-            persona, usual = self._terms.persona or persona, settings[declared.PERSONA]
-        persona = find_persona(self._app, persona).name if persona else own.persona
-        self._persona = persona or usual
-        named = self._terms.model or model or own.model
-        effort = route.effort or effort or own.effort or settings[declared.EFFORT]
-        self._router = Router(self._app, self._meter, self.session, named, effort, gauge or Gauge())
-        chosen = own.model_copy(update={"model": named, "persona": persona})
-        self._settings, self._newly_named = settings, chosen if chosen != own else None
+            requested_persona = self._assignment.persona or _flag_value(settings, declared.PERSONA)
+            default_persona = settings[declared.PERSONA]
+        persona = find_persona(self._app, requested_persona).name if requested_persona else saved.persona
+        self._persona = persona or default_persona
 
-    async def _choose(self) -> None:
-        if self._newly_named:
-            await self._history.steer(self._newly_named)
+        model = self._assignment.model or _flag_value(settings, declared.MODEL) or saved.model
+        task_effort = self._task.route.effort if self._task else None
+        effort = task_effort or _flag_value(settings, declared.EFFORT) or saved.effort or settings[declared.EFFORT]
+        self._router = Router(self._app, self._meter, self.session, model, effort, token_counter or TokenCounter())
+        self._settings = settings
+        choices = saved.model_copy(update={"model": model, "persona": persona})
+        self._unsaved_choices = choices if choices != saved else None
+
+    async def _choose_model(self) -> None:
+        if self._unsaved_choices:
+            await self._history.save_choices(self._unsaved_choices)
         replies = [message for message in self._history.messages if isinstance(message, AssistantMessage)]
         await self._router.choose(replies[-1].model if replies else None)
 
     async def _work(self) -> str:
-        history, guard = self._history, LoopGuard(self._app.settings)
-        for _ in range(steps := self._app.settings[declared.MAX_STEPS]):
+        history = self._history
+        guard = LoopGuard(self._app.settings)
+        max_steps = self._app.settings[declared.MAX_STEPS]
+        for _ in range(max_steps):
             reply = await history.add_reply(await self._whole_reply())
             self._listener(Replied(reply.text, reply.calls, reply.model))
             if not reply.calls:
                 return reply.text
             for call in reply.calls:
-                result = await self._toolbox.run(meant(call))
-                told = replace(result, name=call.name, text=result.text + guard.warning(call, result.text))
-                await history.add(told, await self._observers.notes(None, history.told))
+                result = await self._toolbox.run(unwrap_call(call))
+                for_model = replace(result, name=call.name, text=result.text + guard.warning(call, result.text))
+                await history.add(for_model, await self._observers.notes(None, history.visible_notes))
                 self._listener(ToolFinished(call.id, result.name, result.ok, result.text))
             guard.check()
-        raise LimitReached(f"Stopped after {steps} steps ({declared.MAX_STEPS.key}), before the work was finished.")
+        raise LimitReached(f"Stopped after {max_steps} steps ({declared.MAX_STEPS.key}), before the work was finished.")
 
     async def _whole_reply(self) -> AssistantMessage:
         for _ in range(_TRIES):
@@ -211,12 +231,13 @@ class Agent:
                 return reply.message
             self._listener(Notice("The reply reached the output limit."))
             await self._history.add(replace(reply.message, calls=(), native=None))
-            await self._history.add(UserMessage(_CUT))
+            await self._history.add(UserMessage(_REPLY_TOO_LONG))
         raise LimitReached(f"{_TRIES} replies in a row reached the output limit ({declared.MAX_OUTPUT.key}).")
 
     async def _ask(self) -> Reply:
-        if (window := self.model.window) and (tokens := self.tokens) > window * _FULL:
-            await self._compact(window / 2 / tokens)
+        window = self.model.window
+        if window and self.tokens > window * _COMPACT_AT:
+            await self._compact(window / 2 / self.tokens)
         for _ in range(_TRIES):
             try:
                 return await self._router.ask(self._history.prompt, self._listener)
@@ -227,11 +248,11 @@ class Agent:
 
     async def _compact(self, share: float, focus: str | None = None) -> bool:
         """Bring the conversation down to this share of its size. False if it is as small as it can be."""
-        before = sum(map(weight, self._history.messages))
+        before = sum(map(message_size, self._history.messages))
         messages = await compact(
             self._history.messages, int(before * share), lambda text: self._consult(UserMessage(text), None), focus
         )
-        after = sum(map(weight, messages))
+        after = sum(map(message_size, messages))
         if after >= before * 0.95:
             return False
         await self._history.restart_from(messages)
@@ -245,9 +266,18 @@ class Agent:
                 self._listener(event)
 
         named = model or (str(self.model) if self._router.named else None)
-        router = Router(self._app, self._meter, self.session, named, "auto", Gauge())
+        router = Router(self._app, self._meter, self.session, named, "auto", TokenCounter())
         await router.choose(str(self.model))
         return _accepted(await router.ask(Prompt("", (), [message]), notices)).message.text
+
+
+def _assignment_for(task: Task) -> Assignment:
+    return Assignment(persona=task.persona, model=task.route.model, subject=task.subject or task.stage, caps=task.caps)
+
+
+def _flag_value(settings: Settings, setting: Setting[str | None]) -> str | None:
+    """The setting's value, if a command-line flag gave it."""
+    return settings[setting] if settings.source(setting.key) == "flag" else None
 
 
 def _accepted(reply: Reply) -> Reply:

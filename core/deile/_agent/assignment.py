@@ -1,4 +1,4 @@
-"""The terms of a session that a plugin opens."""
+"""Options for a session that a plugin opens, and the permission questions that it may have to answer."""
 
 from __future__ import annotations
 
@@ -28,16 +28,16 @@ class Question:
 class Assignment:
     persona: str | None = None
     read_only: bool = False
-    """Whatever the persona says."""
+    """Refuse all changes, whatever the persona allows."""
     model: str | None = None
     subject: str | None = None
-    """What it is filed under in the ledger. With one, it is not listed among the user's sessions."""
+    """The ledger subject of its records. A session with a subject is not listed among the user's own."""
     caps: tuple[Cap, ...] = ()
     ask: Callable[[Question], Awaitable[Choice | None]] | None = None
-    """Takes the questions in place of the terminal. None is the answer when there is nobody to ask."""
+    """Answers permission questions in place of the terminal. It returns None when there is nobody to ask."""
     parent: ToolContext | None = None
     """The session whose budget, permissions and model it shares. It gets the tools that workers get."""
     root: Path | None = None
     """A copy of the parent's project to work in."""
     name: str = ""
-    """What its questions call it."""
+    """The name by which its permission questions refer to it."""

@@ -11,12 +11,12 @@ from typing import Any, TypeVar, cast
 from deile._agent.assignment import Assignment, Choice, Question
 from deile._agent.permissions import Permissions
 from deile._app.app import App
+from deile._contracts.environments import PreparedCheckout
 from deile._contracts.messages import UserMessage
 from deile._contracts.tool import Need, ToolContext, ToolError
-from deile._contracts.verification import PreparedCheckout
 from deile._system import process
-from deile._system.git import git_folders
-from deile._system.places import project_root
+from deile._system.git import shared_git_directories
+from deile._system.paths import project_root
 from deile._system.sandbox import Sandbox
 from deile._system.scratch import scratch_folder
 from deile.hookspecs import ToolSpec
@@ -38,20 +38,24 @@ class Context(ToolContext):
         terms: Assignment,
         prepared: PreparedCheckout | None = None,
     ) -> None:
-        self.app, self.session = app, session
-        self.folder, self.root = (clone, clone) if clone else (app.folder, project_root(app.folder))
+        self.app = app
+        self.session = session
+        self.folder = clone or app.folder
+        self.root = clone or project_root(app.folder)
         parent = cast(Context | None, terms.parent)
         if parent:
             self.root = terms.root or parent.root
             self.folder = self.root / parent.folder.relative_to(parent.root)
-        self.delegated, self.name = parent is not None, terms.name
+        self.delegated = parent is not None
+        self.name = terms.name
         self.ask: Callable[[Question], Awaitable[Choice | None]] | None = parent.ask if parent else terms.ask
         self.scratch = exits.enter_context(scratch_folder())
         self.unattended = clone is not None
         self.permissions: Permissions = Permissions(
             app, self.root, self.scratch, unattended=self.unattended, parent=parent.permissions if parent else None
         )
-        self._clone, self._consult = clone or terms.root, consult
+        self._clone = clone or terms.root
+        self._consult = consult
         self._prepared = prepared
         self._states: dict[type, Any] = {}
         self._processes: list[process.Process] = []
@@ -59,7 +63,7 @@ class Context(ToolContext):
 
     @property
     def read_only(self) -> bool:
-        return self.permissions.reader is not None
+        return self.permissions.read_only_persona is not None
 
     def path(self, text: str) -> Path:
         if "\0" in text:
@@ -100,7 +104,7 @@ class Context(ToolContext):
 
     @cached_property
     def _sandbox(self) -> Sandbox:
-        writable = [self.root, *(() if self._clone else git_folders(self.root))]
+        writable = [self.root, *(() if self._clone else shared_git_directories(self.root))]
         sandbox = self.app.sandbox(self.scratch, writable)
         return self._prepared.apply(sandbox) if self._prepared else sandbox
 

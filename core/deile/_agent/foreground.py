@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import AsyncExitStack
 
 from deile._agent.agent import Agent
-from deile._agent.session import Session, Steered, write_lease
+from deile._agent.session import Session, SessionChoices, write_lease
 from deile._agent.sessions import Sessions
 from deile._app.app import App
 from deile._contracts.errors import UsageError
@@ -13,11 +13,11 @@ from deile._contracts.events import Listener
 from deile._models.models import Models
 
 
-async def asked_for(app: App) -> str | None:
+async def requested_session(app: App) -> str | None:
     """The session that `--resume` or `--continue` names."""
-    if resume := app._flags.get("resume"):
+    if resume := app.flags.get("resume"):
         return str(resume)
-    if not app._flags.get("continue"):
+    if not app.flags.get("continue"):
         return None
     if last := await _latest(app):
         return last
@@ -29,17 +29,18 @@ async def _latest(app: App) -> str | None:
 
 
 class Foreground:
-    """`Foreground.of(app)`. In a REPL it is the open session; for a command run alone, this folder's last one."""
+    """`Foreground.of(app)`. In a REPL it is the open session. Elsewhere it is this directory's latest one."""
 
     def __init__(self, app: App) -> None:
         self.live = False
-        """Whether a REPL has taken it."""
+        """Whether a REPL is running."""
         self.agent: Agent | None = None
         """None until a session is open."""
-        self._app, self._listener = app, app.out.listener()
+        self._app = app
+        self._listener = app.out.listener()
         self._session: str | None = None
-        self._early = Steered()
-        """Choices made before the first message. A session stored for them alone would be what --continue finds."""
+        self._pending_choices = SessionChoices()
+        """Choices made before the first message. They are not stored yet, or --continue would find an empty session."""
         self._exits = AsyncExitStack()
         app.runtime.cleanup.push_async_callback(self._close)
 
@@ -51,17 +52,18 @@ class Foreground:
         return foreground
 
     async def take(self, listener: Listener) -> None:
-        """Keep it for many turns, starting from a session that was switched to or named by a flag, or from none."""
+        """For a REPL: keep the session open between turns. It starts in the session that a flag names, if any."""
         self._listener, self.live = listener, True
-        await self.switch(self._session or await asked_for(self._app))
+        await self.switch(self._session or await requested_session(self._app))
 
     async def session(self) -> str | None:
-        """Its id. None if nothing has been said yet."""
+        """The session's id. None before the first message."""
         if self.live or self._session:
             return self._session
-        return await asked_for(self._app) or await _latest(self._app)
+        return await requested_session(self._app) or await _latest(self._app)
 
     async def required(self) -> str:
+        """The session's id. Raises `UsageError` if there is no session."""
         if session := await self.session():
             return session
         raise UsageError("There is no conversation here yet. Start one, or pass --resume ID.")
@@ -69,9 +71,9 @@ class Foreground:
     async def open(self) -> Agent:
         """The agent, following the settings as they are now. It needs a model."""
         if self.agent is None:
-            if self._session is None and self._early != Steered():
+            if self._session is None and self._pending_choices != SessionChoices():
                 self._session = await Sessions(self._app).create(self._app.folder)
-                await Session(self._app, self._session, None).steer(self._early)
+                await Session(self._app, self._session, None).save_choices(self._pending_choices)
             agent = Agent(self._app, self._listener, resume=await self.session())
             self.agent = await self._exits.enter_async_context(agent)
             self._session = agent.session
@@ -88,28 +90,36 @@ class Foreground:
         elif session:
             await Session(self._app, session, None).load()
         await self._close()
-        self._exits, self.agent, self._session, self._early = exits, agent, session, Steered()
+        self._exits, self.agent, self._session, self._pending_choices = exits, agent, session, SessionChoices()
+
+    def is_own_app(self, app: App) -> bool:
+        """False for a command that was given flags of its own, which the open session would not follow."""
+        return app is self._app
 
     async def _can_route(self, session: str) -> bool:
         """A session can be read, renamed and exported without a key."""
         try:
-            return bool(Models(self._app).route((await Session(self._app, session, None).steering()).model))
+            return bool(Models(self._app).route((await Session(self._app, session, None).choices()).model))
         except UsageError:
             return False
 
-    async def _steering(self) -> Steered:
+    async def choices(self) -> SessionChoices:
+        """The model, effort and persona that the user chose for this session."""
         session = await self.session()
-        return await Session(self._app, session, None).steering() if session else self._early
+        return await Session(self._app, session, None).choices() if session else self._pending_choices
 
-    async def _steer(self, **choices: str | None) -> None:
+    async def choose(self, **choices: str | None) -> None:
+        """Set the session's `model`, `effort` or `persona`."""
         if self.live and self._session is None:
-            self._early = self._early.model_copy(update=choices)
+            self._pending_choices = self._pending_choices.model_copy(update=choices)
             return
         self._session = await self.session() or await Sessions(self._app).create(self._app.folder)
         async with AsyncExitStack() as exits:
             if not self.agent:
                 exits.enter_context(write_lease(self._app, self._session))
-            await Session(self._app, self._session, None).steer((await self._steering()).model_copy(update=choices))
+            await Session(self._app, self._session, None).save_choices(
+                (await self.choices()).model_copy(update=choices)
+            )
 
     async def _close(self) -> None:
         await self._exits.aclose()

@@ -9,7 +9,7 @@ from deile._settings.settings import Settings
 
 
 class LoopGuard:
-    """For one turn. Any call or result not seen before counts as progress, so edit-and-test cycles go on."""
+    """For one turn. Any call or result not seen before counts as progress, so edit-and-test cycles continue."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

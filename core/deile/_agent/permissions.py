@@ -35,11 +35,11 @@ class Ruling:
     verdict: Literal["allow", "ask", "deny"]
     reason: str
     grants: tuple[Rule, ...] = ()
-    """For a question, the rules that would spare it next time. Empty where it must always be asked."""
+    """For `ask`: the allow rules that would avoid the question next time. Empty if it must always be asked."""
 
 
 class Permissions:
-    """The rules in force under one root. An unattended session has nobody to ask, so nothing it does is a question."""
+    """The rules for one project. An unattended session has nobody to ask, so each call is allowed or denied."""
 
     def __init__(
         self,
@@ -50,12 +50,16 @@ class Permissions:
         unattended: bool = False,
         parent: Permissions | None = None,
     ) -> None:
-        self._root, self._scratch, self._unattended, self._parent = root, scratch, unattended, parent
-        self.reader: str | None = None
-        """The persona in force, if it only reads."""
-        home, above = Path.home().resolve(), {root, *root.parents}
-        self._ours = {app.home, app.settings._user_file.resolve()} - above
-        self._private = self._ours | ({home / name for name in CREDENTIALS} - above)
+        self._root = root
+        self._scratch = scratch
+        self._unattended = unattended
+        self._parent = parent
+        self.read_only_persona: str | None = None
+        """The name of the current persona, if that may only read."""
+        enclosing = {root, *root.parents}  # Protecting one of these would protect the whole project.
+        self._deile_paths = {app.home, app.settings._user_file.resolve()} - enclosing
+        credentials = {Path.home().resolve() / name for name in CREDENTIALS} - enclosing
+        self._private = self._deile_paths | credentials
         self.granted: list[Rule] = parent.granted if parent else []
         self.read_rules(app)
 
@@ -63,7 +67,8 @@ class Permissions:
         self._saved = [Rule.parse(text) for text in app.settings[declared.ALLOW]]
         self._ask = [Rule.parse(text) for text in app.settings[declared.ASK]]
         self._deny = [Rule.parse(text) for text in app.settings[declared.DENY]]
-        self.granted[:] = [rule for rule in self.granted if rule not in self._saved]  # So that it can be removed.
+        # A saved rule needs no grant as well, and a grant would outlive the rule's removal.
+        self.granted[:] = [rule for rule in self.granted if rule not in self._saved]
 
     def judge(self, tool: ToolSpec, needs: Sequence[Need]) -> Ruling:
         """The strictest ruling on any of the needs."""
@@ -82,25 +87,32 @@ class Permissions:
         if rule := next((rule for rule in self._deny if self._restricts(rule, tool, need)), None):
             return Ruling("deny", f"the rule {rule} denies it")
         real = Path(os.path.realpath(need.path)) if isinstance(need, Read | Write) else None
-        if (reader := self.reader or (self._parent and self._parent.reader)) and _changes(tool, need):
-            return Ruling("deny", f"the persona {reader} only reads")
+        persona = self.read_only_persona or (self._parent.read_only_persona if self._parent else None)
+        if persona and _changes(tool, need):
+            return Ruling("deny", f"the persona {persona} only reads")
         original = self._parent._root if self._parent else self._root
         if isinstance(need, Write) and real and real.is_relative_to(original) and not self._inside(real):
             return Ruling("deny", f"your copy of the project is {self._root}, and changes are made there")
         if self._unattended:
             # What a command touches is left to the sandbox; the file tools run outside it.
             if real and tool.risk != "execute" and not self._inside(real):
-                return Ruling("deny", f"{real} is outside the working folder")
+                return Ruling("deny", f"{real} is outside the working directory")
             if isinstance(need, Connect) and not any(self._allows(rule, tool, need) for rule in self._allow):
                 return Ruling("deny", f"no allow rule lists the host {need.host}")
             return Ruling("allow", "a worker may do anything in its clone")
-        if isinstance(need, Write) and real and (self._is_ours(real) or self._starts_programs(need.path, real)):
+        if (
+            isinstance(need, Write)
+            and real
+            and (self._belongs_to_deile(real) or self._starts_programs(need.path, real))
+        ):
             return Ruling("ask", f"{self._shown(real)} decides what git or DEILE will run")
         if rule := next((rule for rule in self._ask if self._restricts(rule, tool, need)), None):
             return Ruling("ask", f"the rule {rule} asks about it")
         default = self._default(tool, need, real)
-        if default.verdict == "ask" and (rule := next((r for r in self._allow if self._allows(r, tool, need)), None)):
-            return Ruling("allow", f"the rule {rule} allows it")
+        if default.verdict == "ask":
+            for rule in self._allow:
+                if self._allows(rule, tool, need):
+                    return Ruling("allow", f"the rule {rule} allows it")
         return default
 
     def _default(self, tool: ToolSpec, need: Need | None, real: Path | None) -> Ruling:
@@ -153,7 +165,7 @@ class Permissions:
             case Read(path=path) | Write(path=path):
                 real = Path(os.path.realpath(path))
                 if self._holds_keys(path, real) and rule.pattern and re.fullmatch(r"(.*/)?\**", rule.pattern):
-                    return False  # Leave for a whole folder is not leave for the keys in it.
+                    return False  # Allowing a whole directory does not allow the key files in it.
                 return rule.pattern is not None and rule.matches_path(real, self._root)
             case Execute(opaque=True) if any(other.names(*_governing(tool, need)) for other in self._ask + self._deny):
                 return False  # It could turn out to be the very command that the other rule is about.
@@ -166,8 +178,8 @@ class Permissions:
     def _inside(self, real: Path) -> bool:
         return real.is_relative_to(self._root) or bool(self._scratch and real.is_relative_to(self._scratch))
 
-    def _is_ours(self, real: Path) -> bool:
-        return not self._ours.isdisjoint((real, *real.parents))
+    def _belongs_to_deile(self, real: Path) -> bool:
+        return not self._deile_paths.isdisjoint((real, *real.parents))
 
     def _holds_keys(self, path: Path, real: Path) -> bool:
         if any(_KEY_FILE.fullmatch(name) for name in (path.name, real.name)) and not real.is_dir():
@@ -188,7 +200,7 @@ def _changes(tool: ToolSpec, need: Need | None) -> bool:
 
 
 def _governing(tool: ToolSpec, need: Need | None) -> tuple[str, ...]:
-    """The tools whose patterns are about this need. Those of a tool that runs commands are not about paths."""
+    """The tools whose rules apply to this need. A shell tool's patterns match commands, so not the paths it uses."""
     if need is None or isinstance(need, Connect):
         return (tool.name,)
     general = _GENERAL[type(need)]

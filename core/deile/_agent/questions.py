@@ -35,7 +35,7 @@ async def ask(app: App, question: Question, other: Callable[[Question], Awaitabl
         return Answer(choice, "user") if choice else Answer("no", "nobody")
     if not app.out.interactive:
         return Answer("no", "nobody")
-    async with app.runtime.singletons.setdefault(Question, asyncio.Lock()):  # Sub-agents take turns.
+    async with app.runtime.singletons.setdefault(Question, asyncio.Lock()):  # One question at a time.
         return await _on_terminal(app, question)
 
 

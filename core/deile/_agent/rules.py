@@ -60,7 +60,7 @@ class Rule:
             return False
         if any_case:
             pattern, text = pattern.casefold(), text.casefold()
-        # The second form lets `secrets/**` and `secrets/` cover the folder itself.
+        # The second form lets `secrets/**` and `secrets/` cover the directory itself.
         return _gitignore(pattern).match_file(text) or (path.is_dir() and _gitignore(pattern).match_file(f"{text}/\0"))
 
 

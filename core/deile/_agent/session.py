@@ -12,8 +12,8 @@ from uuid import uuid4
 
 from pydantic import Field
 
-from deile._agent.system import system_prompt
-from deile._agent.toollist import frozen_list
+from deile._agent.system_prompt import system_prompt
+from deile._agent.tool_list import frozen_list
 from deile._app.app import App
 from deile._contracts.errors import UsageError
 from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult
@@ -24,8 +24,8 @@ from deile._state.ledger import Record
 _INTERRUPTED = "The session was interrupted before this call finished. It may have had part of its effect."
 
 
-class Opened(Record):
-    """The system prompt and the tools are frozen here, which keeps caches warm and reasoning signatures valid."""
+class SessionOpened(Record):
+    """Freezes the system prompt and the tool list. That keeps prompt caches and reasoning signatures valid."""
 
     kind = "session.opened"
     body = frozenset({"system", "tools"})
@@ -36,7 +36,7 @@ class Opened(Record):
     tools: tuple[ToolSchema, ...] = ()
 
 
-class Said(Record):
+class MessageAdded(Record):
     kind = "session.message"
     body = frozenset({"message", "notes"})
 
@@ -54,7 +54,7 @@ class Compacted(Record):
     messages: tuple[Message, ...] = ()
 
 
-class Steered(Record):
+class SessionChoices(Record):
     """The model, effort and persona that the user chose for this session. They hold until the user chooses again."""
 
     kind = "session.steered"
@@ -82,24 +82,25 @@ class Session:
     def __init__(self, app: App, session_id: str, subject: str | None) -> None:
         self.id = session_id
         self.messages: list[Message] = []
-        self.told: dict[str, str] = {}
+        self.visible_notes: dict[str, str] = {}
         """The latest note of each key, while the model can still see it."""
-        self.topics: set[str] = set()
+        self.note_keys: set[str] = set()
         """The keys of all notes that were ever sent."""
-        self._app, self._subject = app, subject
+        self._app = app
+        self._subject = subject
         self._call_ids: set[str] = set()
-        self._opened = Opened(folder="")
+        self._opened = SessionOpened(folder="")
 
     @property
     def prompt(self) -> Prompt:
         return Prompt(self._opened.system, self._opened.tools, self.messages)
 
     def freeze(self, folder: Path, *, for_worker: bool = False) -> bool:
-        """Settle the system prompt and the tools. False if that was done before."""
+        """Fix the system prompt and the tool list for this session. False if they are fixed already."""
         if self._opened.system:
             return False
         tools = tuple(frozen_list(self._app, for_worker=for_worker))
-        self._opened = Opened(folder=str(folder), system=system_prompt(folder), tools=tools)
+        self._opened = SessionOpened(folder=str(folder), system=system_prompt(folder), tools=tools)
         return True
 
     async def begin(self, folder: Path, *, for_worker: bool) -> None:
@@ -109,38 +110,39 @@ class Session:
             self._app.out.warn(f"This session began in {self._opened.folder}. Its tools now work in {folder}.")
 
     async def load(self) -> None:
-        entries = await self._app.ledger.read(Opened, Said, Compacted, Erased, session=self.id)
+        entries = await self._app.ledger.read(SessionOpened, MessageAdded, Compacted, Erased, session=self.id)
         if not entries:
             raise UsageError(
                 f"There is no session '{self.id}'. `deile sessions` lists them, and `deile resume` takes names."
             )
-        self.messages, self.told = [], {}
+        self.messages = []
+        self.visible_notes = {}
         for entry in entries:
             match entry.record:
                 case Erased():
                     raise UsageError(f"The messages of session {self.id} were deleted by retention.")
-                case Opened() as opened:
+                case SessionOpened() as opened:
                     self._opened = opened
-                case Said(message=message, notes=notes) if message:
-                    self._hear(message, notes)
+                case MessageAdded(message=message, notes=notes) if message:
+                    self._append(message, notes)
                 case Compacted(messages=messages):
                     self._restart(messages)
         self._call_ids = {call.id for m in self.messages if isinstance(m, AssistantMessage) for call in m.calls}
 
-    async def steering(self) -> Steered:
-        entries = await self._app.ledger.read(Steered, session=self.id, last=1)
-        return entries[0].record if entries else Steered()
+    async def choices(self) -> SessionChoices:
+        entries = await self._app.ledger.read(SessionChoices, session=self.id, last=1)
+        return entries[0].record if entries else SessionChoices()
 
-    async def steer(self, steered: Steered) -> None:
-        await self._store(steered)
+    async def save_choices(self, choices: SessionChoices) -> None:
+        await self._store(choices)
 
     async def add(self, message: Message, notes: Mapping[str, str] | None = None) -> None:
-        self._hear(message, notes or {})
-        await self._store(Said(message=message, notes=dict(notes or {})))
+        self._append(message, notes or {})
+        await self._store(MessageAdded(message=message, notes=dict(notes or {})))
 
     async def add_reply(self, reply: AssistantMessage) -> AssistantMessage:
-        """Store it in a form that any provider takes back. Returns it with the stored ids and its own arguments."""
-        reply = replace(reply, calls=tuple(map(self._identified, reply.calls)))
+        """Store a reply in a form that every provider accepts. Returns it with valid call ids and its raw arguments."""
+        reply = replace(reply, calls=tuple(map(self._with_valid_id, reply.calls)))
         await self.add(replace(reply, calls=tuple(map(_replayable, reply.calls))))
         return reply
 
@@ -159,18 +161,20 @@ class Session:
                 return
             answered.add(message.call_id)
 
-    def _hear(self, message: Message, notes: Mapping[str, str]) -> None:
+    def _append(self, message: Message, notes: Mapping[str, str]) -> None:
         self.messages.append(replace(message, text="\n\n".join([message.text, *notes.values()])) if notes else message)
-        self.told |= notes
-        self.topics |= notes.keys()
+        self.visible_notes |= notes
+        self.note_keys |= notes.keys()
 
     def _restart(self, messages: Sequence[Message]) -> None:
         """A note that compaction has dropped counts as never sent."""
         self.messages = list(messages)
         kept = [message.text for message in messages if not isinstance(message, AssistantMessage)]
-        self.told = {key: note for key, note in self.told.items() if any(note in text for text in kept)}
+        self.visible_notes = {
+            key: note for key, note in self.visible_notes.items() if any(note in text for text in kept)
+        }
 
-    def _identified(self, call: ToolCall) -> ToolCall:
+    def _with_valid_id(self, call: ToolCall) -> ToolCall:
         if call.id in self._call_ids or not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id):
             call = replace(call, id=f"call_{uuid4().hex[:24]}")
         self._call_ids.add(call.id)
@@ -182,8 +186,8 @@ class Session:
 
 def _replayable(call: ToolCall) -> ToolCall:
     try:
-        whole = isinstance(json.loads(call.arguments), dict)
+        is_object = isinstance(json.loads(call.arguments), dict)
     except (ValueError, RecursionError):
-        whole = False
+        is_object = False
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
-    return ToolCall(call.id, name, call.arguments if whole else "{}")
+    return ToolCall(call.id, name, call.arguments if is_object else "{}")

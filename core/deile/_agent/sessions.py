@@ -1,4 +1,4 @@
-"""The stored sessions, seen from outside: without a model, and without opening one."""
+"""Listing, reading, copying and erasing stored sessions. None of this needs a model."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from deile._agent.session import Compacted, Erased, Opened, Said, Steered, new_id, write_lease
+from deile._agent.session import Compacted, Erased, MessageAdded, SessionChoices, SessionOpened, new_id, write_lease
 from deile._app.app import App
 from deile._contracts.messages import Message
 
@@ -55,18 +55,23 @@ class Sessions:
                 row["opening"] or "",
                 row["parent"],
             )
-            for row in await self._app.store.query(_SUMMARIES, Opened.kind, Said.kind, Erased.kind, workers)
+            for row in await self._app.store.query(
+                _SUMMARIES, SessionOpened.kind, MessageAdded.kind, Erased.kind, workers
+            )
         ]
 
     async def transcript(self, session: str, *, last: int | None = None) -> list[StoredMessage]:
-        """All that was said, whether or not it has since been compacted."""
-        entries = await self._app.ledger.read(Said, session=session, last=last)
+        """Every message, including those that have been compacted since."""
+        entries = await self._app.ledger.read(MessageAdded, session=session, last=last)
         return [StoredMessage(entry.id, entry.at, entry.record.message) for entry in entries if entry.record.message]
 
     async def create(self, folder: Path | None, messages: Sequence[Message] = (), at: datetime | None = None) -> str:
         session, ledger = new_id(), self._app.ledger
         async with self._app.store.transaction():
-            for record in (Opened(folder=str(folder or "")), *(Said(message=message) for message in messages)):
+            for record in (
+                SessionOpened(folder=str(folder or "")),
+                *(MessageAdded(message=message) for message in messages),
+            ):
                 await ledger.append(record, session=session, at=at)
         return session
 
@@ -74,10 +79,10 @@ class Sessions:
         """A new session that starts as a copy of this one, up to a message. The parent is not changed."""
         session, ledger = new_id(), self._app.ledger
         async with self._app.store.transaction():
-            for entry in await ledger.read(Opened, Said, Compacted, Steered, session=parent):
-                if isinstance(entry.record, Opened):
+            for entry in await ledger.read(SessionOpened, MessageAdded, Compacted, SessionChoices, session=parent):
+                if isinstance(entry.record, SessionOpened):
                     await ledger.append(entry.record.model_copy(update={"parent": parent}), session=session)
-                elif not before or entry.id < before.id or isinstance(entry.record, Steered):
+                elif not before or entry.id < before.id or isinstance(entry.record, SessionChoices):
                     await ledger.append(entry.record, session=session, at=entry.at)
         return session
 

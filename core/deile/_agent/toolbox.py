@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 
 from deile._agent import questions
-from deile._agent.assignment import Question
+from deile._agent.assignment import Assignment, Question
 from deile._agent.audit import Approval, ToolRun
 from deile._agent.context import Context
 from deile._agent.observers import Observers
-from deile._agent.toollist import parse_call
-from deile._contracts.errors import DeileError, LimitReached
+from deile._agent.permissions import Ruling
+from deile._agent.tool_list import parse_call
+from deile._app.app import App
+from deile._contracts.errors import DeileError, LimitReached, UsageError
 from deile._contracts.events import Edited, Listener, ToolStarted
-from deile._contracts.messages import ToolCall, ToolResult
-from deile._contracts.operating import Attributes
+from deile._contracts.messages import ToolCall, ToolResult, UserMessage
+from deile._contracts.telemetry import Attributes
 from deile._contracts.text import one_line
 from deile._contracts.tool import Need, Tool, ToolError
 from deile._settings import declared
@@ -26,43 +29,57 @@ _RESULT_CHARACTERS = 60_000
 
 class Toolbox:
     def __init__(self, context: Context, observers: Observers, listener: Listener, subject: str | None) -> None:
+        self._context = context
+        self._app = context.app
         self._observers = observers
-        self._context, self._app, self._listener, self._subject = context, context.app, listener, subject
+        self._listener = listener
+        self._subject = subject
 
     async def run(self, call: ToolCall) -> ToolResult:
-        started, caption = time.monotonic(), None
+        started = time.monotonic()
+        caption = None
         needs: Sequence[Need] = ()
         try:
             spec, tool = await parse_call(self._context, call)
             caption = tool.caption()
             self._listener(ToolStarted(call.id, call.name, caption))
             self._context.running = spec
-            asked = await self._permit(call.id, spec, tool, needs := tool.needs(self._context))
-            await self._observers.before_call(spec, needs)
-            unseen = spec.risk == "write" and not asked and self._app.out.interactive and not self._context.unattended
-            preview = tool.preview(self._context) if unseen else ""
-            about: Attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": spec.name}
-            with self._app.telemetry.span(f"deile.tool.{spec.name}", about):
-                text, ok = await tool.run(self._context), True
-            if preview.startswith("--- "):
-                self._listener(Edited(call.id, self._app.redact(preview)))
+            needs = tool.needs(self._context)
+            text = await self._run_if_permitted(call.id, spec, tool, needs)
+            ok = True
         except LimitReached:
             raise
-        except Exception as error:  # noqa: BLE001  Whatever a tool does wrong, the model is told and the turn goes on.
-            text, ok = str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}", False
+        except Exception as error:  # noqa: BLE001  Whatever a tool does wrong, the model is told and the turn continues.
+            text = str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}"
+            ok = False
             if caption is None:
                 self._listener(ToolStarted(call.id, call.name, ""))
-        safe = self._app.redact.within(text)
-        redactions = safe.count(REDACTION_MARK)
-        if (extra := len(safe) - _RESULT_CHARACTERS) > 0:
-            half = _RESULT_CHARACTERS // 2
-            safe = f"{safe[:half]}\n[... {extra:,} characters dropped ...]\n{safe[-half:]}"
-        elapsed = round((time.monotonic() - started) * 1000)
-        caption = one_line(self._app.redact(caption or ""), 500)
-        await self._audit(ToolRun(tool=call.name, caption=caption, ok=ok, ms=elapsed, redactions=redactions))
-        result = ToolResult(call.id, call.name, safe or "(no output)", ok)
+        redacted = self._app.redact.within(text)
+        await self._audit(
+            ToolRun(
+                tool=call.name,
+                caption=one_line(self._app.redact(caption or ""), 500),
+                ok=ok,
+                ms=round((time.monotonic() - started) * 1000),
+                redactions=redacted.count(REDACTION_MARK),
+            )
+        )
+        result = ToolResult(call.id, call.name, _truncated(redacted) or "(no output)", ok)
         await self._observers.after_call(needs, result)
         return result
+
+    async def _run_if_permitted(self, call_id: str, spec: ToolSpec, tool: Tool, needs: Sequence[Need]) -> str:
+        user_saw_it = await self._permit(call_id, spec, tool, needs)
+        await self._observers.before_call(spec, needs)
+        user_is_watching = self._app.out.interactive and not self._context.unattended
+        show_diff = spec.risk == "write" and user_is_watching and not user_saw_it
+        preview = tool.preview(self._context) if show_diff else ""
+        attributes: Attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": spec.name}
+        with self._app.telemetry.span(f"deile.tool.{spec.name}", attributes):
+            text = await tool.run(self._context)
+        if preview.startswith("--- "):
+            self._listener(Edited(call_id, self._app.redact(preview)))
+        return text
 
     async def _permit(self, call_id: str, spec: ToolSpec, tool: Tool, needs: Sequence[Need]) -> bool:
         """Raises `ToolError` unless the call may run. True if the user was shown it."""
@@ -76,7 +93,7 @@ class Toolbox:
             raise ToolError(f"Refused: {ruling.reason}. Do not try to get around that.")
         try:
             preview = tool.preview(context)
-        except ToolError:  # Its text may quote a file that the model has no leave to read yet.
+        except ToolError:  # Its text may quote a file that the model may not read yet.
             preview = Tool.preview(tool, context)
         reason = f"{ruling.reason}, for {context.name}" if context.name else ruling.reason
         question = Question(call_id, spec.name, reason, self._app.redact(preview), bool(ruling.grants))
@@ -100,3 +117,24 @@ class Toolbox:
 
     async def _audit(self, record: Approval | ToolRun) -> None:
         await self._app.ledger.append(record, session=self._context.session, subject=self._subject)
+
+
+def _truncated(text: str) -> str:
+    excess = len(text) - _RESULT_CHARACTERS
+    if excess <= 0:
+        return text
+    half = _RESULT_CHARACTERS // 2
+    return f"{text[:half]}\n[... {excess:,} characters dropped ...]\n{text[-half:]}"
+
+
+async def judge_call(app: App, call: ToolCall) -> Ruling:
+    """What the permission rules say about a call, without running it. Raises `ToolError` for bad arguments."""
+
+    async def no_model(message: UserMessage, model: str | None) -> str:
+        raise UsageError("A permission check calls no model.")
+
+    async with AsyncExitStack() as exits:
+        context = Context(app, "check", None, exits, no_model, Assignment())
+        spec, tool = await parse_call(context, call)
+        context.running = spec
+        return context.permissions.judge(spec, tool.needs(context))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from deile._app.pause import Pause
     from deile._app.runtime import Runtime
     from deile._contracts.forge import Forge
-    from deile._contracts.operating import Telemetry
+    from deile._contracts.telemetry import Telemetry
     from deile._contracts.worker import Worker
     from deile._settings.settings import Settings
     from deile._state.ledger import Ledger
@@ -53,7 +53,8 @@ class App:
         self.out = Output(json=json, redact=runtime.redact)
         self.yes = yes
         """Whether the user passed `--yes`."""
-        self._flags = dict(flags)
+        self.flags = dict(flags)
+        """The command line's options. Those that stand for settings are under their settings' keys."""
         self._defaults_only = defaults_only
         self._run = uuid4().hex
 
@@ -90,7 +91,7 @@ class App:
     @property
     def telemetry(self) -> Telemetry:
         """Records spans. It does nothing unless a plugin provides it."""
-        from deile._contracts.operating import Telemetry
+        from deile._contracts.telemetry import Telemetry
 
         singletons = self.runtime.singletons
         if Telemetry not in singletons:
@@ -123,7 +124,7 @@ class App:
     def derive(self, *, folder: Path | None = None, settings: Mapping[str, object] | None = None) -> App:
         """The same command in another directory's project, or with `settings` added as if they were flags."""
         other = copy.copy(self)
-        other._flags = {**self._flags, **(settings or {})}
+        other.flags = {**self.flags, **(settings or {})}
         other.active_project = other._load_project(folder or self.folder)
         return other
 
@@ -180,14 +181,14 @@ class App:
     def worker(self, name: str) -> Worker:
         """The worker with this name or alias, which may run on another machine."""
         spec = self.catalog.worker(name)
-        target = self.catalog._stand_in(spec, self.settings)
+        target = self.catalog._replacement_worker(spec, self.settings)
         if not target and spec.program:
             raise UsageError(f"No plugin that is turned on can run {spec.name}. See `deile plugins list`.")
         worker: Worker = self.catalog.load(target or spec.target)(self, spec)
         return worker
 
     def _load_project(self, directory: Path) -> Project:
-        project = Project.load(self.runtime, directory, self._flags, defaults_only=self._defaults_only)
+        project = Project.load(self.runtime, directory, self.flags, defaults_only=self._defaults_only)
         project.settings._report_to(self.out.warn)
         return project
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pluggy
 
 from deile import hookspecs
-from deile._contracts.errors import DeileError, UsageError, unknown
+from deile._contracts.errors import DeileError, UsageError, unknown_name_error
 from deile._settings import declared
 from deile.hookspecs import (
     CapabilitySpec,
@@ -60,22 +60,23 @@ class Catalog:
         self._manager = pluggy.PluginManager("deile")
         self._manager.add_hookspecs(hookspecs)
         self._core_commands = core_commands
-        self._plugins: dict[str, Plugin] = {}
+        self.plugins: dict[str, Plugin] = {}
         targets: dict[str, str] = {}
         # Bundled plugins come first, so that no other plugin can take their names.
         points = sorted(entry_points(group="deile"), key=lambda point: (_origin(point.dist)[0] != "deile", point.name))
         for point in points:
             plugin = Plugin(point.name, *_origin(point.dist), disabled=point.name in disabled)
             if point.name not in targets:
-                targets[point.name], self._plugins[point.name] = point.value, plugin
+                targets[point.name] = point.value
+                self.plugins[point.name] = plugin
                 if not plugin.disabled:
                     self._register(plugin, point)
             elif targets[point.name] == point.value:  # A standalone copy, which Python found before the bundled one.
-                first = self._plugins[point.name]
+                first = self.plugins[point.name]
                 first.distribution, first.version = plugin.distribution, plugin.version
             else:
                 plugin.problems.append(f"was not loaded: another plugin is named '{point.name}'")
-                self._plugins[plugin.distribution] = plugin
+                self.plugins[plugin.distribution] = plugin
 
     @cached_property
     def commands(self) -> Mapping[str, CommandSpec]:
@@ -117,12 +118,11 @@ class Catalog:
         return self._collect("providers", ProviderSpec, settings=settings)
 
     def gates(self, settings: Settings) -> Mapping[str, GateSpec]:
-        """Unlike the other declarations these are all or nothing, for a gate that goes missing lets changes through."""
-        if broken := next(
-            (plugin for plugin in self._plugins.values() if not (plugin.loaded or plugin.disabled)), None
-        ):
-            how = f"Mend it, or run `deile plugins disable {broken.name}`"
-            raise UsageError(f"The plugin '{broken.name}' was not loaded, and it may declare merge gates. {how}.")
+        """Unlike other declarations, these fail if any plugin is broken: a missing gate would let changes through."""
+        for plugin in self.plugins.values():
+            if not (plugin.loaded or plugin.disabled):
+                advice = f"Fix it, or run `deile plugins disable {plugin.name}`."
+                raise UsageError(f"The plugin '{plugin.name}' was not loaded, and it may declare merge gates. {advice}")
         return self._collect("gates", GateSpec, strict=True, settings=settings)
 
     def route(self, stage: Stage, settings: Settings) -> Route | None:
@@ -134,9 +134,9 @@ class Catalog:
         for spec in self.workers.values():
             if name.strip().lower() in (spec.name, *spec.aliases):
                 return spec
-        raise unknown("worker", name, self.workers)
+        raise unknown_name_error("worker", name, self.workers)
 
-    def _stand_in(self, spec: WorkerSpec, settings: Settings) -> str | None:
+    def _replacement_worker(self, spec: WorkerSpec, settings: Settings) -> str | None:
         target: str | None = self._manager.hook.deile_resolve_worker(spec=spec, settings=settings)
         return target
 
@@ -153,11 +153,11 @@ class Catalog:
     def _tables(self) -> list[Tables]:
         return list(self._collect("tables", Tables, [Tables("core", ())]).values())[1:]
 
-    def _survey(self, settings: Settings) -> list[Plugin]:
+    def inspect_plugins(self, settings: Settings) -> list[Plugin]:
         """Every plugin, once all of its declarations have been collected and its problems are known."""
         _ = self.commands, self.tools, self.observers, self.skills, self.capabilities, self.forges, self.workers
         _ = self.toolchains, self.providers(settings), self._tables()
-        return list(self._plugins.values())
+        return list(self.plugins.values())
 
     def _register(self, plugin: Plugin, point: EntryPoint) -> None:
         try:
@@ -179,11 +179,12 @@ class Catalog:
     def _collect(
         self, what: str, kind: type[_Spec], ours: Iterable[_Spec] = (), *, strict: bool = False, **offered: object
     ) -> dict[str, _Spec]:
-        """Call each implementation on its own. Unless `strict`, a failure costs only that plugin's declarations."""
+        """Call each implementation on its own. Unless `strict`, a failure loses only that plugin's declarations."""
         found = {_name(spec): spec for spec in ours}
         for implementation in getattr(self._manager.hook, f"deile_{what}").get_hookimpls():
-            plugin = self._plugins[implementation.plugin_name]
-            problems, plugin.provides[what] = [], []
+            plugin = self.plugins[implementation.plugin_name]
+            problems = []
+            plugin.provides[what] = []
             try:
                 for spec in implementation.function(*(offered[name] for name in implementation.argnames)) or ():
                     if not isinstance(spec, kind):

@@ -1,4 +1,4 @@
-"""What programs that DEILE starts may see: which variables, and which folders."""
+"""What programs that DEILE starts may see: which variables, and which directories."""
 
 import os
 import re
@@ -17,7 +17,7 @@ CREDENTIALS = (
     *(".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".qwen", ".config/goose", ".local/share/opencode"),
 )
-"""Under the user's home folder."""
+"""Under the user's home directory."""
 
 
 def without_secrets(env: Mapping[str, str], declared: Collection[str], passed: Collection[str]) -> dict[str, str]:
@@ -44,7 +44,7 @@ def secret_files(variables: Mapping[str, str]) -> list[Path]:
     ]
 
 
-def off_limits(*more: Path) -> tuple[Path, ...]:
+def hidden_paths(*more: Path) -> tuple[Path, ...]:
     """Credentials, and the sockets through which a confined program could have an unconfined one act for it."""
     places = [*more, *(Path.home() / name for name in CREDENTIALS)]
     places += [Path(name) for name in ("/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/containerd")]

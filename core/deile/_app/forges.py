@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from deile._contracts.errors import UsageError, unknown
+from deile._contracts.errors import UsageError, unknown_name_error
 from deile._settings import declared, sources
 
 if TYPE_CHECKING:
@@ -25,9 +25,10 @@ async def locate(
 ) -> tuple[ForgeSpec, Address | None]:
     if url:
         return _on_known_host(forges.values(), settings, url) or _refuse(forges.values(), url)
-    kind, repo = settings[declared.FORGE].lower(), settings[declared.REPO] or settings[declared.OLD_REPO]
+    kind = settings[declared.FORGE].lower()
+    repo = settings[declared.REPO] or settings[declared.OLD_REPO]
     if kind != "auto" and kind not in forges:
-        raise unknown("forge", kind, forges)
+        raise unknown_name_error("forge", kind, forges)
     specs = [spec for spec in forges.values() if kind in ("auto", spec.name)]
     if kind != "auto" and not specs[0].hosts:
         return specs[0], None
@@ -46,12 +47,13 @@ async def locate(
 
 
 def _sites(spec: ForgeSpec, settings: Settings) -> list[str]:
-    given = re.findall(r"[^\s,]+", settings[spec.hosts]) if spec.hosts else []
+    """The base URLs at which the user has said that this forge is."""
+    if not spec.hosts:
+        return []
     sites = []
-    for host in given:
+    for host in re.findall(r"[^\s,]+", settings[spec.hosts]):
         site = re.fullmatch(r"(https?://)?((?:\[[\w:]+\]|[\w.-]+)(?::\d{1,5})?)((?:/[\w.~-]+)*)/*", host, re.I)
         if not site:
-            assert spec.hosts
             raise UsageError(f"{spec.hosts.key} takes host names or base URLs, such as https://git.example.org.")
         sites.append(f"{site[1] or 'https://'}{site[2]}".lower() + site[3])
     return sites
@@ -62,7 +64,8 @@ def _on_known_host(
 ) -> tuple[ForgeSpec, Address] | None:
     if not (remote := _URL.match(url)):
         return None
-    over_web, path = (remote["scheme"] or "").lower() in ("http", "https"), f"/{url[remote.end() :]}"
+    over_web = (remote["scheme"] or "").lower() in ("http", "https")
+    path = f"/{url[remote.end() :]}"
     for spec in specs:
         for site in _sites(spec, settings):
             parts = urlsplit(site)

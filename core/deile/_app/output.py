@@ -1,4 +1,4 @@
-"""The terminal. Results go to stdout and progress to stderr, and whatever is shown is shown as text."""
+"""The terminal. Results go to stdout and progress to stderr, and control characters are never passed through."""
 
 from __future__ import annotations
 
@@ -59,14 +59,14 @@ class Output:
             self._show(self._stdout, *shown)
 
     def progress(self, *shown: RenderableType, data: Mapping[str, object] | None = None) -> None:
-        """News on the way. Under `--json` it is `data`, which needs a `type`, or nothing."""
+        """Show progress. Under `--json`, print `data` instead if there is any. It needs a `type` field."""
         if not self.json:
             self._show(self._stderr, *shown)
         elif data:
             self._line(data)
 
     def warn(self, text: str) -> None:
-        """Say it on stderr, once."""
+        """Show a warning on stderr. The same text is shown only once."""
         if text not in self._warned:
             self._warned.add(text)
             self._show(self._stderr, Text.assemble(("warning: ", "yellow"), self._redact(text)))
@@ -79,8 +79,9 @@ class Output:
                 self._line({"type": event.type, **asdict(event), **tags})
             elif isinstance(event, Edited):
                 lines = event.diff.split("\n")[2:]
-                more = [Text(f"  … {len(lines) - _DIFF_LINES} more lines", "dim")] * (len(lines) > _DIFF_LINES)
-                self._show(self._stderr, *coloured(lines[:_DIFF_LINES]), *more)
+                self._show(self._stderr, *coloured(lines[:_DIFF_LINES]))
+                if len(lines) > _DIFF_LINES:
+                    self._show(self._stderr, Text(f"  … {len(lines) - _DIFF_LINES} more lines", "dim"))
             elif line := self._caption(event):
                 line = Text(indent) + line
                 if self._stderr.is_terminal and not isinstance(event, Notice):
@@ -96,8 +97,10 @@ class Output:
             case ToolFinished(ok=False, text=text):
                 return Text(f"  {first_line(text, 200)}", "red")
             case Subtask(number=number, title=title, state=state, text=text) if state != "waiting":
-                news = f"{one_line(title, 40)}: {'started' if state == 'running' else state}"
-                words = text if state == "running" and text else f"{news}. {text}" if text else news
+                if state == "running":
+                    words = text or f"{one_line(title, 40)}: started"
+                else:
+                    words = f"{one_line(title, 40)}: {state}" + (f". {text}" if text else "")
                 return Text(f"  [{number}] {one_line(self._redact(words), 200)}", "red" if state == "failed" else "dim")
             case Notice(text=text):
                 return Text(self._redact(text), "yellow")
@@ -118,7 +121,9 @@ class Output:
             # A pipe gets whole lines and wide tables. A terminal gets text wrapped at words, unless it is `no_wrap`.
             options = console.options if console.is_terminal else console.options.update(width=max(console.width, 200))
             if isinstance(item, Text):
-                item = item if (safe := self._redact(item.plain)) == item.plain else Text(safe, no_wrap=item.no_wrap)
+                redacted = self._redact(item.plain)
+                if redacted != item.plain:
+                    item = Text(redacted, no_wrap=item.no_wrap)
                 if item.no_wrap:
                     options = options.update(no_wrap=True, overflow="ignore")
             lines = Text()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from deile._contracts.errors import Paused
 
-_GLANCE_S = 0.5
+_POLL_S = 0.5
 
 
 class Pause:
@@ -28,11 +28,12 @@ class Pause:
 
         async def watch() -> None:
             while not self.on:
-                await asyncio.sleep(_GLANCE_S)
+                await asyncio.sleep(_POLL_S)
             deadline.reschedule(0)
 
         self.check()
-        deadline, watching = asyncio.timeout(None), asyncio.create_task(watch())
+        deadline = asyncio.timeout(None)
+        watching = asyncio.create_task(watch())
         try:
             async with deadline:
                 yield

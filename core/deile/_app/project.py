@@ -17,7 +17,7 @@ from deile._settings.settings import Settings
 from deile._system import sandbox
 from deile._system.files import read_text
 from deile._system.git import Git
-from deile._system.places import project_root
+from deile._system.paths import project_root
 
 if TYPE_CHECKING:
     from deile.hookspecs import ForgeSpec, ProviderSpec, WorkerSpec
@@ -48,7 +48,7 @@ class Project:
         catalog = runtime.catalog
         directory = directory.resolve()
         root = project_root(directory)
-        settings = Settings(catalog.settings.values(), os.environ, root, flags, _bare=defaults_only)
+        settings = Settings(catalog.settings.values(), os.environ, root, flags, _defaults_only=defaults_only)
         providers = catalog.providers(settings)
         specs: list[ProviderSpec | ForgeSpec | WorkerSpec]
         specs = [*providers.values(), *catalog.forges.values(), *catalog.workers.values()]
@@ -84,7 +84,7 @@ class Project:
             backend,
             scratch.resolve(),
             writable=tuple(directory.resolve() for directory in [*writable, *granted]),
-            hidden=tuple(path for path in environment.off_limits(*self._private_paths()) if path not in granted),
+            hidden=tuple(path for path in environment.hidden_paths(*self._private_paths()) if path not in granted),
             network=self.settings[declared.NETWORK],
         )
         if confinement._exposed:

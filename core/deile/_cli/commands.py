@@ -1,4 +1,4 @@
-"""The core's own commands, and the other words by which any command is known."""
+"""The core's own commands, and the aliases of any command."""
 
 from collections.abc import Sequence
 
@@ -6,78 +6,57 @@ import click
 
 from deile._app.catalog import Catalog
 from deile._contracts.errors import UsageError
-from deile.hookspecs import CommandSpec
+from deile.hookspecs import CommandSpec, Section
 
-_USE_JSON = "Use --json."
-_SESSIONS = "Stored sessions are managed with `deile sessions` and `deile export`."
+_HEADINGS: dict[Section, str] = {
+    "issues": "From issue to merge",
+    "agent": "Working with the agent",
+    "operations": "Costs and operations",
+    "setup": "Setting up",
+}
+_CONVERSATION = "In this conversation"
+_THIRD_PARTY = "From installed plugins"
+_OTHER = "Other commands"
 
 CORE = (
-    CommandSpec("backup", "deile._cli.backup:backup", "Save the store and your settings, while all goes on running."),
     CommandSpec(
-        "compact",
-        "deile._cli.conversation:compact",
-        "Summarise the conversation to make room.",
-        words=dict.fromkeys(("summary", "compress", "purge", "analyze", "export", "import"), _SESSIONS),
-    ),
-    CommandSpec("config", "deile._cli.settings:config", "Show the settings that are set.", flags={"--config": ()}),
-    CommandSpec(
-        "context",
-        "deile._cli.conversation:context",
-        "Show what fills the model's window.",
-        words={"--show-tokens": (), "--format": _USE_JSON, "--export": "Use `deile export`."},
+        "config",
+        "deile._cli.settings:config",
+        "Show the settings that differ from their defaults.",
+        flags={"--config": ()},
     ),
     CommandSpec("debug", "deile._cli.settings:debug", "Turn tracebacks on or off."),
-    CommandSpec("doctor", "deile._cli.doctor:doctor", "Show what is set up, and what is missing."),
     CommandSpec(
-        "env", "deile._cli.env:env", "Keep keys and other variables.", flags={"--env": ()}, words={"": ("list",)}
+        "doctor", "deile._cli.doctor:doctor", "Check what is set up, and what is missing.", section="setup", position=2
     ),
     CommandSpec(
-        "logs",
-        "deile._cli.logs:logs",
-        "Show the audit trail of tool calls.",
-        flags={"--logs": ()},
-        words={
-            "export": ("--json", "--last", "0"),
-            "plans": "Use `deile plan list`.",
-            "clear": "The audit trail only grows. `deile sessions prune` deletes old messages.",
-        },
+        "env",
+        "deile._cli.env:env",
+        "Store API keys and other variables.",
+        flags={"--env": ()},
+        words={"": ("list",)},
+        section="setup",
     ),
     CommandSpec(
-        "model",
-        "deile._cli.model:model",
-        "See and choose models, routing and budgets.",
-        flags={f"--model-{name}": (name,) for name in ("list", "current", "strategy", "budget")},
-        words={"": ("current",), "cost": "Use `deile cost --by model`."},
-    ),
-    CommandSpec("pause", "deile._cli.pause:pause", "Stop all spending at once, and lose no work."),
-    CommandSpec(
-        "permissions",
-        "deile._cli.permissions:permissions",
-        "See, try and change the rules for tool calls.",
-        words={
-            **dict.fromkeys(("", "show"), ("list",)),
-            **dict.fromkeys(("enable", "disable"), "Use `deile permissions add` and `remove`."),
-            "audit": "Use `deile logs permissions`.",
-            "sandbox": "Use `deile sandbox`.",
-        },
-    ),
-    CommandSpec("persona", "deile._cli.conversation:persona", "List the agent's roles, or take one."),
-    CommandSpec(
-        "plugins", "deile._cli.plugins:plugins", "List, install, turn off and write plugins.", words={"": ("list",)}
+        "help",
+        "deile._cli.help:help_command",
+        "Explain a command. With --all, list every command.",
+        section="setup",
+        position=200,
     ),
     CommandSpec(
-        "reasoning", "deile._cli.conversation:reasoning", "Set how hard the model thinks.", aliases=("effort",)
+        "pause",
+        "deile._cli.pause:pause",
+        "Stop all spending at once, and lose no work.",
+        section="operations",
+        position=110,
     ),
-    CommandSpec("restore", "deile._cli.backup:restore", "Go back to a backup."),
     CommandSpec(
-        "sandbox",
-        "deile._cli.sandbox:sandbox",
-        "Prove what confines commands, by trying.",
-        words={
-            "": ("status",),
-            **{mode: f"Use `deile settings set sandbox.mode {mode}`." for mode in ("on", "off")},
-            "config": "Use `deile settings list sandbox`.",
-        },
+        "plugins",
+        "deile._cli.plugins:plugins",
+        "List, install, disable and write plugins.",
+        words={"": ("list",)},
+        section="setup",
     ),
     CommandSpec(
         "settings",
@@ -85,31 +64,13 @@ CORE = (
         "Read and change settings.",
         flags={"--settings": ()},
         words={"": ("list",), "ls": ("list",), "rm": ("unset",)},
+        section="setup",
     ),
+    CommandSpec("trust", "deile._cli.trust:trust", "Let this project's settings take full effect.", section="setup"),
     CommandSpec(
-        "status",
-        "deile._cli.about:status",
-        "Show the project, session, model and sandbox.",
-        flags={"--status": ()},
-        words={
-            **dict.fromkeys(("system", "connectivity"), "Use `deile doctor`."),
-            "plans": "Use `deile plan list`.",
-            "models": "Use `deile model list`.",
-            "tools": "Use `deile tools`.",
-            "memory": "Use `deile memory` and `deile context`.",
-            "performance": "Use `deile logs summary` and `deile cost`.",
-        },
+        "unpause", "deile._cli.pause:unpause", "Resume spending after a pause.", section="operations", position=111
     ),
-    CommandSpec(
-        "tools",
-        "deile._cli.about:tools",
-        "Show the tools that the model can call.",
-        flags={"--tools": ()},
-        words={"--format": _USE_JSON, "--examples": "`deile tools NAME` shows a tool's parameters."},
-    ),
-    CommandSpec("trust", "deile._cli.trust:trust", "Let this project's settings take full effect."),
-    CommandSpec("unpause", "deile._cli.pause:unpause", "Let spending go on."),
-    CommandSpec("version", "deile._cli.about:version", "Show the version and the platform.", aliases=("ver",)),
+    CommandSpec("version", "deile._cli.version:version", "Show the version and the platform.", aliases=("ver",)),
 )
 
 
@@ -118,24 +79,49 @@ def by_name(catalog: Catalog) -> dict[str, CommandSpec]:
 
 
 def load(catalog: Catalog, spec: CommandSpec) -> click.Command:
-    """With whole first sentences in its list of sub-commands, where click would cut them at the screen's edge."""
+    command: click.Command = catalog.load(spec.target)
+    _keep_whole_summaries(command)
+    return command
 
-    def whole(command: click.Command) -> click.Command:
-        for inner in getattr(command, "commands", {}).values():
-            whole(inner).short_help = inner.get_short_help_str(limit=1000)
-        return command
 
-    return whole(catalog.load(spec.target))
+def _keep_whole_summaries(command: click.Command) -> None:
+    """Click would cut each sub-command's summary at the edge of the screen."""
+    for subcommand in getattr(command, "commands", {}).values():
+        subcommand.short_help = subcommand.get_short_help_str(limit=1000)
+        _keep_whole_summaries(subcommand)
 
 
 def translate(spec: CommandSpec, arguments: Sequence[str]) -> list[str]:
-    """The arguments as the command itself knows them."""
-    bare = all(word.startswith("-") and word not in ("-h", "--help") for word in arguments)
+    """The arguments, with the aliases in `spec.words` expanded."""
+    only_options = all(word.startswith("-") and word not in ("-h", "--help") for word in arguments)
+    if only_options and "" in spec.words:
+        arguments = ["", *arguments]
     translated: list[str] = []
-    for index, word in enumerate(["", *arguments] if bare and "" in spec.words else arguments):
-        name = word.partition("=")[0] if word.startswith("--") else word
-        meaning = spec.words.get(name, (word,)) if index == 0 or word.startswith("--") else (word,)
+    for index, word in enumerate(arguments):
+        is_option = word.startswith("--")
+        name = word.partition("=")[0] if is_option else word
+        meaning = spec.words.get(name, (word,)) if index == 0 or is_option else (word,)
         if isinstance(meaning, str):
-            raise UsageError(f"`{spec.name} {name}` belongs to the earlier DEILE. {meaning}")
+            raise UsageError(f"`{spec.name} {name}` is not available. {meaning}")
         translated += meaning
     return translated
+
+
+def sections(catalog: Catalog, *, everything: bool, in_conversation: bool = False) -> dict[str, list[CommandSpec]]:
+    """The commands to list, under their headings."""
+    specs = sorted(catalog.commands.values(), key=lambda spec: (spec.position, spec.name))
+    installed = [plugin for plugin in catalog.plugins.values() if not plugin.bundled]
+    third_party = {name for plugin in installed for name in plugin.provides.get("commands", ())}
+    headings = [_CONVERSATION, *_HEADINGS.values(), _THIRD_PARTY, _OTHER]
+    listed: dict[str, list[CommandSpec]] = {heading: [] for heading in headings}
+    for spec in specs:
+        if spec.conversation_only:
+            if in_conversation:
+                listed[_CONVERSATION].append(spec)
+        elif spec.section:
+            listed[_HEADINGS[spec.section]].append(spec)
+        elif spec.name in third_party:
+            listed[_THIRD_PARTY].append(spec)
+        elif everything and not (spec.default and in_conversation):
+            listed[_OTHER].append(spec)
+    return {heading: members for heading, members in listed.items() if members}

@@ -12,8 +12,8 @@ from rich.text import Text
 from deile._agent.permissions import Permissions
 from deile._app.app import App
 from deile._cli.options import with_app
+from deile._contracts.environments import EnvironmentProvider
 from deile._contracts.errors import DeileError
-from deile._contracts.verification import Verification
 from deile._models.models import Models
 from deile._settings import declared
 from deile._system import sandbox
@@ -21,11 +21,11 @@ from deile.hookspecs import Stage
 
 
 class _Limited(DeileError):
-    """Something that part of DEILE needs, or that would make it safer."""
+    """Shown as a warning: prompts work, but part of DEILE does not, or is less safe."""
 
 
 async def _plugins(app: App) -> str:
-    found = app.catalog._survey(app.settings)
+    found = app.catalog.inspect_plugins(app.settings)
     if broken := [plugin for plugin in found if plugin.problems]:
         problems = "; ".join(f"'{plugin.name}' {plugin.problems[0]}" for plugin in broken)
         raise DeileError(f"{problems}. Run `deile plugins uninstall {broken[0].name}`.")
@@ -84,7 +84,7 @@ async def _workers(app: App) -> str:
 
 async def _toolchains(app: App) -> str:
     try:
-        return Verification.of(app).describe(app.project)
+        return EnvironmentProvider.of(app).describe(app.project)
     except DeileError as error:
         raise _Limited(str(error)) from error
 
@@ -105,7 +105,7 @@ _STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 @click.command()
 @with_app
 async def doctor(app: App) -> int:
-    """Show what is set up, what is missing, and how to mend it. Exits 1 if a prompt could not run."""
+    """Show what is set up, what is missing, and how to fix it. Exits 1 if a prompt could not run."""
     rows = [("deile", "ok", f"{version('deile')} on Python {sys.version.split()[0]}")]
     for check in _CHECKS:
         try:

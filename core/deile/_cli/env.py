@@ -13,18 +13,18 @@ from deile._settings import declared
 
 @click.group()
 def env() -> None:
-    """Keep variables in DEILE_HOME/.env. Commands see them too, unless they are secrets."""
+    """Store variables in DEILE_HOME/.env. Commands see them too, unless they are secrets."""
 
 
 @env.command("list")
 @with_app
 async def list_variables(app: App) -> None:
-    """Show the kept variables, without the values of secrets."""
+    """Show the stored variables, without the values of secrets."""
     kept = app.settings._user_variables
     plain = environment.without_secrets(kept, app.active_project.secret_names, ())
     shown = {name: plain.get(name) for name in sorted(kept)}
     lines = [f"{name}={'(hidden)' if value is None else value}" for name, value in shown.items()]
-    app.out.result({"variables": shown}, *lines or ["No variables are kept."])
+    app.out.result({"variables": shown}, *lines or ["No variables are stored."])
 
 
 @env.command("set", context_settings={"ignore_unknown_options": True})
@@ -32,12 +32,14 @@ async def list_variables(app: App) -> None:
 @click.argument("value", required=False)
 @with_app
 async def set_variable(app: App, name: str, value: str | None) -> None:
-    """Keep a variable. Without VALUE it is asked for, unseen, which keeps a key out of your shell's history."""
+    """Store a variable. Leave out VALUE to type it at a hidden prompt, and keep a key out of your shell's history."""
     if value is None and "=" in name:
         name, _, value = name.partition("=")
-    if not (value := value or await app.out.ask(f"{name}: ", hidden=True)):
+    value = value or await app.out.ask(f"{name}: ", hidden=True)
+    if not value:
         raise UsageError(f"The value is empty. `deile env unset {name}` removes the variable.")
-    before, name = app.settings._user_variables.get(name.upper()), name.upper()
+    name = name.upper()
+    before = app.settings._user_variables.get(name)
     app.settings.save_variable(name, value)
     try:
         app.reload()
@@ -53,9 +55,9 @@ async def set_variable(app: App, name: str, value: str | None) -> None:
 @click.argument("name")
 @with_app
 async def unset(app: App, name: str) -> None:
-    """Stop keeping a variable."""
+    """Remove a stored variable."""
     if name.upper() not in map(str.upper, app.settings._user_variables):
-        raise UsageError(f"{name} is not kept. See `deile env list`.")
+        raise UsageError(f"{name} is not stored. See `deile env list`.")
     app.settings.save_variable(name, None)
     if name in (exports := app.settings.saved(declared.EXPORTS)):
         app.settings.save(declared.EXPORTS, {key: value for key, value in exports.items() if key != name} or None)

@@ -72,8 +72,8 @@ def model_options(function: _Function) -> _Function:
 
 
 def session_options(function: _Function) -> _Function:
-    resume = _shared("--resume", key="resume", metavar="ID", help="Go on with the session that has this id.")
-    last = _shared("--continue", "-c", key="continue", is_flag=True, help="Go on with this folder's last session.")
+    resume = _shared("--resume", key="resume", metavar="ID", help="Resume the session that has this id.")
+    last = _shared("--continue", "-c", key="continue", is_flag=True, help="Resume this directory's last session.")
     persona = _shared("--persona", key=declared.PERSONA.key, metavar="NAME", help="The agent's role, such as reviewer.")
     return persona(last(resume(function)))
 
@@ -87,14 +87,14 @@ def by_a_person() -> None:
 
 
 def speak_for_an_agent() -> None:
-    """For a process whose commands come from one: `by_a_person` refuses from now on."""
+    """For a process that takes its commands from an agent: `by_a_person` refuses from now on."""
     from deile._system.orphans import MARK
 
     os.environ.setdefault(MARK, "an agent")
 
 
-def despite_settings(callback: _Function) -> _Function:
-    """Over `with_app`, for a command that must work even while the settings cannot be read."""
+def without_settings(callback: _Function) -> _Function:
+    """Put it above `with_app`, for a command that must work even while the settings cannot be read."""
 
     @functools.wraps(callback)
     def parse(**arguments: object) -> Invocation:

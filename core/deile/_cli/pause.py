@@ -3,11 +3,11 @@
 import click
 
 from deile._app.app import App
-from deile._cli.options import by_a_person, despite_settings, with_app
+from deile._cli.options import by_a_person, with_app, without_settings
 
 
 @click.command()
-@despite_settings
+@without_settings
 @with_app
 async def pause(app: App) -> None:
     """Stop all spending by every process of this DEILE home, within a second. Work in progress is kept."""
@@ -20,8 +20,8 @@ async def pause(app: App) -> None:
 @click.command()
 @with_app
 async def unpause(app: App) -> None:
-    """Let spending go on. A running pipeline resumes by itself."""
+    """Resume spending. A running pipeline resumes by itself."""
     by_a_person()
-    text = "Spending goes on." if app.pause.on else "Spending was not paused."
+    text = "Spending has resumed." if app.pause.on else "Spending was not paused."
     app.pause._file.unlink(missing_ok=True)
     app.out.result({"paused": False, "text": text}, text)

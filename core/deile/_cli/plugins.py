@@ -19,8 +19,8 @@ from rich.text import Text
 from deile._app.app import App
 from deile._app.catalog import Plugin
 from deile._cli.options import with_app
-from deile._cli.scaffold import new
-from deile._contracts.errors import DeileError, UsageError, unknown
+from deile._contracts.capabilities import Scaffolder
+from deile._contracts.errors import DeileError, UsageError, unknown_name_error
 from deile._settings import declared
 from deile._system.process import run
 
@@ -30,17 +30,35 @@ _OURS_BY_NAME = re.compile(r"deile([-_.]+plugin[-_.][\w.-]*)?\s*(\[[^]]*\])?\s*(
 
 @click.group()
 def plugins() -> None:
-    """List, install, turn off and write plugins."""
+    """List, install, disable and write plugins."""
 
 
-plugins.add_command(new)
+@plugins.command()
+@click.argument("kind")
+@click.argument("name")
+@with_app
+async def new(app: App, kind: str, name: str) -> None:
+    """Write a working plugin, with its tests, into the directory NAME-deile.
+
+    KIND is provider, tool, command, skill, forge, worker, toolchain or resolver.
+    """
+    scaffolders = app.capabilities(Scaffolder)
+    if not scaffolders:
+        raise UsageError("No plugin provides templates. See `deile plugins list`, and install or enable `scaffold`.")
+    directory, trial_command = scaffolders[0].create(kind.lower(), name.strip().lower())
+    app.out.result(
+        {"folder": str(directory)},
+        f"Wrote {directory.name}. Its README says how to test it. To try it:",
+        f"  deile plugins install ./{directory.name}",
+        f"  {trial_command}",
+    )
 
 
 @plugins.command("list")
 @with_app
 async def list_plugins(app: App) -> None:
     """Show each plugin and what it provides."""
-    found = app.catalog._survey(app.settings)
+    found = app.catalog.inspect_plugins(app.settings)
     table = Table("Plugin", "Version", "State", "Provides", box=None, pad_edge=False)
     for plugin in found:
         shown = {what: names for what, names in plugin.provides.items() if names and what not in ("settings", "tables")}
@@ -54,21 +72,22 @@ async def list_plugins(app: App) -> None:
 @click.argument("spec")
 @with_app
 async def install(app: App, spec: str) -> None:
-    """Install a plugin from a folder, a wheel, a git URL or a package name.
+    """Install a plugin from a directory, a wheel, a git URL or a package name.
 
     A bare NAME is one of DEILE's own plugins, and is taken from where DEILE itself was installed from.
     """
-    spec, name = spec.strip(), _NAME.fullmatch(spec.strip())
+    spec = spec.strip()
+    name = _NAME.fullmatch(spec)
     if spec.startswith("-"):
         raise UsageError(f"'{spec}' is an option, not a plugin.")
-    if name and name[1].lower() in app.catalog._plugins:
+    if name and name[1].lower() in app.catalog.plugins:
         raise UsageError(f"'{name[1]}' is installed already. If it is off, run `deile plugins enable {name[1]}`.")
     if (path := Path(spec).expanduser()).exists():
         source = str(path.resolve())
     elif name and spec.lower() != "deile":
         source = await _our_source(app, name[1].lower())
     elif _OURS_BY_NAME.fullmatch(spec):
-        raise UsageError(f"'{spec}' on a package index is not DEILE's. Pass the plugin's folder or git URL.")
+        raise UsageError(f"'{spec}' on a package index is not DEILE's. Pass the plugin's directory or git URL.")
     else:
         source = spec
     await _pip(app, "install", source)
@@ -82,7 +101,7 @@ async def install(app: App, spec: str) -> None:
     )
     if not after.ok:
         raise DeileError(f"{spec} was installed, but DEILE no longer starts:\n{after.text.strip()[-2000:]}")
-    added = [plugin for plugin in json.loads(after.stdout)["plugins"] if plugin["name"] not in app.catalog._plugins]
+    added = [plugin for plugin in json.loads(after.stdout)["plugins"] if plugin["name"] not in app.catalog.plugins]
     for plugin in added:
         if plugin["problems"]:
             problem, remedy = plugin["problems"][0], f"deile plugins uninstall {plugin['name']}"
@@ -123,16 +142,18 @@ async def enable(app: App, name: str) -> None:
 
 
 def _state(plugin: Plugin) -> str:
-    if plugin.disabled or plugin.problems:
-        return "disabled" if plugin.disabled else "broken"
+    if plugin.disabled:
+        return "disabled"
+    if plugin.problems:
+        return "broken"
     return "bundled" if plugin.bundled else "installed"
 
 
 def _find(app: App, name: str) -> Plugin:
-    known = {plugin.distribution: plugin for plugin in app.catalog._plugins.values() if not plugin.bundled}
-    known |= app.catalog._plugins
+    known = {plugin.distribution: plugin for plugin in app.catalog.plugins.values() if not plugin.bundled}
+    known |= app.catalog.plugins
     if name.lower() not in known:
-        raise unknown("plugin", name, app.catalog._plugins)
+        raise unknown_name_error("plugin", name, app.catalog.plugins)
     return known[name.lower()]
 
 
@@ -151,7 +172,7 @@ async def _our_source(app: App, name: str) -> str:
     origin = json.loads(distribution("deile").read_text("direct_url.json") or "{}")
     if "dir_info" in origin:
         folder = Path(unquote(urlparse(origin["url"]).path))
-        for root in (folder, folder.parent):  # DEILE may have been installed from its core/ folder.
+        for root in (folder, folder.parent):  # DEILE may have been installed from its core/ directory.
             if found := next(root.glob(f"plugins/*/{name}/pyproject.toml"), None):
                 return str(found.parent)
     elif "vcs_info" in origin:
@@ -163,7 +184,7 @@ async def _our_source(app: App, name: str) -> str:
         if subdirectory := next((path for path in folders if re.fullmatch(rf"plugins/\w+/{name}", path)), None):
             return f"git+{origin['url']}@{commit}#subdirectory={subdirectory}"
     raise UsageError(
-        f"There is no plugin '{name}' where DEILE was installed from. Pass its folder, its wheel, or a URL such as"
+        f"There is no plugin '{name}' where DEILE was installed from. Pass its directory, its wheel, or a URL such as"
         f" git+https://HOST/REPO#subdirectory=plugins/KIND/{name}. For a package on an index, pass '{name}>=0'."
     )
 

@@ -10,7 +10,7 @@ import click
 from rich.text import Text
 
 from deile._agent.agent import Agent
-from deile._agent.foreground import asked_for
+from deile._agent.foreground import requested_session
 from deile._app.app import App
 from deile._cli.options import model_options, session_options, with_app
 from deile._cli.runner import fail
@@ -42,13 +42,14 @@ class _Prompt(click.Command):
 @with_app
 async def prompt(app: App, words: tuple[str, ...]) -> int:
     """One turn with the agent. Piped input is added to the prompt."""
-    agent, screen = None, _Screen(app)
+    agent = None
+    screen = _Screen(app)
     try:
         typed = os.fsencode(" ".join(words)).decode(errors="replace").strip()
         text = "\n\n".join(part for part in (typed, await _piped(app)) if part)
         if not text:
             raise UsageError('Give a prompt, as in `deile "explain this repository"`. See `deile --help`.')
-        agent = Agent(app, screen.show, resume=await asked_for(app))
+        agent = Agent(app, screen.show, resume=await requested_session(app))
         async with agent:
             answer = await agent.turn(UserMessage(text))
     except (DeileError, asyncio.CancelledError) as error:
@@ -74,8 +75,11 @@ class _Screen:
 
     def __init__(self, app: App) -> None:
         self.live = sys.stdout.isatty() and not app.out.json
-        self._app, self._progress = app, app.out.listener()
-        self._word, self._in_line = "", False
+        self._app = app
+        self._progress = app.out.listener()
+        self._word = ""
+        """The last word so far. It is held back because it could be the start of a secret."""
+        self._in_line = False
 
     def show(self, event: Event) -> None:
         if self.live and isinstance(event, TextDelta):
@@ -106,7 +110,8 @@ async def _piped(app: App) -> str:
     while True:
         if not select.select([sys.stdin], [], [], 0.1)[0]:
             await asyncio.sleep(0)  # Lets Ctrl-C through.
-            if (waited := waited + 1) == 30:
+            waited += 1
+            if waited == 30:
                 app.out.warn("Waiting for the end of piped input. If there is none, add `< /dev/null`.")
         elif chunk := os.read(sys.stdin.fileno(), 1 << 16):
             data += chunk

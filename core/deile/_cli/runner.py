@@ -1,4 +1,4 @@
-"""Running a parsed command: the event loop, signals, and the last word on errors."""
+"""Running a parsed command: the event loop, signals, and reporting errors."""
 
 import asyncio
 import copy
@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 import click
@@ -37,11 +37,13 @@ def execute(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) 
 
 async def run_command(app: App, name: str, *arguments: str) -> int:
     """Run another command in this process, as `/NAME` does, and give its exit code. Its errors are raised."""
-    known, shell = commands.by_name(app.catalog), SimpleNamespace(flags={})
+    known = commands.by_name(app.catalog)
+    shell = SimpleNamespace(flags={})
     if (spec := known.get(name.lower())) is None:
         guess = nearest(name, known)
         raise UsageError(f"There is no command /{name}. " + (f"Did you mean /{guess}?" if guess else "See /help."))
-    words, command = commands.translate(spec, arguments), commands.load(app.catalog, spec)
+    words = commands.translate(spec, arguments)
+    command = commands.load(app.catalog, spec)
     try:
         parsed = command.main(
             words, f"/{spec.name}", obj=shell, standalone_mode=False, help_option_names=["-h", "--help"]
@@ -53,17 +55,21 @@ async def run_command(app: App, name: str, *arguments: str) -> int:
         raise UsageError(f"{error.format_message()} See /{spec.name} --help.") from None
     if not isinstance(parsed, Invocation):
         return 0
-    as_json, yes = shell.flags.pop("json", False), shell.flags.pop("yes", False)
-    if shell.flags:  # Only then a copy, for what a command changes in a copy is lost.
+    as_json = shell.flags.pop("json", False)
+    yes = shell.flags.pop("yes", False)
+    if shell.flags:  # Copy the app only if needed, since what a command changes in a copy is lost.
         app = app.derive(settings=shell.flags)
         if declared.RUN_CAP.key in shell.flags:
             app._run = uuid4().hex
-    usual = app.out.json, app.yes
-    app.out.json, app.yes = app.out.json or as_json, app.yes or yes
+    json_before = app.out.json
+    yes_before = app.yes
+    app.out.json = json_before or as_json
+    app.yes = yes_before or yes
     try:
         return await parsed.run(app) or 0
     finally:
-        app.out.json, app.yes = usual
+        app.out.json = json_before
+        app.yes = yes_before
 
 
 async def command_result(app: App, name: str, *arguments: str) -> dict[str, Any]:
@@ -72,12 +78,12 @@ async def command_result(app: App, name: str, *arguments: str) -> dict[str, Any]
     Any warnings are added to that as `warnings`.
     """
     quiet = copy.copy(app)
-    quiet.out = kept = _Kept(json=True, redact=app.redact)
+    quiet.out = kept = _CapturedOutput(json=True, redact=app.redact)
     await run_command(quiet, name, *arguments)
     return dict(kept.last) | ({"warnings": sorted(kept._warned)} if kept._warned else {})
 
 
-class _Kept(Output):
+class _CapturedOutput(Output):
     last: Mapping[str, Any] = {}
 
     def warn(self, text: str) -> None:
@@ -95,14 +101,13 @@ def fail(app: App, error: BaseException, **more: object) -> int:
 
 
 def _collect_garbage() -> None:
-    """More often from now on, passing over what the start has made."""
+    """Return to frequent garbage collection, but never scan the objects that were made at start-up."""
     gc.freeze()
     gc.set_threshold(50_000)
 
 
 async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) -> int:
-    task = asyncio.current_task()
-    assert task
+    task = cast(asyncio.Task[int], asyncio.current_task())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             asyncio.get_running_loop().add_signal_handler(number, task.cancel, number.name)
@@ -117,7 +122,7 @@ async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any
     if invocation.warn_about_settings:
         app.settings._report_to(app.out.warn)
     async with app.runtime.cleanup:
-        for plugin in catalog._survey(app.settings):
+        for plugin in catalog.inspect_plugins(app.settings):
             for problem in plugin.problems:
                 app.out.warn(f"The plugin '{plugin.name}' {problem.rstrip('.')}.")
         try:

@@ -13,7 +13,7 @@ from rich.text import Text
 from deile._app.app import App
 from deile._cli.options import with_app
 from deile._contracts.errors import UsageError, nearest
-from deile._settings import declared, retired, sources
+from deile._settings import declared, sources
 from deile.hookspecs import Setting
 
 _scope = click.option(
@@ -34,7 +34,11 @@ def settings() -> None:
 @with_app
 async def list_settings(app: App, prefix: str) -> None:
     """Show every setting, or those whose key starts with PREFIX."""
-    _show(app, [key for key in app.catalog.settings if key.startswith(prefix.lower())], "No setting starts that way.")
+    _show(
+        app,
+        [key for key in app.catalog.settings if key.startswith(prefix.lower())],
+        f"No setting starts with '{prefix}'.",
+    )
 
 
 @click.command()
@@ -48,7 +52,7 @@ async def config(app: App) -> None:
 @click.argument("key")
 @with_app
 async def get(app: App, key: str) -> None:
-    """Print the value in force."""
+    """Print a setting's current value."""
     setting = _find(app, key)
     value = _value(app, setting)
     app.out.result({"key": setting.key, "value": value}, value if isinstance(value, str) else _json(value))
@@ -102,17 +106,17 @@ async def where(app: App, key: str | None) -> None:
 @click.argument("state", required=False, type=click.Choice(["on", "off"], case_sensitive=False))
 @with_app
 async def debug(app: App, state: str | None) -> None:
-    """Turn the traceback of each error on or off. Alone, it switches."""
+    """Turn the traceback of each error on or off. With no argument, toggle it."""
     on = state == "on" if state else not app.settings[declared.DEBUG]
-    save(app, declared.DEBUG, on or None)
+    save_setting(app, declared.DEBUG, on or None)
     app.out.result({"debug": on}, f"Tracebacks are {'on' if on else 'off'}.")
 
 
-def save(app: App, setting: Setting[object], value: object, path: Path | None = None) -> None:
-    """Save it, put it in force over an earlier flag, and say so if something else still wins."""
+def save_setting(app: App, setting: Setting[object], value: object, path: Path | None = None) -> None:
+    """Save a setting and apply it, replacing any flag. Warn if a stronger layer still overrides it."""
     path = path or app.settings._user_file
     app.settings._save_in(path, setting, value)
-    app._flags.pop(setting.key, None)
+    app.flags.pop(setting.key, None)
     app.reload()
     source = app.settings.source(setting.key)
     if value is not None and source not in (None, str(path)) and not setting.additive:
@@ -120,7 +124,7 @@ def save(app: App, setting: Setting[object], value: object, path: Path | None = 
 
 
 def _change(app: App, setting: Setting[object], value: object, scope: str) -> None:
-    save(app, setting, value, app.settings._project_file if scope == "project" else None)
+    save_setting(app, setting, value, app.settings._project_file if scope == "project" else None)
     in_force = _value(app, setting)
     app.out.result({"key": setting.key, "value": in_force}, f"{setting.key} = {_json(in_force)}")
 
@@ -129,8 +133,6 @@ def _find(app: App, key: str) -> Setting[object]:
     known, key = app.catalog.settings, key.strip().lower()
     if key in known:
         return known[key]
-    if advice := retired.advice(key):
-        raise UsageError(f"'{key}' belongs to the earlier DEILE. {advice}")
     guess = nearest(key, known, cutoff=0.3)
     raise UsageError(
         f"There is no setting '{key}'. " + (f"The nearest is '{guess}'." if guess else "See `settings list`.")

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 
+_NAME_WIDTH = 11
+
+
 @dataclass
 class Shell:
     flags: dict[str, Any] = field(default_factory=dict)
@@ -59,26 +62,34 @@ class _Root(click.Group):
         from click.shell_completion import CompletionItem
 
         specs = [spec for name, spec in sorted(ctx.obj.catalog.commands.items()) if name.startswith(incomplete)]
-        names = [CompletionItem(spec.name, help=spec.summary) for spec in specs]
+        names = [CompletionItem(spec.name, help=spec.summary) for spec in specs if not spec.conversation_only]
         return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, ctx.obj.catalog.commands[name].summary) for name in self.list_commands(ctx)])
+        for heading, specs in commands.sections(ctx.obj.catalog, everything=False).items():
+            with formatter.section(heading):
+                formatter.write_dl([(spec.name.ljust(_NAME_WIDTH), spec.summary) for spec in specs])
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Commands first, then options."""
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ours = {name for option in self.get_params(ctx) for name in option.opts}
+        return super().parse_args(ctx, self._expand_flag_form(ctx, args))
+
+    def _expand_flag_form(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Replace a command's flag form, such as `--model-list`, with the command that it stands for."""
+        own_options = {name for option in self.get_params(ctx) for name in option.opts}
         for index, word in enumerate(args):
-            if not word.startswith("--") or word == "--":
-                if word == "--" or index == 0 or args[index - 1] not in ours:
-                    break
-            elif word not in ours:
+            follows_option = index > 0 and args[index - 1] in own_options
+            if word == "--" or not (word.startswith("--") or follows_option):
+                break
+            if word.startswith("--") and word not in own_options:
                 for spec in ctx.obj.catalog.commands.values():
                     if word in spec.flags:
-                        return super().parse_args(
-                            ctx, [*args[:index], spec.name, *spec.flags[word], *args[index + 1 :]]
-                        )
-        return super().parse_args(ctx, args)
+                        return [*args[:index], spec.name, *spec.flags[word], *args[index + 1 :]]
+        return args
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -87,15 +98,15 @@ class _Root(click.Group):
         if spec := known.get(args[0]):
             arguments = args[1:] if ctx.resilient_parsing else commands.translate(spec, args[1:])
             return super().resolve_command(ctx, [spec.name, *arguments])
-        if len(args[0].split()) == 1 and (guess := nearest(args[0], [*known, "help"], cutoff=0.75)):
-            mistyped = f"There is no command '{args[0]}'. Did you mean `deile {'--' * (guess not in known)}{guess}`?"
+        if len(args[0].split()) == 1 and (guess := nearest(args[0], known, cutoff=0.75)):
+            mistyped = f"There is no command '{args[0]}'. Did you mean `deile {guess}`?"
             if len(args) == 1 or args[1].startswith("-"):
                 raise UsageError(mistyped)
             inner = getattr(self.get_command(ctx, guess), "commands", ())
             if args[1] in inner or " " in args[1] or args[1].isdecimal():
                 raise UsageError(f"{mistyped} To send a prompt, put all of it in quotes.")
         # With a plugin missing, `deile issue list` may be a command that is gone. Do not pay a model to read it.
-        absent = [plugin.name for plugin in ctx.obj.catalog._plugins.values() if not plugin.loaded]
+        absent = [plugin.name for plugin in ctx.obj.catalog.plugins.values() if not plugin.loaded]
         if absent and len(args[0].split()) == 1 and args[0].islower():
             raise UsageError(
                 f"There is no command '{args[0]}', perhaps because these plugins are off or broken:"
@@ -116,6 +127,7 @@ def _show_version(context: click.Context, option: click.Parameter, wanted: bool)
     cls=_Root,
     invoke_without_command=True,
     subcommand_metavar='"PROMPT" | COMMAND [ARGS]...',
+    epilog="`deile help COMMAND` explains a command. `deile help --all` lists the rest.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @options.model_options
@@ -130,9 +142,9 @@ def deile(context: click.Context) -> object:
     """A coding agent, and a pipeline that takes issues to proven, merged changes.
 
     \b
-      deile                           talk with the agent; there, each command below is /COMMAND
-      deile "explain src/app.py"      one turn with the agent; piped input is added to the prompt
-      deile solve "fix the parser"    from an issue to a verified, reviewed merge
+      deile solve "fix the parser"  take a task to a tested, reviewed merge
+      deile                         talk with the agent; type /COMMAND there
+      deile "explain src/app.py"    ask the agent once; piped input is added
     """
     if context.invoked_subcommand is not None:
         return None
@@ -165,7 +177,7 @@ def main() -> NoReturn:
         outcome = _report(shell, str(error), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
         outcome = _report(shell, "Interrupted.", 130)
-    gc.freeze()  # Or the exit walks every object of every SDK.
+    gc.freeze()  # Otherwise the exit is slowed by collecting every object of every SDK.
     sys.exit(outcome if isinstance(outcome, int) else 0)
 
 

@@ -26,7 +26,7 @@ async def _set_trust(app: App, revoke: bool) -> None:
     app.settings.save(declared.TRUSTED, others if revoke else (*others, str(app.project)))
     trusted = app.derive().settings.trusted
     if revoke and trusted:
-        app.out.warn(f"A folder above this one is trusted. Remove it from {declared.TRUSTED.key}.")
+        app.out.warn(f"A directory above this one is trusted. Remove it from {declared.TRUSTED.key}.")
     app.out.result(
         {"project": str(app.project), "trusted": trusted},
         f"{app.project} is {'trusted' if trusted else 'not trusted'}.",

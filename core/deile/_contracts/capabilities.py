@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Capability:
-    """One is made on first use, and again when the settings change."""
+    """Base class of capabilities. An instance is made on first use, and again when the settings change."""
 
     def __init__(self, app: App) -> None:
         self.app = app
@@ -25,32 +26,16 @@ class Persona:
     text: str
     read_only: bool = False
     implied: bool = False
-    """The system prompt says as much, so a session that starts with it is told nothing."""
+    """The system prompt already describes this role, so a session that starts with it needs no note."""
 
 
 class Personas(Capability, ABC):
     @abstractmethod
     def personas(self) -> Mapping[str, Persona]:
-        """As they are now, by their names in lower case."""
+        """The current personas, by their names in lower case."""
 
 
-class Shortcuts(Capability, ABC):
+class Scaffolder(Capability, ABC):
     @abstractmethod
-    def shortcuts(self) -> Mapping[str, str]:
-        """Names, each with a summary, such that `/NAME ...` is a message for the agent. A command's name wins."""
-
-
-class Snapshots(Capability, ABC):
-    """Of the project's files. One that git ignores counts only if it was there, and a tool has named it since."""
-
-    @abstractmethod
-    async def take(self) -> str:
-        """A mark that can be stored, and used by a later process."""
-
-    @abstractmethod
-    async def changed(self, mark: str) -> list[str]:
-        """The paths, from the project's top, that differ from then."""
-
-    @abstractmethod
-    async def restore(self, mark: str, paths: Collection[str], label: str) -> None:
-        """Make these paths what they were then, in a way that the user can undo."""
+    def create(self, kind: str, name: str) -> tuple[Path, str]:
+        """Write a new plugin. Returns its directory, and a command that tries it once it is installed."""

@@ -21,7 +21,7 @@ class NotFound(UsageError):
 
 
 class RetryLater(DeileError):
-    """A service is down or limits its rate. Trying again can help, and waiting is nobody's failure."""
+    """A service is down or limits its rate. The work is retried later, and that costs no attempt."""
 
     def __init__(self, message: str, *, after: float | None = None) -> None:
         super().__init__(message)
@@ -42,14 +42,14 @@ class LimitReached(DeileError):
 
 class Paused(LimitReached):
     def __init__(self) -> None:
-        super().__init__("All spending is paused. `deile unpause` lets it go on.", account="paused")
+        super().__init__("All spending is paused. Run `deile unpause` to resume.", account="paused")
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.65) -> str | None:
     return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=cutoff)), None)
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+def unknown_name_error(kind: str, name: str, known: Iterable[str]) -> UsageError:
     names = sorted(known)
     longer = [one for one in names if one.startswith(f"{name.lower()}_")]
     if guess := "' or '".join(longer) or nearest(name, names):

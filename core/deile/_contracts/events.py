@@ -54,7 +54,7 @@ class ToolFinished(Event):
 
 @dataclass(frozen=True)
 class Edited(Event):
-    """What a call changed without a question. Sent only when there is a terminal to show it on."""
+    """The diff of an edit that needed no permission. Sent only when there is a terminal to show it on."""
 
     type = "edited"
     call_id: str
@@ -71,7 +71,7 @@ class Notice(Event):
 
 @dataclass(frozen=True)
 class Subtask(Event):
-    """News of one of the sub-agents that the running call has started."""
+    """Progress of one of the sub-agents that the running call has started."""
 
     type = "subtask"
     number: int

@@ -1,4 +1,4 @@
-"""What went wrong with a call to a model, sorted by what can be done about it."""
+"""What went wrong with a call to a model, classified by what can be done about it."""
 
 from __future__ import annotations
 
@@ -57,21 +57,21 @@ class ProviderError(DeileError):
     def from_http(
         cls, status: int | None, message: str, *, codes: str = "", headers: Mapping[str, str] | None = None
     ) -> ProviderError:
-        """Sort a service's error.
+        """Classify a service's error.
 
-        `status` is None for an error inside a stream. `codes` is the rest of the error's body, in any form: services
-        share statuses between unlike failures (an empty account can be a 400, a 402 or a 429), so the words decide.
+        `status` is None for an error inside a stream. `codes` is the rest of the error's body, in any form: the
+        status alone is ambiguous (an empty account can be a 400, a 402 or a 429), so the text is searched too.
         """
         wait = asked_wait({name.lower(): value for name, value in (headers or {}).items()})
-        failure = _sort(status, f"{message} {codes}"[:10_000], wait)
+        failure = _classify(status, f"{message} {codes}"[:10_000], wait)
         text = " ".join(message[:2000].split())[:400]
         return cls(failure, f"{text} (HTTP {status})" if status else text, retry_after=wait)
 
     @classmethod
     def from_text(cls, message: str) -> ProviderError:
-        """Sort an error that a program has retold, with the status somewhere in its words or not at all."""
+        """Classify an error that another program printed. The text may or may not contain the HTTP status."""
         status = _STATUS.search(message[:2000])
-        failure = _sort(int(status[0]) if status else None, message[:10_000], None)
+        failure = _classify(int(status[0]) if status else None, message[:10_000], None)
         return cls(failure, " ".join(message[:2000].split())[:400])
 
 
@@ -85,7 +85,7 @@ def about_output_bound(words: str) -> bool:
     return bool(_OUTPUT_FIELD.search(words))
 
 
-def _sort(status: int | None, words: str, wait: float | None) -> Failure:
+def _classify(status: int | None, words: str, wait: float | None) -> Failure:
     if status == 402:
         return "credit" if wait is None else "rate_limit"
     if _FLAGGED.search(words):

@@ -54,13 +54,13 @@ class PullRequest:
     """The ref of the repository from which git can fetch `head`, also when the branch is in a fork."""
     updated: datetime
     merge_commit: str | None = None
-    """The commit of the base that took it in. `Forge.changes` may leave it out."""
+    """The commit that merged it into the base. `Forge.changes` may leave it out."""
     title: str = ""
     body: str = ""
     author: str = ""
     labels: frozenset[str] = frozenset()
     assignees: frozenset[str] = frozenset()
-    """With those whose review is requested."""
+    """Includes those whose review is requested."""
     draft: bool = False
     fork: bool = False
     url: str = ""
@@ -68,7 +68,7 @@ class PullRequest:
 
 @dataclass(frozen=True)
 class Comment:
-    """A comment, a review with a text or an objection, or a remark on a line."""
+    """A comment, a review that has text or requests changes, or a comment on a line of code."""
 
     id: str
     """Unique on its issue or pull request; letters, digits and hyphens."""
@@ -81,11 +81,11 @@ class Comment:
     thread: str | None = None
     """What `Forge.comment` takes to answer in the same thread."""
     place: str = ""
-    """`path:line`, for a remark on a line."""
+    """`path:line`, for a comment on a line of code."""
     objects: bool = False
     """A review that asks for changes, and has been neither dismissed nor followed by its author's approval."""
     robot: bool = False
-    """The forge knows its author as a bot."""
+    """Whether the forge marks its author as a bot."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Happening:
     """The label in lower case, or the login of whoever was assigned or asked."""
     _: KW_ONLY
     robot: bool = False
-    """The forge knows whoever labelled or assigned it as a bot."""
+    """Whether the forge marks the actor as a bot."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class MergeWaits(DeileError):
     def __init__(self, message: str, *, until: Literal["person", "forge", "updated"] = "person") -> None:
         super().__init__(message)
         self.until = until
-        """A person acts; the forge finishes something by itself; or the branch is brought up to date with its base."""
+        """What it waits for: a person's action, the forge's own work, or an update of the branch from its base."""
 
 
 class Forge(ABC):
@@ -143,7 +143,7 @@ class Forge(ABC):
     hosted: ClassVar[bool] = False
     """Whether other people and other pipelines can reach it."""
     templates: ClassVar[str | None] = None
-    """The folder of a repository in which it looks for issue templates."""
+    """The directory of a repository in which it looks for issue templates."""
 
     @classmethod
     @abstractmethod
@@ -239,11 +239,11 @@ class Forge(ABC):
     async def merge(self, pull_request: PullRequest, *, onto: str, message: str) -> None:
         """Merge exactly `pull_request.head`, or raise `MergeWaits`. If it is merged already, do nothing.
 
-        `onto` is the base commit that the change was verified with. A base that is elsewhere makes the merge wait.
+        `onto` is the base commit that the change was verified with. If the base has moved since, the merge waits.
         """
 
     async def withdraw(self, pull_request: PullRequest) -> None:  # noqa: B027
-        """Take it out of the queue that `merge` has put it in, if it is there."""
+        """Remove the pull request from the merge queue, if `merge` put it there."""
 
     def template(self, label: Label, body: str) -> str:
         """An issue template that gives its issues this label."""

@@ -11,8 +11,13 @@ def to_micros(usd: float) -> int:
 
 
 def format_usd(micros: int) -> str:
-    """Cents from a dollar up, and below that enough digits that a small cost never reads as nothing."""
-    digits = 2 if micros >= 1_000_000 or micros % 10_000 == 0 else 4 if micros >= 100 else 6
+    """With enough digits that a small cost is never shown as $0.00."""
+    if micros >= 1_000_000 or micros % 10_000 == 0:
+        digits = 2
+    elif micros >= 100:
+        digits = 4
+    else:
+        digits = 6
     return f"${micros / 1_000_000:,.{digits}f}"
 
 
@@ -22,13 +27,13 @@ class Cap:
 
     account: str
     micros: int | None
-    """None only counts, so that a limit set later finds the true total."""
+    """With None, spending is only counted, so that a limit set later starts from the true total."""
     name: str
     """How the user changes it: a setting or a flag."""
     chosen: bool = True
     """Whether the user set it. Only such a cap stops a model whose price is unknown."""
     provider: str | None = None
-    """If given, it is only on the calls to that one."""
+    """If given, the cap applies only to calls to that provider."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""An observer follows one session. The session waits for it, and goes on with a warning if it fails."""
+"""An observer follows one session. The session waits for it, and continues with a warning if it fails."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,7 +34,7 @@ class Observer:
         return {}
 
     async def turn_ended(self) -> None:
-        """However the turn ended, unless the process was killed."""
+        """Called however the turn ended, unless the process was killed."""
 
     async def session_closed(self) -> None:
-        """The moment to end whatever was started."""
+        """Release whatever the observer has started."""

@@ -10,7 +10,7 @@ _LONGEST_BACKOFF_S = 8
 
 
 def backoff(failures: int, first: float, longest: float = _LONGEST_BACKOFF_S) -> float:
-    """The seconds to wait after so many failures in a row."""
+    """The seconds to wait after this many failures in a row."""
     return min(first * 2.0 ** min(failures - 1, 20), longest) * random.uniform(0.75, 1)
 
 

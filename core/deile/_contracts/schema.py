@@ -5,10 +5,10 @@ from typing import Any
 from deile._contracts.errors import DeileError
 
 
-def lean(schema: Any, definitions: dict[str, Any], depth: int = 0) -> Any:
+def simplify_schema(schema: Any, definitions: dict[str, Any], depth: int = 0) -> Any:
     """A schema in the plain form that every service takes, without what pydantic adds and models do not need."""
     if isinstance(schema, list):
-        return [lean(item, definitions, depth) for item in schema]
+        return [simplify_schema(item, definitions, depth) for item in schema]
     if not isinstance(schema, dict):
         return schema
     if depth > 20:
@@ -23,9 +23,9 @@ def lean(schema: Any, definitions: dict[str, Any], depth: int = 0) -> Any:
     plain = {}
     for key, value in schema.items():
         if key == "properties":
-            plain[key] = {name: lean(field, definitions, depth + 1) for name, field in value.items()}
+            plain[key] = {name: simplify_schema(field, definitions, depth + 1) for name, field in value.items()}
         elif key in ("items", "anyOf", "oneOf", "additionalProperties"):
-            plain[key] = lean(value, definitions, depth + 1)
+            plain[key] = simplify_schema(value, definitions, depth + 1)
         elif key not in ("title", "$defs") and not (key == "default" and not value):
             plain[key] = value
     return plain

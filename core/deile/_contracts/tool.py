@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from deile._contracts.errors import DeileError
 from deile._contracts.provider import ToolSchema
-from deile._contracts.schema import lean
+from deile._contracts.schema import simplify_schema
 
 if TYPE_CHECKING:
     from deile._app.app import App
@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 
 class ToolError(DeileError):
-    """A call failed. The model is given the text, and the turn goes on."""
+    """A call failed. The model is given the text, and the turn continues."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Execute:
     """As it would be typed. An allow rule must match this."""
     _: KW_ONLY
     variants: tuple[str, ...] = ()
-    """The same command without its variables, wrappers or folder. A deny or ask rule may match any of them."""
+    """The same command without its variables, wrappers or directory. A deny or ask rule may match any of them."""
     harmless: bool = False
     """It only reads, and what it reads is listed in `Read` needs."""
     opaque: bool = False
@@ -71,17 +71,17 @@ class ToolContext(ABC):
     root: Path
     """The project, or a worker's clone. Paths outside it need approval."""
     scratch: Path
-    """A private temporary folder that lasts as long as the session, and is `$TMPDIR` to commands."""
+    """A private temporary directory that lasts as long as the session, and is `$TMPDIR` to commands."""
     unattended: bool
     """Whether this is a pipeline worker in its clone."""
     delegated: bool = False
     """Whether this is a sub-agent of another session."""
     listener: Listener
-    """Whoever is shown the session's events."""
+    """Receives the session's events."""
 
     @property
     def read_only(self) -> bool:
-        """For a tool that changes something for which there is no `Need`."""
+        """Whether changes are forbidden. A tool checks it before a change that no `Need` describes."""
         return False
 
     @abstractmethod
@@ -90,7 +90,7 @@ class ToolContext(ABC):
 
     @abstractmethod
     def allows(self, need: Need) -> bool:
-        """Whether the running call may do this without a question: for things that it finds along the way."""
+        """Whether the running call may do this without asking. It is for needs that only arise during the call."""
 
     @abstractmethod
     def state(self, kind: type[_T]) -> _T:
@@ -117,7 +117,7 @@ class Tool(BaseModel):
 
     @classmethod
     def schema_for(cls, name: str) -> ToolSchema:
-        """What the model is told of it."""
+        """The name, description and parameters that the model sees."""
         return _schema(cls, name)
 
     @classmethod
@@ -139,10 +139,12 @@ class Tool(BaseModel):
 
     @abstractmethod
     async def run(self, context: ToolContext) -> str:
-        """Do it, once the needs are granted. Raise `ToolError` to fail."""
+        """Carry out the call, once its needs are granted. Raise `ToolError` to fail."""
 
 
 @lru_cache(256)
 def _schema(tool: type[Tool], name: str) -> ToolSchema:
     schema = tool.model_json_schema()
-    return ToolSchema(name, " ".join(schema.pop("description", "").split()), lean(schema, schema.get("$defs", {})))
+    return ToolSchema(
+        name, " ".join(schema.pop("description", "").split()), simplify_schema(schema, schema.get("$defs", {}))
+    )

@@ -9,21 +9,15 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, final
 
+from deile._contracts.environments import BaseUnusable, EnvironmentProvider, EnvironmentSpec, PreparedCheckout
 from deile._contracts.errors import UsageError
 from deile._contracts.events import Event, Listener, Notice, ToolStarted
-from deile._contracts.verification import (
-    BaseUnusable,
-    CommandResult,
-    EnvironmentSpec,
-    PreparedCheckout,
-    Verification,
-    VerifyRequest,
-)
 
 if TYPE_CHECKING:
     from deile._app.app import App
     from deile._contracts.money import Cap
     from deile.hookspecs import Route, Stage, WorkerSpec
+    from deile_support.verification import CommandResult, VerifyRequest
 
 
 @dataclass(frozen=True)
@@ -34,26 +28,26 @@ class Task:
     route: Route
     _: KW_ONLY
     subject: str = ""
-    """What its costs are filed under in the ledger."""
+    """The ledger subject under which its costs are recorded."""
     repository: str = ""
-    """The `Forge.key` of the repository that the folder is a clone of."""
+    """The `Forge.key` of the repository that the directory is a clone of."""
     litter: tuple[str, ...] = ()
-    """What is never committed there, as in .gitignore."""
+    """Patterns, as in .gitignore, for files that are never committed."""
     caps: tuple[Cap, ...] = ()
     resume: str | None = None
-    """An earlier session to go on with."""
+    """An earlier session to resume."""
     fresh_above: float | None = None
-    """If given, the brief is whole: start afresh if the earlier session is gone or fills this share of the window."""
+    """If given, start a new session when the earlier one is gone or fills this share of the context window."""
     started: Callable[[str], Awaitable[None]] | None = None
     """Call it with the session's id as soon as that is known, so that work which is cut short can be resumed."""
     persona: str | None = None
     """For a worker that knows personas."""
     payer: str | None = None
-    """A session whose budget a worker's server is to spend."""
+    """For a worker on another machine: the session whose budget it spends."""
     environment: EnvironmentSpec | None = None
-    """What `Worker.dispatch` puts into the folder first, so that its tests can run."""
+    """What `Worker.dispatch` puts into the directory first, so that its tests can run."""
     prepared: PreparedCheckout | None = None
-    """Set by `Worker.dispatch` once that is done. Commands in the folder need it."""
+    """Set by `Worker.dispatch` once that is done. Commands in the directory need it."""
 
 
 @dataclass(frozen=True)
@@ -72,17 +66,18 @@ class Worker(ABC):
 
     @final
     async def dispatch(self, task: Task, listener: Listener, *, parent: str | None = None) -> Outcome:
-        """How to call `work`: it is traced, under `parent` if that is a caller's `traceparent`, and a pause ends it."""
+        """Prepare the clone and call `work`. `deile pause` interrupts it. `parent` is the caller's `traceparent`."""
 
         def counting(event: Event) -> None:
-            span["deile.tool_calls"] = int(span.get("deile.tool_calls", 0)) + isinstance(event, ToolStarted)
+            calls = int(span.get("deile.tool_calls", 0))
+            span["deile.tool_calls"] = calls + 1 if isinstance(event, ToolStarted) else calls
             listener(event)
 
         with self.app.telemetry.span("deile.dispatch", parent=parent) as span:
             span |= {"deile.worker": self.spec.name, "deile.stage": task.stage}
             async with self.app.pause.interrupting(), AsyncExitStack() as exits:
                 if task.environment and not self.remote:
-                    prepare = Verification.of(self.app).prepare
+                    prepare = EnvironmentProvider.of(self.app).prepare
                     try:
                         preparing = prepare(task.folder, task.environment, lambda text: listener(Notice(text)))
                         task = replace(task, prepared=await exits.enter_async_context(preparing))

@@ -1,4 +1,4 @@
-"""One attempt at one model: reserve, stream, and book what it cost however it ends."""
+"""One attempt at one model: reserve its cost, stream the reply, and record the cost however it ends."""
 
 from __future__ import annotations
 
@@ -13,26 +13,26 @@ from deile._contracts.provider import Billed, Reply, Request
 from deile._models.meter import Meter
 from deile._models.models import Model
 from deile._models.pool import Pool
-from deile._models.tokens import BYTES_PER_TOKEN, Gauge, Prompt, weight
+from deile._models.tokens import BYTES_PER_TOKEN, Prompt, TokenCounter, message_size
 from deile._settings import declared
 
 
 @dataclass
-class _Seen:
+class _StreamState:
     billed: Billed | None = None
     reply: Reply | None = None
     streamed: int = 0
 
 
-class AskedTooMuch(Exception):
-    """The service has named a lower output limit, which the next call keeps to."""
+class OutputLimitLowered(Exception):
+    """The service has named a lower output limit, which the next call will respect."""
 
 
 @dataclass(frozen=True)
 class Caller:
     pool: Pool
     meter: Meter
-    gauge: Gauge
+    token_counter: TokenCounter
     session: str
 
     async def call(self, model: Model, prompt: Prompt, effort: str | None, listener: Listener) -> Reply:
@@ -40,13 +40,14 @@ class Caller:
             return await self._call(model, prompt, effort, listener)
 
     async def _call(self, model: Model, prompt: Prompt, effort: str | None, listener: Listener) -> Reply:
-        name, settings = str(model), self.pool.app.settings
+        name = str(model)
+        settings = self.pool.app.settings
         self.pool.provider(model.provider)  # A provider that cannot load must fail before money is set aside.
-        likely = self.gauge.likely(name, prompt)
+        likely = self.token_counter.likely(name, prompt)
         wanted = min(filter(None, [settings[declared.MAX_OUTPUT], model.max_output, self.pool.output_limits.get(name)]))
         if model.window:  # Some servers refuse a request whose longest reply would not fit.
             wanted = min(wanted, max(model.window // 8, model.window - likely * 3 // 2))
-        reservation = await self.meter.reserve(model, self.gauge.bound(name, prompt), wanted, effort)
+        reservation = await self.meter.reserve(model, self.token_counter.bound(name, prompt), wanted, effort)
         request = Request(
             model.id,
             _for_model(name, prompt),
@@ -56,14 +57,16 @@ class Caller:
             effort=effort,
             session=self.session,
         )
-        seen, refused = _Seen(), False
+        seen = _StreamState()
+        refused = False
         try:
             await self._stream(model, request, seen, listener)
         except ProviderError as error:
             refused = not (seen.billed or seen.streamed)
-            if error.failure == "invalid" and (limit := output_limit(str(error))) and limit < request.max_output:
+            limit = output_limit(str(error))
+            if error.failure == "invalid" and limit and limit < request.max_output:
                 self.pool.output_limits[name] = limit
-                raise AskedTooMuch from error
+                raise OutputLimitLowered from error
             raise
         except TimeoutError:
             silence = settings[declared.SILENCE]
@@ -72,23 +75,24 @@ class Caller:
             if refused:
                 await self.meter.release(reservation)
             else:
-                written = max(seen.streamed, weight(seen.reply.message) if seen.reply else 0) // BYTES_PER_TOKEN
+                written = max(seen.streamed, message_size(seen.reply.message) if seen.reply else 0) // BYTES_PER_TOKEN
                 await self.meter.settle(reservation, seen.billed, Usage(likely, written), cut=seen.reply is None)
         if seen.reply is None:
             raise ProviderError("unavailable", "the reply was cut off")
         if seen.billed and seen.billed.usage.input_tokens > 0:
-            self.gauge.measured(name, prompt, seen.billed.usage)
+            self.token_counter.measured(name, prompt, seen.billed.usage)
         if seen.reply.stop == "length":
             reservation.blame_cap()
         message = seen.reply.message
-        # After tool results, silence can mean that the work is done. To a question it is no answer.
+        # After tool results, an empty reply can mean that the work is done. After a user's message it is a failure.
         asked = isinstance(prompt.messages[-1], UserMessage)
         if asked and seen.reply.stop == "complete" and not (message.calls or message.text.strip()):
             raise ProviderError("unavailable", "the reply was empty")
         return replace(seen.reply, message=replace(message, model=name))
 
-    async def _stream(self, model: Model, request: Request, seen: _Seen, listener: Listener) -> None:
-        silence, clock = self.pool.app.settings[declared.SILENCE], asyncio.get_running_loop().time
+    async def _stream(self, model: Model, request: Request, seen: _StreamState, listener: Listener) -> None:
+        silence = self.pool.app.settings[declared.SILENCE]
+        clock = asyncio.get_running_loop().time
         stream = self.pool.provider(model.provider).stream(request)
         async with asyncio.timeout(silence) as deadline, aclosing(stream) as chunks:
             async for chunk in chunks:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from deile._app.app import App
-from deile._contracts.errors import UsageError, unknown
+from deile._contracts.errors import UsageError, unknown_name_error
 from deile._contracts.messages import Usage
 from deile._settings import declared
 from deile.hookspecs import ModelSpec, Price, ProviderSpec
@@ -31,14 +31,12 @@ class _Override(BaseModel):
 
     @model_validator(mode="after")
     def whole_price(self) -> _Override:
-        if (self.input, self.output, self.cached, self.cache_write) != (None,) * 4 and None in (
-            self.input,
-            self.output,
-        ):
+        has_any_price = any(usd is not None for usd in (self.input, self.output, self.cached, self.cache_write))
+        if has_any_price and (self.input is None or self.output is None):
             raise ValueError("a price needs both input and output")
         return self
 
-    def over(self, model: Model) -> Model:
+    def applied_to(self, model: Model) -> Model:
         model = replace(model, **self.model_dump(include={"tier", "window", "max_output"}, exclude_none=True))
         if self.input is None or self.output is None:
             return model
@@ -109,7 +107,7 @@ class Models:
         return [self.find(name) for name in dict.fromkeys(names)]
 
     def described(self, provider: str) -> ProviderSpec:
-        """Its declaration with the user's windows, for a provider that has to ask its server for one."""
+        """The provider's declaration, with the context windows that the user has set. Some must request theirs."""
         spec = self.providers[provider]
         models = {model.id: model for model in spec.models}
         for name, override in self._settings[declared.CATALOG].items():
@@ -124,12 +122,12 @@ class Models:
         if not colon or not model_id:
             return self._by_id(name.strip())
         if (spec := self.providers.get(provider.lower())) is None:
-            raise unknown("provider", provider, self.providers)
+            raise unknown_name_error("provider", provider, self.providers)
         known = next((model for model in spec.models if model.id == model_id), ModelSpec(model_id))
         window, price = known.window or spec.window, known.price or spec.price
         model = Model(spec.name, model_id, known.tier, window, price, known.max_output)
         if override := self._settings[declared.CATALOG].get(str(model)):
-            model = override.over(model)
+            model = override.applied_to(model)
         return _published(model, spec.price_source) if model.price is None and spec.price_source else model
 
     def route(self, named: str | None = None) -> list[Model]:

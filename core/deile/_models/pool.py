@@ -13,11 +13,11 @@ _OPEN_S = 60
 
 @dataclass
 class Breaker:
-    """Opens after three failures in a row. Each minute after that, it lets one call through as a probe."""
+    """A circuit breaker. After three failures in a row, it lets only one call through each minute."""
 
     failures: int = 0
     until: float = 0
-    hopeless: bool = False
+    account_failed: bool = False
     """The key or the account is at fault, so none of the provider's models can answer."""
 
     def admits(self) -> bool:
@@ -29,11 +29,13 @@ class Breaker:
         return True
 
     def succeeded(self) -> None:
-        self.failures, self.hopeless = 0, False
+        self.failures = 0
+        self.account_failed = False
 
-    def failed(self, *, for_good: bool = False) -> None:
-        self.failures += _FAILURES_TO_OPEN if for_good else 1
-        self.until, self.hopeless = time.monotonic() + _OPEN_S, for_good
+    def failed(self, *, permanent: bool = False) -> None:
+        self.failures += _FAILURES_TO_OPEN if permanent else 1
+        self.until = time.monotonic() + _OPEN_S
+        self.account_failed = permanent
 
 
 @dataclass
@@ -51,7 +53,8 @@ class Pool:
     def provider(self, name: str) -> Provider:
         """Its SDK is imported here, so a provider that is not used costs nothing."""
         if name not in self.loaded:
-            app, spec = self.app, Models(self.app).described(name)
+            app = self.app
+            spec = Models(app).described(name)
             credentials = app.settings.credentials(spec.secrets, spec.url_variable)
             credentials = replace(credentials, url=credentials.url or spec.url)
             self.loaded[name] = app.catalog.load(spec.target)(spec, credentials, app.settings)

@@ -1,4 +1,4 @@
-"""Trying a model again, and the way from a model that fails to the next."""
+"""Retrying a model, and falling back to the next when it keeps failing."""
 
 from __future__ import annotations
 
@@ -10,29 +10,31 @@ from deile._contracts.events import Listener, Notice
 from deile._contracts.failures import Failure, ProviderError, about_output_bound
 from deile._contracts.provider import Reply
 from deile._contracts.retry import backoff
-from deile._models.call import AskedTooMuch, Caller
+from deile._models.call import Caller, OutputLimitLowered
 from deile._models.effort import native_effort
 from deile._models.meter import Meter, ProviderCapReached
 from deile._models.models import Model, Models
 from deile._models.pool import Pool
-from deile._models.tokens import Gauge, Prompt
+from deile._models.tokens import Prompt, TokenCounter
 from deile._settings import declared
 from deile._settings.settings import Settings
 from deile._state.ledger import Record
 
-_PASSING: frozenset[Failure] = frozenset({"unreachable", "unavailable", "rate_limit"})
-_OF_THE_REQUEST: frozenset[Failure] = frozenset({"overflow", "invalid", "refusal"})
+_TEMPORARY: frozenset[Failure] = frozenset({"unreachable", "unavailable", "rate_limit"})
+_CAUSED_BY_REQUEST: frozenset[Failure] = frozenset({"overflow", "invalid", "refusal"})
 
 
 def retry_wait(settings: Settings, error: ProviderError, tried: int) -> float | None:
-    """The seconds to wait after so many tries of a call. None if another is no use, or not worth the wait."""
+    """The seconds to wait before retrying a call that has failed `tried` times. None if it should not be retried."""
     wait = backoff(tried, settings[declared.RETRY_DELAY]) if error.retry_after is None else error.retry_after
-    worth = error.failure in _PASSING and tried <= settings[declared.RETRIES] and wait <= settings[declared.RETRY_WAIT]
+    worth = (
+        error.failure in _TEMPORARY and tried <= settings[declared.RETRIES] and wait <= settings[declared.RETRY_WAIT]
+    )
     return wait if worth else None
 
 
 class Rotated(Record):
-    """Whose turn it was under `round_robin`, so that the rotation spans processes."""
+    """The last model that `round_robin` chose, stored so that the rotation spans processes."""
 
     kind = "rotated"
 
@@ -40,19 +42,22 @@ class Rotated(Record):
 
 
 class Router:
-    """A session's way to a model. It keeps to one until that fails."""
+    """Chooses a session's model, and stays with it until it fails."""
 
-    def __init__(self, app: App, meter: Meter, session: str, model: str | None, effort: str, gauge: Gauge) -> None:
-        self.gauge = gauge
-        self._app, self._effort = app, effort
+    def __init__(
+        self, app: App, meter: Meter, session: str, model: str | None, effort: str, token_counter: TokenCounter
+    ) -> None:
+        self.token_counter = token_counter
+        self._app = app
+        self._effort = effort
         self._pool = app._service(Pool)
         self.named = bool(model or app.settings[declared.MODEL])
         self._route = Models(app).route(model)
-        self._caller = Caller(self._pool, meter, self.gauge, session)
+        self._caller = Caller(self._pool, meter, self.token_counter, session)
         self.model = self._route[0]
 
     async def choose(self, earlier: str | None) -> None:
-        """Settle on a first model: the one that a resumed session was using, or the one whose turn it is."""
+        """Choose the first model: the one that a resumed session was using, or the one whose turn it is."""
         if self.named:
             return
         peers = [model for model in self._route if model.tier == self._route[0].tier]
@@ -63,52 +68,54 @@ class Router:
             async with self._app.store.transaction():
                 names = [str(model) for model in peers]
                 last = [entry.record.model for entry in await self._app.ledger.read(Rotated, last=1)]
-                self.model = peers[(names.index(last[0]) + 1) % len(peers) if last and last[0] in names else 0]
+                previous = names.index(last[0]) if last and last[0] in names else -1
+                self.model = peers[(previous + 1) % len(peers)]
                 await self._app.ledger.append(Rotated(model=str(self.model)))
         elif strategy == "least_busy":
             busy = [hold.worst.provider for hold in await self._app.runtime.accounts.holds()]
             self.model = min(peers, key=lambda model: busy.count(model.provider))
 
     async def ask(self, prompt: Prompt, listener: Listener) -> Reply:
-        first, others = self.model, [model for model in self._route if model != self.model]
+        first = self.model
+        others = [model for model in self._route if model != first]
         if others and not self._pool.breaker(self.model.provider).admits():
-            self._move_on(others, f"{self.model.provider} keeps failing.", listener, only_healthy=True)
-        worn_out: set[str] = set()
+            self._fall_back(others, f"{self.model.provider} keeps failing.", listener, only_healthy=True)
+        exhausted: set[str] = set()
         while True:
-            retries = 0 if self.model.provider in worn_out else self._app.settings[declared.RETRIES]
+            retries = 0 if self.model.provider in exhausted else self._app.settings[declared.RETRIES]
             try:
-                return await self._persist(self.model, prompt, retries, listener)
+                return await self._call_with_retries(self.model, prompt, retries, listener)
             except ProviderError as error:
-                if error.failure in _PASSING:
-                    worn_out.add(self.model.provider)
+                if error.failure in _TEMPORARY:
+                    exhausted.add(self.model.provider)
                 what = f"{self.model} failed: {str(error).rstrip('.')}."
                 whole = f"{what} {self._remedy(error)}".strip()
-                # Of the remedies, only that for a key is still of use once another model takes over.
+                # Once another model takes over, only advice about a bad key is still useful.
                 reason = whole if error.failure == "auth" else what
-                if error.failure not in _OF_THE_REQUEST and self._move_on(others, reason, listener):
+                if error.failure not in _CAUSED_BY_REQUEST and self._fall_back(others, reason, listener):
                     continue
                 if error.failure != "overflow":  # An outage must not leave the session with the weakest model.
                     self.model = first
                 raise ProviderError(error.failure, whole, retry_after=error.retry_after) from error
             except ProviderCapReached as error:
                 others[:] = [model for model in others if model.provider != self.model.provider]
-                if not self._move_on(others, str(error), listener):
+                if not self._fall_back(others, str(error), listener):
                     self.model = first
                     raise
 
-    def _move_on(self, others: list[Model], reason: str, listener: Listener, *, only_healthy: bool = False) -> bool:
-        """Healthy providers come first. A failing one's other models are still worth a try: often just one is busy."""
+    def _fall_back(self, others: list[Model], reason: str, listener: Listener, *, only_healthy: bool = False) -> bool:
+        """Switch to the next model. Healthy providers come first, but a failing one's other models are tried too."""
         following = next((model for model in others if self._pool.breaker(model.provider).admits()), None)
         if not (following or only_healthy):
-            following = next((model for model in others if not self._pool.breaker(model.provider).hopeless), None)
+            following = next((model for model in others if not self._pool.breaker(model.provider).account_failed), None)
         if following:
             others.remove(following)
             self.model = following
             listener(Notice(f"{reason} Switching to {following}."))
         return following is not None
 
-    async def _persist(self, model: Model, prompt: Prompt, retries: int, listener: Listener) -> Reply:
-        settings, breaker = self._app.settings, self._pool.breaker(model.provider)
+    async def _call_with_retries(self, model: Model, prompt: Prompt, retries: int, listener: Listener) -> Reply:
+        breaker = self._pool.breaker(model.provider)
         tries = itertools.count(1)
         while True:
             offered = self._pool.provider(model.provider).efforts(model.id)
@@ -116,16 +123,18 @@ class Router:
             effort = None if (str(model), effort) in self._pool.refused_efforts else effort
             try:
                 reply = await self._caller.call(model, prompt, effort, listener)
-            except AskedTooMuch:
+            except OutputLimitLowered:
                 continue
             except ProviderError as error:
                 if error.failure == "effort" and effort:
                     self._pool.refused_efforts.add((str(model), effort))
-                    listener(Notice(f"{model} refused effort {effort}, and goes on at its default."))
+                    listener(Notice(f"{model} refused effort {effort}, and continues at its default."))
                     continue
-                if error.failure in _PASSING or error.failure in ("auth", "credit"):
-                    breaker.failed(for_good=error.failure not in _PASSING)
-                if (tried := next(tries)) > retries or (wait := retry_wait(settings, error, tried)) is None:
+                if error.failure in _TEMPORARY or error.failure in ("auth", "credit"):
+                    breaker.failed(permanent=error.failure not in _TEMPORARY)
+                tried = next(tries)
+                wait = retry_wait(self._app.settings, error, tried)
+                if tried > retries or wait is None:
                     raise
                 listener(Notice(f"{model}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))
                 await asyncio.sleep(wait)

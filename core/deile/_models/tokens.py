@@ -19,7 +19,7 @@ class Prompt:
     messages: Sequence[Message]
 
 
-def weight(message: Message) -> int:
+def message_size(message: Message) -> int:
     """Its size in bytes, with an allowance for framing and images."""
     size = _FRAME_BYTES + len(message.text.encode(errors="replace"))
     if isinstance(message, UserMessage):
@@ -29,19 +29,23 @@ def weight(message: Message) -> int:
     return size
 
 
-class Gauge:
-    """Takes the service's own count for the part of a conversation that it has seen, and weighs only the rest."""
+class TokenCounter:
+    """Uses the service's own count for the messages that it has seen, and estimates only the newer ones."""
 
     def __init__(self) -> None:
-        self._model, self._length, self._tokens = "", 0, 0
+        self._model = ""
+        self._length = 0
+        self._tokens = 0
         self._last: Message | None = None
 
     def measured(self, model: str, prompt: Prompt, usage: Usage) -> None:
-        self._model, self._length, self._last = model, len(prompt.messages), prompt.messages[-1]
+        self._model = model
+        self._length = len(prompt.messages)
+        self._last = prompt.messages[-1]
         self._tokens = usage.input_tokens + usage.output_tokens
 
     def bound(self, model: str, prompt: Prompt) -> int:
-        """A count that cannot be too low, for no token is shorter than a byte."""
+        """An upper bound on the tokens, since no token is shorter than a byte."""
         return sum(self._split(model, prompt))
 
     def likely(self, model: str, prompt: Prompt) -> int:
@@ -49,9 +53,10 @@ class Gauge:
         return tokens + size // BYTES_PER_TOKEN
 
     def _split(self, model: str, prompt: Prompt) -> tuple[int, int]:
+        """The tokens that the service has counted, and the bytes that it has not seen."""
         messages = prompt.messages
         if model == self._model and len(messages) >= self._length and messages[self._length - 1] is self._last:
-            return self._tokens, sum(map(weight, messages[self._length :]))
+            return self._tokens, sum(map(message_size, messages[self._length :]))
         size = len(json.dumps([prompt.system, *((t.name, t.description, t.parameters) for t in prompt.tools)]))
         states = [m.native.data for m in messages if isinstance(m, AssistantMessage) and m.native and m.model == model]
-        return 0, size + _FRAME_BYTES * len(prompt.tools) + sum(map(weight, messages)) + len(json.dumps(states))
+        return 0, size + _FRAME_BYTES * len(prompt.tools) + sum(map(message_size, messages)) + len(json.dumps(states))

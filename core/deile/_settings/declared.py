@@ -12,16 +12,20 @@ PROFILE = Setting(
     "profile.name",
     str,
     "autonomous_agent",
-    "A set of defaults. `enterprise` requires the sandbox, and a person's yes for each merge",
+    "A set of defaults. `enterprise` requires the sandbox, and a person's approval for each merge",
     choices=("autonomous_agent", "enterprise"),
 )
-TRUSTED = Setting[Strings]("trust.project_layer_dirs", Strings, (), "Trusted project folders, kept by `deile trust`")
-DISABLED = Setting[Strings]("plugins.disabled", Strings, (), "Plugins that are not loaded, kept by `deile plugins`")
+TRUSTED = Setting[Strings](
+    "trust.project_layer_dirs", Strings, (), "Trusted project directories, as set by `deile trust`"
+)
+DISABLED = Setting[Strings](
+    "plugins.disabled", Strings, (), "Plugins that are not loaded, as set by `deile plugins disable`"
+)
 EXPORTS = Setting[Mapping[str, str]](
     "env.exports",
     dict[str, str],
     {},
-    "Variables, weaker than those of `DEILE_HOME/.env`. Only your own file can set it",
+    "Environment variables for DEILE and its commands. `DEILE_HOME/.env` overrides them. A project cannot set this",
 )
 DEBUG = Setting("debug.enabled", bool, False, "Show a traceback with each error", variables=("DEILE_DEBUG",))
 
@@ -29,7 +33,7 @@ MODEL = Setting[str | None](
     "model.preferred",
     str,
     None,
-    "`provider:model`, as `--model`. Without it, routing chooses",
+    "The model to use, as `provider:model`. Same as `--model`. Without it, routing chooses",
     variables=("DEILE_PREFERRED_MODEL",),
     harmless=True,
 )
@@ -59,25 +63,52 @@ CATALOG = Setting[Mapping[str, Any]](
     "By `provider:model`: `tier`, `window`, `max_output`, and `input`, `output`, `cached` and `cache_write` prices",
     additive=True,
 )
-MAX_OUTPUT = Setting("model.max_output_tokens", int, 32_000, "The longest reply that is asked for", minimum=16)
-RETRIES = Setting("model.max_retries", int, 3, "Further tries of a call that failed for a passing reason", minimum=0)
-RETRY_DELAY = Setting("model.retry_delay_s", float, 0.5, "The first wait between tries; it doubles", minimum=0)
-RETRY_WAIT = Setting("model.max_retry_wait_s", float, 60.0, "The longest Retry-After that is waited out", minimum=0)
-SILENCE = Setting("model.timeout_s", float, 600.0, "How long a model may stay silent in a call", minimum=0.1)
+MAX_OUTPUT = Setting(
+    "model.max_output_tokens", int, 32_000, "The most output tokens to request in one call", minimum=16
+)
+RETRIES = Setting("model.max_retries", int, 3, "How often to retry a model call after a temporary failure", minimum=0)
+RETRY_DELAY = Setting(
+    "model.retry_delay_s",
+    float,
+    0.5,
+    "The seconds before the first retry of a model call. It doubles each time",
+    minimum=0,
+)
+RETRY_WAIT = Setting(
+    "model.max_retry_wait_s",
+    float,
+    60.0,
+    "The longest Retry-After, in seconds, to wait for before giving up",
+    minimum=0,
+)
+SILENCE = Setting(
+    "model.timeout_s", float, 600.0, "Give up on a model call after this many seconds without output", minimum=0.1
+)
 
-RUN_CAP = Setting[float | None]("budget.run_usd", float, None, "The cap on one command, as `--max-cost`", minimum=0)
-SESSION_CAP = Setting("budget.session_usd", float, 10.0, "The cap on one session", minimum=0)
+RUN_CAP = Setting[float | None](
+    "budget.run_usd", float, None, "The most that one command may spend, in USD. Same as `--max-cost`", minimum=0
+)
+SESSION_CAP = Setting("budget.session_usd", float, 10.0, "The most that one session may spend, in USD", minimum=0)
 DAILY_CAPS = Setting[Mapping[str, float]](
-    "budget.daily_usd", "deile._models.meter:Amounts", {}, "By provider, the cap on a UTC day", additive=True
+    "budget.daily_usd",
+    "deile._models.meter:Amounts",
+    {},
+    "For each provider, the most to spend in a UTC day, in USD",
+    additive=True,
 )
 MONTHLY_CAPS = Setting[Mapping[str, float]](
-    "budget.monthly_usd", "deile._models.meter:Amounts", {}, "By provider, the cap on a UTC month", additive=True
+    "budget.monthly_usd",
+    "deile._models.meter:Amounts",
+    {},
+    "For each provider, the most to spend in a UTC month, in USD",
+    additive=True,
 )
 BUDGET_POLICY = Setting(
     "budget.policy",
     str,
     "block",
-    "At a session, daily or monthly cap: stop, or warn and go on. The caps on a run and on an issue always stop",
+    "What happens at a session, daily or monthly cap: `block` stops, and `allow` only warns."
+    " Caps on a run or an issue always stop",
     choices=("block", "allow"),
 )
 
@@ -94,16 +125,32 @@ MAX_STEPS = Setting(
 PERSONA = Setting("agent.persona", str, "developer", "The persona, unless `--persona` or the session says otherwise")
 
 GUARD_OFF = Setting(
-    "loop_guard.disabled", bool, False, "Let a model repeat itself", variables=("DEILE_LOOP_GUARD_DISABLE",)
+    "loop_guard.disabled",
+    bool,
+    False,
+    "Turn off the check for a model that repeats the same tool calls",
+    variables=("DEILE_LOOP_GUARD_DISABLE",),
 )
 GUARD_WARN = Setting(
-    "loop_guard.repeat_threshold", int, 3, "The same call with the same result, so often, draws a warning", minimum=2
+    "loop_guard.repeat_threshold",
+    int,
+    3,
+    "Warn the model when it gets the same result from the same tool call this many times",
+    minimum=2,
 )
-GUARD_STOP = Setting("loop_guard.no_progress", int, 6, "So many repeated calls in a row end the turn", minimum=2)
+GUARD_STOP = Setting(
+    "loop_guard.no_progress", int, 6, "End the turn after this many repeated tool calls in a row", minimum=2
+)
 
-ALLOW = Setting[Strings]("permissions.allow", Strings, (), "Rules for calls that need no question", additive=True)
-ASK = Setting[Strings]("permissions.ask", Strings, (), "Rules for calls that always ask", additive=True, harmless=True)
-DENY = Setting[Strings]("permissions.deny", Strings, (), "Rules for calls that never run", additive=True, harmless=True)
+ALLOW = Setting[Strings](
+    "permissions.allow", Strings, (), "Rules for tool calls that run without asking", additive=True
+)
+ASK = Setting[Strings](
+    "permissions.ask", Strings, (), "Rules for tool calls that always ask", additive=True, harmless=True
+)
+DENY = Setting[Strings](
+    "permissions.deny", Strings, (), "Rules for tool calls that never run", additive=True, harmless=True
+)
 
 SANDBOX = Setting(
     "sandbox.mode",
@@ -114,7 +161,9 @@ SANDBOX = Setting(
     profiles={"enterprise": "on"},
 )
 NETWORK = Setting("sandbox.network", bool, True, "Whether confined commands can use the network")
-WRITABLE = Setting[Strings]("sandbox.writable", Strings, (), "More folders that commands may write", additive=True)
+WRITABLE = Setting[Strings](
+    "sandbox.writable", Strings, (), "More directories that commands may write to", additive=True
+)
 PASSED = Setting[Strings](
     "sandbox.pass_env", Strings, (), "Variables that commands see although they are named like secrets", additive=True
 )
@@ -125,7 +174,13 @@ FORGE = Setting(
 REPO = Setting[str | None]("forge.repo", str, None, "The repository's path or URL, if it is not that of `origin`")
 OLD_REPO = Setting[str | None]("pipeline.repo", str, None, "An older name of `forge.repo`")
 BOT = Setting("forge.bot_login", str, "@deile-one", "The name that people mention or assign to call DEILE")
-FORGE_TIMEOUT = Setting("forge.timeout_s", float, 30.0, "The time that one request to a forge may take", minimum=0.1)
-FORGE_DELAY = Setting("forge.retry_delay_s", float, 0.5, "The first wait between tries; it doubles", minimum=0)
+FORGE_TIMEOUT = Setting("forge.timeout_s", float, 30.0, "The seconds that one request to a forge may take", minimum=0.1)
+FORGE_DELAY = Setting(
+    "forge.retry_delay_s",
+    float,
+    0.5,
+    "The seconds before the first retry of a forge request. It doubles each time",
+    minimum=0,
+)
 
 ALL = tuple(value for value in list(globals().values()) if isinstance(value, Setting))

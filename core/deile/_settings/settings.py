@@ -15,7 +15,7 @@ from typing import Any, TypeVar, cast
 from dotenv.parser import parse_stream
 
 from deile._contracts.errors import UsageError, nearest
-from deile._settings import declared, retired, sources
+from deile._settings import declared, sources
 from deile._system.files import read_text, write_atomically
 from deile.hookspecs import Setting
 
@@ -29,7 +29,7 @@ class Credentials:
 
 
 @dataclass(frozen=True)
-class _Given:
+class _LayerValue:
     key: str
     value: object
     source: str
@@ -46,9 +46,9 @@ class Settings:
         project: Path,
         flags: Mapping[str, object],
         *,
-        _bare: bool = False,
+        _defaults_only: bool = False,
     ) -> None:
-        self._bare = _bare
+        self._defaults_only = _defaults_only
         self._known = {setting.key: setting for setting in known}
         self._user_file = sources.user_file(env)
         self._values: dict[str, Any] = {}
@@ -56,15 +56,15 @@ class Settings:
         self._warnings: list[str] = []
         self._warn: Callable[[str], None] = self._warnings.append
 
-        users = list(self._from_file(self._user_file))
+        user_values = list(self._from_file(self._user_file))
         homes = [Path.home() / ".deile.env", sources.deile_home(env) / ".env"]
         self._env_file = homes[-1]
-        exported = [_validate(declared.EXPORTS, given) for given in users if given.key == declared.EXPORTS.key]
+        exported = [_validate(declared.EXPORTS, given) for given in user_values if given.key == declared.EXPORTS.key]
         layers = [*exported, *map(self._dotenv, homes)]
         user_variables = self._user_variables = {name: value for layer in layers for name, value in layer.items()}
         process = {name: value for name, value in env.items() if value.strip()}
         # Only the user can grant trust, so this one key is settled before anything of the project's is read.
-        for given in [*users, *self._from_variables(user_variables | process)]:
+        for given in [*user_values, *self._from_variables(user_variables | process)]:
             if given.key == declared.TRUSTED.key:
                 self._apply(given)
         trusted = any(project.is_relative_to(Path(folder).expanduser().resolve()) for folder in self[declared.TRUSTED])
@@ -76,17 +76,18 @@ class Settings:
         self._variables = mounted | user_variables | (project_variables if trusted else {}) | process
         self._untrusted = {} if trusted else project_variables
         project_file = self._project_file = project / ".deile" / "settings.json"
-        projects = [] if project_file.resolve() == self._user_file.resolve() else self._from_file(project_file, trusted)
+        is_user_file = project_file.resolve() == self._user_file.resolve()
+        project_values = [] if is_user_file else self._from_file(project_file, trusted)
 
         withheld: dict[str, str] = {}
         for given in [
             *self._from_variables(mounted, f" in {env.get(sources.MOUNT)}"),
-            *users,
-            *projects,
+            *user_values,
+            *project_values,
             *self._from_variables(user_variables),
             *self._from_variables(project_variables, f" in {project}/.env", trusted),
             *self._from_variables(process),
-            *(_Given(key, value, "flag") for key, value in flags.items() if key in self._known),
+            *(_LayerValue(key, value, "flag") for key, value in flags.items() if key in self._known),
         ]:
             if given.trusted or self._known[given.key].harmless:
                 self._apply(given)
@@ -94,7 +95,7 @@ class Settings:
             else:
                 withheld[given.key] = given.source
         self.withheld: frozenset[str] = frozenset(withheld)
-        """Keys that the project sets but that are ignored, because its folder is not trusted."""
+        """Keys that the project sets but that are ignored, because its directory is not trusted."""
         if withheld:
             self._warn_untrusted(", ".join(withheld))
 
@@ -111,7 +112,7 @@ class Settings:
         """A service's key and address, from the environment or a `.env` file.
 
         An untrusted project may supply a key that the user lacks, but never an address. If it names one, its key is
-        ignored as well, for that key was not meant for the usual address.
+        ignored as well, because that key was not meant for the usual address.
         """
         url = self._variables.get(url_variable or "")
         variables = [self._variables]
@@ -123,17 +124,17 @@ class Settings:
         return Credentials(key, url and url.strip())
 
     def variables(self, prefix: str) -> dict[str, str]:
-        """Those of the environment and of trusted `.env` files that start so, by the rest of their names."""
+        """The variables whose names start with `prefix`, without it, from the environment and trusted `.env` files."""
         return {name.removeprefix(prefix): value for name, value in self._variables.items() if name.startswith(prefix)}
 
     def saved(self, setting: Setting[_T], *, project: bool = False) -> _T:
-        """Its value in the user's file alone, or the project's, which is what `save` replaces."""
+        """The value in the user's settings file, or the project's, ignoring all other layers."""
         path = self._project_file if project else self._user_file
         found = [given for given in self._from_file(path) if given.key == setting.key]
         return cast(_T, _validate(setting, found[-1])) if found else setting.default
 
     def save(self, setting: Setting[_T], value: _T | None, *, project: bool = False) -> None:
-        """Set it in that file, or remove it with None. It takes effect when settings are next read."""
+        """Write a value to that file, or remove it with None. It takes effect when settings are next read."""
         self._save_in(self._project_file if project else self._user_file, setting, value)
 
     def save_variable(self, name: str, value: str | None) -> None:
@@ -168,7 +169,7 @@ class Settings:
         write_atomically(path, f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode(), mode=0o600)
 
     def _checked(self, setting: Setting[object], value: object) -> object:
-        return _validate(setting, _Given(setting.key, value, "the command line"))
+        return _validate(setting, _LayerValue(setting.key, value, "the command line"))
 
     def _report_to(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
@@ -187,7 +188,7 @@ class Settings:
     def _project_holds(self, names: Collection[str]) -> bool:
         return any(name in self._project_variables for name in names)
 
-    def _apply(self, given: _Given) -> None:
+    def _apply(self, given: _LayerValue) -> None:
         setting = self._known[given.key]
         value = _validate(setting, given)
         if setting.additive and given.key in self._values:
@@ -195,23 +196,20 @@ class Settings:
             value = weaker | value if isinstance(value, dict) else weaker + value
         self._values[given.key], self._sources[given.key] = value, given.source
 
-    def _from_file(self, path: Path, trusted: bool = True) -> Iterator[_Given]:
-        for key, value in sources.flatten({} if self._bare else sources.read_json(path), self._known).items():
+    def _from_file(self, path: Path, trusted: bool = True) -> Iterator[_LayerValue]:
+        for key, value in sources.flatten({} if self._defaults_only else sources.read_json(path), self._known).items():
             if key in self._known:
-                yield _Given(key, value, str(path), trusted)
-            elif advice := retired.advice(key):
-                self._warn(f"{path}: '{key}' has no effect. {advice}")
+                yield _LayerValue(key, value, str(path), trusted)
             else:
                 guess = nearest(key, self._known, cutoff=0.3)
                 self._warn(f"{path}: unknown key '{key}'." + (f" The nearest is '{guess}'." if guess else ""))
 
-    def _from_variables(self, variables: Mapping[str, str], where: str = "", trusted: bool = True) -> Iterator[_Given]:
-        for variable in variables:
-            if variable.startswith("DEILE_") and (advice := retired.advice(variable)):
-                self._warn(f"{variable}{where} has no effect. {advice}")
-        for setting in () if self._bare else self._known.values():
+    def _from_variables(
+        self, variables: Mapping[str, str], where: str = "", trusted: bool = True
+    ) -> Iterator[_LayerValue]:
+        for setting in () if self._defaults_only else self._known.values():
             if name := next((name for name in sources.variables_of(setting) if name in variables), None):
-                yield _Given(setting.key, sources.parse_variable(setting, variables[name]), name + where, trusted)
+                yield _LayerValue(setting.key, sources.parse_variable(setting, variables[name]), name + where, trusted)
 
     def _dotenv(self, path: Path) -> dict[str, str]:
         lines = list(parse_stream(io.StringIO(read_text(path))))
@@ -221,10 +219,10 @@ class Settings:
         return {line.key.upper(): line.value for line in lines if line.key and line.value and line.value.strip()}
 
     def _warn_untrusted(self, what: str) -> None:
-        self._warn(f"Ignored the project's {what}: this folder is not trusted. Run `deile trust` if it is yours.")
+        self._warn(f"Ignored the project's {what}: this directory is not trusted. Run `deile trust` if it is yours.")
 
 
-def _validate(setting: Setting[object], given: _Given) -> Any:
+def _validate(setting: Setting[object], given: _LayerValue) -> Any:
     def wrong(reason: str) -> UsageError:
         origin = "the command line" if given.source == "flag" else given.source
         return UsageError(f"{setting.key} (from {origin}) cannot be {given.value!r:.80}: {reason}.")

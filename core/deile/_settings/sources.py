@@ -28,7 +28,7 @@ def mounted(env: Mapping[str, str]) -> dict[str, str]:
     if not (folder := env.get(MOUNT)):
         return {}
     if not Path(folder).is_dir():
-        raise UsageError(f"{MOUNT} names {folder}, which is not a folder.")
+        raise UsageError(f"{MOUNT} names {folder}, which is not a directory.")
     files = (path for path in Path(folder).iterdir() if path.name.isidentifier() and path.is_file())
     return {path.name.upper(): value for path in files if (value := read_text(path).strip())}
 
@@ -42,10 +42,10 @@ def read_json(path: Path) -> dict[str, Any]:
         data = json.loads(read_text(path).strip() or "{}")
     except json.JSONDecodeError as error:
         raise UsageError(
-            f"{path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}. Mend or remove it."
+            f"{path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}. Fix or remove it."
         ) from None
     except RecursionError:
-        raise UsageError(f"{path} is nested too deeply. Mend or remove it.") from None
+        raise UsageError(f"{path} is nested too deeply. Fix or remove it.") from None
     if not isinstance(data, dict):
         raise UsageError(f'{path} must hold a JSON object, such as {{"model": {{"tier": 2}}}}.')
     return data

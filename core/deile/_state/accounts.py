@@ -51,7 +51,10 @@ class Hold(BaseModel):
 
 class Accounts:
     def __init__(self, home: Path, store: Store, ledger: Ledger, exits: ExitStack) -> None:
-        self._home, self._store, self._ledger, self._exits = home, store, ledger, exits
+        self._home = home
+        self._store = store
+        self._ledger = ledger
+        self._exits = exits
         self._owner = ""
 
     async def spent(self, names: Sequence[str]) -> dict[str, int]:
@@ -61,7 +64,7 @@ class Accounts:
         return dict.fromkeys(names, 0) | {row["name"]: row["micros"] for row in rows}
 
     async def holds(self) -> list[Hold]:
-        """The calls in flight. One whose process has died is charged at its worst, for nobody saw how it ended."""
+        """The calls in flight. One whose process has died is charged its worst-case cost."""
         living = []
         async with self._store.transaction():
             for owner, data in await self._store.query("SELECT owner, data FROM holds"):

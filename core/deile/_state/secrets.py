@@ -6,7 +6,7 @@ from typing import Any
 
 REDACTION_MARK = "[redacted by DEILE]"
 _LONGEST = 400
-_SHORTEST = 8  # Local servers take keys such as "x", which must not be hunted through every text.
+_SHORTEST = 8  # Local servers accept keys such as "x", which must not be redacted from every text.
 
 _TOKENS = (
     r"sk-(?:ant-|proj-|or-v1-|svcacct-|admin-)[\w-]{20,}",
@@ -55,7 +55,7 @@ class Redactor:
         return re.sub(self._pattern, REDACTION_MARK, text, flags=re.ASCII | re.MULTILINE)
 
     def split(self, streamed: str) -> tuple[str, str]:
-        """What can be shown, and the last word, which waits for more text: it could be half a secret."""
+        """Split streamed text into what can be shown, and the last word, which could be the start of a secret."""
         cut = max(streamed.rfind(" "), streamed.rfind("\n"), len(streamed) - _LONGEST - 1) + 1
         return self(streamed[:cut]), streamed[cut:]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ class Store:
 
     async def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         """Run one statement and return its rows. Outside a transaction it commits at once."""
-        async with self._turn() as connection:
+        async with self._exclusive_connection() as connection:
             return list(await connection.execute_fetchall(sql, parameters))
 
     @asynccontextmanager
@@ -40,12 +40,16 @@ class Store:
         if self._writer is asyncio.current_task():
             yield
             return
-        async with self._turn() as connection, _atomic(connection):
+        async with self._exclusive_connection() as connection, _atomic(connection):
             self._writer = asyncio.current_task()
             try:
                 yield
             finally:
                 self._writer = None
+
+    def check_readable(self, versions: Mapping[str, int], name: str) -> None:
+        """Raise `UsageError` if a store with these table versions comes from a newer release."""
+        pending([CORE, *self._tables()], versions, name)
 
     async def _close(self) -> None:
         if self._connection:
@@ -53,7 +57,7 @@ class Store:
             self._connection = None
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[aiosqlite.Connection]:
+    async def _exclusive_connection(self) -> AsyncIterator[aiosqlite.Connection]:
         with self._explained():
             if self._connection and self._writer is asyncio.current_task():
                 yield self._connection
@@ -69,7 +73,7 @@ class Store:
         except sqlite3.DatabaseError as error:
             raise DeileError(
                 f"Cannot use the store {self.path}: {error}. Check the disk and the file, or point DEILE_HOME at"
-                " another folder."
+                " another directory."
             ) from error
 
     async def _open(self) -> aiosqlite.Connection:
@@ -88,7 +92,7 @@ class Store:
         return connection
 
     async def _migrated(self, connection: aiosqlite.Connection) -> bool:
-        """False while another process is migrating: SQLite does not wait its turn to switch a file to WAL."""
+        """False while another process is migrating: SQLite's busy timeout does not cover the switch to WAL."""
         if not await self._pending(connection):
             return True
         try:

@@ -1,7 +1,5 @@
-"""Reading a user's file, replacing one so that no crash leaves a mixture, and adding to a log."""
+"""Reading a user's text file, and replacing a file atomically."""
 
-import fcntl
-import itertools
 import os
 import secrets
 import shutil
@@ -48,17 +46,3 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def append_line(path: Path, line: str, *, largest: int, keep: int) -> None:
-    """Add to a log that processes share. Past `largest` bytes it becomes `NAME.1`, and `keep` such files are kept."""
-    with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(f"{line}\n".encode(errors="replace"))
-        if file.tell() > largest:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            if path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno())):  # Or another has done it.
-                names = [path, *(path.with_name(f"{path.name}.{age}") for age in range(1, keep + 1))]
-                names[-1].unlink(missing_ok=True)
-                for newer, older in reversed(list(itertools.pairwise(names))):
-                    with suppress(FileNotFoundError):
-                        newer.replace(older)

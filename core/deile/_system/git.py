@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deile._contracts.errors import DeileError, UsageError
-from deile._system.places import find_program
+from deile._system.paths import find_program
 from deile._system.process import Finished, start
 
 if TYPE_CHECKING:
@@ -24,11 +24,11 @@ class GitError(DeileError):
     pass
 
 
-def git_folders(root: Path) -> list[Path]:
-    """For a linked worktree, the main repository's git folder, which a commit there writes to."""
+def shared_git_directories(root: Path) -> list[Path]:
+    """For a linked worktree, the main repository's git directory, which a commit there writes to."""
     with suppress(OSError):
         private = (root / (root / ".git").read_text("utf-8").removeprefix("gitdir:").strip()).resolve()
-        # A worktree's own folder points back at it. Without that check, a planted .git file could name any folder.
+        # A real worktree's git directory points back at it. Otherwise a planted .git file could name any directory.
         if (private / (private / "gitdir").read_text("utf-8").strip()).resolve() == root / ".git":
             return [private.parent.parent] if private.parent.name == "worktrees" else []
     return []
@@ -58,7 +58,7 @@ class Git:
         """For commands whose exit status is their answer."""
         if not (git := find_program("git", self.env.get("PATH"))):
             raise UsageError("This needs git, which is not on the PATH. Install git 2.38 or later.")
-        argv = [git, "-c", "core.fsmonitor=false", *arguments]  # It names a program, which even a look would start.
+        argv = [git, "-c", "core.fsmonitor=false", *arguments]  # Even a read-only command would run it.
         env = {**self.env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if self.sandbox:
             argv, env = self.sandbox.wrap(argv, env, self.sandbox_variables)
@@ -78,8 +78,8 @@ class Git:
     async def untracked(self) -> list[str]:
         """Files that are neither in the index nor ignored, with those in other repositories below this one.
 
-        Git enters such a folder only if the index has something in it. So this plants an entry there, and lists that
-        too: use it only with an index of your own, and then remove what is listed and does not exist.
+        Git looks inside a nested repository only if the index has a file there, so this adds a placeholder entry for
+        each, and returns those too. Use it only with a temporary index, and remove the entries that do not exist.
         """
         seeds: list[str] = []
         while True:

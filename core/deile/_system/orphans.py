@@ -1,4 +1,4 @@
-"""Ending what would be left running: a command's daemons, and the commands of a DEILE that was killed outright."""
+"""Killing processes that would be left behind: a command's daemons, and the commands of a DEILE that was killed."""
 
 import functools
 import os
@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MARK = "DEILE_PROCESS_TREE"
-# Each line lists what is running: process groups, as negative numbers, and marks. The input ends when DEILE does,
-# however that happens. A program that was being started just then shows its mark only a moment later.
+# The watchdog's script. Each input line lists what is running: process groups, as negative numbers, and marks. The
+# input closes when DEILE exits for any reason, and then all that the last line listed is killed. Marks are searched
+# twice, because a program that was just being started shows its mark only a moment later.
 _WATCH = f"""
 while read -r line; do running=$line; done
 for one in $running; do
@@ -28,7 +29,7 @@ class Tree:
     """The descendants of one program. Those that leave its process group still carry `mark` in their environment."""
 
     def __init__(self, *, survey: bool) -> None:
-        """Make it before the program starts. A `survey` of who was there already makes `kill` quick."""
+        """Make it before the program starts. With `survey`, existing processes are noted so that `kill` skips them."""
         self.mark = secrets.token_hex(8)
         self._older = _processes() if survey else set()
 
@@ -40,13 +41,13 @@ class Tree:
 
 
 def _processes() -> set[tuple[str, int]]:
-    """The inode tells a process from an earlier one with its id."""
+    """The inode distinguishes a process from an earlier one with its id."""
     with suppress(OSError), os.scandir("/proc") as entries:
         return {(entry.name, entry.inode()) for entry in entries if entry.name.isdecimal()}
     return set()
 
 
-class _Watchman:
+class _Watchdog:
     def __init__(self) -> None:
         self.running: set[str] = set()
         reader, self._writer = os.pipe()
@@ -56,22 +57,23 @@ class _Watchman:
         )
         os.close(reader)
 
-    def tell(self) -> None:
+    def update(self) -> None:
         with suppress(OSError):
             os.write(self._writer, f"{' '.join(self.running)}\n".encode())
 
 
-_watchman = functools.cache(_Watchman)
+_watchdog = functools.cache(_Watchdog)
 
 
 @contextmanager
 def ended_with_us(what: Tree | int) -> Iterator[None]:
-    """A tree can be watched before its program starts. A process group holds those that drop their environment too."""
-    watchman, word = _watchman(), what.mark if isinstance(what, Tree) else f"-{what}"
-    watchman.running.add(word)
-    watchman.tell()
+    """Kill a tree or a process group if DEILE dies. Watch both: only the group covers a child that clears its env."""
+    watchdog = _watchdog()
+    word = what.mark if isinstance(what, Tree) else f"-{what}"
+    watchdog.running.add(word)
+    watchdog.update()
     try:
         yield
     finally:
-        watchman.running.discard(word)
-        watchman.tell()
+        watchdog.running.discard(word)
+        watchdog.update()

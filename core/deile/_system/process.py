@@ -57,7 +57,7 @@ class _Capture:
         self._loop.add_reader(self.reader, self._ready)
 
     def _ready(self) -> None:
-        if 0 < self.read() < _TRICKLE_BYTES:  # Waking for each line costs more than the program spends on it.
+        if 0 < self.read() < _TRICKLE_BYTES:  # Batch small writes: waking for each line is slow.
             self._loop.remove_reader(self.reader)
             self._pause = self._loop.call_later(_PAUSE_S, self._loop.add_reader, self.reader, self._ready)
 
@@ -69,7 +69,7 @@ class _Capture:
         if not data:
             self._loop.remove_reader(self.reader)
         if self.log and (room := LOG_BYTES - self.log.tell()) > 0:
-            with suppress(OSError):  # A full disk costs the log, not the result.
+            with suppress(OSError):  # With a full disk the log is lost, but the result is not.
                 self.log.write(data[:room])
         self.size += len(data)
         room = self.half - len(self.head)
@@ -80,7 +80,7 @@ class _Capture:
 
     def take(self) -> tuple[bytes, int]:
         if self.size > len(self.head) + len(self.tail):
-            # The words at the cut go too, for the redactor would not know half a secret.
+            # Drop the words at the cut too: the redactor cannot recognise half a secret.
             self.head = bytearray(_FRAGMENT.sub(b"", self.head[::-1], 1)[::-1])
             self.tail = bytearray(_FRAGMENT.sub(b"", self.tail, 1))
         dropped = self.size - len(self.head) - len(self.tail)
@@ -90,7 +90,7 @@ class _Capture:
         return kept, dropped
 
     def close(self) -> None:
-        for _ in range(32):  # More than a pipe holds, but finite: a process that got away may still be writing.
+        for _ in range(32):  # Drain the pipe, but not forever: an escaped process may still be writing.
             if not self.read():
                 break
         if self._pause:
@@ -113,7 +113,10 @@ class Process:
         watched: ExitStack,
     ) -> None:
         self._watched = watched
-        self._child, self._captures, self._tree, self._sweep = child, captures, tree, sweep
+        self._child = child
+        self._captures = captures
+        self._tree = tree
+        self._sweep = sweep
         self._ended = asyncio.create_task(self._reap())
 
     @property
@@ -135,7 +138,7 @@ class Process:
         return self.code
 
     async def finish(self, timeout: float) -> Finished:
-        """Wait for the end, and bring it about at the timeout or when cancelled."""
+        """Wait for the program to exit. It is stopped at the timeout, or if this task is cancelled."""
         try:
             timed_out = await self.wait(timeout) is None
         finally:
@@ -186,9 +189,9 @@ async def start(
 ) -> Process:
     """Start a program. `split` keeps stderr apart from stdout; `log` gets stdout's first 50 MB.
 
-    Daemons that it starts are ended when it is stopped. `sweep` ends them also when it exits by itself, which
-    is wrong for a program such as git, that leaves its housekeeping to one. Unless it `outlives` DEILE, it is
-    ended even if DEILE is killed outright. With `pipes` for its stdin and stdout, only stderr is kept.
+    Stopping the program kills any daemons that it started. With `sweep` they are also killed when it exits by
+    itself; leave that off for git, which does its housekeeping in the background. The program is killed if DEILE
+    dies, unless `outlives` is set. `pipes` are descriptors for its stdin and stdout; then only stderr is captured.
     """
     tree = Tree(survey=sweep)
     with ExitStack() as ours, ExitStack() as on_failure:
@@ -197,7 +200,8 @@ async def start(
             source.write(stdin)
             source.seek(0)
         captures = [_Capture(limit, log.open("wb", buffering=0) if log else None)]
-        captures += [_Capture(OUTPUT_BYTES)] if split else []
+        if split:
+            captures.append(_Capture(OUTPUT_BYTES))
         for capture in captures:
             ours.callback(os.close, capture.writer)
             on_failure.callback(capture.close)
@@ -235,21 +239,3 @@ async def run(
     """Run a program to its end, keeping at most `limit` bytes of output. `split` keeps stderr apart from stdout."""
     process = await start(argv, cwd=cwd, env=env, stdin=stdin, limit=limit, split=split)
     return await process.finish(timeout)
-
-
-async def on_terminal(argv: Sequence[str], *, env: Mapping[str, str]) -> int:
-    """Hand the terminal to a program until it exits."""
-    child = await asyncio.create_subprocess_exec(*argv, env=env)
-    try:
-        return await child.wait()
-    finally:
-        with suppress(ProcessLookupError):
-            child.kill()
-
-
-def detach(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
-    """Start a daemon that is meant to outlive DEILE and its terminal, with its output added to `log`."""
-    with log.open("ab") as file:
-        return subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
-        )

@@ -1,4 +1,4 @@
-"""Confining a program to the folders that it may write."""
+"""Confining a program to the directories that it may write."""
 
 import functools
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from deile._contracts.errors import UsageError
 from deile._system import landlock
-from deile._system.places import find_program
+from deile._system.paths import find_program
 from deile._system.throwaway_home import throwaway_home
 
 _EMPTY_FILE = Path(__file__).with_name("empty")
@@ -66,7 +66,7 @@ class Sandbox:
 
     @property
     def _exposed(self) -> list[Path]:
-        """What should be hidden and is not. Landlock only grants, so it cannot take anything out of a folder."""
+        """What should be hidden and is not. Landlock can only grant access, so it cannot hide part of a directory."""
         inside = [place for place in self.hidden if any(map(place.is_relative_to, self.writable))]
         return sorted(inside) if self.backend == "landlock" else []
 

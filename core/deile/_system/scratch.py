@@ -1,4 +1,4 @@
-"""Temporary folders. One that a killed DEILE left, with whatever a command cached there, is removed by the next."""
+"""Temporary directories. One that a killed DEILE left, with whatever a command cached there, is removed by the next."""
 
 import asyncio
 import fcntl
@@ -25,7 +25,7 @@ def scratch_folder() -> Iterator[Path]:
             except (BlockingIOError, FileNotFoundError):
                 continue  # Another process swept it before it was locked.
             except OSError:
-                pass  # This file system locks no folders, so nothing sweeps it either.
+                pass  # This file system locks no directories, so nothing sweeps it either.
             yield folder
             return
 
@@ -51,7 +51,7 @@ def _sweep() -> None:
 async def remove_folder(folder: Path) -> None:
     def wipe() -> None:
         shutil.rmtree(folder, ignore_errors=True)
-        if folder.exists():  # Some build tools leave folders that cannot be written.
+        if folder.exists():  # Some build tools leave directories that cannot be written.
             for place, names, _ in os.walk(folder):
                 for inner in (Path(place, name) for name in names):
                     with suppress(OSError):

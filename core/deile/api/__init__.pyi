@@ -1,4 +1,4 @@
-"""The names of `deile.api`, for type checkers. `__init__.py` imports each on first use."""
+"""The names of `deile.api`. `__init__.py` reads this file, and imports each name on first use."""
 
 from deile._agent.agent import Agent
 from deile._agent.assignment import Assignment, Question
@@ -6,16 +6,13 @@ from deile._agent.foreground import Foreground
 from deile._agent.personas import find_persona
 from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
 from deile._app.app import App
-from deile._app.hosted import HostedForge
-from deile._app.notices import notify
 from deile._cli.options import by_a_person, model_options, speak_for_an_agent, with_app, yes_option
 from deile._cli.runner import command_result, run_command
-from deile._contracts.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
 from deile._contracts.answer import Answer, Unreadable
-from deile._contracts.capabilities import Capability, Persona, Personas, Shortcuts, Snapshots
+from deile._contracts.capabilities import Capability, Persona, Personas
+from deile._contracts.environments import BaseUnusable, EnvironmentSpec, PreparedCheckout, Progress
 from deile._contracts.errors import DeileError, LimitReached, NotFound, Paused, RetryLater, UsageError
 from deile._contracts.events import (
-    Edited,
     Event,
     Listener,
     Notice,
@@ -42,38 +39,11 @@ from deile._contracts.forge import (
 from deile._contracts.messages import AssistantMessage, Image, Message, Native, ToolCall, ToolResult, Usage, UserMessage
 from deile._contracts.money import Cap, Spend, format_usd, to_micros
 from deile._contracts.observer import Observer
-from deile._contracts.operating import (
-    Alarm,
-    Ask,
-    Asker,
-    Attributes,
-    Companion,
-    Decision,
-    Notifier,
-    Role,
-    Telemetry,
-    Watcher,
-)
 from deile._contracts.provider import Billed, Chunk, Provider, Reply, Request, ToolSchema
 from deile._contracts.retry import backoff
-from deile._contracts.tap import Tap
-from deile._contracts.text import a_few, defuse, first_line, one_line, printable, span_of
+from deile._contracts.telemetry import Attributes, Role, Telemetry
+from deile._contracts.text import first_line, one_line, printable
 from deile._contracts.tool import Connect, Execute, Need, Read, Tool, ToolContext, ToolError, Write
-from deile._contracts.toolchain import ProjectDirectory, Reporting, RequiredTool, TestResult, TestSuite, Toolchain
-from deile._contracts.verification import (
-    Baseline,
-    BaseUnusable,
-    CheckResult,
-    CommandResult,
-    EnvironmentSpec,
-    PreparedCheckout,
-    Progress,
-    ProofRequest,
-    ProofResult,
-    Source,
-    Verification,
-    VerifyRequest,
-)
 from deile._contracts.worker import Outcome, Task, Worker
 from deile._models.effort import native_effort
 from deile._models.meter import Meter, Reservation
@@ -83,17 +53,36 @@ from deile._settings.settings import Credentials, Settings
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Record
 from deile._state.secrets import REDACTION_MARK
-from deile._system.change import Change
-from deile._system.files import append_line, read_text, write_atomically
+from deile._system.files import read_text, write_atomically
 from deile._system.git import Git, GitError
-from deile._system.http import Http, HttpError, HttpResponse
 from deile._system.lease import LeaseHeld
-from deile._system.places import find_program
-from deile._system.process import Finished, Process, detach, on_terminal, run, start
+from deile._system.paths import find_program
+from deile._system.process import Finished, Process, run, start
 from deile._system.sandbox import Sandbox
 from deile._system.scratch import remove_folder, scratch_folder
-from deile._system.server import Refusal, json_route, limited_body, serving
-from deile._system.talk import talking
+from deile_support.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
+from deile_support.capabilities import Shortcuts, Snapshots
+from deile_support.change import Change
+from deile_support.forge_text import defuse
+from deile_support.hosted_forge import HostedForge
+from deile_support.http import Http, HttpError, HttpResponse
+from deile_support.logs import append_line
+from deile_support.operations import Alarm, Ask, Asker, Companion, Decision, Notifier, Watcher, notify
+from deile_support.processes import detach, on_terminal, talking
+from deile_support.server import Refusal, json_route, limited_body, serving
+from deile_support.tap import Tap
+from deile_support.text import a_few, span_of
+from deile_support.toolchain import ProjectDirectory, Reporting, RequiredTool, TestResult, TestSuite, Toolchain
+from deile_support.verification import (
+    Baseline,
+    CheckResult,
+    CommandResult,
+    ProofRequest,
+    ProofResult,
+    Source,
+    Verification,
+    VerifyRequest,
+)
 
 __all__ = [
     "REDACTION_MARK",
@@ -127,7 +116,6 @@ __all__ = [
     "Credentials",
     "Decision",
     "DeileError",
-    "Edited",
     "Endpoint",
     "Entry",
     "EnvironmentSpec",

@@ -1,22 +1,7 @@
-"""The parts of the core that DEILE's own plugins use. Any of them can change in any release."""
+"""The parts of the core that DEILE's own plugins use, listed in `__init__.pyi`. They can change in any release."""
 
-from importlib import import_module
+from deile._exports import LazyExports
 
-_NAMES = {
-    "_app.catalog": "Catalog",
-    "_app.output": "Output",
-    "_app.project": "Project",
-    "_app.runtime": "Runtime",
-    "_state.ledger": "Ledger",
-    "_state.secrets": "Redactor",
-    "_state.store": "Store",
-}
-_HOMES = {name: f"deile.{module}" for module, names in _NAMES.items() for name in names.split()}
-
-
-def __getattr__(name: str) -> object:
-    if name == "core_settings":
-        return import_module("deile._settings.declared")
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(import_module(_HOMES[name]), name)
+_exports = LazyExports(__name__, __file__)
+__all__ = _exports.names
+__getattr__ = _exports.load

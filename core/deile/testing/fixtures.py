@@ -18,5 +18,5 @@ def server() -> Iterator[ModelServer]:
 
 @pytest.fixture
 def workspace(tmp_path: Path, server: ModelServer) -> Workspace:
-    """An empty project folder and home, with `server` as the model."""
+    """An empty project directory and home, with `server` as the model."""
     return Workspace(tmp_path, server)

@@ -16,7 +16,11 @@ def deile_commands() -> list[CommandSpec]:
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
-    return [CapabilitySpec("verification", f"{__name__}.service:VerificationService", ("Verification",))]
+    return [
+        CapabilitySpec(
+            "verification", f"{__name__}.service:VerificationService", ("Verification", "EnvironmentProvider")
+        )
+    ]
 
 
 @hookimpl

@@ -190,7 +190,7 @@ def _passed(result: CommandResult) -> CheckResult:
         return CheckResult("verify", "passed", f"{command} passes. It reports no single tests, only its exit code.")
     text = f"{command}: {outcomes.describe_counts(result.tests)}."
     if result.code != 0 and result.stops_early:
-        advice = f"Give {config.VERIFY.key} one command for each test runner, and let each go on after a failure."
+        advice = f"Give {config.VERIFY.key} one command for each test runner, and let each continue after a failure."
         return CheckResult("verify", "person", f"{text} It may have stopped at a failure and left tests out. {advice}")
     if result.code != 0 and not outcomes.failing(outcomes.tests_of([result])):
         return CheckResult("verify", "reviewer", f"{text} It exits {result.code}, as on the base.", result.output)

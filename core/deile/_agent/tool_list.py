@@ -1,0 +1,96 @@
+"""Which tools a session has, and how the model learns of them. Rare ones are only named until it asks."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from deile._app.app import App
+from deile._contracts.messages import ToolCall
+from deile._contracts.provider import ToolSchema
+from deile._contracts.tool import Tool, ToolContext, ToolError
+from deile.hookspecs import ToolSpec
+
+_DESCRIBE, _USE = "describe_tool", "use_tool"
+
+
+class _Describe(Tool):
+    name: str
+
+    async def run(self, context: ToolContext) -> str:
+        spec, kind = await _find(context, self.name)
+        return json.dumps(vars(kind.schema_for(spec.name)), ensure_ascii=False)
+
+
+class _Use(Tool):
+    """Call a tool that describe_tool has described."""
+
+    name: str
+    arguments: dict[str, Any] | str = ""
+
+    async def run(self, context: ToolContext) -> str:
+        raise ToolError(f"{_USE} cannot call itself.")
+
+
+_BUILT_IN = {
+    name: ToolSpec(name, f"{__name__}:{kind}", risk="read") for name, kind in [(_DESCRIBE, "_Describe"), (_USE, "_Use")]
+}
+
+
+def tool_schemas(app: App, specs: list[ToolSpec]) -> Iterator[ToolSchema]:
+    for spec in specs:
+        try:
+            yield app.catalog.load(spec.target).schema_for(spec.name)
+        except Exception as error:  # noqa: BLE001
+            app.out.warn(f"The tool {spec.name} is left out. {error}")
+
+
+def frozen_list(app: App, *, for_worker: bool) -> Iterator[ToolSchema]:
+    specs = list(available_tools(app, for_worker).values())
+    yield from tool_schemas(app, [spec for spec in specs if not spec.summary])
+    if index := "; ".join(f"{spec.name} ({spec.summary})" for spec in specs if spec.summary):
+        named = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+        yield ToolSchema(_DESCRIBE, f"Get the parameters of one of these further tools: {index}.", named)
+        fields = {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": True}}
+        yield ToolSchema(_USE, str(_Use.__doc__), named | {"properties": fields})
+
+
+def unwrap_call(call: ToolCall) -> ToolCall:
+    """For a `use_tool` call, the call inside it. Rules, the audit trail and the screen then see the real tool."""
+    if call.name == _USE:
+        with suppress(ValidationError):  # Parsing it as it stands will say what is wrong.
+            use = _Use.model_validate_json(call.arguments)
+            return ToolCall(
+                call.id, use.name, use.arguments if isinstance(use.arguments, str) else json.dumps(use.arguments)
+            )
+    return call
+
+
+async def parse_call(context: ToolContext, call: ToolCall) -> tuple[ToolSpec, Tool]:
+    spec, kind = await _find(context, call.name)
+    try:
+        return spec, kind.model_validate_json(call.arguments.strip() or "{}")
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()]
+        raise ToolError(f"Nothing ran, because the arguments are not valid. {'; '.join(faults[:5])}") from None
+
+
+def available_tools(app: App, for_worker: bool = False) -> dict[str, ToolSpec]:
+    present = (spec for spec in app.catalog.tools.values() if not spec.when or spec.when(app.settings))
+    return {spec.name: spec for spec in present if spec.for_workers or not for_worker}
+
+
+async def _find(context: ToolContext, name: str) -> tuple[ToolSpec, type[Tool]]:
+    tools = available_tools(context.app, context.unattended or context.delegated)
+    families = (spec for key, spec in tools.items() if key.endswith("*") and name.startswith(key[:-1]))
+    spec = _BUILT_IN.get(name) or tools.get(name) or next(families, None)
+    if not spec:
+        raise ToolError(f"There is no tool '{name}'. The tools are: {', '.join(tools)}.")
+    kind: type[Tool] = context.app.catalog.load(spec.target)
+    if spec.name.endswith("*"):
+        return ToolSpec(name, spec.target, risk=spec.risk), await kind.member(name, context)
+    return spec, kind

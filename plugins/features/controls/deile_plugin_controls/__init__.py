@@ -1,0 +1,35 @@
+"""Commands that choose a session's model, effort and persona, and show its state."""
+
+from deile.hookspecs import CommandSpec, hookimpl
+
+DEILE_API = 1
+
+
+@hookimpl
+def deile_commands() -> list[CommandSpec]:
+    return [
+        CommandSpec("compact", f"{__name__}.conversation:compact", "Summarise the conversation to free context."),
+        CommandSpec(
+            "context",
+            f"{__name__}.conversation:context",
+            "Show what fills the model's context window.",
+            words={"--show-tokens": ()},
+        ),
+        CommandSpec(
+            "model",
+            f"{__name__}.model:model",
+            "List and choose models, routing and budgets.",
+            flags={f"--model-{name}": (name,) for name in ("list", "current", "strategy", "budget")},
+            words={"": ("current",)},
+        ),
+        CommandSpec("persona", f"{__name__}.conversation:persona", "List the agent's personas, or choose one."),
+        CommandSpec(
+            "reasoning", f"{__name__}.conversation:reasoning", "Set the model's reasoning effort.", aliases=("effort",)
+        ),
+        CommandSpec(
+            "status",
+            f"{__name__}.status:status",
+            "Show the project, session, model and sandbox.",
+            flags={"--status": ()},
+        ),
+    ]

@@ -1,0 +1,173 @@
+"""`deile model`."""
+
+import math
+from dataclasses import asdict
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from deile.api import App, Foreground, Models, UsageError, model_options, with_app
+from deile.hookspecs import Setting
+from deile.internal import (
+    Model,
+    SessionChoices,
+    core_settings,
+    format_usd,
+    provider_caps,
+    save_setting,
+    to_micros,
+    unknown_name_error,
+)
+from deile_plugin_controls.conversation import effort_in_force
+
+_PERIODS = {"day": core_settings.DAILY_CAPS, "month": core_settings.MONTHLY_CAPS}
+_SCOPES: dict[str, Setting[float | None]] = {"run": core_settings.RUN_CAP, "session": core_settings.SESSION_CAP}
+
+
+@click.group()
+def model() -> None:
+    """List and choose models, routing and budgets."""
+
+
+@model.command("list")
+@with_app
+async def list_models(app: App) -> None:
+    """Show the known models. Prices are dollars for a million tokens. Any other PROVIDER:MODEL works too."""
+    models = Models(app)
+    table = Table("Model", box=None, pad_edge=False)
+    for heading in ("Tier", "Window", "In", "Out"):
+        table.add_column(heading, justify="right")
+    table.add_column("")
+    listed = sorted(models.listed(), key=lambda found: not models.active(found.provider))
+    for found in listed:
+        active, price = models.active(found.provider), found.price
+        table.add_row(
+            Text(str(found), overflow="fold"),
+            str(found.tier or ""),
+            f"{found.window // 1000:,}k" if found.window else "?",
+            *((f"{price.input:g}", f"{price.output:g}") if price else ("unknown", "")),
+            "" if active else "no key",
+            style="" if active else "dim",
+        )
+    app.out.result({"models": [_data(found) | {"active": models.active(found.provider)} for found in listed]}, table)
+
+
+@model.command()
+@model_options
+@with_app
+async def current(app: App) -> None:
+    """Show the model that is asked first, why, and what it falls back to."""
+    settings = app.settings
+    source = settings.source(core_settings.MODEL.key)
+    foreground = Foreground.of(app)
+    own = await foreground.choices() if foreground.live else SessionChoices()
+    if source != "flag" and own.model:
+        source = "this session"
+    try:
+        first, *others = Models(app).route(own.model if source == "this session" else None)
+    except UsageError as error:
+        app.out.result({"model": None, "text": str(error)}, str(error))
+        return
+    strategy = settings[core_settings.STRATEGY]
+    effort, _ = effort_in_force(settings, own)
+    why = f"named by {'--model' if source == 'flag' else source}" if source else f"tier {first.tier}, {strategy}"
+    if not source and strategy in ("round_robin", "least_busy"):
+        why += ", so a session may start with another of this tier"
+    app.out.result(
+        {**_data(first), "strategy": strategy, "effort": effort, "fallbacks": list(map(str, others))},
+        Text.assemble((str(first), "bold"), f" ({why})"),
+        f"Effort: {effort}",
+        f"Falls back to: {', '.join(map(str, others)) or 'nothing'}",
+    )
+
+
+@model.command()
+@click.argument("name", metavar="PROVIDER:MODEL")
+@with_app
+async def use(app: App, name: str) -> None:
+    """Use this model from now on. `auto` leaves the choice to routing again."""
+    await _use(app, name)
+
+
+@model.command()
+@with_app
+async def select(app: App) -> None:
+    """Pick the model to use from a list."""
+    models = Models(app)
+    names = ["auto", *(str(found) for found in models.listed() if models.active(found.provider))]
+    await _use(app, names[await app.out.choose("Model", names)])
+
+
+async def _use(app: App, name: str) -> None:
+    chosen = None if name.lower() == "auto" else str(Models(app).route(name)[0])
+    save_setting(app, core_settings.MODEL, chosen)
+    if (foreground := Foreground.of(app)).live:
+        await foreground.choose(model=chosen)
+    app.out.result({"model": chosen}, f"Using {chosen}." if chosen else "Routing chooses the model.")
+
+
+@model.command()
+@click.argument("name", required=False, type=click.Choice(core_settings.STRATEGY.choices, case_sensitive=False))
+@with_app
+async def strategy(app: App, name: str | None) -> None:
+    """Show or set how routing chooses within a tier."""
+    if name:
+        save_setting(app, core_settings.STRATEGY, name)
+    if named := app.settings[core_settings.MODEL]:
+        app.out.warn(f"Routing is not in use while {named} is named. `deile model use auto` turns it on.")
+    name = name or app.settings[core_settings.STRATEGY]
+    app.out.result({"strategy": name}, f"Strategy: {name}")
+
+
+@model.command()
+@click.argument("scope", required=False)
+@click.argument("usd", required=False, type=click.FloatRange(min=0))
+@with_app
+async def budget(app: App, scope: str | None, usd: float | None) -> None:
+    """Show the caps, or set one. SCOPE is run, session, PROVIDER.day or PROVIDER.month."""
+    if scope:
+        if usd is None or not math.isfinite(usd):
+            raise UsageError(f"Give the cap in dollars, as in `deile model budget {scope} 5`.")
+        _set_cap(app, scope.lower(), usd)
+        app = app.derive()
+    rows: list[tuple[str, int | None, int | None]] = [
+        (name, None if (usd := app.settings[cap]) is None else to_micros(usd), None) for name, cap in _SCOPES.items()
+    ]
+    for provider in filter(Models(app).active, app.active_project.providers):
+        limits = provider_caps(app.active_project, provider)
+        spent = await app.runtime.accounts.spent([cap.account for cap in limits])
+        for period, cap in zip(_PERIODS, limits, strict=True):
+            if cap.micros is not None or spent[cap.account]:
+                rows.append((f"{provider}.{period}", cap.micros, spent[cap.account]))
+    table = Table("Scope", "Cap", "Spent", box=None, pad_edge=False)
+    for name, limit, used in rows:
+        table.add_row(name, "none" if limit is None else format_usd(limit), "" if used is None else format_usd(used))
+    policy = app.settings[core_settings.BUDGET_POLICY]
+    data = [{"scope": name, "cap_usd": _usd(limit), "spent_usd": _usd(used)} for name, limit, used in rows]
+    app.out.result({"policy": policy, "caps": data}, table, f"At a cap: {policy} ({core_settings.BUDGET_POLICY.key})")
+
+
+def _set_cap(app: App, scope: str, usd: float) -> None:
+    provider, _, period = scope.rpartition(".")
+    if scope in _SCOPES:
+        save_setting(app, _SCOPES[scope], usd)
+    elif period not in _PERIODS:
+        raise UsageError(f"'{scope}' is not a scope. Use run, session, PROVIDER.day or PROVIDER.month.")
+    elif provider not in app.active_project.providers:
+        raise unknown_name_error("provider", provider, app.active_project.providers)
+    else:
+        app.settings.save(_PERIODS[period], {**app.settings.saved(_PERIODS[period]), provider: usd})
+
+
+def _usd(micros: int | None) -> float | None:
+    return None if micros is None else micros / 1_000_000
+
+
+def _data(found: Model) -> dict[str, object]:
+    return {
+        "model": str(found),
+        "tier": found.tier,
+        "window": found.window,
+        "price": found.price and asdict(found.price),
+    }

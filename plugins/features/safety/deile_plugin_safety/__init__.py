@@ -1,0 +1,33 @@
+"""Commands that show what the agent may do, and what it has done."""
+
+from deile.hookspecs import CommandSpec, hookimpl
+
+DEILE_API = 1
+
+
+@hookimpl
+def deile_commands() -> list[CommandSpec]:
+    return [
+        CommandSpec(
+            "logs",
+            f"{__name__}.logs:logs",
+            "Show the audit trail of tool calls.",
+            flags={"--logs": ()},
+            words={"export": ("--json", "--last", "0")},
+        ),
+        CommandSpec(
+            "permissions",
+            f"{__name__}.permissions:permissions",
+            "List, test and change the rules for tool calls.",
+            words={"": ("list",), "show": ("list",)},
+        ),
+        CommandSpec(
+            "sandbox",
+            f"{__name__}.sandbox:sandbox",
+            "Test what sandboxed commands can and cannot do.",
+            words={"": ("status",)},
+        ),
+        CommandSpec(
+            "tools", f"{__name__}.tools:tools", "Show the tools that the model can call.", flags={"--tools": ()}
+        ),
+    ]

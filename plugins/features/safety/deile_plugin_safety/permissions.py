@@ -1,0 +1,113 @@
+"""`deile permissions`."""
+
+import json
+import shlex
+from contextlib import suppress
+from typing import Any
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from deile.api import App, ToolCall, ToolError, UsageError, with_app
+from deile.internal import Rule, core_settings, judge_call, unknown_name_error
+
+_KINDS = {"deny": core_settings.DENY, "ask": core_settings.ASK, "allow": core_settings.ALLOW}
+_STYLES = {"deny": "red", "ask": "yellow", "allow": "green"}
+_DEFAULTS = "Deny beats ask, and ask beats allow. With no rule, the project's files are open and commands ask."
+
+
+@click.group()
+def permissions() -> None:
+    """List, test and change the rules for tool calls."""
+
+
+@permissions.command("list")
+@with_app
+async def list_rules(app: App) -> None:
+    """Show the rules in force."""
+    table, rows = Table(box=None, show_header=False, pad_edge=False), []
+    for kind, setting in _KINDS.items():
+        saved = app.settings.saved(setting)
+        for rule in app.settings[setting]:
+            rows.append({"kind": kind, "rule": rule, "saved": rule in saved})
+            origin = "" if rule in saved else "from the project or the environment"
+            table.add_row(Text(kind, _STYLES[kind]), Text(rule, overflow="fold"), Text(origin, "dim"))
+    app.out.result({"rules": rows}, table if rows else "No rules.", Text(_DEFAULTS, "dim"))
+
+
+@permissions.command(context_settings={"ignore_unknown_options": True})
+@click.argument("tool")
+@click.argument("words", metavar="[SUBJECT]", nargs=-1)
+@with_app
+async def check(app: App, tool: str, words: tuple[str, ...]) -> int:
+    """Show whether a tool call would be allowed, without making it. Exits 0 only if it is allowed.
+
+    SUBJECT is the command, path or URL, or all the arguments as JSON: deile permissions check bash_execute 'rm -r x'
+    """
+    if tool not in app.catalog.tools:
+        raise unknown_name_error("tool", tool, app.catalog.tools)
+    subject = words[0] if len(words) == 1 else shlex.join(words)
+    try:
+        ruling = await judge_call(app, ToolCall("check", tool, _arguments(app, tool, subject)))
+    except ToolError as error:
+        raise UsageError(f"{error}. Give the arguments as JSON.") from None
+    shown = Text.assemble((ruling.verdict, _STYLES[ruling.verdict]), f": {ruling.reason}")
+    app.out.result({"verdict": ruling.verdict, "reason": ruling.reason}, shown)
+    return int(ruling.verdict != "allow")
+
+
+@permissions.command()
+@click.argument("kind", type=click.Choice(list(_KINDS), case_sensitive=False))
+@click.argument("text", metavar="RULE")
+@with_app
+async def add(app: App, kind: str, text: str) -> None:
+    """Save a rule in your settings: deile permissions add allow 'bash_execute(make test*)'"""
+    rule, saved = Rule.parse(text), app.settings.saved(_KINDS[kind])
+    if not rule.names(*app.catalog.tools):
+        raise unknown_name_error("tool", rule.tool, app.catalog.tools)
+    risks = {spec.risk for name, spec in app.catalog.tools.items() if rule.names(name)}
+    if rule.pattern and "execute" not in risks:
+        if "://" in rule.pattern:
+            raise UsageError(f"A rule names a host, not a URL, as in {rule.tool}(docs.python.org).")
+        rule.matches_path(app.project, app.project)  # A pattern that is not valid would fail every later call.
+    app.settings.save(_KINDS[kind], tuple(dict.fromkeys([*saved, str(rule)])))
+    app.out.result({"kind": kind, "rule": str(rule)}, f"Added: {kind} {rule}")
+
+
+@permissions.command()
+@click.argument("text", metavar="RULE")
+@with_app
+async def remove(app: App, text: str) -> None:
+    """Remove a rule from your settings."""
+    removed = []
+    for kind, setting in _KINDS.items():
+        saved = app.settings.saved(setting)
+        if (kept := tuple(rule for rule in saved if _normal(rule) != _normal(text))) != saved:
+            app.settings.save(setting, kept or None)
+            removed.append(kind)
+    if not removed:
+        raise UsageError(f"Your settings have no rule '{text}'. `deile permissions list` shows where each is from.")
+    app.out.result({"kinds": removed, "rule": text}, f"Removed: {', '.join(removed)} {text}")
+
+
+def _normal(text: str) -> str:
+    with suppress(UsageError):  # A rule that was mistyped by hand can be removed too.
+        return str(Rule.parse(text))
+    return text.strip()
+
+
+def _arguments(app: App, tool: str, subject: str) -> str:
+    """A bare subject is the tool's first parameter. The others that it requires are filled with blanks."""
+    if subject.startswith('{"') or not subject:
+        return subject
+    schema = app.catalog.load(app.catalog.tools[tool].target).model_json_schema()
+    first = next(iter(schema["properties"]), "")
+    return json.dumps(_blank(schema, schema.get("$defs", {})) | {first: subject})
+
+
+def _blank(schema: dict[str, Any], definitions: dict[str, Any]) -> Any:
+    schema = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+    if schema.get("type") == "object":
+        return {name: _blank(schema["properties"][name], definitions) for name in schema.get("required", ())}
+    return [_blank(schema["items"], definitions)] * schema["minItems"] if schema.get("minItems") else ""

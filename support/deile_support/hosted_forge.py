@@ -1,0 +1,226 @@
+"""The base class of forges on a server. It gives git the token, escapes posted text and makes writes repeatable."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import hmac
+import json
+import re
+import time
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, ClassVar
+
+from deile._contracts.errors import UsageError
+from deile._contracts.forge import Address, Comment, Forge, Issue, PullRequest, Remote
+from deile._contracts.text import one_line
+from deile._settings import declared
+from deile_support.forge_text import defuse
+from deile_support.http import Http, HttpResponse
+
+if TYPE_CHECKING:
+    from deile._app.app import App
+
+Item = Issue | PullRequest
+
+_MARKER = re.compile(r"\A\s*<!-- deile:([\w:./-]+) -->\s*")
+_ACCESS_CACHE_S = 60
+_CUT = "\n\n[The rest was too long to post.]"
+
+
+class HostedForge(Forge):
+    """A subclass sends its requests through `self.http`, and lets this class prepare any text that it posts."""
+
+    hosted = True
+    body_limit: ClassVar[int] = 60_000
+    """The most characters that it posts at once."""
+    account: str
+    """The login that the token acts as. `connect` sets it."""
+
+    def __init__(self, app: App, address: Address, http: Http) -> None:
+        self.address, self.http = address, http
+        self.key = f"{address.site.partition('://')[2]}/{address.path}".lower()
+        self._app = app
+        self._writers: dict[str, tuple[float, bool]] = {}
+        app.runtime.cleanup.push_async_callback(http.close)
+
+    @staticmethod
+    def timing(app: App) -> dict[str, float]:
+        """The timeout and retry settings, as arguments for `Http`."""
+        return {"timeout_s": app.settings[declared.FORGE_TIMEOUT], "retry_delay_s": app.settings[declared.FORGE_DELAY]}
+
+    @staticmethod
+    def token(app: App, address: Address, variables: Sequence[str], how: str) -> str:
+        """The token in one of these variables. `how` tells someone who has none how to make one."""
+        if not (token := app.settings.credentials(variables).key):
+            raise UsageError(
+                f"{address.path} is on {address.site}, and {variables[0]} is not set. {how} To keep issues and merges"
+                " on this machine instead, run `deile settings set forge.kind local`."
+            )
+        if not re.fullmatch(r"[!-~]+", token):
+            raise UsageError(f"{variables[0]} holds a space or a character that no token has. Copy it again.")
+        return token
+
+    @abstractmethod
+    async def git_login(self) -> tuple[str, str]:
+        """The user name and the password with which git may push."""
+
+    @abstractmethod
+    async def has_write_access(self, login: str) -> bool:
+        """Ask the forge. Return False for an unknown account, and raise on any other failure."""
+
+    @abstractmethod
+    async def own_issues(self) -> Sequence[Issue]:
+        """The issues that this account opened last, fifty or more, in any state."""
+
+    @abstractmethod
+    async def post_issue(self, title: str, body: str, labels: Collection[str]) -> Issue: ...
+
+    @abstractmethod
+    async def patch_issue(
+        self, issue: Issue, text: tuple[str, str] | None, assignee: str | None, close: bool
+    ) -> None: ...
+
+    @abstractmethod
+    async def post_comment(self, on: Item, body: str, *, replacing: Comment | None, thread: str | None) -> None: ...
+
+    @abstractmethod
+    async def post_pull_request(self, branch: str, base: str, title: str, body: str) -> PullRequest | None:
+        """None if the forge says that one is open already."""
+
+    def unmark(self, body: str | None, author: str) -> tuple[str, str | None]:
+        """Split a posted text into its content and the key in its hidden marker. Only DEILE's own texts have a key."""
+        text = (body or "").replace("\r\n", "\n")
+        marker = _MARKER.match(text) if author.lower() == self.account.lower() else None
+        return (text[marker.end() :], marker[1]) if marker else (text, None)
+
+    async def remote(self) -> Remote:
+        user, password = await self.git_login()
+        secret = base64.b64encode(f"{user}:{password}".encode()).decode()
+        self._app.redact.learn([password, secret])
+        url = f"{self.address.site}/{self.address.path}.git"
+        given = int(self._app.env.get("GIT_CONFIG_COUNT") or 0)
+        # Git would send the header on to wherever a redirect points, and ask the user's helpers after a refusal.
+        config = [(f"http.{url}.extraHeader", ""), (f"http.{url}.extraHeader", f"Authorization: Basic {secret}")]
+        config += [("http.followRedirects", "false"), ("credential.helper", "")]
+        config += [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "120")]
+        variables = {"GIT_CONFIG_COUNT": str(given + len(config)), "GIT_ASKPASS": "", "GIT_TRACE_REDACT": "1"}
+        for index, (key, value) in enumerate(config, given):
+            variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return Remote(url, variables)
+
+    async def can_write(self, login: str) -> bool:
+        if not login or login.lower() == self.account.lower():
+            return bool(login)
+        now = time.monotonic()
+        self._writers = {name: known for name, known in self._writers.items() if known[0] > now}
+        if login not in self._writers:
+            has_access = await self.has_write_access(login)
+            self._writers[login] = (now + _ACCESS_CACHE_S, has_access)
+        return self._writers[login][1]
+
+    async def open_issue(self, title: str, body: str, labels: Collection[str] = (), *, key: str | None = None) -> Issue:
+        if key and (opened := next((issue for issue in await self.own_issues() if issue.key == key), None)):
+            return opened
+        return await self.post_issue(self.outgoing_title(title), self.outgoing(body, key), labels)
+
+    async def edit_issue(
+        self, number: int, *, text: tuple[str, str] | None = None, assignee: str | None = None, close: bool = False
+    ) -> None:
+        issue = await self.issue(number)
+        if text:
+            title, body = text
+            text = (self.outgoing_title(title), self.outgoing(body, issue.key))
+        if assignee in issue.assignees:
+            assignee = None
+        close = close and issue.open
+        if text or assignee or close:
+            await self.patch_issue(issue, text, assignee, close)
+
+    async def comment(self, on: Item, body: str, *, key: str | None = None, thread: str | None = None) -> None:
+        text = self.outgoing(body, key, calls=key is None)
+        earlier = next((found for found in await self.comments(on) if found.key == key), None) if key else None
+        if not earlier or earlier.body.strip() != self.unmark(text, self.account)[0]:
+            await self.post_comment(on, text, replacing=earlier, thread=thread)
+
+    async def open_pull_request(
+        self, branch: str, base: str, title: str, body: str, *, closes: int | None = None
+    ) -> PullRequest:
+        if (pull := await self.pull_request(branch)) and pull.state == "open":
+            return pull
+        # A title that starts with "Draft" or "WIP" would make a draft, and DEILE never marks one as ready.
+        title = re.sub(r"^(\W*(draft|wip)\b[\s:\])]*)+", "", title, flags=re.IGNORECASE) or branch
+        # The closing line comes first: at the end, it could fall inside a code fence that the body leaves open.
+        text = (f"Closes #{closes}\n\n" if closes else "") + self.outgoing(body)
+        pull = await self.post_pull_request(branch, base, self.outgoing_title(title), text)
+        pull = pull or await self.pull_request(branch)
+        if pull and pull.state == "open":
+            return pull
+        raise UsageError(f"The forge neither opens a pull request from {branch} nor shows one. Open it yourself.")
+
+    def outgoing(self, text: str, key: str | None = None, *, calls: bool = False) -> str:
+        """Redact, escape and truncate a text for posting. With `calls`, a mention of DEILE itself still works."""
+        text = self._app.redact.within(text).replace("\0", "").strip()
+        spared = self._app.settings[declared.BOT].lstrip("@") if calls else None
+        if len(defuse(text, spared)) > self.body_limit:
+            text = defuse(text, spared)[: self.body_limit - len(_CUT)] + _CUT
+        marker = f"<!-- deile:{key} -->\n\n" if key else ""
+        return marker + defuse(text, spared)  # Escape after truncating, which can turn a path into a slash command.
+
+    def outgoing_title(self, title: str) -> str:
+        return self.outgoing(one_line(self._app.redact(title), 200))[:250]
+
+    def signed(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+        return hmac.compare_digest(headers.get("x-hub-signature-256", "").encode(), expected.encode())
+
+    async def recent(
+        self,
+        cursor: str | None,
+        lag_s: float,
+        lists: Callable[[datetime | None], Sequence[AsyncIterator[tuple[HttpResponse, Sequence[Item]]]]],
+        *,
+        newest_first: bool = True,
+    ) -> tuple[Sequence[Item], str]:
+        """An implementation of `changes` on top of the forge's paged lists.
+
+        `lists(since)` gives one iterator for each list, which yields its pages with their items. `since` is None for
+        all open items. A list that is `newest_first` may ignore `since`: reading stops at the first older item.
+        `lag_s` is how late a change can appear in a list, or how early it can be dated. Times are the forge's own.
+        """
+        timestamp, *old_digests = json.loads(cursor) if cursor else [None]
+        since = datetime.fromisoformat(timestamp) if timestamp else None
+        started = None
+        changed: list[Item] = []
+        digests = []  # Of each list's first page. If that is as it was last time, nothing in the list has changed.
+        for pages, old_digest in zip(lists(since), chain(old_digests, repeat(None)), strict=False):
+            digest = None
+            async for page, items in pages:
+                started = started or _dated(page)
+                if digest is None:
+                    digest = hashlib.sha256(json.dumps(list(map(vars, items)), default=_plain).encode()).hexdigest()
+                    if newest_first and items and digest == old_digest:
+                        break
+                    # Times are whole seconds, so an item that has just changed can change again and look the same.
+                    if any(item.updated >= _dated(page) - timedelta(seconds=1) for item in items):
+                        digest = ""
+                changed += [item for item in items if not since or item.updated >= since]
+                if newest_first and since and items and items[-1].updated < since:
+                    break
+            digests.append(digest)
+        next_since = (started or datetime.now(UTC)) - timedelta(seconds=lag_s)
+        return changed, json.dumps([next_since.isoformat(), *digests])
+
+
+def _dated(page: HttpResponse) -> datetime:
+    return (
+        parsedate_to_datetime(page.headers["date"]).replace(tzinfo=UTC) if "date" in page.headers else datetime.now(UTC)
+    )
+
+
+def _plain(value: object) -> object:
+    return sorted(value) if isinstance(value, frozenset) else str(value)

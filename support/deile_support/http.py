@@ -1,0 +1,232 @@
+"""A client for one JSON API: deadlines, retries, rate limits, paging and conditional requests."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import itertools
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from deile._contracts.errors import DeileError, RetryLater
+from deile._contracts.retry import asked_wait, backoff
+from deile._contracts.text import one_line
+
+_T = TypeVar("_T")
+Query = Mapping[str, str | int]
+
+_TRIES = 4
+_REDIRECTS = 5
+_LONGEST_WAIT_S = 10
+_DEFAULT_PAUSE_S = 60
+_CACHE_BYTES = 8_000_000
+_PAGES = 2_000
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
+
+
+@dataclass(frozen=True)
+class HttpResponse:
+    status: int
+    headers: Mapping[str, str]
+    """With names in lower case."""
+    content: bytes
+    url: str
+
+    def parse(self, kind: type[_T]) -> _T:
+        """The body as a pydantic model, a list of them, or any other type that pydantic knows."""
+        try:
+            parsed: _T = _adapter(kind).validate_json(self.content)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"])) or "the body"
+            raise DeileError(f"{self.url} is not the API that was expected ({where}: {fault['msg']}).") from None
+        return parsed
+
+    @property
+    def message(self) -> str:
+        """What an error's body says, in a line."""
+        with suppress(DeileError):
+            fields = self.parse(dict[str, Any])
+            if said := [str(fields[name]) for name in ("message", "error", "errors") if fields.get(name)]:
+                return one_line(" ".join(said), 400)
+        return one_line(self.content[:2000].decode(errors="replace"), 200)
+
+
+class HttpError(DeileError):
+    def __init__(self, message: str, response: HttpResponse) -> None:
+        super().__init__(message)
+        self.response = response
+
+
+class Http:
+    """Subclass it for a service. Credentials go only to the origin of `base`, wherever a link or a redirect points."""
+
+    write_gap_s = 0.0
+    """The least time between two writes."""
+    body_bytes = 32_000_000
+    """The most that a reply may hold."""
+
+    def __init__(self, base: str, *, timeout_s: float, retry_delay_s: float) -> None:
+        self.base = base
+        self._origin = _origin(httpx.URL(base))
+        self._timeout = timeout_s
+        self._delay = retry_delay_s
+        self._client = httpx.AsyncClient(timeout=None, headers={"User-Agent": "DEILE"})
+        self._cache: dict[str, HttpResponse] = {}
+        self._writing = asyncio.Lock()
+        self._written = self._paused_until = 0.0
+        self._limited = 0
+
+    async def headers(self) -> Mapping[str, str]:
+        """The credentials, and whatever else each request carries."""
+        return {}
+
+    def limited(self, response: HttpResponse) -> float | None:
+        """If this is a rate limit, the seconds to wait, or 0 if it does not say."""
+        return (asked_wait(response.headers) or 0) if response.status == 429 else None
+
+    def error(self, method: str, response: HttpResponse) -> DeileError:
+        """What to raise for a refusal that the caller did not expect."""
+        return HttpError(f"{method} {response.url} was refused: {response.message} (HTTP {response.status})", response)
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Query | None = None,
+        json: object = None,
+        content: bytes | None = None,
+        expect: Collection[int] = (),
+        repeatable: bool | None = None,
+        headers: Mapping[str, str] | None = None,
+        tail: int | None = None,
+    ) -> HttpResponse:
+        """Returns a success or a status in `expect`. `path` is under `base`, or a whole URL.
+
+        A request that may have arrived is sent again only if it is `repeatable`, as all but POST are by default.
+        When tries run out, or the wait is long, it raises `RetryLater`. `headers` stand in for `self.headers()`.
+        With `tail`, only that many of the body's last bytes are kept.
+        """
+        url = httpx.URL(path if "://" in path else f"{self.base}/{path}".rstrip("/"))
+        url = url.copy_merge_params(dict(query)) if query else url
+        repeatable = method != "POST" if repeatable is None else repeatable
+        body = {"json": json, "content": content}
+        for tried in itertools.count(1):
+            await self._wait_for_rate_limit()
+            try:
+                response = await self._send_throttled(method, url, body, headers or await self.headers(), tail)
+            except (httpx.RequestError, TimeoutError) as error:
+                trouble = str(error) or f"no whole reply in {self._timeout:g} s"
+                again = repeatable or isinstance(error, httpx.ConnectError)
+            else:
+                if (wait := self.limited(response)) is not None:
+                    self._limited += 1
+                    self._paused_until = time.monotonic() + (wait or _DEFAULT_PAUSE_S * min(self._limited, 15))
+                    if tried < _TRIES:
+                        continue
+                    raise RetryLater(f"{url.host} limits the rate of requests.", after=wait or _DEFAULT_PAUSE_S)
+                self._limited = 0
+                if response.status < 300 or response.status in expect:
+                    return response
+                if response.status < 500:
+                    raise self.error(method, response)
+                trouble = f"{response.message} (HTTP {response.status})"
+                again = repeatable
+            if not again or tried >= _TRIES:
+                break
+            await asyncio.sleep(backoff(tried, self._delay))
+        raise RetryLater(f"{method} {url.copy_with(query=None)} failed: {trouble.rstrip('.')}.")
+
+    async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[HttpResponse]:
+        """Each page of a list, fetched only when it is asked for."""
+        for _ in range(_PAGES):
+            page = await self.request("GET", path, query=query)
+            yield page
+            link = httpx.Response(200, headers={"link": page.headers.get("link", "")}).links.get("next")
+            if not link:
+                return
+            following = httpx.URL(page.url).join(link["url"])
+            if _origin(following) != self._origin:  # Behind a proxy, a service may not know its own address.
+                following = httpx.URL(page.url).copy_with(query=following.query)
+            path = str(following)
+            query = None
+        raise DeileError(f"{page.url} has more than {_PAGES:,} pages.")
+
+    async def listed(self, kind: type[_T], path: str, query: Query | None = None) -> list[_T]:
+        """All items of a list."""
+        return [item async for page in self.pages(path, query) for item in page.parse(list[kind])]  # type: ignore[valid-type]
+
+    async def _wait_for_rate_limit(self) -> None:
+        """Carrying on under a rate limit risks a ban, so one limit pauses every request."""
+        if (left := self._paused_until - time.monotonic()) > _LONGEST_WAIT_S:
+            raise RetryLater(f"{self._origin[1]} limits the rate of requests. It asks for a pause.", after=left)
+        await asyncio.sleep(left)
+
+    async def _send_throttled(
+        self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
+    ) -> HttpResponse:
+        if method == "GET":
+            return await self._follow(method, url, body, headers, tail)
+        async with self._writing:
+            await asyncio.sleep(self._written + self.write_gap_s - time.monotonic())
+            try:
+                return await self._follow(method, url, body, headers, tail)
+            finally:
+                self._written = time.monotonic()
+
+    async def _follow(
+        self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
+    ) -> HttpResponse:
+        async with asyncio.timeout(self._timeout):
+            for _ in range(_REDIRECTS):
+                response = await self._send(method, url, body, headers if _origin(url) == self._origin else {}, tail)
+                if response.status not in (301, 302, 303, 307, 308) or "location" not in response.headers:
+                    break
+                url = url.join(response.headers["location"])
+                if method != "GET" and (response.status == 303 or _origin(url) != self._origin):
+                    break
+        return response
+
+    async def _send(
+        self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
+    ) -> HttpResponse:
+        cached = self._cache.get(str(url)) if method == "GET" else None
+        conditional = {"If-None-Match": cached.headers["etag"]} if cached else {}
+        content = bytearray()
+        async with self._client.stream(method, url, headers={**headers, **conditional}, **body) as reply:
+            async for chunk in reply.aiter_bytes():
+                content += chunk
+                if tail:
+                    del content[:-tail]
+                elif len(content) > self.body_bytes:
+                    raise DeileError(f"{url.host} sent a reply of more than {self.body_bytes // 1_000_000} MB.")
+        del reply.stream  # It points back at the reply, which would then last until a full garbage collection.
+        response = HttpResponse(reply.status_code, dict(reply.headers), bytes(content), str(url))
+        if cached and response.status == 304:
+            # A page can be the same while another has appeared after it.
+            fresh = {name: value for name, value in response.headers.items() if name in ("date", "link")}
+            response = HttpResponse(200, {**cached.headers, **fresh}, cached.content, cached.url)
+        if method == "GET" and response.status == 200 and "etag" in response.headers and not tail:
+            self._remember(response)
+        return response
+
+    def _remember(self, response: HttpResponse) -> None:
+        self._cache.pop(response.url, None)
+        self._cache[response.url] = response
+        size = sum(len(kept.content) + 4000 for kept in self._cache.values())
+        while size > _CACHE_BYTES:
+            size -= len(self._cache.pop(next(iter(self._cache))).content) + 4000
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port

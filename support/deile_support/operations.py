@@ -1,0 +1,110 @@
+"""Capabilities for those who operate DEILE: alarms, the inbox and notifications."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Literal
+
+from deile._contracts.capabilities import Capability
+from deile._contracts.errors import DeileError
+
+if TYPE_CHECKING:
+    from starlette.routing import BaseRoute
+
+    from deile._app.app import App
+
+
+class Companion(Capability):
+    """Adds HTTP routes or periodic work to the pipeline's daemon."""
+
+    def routes(self) -> Sequence[BaseRoute]:
+        """Routes to serve, protected by the daemon's tokens."""
+        return ()
+
+    async def tick(self) -> None:
+        """Called every few seconds. A failure is reported, and it is called again."""
+
+
+@dataclass(frozen=True)
+class Alarm:
+    fingerprint: str
+    """Identifies the problem. It must stay the same while the problem lasts."""
+    priority: Literal[0, 1, 2]
+    """0 is the most urgent."""
+    text: str
+    """What is wrong, and what to do."""
+    quiet_s: float | None = None
+    """The seconds between two notifications. By default that depends on the priority."""
+
+
+class Watcher(Capability, ABC):
+    @abstractmethod
+    async def look(self) -> Sequence[Alarm]:
+        """The current problems. The monitor calls this at each tick, so it must be cheap when there are none."""
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Something that only a person can decide."""
+
+    id: str
+    """One word. It must change when the question does, so that an old answer cannot apply to a new question."""
+    kind: str
+    title: str
+    text: str
+    _: KW_ONLY
+    since: datetime
+    options: tuple[str, ...] = ()
+    recommended: str = ""
+    urgent: bool = False
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Something that DEILE decided without asking."""
+
+    at: datetime
+    text: str
+    remedy: str
+    """How the user can reverse it."""
+
+
+class Asker(Capability, ABC):
+    """Puts questions in the inbox, and acts on their answers."""
+
+    @abstractmethod
+    async def asks(self) -> Sequence[Ask]: ...
+
+    @abstractmethod
+    async def answer(self, ask: Ask, text: str) -> str:
+        """Act on a person's answer, which is one of the options or their own words. Returns a confirmation."""
+
+    async def decisions(self, since: datetime) -> Sequence[Decision]:
+        return ()
+
+
+class Notifier(Capability, ABC):
+    @property
+    @abstractmethod
+    def ready(self) -> bool:
+        """Whether the user has configured this notifier."""
+
+    @abstractmethod
+    async def send(self, text: str) -> None:
+        """Deliver plain text, without letting it mention anybody."""
+
+
+async def notify(app: App, text: str) -> bool:
+    """Send a notification through every configured notifier. False if none delivered it."""
+    sent = False
+    for notifier in app.capabilities(Notifier):
+        try:
+            if notifier.ready:
+                await notifier.send(app.redact.within(text))
+                sent = True
+        except DeileError as error:
+            app.out.warn(f"A notice was not sent. {error}")
+    return sent

@@ -56,7 +56,7 @@ def pending(declared: Sequence[Tables], versions: Mapping[str, int], path: str) 
         if have > want:
             raise UsageError(
                 f"{path} was written by a newer DEILE (its '{tables.name}' tables are at version {have}, and this"
-                f" release knows {want}). It was left as it is. Upgrade DEILE, or point DEILE_HOME at another directory."
+                f" release knows {want}). It was left as it is. Upgrade DEILE, or choose another DEILE_HOME."
             )
         if have < want:
             statements += [statement for script in tables.migrations[have:] for statement in _split(script)]

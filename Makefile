@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-real test-soak test-llm lint audit bench docs surface picture dist clean
+.PHONY: demo test test-real test-soak test-lowest test-llm lint audit bench docs surface picture dist clean
 
 demo: $(READY)
 	$(BIN)/deile demo
@@ -22,6 +22,13 @@ test-soak: $(READY)
 	$(BIN)/pytest -q -n auto -m soak
 	$(BIN)/pytest -q -n auto -m soak tests/real
 	$(BIN)/python tests/clis.py $(BIN)/pytest -q -n auto tests/real_clis/test_matrix.py
+
+# The tests, with the oldest version of each library that the packages allow. ONLY names some test files.
+test-lowest: $(READY)
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .cache/lowest
+	$(BIN)/uv pip install -q --python .cache/lowest --resolution lowest-direct --editable .
+	$(BIN)/uv pip install -q --python .cache/lowest --group dev
+	.cache/lowest/bin/pytest -q -n auto -m "not soak" $(ONLY)
 
 # The wire protocols against llama.cpp with a small model. The first run needs micromamba or conda, and a network.
 test-llm: $(READY)

@@ -113,16 +113,23 @@ def _wrap_seams(plan):
     import httpx2
 
     from deile.api import Git
+    from deile_plugin_pipeline.decision.step import Action
     from deile_plugin_pipeline.reconciler import Reconciler
     from deile_plugin_pipeline.state import records
+    from deile_plugin_pipeline.state.waits import Wait
 
-    lasting = set(records.KINDS) - {records.Dispatched, records.Started, records.Relabelled}
+    lasting = set(records.HISTORY) - {records.Dispatched, records.SessionStarted, records.Relabelled}
     uncommitted = []
+
+    def step_name(step):
+        if isinstance(step, Action):
+            return step.value
+        return "wait" if isinstance(step, Wait) else step.kind.removeprefix("pipeline.")
 
     @_wrap(Reconciler, "_take")
     async def take(real, reconciler, job, step):
         so_far = await job.app.ledger.read(*lasting, subject=job.subject)
-        _step.set(_Step(getattr(step, "value", type(step).__name__.lower()), f"{job.place}@{len(so_far)}"))
+        _step.set(_Step(step_name(step), f"{job.ref}@{len(so_far)}"))
         return await real()
 
     async def commit(real, writes):

@@ -1,4 +1,8 @@
-"""The pipeline, which takes issues to proven, merged changes."""
+"""The pipeline, which takes issues to proven, merged changes.
+
+For each item, `reconciler` repeats three things: `observing` reads its state, `decision` chooses the next step, and
+`steps` carries it out. `state` holds what is stored, and `daemon` does this for every item of a repository.
+"""
 
 from __future__ import annotations
 
@@ -17,64 +21,40 @@ from deile.hookspecs import (
 )
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.panes import PANES
+from deile_plugin_pipeline.schema import MIGRATIONS
 
 if TYPE_CHECKING:
     from deile.api import Settings
 
 DEILE_API = 1
 
-_BOARD = """
-CREATE TABLE pipeline_repos (repo TEXT PRIMARY KEY, owner TEXT NOT NULL, horizon TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE pipeline_feeds (
-    repo TEXT NOT NULL,
-    shard TEXT NOT NULL,
-    cursor TEXT NOT NULL,
-    policy TEXT NOT NULL,
-    PRIMARY KEY (repo, shard)
-) WITHOUT ROWID;
-CREATE TABLE pipeline_items (
-    repo TEXT NOT NULL,
-    place TEXT NOT NULL,
-    number INTEGER NOT NULL,
-    title TEXT NOT NULL,
-    priority INTEGER NOT NULL,
-    waits_on TEXT NOT NULL,
-    reason TEXT NOT NULL DEFAULT '',
-    due REAL,
-    wakes INTEGER NOT NULL DEFAULT 0,
-    repeats INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (repo, place)
-) WITHOUT ROWID;
-CREATE INDEX pipeline_items_due ON pipeline_items (repo, priority, number) WHERE due IS NOT NULL;
-"""
-
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    home = f"{__name__}.commands"
+    package = f"{__name__}.commands"
     return [
-        CommandSpec("solve", f"{home}.solve:solve", "Take one issue, new or existing, to a proven, merged change."),
-        CommandSpec("demo", f"{home}.demo:demo", "Watch `solve` mend a sample repository. It needs no key."),
-        CommandSpec("issue", f"{home}.issue:issue", "Open, list, read and comment on issues."),
+        CommandSpec("solve", f"{package}.solve:solve", "Take one issue, new or existing, to a proven, merged change."),
+        CommandSpec(
+            "demo", f"{package}.demo:demo", "Watch `solve` fix a bug in a sample repository. Needs no API key."
+        ),
+        CommandSpec("issue", f"{package}.issue:issue", "Open, list, read and comment on issues."),
         CommandSpec(
             "pipeline",
-            f"{home}.pipeline:pipeline",
-            "Run the pipeline, see where issues stand, and answer its questions.",
+            f"{package}.pipeline:pipeline",
+            "Run the pipeline, see the state of each issue, and approve or unblock work.",
             flags={f"--pipeline-{verb}": (verb,) for verb in ("start", "stop", "status")},
-            words={
-                "": ("status",),
-                "--no-pid-lock": "The lock is released when its process ends, however that happens.",
-                "--schedule-file": "Use `deile pipeline-schedule import FILE`.",
-            },
+            words={"": ("status",)},
             autostart={config.AUTOSTART: ("start",)},
             panes=PANES,
         ),
-        CommandSpec("report", f"{home}.report:report", "Show merges, interruptions, costs and how workers do."),
-        CommandSpec("backlog", f"{home}.views:backlog", "Count open issues by state.", flags={"--backlog": ()}),
+        CommandSpec(
+            "report", f"{package}.report:report", "Show merges, interruptions, costs and workers' success rates."
+        ),
+        CommandSpec("backlog", f"{package}.status:backlog", "Count open issues by state.", flags={"--backlog": ()}),
         CommandSpec(
             "tasks",
-            f"{home}.views:tasks",
-            "Show the pipeline's work in flight.",
+            f"{package}.status:tasks",
+            "Show the steps that the pipeline is running now.",
             flags={"--tasks": ()},
             aliases=("tarefas",),
         ),
@@ -103,10 +83,11 @@ def deile_tools() -> list[ToolSpec]:
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
+    package = f"{__name__}.monitoring"
     return [
-        CapabilitySpec("pipeline asks", f"{__name__}.operating.asks:Waiting", ("Asker",)),
-        CapabilitySpec("pipeline items", f"{__name__}.operating.watchers:Items", ("Watcher",)),
-        CapabilitySpec("pipeline health", f"{__name__}.operating.watchers:Health", ("Watcher",)),
+        CapabilitySpec("pipeline asks", f"{package}.inbox:PipelineAsker", ("Asker",)),
+        CapabilitySpec("pipeline items", f"{package}.watchers:ItemWatcher", ("Watcher",)),
+        CapabilitySpec("pipeline health", f"{package}.watchers:HealthWatcher", ("Watcher",)),
     ]
 
 
@@ -117,26 +98,29 @@ def deile_settings() -> list[Setting[object]]:
 
 @hookimpl
 def deile_tables() -> list[Tables]:
-    return [Tables("pipeline", (_BOARD,))]
+    return [Tables("pipeline", MIGRATIONS)]
 
 
 @hookimpl
 def deile_gates(settings: Settings) -> list[GateSpec]:
-    reviews = dict.fromkeys(settings[config.REVIEWS])
-    return [
-        *(GateSpec(name, command=command) for name, command in settings[config.GATES].items()),
-        *(GateSpec(name, review=config.KNOWN_REVIEWS.get(name.lower(), name)) for name in reviews),
-    ]
+    commands = [GateSpec(name, command=command) for name, command in settings[config.GATES].items()]
+    review_names = dict.fromkeys(settings[config.REVIEWS])
+    reviews = [GateSpec(name, review=config.BUILT_IN_REVIEWS.get(name.lower(), name)) for name in review_names]
+    return commands + reviews
 
 
 @hookimpl(trylast=True)
 def deile_resolve_stage(stage: Stage, settings: Settings) -> Route:
-    """A flag beats the stage's setting, which beats the general one."""
-    model = None if settings.source("model.preferred") == "flag" else settings[config.MODELS[stage]]
-    effort = None if settings.source("model.reasoning_effort") == "flag" else settings[config.EFFORTS[stage]]
-    named = (
-        settings[config.FALLBACKS[stage]] if settings.source(config.FALLBACKS[stage].key) else settings[config.FALLBACK]
-    )
-    others = (name.partition("@") for name in named)
-    fallbacks = tuple(Route(worker.strip(), other.strip() or None, effort) for worker, _, other in others)
-    return Route(settings[config.WORKERS[stage]] or settings[config.WORKER], model, effort, fallbacks=fallbacks)
+    """A command-line flag overrides the stage's setting, which overrides the general setting.
+
+    A model or effort of None makes the worker use the general setting, which holds the flag's value if there is one.
+    """
+    model = None if settings.source("model.preferred") == "flag" else settings[config.STAGE_MODEL[stage]]
+    effort = None if settings.source("model.reasoning_effort") == "flag" else settings[config.STAGE_EFFORT[stage]]
+    stage_has_fallbacks = settings.source(config.STAGE_FALLBACKS[stage].key)
+    fallbacks = []
+    for name in settings[config.STAGE_FALLBACKS[stage] if stage_has_fallbacks else config.FALLBACKS]:
+        fallback_worker, _, fallback_model = name.partition("@")
+        fallbacks.append(Route(fallback_worker.strip(), fallback_model.strip() or None, effort))
+    worker = settings[config.STAGE_WORKER[stage]] or settings[config.WORKER]
+    return Route(worker, model, effort, fallbacks=tuple(fallbacks))

@@ -7,121 +7,204 @@ from deile.hookspecs import Setting, Stage
 
 Strings = tuple[str, ...]
 STAGES: tuple[Stage, ...] = get_args(Stage)
-KNOWN_REVIEWS = {
+BUILT_IN_REVIEWS = {
     "security": "Security: injection, broken access control, leaked secrets, unsafe input and new attack surface.",
-    "compliance": "Compliance with the issue: each thing that it asks for is done, and nothing that it does not ask.",
+    "compliance": "Compliance with the issue: everything that it asks for is done, and nothing else.",
 }
+FOLLOW_UP_CEILING = 5
 
-# What is proven.
+# What a change must pass.
 GATES = Setting[Mapping[str, str]](
-    "pipeline.gates", dict[str, str], {}, "More commands that a change must pass, by name", additive=True
+    "pipeline.gates", dict[str, str], {}, "Extra commands that every change must pass, by name", additive=True
 )
 REVIEWS = Setting[Strings](
-    "pipeline.reviews", Strings, (), "More reviews: `security`, `compliance`, or what to judge, in words", additive=True
+    "pipeline.reviews",
+    Strings,
+    (),
+    "Extra reviews of every change: `security`, `compliance`, or a sentence that says what to check",
+    additive=True,
 )
-PROTECTED = Setting[Strings](
+PROTECTED_PATHS = Setting[Strings](
     "pipeline.protected_paths",
     Strings,
     (),
-    "More paths, as globs, whose change needs a person's yes",
+    "Extra paths, as globs, that may change only with a person's approval",
     additive=True,
     harmless=True,
 )
-CI = Setting("pipeline.ci", str, "auto", "Whether the forge's CI must pass", choices=("auto", "required", "none"))
-CI_CHECKS = Setting[Strings]("pipeline.ci_checks", Strings, (), "Checks that must report before CI counts as green")
-CI_SETTLE = Setting("pipeline.ci_settle_s", float, 30.0, "How long after a push more checks may appear", minimum=0)
-CI_START = Setting("pipeline.ci_start_s", float, 600.0, "How long CI may take to start", minimum=0)
-CI_TIMEOUT = Setting("pipeline.ci_timeout_s", float, 7200.0, "How long CI may run before a person is told", minimum=0)
+CI = Setting(
+    "pipeline.ci",
+    str,
+    "auto",
+    "Whether the forge's CI must pass before a merge: if the repository has CI, always, or never",
+    choices=("auto", "required", "none"),
+)
+CI_CHECKS = Setting[Strings]("pipeline.ci_checks", Strings, (), "Names of CI checks that must report before a merge")
+CI_SETTLE = Setting(
+    "pipeline.ci_settle_s", float, 30.0, "Seconds to wait after a push in case more CI checks appear", minimum=0
+)
+CI_START = Setting(
+    "pipeline.ci_start_s", float, 600.0, "Seconds to wait for CI to start before asking a person", minimum=0
+)
+CI_TIMEOUT = Setting(
+    "pipeline.ci_timeout_s", float, 7200.0, "Seconds to wait for CI to finish before telling a person", minimum=0
+)
 MERGE = Setting(
     "pipeline.merge",
     str,
     "auto",
-    "What becomes of a proven change: it merges, it waits for `deile pipeline approve`, or it is left to you",
+    "Whether a proven change merges by itself, waits for `deile pipeline approve`, or is left for you to merge",
     choices=("auto", "ask", "never"),
     profiles={"enterprise": "ask"},
 )
 
-# How much work an issue may make.
-ISSUE_CAP = Setting("pipeline.issue_cost_cap_usd", float, 10.0, "The cap on all work on one issue", minimum=0)
-REFINEMENT = Setting("pipeline.refinement_gate", bool, True, "Whether vague issues are refined before any work")
-PASSES = Setting("pipeline.refine_max_attempts", int, 5, "How often a vague issue is rewritten", minimum=0)
-PARTS = Setting("pipeline.max_parts", int, 5, "The most issues that an intent is split into", minimum=1)
-FOLLOW_UPS = Setting("pipeline.max_follow_ups", int, 5, "The most issues opened after a merge, up to 5", minimum=0)
-RESUME = Setting("pipeline.resume_enabled", bool, True, "Whether unfinished work goes on in the same session")
-RESUME_SHARE = Setting(
-    "pipeline.resume_context_fraction", float, 0.6, "Past this share of the model's window it gets a new one", minimum=0
+# Limits on the work for one issue.
+ISSUE_COST_CAP = Setting(
+    "pipeline.issue_cost_cap_usd", float, 10.0, "The most that all work on one issue may cost, in USD", minimum=0
 )
-RESUME_TIMES = Setting("pipeline.resume_max_attempts", int, 10, "How often unfinished work is resumed", minimum=0)
-RESUME_BUDGET = Setting("pipeline.resume_budget", float, 0.0, "Its seconds in all; 0 is no limit", minimum=0)
-RESUME_PAUSE = Setting("pipeline.resume_interval", float, 0.0, "Seconds before it is resumed", minimum=0)
+REFINEMENT = Setting("pipeline.refinement_gate", bool, True, "Whether vague issues are rewritten before implementation")
+MAX_REWRITES = Setting(
+    "pipeline.refine_max_attempts", int, 5, "How many times a vague issue is rewritten before it is blocked", minimum=0
+)
+MAX_PARTS = Setting("pipeline.max_parts", int, 5, "The most issues that one intent is split into", minimum=1)
+MAX_FOLLOW_UPS = Setting(
+    "pipeline.max_follow_ups", int, 5, "The most follow-up issues to open after a merge, from 0 to 5", minimum=0
+)
+RESUME_SESSION = Setting(
+    "pipeline.resume_enabled", bool, True, "Whether an unfinished implementation resumes in the same session"
+)
+RESUME_CONTEXT_FRACTION = Setting(
+    "pipeline.resume_context_fraction",
+    float,
+    0.6,
+    "Resume in a new session once the old one fills this fraction of the model's context window",
+    minimum=0,
+)
+MAX_RESUMES = Setting(
+    "pipeline.resume_max_attempts", int, 10, "How many times an unfinished implementation is resumed", minimum=0
+)
+RESUME_BUDGET = Setting(
+    "pipeline.resume_budget",
+    float,
+    0.0,
+    "Stop resuming an implementation after this many seconds of work in total; 0 means no limit",
+    minimum=0,
+)
+RESUME_INTERVAL = Setting(
+    "pipeline.resume_interval", float, 0.0, "Seconds to wait before resuming an unfinished implementation", minimum=0
+)
 
 # The daemon.
-PARALLEL = Setting[int | Literal["auto"]](
-    "pipeline.max_parallel", f"{__package__}.kinds:Parallel", 2, "Items in progress at once; `auto` is 2", harmless=True
+MAX_PARALLEL = Setting[int | Literal["auto"]](
+    "pipeline.max_parallel",
+    f"{__package__}.setting_types:MaxParallel",
+    2,
+    "How many issues and pull requests are worked on at once; `auto` means 2",
+    harmless=True,
 )
-POLL = Setting("pipeline.poll_interval", float, 60.0, "Seconds between looks at the forge", minimum=0.05, harmless=True)
-AUTOSTART = Setting("pipeline.autostart", bool, False, "Whether the REPL starts the daemon")
-FOLDER = Setting[str | None]("pipeline.base_path", str, None, "The project's folder, if it is not the current one")
-IDENTITY = Setting("pipeline.monitor_id", str, "default", "This pipeline's name, in `~by:` labels and in branches")
-SHARD = Setting("pipeline.shard_index", int, 0, "It takes the issues whose number leaves this remainder", minimum=0)
-SHARDS = Setting("pipeline.shard_count", int, 1, "The number of pipelines that share the repository", minimum=1)
-REAP = Setting("pipeline.reap_after_s", float, 2700.0, "When a silent pipeline's item is taken over", minimum=1)
-HOST = Setting("pipeline.status_host", str, "127.0.0.1", "The address of the status routes")
-PORT = Setting("pipeline.status_port", int, 8768, "Their port; 0 takes any free one", minimum=0)
+POLL_INTERVAL = Setting(
+    "pipeline.poll_interval", float, 60.0, "Seconds between two polls of the forge", minimum=0.05, harmless=True
+)
+AUTOSTART = Setting("pipeline.autostart", bool, False, "Whether opening the REPL starts the pipeline's daemon")
+PROJECT_DIRECTORY = Setting[str | None](
+    "pipeline.base_path", str, None, "The project's directory, if it is not the current directory"
+)
+PIPELINE_NAME = Setting(
+    "pipeline.monitor_id", str, "default", "This pipeline's name, used in `~by:` labels and in branch names"
+)
+SHARD_INDEX = Setting(
+    "pipeline.shard_index",
+    int,
+    0,
+    "This pipeline takes the issues whose number, divided by `pipeline.shard_count`, leaves this remainder",
+    minimum=0,
+)
+SHARD_COUNT = Setting("pipeline.shard_count", int, 1, "The number of pipelines that share the repository", minimum=1)
+TAKEOVER_AFTER = Setting(
+    "pipeline.reap_after_s",
+    float,
+    2700.0,
+    "Take over another pipeline's issue after this many seconds with no activity",
+    minimum=1,
+)
+STATUS_HOST = Setting("pipeline.status_host", str, "127.0.0.1", "The address of the daemon's HTTP server")
+STATUS_PORT = Setting(
+    "pipeline.status_port", int, 8768, "The port of the daemon's HTTP server; 0 picks a free port", minimum=0
+)
 
-# What holds for a stage that has no setting of its own.
-WORKER = Setting("pipeline.dispatch_mode", str, "deile", "The worker for every stage that names no other")
-FALLBACK = Setting[Strings](
-    "pipeline.fallback", Strings, (), "Who takes over from a worker that cannot go on: WORKER, or WORKER@PROVIDER:MODEL"
+# Defaults for the stages that have no setting of their own.
+WORKER = Setting("pipeline.dispatch_mode", str, "deile", "The default worker for every stage")
+FALLBACKS = Setting[Strings](
+    "pipeline.fallback",
+    Strings,
+    (),
+    "Workers to try, in order, when a stage's worker is unavailable: WORKER or WORKER@PROVIDER:MODEL",
 )
-WHEN_DRY = Setting(
+WHEN_UNAVAILABLE = Setting(
     "pipeline.when_dry",
     str,
     "wait",
-    "When no worker can go on, an issue waits for the first that can, or is blocked",
+    "When every worker is unavailable: `wait` for the first to come back, or block the issue and `ask` a person",
     choices=("wait", "ask"),
 )
 TIMEOUT = Setting(
     "pipeline.default_timeout_s_deile",
     float,
     900.0,
-    "The time that a worker may take; if it is not set, coding CLIs get 1800",
+    "Seconds that a worker may take for one stage; unless you set it, coding CLIs get 1800",
     minimum=0.1,
     variables=("DEILE_PIPELINE_DEILE_TIMEOUT",),
 )
-RETRIES = Setting("pipeline.default_max_retries", int, 3, "How often a stage that failed is tried again", minimum=0)
-CAP = Setting[float | None]("pipeline.cost_cap_usd", float, None, "The cap on each stage of an issue", minimum=0)
+RETRIES = Setting("pipeline.default_max_retries", int, 3, "How many times a failed stage is retried", minimum=0)
+COST_CAP = Setting[float | None](
+    "pipeline.cost_cap_usd", float, None, "The most that each stage of one issue may cost, in USD", minimum=0
+)
 
 ALL: list[Setting[object]] = [value for value in list(globals().values()) if isinstance(value, Setting)]
 
 
-def _by_stage(
-    group: str, kind: object, what: str, variable: str = "", default: object = None, **more: Any
+def _declare_per_stage(
+    group: str, value_type: object, description: str, variable: str = "", default: object = None, **options: Any
 ) -> dict[Stage, Setting[Any]]:
+    """Declare `pipeline.GROUP.STAGE` for every stage. `variable` adds the name DEILE_PIPELINE_VARIABLE_STAGE."""
     settings: dict[Stage, Setting[Any]] = {}
     for stage in STAGES:
         variables = (f"DEILE_PIPELINE_{variable}_{stage.upper()}",) if variable else ()
-        settings[stage] = Setting(f"pipeline.{group}.{stage}", kind, default, what, variables=variables, **more)
+        key = f"pipeline.{group}.{stage}"
+        settings[stage] = Setting(key, value_type, default, description, variables=variables, **options)
     ALL.extend(settings.values())
     return settings
 
 
-_EFFORTS = ("auto", "off", "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultracode")
-WORKERS = _by_stage("dispatchers", str, "The stage's worker", "DISPATCH")
-FALLBACKS = _by_stage("fallbacks", Strings, "The stage's fallbacks", default=())
-MODELS = _by_stage("models", str, "The stage's model", "MODEL")
-EFFORTS = _by_stage("reasoning", str, "The stage's effort", choices=_EFFORTS, harmless=True)
-TIMEOUTS = _by_stage("timeouts_s", float, "The time that the stage's worker may take", "TIMEOUT_S", minimum=0.1)
-STAGE_RETRIES = _by_stage("retries", int, "How often the stage is tried again", minimum=0)
-CAPS = _by_stage("cost_caps_usd", float, "The cap on this stage of an issue", "COST_CAP_USD", minimum=0)
+EFFORTS = ("auto", "off", "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultracode")
+STAGE_WORKER = _declare_per_stage("dispatchers", str, "The worker for this stage", "DISPATCH")
+STAGE_FALLBACKS = _declare_per_stage("fallbacks", Strings, "The fallback workers for this stage", default=())
+STAGE_MODEL = _declare_per_stage("models", str, "The model for this stage", "MODEL")
+STAGE_EFFORT = _declare_per_stage(
+    "reasoning", str, "The reasoning effort for this stage", choices=EFFORTS, harmless=True
+)
+STAGE_TIMEOUT = _declare_per_stage(
+    "timeouts_s", float, "Seconds that this stage's worker may take", "TIMEOUT_S", minimum=0.1
+)
+STAGE_RETRIES = _declare_per_stage("retries", int, "How many times this stage is retried", minimum=0)
+STAGE_COST_CAP = _declare_per_stage(
+    "cost_caps_usd", float, "The most that this stage of one issue may cost, in USD", "COST_CAP_USD", minimum=0
+)
 
-MATRIX = {
-    "worker": WORKERS,
-    "model": MODELS,
-    "effort": EFFORTS,
-    "timeout_s": TIMEOUTS,
+# The columns of `deile pipeline matrix`. Each key is a field of `Route`.
+MATRIX_SETTINGS = {
+    "worker": STAGE_WORKER,
+    "model": STAGE_MODEL,
+    "effort": STAGE_EFFORT,
+    "timeout_s": STAGE_TIMEOUT,
     "retries": STAGE_RETRIES,
-    "cost_cap_usd": CAPS,
+    "cost_cap_usd": STAGE_COST_CAP,
 }
-"""By the fields of a `Route`."""
-MATRIX_HEADINGS = dict(zip(MATRIX, ("Worker", "Model", "Effort", "Timeout (s)", "Retries", "Cap ($)"), strict=True))
+MATRIX_HEADINGS = {
+    "worker": "Worker",
+    "model": "Model",
+    "effort": "Effort",
+    "timeout_s": "Timeout (s)",
+    "retries": "Retries",
+    "cost_cap_usd": "Cap ($)",
+}

@@ -1,46 +1,52 @@
-"""Putting text from users, models and commands into Markdown so that it stays text, and hides nothing."""
+"""Putting untrusted text from users, models and commands into Markdown, so that it cannot hide anything."""
 
 import re
 
 from deile.api import one_line
 
-_HIDDEN = re.compile(
+_CODE_OR_HTML_COMMENT = re.compile(
     r"(?P<code>^ {0,3}+(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n.*?(?:^ {0,3}+(?P=fence)|\Z)|(?<![`\\])`[^`\n]++`(?!`))"
     r"|<!--.*?(?:-->|\Z)",
-    re.M | re.S,
+    re.MULTILINE | re.DOTALL,
 )
-_SHAPELESS = re.compile("[\U000e0000-\U000e007f]")
+_UNICODE_TAGS = re.compile("[\U000e0000-\U000e007f]")
+_START_OF_MEDIA_OR_DETAILS_TAG = re.compile(r"<(?=/?(?:img|picture|video|details)\b)", re.IGNORECASE)
+WORD_JOINER = "\u2060"
+"""An invisible character. Inside a mention or a tag, it stops the forge from acting on it."""
 
 
 def _fence(text: str, shortest: int) -> str:
-    return "`" * max(shortest, 1 + max(map(len, re.findall("`+", text)), default=0))
+    """A run of backticks that is longer than any in the text."""
+    longest_in_text = max((len(run) for run in re.findall("`+", text)), default=0)
+    return "`" * max(shortest, longest_in_text + 1)
 
 
-def block(*paragraphs: str) -> str:
-    text = "\n\n".join(filter(None, paragraphs))
+def code_block(*paragraphs: str) -> str:
+    text = "\n\n".join(filter(None, paragraphs)).strip("\n")
     fence = _fence(text, 3)
-    return f"{fence}\n{text.strip(chr(10))}\n{fence}"
+    return f"{fence}\n{text}\n{fence}"
+
+
+def code_span(text: str) -> str:
+    line = one_line(text, 500)
+    fence = _fence(line, 1)
+    return f"{fence} {line} {fence}"
 
 
 def quote(text: str) -> str:
-    """Prose that keeps its formatting, but can hide nothing and load no image."""
-    shown = text.strip().replace("<!--", "<!\u2060--").replace("![", "!\u2060[")
-    return "\n".join(
-        f"> {line}"
-        for line in re.sub(r"<(?=/?(?:img|picture|video|details)\b)", "&lt;", shown, flags=re.I).splitlines()
-    )
+    """A block quote that keeps the text's formatting, but cannot hide anything or load an image."""
+    escaped = text.strip().replace("<!--", f"<!{WORD_JOINER}--").replace("![", f"!{WORD_JOINER}[")
+    escaped = _START_OF_MEDIA_OR_DETAILS_TAG.sub("&lt;", escaped)
+    return "\n".join(f"> {line}" for line in escaped.splitlines())
 
 
-def visible(text: str) -> str:
-    """Without HTML comments outside code, and without Unicode's tag characters, which copy ASCII and have no shape."""
-    return _HIDDEN.sub(lambda found: found["code"] or "", _SHAPELESS.sub("", text))
+def strip_hidden(text: str) -> str:
+    """Remove what a reader cannot see: HTML comments outside code, and Unicode's invisible copies of ASCII."""
+    return _CODE_OR_HTML_COMMENT.sub(lambda match: match["code"] or "", _UNICODE_TAGS.sub("", text))
 
 
-def span(text: str) -> str:
-    line = one_line(text, 500)
-    return f"{_fence(line, 1)} {line} {_fence(line, 1)}"
-
-
-def ends(text: str, size: int) -> str:
-    """The start of a long output and, since failures are reported last, more of its end."""
-    return text if len(text) <= size else f"{text[: size // 4]}\n[...]\n{text[-size * 3 // 4 :]}"
+def truncate_middle(text: str, size: int) -> str:
+    """Keep the first quarter of `size` and the last three quarters, because failures are usually reported last."""
+    if len(text) <= size:
+        return text
+    return f"{text[: size // 4]}\n[...]\n{text[-size * 3 // 4 :]}"

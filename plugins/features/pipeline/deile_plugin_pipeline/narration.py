@@ -1,21 +1,36 @@
-"""Showing the stages as they happen."""
+"""Showing each stage's progress in the terminal, and adding it to the activity log."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Event, Listener, Notice, Replied, ToolFinished, ToolStarted, one_line
-from deile_plugin_pipeline.state.journal import Journal
-from deile_plugin_pipeline.state.place import Place
+from deile.api import Event, Listener, Notice, Replied, ToolFinished, ToolStarted, one_line
+from deile.internal import Output, Redactor
+from deile_plugin_pipeline.state.activity_log import ActivityLog
+from deile_plugin_pipeline.state.item import ItemRef
 
-MARKS = {"passed": ("✓ ", "green"), "failed": ("✗ ", "red"), "person": ("? ", "yellow"), "reviewer": ("! ", "yellow")}
-_WIDTH = 11
+_STAGE_WIDTH = 11
+_EXCERPT_LINES = 8
 
 
-def hanging(margin: Text, text: str) -> Table:
-    """A line that wraps between words, and under its own start."""
+class Mark(NamedTuple):
+    symbol: str
+    style: str
+
+
+OUTCOME_MARKS = {
+    "passed": Mark("✓ ", "green"),
+    "failed": Mark("✗ ", "red"),
+    "person": Mark("? ", "yellow"),
+    "reviewer": Mark("! ", "yellow"),
+}
+
+
+def hanging_indent(margin: Text, text: str) -> Table:
+    """The text beside the margin. Wrapped lines line up with the start of the text."""
     grid = Table.grid()
     grid.add_column(no_wrap=True, min_width=margin.cell_len)
     grid.add_column(overflow="fold")
@@ -25,52 +40,58 @@ def hanging(margin: Text, text: str) -> Table:
 
 @dataclass
 class Narrator:
-    app: App
-    alone: bool
-    """One issue in the foreground: its tool calls are shown, and its number is not."""
-    journal: Journal
-    _last: tuple[Place, str] | None = None
+    out: Output
+    redact: Redactor
+    log: ActivityLog
+    single_issue: bool
+    """True for `deile solve`, which shows tool calls and leaves out the time and the issue's number."""
+    _last_heading: tuple[ItemRef, str] | None = None
 
-    def say(self, place: Place, stage: str, text: str, outcome: str = "") -> None:
-        data: dict[str, object] = {
+    def say(self, ref: ItemRef, stage: str, text: str, outcome: str = "") -> None:
+        item_key = "pull_request" if ref.is_pull_request else "issue"
+        event: dict[str, object] = {
             "type": "stage",
-            "pull_request" if place.pull else "issue": place.number,
+            item_key: ref.number,
             "stage": stage,
             "text": text,
             "outcome": outcome or None,
         }
-        self.journal.add(data | {"text": one_line(self.app.redact(text), 1000)})
-        heading = "" if self.alone and self._last == (place, stage) else stage
-        self._last = place, stage
-        margin = Text.assemble(
-            "" if self.alone else (f"{datetime.now(UTC):%H:%M:%S} ", "dim"),
-            "" if self.alone else f"{place} ".ljust(5),
-            (heading.ljust(_WIDTH), "bold"),
-            MARKS.get(outcome, ""),
-        )
-        # Redacted first, for a secret that is cut or wrapped would not be recognised.
-        self.app.out.progress(hanging(margin, one_line(self.app.redact(text), 400)), data=data)
+        redacted = self.redact(text)  # Before it is shortened: a secret that is cut in half would not be recognised.
+        self.log.add(event | {"text": one_line(redacted, 1000)})
+        self.out.progress(hanging_indent(self._margin(ref, stage, outcome), one_line(redacted, 400)), data=event)
+        self._last_heading = (ref, stage)
 
-    def excerpt(self, output: str) -> None:
-        if self.alone:
-            lines = [line for line in output.splitlines() if line.strip(" -=_")][-8:]
-            self.app.out.progress(*(Text(f"{'':{_WIDTH}}  {line[:200]}", "dim") for line in lines))
+    def _margin(self, ref: ItemRef, stage: str, outcome: str) -> Text:
+        mark = OUTCOME_MARKS.get(outcome, "")
+        if self.single_issue:
+            heading = "" if self._last_heading == (ref, stage) else stage
+            return Text.assemble((heading.ljust(_STAGE_WIDTH), "bold"), mark)
+        time = f"{datetime.now(UTC):%H:%M:%S} "
+        return Text.assemble((time, "dim"), f"{ref} ".ljust(5), (stage.ljust(_STAGE_WIDTH), "bold"), mark)
 
-    def listener(self, place: Place, stage: str) -> Listener:
-        show = self.app.out.listener(" " * _WIDTH, issue=place.number, stage=stage)
+    def show_excerpt(self, output: str) -> None:
+        """Show the last lines of a command's output."""
+        if self.single_issue:
+            lines = [line for line in output.splitlines() if line.strip(" -=_")][-_EXCERPT_LINES:]
+            indent = " " * (_STAGE_WIDTH + 2)
+            self.out.progress(*(Text(f"{indent}{line[:200]}", "dim") for line in lines))
+
+    def listener(self, ref: ItemRef, stage: str) -> Listener:
+        """Receives the events of a worker."""
+        show = self.out.listener(" " * _STAGE_WIDTH, issue=ref.number, stage=stage)
 
         def listen(event: Event) -> None:
-            if line := _line(event):
-                self.journal.add({"stage": stage, "text": one_line(self.app.redact(line), 300)}, place)
-            if self.alone:
+            if line := _log_line(event):
+                self.log.add({"stage": stage, "text": one_line(self.redact(line), 300)}, worker_of=ref)
+            if self.single_issue:
                 show(event)
             elif isinstance(event, Notice):
-                self.say(place, stage, event.text)
+                self.say(ref, stage, event.text)
 
         return listen
 
 
-def _line(event: Event) -> str:
+def _log_line(event: Event) -> str:
     match event:
         case ToolStarted(name=name, caption=caption):
             return f"• {name} {caption}"

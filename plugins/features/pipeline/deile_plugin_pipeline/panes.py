@@ -1,19 +1,20 @@
-"""The pipeline in the panel."""
+"""The pipeline's panes in `deile panel`."""
 
 from deile.hookspecs import Action, Pane
 from deile_plugin_pipeline import config
 
-_CHOICES = {"worker": "workers", "model": "models", "effort": "efforts"}
-_CELLS = (
+# For a column of the matrix, the key of `deile pipeline matrix --json` that lists its possible values.
+_CHOICES_KEY = {"worker": "workers", "model": "models", "effort": "efforts"}
+_EDIT_CELL = [
     Action(
         field,
         "edit",
         ("pipeline", "route", "--", "{stage}", field, "{}"),
         ask=f"{heading} for {{stage}}, or nothing for the default",
-        choices=_CHOICES.get(field, ""),
+        choices=_CHOICES_KEY.get(field, ""),
     )
     for field, heading in config.MATRIX_HEADINGS.items()
-)
+]
 
 PANES = (
     Pane(
@@ -27,7 +28,7 @@ PANES = (
         "Board",
         ("pipeline", "status", "--offline"),
         rows="issues",
-        columns={"item": "", "title": "Title", "cost": "Cost", "text": "Where it stands"},
+        columns={"item": "", "title": "Title", "cost": "Cost", "text": "Status"},
         detail=("pipeline", "log", "--", "{item}"),
         actions=(Action("c", "clean up", ("pipeline", "clean")),),
     ),
@@ -43,8 +44,8 @@ PANES = (
         ("pipeline", "matrix"),
         columns={"stage": "Stage", **config.MATRIX_HEADINGS},
         actions=(
-            *_CELLS,
-            Action("p", "max_parallel", ("settings", "set", "--", config.PARALLEL.key, "{}"), ask="Items at once"),
+            *_EDIT_CELL,
+            Action("p", "max_parallel", ("settings", "set", "--", config.MAX_PARALLEL.key, "{}"), ask="Items at once"),
         ),
     ),
 )

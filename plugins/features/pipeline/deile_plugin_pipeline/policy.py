@@ -1,4 +1,4 @@
-"""The settings as one checked value. It is read afresh for each decision, so a change needs no restart."""
+"""The pipeline's settings as one validated value. It is read again for each decision, so changes need no restart."""
 
 import hashlib
 import re
@@ -6,116 +6,144 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from deile.api import App, UsageError, Verification
+from deile.api import App, Settings, UsageError, Verification
 from deile.hookspecs import GateSpec, Route, Stage
+from deile.internal import Catalog, core_settings
 from deile_plugin_pipeline import config
 
 _T = TypeVar("_T")
-# What running a project's tests leaves behind, where the project does not ignore it itself.
-_LITTER = "__pycache__/ *.pyc *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .coverage .tox/ .venv/"
-_LITTER += " node_modules/ .worktrees/ .deile-progress.*"
+_AUTO_PARALLEL = 2
+_GENERATED_FILES = (
+    "__pycache__/",
+    "*.pyc",
+    "*.egg-info/",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    ".hypothesis/",
+    ".coverage",
+    ".tox/",
+    ".venv/",
+    "node_modules/",
+    ".worktrees/",
+    ".deile-progress.*",
+)
 
 
 @dataclass(frozen=True)
 class Policy:
+    """A field with no description holds the value of one setting: see `read_policy`."""
+
     routes: Mapping[Stage, Route]
     gates: tuple[GateSpec, ...]
-    terms: str
-    """A proof that was made under other terms is made again."""
-    protected: tuple[str, ...]
-    litter: tuple[str, ...]
+    proof_digest: str
+    """A digest of the settings that a proof depends on. A proof with another digest is made again."""
+    protected_paths: tuple[str, ...]
+    generated_files: tuple[str, ...]
+    """Patterns for what tests and workers leave behind. It is never committed, even if .gitignore does not list it."""
     ci: str
     ci_checks: tuple[str, ...]
     ci_settle_s: float
     ci_start_s: float
     ci_timeout_s: float
     merge: str
-    refinement: bool
-    passes: int
-    follow_ups: int
-    resume_times: int
+    refines_vague_issues: bool
+    max_rewrites: int
+    max_follow_ups: int
+    max_resumes: int
     resume_budget_s: float
-    resume_pause_s: float
-    parallel: int
+    resume_interval_s: float
+    max_parallel: int
     poll_s: float
-    identity: str
-    bot: str
+    pipeline_name: str
+    bot_login: str
+    """In lower case, without the @."""
 
     def retries(self, stage: Stage) -> int:
         return self.routes[stage].retries or 0
 
     @property
     def reviews(self) -> list[GateSpec]:
-        """The usual one has no name."""
+        """The main review, whose name is empty, followed by the extra reviews."""
         return [GateSpec(""), *(gate for gate in self.gates if gate.review)]
 
 
-def policy_of(app: App) -> Policy:
+def read_policy(app: App) -> Policy:
     settings = app.settings
-    if ignored := sorted(key for key in settings.withheld if key.startswith(("pipeline.", "forge.", "verify."))):
-        # Going on without them could merge on a weaker proof than the project asks for.
-        raise UsageError(f"This project sets {', '.join(ignored)}. Read its settings, then run `deile trust`.")
-    parallel, identity = settings[config.PARALLEL], settings[config.IDENTITY]
-    if not re.fullmatch(r"[\w-]{1,32}", identity, re.ASCII):
-        raise UsageError(f"{config.IDENTITY.key} takes up to 32 letters, digits, hyphens and underscores.")
+    _check_settings(settings)
     gates = tuple(app.catalog.gates(settings).values())
-    routes = {stage: _route(app, stage) for stage in config.STAGES}
-    programs = [
-        app.catalog.worker(rung.worker).program for route in routes.values() for rung in (route, *route.fallbacks)
-    ]
-    # A reviewing CLI obeys these files of the very change that it judges.
-    steering = {glob for program in programs if program for path in program.config for glob in (path, f"*/{path}")}
-    protected = (*settings[config.PROTECTED], *sorted(steering))
+    routes = {stage: _route(app.catalog, settings, stage) for stage in config.STAGES}
+    workers = [app.catalog.worker(route.worker) for route in all_routes(routes)]
+    programs = [worker.program for worker in workers if worker.program]
+    # A coding CLI that reviews a change would obey the configuration files in that change, so they are protected.
+    cli_config = {glob for program in programs for path in program.config for glob in (path, f"*/{path}")}
+    cli_generated_files = {pattern for program in programs for pattern in program.litter}
+    protected_paths = (*settings[config.PROTECTED_PATHS], *sorted(cli_config))
     gate_commands = [(gate.name, gate.command) for gate in gates if gate.command]
-    terms = [Verification.of(app).settings_digest(), protected, *gate_commands]
+    max_parallel = settings[config.MAX_PARALLEL]
     return Policy(
         routes=routes,
-        protected=protected,
-        litter=(*_LITTER.split(), *sorted({line for program in programs if program for line in program.litter})),
         gates=gates,
-        terms=digest(terms),
+        proof_digest=digest([Verification.of(app).settings_digest(), protected_paths, *gate_commands]),
+        protected_paths=protected_paths,
+        generated_files=(*_GENERATED_FILES, *sorted(cli_generated_files)),
         ci=settings[config.CI],
         ci_checks=settings[config.CI_CHECKS],
         ci_settle_s=settings[config.CI_SETTLE],
         ci_start_s=settings[config.CI_START],
         ci_timeout_s=settings[config.CI_TIMEOUT],
         merge=settings[config.MERGE],
-        refinement=settings[config.REFINEMENT],
-        passes=settings[config.PASSES],
-        follow_ups=min(5, settings[config.FOLLOW_UPS]),
-        resume_times=settings[config.RESUME_TIMES],
+        refines_vague_issues=settings[config.REFINEMENT],
+        max_rewrites=settings[config.MAX_REWRITES],
+        max_follow_ups=min(config.FOLLOW_UP_CEILING, settings[config.MAX_FOLLOW_UPS]),
+        max_resumes=settings[config.MAX_RESUMES],
         resume_budget_s=settings[config.RESUME_BUDGET],
-        resume_pause_s=settings[config.RESUME_PAUSE],
-        parallel=2 if parallel == "auto" else parallel,
-        poll_s=settings[config.POLL],
-        identity=identity,
-        bot=str(settings[app.catalog.settings["forge.bot_login"]]).lstrip("@").lower(),
+        resume_interval_s=settings[config.RESUME_INTERVAL],
+        max_parallel=_AUTO_PARALLEL if max_parallel == "auto" else max_parallel,
+        poll_s=settings[config.POLL_INTERVAL],
+        pipeline_name=settings[config.PIPELINE_NAME],
+        bot_login=settings[core_settings.BOT].lstrip("@").lower(),
     )
+
+
+def all_routes(routes: Mapping[Stage, Route]) -> list[Route]:
+    """Each stage's route, and its fallbacks."""
+    return [candidate for route in routes.values() for candidate in (route, *route.fallbacks)]
 
 
 def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
-def _route(app: App, stage: Stage) -> Route:
-    """Limits that the resolver leaves open come from the stage's setting, and then from the general one."""
-    settings = app.settings
-    if (route := app.catalog.route(stage, settings)) is None:
-        raise UsageError(f"No plugin chose a worker for the stage {stage}.")
-
-    def timed(rung: Route) -> Route:
-        usual = None if settings.source(config.TIMEOUT.key) else app.catalog.worker(rung.worker).timeout_s
-        return replace(
-            rung, timeout_s=_first(route.timeout_s, settings[config.TIMEOUTS[stage]], usual, settings[config.TIMEOUT])
+def _check_settings(settings: Settings) -> None:
+    untrusted = sorted(key for key in settings.withheld if key.startswith(("pipeline.", "forge.", "verify.")))
+    if untrusted:
+        # Ignoring them could merge a change on a weaker proof than the project asks for.
+        raise UsageError(
+            f"This project sets {', '.join(untrusted)}, but is not trusted. Read its settings, then run `deile trust`."
         )
+    if not re.fullmatch(r"[\w-]{1,32}", settings[config.PIPELINE_NAME], re.ASCII):
+        raise UsageError(f"{config.PIPELINE_NAME.key} must be 1 to 32 letters, digits, hyphens or underscores.")
+
+
+def _route(catalog: Catalog, settings: Settings, stage: Stage) -> Route:
+    """The route that the plugins choose. A limit that it lacks comes from the stage's setting, or the general one."""
+    chosen = catalog.route(stage, settings)
+    if chosen is None:
+        raise UsageError(f"No plugin chose a worker for the stage {stage}.")
+    stage_timeout_s = _first_set(chosen.timeout_s, settings[config.STAGE_TIMEOUT[stage]])
+
+    def with_timeout(route: Route) -> Route:
+        workers_default = None if settings.source(config.TIMEOUT.key) else catalog.worker(route.worker).timeout_s
+        return replace(route, timeout_s=_first_set(stage_timeout_s, workers_default, settings[config.TIMEOUT]))
 
     return replace(
-        timed(route),
-        fallbacks=tuple(map(timed, route.fallbacks)),
-        retries=_first(route.retries, settings[config.STAGE_RETRIES[stage]], settings[config.RETRIES]),
-        cost_cap_usd=_first(route.cost_cap_usd, settings[config.CAPS[stage]], settings[config.CAP]),
+        with_timeout(chosen),
+        fallbacks=tuple(with_timeout(fallback) for fallback in chosen.fallbacks),
+        retries=_first_set(chosen.retries, settings[config.STAGE_RETRIES[stage]], settings[config.RETRIES]),
+        cost_cap_usd=_first_set(chosen.cost_cap_usd, settings[config.STAGE_COST_CAP[stage]], settings[config.COST_CAP]),
     )
 
 
-def _first(*values: _T | None) -> _T | None:
+def _first_set(*values: _T | None) -> _T | None:
     return next((value for value in values if value is not None), None)

@@ -1,4 +1,4 @@
-"""Observe the forge and the ledger, decide, act; and again, until an item has to wait."""
+"""The loop for one item: observe it, decide the next step and take that step, until the item has to wait."""
 
 from __future__ import annotations
 
@@ -8,175 +8,187 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
 from deile.api import App, BaseUnusable, DeileError, Forge, UsageError
+from deile.internal import core_settings
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.claims import Claims, Taken
-from deile_plugin_pipeline.decide import HEAVY, Act, Step, Wait, decide
+from deile_plugin_pipeline.claims import ClaimedElsewhere
+from deile_plugin_pipeline.decision.decide import decide
+from deile_plugin_pipeline.decision.step import NEEDS_SLOT, Action, Step
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
-from deile_plugin_pipeline.observing.observe import Observation, observe
-from deile_plugin_pipeline.policy import Policy, policy_of
-from deile_plugin_pipeline.remit import Remit
+from deile_plugin_pipeline.observing.observation import Observation
+from deile_plugin_pipeline.observing.observe import observe
+from deile_plugin_pipeline.policy import Policy, all_routes, read_policy
+from deile_plugin_pipeline.run_filter import RunFilter
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.board import Board
-from deile_plugin_pipeline.state.journal import Journal
-from deile_plugin_pipeline.state.place import Place, issue_behind
-from deile_plugin_pipeline.steps import delivering, environment, implementing, landing, reviewing, scoping, telling
-from deile_plugin_pipeline.steps.job import Halt, Job
+from deile_plugin_pipeline.state.activity_log import ActivityLog
+from deile_plugin_pipeline.state.item import ItemRef
+from deile_plugin_pipeline.state.queue import WorkQueue
+from deile_plugin_pipeline.state.values import BlockReason
+from deile_plugin_pipeline.state.waits import WAIT_FOR_SLOT, Wait, WaitReason
+from deile_plugin_pipeline.steps import (
+    deliver,
+    environment,
+    follow_ups,
+    implement,
+    merge,
+    publish,
+    replies,
+    review,
+    rounds,
+    triage,
+)
+from deile_plugin_pipeline.steps.errors import Halt
+from deile_plugin_pipeline.steps.job import Job
 
-_STEPS_AT_A_STRETCH = 500
-_ACTS: Mapping[Act, Callable[[Job], Awaitable[Wait | None]]] = {
-    Act.REFUSE: telling.refuse,
-    Act.CLASSIFY: scoping.classify,
-    Act.REFINE: scoping.refine,
-    Act.REWORD: scoping.reword,
-    Act.ASK: scoping.ask,
-    Act.RESUME: scoping.resume,
-    Act.SPLIT: scoping.split,
-    Act.IMPLEMENT: implementing.implement,
-    Act.DELIVER: delivering.deliver,
-    Act.REPLY: telling.reply,
-    Act.OBEY: telling.obey,
-    Act.VERIFY: landing.verify_unless_merged,
-    Act.READ_CI: reviewing.read_ci,
-    Act.REVIEW: reviewing.review,
-    Act.SUM_UP: telling.sum_up,
-    Act.UPDATE: landing.update,
-    Act.MERGE: landing.merge,
-    Act.FINISH: landing.finish,
-    Act.FOLLOW_UP: landing.follow_up,
-    Act.SHOW_BLOCK: telling.show_block,
+_MAX_STEPS_WITHOUT_A_WAIT = 500
+# START_ROUND and FINISH_ROUND are not here: `Reconciler._run` handles them before any commit is fetched.
+_HANDLERS: Mapping[Action, Callable[[Job], Awaitable[Wait | None]]] = {
+    Action.POST_REFUSAL: replies.post_refusal,
+    Action.CLASSIFY: triage.classify,
+    Action.REFINE: triage.refine,
+    Action.POST_REWRITE: triage.post_rewrite,
+    Action.POST_QUESTION: triage.post_question,
+    Action.ACCEPT_ANSWER: triage.accept_answer,
+    Action.SPLIT: triage.split,
+    Action.IMPLEMENT: implement.implement,
+    Action.DELIVER: deliver.deliver,
+    Action.POST_REPLY: replies.post_reply,
+    Action.RUN_COMMENT_COMMAND: replies.run_comment_command,
+    Action.VERIFY: merge.verify_unless_merged,
+    Action.READ_CI_FAILURE: review.read_ci_failure,
+    Action.REVIEW: review.review,
+    Action.SUMMARISE_REVIEW: replies.summarise_review,
+    Action.UPDATE_BRANCH: merge.update_branch,
+    Action.MERGE: merge.merge,
+    Action.FINISH_MERGE: merge.finish_merge,
+    Action.FOLLOW_UP: follow_ups.follow_up,
+    Action.POST_BLOCK: replies.post_block,
 }
 
 
 async def check_routes(app: App, policy: Policy) -> None:
-    for rung in dict.fromkeys(rung for route in policy.routes.values() for rung in (route, *route.fallbacks)):
-        await app.worker(rung.worker).check(rung)
+    """Raise an error if the worker or a fallback of any stage cannot run."""
+    for route in dict.fromkeys(all_routes(policy.routes)):
+        await app.worker(route.worker).check(route)
 
 
 @asynccontextmanager
-async def open_reconciler(app: App, *, alone: bool) -> AsyncIterator[Reconciler]:
-    """Check everything that can be checked for free, before anything is made, and take the repository's lease."""
-    policy, forge = policy_of(app), await app.forge()
+async def open_reconciler(app: App, *, single_issue: bool) -> AsyncIterator[Reconciler]:
+    """Run every check that costs nothing before anything is created, then take the repository's lease."""
+    policy = read_policy(app)
+    forge = await app.forge()
     await forge.default_branch()
     await check_routes(app, policy)
-    confined = app.sandbox(app.home, []).backend
-    if forge.hosted and not (alone or confined or app.settings[app.catalog.settings["sandbox.mode"]] == "off"):
-        raise UsageError("Nothing here can confine workers. Install bubblewrap, or accept that with sandbox.mode=off.")
-    board = await Board.open(app, forge)
-    held = f"A pipeline is already running on this repository. Give it work: deile issue new --label '{labels.NEW}'."
-    with app.lease(f"pipeline {board.name}", held=held):
-        await app.telemetry.announce("cli" if alone else "pipeline")
-        yield Reconciler(app, forge, board, Mirror(app, forge, board.folder), Narrator(app, alone, Journal(board)))
+    can_confine = bool(app.sandbox(app.home, []).backend)
+    is_unattended = forge.hosted and not single_issue
+    if is_unattended and not can_confine and app.settings[core_settings.SANDBOX] != "off":
+        raise UsageError(
+            "No sandbox is available for workers. Install bubblewrap, or set sandbox.mode=off to run them unconfined."
+        )
+    queue = await WorkQueue.open(app.runtime, app.settings, forge.key)
+    already_running = (
+        f"A pipeline is already running on this repository. To give it work: deile issue new --label '{labels.NEW}'."
+    )
+    with app.lease(f"pipeline {queue.name}", held=already_running):
+        await app.telemetry.announce("cli" if single_issue else "pipeline")
+        narrator = Narrator(app.out, app.redact, ActivityLog(queue.directory, app.redact), single_issue)
+        yield Reconciler(app, forge, queue, Mirror(app, forge, queue.directory), narrator)
 
 
 @dataclass(frozen=True)
 class Reconciler:
     app: App
     forge: Forge
-    board: Board
+    queue: WorkQueue
     mirror: Mirror
     narrator: Narrator
-    remit: Remit = field(default_factory=Remit)
-    _merging: asyncio.Lock = field(default_factory=asyncio.Lock)
+    run_filter: RunFilter = field(default_factory=RunFilter)
+    _merge_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def drive(
-        self, place: Place, *, slot: bool = True, call: records.Admitted | None = None
+    async def advance(
+        self, ref: ItemRef, *, has_slot: bool = True, new_round: records.RoundStarted | None = None
     ) -> tuple[Observation, Wait]:
-        """Take an item as far as it can go now. `call` starts a round on the user's own word."""
+        """Take an item as far as it can go now. `new_round` starts a round on the user's own authority."""
+        in_use = f"Another pipeline on this machine is working on {ref}."
         with (
-            self.app.lease(f"item {place.subject(self.forge)}", held=f"Another pipeline here is at work on {place}."),
-            self.app.telemetry.span("pipeline.item", {"vcs.repository.name": self.forge.key, "deile.item": str(place)}),
+            self.app.lease(f"item {ref.subject(self.forge.key)}", held=in_use),
+            self.app.telemetry.span("pipeline.item", {"vcs.repository.name": self.forge.key, "deile.item": str(ref)}),
         ):
-            for _ in range(_STEPS_AT_A_STRETCH):
-                policy = policy_of(self.app)
-                seen = await observe(self.forge, self.board, policy, place, call)
-                call = None if seen.progress.live else call
-                job = Job(self.app, self.forge, self.board, self.mirror, self.narrator, policy, seen)
-                if isinstance(step := decide(seen, policy), Act) and step in HEAVY and not slot:
-                    return seen, Wait("slot", "Queued.", 0)
-                try:
-                    if wait := await self._take(job, self.remit.holds_back(place, seen, step) or step):
-                        return seen, wait
-                except Halt as halt:
-                    await job.record(records.Blocked(reason=str(halt), limit=halt.limit))
-                except BaseUnusable as error:
-                    await job.record(records.Blocked(reason=str(error)))
-                except Taken as taken:
-                    await self.mirror.forget(place.slug)
-                    await job.record(*([records.Settled(text=str(taken))] if seen.progress.live else []))
-                    return seen, Wait("pipeline", str(taken), taken.silent_in_s)
-        raise DeileError(f"It goes round in circles, lately at {step}. See `deile pipeline explain {place.slug}`.")
+            for _ in range(_MAX_STEPS_WITHOUT_A_WAIT):
+                policy = read_policy(self.app)
+                observed = await observe(self.forge, self.queue, policy, ref, new_round)
+                if observed.progress.active_round:
+                    new_round = None
+                step = decide(observed, policy)
+                if not has_slot and isinstance(step, Action) and step in NEEDS_SLOT:
+                    return observed, WAIT_FOR_SLOT
+                job = Job(self.app, self.forge, self.queue, self.mirror, self.narrator, policy, observed)
+                if wait := await self._take_or_block(job, self.run_filter.apply(step, observed)):
+                    return observed, wait
+        step_name = step.value if isinstance(step, Action) else type(step).__name__
+        raise DeileError(
+            f"Stopped: {ref} repeated the step `{step_name}` without progress. Run `deile pipeline explain {ref.slug}`."
+        )
+
+    async def _take_or_block(self, job: Job, step: Step) -> Wait | None:
+        try:
+            return await self._take(job, step)
+        except Halt as halt:
+            await job.record(halt.as_record())
+        except BaseUnusable as error:
+            await job.record(records.Blocked(cause=BlockReason.BASE_UNUSABLE, reason=str(error)))
+        except ClaimedElsewhere as claimed:
+            await self.mirror.remove_item(job.ref.slug)
+            if job.progress.active_round:
+                await job.record(records.RoundFinished(text=str(claimed)))
+            return Wait(WaitReason.CLAIMED_ELSEWHERE, str(claimed), claimed.expires_in_s)
+        return None
 
     async def _take(self, job: Job, step: Step) -> Wait | None:
-        if not isinstance(step, Act | Wait):
+        """Take one step. On a hosted forge, a round's actions and waits hold the item's claim."""
+        if not isinstance(step, Action | Wait):
             await job.record(step)
             return None
-        if not (job.progress.live or step is Act.ADMIT):
-            return await self._act(job, step)
-        await self.mirror.ready()
+        if not job.progress.active_round and step is not Action.START_ROUND:
+            return await self._run(job, step)
+        await self.mirror.initialise()
         if not self.forge.hosted:
-            return await self._act(job, step)
-        claims = Claims(self.board, self.mirror)
-        reaped = await claims.take(job.seen.item)
-        async with claims.renewed(job.seen.item):
-            wait = await self._act(job, step, reaped)
-        # A pipeline that waits must not pass for a silent one. Nobody takes over what is blocked.
-        if wait and labels.BLOCKED not in job.seen.labels and (wait.again_s is None or wait.again_s > claims.renew_s):
-            return replace(wait, again_s=claims.renew_s)
+            return await self._run(job, step)
+
+        claims = job.claims
+        took_over = await claims.take(job.observed.item)
+        async with claims.keep_alive(job.observed.item):
+            wait = await self._run(job, step, took_over=took_over)
+        if not wait or labels.BLOCKED in job.observed.labels:  # No pipeline takes over a blocked item.
+            return wait
+        if wait.recheck_s is None or wait.recheck_s > claims.renew_after_s:
+            return replace(wait, recheck_s=claims.renew_after_s)  # Come back in time to renew the claim.
         return wait
 
-    async def _act(self, job: Job, step: Act | Wait, reaped: bool = False) -> Wait | None:
-        seen = job.seen
-        await landing.withdraw_unless_due(job, step)
-        await telling.show(job, step)
+    async def _run(self, job: Job, step: Action | Wait, *, took_over: bool = False) -> Wait | None:
+        await merge.withdraw_if_interrupted(job, step)
+        await publish.publish_state(job, step)
         if isinstance(step, Wait):
             return step
-        await self.board.working(job.place, step.value)
-        if step in (Act.ADMIT, Act.SETTLE):
-            await (self._admit(job, reaped) if step is Act.ADMIT else self._settle(job))
+        await self.queue.mark_running(job.ref, step.value)
+        if step is Action.START_ROUND:
+            await rounds.start_round(job, took_over=took_over)
             return None
-        if seen.base and job.progress.live:
-            await self.mirror.fetch(f"refs/heads/{job.round.base}", seen.base)
-        if seen.pull and seen.head and seen.head == seen.tip:
-            await self.mirror.fetch(seen.pull.ref if seen.pull.fork else f"refs/heads/{seen.pull.branch}", seen.head)
-        if step in (Act.CLASSIFY, Act.REFINE):
-            await environment.baseline(job)  # A base that cannot be set up must cost nothing.
-        if step is not Act.MERGE:
-            return await _ACTS[step](job)
-        async with self._merging:
-            return await _ACTS[step](job)
+        if step is Action.FINISH_ROUND:
+            await rounds.finish_round(job)
+            return None
 
-    async def _admit(self, job: Job, reaped: bool) -> None:
-        round = job.seen.call
-        assert isinstance(round, records.Admitted)
-        # Between the look and the claim, another pipeline may have done all of it.
-        if self.forge.hosted and await job.place.fetch(self.forge) != job.seen.item:
-            return await Claims(self.board, self.mirror).release(job.place)
-        await telling.welcome(job, round)
-        taken_over = round.role == "issue" and any(label.startswith(labels.OWNER) for label in job.seen.labels)
-        branch = (await self._begun_elsewhere(job.place) if taken_over else None) or round.branch
-        await job.record(round.model_copy(update={"releases": round.releases + reaped, "branch": branch}))
-        return None
+        await self._fetch_commits(job.observed)
+        if step in (Action.CLASSIFY, Action.REFINE):
+            await environment.baseline(job)  # If the base cannot be set up, find out before paying for a model.
+        if step is Action.MERGE:
+            async with self._merge_lock:
+                return await _HANDLERS[step](job)
+        return await _HANDLERS[step](job)
 
-    async def _begun_elsewhere(self, place: Place) -> str | None:
-        """The branch of the issue's open pull request, which bears the name of the pipeline that opened it."""
-        for ref in await self.mirror.remote_refs(f"refs/heads/auto/*issue-{place.number}*"):
-            pull = await self.forge.pull_request(ref.removeprefix("refs/heads/"))
-            if pull and pull.state == "open" and issue_behind(pull) == place:
-                return pull.branch
-        return None
-
-    async def _settle(self, job: Job) -> None:
-        progress = job.progress
-        if progress.merged:
-            text = f"Merged as {progress.merged.commit[:8]}."
-        elif progress.key("parts") in progress.shown:
-            text = f"It goes on in {', '.join(f'#{number}' for number in progress.opened)}."
-        else:
-            text = "The issue is closed." if job.round.role == "issue" else "Its requests have been answered."
-        pull = job.seen.pull
-        await self.mirror.forget(job.place.slug, *([pull.ref, f"refs/heads/{pull.branch}"] if pull else []))
-        if self.forge.hosted:
-            await Claims(self.board, self.mirror).release(job.place)
-        await self.board.wake(waiting_on=("issue",))
-        await job.record(records.Settled(text=text))
+    async def _fetch_commits(self, observed: Observation) -> None:
+        if observed.base and observed.progress.active_round:
+            await self.mirror.fetch(f"refs/heads/{observed.round.base}", observed.base)
+        pull = observed.pull
+        if pull and observed.head and observed.head == observed.branch_tip:
+            await self.mirror.fetch(pull.ref if pull.fork else f"refs/heads/{pull.branch}", observed.head)

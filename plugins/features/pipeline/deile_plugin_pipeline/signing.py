@@ -1,4 +1,4 @@
-"""Making commits in the mirror, signed if the user's git signs. That happens outside the sandbox, where the key is."""
+"""Making commits in the mirror, signed if the user's git signs. This runs outside the sandbox, where the key is."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -20,11 +20,16 @@ class CannotSign(UsageError):
         super().__init__(f"commit.gpgsign is on, but git cannot sign a commit ({cause}). {_REMEDY}")
 
 
+def parent_options(parents: Sequence[str]) -> list[str]:
+    """The options that give `git commit-tree` these parents."""
+    return [word for parent in parents for word in ("-p", parent)]
+
+
 async def write_commit(
     user: UserGit, identity: Mapping[str, str], tree: str, parents: Sequence[str], message: str
 ) -> str:
     git = replace(user.on_mirror, env={**user.on_mirror.env, **identity})
-    command = ["commit-tree", tree, *(word for parent in parents for word in ("-p", parent))]
+    command = ["commit-tree", tree, *parent_options(parents)]
     if not user.signs:
         return await git(*command, stdin=message.encode())
     try:
@@ -37,14 +42,22 @@ async def write_commit(
 
 
 def exposed_key(user: UserGit, sandbox: Sandbox) -> Path | None:
-    """The private key or keyring, if it lies where the sandbox does not hide it."""
-    if user.config.get("gpg.format") == "ssh":
-        named = user.config.get("user.signingkey", "")
-        if not named or named.startswith("key::"):
-            return None
-        place = user.git.folder / Path(named.removesuffix(".pub")).expanduser()
-        if not (place.is_file() and b"PRIVATE KEY" in place.read_bytes()):
-            return None  # An agent holds it.
-    elif not (place := Path(user.git.env.get("GNUPGHOME") or "~/.gnupg").expanduser()).exists():
+    """The path of the private key or keyring, if the sandbox does not hide it from workers."""
+    key = _ssh_key_file(user) if user.config.get("gpg.format") == "ssh" else _gpg_directory(user)
+    if key is None or any(key.resolve().is_relative_to(hidden) for hidden in sandbox.hidden):
         return None
-    return None if any(map(place.resolve().is_relative_to, sandbox.hidden)) else place
+    return key
+
+
+def _ssh_key_file(user: UserGit) -> Path | None:
+    """None if the private key is not in a file, as when only an agent holds it."""
+    configured = user.config.get("user.signingkey", "")
+    if not configured or configured.startswith("key::"):
+        return None
+    path = user.git.folder / Path(configured.removesuffix(".pub")).expanduser()
+    return path if path.is_file() and b"PRIVATE KEY" in path.read_bytes() else None
+
+
+def _gpg_directory(user: UserGit) -> Path | None:
+    path = Path(user.git.env.get("GNUPGHOME") or "~/.gnupg").expanduser()
+    return path if path.exists() else None

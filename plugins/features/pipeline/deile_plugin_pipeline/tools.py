@@ -1,16 +1,27 @@
-"""The interactive agent's way to the pipeline and to forges. Every session loads this, so the rest is imported late."""
+"""The interactive agent's tools for the pipeline and for forges.
+
+Every session imports this module, so the rest of the plugin is imported only when a tool runs.
+"""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from deile.api import DeileError, Execute, Need, Tool, ToolContext, ToolError, one_line
 
-_ITEM = re.compile(r"(.+?)(?:/-)?/(issues|work_items|pulls?|merge_requests)(?:/([0-9]{1,15}).*|/?)")
-_CHARACTERS = 30_000
-_LISTED = 100
+if TYPE_CHECKING:
+    from deile.api import App, Forge
+    from deile_plugin_pipeline.state.item import ItemRef
+
+_ITEM_URL = re.compile(
+    r"(?P<repository>.+?)(?:/-)?/(?P<kind>issues|work_items|pulls?|merge_requests)(?:/(?P<number>[0-9]{1,15}).*|/?)"
+)
+_MAX_CHARACTERS = 30_000
+_MAX_LISTED = 100
 
 
 class Pipeline(Tool):
@@ -26,27 +37,35 @@ class Pipeline(Tool):
         return f"deile pipeline {self.action} {self.target or ''}"
 
     async def run(self, context: ToolContext) -> str:
-        from deile_plugin_pipeline.commands import answering, project, views
-        from deile_plugin_pipeline.daemon import presence
-        from deile_plugin_pipeline.state.place import Place
-
         try:
-            forge, board = await project.open_project(context.app)
-            match self.action:
-                case "start":
-                    return await presence.start(board, context.app.folder)
-                case "stop":
-                    return await presence.stop(board.app, board)
-                case "tick":
-                    return "The pipeline is looking now." if presence.wake(board) else views.headline(board)
-                case "reset":
-                    if not (place := Place.parse(str(self.target))):
-                        raise ToolError("Give the issue's number as target.")
-                    return await answering.let_go_on(context.app, place, by_agent=True)
-            rows = (await views.overview(forge, board))[:_LISTED]
-            return "\n".join([views.headline(board), *(f"{r['item']} {r['title']}: {r['text']}" for r in rows)])
+            return await self._run(context.app)
         except DeileError as error:
             raise ToolError(str(error)) from error
+
+    async def _run(self, app: App) -> str:
+        from deile_plugin_pipeline.commands import approval, status
+        from deile_plugin_pipeline.commands.repository import open_repository
+        from deile_plugin_pipeline.daemon import control
+        from deile_plugin_pipeline.state.item import ItemRef
+
+        repository = await open_repository(app)
+        queue = repository.queue
+        match self.action:
+            case "start":
+                return await control.start(queue, app.folder)
+            case "stop":
+                return await control.stop(app.runtime, repository.app.project, queue)
+            case "tick":
+                return "The pipeline is polling the forge now." if control.wake(queue) else status.headline(queue)
+            case "reset":
+                ref = ItemRef.parse(str(self.target))
+                if not ref:
+                    raise ToolError("Give the issue's number as target.")
+                return await approval.reset_item(repository, ref, by_agent=True)
+            case "status":
+                rows = (await status.overview(repository))[:_MAX_LISTED]
+                lines = [f"{row['item']} {row['title']}: {row['text']}" for row in rows]
+                return "\n".join([status.headline(queue), *lines])
 
 
 class ForgeRead(Tool):
@@ -57,27 +76,48 @@ class ForgeRead(Tool):
     )
 
     async def run(self, context: ToolContext) -> str:
-        from deile.api import Issue
-        from deile_plugin_pipeline.markdown import ends
-        from deile_plugin_pipeline.state.place import Place
-
-        url, place = None, Place.parse(self.what)
-        if not place and (url := self.what.strip()) and (found := _ITEM.fullmatch(url)):
-            url, place = found[1], Place(int(found[3]), found[2][0] in "pm") if found[3] else None
+        repository_url, ref = _parse_target(self.what)
         try:
-            forge = await context.app.forge(url)
-            if not place:
-                items = sorted((await forge.changes(None))[0], key=lambda item: item.updated, reverse=True)
-                lines = [f"{Place.of(item).slug} {one_line(item.title)} {sorted(item.labels)}" for item in items]
-                return "\n".join([f"{len(items)} open in {forge.key}, latest first:", *lines[:_LISTED]])
-            item = await place.fetch(forge)
-            if isinstance(item, Issue):
-                facts = "open" if item.open else "closed"
-            else:
-                checks = [f"{check.name} {check.state}" for check in await forge.ci(item)]
-                facts = f"{item.state}, {item.branch} into {item.base}, head {item.head} at {item.ref}, CI {checks}"
-            said = [f"--- {c.author} {c.place}\n{c.body}" for c in await forge.comments(item)]
+            forge = await context.app.forge(repository_url)
+            return await _describe_item(forge, ref) if ref else await _list_items(forge)
         except DeileError as error:
             raise ToolError(str(error)) from error
-        head = f"{place.slug} {item.title}\nby {item.author}, {facts}, labels {sorted(item.labels)}"
-        return ends("\n\n".join([head, item.body, *said]).replace("\u2060", ""), _CHARACTERS)
+
+
+def _parse_target(text: str) -> tuple[str | None, ItemRef | None]:
+    """The URL of the repository, unless it is the project's own; and the item, if the text names one."""
+    from deile_plugin_pipeline.state.item import ItemRef
+
+    if ref := ItemRef.parse(text):
+        return None, ref
+    match = _ITEM_URL.fullmatch(text.strip())
+    if not match:
+        return text.strip(), None
+    if not match["number"]:
+        return match["repository"], None
+    is_pull_request = match["kind"] not in ("issues", "work_items")
+    return match["repository"], ItemRef(int(match["number"]), is_pull_request)
+
+
+async def _list_items(forge: Forge) -> str:
+    from deile_plugin_pipeline.state.item import ItemRef
+
+    items, _ = await forge.changes(None)
+    latest = sorted(items, key=lambda item: item.updated, reverse=True)[:_MAX_LISTED]
+    lines = [f"{ItemRef.of(item).slug} {one_line(item.title)} {sorted(item.labels)}" for item in latest]
+    return "\n".join([f"{len(items)} open in {forge.key}, latest first:", *lines])
+
+
+async def _describe_item(forge: Forge, ref: ItemRef) -> str:
+    from deile.api import Issue
+    from deile_plugin_pipeline.markdown import WORD_JOINER, truncate_middle
+
+    item = await ref.fetch(forge)
+    if isinstance(item, Issue):
+        state = "open" if item.open else "closed"
+    else:
+        checks = [f"{check.name} {check.state}" for check in await forge.ci(item)]
+        state = f"{item.state}, {item.branch} into {item.base}, head {item.head} at {item.ref}, CI {checks}"
+    heading = f"{ref.slug} {item.title}\nby {item.author}, {state}, labels {sorted(item.labels)}"
+    comments = [f"--- {comment.author} {comment.place}\n{comment.body}" for comment in await forge.comments(item)]
+    return truncate_middle("\n\n".join([heading, item.body, *comments]).replace(WORD_JOINER, ""), _MAX_CHARACTERS)

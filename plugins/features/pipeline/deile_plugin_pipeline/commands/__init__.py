@@ -1,1 +1,1 @@
-"""The pipeline's commands, one module each."""
+"""The pipeline's commands."""

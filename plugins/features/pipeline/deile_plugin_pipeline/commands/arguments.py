@@ -1,37 +1,53 @@
-"""What the commands take: issue numbers and text."""
+"""Arguments that several commands share."""
 
 import sys
 
 import click
 
 from deile.api import UsageError
-from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.state.item import ItemRef
 
-_LONGEST = 60_000
+_MAX_CHARACTERS = 60_000
+_MAX_BYTES_PER_CHARACTER = 4
 
 
-def _place(context: click.Context, argument: click.Parameter, text: str) -> Place:
-    if (place := Place.parse(text)) is None or (place.pull and argument.name == "number"):
+def _parse_item(context: click.Context, parameter: click.Parameter, text: str) -> ItemRef:
+    ref = ItemRef.parse(text)
+    if ref is None:
         raise click.BadParameter(f"'{text}' is not an issue number.")
-    return place
+    return ref
 
 
-item_place = click.argument("place", metavar="NUMBER", callback=_place)
+def _parse_optional_item(context: click.Context, parameter: click.Parameter, text: str | None) -> ItemRef | None:
+    return _parse_item(context, parameter, text) if text else None
+
+
+def _parse_issue_number(context: click.Context, parameter: click.Parameter, text: str) -> int:
+    ref = _parse_item(context, parameter, text)
+    if ref.is_pull_request:
+        raise click.BadParameter(f"'{text}' is not an issue number.")
+    return ref.number
+
+
+item_argument = click.argument("ref", metavar="NUMBER", callback=_parse_item)
 item_option = click.option(
     "--item",
     metavar="NUMBER",
-    callback=lambda context, option, text: text and _place(context, option, text),
-    help="Work on no other issue or pull request.",
+    callback=_parse_optional_item,
+    help="Work only on this issue, or on this pull request (pr-N).",
 )
-issue_number = click.argument("number", callback=lambda *given: _place(*given).number)
+issue_argument = click.argument("number", callback=_parse_issue_number)
 
 
 def read_text(text: str) -> str:
-    """The text itself, or standard input for `-`."""
+    """The text itself, or standard input if the text is `-`."""
     if text == "-":
-        text = sys.stdin.buffer.read(_LONGEST * 4 + 1).decode("utf-8-sig", errors="replace")
+        content = sys.stdin.buffer.read(_MAX_CHARACTERS * _MAX_BYTES_PER_CHARACTER + 1)
+        text = content.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise UsageError("The text is not UTF-8. Save it again as UTF-8.")
-    if len(text) > _LONGEST:
-        raise UsageError(f"The text is over {_LONGEST:,} characters. Commit it as a file, and name that file instead.")
+    if len(text) > _MAX_CHARACTERS:
+        raise UsageError(
+            f"The text is over {_MAX_CHARACTERS:,} characters. Commit it as a file, and name that file instead."
+        )
     return text.replace("\r\n", "\n").strip()

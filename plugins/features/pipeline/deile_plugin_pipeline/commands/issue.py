@@ -1,21 +1,25 @@
 """`deile issue`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Issue, UsageError, by_a_person, one_line, with_app
+from deile.api import App, Comment, Issue, PullRequest, UsageError, by_a_person, one_line, with_app
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline import labels as workflow
-from deile_plugin_pipeline.commands.arguments import issue_number, read_text
-from deile_plugin_pipeline.commands.project import open_project
-from deile_plugin_pipeline.daemon import presence
-from deile_plugin_pipeline.observing.mentions import TYPED, order_in
-from deile_plugin_pipeline.policy import policy_of
+from deile_plugin_pipeline.commands.arguments import issue_argument, read_text
+from deile_plugin_pipeline.commands.repository import open_repository
+from deile_plugin_pipeline.daemon import control
+from deile_plugin_pipeline.observing.mentions import HUMAN_MARKER, parse_command
+from deile_plugin_pipeline.policy import read_policy
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.state.item import ItemRef
+from deile_plugin_pipeline.state.queue import WorkQueue
+from deile_plugin_pipeline.state.values import Request
+
+_MAX_TITLE = 250
 
 
 @click.group()
@@ -25,95 +29,129 @@ def issue() -> None:
 
 @issue.command()
 @click.option("--title", required=True)
-@click.option("--body", default="", help="The text, or - for standard input.")
+@click.option("--body", default="", help="The issue's text, or - to read it from standard input.")
 @click.option(
-    "--label", "labels", multiple=True, help=f"Repeat it or use commas. {workflow.NEW} or bug queues the issue."
+    "--label",
+    "labels",
+    multiple=True,
+    help=f"A label; repeat the option or use commas for several. {labels.NEW} or a type such as bug queues the issue.",
 )
 @with_app
 async def new(app: App, title: str, body: str, labels: tuple[str, ...]) -> None:
     """Open an issue."""
-    if not 0 < len(title := " ".join(title.split())) <= 250:
-        raise UsageError("An issue needs a title of up to 250 characters. Put the rest in --body.")
-    names = [name.strip() for given in labels for name in given.split(",") if name.strip()]
-    forge, board = await open_project(app)
-    made = await forge.open_issue(title, read_text(body), names)
-    if not workflow.wanted(made.labels):
-        queued = f"`deile solve {made.number}` takes it up"
-    else:
-        queued = "The running pipeline takes it up" if presence.wake(board) else "`deile pipeline run` will take it up"
-    app.out.result(_data(made), f"Opened issue #{made.number}. {queued}.")
+    title = " ".join(title.split())
+    if not 0 < len(title) <= _MAX_TITLE:
+        raise UsageError(f"An issue needs a title of up to {_MAX_TITLE} characters. Put the rest in --body.")
+    label_names = [name.strip() for option in labels for name in option.split(",") if name.strip()]
+    repository = await open_repository(app)
+    opened = await repository.forge.open_issue(title, read_text(body), label_names)
+    app.out.result(_as_json(opened), f"Opened issue #{opened.number}. {_start_or_advise(opened, repository.queue)}")
+
+
+def _start_or_advise(opened: Issue, queue: WorkQueue) -> str:
+    """Wake the pipeline if the issue is queued. Returns a sentence that says what happens next."""
+    if not labels.ask_for_work(opened.labels):
+        return f"To work on it, run `deile solve {opened.number}`."
+    if control.wake(queue):
+        return "The running pipeline will work on it."
+    return "It is queued for the next `deile pipeline run`."
 
 
 @issue.command("list")
-@click.option("--all", "closed", is_flag=True, help="Closed issues too.")
+@click.option("--all", "closed", is_flag=True, help="Include closed issues.")
 @with_app
 async def list_issues(app: App, closed: bool) -> None:
     """List the open issues."""
-    issues = await (await open_project(app))[0].issues(closed=closed)
+    issues = await (await open_repository(app)).forge.issues(closed=closed)
     table = Table("#", "State", "Title", "Labels", box=None, pad_edge=False)
-    for found in issues:
-        table.add_row(str(found.number), _state(found), one_line(found.title), " ".join(sorted(found.labels)))
-    app.out.result({"issues": [_data(found) for found in issues]}, table if issues else "No issues.")
+    for listed in issues:
+        table.add_row(str(listed.number), _state(listed), one_line(listed.title), " ".join(sorted(listed.labels)))
+    app.out.result({"issues": [_as_json(listed) for listed in issues]}, table if issues else "No issues.")
 
 
 @issue.command()
-@issue_number
+@issue_argument
 @with_app
 async def show(app: App, number: int) -> None:
     """Show an issue with its comments, and its pull request with the evidence."""
-    (forge, _), place = await open_project(app), Place(number)
-    rounds = await app.ledger.read(records.Admitted, subject=place.subject(forge))
-    branch = next((e.record.branch for e in reversed(rounds) if e.record.role == "issue"), place.branch("default"))
-    found, pull = await forge.issue(number), await forge.pull_request(branch)
-    comments = [replace(post, body=post.body.removeprefix(TYPED)) for post in await forge.comments(found)]
-    on_pull = await forge.comments(pull) if pull else []
-    shown: list[str | Text] = [Text(f"#{number} {found.title}", "bold")]
-    shown += [Text(" · ".join([_state(found), f"by {found.author}", *sorted(found.labels)]), "dim")]
-    shown += ["", Text(found.body)] if found.body else []
-    for where, posts in (("", comments), (f" on pull request {pull.number} ({pull.state})" if pull else "", on_pull)):
-        for post in posts:
-            shown += ["", Text(f"{post.author}{where}, {post.at:%Y-%m-%d %H:%M} UTC", "bold"), Text(post.body)]
-    about_pull = pull and asdict(pull) | {
-        "labels": sorted(pull.labels),
-        "assignees": sorted(pull.assignees),
-        "comments": [asdict(post) for post in on_pull],
-    }
-    app.out.result(_data(found) | {"comments": [asdict(post) for post in comments], "pull_request": about_pull}, *shown)
+    forge = (await open_repository(app)).forge
+    ref = ItemRef(number)
+    rounds = await app.ledger.read(records.RoundStarted, subject=ref.subject(forge.key))
+    branches = [entry.record.branch for entry in rounds if entry.record.role == "issue"]
+    shown = await forge.issue(number)
+    pull = await forge.pull_request(branches[-1] if branches else ref.branch("default"))
+    comments = [replace(posted, body=posted.body.removeprefix(HUMAN_MARKER)) for posted in await forge.comments(shown)]
+
+    details = " · ".join([_state(shown), f"by {shown.author}", *sorted(shown.labels)])
+    lines: list[str | Text] = [Text(f"#{number} {shown.title}", "bold"), Text(details, "dim")]
+    if shown.body:
+        lines += ["", Text(shown.body)]
+    lines += _comment_lines(comments, "")
+    data = _as_json(shown) | {"comments": [asdict(posted) for posted in comments], "pull_request": None}
+    if pull:
+        pull_comments = await forge.comments(pull)
+        lines += _comment_lines(pull_comments, f" on pull request {pull.number} ({pull.state})")
+        data["pull_request"] = _pull_as_json(pull, pull_comments)
+    app.out.result(data, *lines)
+
+
+def _comment_lines(comments: Sequence[Comment], location: str) -> list[str | Text]:
+    lines: list[str | Text] = []
+    for posted in comments:
+        lines += ["", Text(f"{posted.author}{location}, {posted.at:%Y-%m-%d %H:%M} UTC", "bold"), Text(posted.body)]
+    return lines
 
 
 @issue.command()
-@issue_number
+@issue_argument
 @click.argument("text", required=False)
-@click.option("--body", help="The text, as an option.")
+@click.option("--body", help="The comment's text, as an alternative to TEXT.")
 @with_app
 async def comment(app: App, number: int, text: str | None, body: str | None) -> None:
-    """Comment on an issue; - reads standard input. Workers see it in their next brief."""
-    if not (said := read_text(text or body or "")):
+    """Comment on an issue. Workers see the comment in their next brief. Give - to read it from standard input."""
+    content = read_text(text or body or "")
+    if not content:
         raise UsageError(f'Give the text, as in `deile issue comment {number} "It happens only on Mondays."`.')
-    forge, board = await open_project(app)
-    found = await forge.issue(number)
-    if labels.WAITING in found.labels or order_in(records.Request(id="", author="", text=said), policy_of(app).bot):
-        by_a_person()
-    await forge.comment(found, TYPED * forge.hosted + said)
-    presence.wake(board)
+    repository = await open_repository(app)
+    forge = repository.forge
+    target = await forge.issue(number)
+    answers_question = labels.WAITING in target.labels
+    if answers_question or parse_command(Request(id="", author="", text=content), read_policy(app).bot_login):
+        by_a_person()  # An agent must not answer, approve or reject through a comment.
+    await forge.comment(target, HUMAN_MARKER + content if forge.hosted else content)
+    control.wake(repository.queue)
     app.out.result({"number": number}, f"Commented on issue #{number}.")
 
 
 @issue.command()
-@issue_number
+@issue_argument
 @with_app
 async def close(app: App, number: int) -> None:
-    """Close an issue. The pipeline leaves it after the step that it is on."""
-    forge, board = await open_project(app)
-    await forge.edit_issue(number, close=True)
-    presence.wake(board)
+    """Close an issue. The pipeline stops working on it after the current step."""
+    repository = await open_repository(app)
+    await repository.forge.edit_issue(number, close=True)
+    control.wake(repository.queue)
     app.out.result({"number": number}, f"Closed issue #{number}.")
 
 
-def _state(found: Issue) -> str:
-    return "open" if found.open else "closed"
+def _state(item: Issue) -> str:
+    return "open" if item.open else "closed"
 
 
-def _data(found: Issue) -> dict[str, object]:
-    fields = {"number": found.number, "title": found.title, "body": found.body, "author": found.author}
-    return {**fields, "state": _state(found), "labels": sorted(found.labels)}
+def _as_json(item: Issue) -> dict[str, object]:
+    return {
+        "number": item.number,
+        "title": item.title,
+        "body": item.body,
+        "author": item.author,
+        "state": _state(item),
+        "labels": sorted(item.labels),
+    }
+
+
+def _pull_as_json(pull: PullRequest, comments: Sequence[Comment]) -> dict[str, object]:
+    return asdict(pull) | {
+        "labels": sorted(pull.labels),
+        "assignees": sorted(pull.assignees),
+        "comments": [asdict(posted) for posted in comments],
+    }

@@ -2,27 +2,27 @@
 
 import click
 
-from deile_plugin_pipeline.commands import answering, matrix, running, setup, views
+from deile_plugin_pipeline.commands import approval, explain, init, matrix, run, status
 
 
 @click.group(
     commands=[
-        setup.init,
-        running.run,
-        running.start,
-        running.stop,
-        running.tick,
-        views.status,
-        views.show_headline,
-        views.explain,
-        views.log,
+        init.init,
+        run.run,
+        run.start,
+        run.stop,
+        run.tick,
+        status.status,
+        status.show_headline,
+        explain.explain,
+        status.log,
         matrix.matrix,
         matrix.route,
-        running.clean,
-        answering.reset,
-        answering.approve,
-        answering.reject,
+        run.clean,
+        approval.reset,
+        approval.approve,
+        approval.reject,
     ]
 )
 def pipeline() -> None:
-    """Run the pipeline, see where issues stand, and answer its questions."""
+    """Run the pipeline, see the state of each issue, and approve or unblock work."""

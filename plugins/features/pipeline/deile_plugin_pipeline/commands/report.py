@@ -1,48 +1,83 @@
 """`deile report`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from statistics import median
 from typing import Any
 
 import click
+from rich.console import RenderableType
 from rich.table import Table
 
 from deile.api import App, Entry, Record, Spend, format_usd, span_of, with_app
+from deile.internal import Ledger
 from deile_plugin_pipeline import evidence
-from deile_plugin_pipeline.commands.project import open_project
-from deile_plugin_pipeline.operating.standing import place_of
+from deile_plugin_pipeline.commands.repository import open_repository
 from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.item import item_of_subject
 
-_KINDS = records.Merged, records.Blocked, records.Refined, records.Approved, records.Returned, records.Setback
-_ITS_FAULT = ("no_change", "verify", "claim", "ci", "review")
+Row = dict[str, Any]
+
+_REPORTED_RECORDS = (
+    records.Merged,
+    records.Blocked,
+    records.Refined,
+    records.Approved,
+    records.DispatchEnded,
+    records.AttemptFailed,
+)
+_CAUSED_BY_IMPLEMENTER = ("no_change", "verify", "claim", "ci", "review")
+_HEADINGS = {"usd_per_merge": "Cost of a merge", "median_s": "Median", "total_s": "Total", "success_rate": "Succeeded"}
+_FORMATTERS: dict[str, Callable[[Any], str]] = {
+    "usd_per_merge": lambda usd: format_usd(round(usd * 1_000_000)),
+    "median_s": span_of,
+    "total_s": span_of,
+    "success_rate": "{:.0%}".format,
+}
 
 
 @click.command()
-@click.option("--weeks", default=4, type=click.IntRange(1, 520), show_default=True, help="This one included.")
+@click.option(
+    "--weeks", default=4, type=click.IntRange(1, 520), show_default=True, help="How many weeks, including this one."
+)
 @with_app
 async def report(app: App, weeks: int) -> None:
-    """Show how this repository's pipeline does. Weeks start on Monday, UTC."""
-    board, today = (await open_project(app))[1], datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    start = today - timedelta(today.weekday(), weeks=weeks - 1)
-    entries: Sequence[Entry[Record]] = await app.ledger.read(*_KINDS, since=start)
-    entries = [entry for entry in entries if place_of(board, entry)]
-    by_week = []
-    for monday in (start + timedelta(weeks=week) for week in range(weeks)):
-        within = [entry for entry in entries if monday <= entry.at < monday + timedelta(weeks=1)]
-        merged = [str(entry.subject) for entry in within if isinstance(entry.record, records.Merged)]
-        spend = sum([await evidence.spend_on(app, subject) for subject in set(merged)], Spend())
-        each = round(spend.usd / len(merged), 6) if merged and spend.usd is not None else None
-        counts = {"merges": len(merged), "interruptions": sum(_interrupts(entry.record) for entry in within)}
-        by_week.append({"week": f"{monday:%Y-%m-%d}", **counts, "usd_per_merge": each})
-    data = {"weeks": by_week, "stages": _stages(entries), "workers": _workers(entries)}
-    tables = [_table(rows) for rows in data.values() if rows]
-    app.out.result(data, *[part for table in tables for part in ("", table)][1:])
+    """Show this repository's merges, interruptions, costs and workers' success rates. Weeks start on Monday, UTC."""
+    repo = (await open_repository(app)).forge.key
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    first_monday = today - timedelta(days=today.weekday(), weeks=weeks - 1)
+    entries: Sequence[Entry[Record]] = await app.ledger.read(*_REPORTED_RECORDS, since=first_monday)
+    entries = [entry for entry in entries if item_of_subject(entry.subject, repo)]
+    data = {
+        "weeks": [await _week_row(app.ledger, entries, first_monday + timedelta(weeks=week)) for week in range(weeks)],
+        "stages": _stage_rows(entries),
+        "workers": _worker_rows(entries),
+    }
+    output: list[RenderableType] = [_table(data["weeks"])]
+    for rows in (data["stages"], data["workers"]):
+        if rows:
+            output += ["", _table(rows)]
+    app.out.result(data, *output)
 
 
-def _interrupts(record: Record) -> bool:
-    """A question, a block, or a merge that needed a yes or a no."""
+async def _week_row(ledger: Ledger, entries: Sequence[Entry[Record]], monday: datetime) -> Row:
+    in_week = [entry for entry in entries if monday <= entry.at < monday + timedelta(weeks=1)]
+    merged_subjects = [str(entry.subject) for entry in in_week if isinstance(entry.record, records.Merged)]
+    spend = sum([await evidence.total_spend(ledger, subject) for subject in set(merged_subjects)], Spend())
+    usd_per_merge = None
+    if merged_subjects and spend.usd is not None:
+        usd_per_merge = round(spend.usd / len(merged_subjects), 6)
+    return {
+        "week": f"{monday:%Y-%m-%d}",
+        "merges": len(merged_subjects),
+        "interruptions": sum(_needed_a_person(entry.record) for entry in in_week),
+        "usd_per_merge": usd_per_merge,
+    }
+
+
+def _needed_a_person(record: Record) -> bool:
+    """True for a question, a block, and a commit that a person had to approve or reject."""
     match record:
         case records.Refined(question=question):
             return bool(question)
@@ -51,41 +86,41 @@ def _interrupts(record: Record) -> bool:
     return isinstance(record, records.Approved)
 
 
-def _stages(entries: Sequence[Entry[Record]]) -> list[dict[str, Any]]:
-    times = defaultdict(list)
+def _stage_rows(entries: Sequence[Entry[Record]]) -> list[Row]:
+    durations = defaultdict(list)
     for entry in entries:
-        if isinstance(entry.record, records.Returned):
-            times[entry.record.stage].append(entry.record.seconds)
+        if isinstance(entry.record, records.DispatchEnded):
+            durations[entry.record.stage].append(entry.record.seconds)
     return [
-        {"stage": stage, "dispatches": len(found), "median_s": median(found), "total_s": round(sum(found), 1)}
-        for stage, found in times.items()
+        {"stage": stage, "dispatches": len(seconds), "median_s": median(seconds), "total_s": round(sum(seconds), 1)}
+        for stage, seconds in durations.items()
     ]
 
 
-def _workers(entries: Sequence[Entry[Record]]) -> list[dict[str, Any]]:
-    """A dispatch fails if it ends without an answer, or if the change that it made is sent back."""
-    total, failed, author = Counter[str](), Counter[str](), dict[str | None, str]()
+def _worker_rows(entries: Sequence[Entry[Record]]) -> list[Row]:
+    """A dispatch counts as failed if it ends without an answer, or if the change that it made is sent back."""
+    dispatches = Counter[str]()
+    failures = Counter[str]()
+    last_implementer: dict[str | None, str] = {}
     for entry in entries:
         match entry.record:
-            case records.Returned(worker=worker, stage=stage, failure=failure):
-                total[worker] += 1
-                failed[worker] += bool(failure)
-                if stage == "implement" and not failure:
-                    author[entry.subject] = worker
-            case records.Setback(cause=cause) if cause in _ITS_FAULT and entry.subject in author:
-                failed[author.pop(entry.subject)] += 1
-    return [{"worker": name, "dispatches": n, "success_rate": 1 - failed[name] / n} for name, n in total.most_common()]
+            case records.DispatchEnded(worker=worker, stage=stage, failure=failure):
+                dispatches[worker] += 1
+                if failure:
+                    failures[worker] += 1
+                elif stage == "implement":
+                    last_implementer[entry.subject] = worker
+            case records.AttemptFailed(cause=cause):
+                if cause in _CAUSED_BY_IMPLEMENTER and entry.subject in last_implementer:
+                    failures[last_implementer.pop(entry.subject)] += 1
+    return [
+        {"worker": worker, "dispatches": count, "success_rate": 1 - failures[worker] / count}
+        for worker, count in dispatches.most_common()
+    ]
 
 
-def _table(rows: Sequence[dict[str, Any]]) -> Table:
-    forms: dict[str, tuple[str, Any]] = {
-        "usd_per_merge": ("Cost of a merge", lambda usd: format_usd(round(usd * 1_000_000))),
-        "median_s": ("Median", span_of),
-        "total_s": ("In all", span_of),
-        "success_rate": ("Succeeded", "{:.0%}".format),
-    }
-    columns = {key: forms.get(key, (key.capitalize(), str)) for key in rows[0]}
-    table = Table(*(heading for heading, _ in columns.values()), box=None, pad_edge=False)
+def _table(rows: Sequence[Row]) -> Table:
+    table = Table(*(_HEADINGS.get(key, key.capitalize()) for key in rows[0]), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*("-" if row[key] is None else form(row[key]) for key, (_, form) in columns.items()))
+        table.add_row(*("-" if value is None else _FORMATTERS.get(key, str)(value) for key, value in row.items()))
     return table

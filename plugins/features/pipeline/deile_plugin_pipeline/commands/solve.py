@@ -21,19 +21,22 @@ from deile.api import (
 )
 from deile_plugin_pipeline import evidence, labels
 from deile_plugin_pipeline.commands.arguments import read_text
-from deile_plugin_pipeline.commands.project import in_project
-from deile_plugin_pipeline.daemon import presence
-from deile_plugin_pipeline.decide import Wait
+from deile_plugin_pipeline.commands.repository import in_pipeline_project
+from deile_plugin_pipeline.daemon import control
 from deile_plugin_pipeline.observing import intake
-from deile_plugin_pipeline.observing.observe import Observation
-from deile_plugin_pipeline.policy import policy_of
+from deile_plugin_pipeline.observing.observation import Observation
+from deile_plugin_pipeline.policy import read_policy
 from deile_plugin_pipeline.reconciler import Reconciler, open_reconciler
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.place import Place
-from deile_plugin_pipeline.state.progress import Progress, same
+from deile_plugin_pipeline.state.item import ItemRef
+from deile_plugin_pipeline.state.progress import Progress, read_history
+from deile_plugin_pipeline.state.scope import same_text
+from deile_plugin_pipeline.state.values import IssueText
+from deile_plugin_pipeline.state.waits import Wait, WaitReason, WaitsOn
 
-_TRIES = 5
-_LONGEST_PAUSE_S = 300
+_MAX_OUTAGES_IN_A_ROW = 5
+_MAX_RETRY_DELAY_S = 300
+_INTERRUPTED_EXIT_CODE = 130
 
 
 @click.command()
@@ -43,123 +46,155 @@ _LONGEST_PAUSE_S = 300
 async def solve(app: App, what: str) -> int:
     """Take one issue to a proven, merged change. Exits 0 only if it merged.
 
-    TEXT opens an issue, or goes on with the open one that says the same; - reads it from standard input. NUMBER goes
-    on with that issue.
+    TEXT opens a new issue, or resumes the open issue that has the same text. Give - to read the text from standard
+    input. NUMBER starts or resumes that issue.
     """
-    return await solve_issue(in_project(app), what)
+    return await solve_issue(in_pipeline_project(app), what)
 
 
 async def solve_issue(app: App, what: str) -> int:
-    if not (text := read_text(what)):
+    text = read_text(what)
+    if not text:
         raise UsageError('Say what to solve, as in `deile solve "parse_date fails on leap years"`.')
-    if (place := Place.parse(what)) and place.pull:
+    given = ItemRef.parse(what)
+    if given and given.is_pull_request:
         raise UsageError("`solve` takes issues. For a pull request, mention DEILE on it and run `deile pipeline run`.")
-    woken = asyncio.Event()
-    async with open_reconciler(app, alone=True) as reconciler, presence.present(reconciler.board, woken, daemon=False):
-        forge, board = reconciler.forge, reconciler.board
-        issue = await (forge.issue(place.number) if place else _issue_saying(reconciler, app.redact(text)))
-        reconciler.narrator.say(place := Place.of(issue), "issue", f"{place} {issue.title}")
-        await board.add(issue)
+    wake_up = asyncio.Event()
+    async with (
+        open_reconciler(app, single_issue=True) as reconciler,
+        control.register(reconciler.queue, app.project, wake_up, daemon=False),
+    ):
+        if given:
+            issue = await reconciler.forge.issue(given.number)
+        else:
+            issue = await _find_or_open_issue(reconciler, app.redact(text))
+        ref = ItemRef.of(issue)
+        reconciler.narrator.say(ref, "issue", f"{ref} {issue.title}")
+        await reconciler.queue.add(issue)
         try:
-            seen, wait = await _to_the_end(reconciler, issue, woken)
-        except (DeileError, asyncio.CancelledError) as error:
-            reason, code = (str(error), error.exit_code) if isinstance(error, DeileError) else ("Interrupted.", 130)
-            seen = await _as_stored(reconciler, issue)  # The forge may be what failed.
-            reason = f"{reason.rstrip('.')}. The issue keeps its place: `deile solve {issue.number}` goes on from here."
-            if not seen.progress.merged:
-                return await _report(reconciler, seen, reason, code)
-            app.out.warn(reason)
-    if merged := seen.progress.merged:
-        assert seen.progress.round
-        done = f"Merged issue {place} into {seen.progress.round.base} as {merged.commit[:8]}."
-        return await _report(
-            reconciler, seen, f"{done} But {merged.broken}" if merged.broken else done, bool(merged.broken)
-        )
-    limited = seen.progress.blocked and seen.progress.blocked.limit
-    how = (
-        " `deile pipeline run --until-idle` works on those."
-        if seen.progress.scope.parts and seen.progress.settled
-        else ""
-    )
-    return await _report(reconciler, seen, wait.reason + how, LimitReached.exit_code if limited else 1)
+            observed, wait = await _advance_until_stopped(reconciler, issue, wake_up)
+        except DeileError as error:
+            return await _report_error(reconciler, issue, str(error), error.exit_code)
+        except asyncio.CancelledError:
+            return await _report_error(reconciler, issue, "Interrupted.", _INTERRUPTED_EXIT_CODE)
+
+    progress = observed.progress
+    if progress.merged:
+        return await _report_merge(reconciler, observed, progress.merged)
+    text = wait.text
+    if progress.scope.parts and progress.finished:
+        text += " To work on those issues, run `deile pipeline run --until-idle`."
+    hit_limit = progress.blocked is not None and progress.blocked.limit
+    return await _report(reconciler, observed, text, LimitReached.exit_code if hit_limit else 1)
 
 
-async def _as_stored(reconciler: Reconciler, issue: Issue) -> Observation:
-    history = await reconciler.app.ledger.read(*records.KINDS, subject=Place.of(issue).subject(reconciler.forge))
-    return Observation(issue, Progress.of(history), issue.labels, issue.updated)
+async def _stored_progress(reconciler: Reconciler, issue: Issue) -> Progress:
+    return Progress.of(await read_history(reconciler.app.ledger, ItemRef.of(issue).subject(reconciler.forge.key)))
 
 
-async def _issue_saying(reconciler: Reconciler, text: str) -> Issue:
-    """Repeating a command that was cut short must not pay for the work again, nor get round the issue's cap."""
-    forge, title = reconciler.forge, one_line(text.partition("\n")[0], 100)
-    wanted = records.Wording(title=title, body=text.removeprefix(title).strip())
-    held = await reconciler.board.places()
+async def _find_or_open_issue(reconciler: Reconciler, text: str) -> Issue:
+    """Repeating an interrupted command must not pay for the work again, or get a fresh cost cap."""
+    forge = reconciler.forge
+    title = one_line(text.partition("\n")[0], 100)
+    wanted = IssueText(title=title, body=text.removeprefix(title).strip())
+    queued = await reconciler.queue.refs()
     for issue in await forge.issues():
-        first = (await _as_stored(reconciler, issue)).progress.live if Place.of(issue) in held else None
-        said = (first and first.wording) or records.Wording(title=issue.title, body=issue.body)
-        if (said == wanted or (forge.hosted and same(said, wanted))) and await forge.can_write(issue.author):
+        original = IssueText(title=issue.title, body=issue.body)
+        if ItemRef.of(issue) in queued:  # The pipeline may have rewritten it since.
+            active_round = (await _stored_progress(reconciler, issue)).active_round
+            if active_round and active_round.wording:
+                original = active_round.wording
+        matches = same_text(original, wanted) if forge.hosted else original == wanted
+        if matches and await forge.can_write(issue.author):
             return issue
     return await forge.open_issue(wanted.title, wanted.body, [labels.NEW])
 
 
-async def _to_the_end(reconciler: Reconciler, issue: Issue, woken: asyncio.Event) -> tuple[Observation, Wait]:
-    forge, board, place, failures = reconciler.forge, reconciler.board, Place.of(issue), 0
-    rounds, begun = (await _as_stored(reconciler, issue)).progress.rounds, False
+async def _advance_until_stopped(
+    reconciler: Reconciler, issue: Issue, wake_up: asyncio.Event
+) -> tuple[Observation, Wait]:
+    """Advance the issue, and sit out the waits that end by themselves, such as a CI run or an outage."""
+    ref = ItemRef.of(issue)
+    rounds_before = (await _stored_progress(reconciler, issue)).round_count
+    may_start_round = issue.open and not issue.labels & {labels.DONE, labels.SPLIT}
+    outages = 0
     while True:
-        card, progress = await board.card(place), (await _as_stored(reconciler, issue)).progress
-        begun = begun or bool(progress.live) or progress.rounds > rounds
-        fresh = not begun and not issue.labels & {labels.DONE, labels.SPLIT}
+        entry = await reconciler.queue.entry(ref)
+        progress = await _stored_progress(reconciler, issue)
+        if progress.active_round or progress.round_count > rounds_before:
+            may_start_round = False  # One command covers at most one round.
         try:
-            call = (
-                await intake.admission(forge, issue, progress, policy_of(board.app)) if fresh and issue.open else None
-            )
-            call = call and call.model_copy(update={"directory": _subdirectory(reconciler.app)})
-            seen, wait = await reconciler.drive(place, call=call)
+            new_round = await _new_round(reconciler, issue, progress) if may_start_round else None
+            observed, wait = await reconciler.advance(ref, new_round=new_round)
         except RetryLater as error:
-            if (failures := failures + 1) >= _TRIES or (error.after or 0) > _LONGEST_PAUSE_S:
+            outages += 1
+            if outages >= _MAX_OUTAGES_IN_A_ROW or (error.after or 0) > _MAX_RETRY_DELAY_S:
                 raise
-            wait = Wait("forge", str(error), error.after or backoff(failures, min(2, policy_of(board.app).poll_s)))
+            delay_s = error.after or backoff(outages, min(2, read_policy(reconciler.app).poll_s))
+            wait = Wait(WaitReason.RETRY_DELAY, str(error), delay_s)
         else:
-            failures = 0
-        if card:
-            await board.park(card, wait.on, wait.reason, wait.again_s)
-        if wait.on != "forge":
-            return seen, wait
-        if not card or card.reason != wait.reason:
-            reconciler.narrator.say(place, "waiting", wait.reason)
+            outages = 0
+        if entry:
+            await reconciler.queue.park(entry, wait)
+        if wait.on is not WaitsOn.FORGE:
+            return observed, wait
+        if not entry or entry.text != wait.text:
+            reconciler.narrator.say(ref, "waiting", wait.text)
         with suppress(TimeoutError):
-            await asyncio.wait_for(woken.wait(), wait.again_s)
-        woken.clear()
+            await asyncio.wait_for(wake_up.wait(), wait.recheck_s)
+        wake_up.clear()
 
 
-def _subdirectory(app: App) -> str:
-    directory = app.folder.relative_to(app.project)
-    return directory.as_posix() if directory.parts else ""
+async def _new_round(reconciler: Reconciler, issue: Issue, progress: Progress) -> records.RoundStarted:
+    """By running `solve`, the user authorises the issue's current text, whoever wrote it."""
+    app = reconciler.app
+    new_round = await intake.issue_round(reconciler.forge, issue, progress, read_policy(app))
+    subdirectory = app.folder.relative_to(app.project)
+    return new_round.model_copy(update={"directory": subdirectory.as_posix() if subdirectory.parts else ""})
 
 
-async def _report(reconciler: Reconciler, seen: Observation, text: str, code: int) -> int:
-    app, progress = reconciler.app, seen.progress
-    spend = await evidence.spend_on(app, seen.place.subject(reconciler.forge))
+async def _report_error(reconciler: Reconciler, issue: Issue, error: str, exit_code: int) -> int:
+    """It reads only the store, because the forge may be what failed."""
+    progress = await _stored_progress(reconciler, issue)
+    observed = Observation(issue, progress, issue.labels, issue.updated)
+    text = f"{error.rstrip('.')}. No work is lost: run `deile solve {issue.number}` to continue."
+    if not progress.merged:
+        return await _report(reconciler, observed, text, exit_code)
+    reconciler.app.out.warn(text)
+    return await _report_merge(reconciler, observed, progress.merged)
+
+
+async def _report_merge(reconciler: Reconciler, observed: Observation, merged: records.Merged) -> int:
+    text = f"Merged issue {observed.ref} into {observed.round.base} as {merged.commit[:8]}."
+    if merged.broken:
+        return await _report(reconciler, observed, f"{text} The base is now broken. {merged.broken}", 1)
+    return await _report(reconciler, observed, text, 0)
+
+
+async def _report(reconciler: Reconciler, observed: Observation, text: str, exit_code: int) -> int:
+    out = reconciler.app.out
+    merged = observed.progress.merged
+    proof = observed.progress.proof
+    spend = await evidence.total_spend(reconciler.app.ledger, observed.ref.subject(reconciler.forge.key))
     data = {
-        "status": {0: "done", LimitReached.exit_code: "limit"}.get(code, "failed"),
+        "status": {0: "done", LimitReached.exit_code: "limit"}.get(exit_code, "failed"),
         "text": text,
         "session_id": None,
         "usage": asdict(spend.usage),
         "cost_usd": spend.usd,
-        "issue": seen.item.number,
-        "merged": progress.merged and progress.merged.commit,
-        "evidence": [{"outcome": outcome, "text": line} for outcome, line in evidence.findings(seen)],
-        "tests": progress.proof and progress.proof.tests,
-        "diffstat": progress.proof and progress.proof.diffstat,
+        "issue": observed.item.number,
+        "merged": merged.commit if merged else None,
+        "evidence": [{"outcome": line.outcome, "text": line.text} for line in evidence.evidence_lines(observed)],
+        "tests": proof.tests if proof else None,
+        "diffstat": proof.diffstat if proof else None,
     }
-    usage = spend.usage
-    tokens = (
-        f" ({usage.input_tokens:,} tokens in, {usage.output_tokens:,} out)" if spend.micros or spend.unpriced else ""
-    )
-    app.out.progress("")
-    app.out.result(
-        data, *evidence.as_lines(seen), *([] if code else [Text(text, "bold green")]), f"Cost: {spend}{tokens}"
-    )
-    if code:
-        app.out.progress(Text.assemble(("" if progress.merged else "Not merged. ", "bold red"), text))
-    return int(code)
+    cost = f"Cost: {spend}"
+    if spend.micros or spend.unpriced:
+        cost += f" ({spend.usage.input_tokens:,} tokens in, {spend.usage.output_tokens:,} out)"
+    out.progress("")
+    if exit_code == 0:
+        out.result(data, *evidence.for_terminal(observed), Text(text, "bold green"), cost)
+    else:
+        out.result(data, *evidence.for_terminal(observed), cost)
+        out.progress(Text.assemble(("" if merged else "Not merged. ", "bold red"), text))
+    return exit_code

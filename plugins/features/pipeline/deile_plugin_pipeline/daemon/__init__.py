@@ -1,1 +1,1 @@
-"""Keeping every item of a repository moving."""
+"""The daemon, which works on every queued item of a repository."""

@@ -1,74 +1,97 @@
-"""From the forge's news to the board. It reads no item on its own, so a quiet repository costs the same at any size."""
+"""Adding the items that changed on the forge to the work queue.
+
+No item is fetched by itself here, so polling a quiet repository costs the same whatever its size.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from deile.api import Forge, Issue, PullRequest, UsageError
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.observing import intake
+from deile_plugin_pipeline.observing import intake, mentions
 from deile_plugin_pipeline.policy import Policy, digest
-from deile_plugin_pipeline.state.board import Board
-from deile_plugin_pipeline.state.place import Item, Place, issue_behind
+from deile_plugin_pipeline.state.item import Item, ItemRef, issue_of
+from deile_plugin_pipeline.state.queue import WorkQueue
+from deile_plugin_pipeline.state.waits import WaitsOn
 
-_WAITS = ("person", "forge", "issue", "pipeline", "missing", "outage", "error")
+_WOKEN_BY_NEW_POLICY = (
+    WaitsOn.PERSON,
+    WaitsOn.FORGE,
+    WaitsOn.ISSUE,
+    WaitsOn.PIPELINE,
+    WaitsOn.MISSING,
+    WaitsOn.OUTAGE,
+    WaitsOn.ERROR,
+)
 
 
-def of_interest(item: Item, board: Board, policy: Policy) -> bool:
-    """Whether a look at it could find work."""
+def may_need_work(item: Item, mentions_since: datetime, bot_login: str) -> bool:
+    """A cheap test, which uses only what a listing of the forge shows."""
+    may_have_mention = item.updated >= mentions_since
     if isinstance(item, PullRequest):
-        called = labels.REVIEW_PENDING in item.labels or policy.bot in map(str.lower, item.assignees)
-        return called or item.updated >= board.horizon
-    if item.comments and item.updated >= board.horizon:
+        return may_have_mention or labels.REVIEW_PENDING in item.labels or mentions.is_assigned(item, bot_login)
+    if item.comments and may_have_mention:
         return True
     if item.open:
-        return labels.wanted(item.labels) or intake.calls(item, policy.bot)
+        return labels.ask_for_work(item.labels) or intake.addresses_bot(item, bot_login)
+    # A closed issue may still need its final labels.
     return bool(item.labels & labels.ACTIVE) or item.labels & labels.STATES == {labels.SPLIT}
 
 
 @dataclass
 class Feed:
     forge: Forge
-    board: Board
+    queue: WorkQueue
     rescan: bool = False
-    _last: set[int] = field(default_factory=set)
+    """Whether the next poll reads every open item, and not only those that changed."""
+    _previous_hashes: set[int] = field(default_factory=set)
 
-    async def read(self, policy: Policy) -> bool:
-        """Put what changed on the board. False if nothing did."""
-        board, rules = self.board, digest([policy.terms, policy.gates, policy.ci, policy.ci_checks, policy.merge])
-        cursor, earlier_rules = await board.feed()
-        items, following = await self.forge.changes(None if self.rescan else cursor)
-        news = [item for item in items if hash(item) not in self._last]
-        wanted = await self._wanted(news, policy) if news else []
-        # A pull request that comes again unchanged may still have a new remark, made within the same second.
-        again = [item for item in items if isinstance(item, PullRequest) and hash(item) in self._last]
-        wanted += [(item, "look") for item in again if board.owns(Place.of(item))]
-        async with board.app.store.transaction():  # The cursor moves only with the news that it passes.
-            for item, waits_on in wanted:
-                await board.add(item, waits_on)
-            for item in [*news, *again]:
-                if isinstance(item, PullRequest) and (place := issue_behind(item)):
-                    await board.wake(place, unless="error")
-            if any(isinstance(item, Issue) and (not item.open or labels.DONE in item.labels) for item in news):
-                await board.wake(waiting_on=("issue",))
-            if self.rescan or cursor is None or rules != earlier_rules:
-                await board.wake(waiting_on=_WAITS)
-            await board.save_feed(following, rules)
-        self._last, self.rescan = set(map(hash, items)), False
-        return bool(news)
+    async def poll(self, policy: Policy) -> bool:
+        """Queue the items that have changed. Returns False if none has."""
+        queue = self.queue
+        policy_digest = digest([policy.proof_digest, policy.gates, policy.ci, policy.ci_checks, policy.merge])
+        cursor, previous_policy_digest = await queue.feed_position()
+        items, next_cursor = await self.forge.changes(None if self.rescan else cursor)
+        changed = [item for item in items if hash(item) not in self._previous_hashes]
+        # A pull request that is listed again, unchanged, may still have a new review comment from the same second.
+        repeated = [item for item in items if isinstance(item, PullRequest) and hash(item) in self._previous_hashes]
+        to_add = await self._select(changed, policy) if changed else []
+        to_add += [(pull, WaitsOn.FIRST_CHECK) for pull in repeated if queue.in_shard(ItemRef.of(pull))]
 
-    async def _wanted(self, items: Sequence[Item], policy: Policy) -> list[tuple[Item, str]]:
-        held, wanted = await self.board.places(), []
+        async with queue.runtime.store.transaction():  # The cursor must not move past changes that were not queued.
+            for item, waits_on in to_add:
+                await queue.add(item, waits_on)
+            for item in [*changed, *repeated]:
+                issue = issue_of(item) if isinstance(item, PullRequest) else None
+                if issue:
+                    await queue.wake(issue, unless=WaitsOn.ERROR)
+            if any(isinstance(item, Issue) and (not item.open or labels.DONE in item.labels) for item in changed):
+                await queue.wake_waiting_on(WaitsOn.ISSUE)
+            if self.rescan or cursor is None or policy_digest != previous_policy_digest:
+                await queue.wake_waiting_on(*_WOKEN_BY_NEW_POLICY)
+            await queue.save_feed_position(next_cursor, policy_digest)
+        self._previous_hashes = {hash(item) for item in items}
+        self.rescan = False
+        return bool(changed)
+
+    async def _select(self, items: Sequence[Item], policy: Policy) -> list[tuple[Item, WaitsOn]]:
+        """The items that belong in the queue, each with what it waits on at first."""
+        queued = await self.queue.refs()
+        selected = []
         for item in items:
-            place = Place.of(item)
-            if self.board.owns(place) and (place in held or of_interest(item, self.board, policy)):
-                wanted.append((item, "slot" if await self._queues_unread(item) else "look"))
-        return wanted
+            ref = ItemRef.of(item)
+            is_relevant = ref in queued or may_need_work(item, self.queue.mentions_since, policy.bot_login)
+            if is_relevant and self.queue.in_shard(ref):
+                selected.append((item, WaitsOn.SLOT if await self._can_wait_for_slot(item) else WaitsOn.FIRST_CHECK))
+        return selected
 
-    async def _queues_unread(self, item: Item) -> bool:
-        """A writer's issue can. A stranger's is read at once, before its text can change."""
-        if not (isinstance(item, Issue) and item.open and labels.wanted(item.labels)) or labels.BLOCKED in item.labels:
+    async def _can_wait_for_slot(self, item: Item) -> bool:
+        """A writer's issue can wait unread. An outsider's issue is read at once, before its text can be edited."""
+        is_queued_issue = isinstance(item, Issue) and item.open and labels.ask_for_work(item.labels)
+        if not is_queued_issue or labels.BLOCKED in item.labels:
             return False
         try:
             return await self.forge.can_write(item.author)
         except UsageError:
-            return False  # A doubt about one author is that item's trouble, and not the whole tick's.
+            return False  # The error will be reported for this one item, instead of failing the whole poll.

@@ -1,4 +1,4 @@
-"""The daemon over HTTP: its state for monitors, and a webhook that can only wake it."""
+"""The daemon's HTTP server: its state for monitoring, and a webhook that wakes it."""
 
 import asyncio
 import secrets
@@ -7,67 +7,95 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.routing import Route
 
-from deile.api import App, Companion, Refusal, UsageError, json_route, limited_body, serving, write_atomically
+from deile.api import (
+    App,
+    Companion,
+    Refusal,
+    Settings,
+    UsageError,
+    json_route,
+    limited_body,
+    serving,
+    write_atomically,
+)
 from deile_plugin_pipeline import config
-from deile_plugin_pipeline.daemon import reaper
+from deile_plugin_pipeline.daemon import cleanup
 from deile_plugin_pipeline.daemon.loop import Daemon
 from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.item import item_of_subject
+from deile_plugin_pipeline.state.waits import WaitsOn
 
-_TOKEN, _SECRET = "DEILE_PIPELINE_STATUS_TOKEN", "DEILE_PIPELINE_WEBHOOK_SECRET"
-_WEBHOOK_BYTES = 5_000_000
-_ADMIN = "DEILE_PIPELINE_ADMIN_TOKEN"
-_STALL_S, _COMPANION_S = 300, 15
+_STATUS_TOKEN_VARIABLE = "DEILE_PIPELINE_STATUS_TOKEN"
+_ADMIN_TOKEN_VARIABLE = "DEILE_PIPELINE_ADMIN_TOKEN"
+_WEBHOOK_SECRET_VARIABLE = "DEILE_PIPELINE_WEBHOOK_SECRET"
+_PUBLIC_PATHS = ("/v1/health", "/v1/webhook")
+_MAX_WEBHOOK_BYTES = 5_000_000
+_UNHEALTHY_AFTER_S = 300
+_COMPANION_INTERVAL_S = 15
 
 
 @asynccontextmanager
-async def served(daemon: Daemon) -> AsyncIterator[str | None]:
-    """Gives the address. The default port may be another repository's, which is no reason not to work."""
-    app, routes = daemon.reconciler.app, _Routes(daemon)
-    host, port = app.settings[config.HOST], app.settings[config.PORT]
-    token, admin = _token(daemon, _TOKEN, "token"), _token(daemon, _ADMIN, "admin-token")
-    table = [*routes.table(), *(route for companion in app.capabilities(Companion) for route in companion.routes())]
+async def serve(daemon: Daemon) -> AsyncIterator[str | None]:
+    """Run the HTTP server and other plugins' companions. Yields the server's URL, or None if it could not start.
+
+    Another repository's daemon may have the default port. That is only a warning, unless the user chose the address.
+    """
+    app = daemon.reconciler.app
+    directory = daemon.reconciler.queue.directory
+    host = app.settings[config.STATUS_HOST]
+    port = app.settings[config.STATUS_PORT]
+    token = _token(app.settings, _STATUS_TOKEN_VARIABLE, directory / "token")
+    admin_token = _token(app.settings, _ADMIN_TOKEN_VARIABLE, directory / "admin-token")
+    companions_routes = [route for companion in app.capabilities(Companion) for route in companion.routes()]
+    routes = [*_Handlers(daemon).routes(), *companions_routes]
     async with AsyncExitStack() as exits:
+        address = None
         try:
-            public = ("/v1/health", "/v1/webhook")
-            port = await exits.enter_async_context(serving(table, host, port, token, public=public, admin=admin))
-            address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+            server = serving(routes, host, port, token, public=_PUBLIC_PATHS, admin=admin_token)
+            port = await exits.enter_async_context(server)
+            url_host = f"[{host}]" if ":" in host else host
+            address = f"http://{url_host}:{port}"
         except (OSError, OverflowError) as error:
-            text, address = f"The status routes cannot have {host}:{port} ({error}). Set {config.PORT.key}.", None
-            if app.settings.source(config.PORT.key) or app.settings.source(config.HOST.key):
+            text = f"The status server cannot listen on {host}:{port} ({error}). Set {config.STATUS_PORT.key}."
+            if app.settings.source(config.STATUS_PORT.key) or app.settings.source(config.STATUS_HOST.key):
                 raise UsageError(text) from error
             app.out.warn(text)
-        exits.callback(asyncio.create_task(_accompany(app)).cancel)
+        companions = asyncio.create_task(_run_companions(app))
+        exits.callback(companions.cancel)
         yield address
 
 
-def _token(daemon: Daemon, variable: str, name: str) -> str:
-    if token := daemon.reconciler.app.settings.credentials([variable]).key:
+def _token(settings: Settings, variable: str, file: Path) -> str:
+    """The token from the variable, or else from the file, which is created on first use."""
+    if token := settings.credentials([variable]).key:
         return token
-    if not (file := daemon.reconciler.board.folder / name).exists():
+    if not file.exists():
         write_atomically(file, secrets.token_urlsafe(32).encode(), mode=0o600)
     return file.read_text("utf-8-sig").strip()
 
 
-async def _accompany(app: App) -> None:
+async def _run_companions(app: App) -> None:
+    """A companion is another plugin's periodic task, such as sending the inbox's digest."""
     while True:
-        await asyncio.sleep(min(_COMPANION_S, app.settings[config.POLL]))
+        await asyncio.sleep(min(_COMPANION_INTERVAL_S, app.settings[config.POLL_INTERVAL]))
         for companion in app.capabilities(Companion):
             try:
                 await companion.tick()
-            except Exception as error:  # noqa: BLE001  Its trouble must not stop the pipeline.
+            except Exception as error:  # noqa: BLE001  A companion's failure must not stop the pipeline.
                 app.out.warn(f"{type(companion).__name__} failed: {error}")
 
 
 @dataclass(frozen=True)
-class _Routes:
+class _Handlers:
     daemon: Daemon
 
-    def table(self) -> list[Route]:
+    def routes(self) -> list[Route]:
         redact = self.daemon.reconciler.app.redact
         return [
             Route("/v1/health", self.health),
@@ -75,82 +103,79 @@ class _Routes:
             json_route("/v1/pipeline-status", self.status, redact),
             json_route("/v1/pipeline-status/backlog", self.backlog, redact),
             json_route("/v1/pipeline-status/recent", self.recent, redact),
-            json_route("/v1/pipeline-status/ledger", self.ledger, redact),
-            json_route("/v1/pipeline-status/reaper-preview", self.reaper_preview, redact),
+            json_route("/v1/pipeline-status/ledger", self.dispatches, redact),
+            json_route("/v1/pipeline-status/reaper-preview", self.cleanup_preview, redact),
             Route("/v1/pipeline/force-tick", self.force_tick, methods=["POST"]),
             Route("/v1/webhook", self.webhook, methods=["POST"]),
         ]
 
     async def metrics(self, request: Request) -> PlainTextResponse:
-        daemon, app = self.daemon, self.daemon.reconciler.app
-        waits = Counter(card.waits_on for card in await daemon.reconciler.board.cards())
+        reconciler = self.daemon.reconciler
+        counts = Counter(entry.waits_on for entry in await reconciler.queue.entries())
         gauges = {
-            "deile_paused": app.pause.on,
-            "deile_pipeline_troubled": bool(daemon.trouble),
-            "deile_pipeline_items_queued": waits["slot"],
-            "deile_pipeline_items_at_work": waits["work"],
-            "deile_pipeline_items_waiting_for_people": waits["person"],
-            "deile_pipeline_items_in_error": waits["error"] + waits["outage"],
+            "deile_paused": reconciler.app.pause.on,
+            "deile_pipeline_troubled": bool(self.daemon.tick_error),
+            "deile_pipeline_items_queued": counts[WaitsOn.SLOT],
+            "deile_pipeline_items_at_work": counts[WaitsOn.RUNNING_STEP],
+            "deile_pipeline_items_waiting_for_people": counts[WaitsOn.PERSON],
+            "deile_pipeline_items_in_error": counts[WaitsOn.ERROR] + counts[WaitsOn.OUTAGE],
         }
-        return PlainTextResponse(app.telemetry.metrics(gauges))
+        return PlainTextResponse(reconciler.app.telemetry.metrics(gauges))
 
     async def health(self, request: Request) -> JSONResponse:
-        """It fails when the loop has stopped turning, which the server alone would never show.
+        """Fails if the main loop is stuck, which a reply from the server alone would not reveal.
 
-        A forge that is down only pauses it: a probe that restarted the daemon for that would mend nothing.
+        An unreachable forge does not fail it, because a probe that restarted the daemon would not fix that.
         """
-        ok = (datetime.now(UTC) - self.daemon.last_turn).total_seconds() < _STALL_S
-        return JSONResponse({"ok": ok, "paused": bool(self.daemon.trouble)}, 200 if ok else 503)
+        ok = (datetime.now(UTC) - self.daemon.last_iteration).total_seconds() < _UNHEALTHY_AFTER_S
+        return JSONResponse({"ok": ok, "paused": bool(self.daemon.tick_error)}, 200 if ok else 503)
 
     async def status(self) -> object:
-        daemon, cards = self.daemon, await self.daemon.reconciler.board.cards()
+        daemon = self.daemon
+        entries = await daemon.reconciler.queue.entries()
         return {
-            "repo": daemon.reconciler.board.name,
-            "monitor_id": daemon.policy.identity,
+            "repo": daemon.reconciler.queue.name,
+            "monitor_id": daemon.policy.pipeline_name,
             "ticks": daemon.ticks,
-            "last_tick": daemon.last_tick and daemon.last_tick.isoformat(),
-            "pause_s": daemon.pause_s,
-            "error": daemon.trouble and str(daemon.trouble),
-            "max_parallel": daemon.policy.parallel,
-            "items": len(cards),
-            "in_flight": [card.data for card in cards if card.waits_on == "work"],
+            "last_tick": daemon.last_tick.isoformat() if daemon.last_tick else None,
+            "pause_s": daemon.tick_delay_s,
+            "error": str(daemon.tick_error) if daemon.tick_error else None,
+            "max_parallel": daemon.policy.max_parallel,
+            "items": len(entries),
+            "in_flight": [entry.as_json() for entry in entries if entry.waits_on is WaitsOn.RUNNING_STEP],
         }
 
     async def backlog(self) -> object:
-        return {"items": [card.data for card in await self.daemon.reconciler.board.cards()]}
+        return {"items": [entry.as_json() for entry in await self.daemon.reconciler.queue.entries()]}
 
     async def recent(self) -> object:
-        return {"events": self.daemon.reconciler.narrator.journal.last(200)}
+        return {"events": self.daemon.reconciler.narrator.log.latest(200)}
 
-    async def ledger(self) -> object:
-        app, key = self.daemon.reconciler.app, self.daemon.reconciler.forge.key
-        return {
-            "records": [
-                {
-                    "at": entry.at.isoformat(),
-                    "item": item,
-                    "kind": entry.record.kind,
-                    **entry.record.model_dump(mode="json"),
-                }
-                for entry in await app.ledger.read(records.Dispatched, last=500)
-                if (item := (entry.subject or "").removeprefix(key))[:1] in ("#", "!")
-            ]
-        }
+    async def dispatches(self) -> object:
+        reconciler = self.daemon.reconciler
+        rows = []
+        for entry in await reconciler.app.ledger.read(records.Dispatched, last=500):
+            if ref := item_of_subject(entry.subject, reconciler.forge.key):
+                fields = entry.record.model_dump(mode="json")
+                rows.append({"at": entry.at.isoformat(), "item": str(ref), "kind": entry.record.kind, **fields})
+        return {"records": rows}
 
-    async def reaper_preview(self) -> object:
-        board = self.daemon.reconciler.board
-        claimed = [card.data for card in await board.cards() if card.waits_on == "pipeline"]
-        return {"claimed_elsewhere": claimed, "folders": [folder.name for folder in await reaper.orphans(board)]}
+    async def cleanup_preview(self) -> object:
+        queue = self.daemon.reconciler.queue
+        claimed = [entry.as_json() for entry in await queue.entries() if entry.waits_on is WaitsOn.PIPELINE]
+        return {"claimed_elsewhere": claimed, "folders": list(await cleanup.unused_directories(queue))}
 
     async def force_tick(self, request: Request) -> JSONResponse:
-        self.daemon.woken.set()
+        self.daemon.wake_up.set()
         return JSONResponse({"accepted": True}, 202)
 
     async def webhook(self, request: Request) -> JSONResponse:
-        """Nothing in a delivery is read or believed: the tick that it starts asks the forge."""
+        """The payload is never used. A correctly signed request only starts a tick, which asks the forge itself."""
         reconciler = self.daemon.reconciler
-        if not (secret := reconciler.app.settings.credentials([_SECRET]).key):
-            raise Refusal(404, "NOT_FOUND", f"The webhook is off until {_SECRET} is set.")
-        if not reconciler.forge.signed(dict(request.headers), await limited_body(request, _WEBHOOK_BYTES), secret):
+        secret = reconciler.app.settings.credentials([_WEBHOOK_SECRET_VARIABLE]).key
+        if not secret:
+            raise Refusal(404, "NOT_FOUND", f"The webhook is off until {_WEBHOOK_SECRET_VARIABLE} is set.")
+        body = await limited_body(request, _MAX_WEBHOOK_BYTES)
+        if not reconciler.forge.signed(dict(request.headers), body, secret):
             raise Refusal(401, "UNAUTHORIZED", "The signature is wrong.")
         return await self.force_tick(request)

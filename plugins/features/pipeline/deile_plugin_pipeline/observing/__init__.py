@@ -1,1 +1,1 @@
-"""Reading the forge and the ledger. Nothing here writes."""
+"""Reading an item's current state from the forge and the ledger. Nothing in this package writes."""

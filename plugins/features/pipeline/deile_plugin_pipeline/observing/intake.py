@@ -1,150 +1,188 @@
-"""Whether an item at rest starts a round of work, and on whose word."""
+"""Whether an item with no active round starts one, and who has authorised that.
 
-import itertools
+A writer is a person with write access to the repository. Only writers can start work, and only text that a writer
+wrote or authorised reaches a worker.
+"""
+
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from deile.api import Forge, Happening, Issue, NotFound, PullRequest
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.markdown import visible
+from deile_plugin_pipeline.markdown import strip_hidden
 from deile_plugin_pipeline.observing import mentions
 from deile_plugin_pipeline.policy import Policy
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.place import Item, Place, issue_behind
+from deile_plugin_pipeline.state.item import Item, ItemRef, issue_of
 from deile_plugin_pipeline.state.progress import Progress
-from deile_plugin_pipeline.state.records import Request, Wording
+from deile_plugin_pipeline.state.values import IssueText, Request, Role
 
-_AFTER = re.compile(r"^\W*+(?:depends on|blocked by)\b([^\n]*+)", re.IGNORECASE | re.MULTILINE)
+_DEPENDENCY_LINE = re.compile(r"^\W*+(?:depends on|blocked by)\b([^\n]*+)", re.IGNORECASE | re.MULTILINE)
+_ISSUE_NUMBER = re.compile(r"(?<!\w)#(\d{1,15})\b")
+_MAX_DEPENDENCIES = 20
 
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why a queued issue is not started."""
+
     text: str
-    key: str | None = None
-    """Under which it is posted, if anyone who may give orders is waiting for it."""
+    post_key: str | None = None
+    """Set if a writer is waiting for the work to start, and must therefore be told in a comment."""
+
+    def needs_posting(self, progress: Progress) -> bool:
+        return self.post_key is not None and self.post_key not in progress.published
 
 
-def calls(issue: Issue, bot: str) -> bool:
-    """Whether it is assigned to the pipeline or names it, and that has not been acted on."""
-    if issue.labels & {labels.CALLED, *labels.STATES}:
+Trigger = records.RoundStarted | records.TextAuthorised | Refusal
+_NOT_AUTHORISED = Refusal(f"Nobody with write access has queued this issue. To queue it, add the label `{labels.NEW}`.")
+
+
+def addresses_bot(issue: Issue, bot_login: str) -> bool:
+    """Whether the issue is assigned to the bot or mentions it, and the pipeline has not acted on that yet."""
+    if issue.labels & {labels.MENTION_HANDLED, *labels.STATES}:
         return False
-    return bot in map(str.lower, issue.assignees) or (not issue.key and mentions.names(issue.body, bot))
-
-
-async def admission(
-    forge: Forge, issue: Issue, progress: Progress, policy: Policy, wording: Wording | None = None
-) -> records.Admitted:
-    """A round that takes the issue through every stage, on its text as it stands unless another is given."""
-    vouched, by_writer = bool(wording), await forge.can_write(issue.author)
-    wording = wording or Wording(title=issue.title, body=issue.body)
-    if vouched or not by_writer:  # Nobody vouches for what they could not see.
-        wording = Wording(title=visible(wording.title), body=visible(wording.body))
-    return records.Admitted(
-        base=await forge.default_branch(),
-        branch=await _unspent_branch(forge, issue, progress, policy),
-        wording=wording,
-        by_writer=by_writer and not vouched,
-        type=labels.stated_kind(issue.labels, wording.title),
-        bred=bool(issue.key) or labels.FROM_MONITOR in issue.labels,
-        passes=labels.counter(issue.labels, labels.PASSES),
-        releases=labels.counter(issue.labels, labels.ATTEMPTS),
+    opened_by_pipeline = bool(issue.key)
+    return mentions.is_assigned(issue, bot_login) or (
+        not opened_by_pipeline and mentions.mentions_bot(issue.body, bot_login)
     )
 
 
-async def _unspent_branch(forge: Forge, issue: Issue, progress: Progress, policy: Policy) -> str:
-    """One that no finished round has merged, be that round another store's. Any other merge is this round's work."""
-    ends = sum((event.kind, event.what) == ("labelled", labels.DONE) for event in await forge.history(issue))
-    for earlier in itertools.count(progress.merges):
-        branch = Place.of(issue).branch(policy.identity, f"-{earlier + 1}" if earlier else "")
-        if earlier >= ends or not (pull := await forge.pull_request(branch)) or pull.state != "merged":
-            break
-    return branch
-
-
-async def of_issue(
-    forge: Forge, issue: Issue, progress: Progress, policy: Policy
-) -> records.Admitted | records.Endorsed | Refusal | None:
-    called = calls(issue, policy.bot)
-    if not issue.open or not (called or labels.wanted(issue.labels)):
+async def issue_trigger(forge: Forge, issue: Issue, progress: Progress, policy: Policy) -> Trigger | None:
+    """None if nothing about the issue asks for work."""
+    bot_login = policy.bot_login
+    is_addressed = addresses_bot(issue, bot_login)
+    if not issue.open or not (is_addressed or labels.ask_for_work(issue.labels)):
         return None
-    history = await forge.history(issue)
-    offers = [
-        index
-        for index, event in enumerate(history)
-        if (event.kind == "labelled" and event.what in labels.TYPES | labels.ACTIVE)
-        or (event.kind == "assigned" and event.what.lower() == policy.bot)
-    ]
-    standing = [index for index in offers if not _withdrawn(issue, history[index:], policy.bot)]
-    if await mentions.writers_text(forge, issue, history):
-        named = called and mentions.names(issue.body, policy.bot)
-        if named or not offers or any([await forge.can_write(history[index].actor) for index in standing]):
-            return await admission(forge, issue, progress, policy)
-    else:
-        for index in reversed(standing):
-            if await _vouches(forge, event := history[index], policy.bot):
-                if progress.endorsed and progress.endorsed.at == event.at:
-                    return await admission(forge, issue, progress, policy, progress.endorsed.wording)
-                if any(later.kind == "edited" for later in history[index:]):
-                    return Refusal(
-                        f"This issue may have been edited after {event.actor} passed it on, so it was not taken up."
-                        f" Read it as it stands, then add the label `{labels.NEW}` afresh.",
-                        f"edited:{event.at.timestamp():.0f}",
-                    )
-                return records.Endorsed(at=event.at, wording=Wording(title=issue.title, body=issue.body))
-    return Refusal(f"Nobody with write access has asked for it. One of them can add the label `{labels.NEW}`.")
+    timeline = await forge.history(issue)
+    queueings = [index for index, event in enumerate(timeline) if _queues_issue(event, bot_login)]
+    still_valid = [index for index in queueings if not _was_undone(timeline[index], timeline[index:], issue, bot_login)]
+
+    if await mentions.is_writers_text(forge, issue, timeline):
+        queued_by_author = not queueings or (is_addressed and mentions.mentions_bot(issue.body, bot_login))
+        if queued_by_author or any([await forge.can_write(timeline[index].actor) for index in still_valid]):
+            return await issue_round(forge, issue, progress, policy)
+        return _NOT_AUTHORISED
+
+    for index in reversed(still_valid):
+        event = timeline[index]
+        if not await _authorises_text(forge, event, bot_login):
+            continue
+        if progress.authorised_text and progress.authorised_text.at == event.at:
+            return await issue_round(forge, issue, progress, policy, progress.authorised_text.wording)
+        if any(later.kind == "edited" for later in timeline[index:]):
+            return Refusal(
+                f"This issue may have been edited after {event.actor} queued it, so work has not started."
+                f" Read its current text, then remove the label `{labels.NEW}` and add it again.",
+                post_key=f"edited:{event.at.timestamp():.0f}",
+            )
+        return records.TextAuthorised(at=event.at, wording=IssueText(title=issue.title, body=issue.body))
+    return _NOT_AUTHORISED
 
 
-def _withdrawn(issue: Issue, since: Sequence[Happening], bot: str) -> bool:
-    """Whether the first of these was taken back. The pipeline's own moves from state to state take nothing back."""
-    offer = since[0]
-    if offer.kind == "assigned":
-        return bot not in map(str.lower, issue.assignees)
-    return any((later.kind, later.what) == ("unlabelled", offer.what) and later.actor.lower() != bot for later in since)
+def _queues_issue(event: Happening, bot_login: str) -> bool:
+    if event.kind == "labelled":
+        return event.what in labels.TYPES | labels.ACTIVE
+    return event.kind == "assigned" and event.what.lower() == bot_login
 
 
-async def _vouches(forge: Forge, offer: Happening, bot: str) -> bool:
-    """It takes a person who has read the text. The states that the pipeline moves through vouch for nothing."""
-    fitting = offer.what.lower() in labels.TYPES | {labels.NEW, labels.READY, bot}
-    return fitting and not offer.robot and offer.actor.lower() != bot and await forge.can_write(offer.actor)
-
-
-async def on_request(forge: Forge, item: Item, requests: Sequence[Request], policy: Policy) -> records.Admitted:
-    """A round that deals with requests, on an item that is not going through the stages."""
-    by_writer, default = (
-        await mentions.writers_text(forge, item, await forge.history(item)),
-        await forge.default_branch(),
+def _was_undone(event: Happening, later_events: Sequence[Happening], issue: Issue, bot_login: str) -> bool:
+    """Whether a person took back this label or assignment. The pipeline's own label changes do not count."""
+    if event.kind == "assigned":
+        return not mentions.is_assigned(issue, bot_login)
+    return any(
+        later.kind == "unlabelled" and later.what == event.what and later.actor.lower() != bot_login
+        for later in later_events
     )
-    role: Literal["errand", "fix", "review"] = "errand"
-    base, branch = default, Place.of(item).branch(policy.identity, f"-for-{requests[0].id}")
+
+
+async def _authorises_text(forge: Forge, event: Happening, bot_login: str) -> bool:
+    """It takes a human writer, who is assumed to have read the text. Labels that only show progress do not count."""
+    is_instruction = event.what.lower() in labels.TYPES | {labels.NEW, labels.READY, bot_login}
+    is_human = not event.robot and event.actor.lower() != bot_login
+    return is_instruction and is_human and await forge.can_write(event.actor)
+
+
+async def issue_round(
+    forge: Forge, issue: Issue, progress: Progress, policy: Policy, authorised_text: IssueText | None = None
+) -> records.RoundStarted:
+    """A round that takes the issue through every stage. It uses `authorised_text`, or else the issue's current text."""
+    author_can_write = await forge.can_write(issue.author)
+    by_writer = author_can_write and authorised_text is None
+    text = authorised_text or IssueText(title=issue.title, body=issue.body)
+    if not by_writer:  # The writer who authorised the text could not see what is hidden in it.
+        text = IssueText(title=strip_hidden(text.title), body=strip_hidden(text.body))
+    return records.RoundStarted(
+        base=await forge.default_branch(),
+        branch=await _branch_for_new_round(forge, issue, progress, policy),
+        wording=text,
+        by_writer=by_writer,
+        type=labels.stated_type(issue.labels, text.title),
+        bred=bool(issue.key) or labels.FROM_MONITOR in issue.labels,
+        passes=labels.counter(issue.labels, labels.REWRITES_PREFIX),
+        releases=labels.counter(issue.labels, labels.ATTEMPTS_PREFIX),
+    )
+
+
+async def _branch_for_new_round(forge: Forge, issue: Issue, progress: Progress, policy: Policy) -> str:
+    """The first of `auto/issue-N`, `auto/issue-N-2`, ... that no finished round has merged.
+
+    Finished rounds are counted on the forge, because another store may have run them. A merged branch beyond that
+    count belongs to the new round: it was merged, but the issue was never finished.
+    """
+    timeline = await forge.history(issue)
+    finished_rounds = sum(event.kind == "labelled" and event.what == labels.DONE for event in timeline)
+    used = progress.merge_count
+    while True:
+        branch = ItemRef.of(issue).branch(policy.pipeline_name, f"-{used + 1}" if used else "")
+        if used >= finished_rounds:
+            return branch
+        pull = await forge.pull_request(branch)
+        if not pull or pull.state != "merged":
+            return branch
+        used += 1
+
+
+async def request_round(forge: Forge, item: Item, requests: Sequence[Request], policy: Policy) -> records.RoundStarted:
+    """A round that handles requests on an item that is not going through the stages."""
+    by_writer = await mentions.is_writers_text(forge, item, await forge.history(item))
+    default_branch = await forge.default_branch()
+    role: Role
     if isinstance(item, PullRequest) and item.state == "open":
-        # A push to the default branch would be a merge without a proof.
-        hands_off = item.fork or item.branch == default or all(request.wish == "review" for request in requests)
-        role, base, branch = "review" if hands_off else "fix", item.base, item.branch
-    wording = Wording(title=item.title, body=item.body) if by_writer else None
-    return records.Admitted(
-        base=base, branch=branch, role=role, wording=wording, by_writer=by_writer, requests=tuple(requests)
+        # A push to the default branch would amount to a merge without a proof.
+        may_push = not item.fork and item.branch != default_branch
+        wants_changes = any(request.wish != "review" for request in requests)
+        role = "fix" if may_push and wants_changes else "review"
+        base = item.base
+        branch = item.branch
+    else:
+        role = "errand"
+        base = default_branch
+        branch = ItemRef.of(item).branch(policy.pipeline_name, f"-for-{requests[0].id}")
+    text = IssueText(title=item.title, body=item.body) if by_writer else None
+    return records.RoundStarted(
+        base=base, branch=branch, role=role, wording=text, by_writer=by_writer, requests=tuple(requests)
     )
 
 
-async def belongs_to_issue(forge: Forge, pull: PullRequest) -> bool:
-    """What is said on the open pull request of an issue in progress is dealt with as part of that issue."""
-    place = issue_behind(pull) if pull.state == "open" else None
-    issue = await _if_any(forge, place.number) if place else None
+async def belongs_to_active_issue(forge: Forge, pull: PullRequest) -> bool:
+    """Comments on such a pull request are handled in the issue's round, and start no round of their own."""
+    ref = issue_of(pull)
+    if not ref or pull.state != "open":
+        return False
+    issue = await _find_issue(forge, ref.number)
     return bool(issue and issue.open and issue.labels & labels.ACTIVE)
 
 
-async def unfinished(forge: Forge, wording: Wording, own: int) -> tuple[int, ...]:
-    """The issues that a text waits for, in lines such as `Depends on #4, #5`."""
-    numbers = {
-        int(number) for line in _AFTER.findall(wording.body) for number in re.findall(r"(?<!\w)#(\d{1,15})\b", line)
-    }
-    issues = [await _if_any(forge, number) for number in sorted(numbers - {own})[:20]]
+async def open_dependencies(forge: Forge, text: IssueText, own_number: int) -> tuple[int, ...]:
+    """The unfinished issues that the text names in lines such as `Depends on #4, #5`."""
+    numbers = {int(number) for line in _DEPENDENCY_LINE.findall(text.body) for number in _ISSUE_NUMBER.findall(line)}
+    issues = [await _find_issue(forge, number) for number in sorted(numbers - {own_number})[:_MAX_DEPENDENCIES]]
     return tuple(issue.number for issue in issues if issue and issue.open and labels.DONE not in issue.labels)
 
 
-async def _if_any(forge: Forge, number: int) -> Issue | None:
+async def _find_issue(forge: Forge, number: int) -> Issue | None:
     try:
         return await forge.issue(number)
     except NotFound:

@@ -1,126 +1,198 @@
-"""Who calls on the pipeline in comments, assignments and requests for a review. Each call fires once."""
+"""Finding what people ask of the bot in comments, assignments and review requests. Each request is handled once."""
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from deile.api import Comment, Forge, Happening, PullRequest
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.state.place import Item, issue_behind
-from deile_plugin_pipeline.state.records import Order, Request
+from deile_plugin_pipeline.state.item import Item, issue_of
+from deile_plugin_pipeline.state.values import Request, reply_key
 
-TYPED = "<!-- typed by a person -->\n\n"
-"""Opens a comment from `deile issue comment`, whose token may be that of the pipeline's own account."""
+HUMAN_MARKER = "<!-- typed by a person -->\n\n"
+"""Starts a comment from `deile issue comment`, which may be posted with the token of the bot's own account."""
 
-_NOT_SPOKEN = re.compile(r"^ *+(```|~~~).*?(?:^ *+\1|\Z)|<!--.*?(?:-->|\Z)|^ *+>[^\n]*+|`[^`\n]*+`", re.M | re.S)
-# In English, "revise" asks for a change. In Portuguese it asks for a review.
-_REVIEW = re.compile(
+_QUOTES_AND_CODE = re.compile(
+    r"^ *+(```|~~~).*?(?:^ *+\1|\Z)|<!--.*?(?:-->|\Z)|^ *+>[^\n]*+|`[^`\n]*+`", re.MULTILINE | re.DOTALL
+)
+# Polite words, and then either a word for "review" or the end of the text.
+# In English, "revise" asks for a change. In Portuguese it asks for a review, so it counts before a Portuguese word.
+_REVIEW_REQUEST = re.compile(
     r"(?:\W++|please|pls|por favor|(?:can|could|would) you)*+"
     r"(?:(?P<verb>(?:re-?)?review|revisar?|revise(?=\W*+(?:\Z|(?:o|es[st][ea]|is[st]o|por favor)\b)))\b|\Z)",
-    re.I,
+    re.IGNORECASE,
 )
-_NEARLY = re.compile(r"approved?\b|reject(?:ed)?\W*+$", re.I)
-_ORDER = re.compile(r"(?:(approve|reject)\s++`?([0-9a-f]{7,64})\b`?[\s.,:]*+(.*)|(retry)\W*+)", re.I | re.S)
+_RETRY = re.compile(r"retry\W*+", re.IGNORECASE)
+_VERDICT = re.compile(
+    r"(?P<verb>approve|reject)\s++`?(?P<commit>[0-9a-f]{7,64})\b`?[\s.,:]*+(?P<reason>.*)", re.IGNORECASE | re.DOTALL
+)
+_MALFORMED_VERDICT = re.compile(r"approved?\b|reject(?:ed)?\W*+$", re.IGNORECASE)
 
 
-def _mention(bot: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![\w/`])@{re.escape(bot)}(?![\w/-]|\.\w)", re.IGNORECASE)
+@dataclass(frozen=True)
+class CommentCommand:
+    """A comment that approves or rejects a commit, or retries a blocked issue."""
+
+    request: Request
+    verb: Literal["approve", "reject", "retry", "unclear"]
+    commit: str = ""
+    reason: str = ""
 
 
-def names(text: str, bot: str) -> bool:
-    """Quotes and code call nobody, or whoever repeats a mention would fire it again."""
-    return bool(bot and _mention(bot).search(_NOT_SPOKEN.sub(" ", text)))
+def _mention_pattern(bot_login: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w/`])@{re.escape(bot_login)}(?![\w/-]|\.\w)", re.IGNORECASE)
 
 
-def _asks_for_review(text: str, bot: str) -> bool:
-    """It does if it opens with that word, has it right after the mention, or is nothing but the mention."""
-    parts = _mention(bot).split(text)
-    after = (_REVIEW.match(part) for part in parts[1:])
-    return bool(_REVIEW.match("".join(parts))) or any(found and found["verb"] for found in after)
+def mentions_bot(text: str, bot_login: str) -> bool:
+    """Quotes and code are ignored. Otherwise, quoting a request would make it again."""
+    return bool(bot_login and _mention_pattern(bot_login).search(_QUOTES_AND_CODE.sub(" ", text)))
 
 
-def order_in(request: Request, bot: str) -> Order | None:
-    """The mention, and then `approve COMMIT`, `reject COMMIT REASON` or `retry`. A yes with more words is no yes."""
-    call = _mention(bot).match(text := request.text.strip())
-    if not (found := _ORDER.fullmatch(rest := text[call.end() :].lstrip(" ,:") if call else "")):
-        return Order(request=request, verb="unclear", commit="", reason="") if _NEARLY.match(rest) else None
-    verb, reason = (found[1] or found[4]).lower(), (found[3] or "").strip()
-    verb = "unclear" if verb == "approve" and reason else verb
-    return Order(request=request, verb=verb, commit=(found[2] or "").lower(), reason=reason)
+def is_assigned(item: Item, bot_login: str) -> bool:
+    return any(assignee.lower() == bot_login for assignee in item.assignees)
 
 
-async def by_writer(forge: Forge, comment: Comment, bot: str) -> bool:
-    machine = comment.robot or (forge.hosted and comment.author.lower() == bot)
-    return not (comment.key or (machine and not comment.body.startswith(TYPED))) and await forge.can_write(
-        comment.author
-    )
+def _asks_for_review(text: str, bot_login: str) -> bool:
+    """True if the text starts with "review", has that word right after the mention, or is only the mention."""
+    pieces = _mention_pattern(bot_login).split(text)
+    if _REVIEW_REQUEST.match("".join(pieces)):
+        return True
+    matches = (_REVIEW_REQUEST.match(piece) for piece in pieces[1:])
+    return any(match and match["verb"] for match in matches)
 
 
-async def writers_text(forge: Forge, item: Item, history: Sequence[Happening]) -> bool:
-    """Whether a writer wrote it and edited it last. Some forges let people who cannot push edit what others wrote."""
+def parse_command(request: Request, bot_login: str) -> CommentCommand | None:
+    """A command is the mention, followed by `approve COMMIT`, `reject COMMIT REASON` or `retry`."""
+    text = request.text.strip()
+    mention = _mention_pattern(bot_login).match(text)
+    if not mention:
+        return None
+    words = text[mention.end() :].lstrip(" ,:")
+    if _RETRY.fullmatch(words):
+        return CommentCommand(request, "retry")
+    verdict = _VERDICT.fullmatch(words)
+    if not verdict:
+        return CommentCommand(request, "unclear") if _MALFORMED_VERDICT.match(words) else None
+    commit = verdict["commit"].lower()
+    reason = verdict["reason"].strip()
+    if verdict["verb"].lower() == "reject":
+        return CommentCommand(request, "reject", commit, reason)
+    # Words after an approval may be a condition, so such a comment approves nothing.
+    return CommentCommand(request, "unclear" if reason else "approve", commit, reason)
+
+
+async def is_writers_comment(forge: Forge, comment: Comment, bot_login: str) -> bool:
+    """Whether a human with write access wrote it."""
+    if comment.key:  # The pipeline posted it.
+        return False
+    from_bot_account = comment.robot or (forge.hosted and comment.author.lower() == bot_login)
+    if from_bot_account and not comment.body.startswith(HUMAN_MARKER):
+        return False
+    return await forge.can_write(comment.author)
+
+
+async def is_writers_text(forge: Forge, item: Item, timeline: Sequence[Happening]) -> bool:
+    """Whether the item's author and its last editor both have write access.
+
+    Some forges let people without write access edit what others wrote.
+    """
     if not await forge.can_write(item.author):
         return False
-    edits = [event for event in history if event.kind == "edited" and event.actor]
+    edits = [event for event in timeline if event.kind == "edited" and event.actor]
     return not edits or await forge.can_write(edits[-1].actor)
 
 
-async def in_comments(
-    forge: Forge,
-    on: Item,
-    comments: Sequence[Comment],
-    bot: str,
-    handled: Collection[str],
-    horizon: datetime,
-    *,
-    objections: bool = False,
-) -> list[Request]:
-    """Those that have no reply yet, in the ledger or on the forge."""
-    replied, pull = {comment.key for comment in comments}, on.number if isinstance(on, PullRequest) else None
-    found = []
-    for comment in comments:
-        name = f"{pull}-{comment.id}" if pull else comment.id
-        fresh = comment.at >= horizon and name not in handled and f"reply:{name}" not in replied
-        calls = names(comment.body, bot) or (objections and comment.objects)
-        if fresh and calls and await by_writer(forge, comment, bot):
-            text = comment.body.removeprefix(TYPED)
-            reviews = pull and not comment.objects and _asks_for_review(text, bot)
-            text = f"On {comment.place}: {text}" if comment.place else text
-            found.append(
-                Request(
-                    id=name,
-                    author=comment.author,
-                    text=text or "Changes are requested: see the remarks.",
-                    pull=pull,
-                    thread=comment.thread,
-                    wish="review" if reviews else "work",
+@dataclass(frozen=True)
+class RequestFinder:
+    """Finds the requests that have no reply yet, either in the ledger or on the forge."""
+
+    forge: Forge
+    bot_login: str
+    handled_ids: Collection[str]
+    """The requests that the ledger already has."""
+    since: datetime
+    """Older comments are ignored."""
+
+    async def in_comments(
+        self, item: Item, comments: Sequence[Comment], *, include_objections: bool = False
+    ) -> list[Request]:
+        """With `include_objections`, a review that asks for changes is a request even without a mention."""
+        pull_number = item.number if isinstance(item, PullRequest) else None
+        posted_keys = {comment.key for comment in comments}
+        requests = []
+        for comment in comments:
+            request_id = f"{pull_number}-{comment.id}" if pull_number else comment.id
+            if comment.at < self.since or not self._is_new(request_id, posted_keys):
+                continue
+            asks = mentions_bot(comment.body, self.bot_login) or (include_objections and comment.objects)
+            if asks and await is_writers_comment(self.forge, comment, self.bot_login):
+                requests.append(self._from_comment(request_id, comment, pull_number))
+        return requests
+
+    def _from_comment(self, request_id: str, comment: Comment, pull_number: int | None) -> Request:
+        text = comment.body.removeprefix(HUMAN_MARKER)
+        wants_review = pull_number and not comment.objects and _asks_for_review(text, self.bot_login)
+        if comment.place:
+            text = f"On {comment.place}: {text}"
+        return Request(
+            id=request_id,
+            author=comment.author,
+            text=text or "Changes are requested: see the review's comments.",
+            pull=pull_number,
+            thread=comment.thread,
+            wish="review" if wants_review else "work",
+        )
+
+    async def on_pull_request(self, pull: PullRequest, comments: Sequence[Comment]) -> list[Request]:
+        """Requests that are not comments: a mention in the description, an assignment, a review request or a label.
+
+        The last three stay on the pull request after they are handled, so each is identified by its timeline event.
+        """
+        wanted_events = set()
+        if labels.REVIEW_PENDING in pull.labels:
+            wanted_events.add(("labelled", labels.REVIEW_PENDING))
+        if is_assigned(pull, self.bot_login):
+            wanted_events |= {("assigned", self.bot_login), ("review_requested", self.bot_login)}
+        description_asks = (
+            mentions_bot(pull.body, self.bot_login) and labels.MENTION_HANDLED not in pull.labels and not issue_of(pull)
+        )
+        if not (wanted_events or description_asks) or pull.draft or pull.state != "open":
+            return []
+
+        timeline = await self.forge.history(pull)
+        posted_keys = {comment.key for comment in comments}
+        requests = []
+        description_id = f"{pull.number}-text"
+        if (
+            description_asks
+            and self._is_new(description_id, posted_keys)
+            and await is_writers_text(self.forge, pull, timeline)
+        ):
+            wish: Literal["review", "work"] = "review" if _asks_for_review(pull.body, self.bot_login) else "work"
+            requests.append(Request(id=description_id, author=pull.author, text=pull.body, pull=pull.number, wish=wish))
+
+        marked_handled = [
+            event.at for event in timeline if event.kind == "labelled" and event.what == labels.MENTION_HANDLED
+        ]
+        latest_of_kind = {event.kind: event for event in timeline if (event.kind, event.what.lower()) in wanted_events}
+        for kind, event in latest_of_kind.items():
+            request_id = f"{pull.number}-{kind}-{event.at.timestamp():.0f}"
+            if not self._is_new(request_id, posted_keys) or (marked_handled and event.at < marked_handled[-1]):
+                continue
+            if kind == "labelled" and issue_of(pull) and event.actor == pull.author:
+                continue  # The pipeline's own label, left on the pull request of an issue that was closed.
+            if await self.forge.can_write(event.actor):
+                requests.append(
+                    Request(
+                        id=request_id,
+                        author=event.actor,
+                        pull=pull.number,
+                        wish="both" if kind == "assigned" else "review",
+                    )
                 )
-            )
-    return found
+        return requests
 
-
-async def standing(
-    forge: Forge, pull: PullRequest, comments: Sequence[Comment], bot: str, handled: Collection[str]
-) -> list[Request]:
-    """Calls that stay in place. Of an assignment, a request for a review or a label, it is the event that counts."""
-    wanted = {("labelled", labels.REVIEW_PENDING)} if labels.REVIEW_PENDING in pull.labels else set()
-    named = names(pull.body, bot) and labels.CALLED not in pull.labels and not issue_behind(pull)
-    if bot in map(str.lower, pull.assignees):
-        wanted |= {("assigned", bot), ("review_requested", bot)}
-    if not (wanted or named) or pull.draft or pull.state != "open":
-        return []
-    history, replied = await forge.history(pull), {comment.key for comment in comments}
-    marked = [event.at for event in history if (event.kind, event.what) == ("labelled", labels.CALLED)]
-    latest = {event.kind: event for event in history if (event.kind, event.what.lower()) in wanted}
-    found, name = [], f"{pull.number}-text"
-    if named and name not in handled and f"reply:{name}" not in replied and await writers_text(forge, pull, history):
-        asked = Request(id=name, author=pull.author, text=pull.body, pull=pull.number)
-        found.append(asked.model_copy(update={"wish": "review"}) if _asks_for_review(pull.body, bot) else asked)
-    for kind, event in latest.items():
-        name = f"{pull.number}-{kind}-{event.at.timestamp():.0f}"
-        fresh = name not in handled and f"reply:{name}" not in replied and not (marked and event.at < marked[-1])
-        own = kind == "labelled" and issue_behind(pull) and event.actor == pull.author  # Left from a closed issue.
-        if fresh and not own and await forge.can_write(event.actor):
-            found.append(
-                Request(id=name, author=event.actor, pull=pull.number, wish="both" if kind == "assigned" else "review")
-            )
-    return found
+    def _is_new(self, request_id: str, posted_keys: Collection[str | None]) -> bool:
+        return request_id not in self.handled_ids and reply_key(request_id) not in posted_keys

@@ -1,157 +1,168 @@
-"""One look at an item: everything that a decision rests on, read fresh and never from a listing."""
+"""Making an `Observation`. The item is always fetched by itself, because a forge's listings can be out of date."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from deile.api import Forge, Issue, PullRequest
+from deile.internal import Ledger, Redactor
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.observing import intake, mentions
-from deile_plugin_pipeline.observing.ci import Ci, read_ci
+from deile_plugin_pipeline.observing.ci import read_ci
+from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.board import Board
-from deile_plugin_pipeline.state.place import Item, Place
-from deile_plugin_pipeline.state.progress import Progress, same
-from deile_plugin_pipeline.state.records import Request, Wording
-
-ORDERS = frozenset({labels.VAGUE, labels.READY, labels.IMPLEMENTING, labels.IN_REVIEW})
-
-
-@dataclass(frozen=True)
-class Observation:
-    item: Item
-    progress: Progress
-    labels: frozenset[str]
-    """The item's, less any change to them that was an order from someone who may give none."""
-    now: datetime
-    call: records.Admitted | records.Endorsed | intake.Refusal | None = None
-    """For an item at rest, what would start a round."""
-    edit: Wording | None = None
-    requests: tuple[Request, ...] = ()
-    """Those that are not in the ledger yet."""
-    order: records.Order | None = None
-    replied_to: bool = False
-    """A writer has called on it since its question. Where nobody else can comment, any comment counts."""
-    after: tuple[int, ...] = ()
-    pull: PullRequest | None = None
-    tip: str | None = None
-    """The commit of the pull request's branch. The pull request itself may lag."""
-    base: str | None = None
-    """The commit at the tip of the base branch."""
-    objectors: tuple[str, ...] = ()
-    ci: Ci = field(default_factory=Ci)
-
-    @property
-    def place(self) -> Place:
-        return Place.of(self.item)
-
-    @property
-    def judged(self) -> str | None:
-        """The commit that a person can say yes or no to."""
-        progress = self.progress
-        if not (progress.live and progress.live.role == "issue") or progress.setbacks:
-            return None
-        review, proof = progress.reviews.get(""), progress.proof
-        is_reviewed = review and review.approved and review.head == self.head
-        return self.head if is_reviewed or (proof and proof.is_partial and proof.head == self.head) else None
-
-    @property
-    def head(self) -> str | None:
-        return self.pull.head if self.pull and self.pull.state == "open" else None
+from deile_plugin_pipeline.state.item import ItemRef
+from deile_plugin_pipeline.state.progress import Progress, read_history
+from deile_plugin_pipeline.state.queue import WorkQueue
+from deile_plugin_pipeline.state.scope import same_text
+from deile_plugin_pipeline.state.values import REPLY_KEY_PREFIX, IssueText
 
 
 async def observe(
-    forge: Forge, board: Board, policy: Policy, place: Place, call: records.Admitted | None = None
+    forge: Forge, queue: WorkQueue, policy: Policy, ref: ItemRef, new_round: records.RoundStarted | None = None
 ) -> Observation:
-    item = await place.fetch(forge)
-    progress = Progress.of(await board.app.ledger.read(*records.KINDS, subject=place.subject(forge)))
-    seen = Observation(item, progress, item.labels, datetime.now(UTC))
-    if not (round := progress.live):
-        return replace(seen, call=call or await _call(forge, board, policy, seen))
-    pull = item if isinstance(item, PullRequest) else None
-    if round.role in ("issue", "errand"):
-        pull = await _own_pull(forge, round.branch, progress.delivered)
-    seen = replace(seen, pull=pull, base=await forge.tip(round.base))
-    if pull and seen.head:
-        seen = replace(seen, tip=pull.head if pull.fork or not forge.hosted else await forge.tip(pull.branch))
-        if progress.proof and progress.head and progress.head[0] == progress.proof.head == pull.head:
-            age = (seen.now - progress.head[1]).total_seconds()
-            seen = replace(seen, ci=await read_ci(board.app, forge, pull, progress.proof, age, policy))
-    if round.role == "issue" and isinstance(item, Issue) and item.open and not progress.merged:
-        seen = await _with_orders(forge, await _with_talk(forge, board, policy, seen))
-        if progress.scope.own_words and not progress.begun:
-            seen = replace(seen, after=await intake.unfinished(forge, progress.scope.own_words, item.number))
-        text, known = Wording(title=item.title, body=item.body), (progress.scope.wording, progress.scope.posted)
-        said = Wording(**board.app.redact.within(text.model_dump()))
-        edited = round.by_writer and not any(wording and same(wording, said) for wording in known)
-        if edited and await mentions.writers_text(forge, item, await forge.history(item)):
-            seen = replace(seen, edit=text)
-    return seen
+    """`new_round` is the trigger to use if no round is active. `deile solve` passes one, on the user's authority."""
+    ledger = queue.runtime.ledger
+    item = await ref.fetch(forge)
+    progress = Progress.of(await read_history(ledger, ref.subject(forge.key)))
+    observed = Observation(item, progress, item.labels, datetime.now(UTC))
+    finder = mentions.RequestFinder(forge, policy.bot_login, _handled_request_ids(progress), queue.mentions_since)
+    if not progress.active_round:
+        return replace(observed, trigger=new_round or await _find_trigger(forge, finder, policy, observed))
+
+    observed = await _with_branches(forge, ledger, policy, observed)
+    if progress.is_issue_round and isinstance(item, Issue) and item.open and not progress.merged:
+        observed = await _with_comments(forge, finder, observed, item)
+        observed = replace(observed, labels=await _authorised_labels(forge, observed))
+        if progress.scope.human_text and not progress.implementation_started:
+            dependencies = await intake.open_dependencies(forge, progress.scope.human_text, item.number)
+            observed = replace(observed, open_dependencies=dependencies)
+        observed = replace(observed, edited_text=await _edited_text(forge, queue.runtime.redact, observed))
+    return observed
 
 
-async def _own_pull(forge: Forge, branch: str, delivered: records.Delivered | None) -> PullRequest | None:
-    """By number where that is known, for any reader can open another from the same branch."""
-    pull = await forge.pull_request(delivered.pull_request) if delivered else None
-    return pull if pull and pull.state != "closed" else await forge.pull_request(branch)
+def _handled_request_ids(progress: Progress) -> set[str]:
+    handled = {key.removeprefix(REPLY_KEY_PREFIX) for key in progress.published if key.startswith(REPLY_KEY_PREFIX)}
+    if progress.active_round:
+        handled |= {request.id for request in [*progress.open_requests, *progress.pending_replies]}
+    return handled
 
 
-def _handled(progress: Progress) -> set[str]:
-    replied = {key.removeprefix("reply:") for key in progress.shown if key.startswith("reply:")}
-    return replied | ({request.id for request in [*progress.asked, *progress.owed]} if progress.live else set())
-
-
-async def _call(
-    forge: Forge, board: Board, policy: Policy, seen: Observation
-) -> records.Admitted | records.Endorsed | intake.Refusal | None:
-    item, handled, found = seen.item, _handled(seen.progress), None
+async def _find_trigger(
+    forge: Forge, finder: mentions.RequestFinder, policy: Policy, observed: Observation
+) -> intake.Trigger | None:
+    """An issue's labels and assignment are looked at first, and then the requests in its comments."""
+    item = observed.item
+    trigger = None
     if isinstance(item, Issue):
-        found = await intake.of_issue(forge, item, seen.progress, policy)
-        untold = isinstance(found, intake.Refusal) and found.key and found.key not in seen.progress.shown
-        if isinstance(found, records.Admitted | records.Endorsed) or untold or not item.comments:
-            return found
-    elif await intake.belongs_to_issue(forge, item):
+        trigger = await intake.issue_trigger(forge, item, observed.progress, policy)
+        starts_round = isinstance(trigger, records.RoundStarted | records.TextAuthorised)
+        must_explain = isinstance(trigger, intake.Refusal) and trigger.needs_posting(observed.progress)
+        if starts_round or must_explain or not item.comments:
+            return trigger
+    elif await intake.belongs_to_active_issue(forge, item):
         return None
     comments = await forge.comments(item)
-    requests = await mentions.in_comments(forge, item, comments, policy.bot, handled, board.horizon)
+    requests = await finder.in_comments(item, comments)
     if isinstance(item, PullRequest):
-        requests += await mentions.standing(forge, item, comments, policy.bot, handled)
-    return await intake.on_request(forge, item, requests, policy) if requests else found
+        requests += await finder.on_pull_request(item, comments)
+    return await intake.request_round(forge, item, requests, policy) if requests else trigger
 
 
-async def _with_talk(forge: Forge, board: Board, policy: Policy, seen: Observation) -> Observation:
-    progress, handled = seen.progress, _handled(seen.progress)
-    comments = await forge.comments(seen.item) if isinstance(seen.item, Issue) and seen.item.comments else []
-    requests = await mentions.in_comments(forge, seen.item, comments, policy.bot, handled, board.horizon)
-    question = progress.key("question", progress.scope.passes)
-    calls = {request.id for request in requests if not mentions.order_in(request, policy.bot)}
-    asked = next((index for index, found in enumerate(comments) if found.key == question), None)
-    since = [] if asked is None else [found for found in comments[asked:] if not found.key]
-    replied_to = any(found.id in calls or not forge.hosted for found in since)
+async def _with_branches(forge: Forge, ledger: Ledger, policy: Policy, observed: Observation) -> Observation:
+    """Add the pull request, the tips of both branches, and the state of CI."""
+    progress = observed.progress
+    pull = observed.item if isinstance(observed.item, PullRequest) else None
+    if observed.round.role in ("issue", "errand"):
+        pull = await _own_pull_request(forge, observed.round.branch, progress.delivered)
+    observed = replace(observed, pull=pull, base=await forge.tip(observed.round.base))
+    if not pull or pull.state != "open":
+        return observed
+    can_lag = forge.hosted and not pull.fork
+    observed = replace(observed, branch_tip=await forge.tip(pull.branch) if can_lag else pull.head)
+    latest = progress.latest_commit
+    if progress.proof and latest and latest.commit == progress.proof.head == pull.head:
+        age_s = (observed.now - latest.first_seen).total_seconds()
+        observed = replace(observed, ci=await read_ci(ledger, forge, pull, progress.proof, age_s, policy))
+    return observed
+
+
+async def _own_pull_request(forge: Forge, branch: str, delivered: records.Delivered | None) -> PullRequest | None:
+    """Prefer the recorded number to the branch, because anyone can open another pull request from the same branch."""
+    pull = await forge.pull_request(delivered.pull_request) if delivered else None
+    if pull and pull.state != "closed":
+        return pull
+    return await forge.pull_request(branch)
+
+
+async def _with_comments(
+    forge: Forge, finder: mentions.RequestFinder, observed: Observation, issue: Issue
+) -> Observation:
+    """Add what people have written on the issue and on its pull request."""
+    progress = observed.progress
+    issue_comments = await forge.comments(issue) if issue.comments else []
+    found = await finder.in_comments(issue, issue_comments)
+    possible_answers = {request.id for request in found if not mentions.parse_command(request, finder.bot_login)}
+
     objectors = set()
-    if seen.pull and seen.head:
-        comments = await forge.comments(seen.pull)
-        requests += await mentions.in_comments(
-            forge, seen.pull, comments, policy.bot, handled, board.horizon, objections=True
-        )
-        objectors = {found.author for found in comments if found.objects and await forge.can_write(found.author)}
-    orders = {request: order for request in requests if (order := mentions.order_in(request, policy.bot))}
-    requests = [request for request in requests if request not in orders]
-    seen = replace(seen, order=next(iter(orders.values()), None))
-    replied_to |= asked is None and bool(requests)
-    return replace(seen, requests=tuple(requests), replied_to=replied_to, objectors=tuple(sorted(objectors)))
+    if observed.pull and observed.head:
+        pull_comments = await forge.comments(observed.pull)
+        found += await finder.in_comments(observed.pull, pull_comments, include_objections=True)
+        objectors = {
+            comment.author for comment in pull_comments if comment.objects and await forge.can_write(comment.author)
+        }
+
+    commands = []
+    requests = []
+    for request in found:
+        if command := mentions.parse_command(request, finder.bot_login):
+            commands.append(command)
+        else:
+            requests.append(request)
+
+    question_key = progress.post_key("question", progress.scope.rewrites)
+    keys = [comment.key for comment in issue_comments]
+    if question_key in keys:
+        later = [comment for comment in issue_comments[keys.index(question_key) :] if not comment.key]
+        has_reply = any(comment.id in possible_answers or not forge.hosted for comment in later)
+    else:
+        has_reply = bool(requests)
+    return replace(
+        observed,
+        new_requests=tuple(requests),
+        comment_command=commands[0] if commands else None,
+        question_has_reply=has_reply,
+        changes_requested_by=tuple(sorted(objectors)),
+    )
 
 
-async def _with_orders(forge: Forge, seen: Observation) -> Observation:
-    """Some forges let people who cannot push move labels. Anyone may stop the work, but only writers may start it."""
-    progress, have = seen.progress, seen.labels
-    holds = {labels.BLOCKED: progress.blocked, labels.WAITING: progress.scope.question}
-    moved = {label for label, hold in holds.items() if hold and label not in have} | ((have & ORDERS) - progress.labels)
-    if not moved:
-        return seen
-    latest = {event.what: event for event in await forge.history(seen.item) if event.kind.endswith("labelled")}
-    for label in moved & latest.keys():
-        if not await forge.can_write(latest[label].actor):
-            have ^= {label}
-    return replace(seen, labels=have)
+async def _authorised_labels(forge: Forge, observed: Observation) -> frozenset[str]:
+    """Some forges let people without write access change labels. Such people may stop work, but not start it."""
+    progress = observed.progress
+    current = observed.labels
+    changed = set((current & labels.SETS_SCOPE) - progress.known_labels)
+    if progress.blocked and labels.BLOCKED not in current:
+        changed.add(labels.BLOCKED)
+    if progress.scope.open_question and labels.WAITING not in current:
+        changed.add(labels.WAITING)
+    if not changed:
+        return current
+    timeline = await forge.history(observed.item)
+    last_change = {event.what: event for event in timeline if event.kind in ("labelled", "unlabelled")}
+    for label in changed & last_change.keys():
+        if not await forge.can_write(last_change[label].actor):
+            current ^= {label}  # Undo the change: drop a label that was added, or restore one that was removed.
+    return current
+
+
+async def _edited_text(forge: Forge, redact: Redactor, observed: Observation) -> IssueText | None:
+    """The issue's new text, if someone with write access has edited it."""
+    if not observed.round.by_writer:
+        return None
+    item = observed.item
+    scope = observed.progress.scope
+    current = IssueText(title=item.title, body=item.body)
+    redacted = IssueText(**redact.within(current.model_dump()))  # The stored versions are redacted too.
+    if any(known and same_text(known, redacted) for known in (scope.text, scope.outdated_text)):
+        return None
+    return current if await mentions.is_writers_text(forge, item, await forge.history(item)) else None

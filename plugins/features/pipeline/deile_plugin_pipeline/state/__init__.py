@@ -1,1 +1,1 @@
-"""What the pipeline remembers."""
+"""What the pipeline stores: each item's records, the work queue and the activity log."""

@@ -1,243 +1,291 @@
-"""How far an item has come, folded from its records. The ledger only grows, so no count can go back by accident."""
+"""How far an item has come, computed by applying its records in order."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import NamedTuple
 
 from deile.api import Entry, Record
+from deile.internal import Ledger
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.records import Request, Wording
-
-_COSMETIC = 0.02
-_GROWTH = 1.1
+from deile_plugin_pipeline.state.scope import Scope
+from deile_plugin_pipeline.state.values import Claim, Commands, Request
 
 
-def same(one: Wording, other: Wording) -> bool:
-    """Whether they are one text, whatever a forge did to its spaces and `defuse` added."""
-    first, second = (re.sub(r"[\s\\\u2060]", "", text.title + text.body) for text in (one, other))
-    return first == second
+class SeenCommit(NamedTuple):
+    commit: str
+    first_seen: datetime
 
 
-def _words(wording: Wording) -> list[str]:
-    return re.findall(r"\w+", f"{wording.title} {wording.body}".replace("\u2060", "").lower())
-
-
-@dataclass
-class Scope:
-    """What the issue asks for, and whether that is clear yet."""
-
-    wording: Wording | None = None
-    own_words: Wording | None = None
-    """The last that a person wrote."""
-    posted: Wording | None = None
-    """What the forge showed before the last rewrite."""
-    kind: labels.Kind | None = None
-    verdict: Literal["clear", "vague"] | None = None
-    reason: str = ""
-    passes: int = 0
-    forgiven: int = 0
-    """The passes before the last reset."""
-    growing: bool = False
-    question: records.Question | None = None
-    answered: records.Question | None = None
-    parts: tuple[records.Part, ...] = ()
-
-    def refine(self, record: records.Refined) -> None:
-        before, after = Counter(_words(self.wording or Wording())), Counter(_words(record.wording))
-        changed = (before - after).total() + (after - before).total() > _COSMETIC * before.total()
-        self.posted, self.growing = self.wording, after.total() > _GROWTH * before.total()
-        if not self.wording or _words(self.wording) != _words(record.wording):  # New punctuation is not worth an edit.
-            self.wording = record.wording
-        self.passes, self.question, self.parts = self.passes + 1, record.question, record.parts
-        # A refiner with nothing to add has overruled the critic. Asking the critic again would go round for ever.
-        self.verdict = "vague" if record.question else None if changed and not record.parts else "clear"
+async def read_history(ledger: Ledger, subject: str) -> Sequence[Entry[Record]]:
+    return await ledger.read(*records.HISTORY, subject=subject)
 
 
 @dataclass
 class Progress:
-    """The latest round, and what outlasts rounds."""
+    """The facts of an item's latest round. `decision.phase` turns them into a phase."""
 
-    shown: dict[str, str] = field(default_factory=dict)
-    endorsed: records.Endorsed | None = None
-    rounds: int = 0
-    merges: int = 0
+    # These three are kept from one round to the next.
+    published: dict[str, str] = field(default_factory=dict)
+    """The key of each post, with its digest."""
+    round_count: int = 0
+    merge_count: int = 0
 
-    round: records.Admitted | None = None
-    settled: Entry[records.Settled] | None = None
+    # The round.
+    authorised_text: records.TextAuthorised | None = None
+    round: records.RoundStarted | None = None
+    finished: Entry[records.RoundFinished] | None = None
+    takeovers: int = 0
+
+    # The issue, and the conversation on it.
     scope: Scope = field(default_factory=Scope)
-    labels: set[str] = field(default_factory=set)
-    """Those that the pipeline put there, or has obeyed."""
-    asked: list[Request] = field(default_factory=list)
-    owed: dict[Request, str] = field(default_factory=dict)
-    opened: list[int] = field(default_factory=list)
-    begun: bool = False
-    """The implementer has been called."""
-    session: records.Started | None = None
+    known_labels: set[str] = field(default_factory=set)
+    """Labels that the pipeline added itself or has already acted on."""
+    open_requests: list[Request] = field(default_factory=list)
+    pending_replies: dict[Request, str] = field(default_factory=dict)
+    opened_issues: list[int] = field(default_factory=list)
+
+    # Implementation.
+    implementation_started: bool = False
+    session: records.SessionStarted | None = None
     stalls: list[Entry[records.Stalled]] = field(default_factory=list)
-    """Those since a stage last ended."""
-    work: records.Implemented | None = None
-    undelivered: bool = False
+    """Since a stage last completed."""
+    implementation: records.Implemented | None = None
+    needs_delivery: bool = False
     delivered: records.Delivered | None = None
-    delivered_claims: tuple[records.Claim, ...] = ()
-    delivered_commands: records.Commands | None = None
-    head: tuple[str, datetime] | None = None
-    """The latest commit, and when it was first seen."""
+    delivered_claims: tuple[Claim, ...] = ()
+    delivered_commands: Commands | None = None
+    unresolved_failures: list[records.AttemptFailed] = field(default_factory=list)
+    """Since the last delivery. The implementer's next brief lists them."""
+    failed_attempts: list[records.AttemptFailed] = field(default_factory=list)
+    """Since the last reset. They count against the retries."""
+
+    # Proof, review and approval.
+    latest_commit: SeenCommit | None = None
     proof: records.Proof | None = None
     reviews: dict[str, records.Reviewed] = field(default_factory=dict)
-    setbacks: list[records.Setback] = field(default_factory=list)
-    """Those since the last delivery: what the implementer has yet to answer."""
-    failures: list[records.Setback] = field(default_factory=list)
-    """Those since the last reset: what counts against the retries."""
-    releases: int = 0
-    approved: str | None = None
+    """By the name of the review, which is empty for the main one."""
+    approved_commit: str | None = None
     approved_setup: records.Proof | None = None
     """The partial proof whose dependencies or commands a person has approved."""
-    rejected: set[str | None] = field(default_factory=set)
-    merging: records.Merging | None = None
-    merging_since: datetime | None = None
-    updated: records.Updated | None = None
-    held: records.MergeHeld | None = None
+    rejected_commits: set[str | None] = field(default_factory=set)
+
+    # The merge.
+    merge_request: records.MergeRequested | None = None
+    merge_requested_at: datetime | None = None
+    branch_update: records.BranchUpdated | None = None
+    merge_hold: records.MergeHeld | None = None
     merged: records.Merged | None = None
-    follow_ups: records.FollowedUp | None = None
+    follow_ups: records.FollowUpsPlanned | None = None
+
+    # Blocks.
     blocked: records.Blocked | None = None
-    blocks: int = 0
-    was_reset: bool = False
-    """Since the last delivery. A closed pull request is then no longer in the way."""
+    block_count: int = 0
+    reset_since_delivery: bool = False
+    """After a reset, a closed pull request no longer blocks the issue."""
 
     @classmethod
     def of(cls, history: Iterable[Entry[Record]]) -> Progress:
         progress = cls()
         for entry in history:
-            if isinstance(entry.record, records.Admitted):
-                progress = cls(progress.shown, None, progress.rounds + 1, progress.merges)
-            progress._talk(entry.record)
-            progress._work(entry)
+            if isinstance(entry.record, records.RoundStarted):
+                progress = cls(progress.published, progress.round_count + 1, progress.merge_count)
+            progress._apply_to_conversation(entry.record)
+            progress._apply_to_change(entry)
         return progress
 
     @property
-    def live(self) -> records.Admitted | None:
-        return None if self.settled else self.round
+    def active_round(self) -> records.RoundStarted | None:
+        return None if self.finished else self.round
 
-    def key(self, what: str, count: int = 0) -> str:
-        """Names a post that is made once in a round, or once for each of something in it."""
-        return f"{what}:{self.rounds}:{count}"
+    @property
+    def is_issue_round(self) -> bool:
+        """Whether the round takes an issue through every stage, as opposed to handling a request."""
+        return self.round is not None and self.round.role == "issue"
 
-    def _talk(self, record: Record) -> None:
+    @property
+    def opened_by_pipeline(self) -> bool:
+        """Such an issue is never split and gets no follow-ups, so that work cannot keep creating more work."""
+        return self.round is not None and self.round.bred
+
+    @property
+    def needs_splitting(self) -> bool:
+        return self.scope.type == "intent" and not self.opened_by_pipeline
+
+    def stalls_of(self, stage: str) -> list[Entry[records.Stalled]]:
+        return [entry for entry in self.stalls if entry.record.stage == stage]
+
+    def post_key(self, topic: str, count: int = 0) -> str:
+        """The key of a post that is made once per round, or once per `count` within a round."""
+        return f"{topic}:{self.round_count}:{count}"
+
+    def has_published(self, topic: str, count: int = 0) -> bool:
+        return self.post_key(topic, count) in self.published
+
+    def _apply_to_conversation(self, record: Record) -> None:
+        """Update the scope, the labels, the requests and the posts."""
         scope = self.scope
         match record:
-            case records.Endorsed():
-                self.endorsed = record
-            case records.Admitted():
-                self.round, self.asked, self.releases = record, list(record.requests), record.releases
-                self.scope = Scope(record.wording, record.wording, kind=record.type, passes=record.passes)
-            case records.Worded():
-                scope.wording, scope.own_words, scope.posted = record.wording, record.wording, None
-                scope.verdict = None if scope.verdict == "vague" else scope.verdict
-            case records.Ordered():
-                self.labels.add(record.label)
+            case records.TextAuthorised():
+                self.authorised_text = record
+            case records.RoundStarted():
+                self.round = record
+                self.open_requests = list(record.requests)
+                self.takeovers = record.releases
+                self.scope = Scope(record.wording, record.wording, type=record.type, rewrites=record.passes)
+            case records.IssueEdited():
+                scope.text = record.wording
+                scope.human_text = record.wording
+                scope.outdated_text = None
+                if scope.verdict == "vague":
+                    scope.verdict = None
+            case records.ScopeSetByLabel():
+                self.known_labels.add(record.label)
                 scope.verdict = "vague" if record.label == labels.VAGUE else "clear"
             case records.Relabelled():
-                self.labels = self.labels.union(record.added).difference(record.removed)
-            case records.Shown():
-                self.shown[record.key] = record.digest
-                self.owed = {asked: text for asked, text in self.owed.items() if f"reply:{asked.id}" != record.key}
-                scope.posted = None if record.key == self.key("wording", scope.passes) else scope.posted
+                self.known_labels = self.known_labels.union(record.added).difference(record.removed)
+            case records.Published():
+                self.published[record.key] = record.digest
+                self.pending_replies = {
+                    request: text for request, text in self.pending_replies.items() if request.reply_key != record.key
+                }
+                if record.key == self.post_key("wording", scope.rewrites):
+                    scope.outdated_text = None
             case records.Classified():
-                scope.kind, scope.reason = record.type, record.reason
-                scope.verdict = scope.verdict or ("clear" if record.clear else "vague")
+                scope.type = record.type
+                scope.reason = record.reason
+                if scope.verdict is None:  # A person's label overrules the classifier.
+                    scope.verdict = "clear" if record.clear else "vague"
             case records.Refined():
-                scope.refine(record)
-            case records.Answered():
-                scope.question, scope.answered = None, scope.question or scope.answered
+                scope.apply_rewrite(record)
+            case records.Answered() if scope.open_question:
+                scope.answered_question = scope.open_question
+                scope.open_question = None
             case records.Requested():
-                self.asked.append(record.request)
-            case records.Replying():
-                self.owed, self.asked = self.owed | dict.fromkeys(self.asked, record.text), []
-                self.undelivered = False
-            case records.Opened():
-                self.opened.append(record.number)
-            case records.FollowedUp():
+                self.open_requests.append(record.request)
+            case records.ReplyPrepared():
+                self.pending_replies |= dict.fromkeys(self.open_requests, record.text)
+                self.open_requests = []
+                self.needs_delivery = False
+            case records.IssueOpened():
+                self.opened_issues.append(record.number)
+            case records.FollowUpsPlanned():
                 self.follow_ups = record
-            case records.Blocked():
-                self.blocked, self.blocks = record, self.blocks + 1
             case records.Reset():
-                scope.verdict = None if scope.verdict == "vague" and not scope.question else scope.verdict
-                scope.forgiven = scope.passes
+                if scope.verdict == "vague" and not scope.open_question:
+                    scope.verdict = None
+                scope.rewrites_before_reset = scope.rewrites
 
-    def _work(self, entry: Entry[Record]) -> None:
+    def _apply_to_change(self, entry: Entry[Record]) -> None:
+        """Update the implementation, its proof and reviews, the merge and the blocks."""
         record = entry.record
         if isinstance(record, records.Classified | records.Refined | records.Implemented | records.Reviewed):
             self.stalls = []
         match record:
             case records.Dispatched(stage="implement"):
-                self.begun = True
-            case records.Started():
+                self.implementation_started = True
+            case records.SessionStarted():
                 self.session = record
             case records.Stalled():
                 self.stalls.append(Entry(entry.id, entry.at, entry.session, entry.subject, record))
             case records.Implemented():
-                self.work, self.undelivered, self.session = record, True, None
+                self.implementation = record
+                self.needs_delivery = True
+                self.session = None
             case records.Delivered():
-                self.delivered, self.delivered_claims = record, self.work.claims if self.work else ()
-                self.delivered_commands = self.work.commands if self.work else None
-                self.undelivered = self.was_reset = False
-                self.setbacks, self.proof, self.reviews, self.head = [], None, {}, (record.commit, entry.at)
+                self._apply_delivery(record, entry.at)
             case records.Proof():
-                asked = {check.text for check in self.proof.having("reviewer")} if self.proof else set()
-                if any(check.text not in asked for check in record.having("reviewer")):
-                    self.reviews = {}  # They were given without this question.
-                if not self.head or self.head[0] != record.head:
-                    self.head, self.setbacks = (record.head, entry.at), []
-                    if self.updated and self.updated.head == record.head:
-                        self._carry_over(self.updated)
-                self.proof = record
+                self._apply_proof(record, entry.at)
             case records.Reviewed():
                 self.reviews[record.gate] = record
-            case records.Setback():
-                self.undelivered = False
-                self.setbacks.append(record)
-                self.failures.append(record)
-                if record.cause == "person":
-                    self.approved = self.approved_setup = None
-                    self.rejected.add(record.head)
-            case records.Worded():
-                self.reviews = {}  # They judged the change against another text.
-            case records.Approved() if self.proof and self.proof.is_partial and self.proof.head == record.head:
-                self.approved_setup, self.proof = self.proof, None  # The person has not seen the rest of it yet.
+            case records.AttemptFailed():
+                self._apply_failure(record)
+            case records.IssueEdited():
+                self.reviews = {}  # They judged the change against the old text.
             case records.Approved():
-                self.approved = record.head
-            case records.Merging():
-                if not self.merging or self.merging.head != record.head:
-                    self.merging_since = entry.at
-                self.merging = record
-            case records.Withdrawn():
-                self.merging = self.held = None
-            case records.Updated():
-                self.updated = record
+                self._apply_approval(record)
+            case records.MergeRequested():
+                if not self.merge_request or self.merge_request.head != record.head:
+                    self.merge_requested_at = entry.at
+                self.merge_request = record
+            case records.MergeWithdrawn():
+                self.merge_request = None
+                self.merge_hold = None
+            case records.BranchUpdated():
+                self.branch_update = record
             case records.MergeHeld():
-                self.held = record
+                self.merge_hold = record
             case records.Merged():
-                self.merged, self.merges = record, self.merges + 1
-            case records.Settled():
-                self.settled = Entry(entry.id, entry.at, entry.session, entry.subject, record)
+                self.merged = record
+                self.merge_count += 1
+            case records.RoundFinished():
+                self.finished = Entry(entry.id, entry.at, entry.session, entry.subject, record)
+            case records.Blocked():
+                self.blocked = record
+                self.block_count += 1
             case records.Reset():
-                self.blocked, self.failures, self.was_reset = None, [], True
-                self.stalls, self.session, self.releases = [], None, 0
-                if self.approved_setup and self.approved_setup.unapproved_commands:
-                    self.approved_setup = None  # They may be what blocked it, so the person is asked again.
-                # The person may have mended the commands or the machine, or run CI again.
-                if self.proof and (self.proof.having("failed") or any(s.cause == "ci" for s in self.setbacks)):
-                    self.proof = None
-                    self.setbacks = [setback for setback in self.setbacks if setback.cause == "person"]
+                self._apply_reset()
 
-    def _carry_over(self, update: records.Updated) -> None:
-        self.approved = update.head if self.approved == update.was else self.approved
-        for gate, review in self.reviews.items():
+    def _apply_delivery(self, delivered: records.Delivered, at: datetime) -> None:
+        self.delivered = delivered
+        self.delivered_claims = self.implementation.claims if self.implementation else ()
+        self.delivered_commands = self.implementation.commands if self.implementation else None
+        self.latest_commit = SeenCommit(delivered.commit, at)
+        self.needs_delivery = False
+        self.reset_since_delivery = False
+        self.unresolved_failures = []
+        self.proof = None
+        self.reviews = {}
+
+    def _apply_proof(self, proof: records.Proof, at: datetime) -> None:
+        old_questions = {check.text for check in self.proof.checks_with("reviewer")} if self.proof else set()
+        if any(check.text not in old_questions for check in proof.checks_with("reviewer")):
+            self.reviews = {}  # The reviewers have not seen the new question.
+        if not self.latest_commit or self.latest_commit.commit != proof.head:
+            self.latest_commit = SeenCommit(proof.head, at)
+            self.unresolved_failures = []
+            if self.branch_update and self.branch_update.head == proof.head:
+                self._carry_over_verdicts(self.branch_update)
+        self.proof = proof
+
+    def _carry_over_verdicts(self, update: records.BranchUpdated) -> None:
+        if self.approved_commit == update.was:
+            self.approved_commit = update.head
+        for name, review in self.reviews.items():
             if review.head == update.was:
-                self.reviews[gate] = review.model_copy(update={"head": update.head})
+                self.reviews[name] = review.model_copy(update={"head": update.head})
+
+    def _apply_failure(self, failure: records.AttemptFailed) -> None:
+        self.needs_delivery = False
+        self.unresolved_failures.append(failure)
+        self.failed_attempts.append(failure)
+        if failure.cause == "person":
+            self.approved_commit = None
+            self.approved_setup = None
+            self.rejected_commits.add(failure.head)
+
+    def _apply_approval(self, approval: records.Approved) -> None:
+        if self.proof and self.proof.is_partial and self.proof.head == approval.head:
+            # This approves only the set-up. The person has not seen the rest of the proof, which runs next.
+            self.approved_setup = self.proof
+            self.proof = None
+        else:
+            self.approved_commit = approval.head
+
+    def _apply_reset(self) -> None:
+        self.blocked = None
+        self.failed_attempts = []
+        self.reset_since_delivery = True
+        self.stalls = []
+        self.session = None
+        self.takeovers = 0
+        if self.approved_setup and self.approved_setup.unapproved_commands:
+            self.approved_setup = None  # These commands may have caused the block, so the person is asked again.
+        ci_failed = any(failure.cause == "ci" for failure in self.unresolved_failures)
+        if self.proof and (self.proof.failed_checks or ci_failed):
+            # The person may have fixed the commands or the machine, or run CI again. Verify before implementing.
+            self.proof = None
+            self.unresolved_failures = [failure for failure in self.unresolved_failures if failure.cause == "person"]

@@ -1,132 +1,75 @@
-"""What the pipeline writes to the ledger. An item's state is nothing but these, read in order."""
+"""What the pipeline writes to the ledger. An item's state is the result of reading these records in order.
+
+A record is stored under its `kind` string and its field names. Those must never change, and a new field needs a
+default. The class can be renamed or moved freely. A new record that `Progress` reads must be listed in `HISTORY`.
+"""
 
 from datetime import datetime
-from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from deile.api import Record
-from deile_plugin_pipeline.labels import Kind
-
-Cause = Literal["no_change", "delivery", "timeout", "conflict", "verify", "claim", "ci", "review", "person"]
-
-
-class Wording(BaseModel, frozen=True):
-    title: str = ""
-    body: str = ""
-
-
-class Part(Wording, frozen=True):
-    after: tuple[int, ...] = ()
-    """The places, in the same list, of the earlier parts that it builds on."""
-
-
-class Question(BaseModel, frozen=True):
-    text: str
-    options: tuple[str, ...] = ()
-    recommended: str = ""
+from deile_plugin_pipeline.labels import IssueType
+from deile_plugin_pipeline.state.values import (
+    BlockReason,
+    Check,
+    CheckOutcome,
+    Claim,
+    Commands,
+    FailureCause,
+    Finding,
+    IssueText,
+    Part,
+    Question,
+    Request,
+    Role,
+)
 
 
-class Request(BaseModel, frozen=True):
-    """A writer's mention, objection, assignment or request for a review."""
-
-    id: str
-    author: str
-    text: str = ""
-    pull: int | None = None
-    """The pull request that it was made on, if it was not made on the issue."""
-    thread: str | None = None
-    wish: Literal["work", "review", "both"] = "work"
-
-
-class Order(BaseModel, frozen=True):
-    """A writer's answer, in a comment, to a merge that waits or to a block."""
-
-    request: Request
-    verb: str
-    commit: str = ""
-    reason: str = ""
-
-
-class Claim(BaseModel, frozen=True):
-    text: str = ""
-    command: str = ""
-
-
-class Commands(BaseModel, frozen=True):
-    """How to run the tests of a project that no toolchain recognises."""
-
-    setup: tuple[str, ...] = ()
-    verify: tuple[str, ...] = ()
-
-
-class Finding(BaseModel, frozen=True):
-    path: str | None = None
-    line: int | str | None = None
-    text: str = ""
-
-    def __str__(self) -> str:
-        place = ":".join(str(part) for part in (self.path, self.line) if part)
-        return f"{place}: {self.text}" if place else self.text
-
-
-class Check(BaseModel, frozen=True):
-    """One part of a proof."""
-
-    name: str
-    outcome: Literal["passed", "failed", "person", "reviewer"]
-    """`person` needs a person's yes; `reviewer` is put to the reviewer on its own."""
-    text: str
-    output: str = ""
-
-
-class Endorsed(Record):
-    """A stranger's text, as it was when a writer labelled or assigned the issue."""
+class TextAuthorised(Record):
+    """The text of an outsider's issue, as it was when someone with write access labelled or assigned the issue."""
 
     kind = "pipeline.endorsed"
 
     at: datetime
-    wording: Wording
+    wording: IssueText
 
 
-class Admitted(Record):
-    """Starts a round of work on an item, which `Settled` ends."""
+class RoundStarted(Record):
+    """A round is one piece of work on an item, up to `RoundFinished`. A reopened issue gets a new round."""
 
     kind = "pipeline.admitted"
 
     base: str
-    """The branch to merge into, fixed here so that a later `git switch` does not move it."""
+    """The branch to merge into. It is stored so that a later `git switch` in the user's checkout does not change it."""
     branch: str
-    role: Literal["issue", "errand", "fix", "review"] = "issue"
-    """An `errand` is a one-off request, on a new branch. `fix` and `review` work on someone's open pull request.
-
-    Only an `issue` ever merges, and a `review` never pushes.
-    """
-    wording: Wording | None = None
-    """None where no writer has vouched for the item's text."""
+    role: Role = "issue"
+    wording: IssueText | None = None
+    """The item's text. None if nobody with write access wrote or authorised it."""
     by_writer: bool = True
-    """Whether only writers can edit that text."""
-    type: Kind | None = None
+    """Whether only people with write access can edit that text."""
+    type: IssueType | None = None
     requests: tuple[Request, ...] = ()
     bred: bool = False
-    """The pipeline opened this issue, so it makes no more of them."""
+    """Whether the pipeline itself opened the issue. Read it through `Progress.opened_by_pipeline`."""
     passes: int = 0
+    """How often another pipeline had rewritten the issue, from its `~refine:N` label."""
     releases: int = 0
-    """These two are the counts that its labels showed, from a pipeline whose ledger is not here."""
+    """How often the issue has been taken over or has failed elsewhere, from its `~attempt:N` label."""
     directory: str = ""
-    """The subdirectory in which the user ran `solve`."""
+    """The subdirectory in which the user ran `deile solve`."""
 
 
-class Worded(Record):
-    """A writer edited the issue."""
+class IssueEdited(Record):
+    """Someone with write access edited the issue."""
 
     kind = "pipeline.worded"
 
-    wording: Wording
+    wording: IssueText
 
 
-class Ordered(Record):
-    """A person's label settles whether the scope is clear."""
+class ScopeSetByLabel(Record):
+    """A person added a label that says whether the issue is clear or vague."""
 
     kind = "pipeline.ordered"
 
@@ -140,8 +83,8 @@ class Relabelled(Record):
     removed: tuple[str, ...] = ()
 
 
-class Shown(Record):
-    """Something was posted, and need not be again."""
+class Published(Record):
+    """Something was posted on the forge under this key, and does not need to be posted again."""
 
     kind = "pipeline.shown"
 
@@ -150,6 +93,8 @@ class Shown(Record):
 
 
 class Dispatched(Record):
+    """A brief was sent to a worker."""
+
     kind = "pipeline.dispatched"
 
     stage: str
@@ -159,8 +104,8 @@ class Dispatched(Record):
     instructions_sha256: str | None = None
 
 
-class Started(Record):
-    """The implementer's session, in which unfinished work can go on."""
+class SessionStarted(Record):
+    """The implementer's session, in which unfinished work can be resumed."""
 
     kind = "pipeline.started"
 
@@ -176,16 +121,16 @@ class Stalled(Record):
     stage: str
     text: str
     limit: bool = False
-    """It was the steps."""
+    """True if it reached the limit on steps."""
     seconds: float = 0
     tree: str = ""
-    """What the implementer's folder held by then."""
+    """The git tree of the implementer's clone at that moment."""
 
 
 class Classified(Record):
     kind = "pipeline.classified"
 
-    type: Kind
+    type: IssueType
     reason: str
     clear: bool = True
 
@@ -193,13 +138,13 @@ class Classified(Record):
 class Refined(Record):
     kind = "pipeline.refined"
 
-    wording: Wording
+    wording: IssueText
     question: Question | None = None
     parts: tuple[Part, ...] = ()
 
 
 class Answered(Record):
-    """A person let the issue go on after a question."""
+    """A person answered the refiner's question, or accepted its recommendation."""
 
     kind = "pipeline.answered"
 
@@ -210,16 +155,16 @@ class Requested(Record):
     request: Request
 
 
-class Replying(Record):
-    """The requests so far have been dealt with, and are owed this reply."""
+class ReplyPrepared(Record):
+    """The open requests have been handled. This reply still has to be posted for each of them."""
 
     kind = "pipeline.replying"
 
     text: str
 
 
-class Opened(Record):
-    """A part of an intent, or a follow-up."""
+class IssueOpened(Record):
+    """The pipeline opened an issue: a part of an intent, or a follow-up."""
 
     kind = "pipeline.opened"
 
@@ -227,7 +172,7 @@ class Opened(Record):
 
 
 class Implemented(Record):
-    """What the implementer says. None of it is believed."""
+    """The implementer's answer. Nothing in it is trusted without a check."""
 
     kind = "pipeline.implemented"
 
@@ -238,6 +183,8 @@ class Implemented(Record):
 
 
 class Delivered(Record):
+    """The commit was pushed, and has a pull request."""
+
     kind = "pipeline.delivered"
 
     commit: str
@@ -245,19 +192,20 @@ class Delivered(Record):
 
 
 class Proof(Record):
-    """What code found out about one commit, combined with one commit of the base."""
+    """The results of the checks on one commit, combined with one commit of the base."""
 
     kind = "pipeline.proof"
 
     head: str
     base: str
     tree: str | None
+    """The tree that merging would give. None if there is a conflict."""
     checks: tuple[Check, ...]
     diffstat: str = ""
     terms: str = ""
-    """A digest of the settings that it was made under."""
+    """`Policy.proof_digest` at the time."""
     behind: bool = False
-    """The commit lacks some of the base."""
+    """Whether the base has commits that `head` lacks."""
     ci_files: str = ""
     """A digest of the base's CI configuration, if it has any."""
     tests: dict[str, int] = Field(default_factory=dict)
@@ -268,10 +216,18 @@ class Proof(Record):
 
     @property
     def is_partial(self) -> bool:
-        """The tests run only after a person has approved what would be installed or run."""
+        """Whether the tests have yet to run, because a person must first approve what would be installed or run."""
         return bool(self.unapproved_dependencies or self.unapproved_commands)
 
-    def having(self, outcome: str) -> list[Check]:
+    @property
+    def ran_tests(self) -> bool:
+        return any(check.name == "verify" for check in self.checks)
+
+    @property
+    def failed_checks(self) -> list[Check]:
+        return self.checks_with("failed")
+
+    def checks_with(self, outcome: CheckOutcome) -> list[Check]:
         return [check for check in self.checks if check.outcome == outcome]
 
 
@@ -282,30 +238,31 @@ class Reviewed(Record):
     approved: bool
     findings: tuple[Finding, ...] = ()
     gate: str = ""
+    """The name of an extra review. It is empty for the main review."""
     summary: str = ""
 
 
-class Setback(Record):
-    """An attempt failed, and the change goes back to the implementer."""
+class AttemptFailed(Record):
+    """The change goes back to the implementer."""
 
     kind = "pipeline.setback"
 
-    cause: Cause
+    cause: FailureCause
     head: str | None
-    """The pull request's head at the time. A newer one is judged afresh."""
+    """The pull request's head at the time. The failure does not apply to a later commit."""
     text: str
     output: str = ""
 
 
 class Approved(Record):
-    """A person's yes, for one commit."""
+    """A person approved one commit."""
 
     kind = "pipeline.approved"
 
     head: str
 
 
-class Merging(Record):
+class MergeRequested(Record):
     kind = "pipeline.merging"
 
     head: str
@@ -313,14 +270,14 @@ class Merging(Record):
     ci_passed: bool = False
 
 
-class Withdrawn(Record):
-    """The merge that was asked for is called off."""
+class MergeWithdrawn(Record):
+    """The pipeline cancelled a merge that it had requested."""
 
     kind = "pipeline.withdrawn"
 
 
-class Updated(Record):
-    """`head` is `was` with the base merged in by the pipeline. What was judged of the one holds for the other."""
+class BranchUpdated(Record):
+    """The pipeline merged the base into the commit `was`, which gave `head`. Reviews and approvals carry over."""
 
     kind = "pipeline.updated"
 
@@ -329,6 +286,8 @@ class Updated(Record):
 
 
 class MergeHeld(Record):
+    """The forge has not carried out the requested merge yet."""
+
     kind = "pipeline.merge_held"
 
     head: str
@@ -340,42 +299,45 @@ class Merged(Record):
 
     commit: str
     broken: str | None = None
-    """Why the merged tree fails, if it is not the one that was verified."""
+    """The failure, if the merged tree differs from the proven one and fails its checks."""
 
 
-class FollowedUp(Record):
+class FollowUpsPlanned(Record):
     kind = "pipeline.followed_up"
 
-    issues: tuple[Wording, ...] = ()
+    issues: tuple[IssueText, ...] = ()
 
 
 class Blocked(Record):
+    """The item cannot continue until a person resets it."""
+
     kind = "pipeline.blocked"
 
     reason: str
+    """The explanation for people."""
+    cause: BlockReason = BlockReason.UNSPECIFIED
     limit: bool = False
+    """Whether a cost cap or a step limit caused it. `deile solve` then exits with 3."""
     for_author: bool = False
+    """Whether to assign the issue to its author."""
     by_label: bool = False
-    """A person stopped it, and needs no telling."""
+    """Whether a person blocked it with the label. The pipeline then posts no comment about it."""
 
 
 class Reset(Record):
-    """A person let a blocked issue go on, with fresh attempts."""
+    """A person unblocked the item. Its attempts are counted from zero again."""
 
     kind = "pipeline.reset"
 
 
-class Settled(Record):
+class RoundFinished(Record):
     kind = "pipeline.settled"
 
     text: str
 
 
-KINDS = tuple(kind for kind in Record.__subclasses__() if kind.__module__ == __name__)
-
-
-class Returned(Record):
-    """How a dispatch ended. It is for reports and alarms, and no decision rests on it."""
+class DispatchEnded(Record):
+    """Used by reports and alarms only. No decision depends on it."""
 
     kind = "pipeline.returned"
 
@@ -385,11 +347,46 @@ class Returned(Record):
     failure: str = ""
 
 
-class CiHabit(Record):
-    """Whether CI ran on the last change that merged. It is filed under the repository."""
+class CiExpectation(Record):
+    """Whether CI ran on the last change that merged. Its subject is the repository, not an item."""
 
     kind = "pipeline.ci_habit"
 
     runs: bool
     signs: str
-    """What suggested CI at the time. If that changes, so may the habit."""
+    """What suggested at the time that the repository has CI. The record applies only while that stays the same."""
+
+
+HISTORY: tuple[type[Record], ...] = (
+    TextAuthorised,
+    RoundStarted,
+    IssueEdited,
+    ScopeSetByLabel,
+    Relabelled,
+    Published,
+    Dispatched,
+    SessionStarted,
+    Stalled,
+    Classified,
+    Refined,
+    Answered,
+    Requested,
+    ReplyPrepared,
+    IssueOpened,
+    Implemented,
+    Delivered,
+    Proof,
+    Reviewed,
+    AttemptFailed,
+    Approved,
+    MergeRequested,
+    MergeWithdrawn,
+    BranchUpdated,
+    MergeHeld,
+    Merged,
+    FollowUpsPlanned,
+    Blocked,
+    Reset,
+    RoundFinished,
+)
+"""The records that make up an item's history."""

@@ -1,1 +1,1 @@
-"""The acts. Each is safe to repeat after a crash at any point."""
+"""The functions that carry out each `Action`. A crash can interrupt any of them, so each is safe to repeat."""

@@ -1,42 +1,41 @@
-"""What a worker answers at each stage."""
+"""The JSON answer that a worker gives at each stage. `form` is the example that its brief shows."""
 
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from deile.api import Answer
-from deile_plugin_pipeline.labels import Kind
-from deile_plugin_pipeline.state.records import Claim, Commands, Finding, Question
+from deile_plugin_pipeline.labels import IssueType
+from deile_plugin_pipeline.state.values import Claim, Commands, Finding, Question
 
-_Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-_Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-_LONGEST = 40_000
+_IgnoreCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_AllowSingleValue = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_MAX_BODY = 40_000
 
 
 class Classification(Answer):
     form = '{"verdict": "clear" or "vague", "type": "bug", "feature", "refactor" or "intent", "reason": "..."}'
 
-    verdict: Annotated[Literal["clear", "vague"], _Word]
-    type: Annotated[Kind, _Word]
+    verdict: Annotated[Literal["clear", "vague"], _IgnoreCase]
+    type: Annotated[IssueType, _IgnoreCase]
     reason: str = ""
 
 
-class Child(Answer):
+class ProposedPart(Answer):
     title: str = Field(pattern=r"\S")
-    body: str = Field(default="", max_length=_LONGEST)
-    after: Annotated[tuple[int | str, ...], _Listed] = ()
+    body: str = Field(default="", max_length=_MAX_BODY)
+    after: Annotated[tuple[int | str, ...], _AllowSingleValue] = ()
 
 
-class Doubt(Answer):
+class ProposedQuestion(Answer):
     text: str = ""
     options: tuple[str | float, ...] = Field(default=(), max_length=20)
     recommended: str | int = ""
 
-    def question(self) -> Question | None:
-        options = tuple(map(str, self.options))
-        return (
-            Question(text=self.text, options=options, recommended=str(self.recommended)) if self.text.strip() else None
-        )
+    def as_question(self) -> Question | None:
+        if not self.text.strip():
+            return None
+        return Question(text=self.text, options=tuple(map(str, self.options)), recommended=str(self.recommended))
 
 
 class Refinement(Answer):
@@ -46,14 +45,14 @@ class Refinement(Answer):
     )
 
     title: str = ""
-    body: str = Field(default="", max_length=_LONGEST)
-    question: Doubt = Doubt()
-    children: tuple[Child, ...] = Field(default=(), max_length=200)
+    body: str = Field(default="", max_length=_MAX_BODY)
+    question: ProposedQuestion = ProposedQuestion()
+    children: tuple[ProposedPart, ...] = Field(default=(), max_length=200)
 
 
 class FollowUp(Answer):
     title: str = ""
-    body: str = Field(default="", max_length=_LONGEST)
+    body: str = Field(default="", max_length=_MAX_BODY)
 
 
 class FollowUps(Answer):
@@ -69,12 +68,13 @@ class Implementation(Answer):
     commit_message: str = ""
     claims: tuple[Claim, ...] = Field(default=(), max_length=20)
     blocked: bool | str = False
+    """Why the work needs a person. If it is only `true`, the summary says why."""
     commands: Commands | None = None
 
 
 class Review(Answer):
     form = '{"verdict": "approve" or "request_changes", "findings": [{"path": "...", "line": 1, "text": "..."}]}'
 
-    verdict: Annotated[Literal["approve", "request_changes"], _Word]
+    verdict: Annotated[Literal["approve", "request_changes"], _IgnoreCase]
     findings: tuple[Finding, ...] = ()
     summary: str = ""

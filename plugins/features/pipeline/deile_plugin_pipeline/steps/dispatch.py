@@ -1,4 +1,4 @@
-"""Handing a brief to a worker, and reading what comes back."""
+"""Sending a brief to a worker and reading its answer, with fallback workers, time limits and cost caps."""
 
 import asyncio
 import hashlib
@@ -14,9 +14,11 @@ from deile.api import (
     Cap,
     EnvironmentSpec,
     LimitReached,
+    Outcome,
     Paused,
     ProviderError,
     RetryLater,
+    Settings,
     Task,
     Unreadable,
     to_micros,
@@ -24,64 +26,84 @@ from deile.api import (
 from deile.hookspecs import Route, Stage
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps import environment
-from deile_plugin_pipeline.steps.briefing import ask_again, instructions, write_brief
+from deile_plugin_pipeline.steps.brief import correction_brief, project_instructions, write_brief
 from deile_plugin_pipeline.steps.delivery_check import check_delivery
-from deile_plugin_pipeline.steps.job import Halt, Job
+from deile_plugin_pipeline.steps.errors import Halt, Unfinished
+from deile_plugin_pipeline.steps.job import Job
 
 _A = TypeVar("_A", bound=Answer)
-_ANOTHER_MAY = ("rate_limit", "credit", "auth", "unavailable", "unreachable", "no_result")
-
-
-class Unfinished(Exception):
-    """The worker ran out of time or of steps, or ended with no answer."""
-
-    def record(self, stage: Stage, *, seconds: float = 0, tree: str = "") -> records.Stalled:
-        limit = isinstance(self.__cause__, LimitReached)
-        return records.Stalled(stage=stage, text=str(self), limit=limit, seconds=seconds, tree=tree)
+_FAILURES_WITH_FALLBACK = ("rate_limit", "credit", "auth", "unavailable", "unreachable", "no_result")
 
 
 async def dispatch(
-    job: Job, stage: Stage, folder: Path, kind: type[_A], needed: EnvironmentSpec | None, /, **fields: str
+    job: Job,
+    stage: Stage,
+    clone: Path,
+    answer_type: type[_A],
+    environment_spec: EnvironmentSpec | None,
+    /,
+    **brief_fields: str,
 ) -> _A:
-    """Raises `Unfinished`, or `Unreadable` if a second try at the answer fails too."""
+    """Run a stage in this clone. Raises `Unfinished`, or `Unreadable` if the answer cannot be read at a second try."""
     await check_delivery(job)
-    first, brief = job.policy.routes[stage], await write_brief(job, stage, kind, **fields)
+    route = job.policy.routes[stage]
     task = Task(
         stage,
-        brief,
-        folder,
-        first,
-        litter=job.policy.litter,
-        caps=_caps(job, stage),
+        await write_brief(job, stage, answer_type, **brief_fields),
+        clone,
+        route,
+        litter=job.policy.generated_files,
+        caps=_cost_caps(job, stage),
         subject=job.subject,
         repository=job.forge.key,
-        environment=needed,
+        environment=environment_spec,
     )
-    # Whoever was at it goes on with it: its session is there, and a remote one may still be running.
-    busy = job.progress.session.worker if job.progress.session and stage == "implement" else None
-    ladder, failures = sorted((first, *first.fallbacks), key=lambda rung: rung.worker != busy), list[ProviderError]()
-    for route in ladder:
-        if failures:
-            job.say(stage, f"{route.worker} takes over. {failures[-1]}", "reviewer")
+    candidates = [route, *route.fallbacks]
+    if stage == "implement" and (session := job.progress.session):
+        # The worker that started goes first: it has the session, and a remote worker may still be running.
+        candidates.sort(key=lambda candidate: candidate.worker != session.worker)
+    errors: list[ProviderError] = []
+    for candidate in candidates:
+        if errors:
+            job.say(stage, f"{candidate.worker} takes over. {errors[-1]}", "reviewer")
         try:
-            async with _accounted(job, stage, route):
-                return await _answer(job, replace(task, route=route), kind)
+            async with _recording_outcome(job, stage, candidate):
+                return await _get_answer(job, replace(task, route=candidate), answer_type)
         except ProviderError as error:
-            if error.failure not in _ANOTHER_MAY:
+            if error.failure not in _FAILURES_WITH_FALLBACK:
                 raise
-            failures.append(error)
-    raise _exhausted(job, failures)
+            errors.append(error)
+    raise _error_when_all_failed(job.app.settings, errors)
+
+
+async def dispatch_read_only(
+    job: Job, stage: Stage, commit: str, answer_type: type[_A], **brief_fields: str
+) -> _A | None:
+    """Run a stage that only answers, in a temporary clone. None means that it stalled, and may be tried again."""
+    environment_spec = await environment.for_worker(job, commit) if stage == "pr_review" else None
+    async with job.mirror.temporary_clone(job.directory / stage, commit, job.round.branch) as git:
+        try:
+            return await dispatch(job, stage, git.folder, answer_type, environment_spec, **brief_fields)
+        except Unreadable as problem:
+            text = f"The answer of {stage} could not be read, twice: {problem}."
+            raise Halt(BlockReason.WORKER_FAILED, text) from None
+        except Unfinished as unfinished:
+            await job.record(unfinished.as_record(stage))
+            job.say(stage, str(unfinished), "failed")
+            return None
 
 
 @asynccontextmanager
-async def _accounted(job: Job, stage: Stage, route: Route) -> AsyncIterator[None]:
-    """One that was stopped or paused says nothing of its worker."""
-    worker, began = job.app.catalog.worker(route.worker).name, time.monotonic()
+async def _recording_outcome(job: Job, stage: Stage, route: Route) -> AsyncIterator[None]:
+    """Record how the dispatch ends. A pause or an interruption is not recorded: it says nothing about the worker."""
+    worker = job.app.catalog.worker(route.worker).name
+    started = time.monotonic()
 
-    async def returned(failure: str) -> None:
-        seconds = round(time.monotonic() - began, 1)
-        await job.record(records.Returned(stage=stage, worker=worker, seconds=seconds, failure=failure))
+    async def record(failure: str) -> None:
+        seconds = round(time.monotonic() - started, 1)
+        await job.record(records.DispatchEnded(stage=stage, worker=worker, seconds=seconds, failure=failure))
 
     with job.span("pipeline.dispatch_request", {"deile.stage": stage, "deile.worker": worker}):
         try:
@@ -89,94 +111,100 @@ async def _accounted(job: Job, stage: Stage, route: Route) -> AsyncIterator[None
         except Paused:
             raise
         except Exception as error:
-            await returned(error.failure if isinstance(error, ProviderError) else type(error).__name__.lower())
+            await record(error.failure if isinstance(error, ProviderError) else type(error).__name__.lower())
             raise
-        await returned("")
+        await record("")
 
 
-def _exhausted(job: Job, failures: list[ProviderError]) -> Exception:
-    """A worker that is dry costs no attempt: the item waits for the first that is not. Silence from all does."""
-    text, dry = (
-        " ".join(dict.fromkeys(map(str, failures))),
-        [error for error in failures if error.failure != "no_result"],
-    )
-    if not dry:
+def _error_when_all_failed(settings: Settings, errors: list[ProviderError]) -> Exception:
+    """An unavailable worker costs the issue no attempt: the issue waits until the first one is available again.
+
+    If every worker ran and gave no result, that does count as an attempt.
+    """
+    text = " ".join(dict.fromkeys(map(str, errors)))
+    unavailable = [error for error in errors if error.failure != "no_result"]
+    if not unavailable:
         return Unfinished(text)
-    if job.app.settings[config.WHEN_DRY] == "ask":
-        return Halt(text)
-    if 0 in (waits := [error.retry_after for error in dry]):
+    if settings[config.WHEN_UNAVAILABLE] == "ask":
+        return Halt(BlockReason.WORKER_FAILED, text)
+    delays = [error.retry_after for error in unavailable if error.retry_after is not None]
+    if 0 in delays:
         return RetryLater(text)
-    return ProviderError(
-        dry[0].failure, text, retry_after=None if None in waits else min(filter(None, waits), default=None)
-    )
+    all_gave_a_delay = len(delays) == len(unavailable)
+    return ProviderError(unavailable[0].failure, text, retry_after=min(delays) if all_gave_a_delay else None)
 
 
-async def _answer(job: Job, task: Task, kind: type[_A]) -> _A:
-    stage, caps = task.stage, task.caps
+async def _get_answer(job: Job, task: Task, answer_type: type[_A]) -> _A:
+    stage = task.stage
     try:
         async with asyncio.timeout(task.route.timeout_s):
-            own = await instructions(job, job.app.catalog.worker(task.route.worker).name)
-            text, session = await _work(job, _resumable(job, task) if stage == "implement" else task, own)
+            instructions = await project_instructions(job, job.app.catalog.worker(task.route.worker).name)
+            first_task = _resumable(job, task) if stage == "implement" else task
+            outcome = await _run_worker(job, first_task, instructions)
             try:
-                return kind.read(text)
-            except Unreadable as fault:
-                job.say(stage, f"The answer could not be read ({fault}). Asking once more.")
-                text, _ = await _work(job, replace(task, brief=ask_again(stage, kind, fault), resume=session))
-                return kind.read(text)
+                return answer_type.read(outcome.text)
+            except Unreadable as problem:
+                job.say(stage, f"The answer could not be read ({problem}). Asking once more.")
+                correction = replace(task, brief=correction_brief(stage, answer_type, problem), resume=outcome.session)
+                return answer_type.read((await _run_worker(job, correction)).text)
     except TimeoutError:
-        raise Unfinished(f"The stage {stage} ran out of time ({config.TIMEOUTS[stage].key}).") from None
+        raise Unfinished(f"The stage {stage} ran out of time ({config.STAGE_TIMEOUT[stage].key}).") from None
     except LimitReached as error:
-        if error.account is None:
+        if error.account is None:  # The limit on steps, not a cost cap.
             raise Unfinished(str(error)) from error
-        if error.account.startswith("session ") or error.account in (cap.account for cap in caps):
-            raise Halt(str(error), limit=True) from error
-        raise  # A cap on the run or on the day says nothing about this issue.
+        if error.account.startswith("session ") or any(cap.account == error.account for cap in task.caps):
+            raise Halt(BlockReason.COST_CAP, str(error)) from error
+        raise  # A cap on the whole run or the whole day is no reason to block this issue.
     except ProviderError as error:
-        if error.failure not in ("overflow", "refusal"):
-            raise
-        raise Halt(str(error)) from error
+        if error.failure in ("overflow", "refusal"):
+            raise Halt(BlockReason.WORKER_FAILED, str(error)) from error
+        raise
 
 
-async def verdict(job: Job, stage: Stage, commit: str, kind: type[_A], **fields: str) -> _A | None:
-    """For a stage that only answers, in a checkout that is thrown away. None if it has to be tried again."""
-    needed = await environment.for_worker(job, commit) if stage == "pr_review" else None
-    async with job.mirror.checkout(job.folder / stage, commit, job.round.branch) as git:
-        try:
-            return await dispatch(job, stage, git.folder, kind, needed, **fields)
-        except Unreadable as fault:
-            raise Halt(f"The answer of {stage} could not be read, twice: {fault}.") from None
-        except Unfinished as unfinished:
-            await job.record(unfinished.record(stage))
-            job.say(stage, str(unfinished), "failed")
-            return None
+def _cost_caps(job: Job, stage: Stage) -> tuple[Cap, Cap]:
+    """The cap on the whole issue, and the cap on this stage of it."""
+    settings = job.app.settings
+    issue_key = config.ISSUE_COST_CAP.key
+    issue_micros = to_micros(settings[config.ISSUE_COST_CAP])
+    issue_cap = Cap(f"issue {job.subject}", issue_micros, issue_key, chosen=bool(settings.source(issue_key)))
 
-
-def _caps(job: Job, stage: Stage) -> tuple[Cap, ...]:
-    settings, key, usd = job.app.settings, config.ISSUE_CAP.key, job.policy.routes[stage].cost_cap_usd
-    whole = Cap(f"issue {job.subject}", to_micros(settings[config.ISSUE_CAP]), key, chosen=bool(settings.source(key)))
-    name = config.CAPS[stage].key if settings[config.CAPS[stage]] is not None else config.CAP.key
-    # An account without a limit is still kept, so that a cap that is set later counts what was spent.
-    return whole, Cap(f"{stage} {job.subject}", None if usd is None else to_micros(usd), name)
+    stage_setting = config.STAGE_COST_CAP[stage]
+    stage_key = config.COST_CAP.key if settings[stage_setting] is None else stage_setting.key
+    stage_usd = job.policy.routes[stage].cost_cap_usd
+    # Spending is counted even without a limit, so that a cap which is set later includes it.
+    stage_cap = Cap(f"{stage} {job.subject}", None if stage_usd is None else to_micros(stage_usd), stage_key)
+    return issue_cap, stage_cap
 
 
 def _resumable(job: Job, task: Task) -> Task:
-    async def started(session: str) -> None:
-        await job.record(records.Started(worker=task.route.worker, session=session))
+    """Make the task record its session, and resume the earlier session if the same worker has one."""
 
-    earlier, settings = job.progress.session, job.app.settings
-    resume = earlier.session if earlier and earlier.worker == task.route.worker and settings[config.RESUME] else None
-    return replace(task, resume=resume, fresh_above=settings[config.RESUME_SHARE], started=started)
+    async def record_session(session: str) -> None:
+        await job.record(records.SessionStarted(worker=task.route.worker, session=session))
+
+    settings = job.app.settings
+    earlier = job.progress.session
+    resume = None
+    if earlier and earlier.worker == task.route.worker and settings[config.RESUME_SESSION]:
+        resume = earlier.session
+    return replace(task, resume=resume, fresh_above=settings[config.RESUME_CONTEXT_FRACTION], started=record_session)
 
 
-async def _work(job: Job, task: Task, own: str = "") -> tuple[str, str]:
-    """The brief is the same for every worker. Its `own` instructions follow it."""
-    worker, model = task.route.worker, task.route.model
-    brief, more = (hashlib.sha256(text.encode(errors="replace")).hexdigest() for text in (task.brief, own))
+async def _run_worker(job: Job, task: Task, instructions: str = "") -> Outcome:
+    """The brief is the same for every worker. The project's `instructions` for this worker are appended to it."""
     await job.record(
         records.Dispatched(
-            stage=task.stage, worker=worker, model=model, brief_sha256=brief, instructions_sha256=more if own else None
+            stage=task.stage,
+            worker=task.route.worker,
+            model=task.route.model,
+            brief_sha256=_sha256(task.brief),
+            instructions_sha256=_sha256(instructions) if instructions else None,
         )
     )
-    task = replace(task, brief=f"{task.brief}\n\n{own}") if own else task
-    outcome = await job.app.worker(worker).dispatch(task, job.narrator.listener(job.place, task.stage))
-    return outcome.text, outcome.session
+    if instructions:
+        task = replace(task, brief=f"{task.brief}\n\n{instructions}")
+    return await job.app.worker(task.route.worker).dispatch(task, job.narrator.listener(job.ref, task.stage))
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -1,4 +1,4 @@
-"""What the steps ask of the verify plugin before there is a change to prove."""
+"""Getting test environments and the base's test results from the verify plugin."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -10,22 +10,28 @@ from deile_plugin_pipeline.steps.job import Job
 
 
 async def source(job: Job) -> Source:
+    """The repository as the verify plugin sees it, with any test commands that a person has approved."""
     approved = job.progress.approved_setup
-    if proposal := approved and approved.unapproved_commands:
-        commands: tuple[tuple[str, ...], tuple[str, ...]] | None = (proposal.setup, proposal.verify)
+    commands: tuple[tuple[str, ...], tuple[str, ...]] | None
+    if approved and approved.unapproved_commands:
+        commands = (approved.unapproved_commands.setup, approved.unapproved_commands.verify)
     else:
         commands = await Verification.of(job.app).confirmed_commands(job.forge.key)
     return Source(job.mirror.git, job.forge.key, (await job.forge.remote()).url, commands)
 
 
 async def baseline(job: Job) -> Baseline:
-    """Raises `BaseUnusable`."""
+    """The results of the tests on the base, usually from a cache. Raises `BaseUnusable`."""
     return await Verification.of(job.app).baseline(await source(job), job.base, partial(job.say, "baseline"))
 
 
 async def for_worker(job: Job, commit: str) -> EnvironmentSpec:
-    """For a clone at `commit`: the environment of its base, or of a commit whose dependencies a person approved."""
-    git, approved = job.mirror.git, job.progress.approved_setup
+    """The environment for a clone at `commit`.
+
+    It is built from that commit's base, or from an ancestor whose new dependencies a person has approved.
+    """
+    git = job.mirror.git
+    approved = job.progress.approved_setup
     if approved and approved.unapproved_dependencies and await git.contains(commit, approved.head):
         built_from = approved.head
     else:
@@ -34,12 +40,15 @@ async def for_worker(job: Job, commit: str) -> EnvironmentSpec:
 
 
 @asynccontextmanager
-async def prepared(job: Job, folder: Path, commit: str) -> AsyncIterator[PreparedCheckout]:
-    """Put the project's tools into a checkout, if this machine can build them. The verifier's may have others."""
+async def prepared(job: Job, clone: Path, commit: str) -> AsyncIterator[PreparedCheckout]:
+    """Install the project's tools in a clone.
+
+    If this machine cannot build them, the clone is left as it is. The proof may run on a machine that can.
+    """
     async with AsyncExitStack() as exits:
         checkout = PreparedCheckout()
         with suppress(BaseUnusable):
-            needed = await for_worker(job, commit)
-            preparing = Verification.of(job.app).prepare(folder, needed, partial(job.say, "implement"))
+            environment_spec = await for_worker(job, commit)
+            preparing = Verification.of(job.app).prepare(clone, environment_spec, partial(job.say, "implement"))
             checkout = await exits.enter_async_context(preparing)
         yield checkout

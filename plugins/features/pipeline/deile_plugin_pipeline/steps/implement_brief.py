@@ -1,28 +1,31 @@
-"""The fields of the implementer's brief."""
+"""The values for the fields of `briefs/implement.md`."""
 
-from deile.api import BaseUnusable
-from deile_plugin_pipeline.markdown import block
-from deile_plugin_pipeline.steps import briefing, environment
-from deile_plugin_pipeline.steps.delivering import commit_habit
+from deile.api import BaseUnusable, one_line
+from deile_plugin_pipeline.markdown import code_block
+from deile_plugin_pipeline.state.progress import Progress
+from deile_plugin_pipeline.steps import brief, commit_message, environment
+from deile_plugin_pipeline.steps.hook_files import Hooks
 from deile_plugin_pipeline.steps.job import Job
 
-_FAILURES_SHOWN = 30
+_FAILING_TESTS_SHOWN = 30
+_SUBJECTS_SHOWN = 5
 _NO_TESTS = (
-    "No tests were detected in this project. If it has some, or you add some, say how they run by adding"
-    ' `"commands": {"setup": ["..."], "verify": ["..."]}` to your answer. Code tries them, and a person confirms them.'
+    "No tests were detected in this project. If it has some, or you add some, say how to run them by adding"
+    ' `"commands": {"setup": ["..."], "verify": ["..."]}` to your answer. The pipeline tries them, and a person'
+    " confirms them."
 )
 
 
 async def fields(job: Job) -> dict[str, str]:
-    kind = job.progress.scope.kind
+    issue_type = job.progress.scope.type
     return {
         "commands": await _commands(job),
-        "limits": _limits(job),
-        "commits": await commit_habit(job),
-        "feedback": _feedback(job),
-        "requests": briefing.requests(job),
-        "type": kind or "request",
-        "role": briefing.role(job, "debugger" if kind == "bug" else "developer"),
+        "limits": _limits(job.policy.routes["implement"].timeout_s),
+        "commits": await _commit_conventions(job),
+        "feedback": _feedback(job.progress),
+        "requests": brief.requests_section(job.progress),
+        "type": issue_type or "request",
+        "role": brief.persona_text(job.app, "debugger" if issue_type == "bug" else "developer"),
     }
 
 
@@ -30,36 +33,61 @@ async def _commands(job: Job) -> str:
     try:
         baseline = await environment.baseline(job)
     except BaseUnusable as error:
-        if job.round.role == "issue":
+        if job.progress.is_issue_round:
             raise
-        return f"The tests cannot run at present:\n\n{block(str(error))}"  # A request may be only a question.
-    gates = [gate.command for gate in job.policy.gates if gate.command]
-    commands = [*(result.command for result in baseline.results), *gates]
-    parts = [block("\n".join(commands))] if commands else []
+        return f"The tests cannot run at present:\n\n{code_block(str(error))}"  # A request may be only a question.
+    commands = [result.command for result in baseline.results]
+    commands += [gate.command for gate in job.policy.gates if gate.command]
+    paragraphs = [code_block("\n".join(commands))] if commands else []
     if not baseline.results:
-        return "\n\n".join([*parts, _NO_TESTS])
-    parts.append(f"What they need is installed in your clone already. {baseline.summary}")
-    if one_test := [result.test_one for result in baseline.results if result.test_one]:
-        parts += ["To run one test:", block("\n".join(one_test))]
+        return "\n\n".join([*paragraphs, _NO_TESTS])
+    paragraphs.append(f"Their dependencies are already installed in your clone. {baseline.summary}")
+    single_test_commands = [result.test_one for result in baseline.results if result.test_one]
+    if single_test_commands:
+        paragraphs += ["To run one test:", code_block("\n".join(single_test_commands))]
     if baseline.failing:
-        failing = block("\n".join(baseline.failing[:_FAILURES_SHOWN]))
-        parts += ["These fail without your change. You are not blamed for them, so fix only what is asked:", failing]
-    return "\n\n".join(parts)
+        paragraphs.append(
+            "These tests fail without your change. They do not count against you, so fix only what is asked:"
+        )
+        paragraphs.append(code_block("\n".join(baseline.failing[:_FAILING_TESTS_SHOWN])))
+    return "\n\n".join(paragraphs)
 
 
-def _limits(job: Job) -> str:
-    sentences = ["You can write only in your clone and in $TMPDIR. In the proof, tests have no network."]
-    sentences.append("A new dependency waits for a person, so prefer those that the project has.")
-    if seconds := job.policy.routes["implement"].timeout_s:
-        time = f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:g} seconds"
-        sentences.append(f"You have {time} from now.")
+def _limits(timeout_s: float | None) -> str:
+    sentences = [
+        "You can write only in your clone and in $TMPDIR. When the pipeline runs the tests, they have no network.",
+        "A new dependency needs a person's approval, so prefer those that the project has.",
+    ]
+    if timeout_s:
+        duration = f"{timeout_s / 60:.0f} minutes" if timeout_s >= 120 else f"{timeout_s:g} seconds"
+        sentences.append(f"You have {duration} from now.")
     return " ".join(sentences)
 
 
-def _feedback(job: Job) -> str:
-    setbacks, work = job.progress.setbacks, job.progress.work
-    if not setbacks:
+async def _commit_conventions(job: Job) -> str:
+    subjects = await commit_message.recent_subjects(job)
+    hooks = await Hooks.find(await job.mirror.user_git(), job.mirror.git, job.base)
+    lines = [
+        "Write `commit_message` in this repository's style. Its latest commit subjects are:",
+        code_block("\n".join(one_line(job.app.redact(subject)) for subject in subjects[:_SUBJECTS_SHOWN])),
+    ]
+    if commit_message.are_conventional(subjects):
+        lines.append("They are Conventional Commits, with a prefix such as `fix:` or `feat:`.")
+    if "commit-msg" in hooks.names:
+        lines.append("A commit-msg hook checks the message.")
+    if "pre-commit" in hooks.names:
+        lines.append("A pre-commit hook checks your change, even if you commit with --no-verify.")
+    return "\n".join(lines)
+
+
+def _feedback(progress: Progress) -> str:
+    if not progress.unresolved_failures:
         return ""
-    parts = ["## The last attempt", f"Its author wrote:\n\n{block(work.summary)}"] if work and work.summary else []
-    reasons = (f"{setback.text}\n\n{block(setback.output)}" if setback.output else setback.text for setback in setbacks)
-    return "\n\n".join([*parts, "## Why the last attempt failed", *dict.fromkeys(reasons)])
+    paragraphs = []
+    if progress.implementation and progress.implementation.summary:
+        paragraphs += ["## The last attempt", f"Its author wrote:\n\n{code_block(progress.implementation.summary)}"]
+    reasons = [
+        f"{failure.text}\n\n{code_block(failure.output)}" if failure.output else failure.text
+        for failure in progress.unresolved_failures
+    ]
+    return "\n\n".join([*paragraphs, "## Why the last attempt failed", *dict.fromkeys(reasons)])

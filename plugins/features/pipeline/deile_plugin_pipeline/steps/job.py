@@ -1,4 +1,4 @@
-"""One step on one item: what it works with."""
+"""What a step works with."""
 
 from __future__ import annotations
 
@@ -8,99 +8,110 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deile.api import App, Attributes, Forge, Issue, PullRequest, Record, Sandbox, scratch_folder
+from deile_plugin_pipeline import config
+from deile_plugin_pipeline.claims import Claims
+from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
-from deile_plugin_pipeline.observing.observe import Observation
+from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.board import Board
-from deile_plugin_pipeline.state.place import Place
+from deile_plugin_pipeline.state.item import ItemRef
 from deile_plugin_pipeline.state.progress import Progress
-
-
-class Halt(Exception):
-    """The item cannot go on without a person."""
-
-    def __init__(self, reason: str, *, limit: bool = False) -> None:
-        super().__init__(reason)
-        self.limit = limit
+from deile_plugin_pipeline.state.queue import WorkQueue
 
 
 @dataclass(frozen=True)
 class Job:
+    """One step on one item. `observed` is from before the step, and does not show what the step records.
+
+    Properties such as `pull` and `head` raise an error if the item has no such thing yet.
+    """
+
     app: App
     forge: Forge
-    board: Board
+    queue: WorkQueue
     mirror: Mirror
     narrator: Narrator
     policy: Policy
-    seen: Observation
+    observed: Observation
 
     @property
-    def place(self) -> Place:
-        return self.seen.place
+    def ref(self) -> ItemRef:
+        return self.observed.ref
 
     @property
     def progress(self) -> Progress:
-        return self.seen.progress
+        return self.observed.progress
 
     @property
     def subject(self) -> str:
-        return self.place.subject(self.forge)
+        """The item's subject in the ledger."""
+        return self.ref.subject(self.forge.key)
 
     @property
-    def round(self) -> records.Admitted:
-        assert self.progress.round
-        return self.progress.round
+    def round(self) -> records.RoundStarted:
+        return self.observed.round
 
     @property
     def title(self) -> str:
-        """One that a writer has vouched for."""
-        wording = self.progress.scope.wording
-        return wording.title if wording else f"A request on {self.place.number}"
+        """A title for commits and pull requests. It is never text that no writer has authorised."""
+        text = self.progress.scope.text
+        return text.title if text else f"A request on {self.ref.number}"
 
     @property
-    def folder(self) -> Path:
-        return self.mirror.folder / self.place.slug
+    def directory(self) -> Path:
+        """Holds the item's clones."""
+        return self.mirror.directory / self.ref.slug
 
     @property
     def issue(self) -> Issue:
-        assert isinstance(self.seen.item, Issue)
-        return self.seen.item
+        item = self.observed.item
+        return required(item if isinstance(item, Issue) else None, "an issue")
 
     @property
     def pull(self) -> PullRequest:
-        assert self.seen.pull
-        return self.seen.pull
+        return required(self.observed.pull, "a pull request")
 
     @property
     def base(self) -> str:
-        assert self.seen.base
-        return self.seen.base
+        """The commit at the tip of the base branch."""
+        return required(self.observed.base, "a base branch")
 
     @property
     def head(self) -> str:
-        assert self.seen.head
-        return self.seen.head
+        """The commit of the open pull request."""
+        return required(self.observed.head, "an open pull request")
 
-    async def record(self, *facts: Record) -> None:
-        """All of them, or none."""
+    @property
+    def implementation(self) -> records.Implemented:
+        return required(self.progress.implementation, "an implementation")
+
+    @property
+    def claims(self) -> Claims:
+        lifetime_s = self.app.settings[config.TAKEOVER_AFTER]
+        return Claims(self.mirror, self.queue.store_id, self.policy.pipeline_name, lifetime_s)
+
+    async def record(self, *new_records: Record) -> None:
+        """Append these to the item's history, in one transaction."""
         async with self.app.store.transaction():
-            for fact in facts:
-                await self.app.ledger.append(fact, subject=self.subject)
+            for record in new_records:
+                await self.app.ledger.append(record, subject=self.subject)
 
-    def span(self, name: str, more: Attributes | None = None) -> AbstractContextManager[Attributes]:
-        about: Attributes = {"vcs.repository.name": self.forge.key, "deile.item": str(self.place)}
-        if round := self.progress.round:
-            about |= {"vcs.ref.head.name": round.branch, "vcs.ref.base.name": round.base}
-        if pull := self.seen.pull:
-            about |= {"vcs.change.id": str(pull.number), "vcs.ref.head.revision": pull.head}
-        return self.app.telemetry.span(name, about | (more or {}))
+    def span(self, name: str, extra: Attributes | None = None) -> AbstractContextManager[Attributes]:
+        """A telemetry span with the item's attributes."""
+        attributes: Attributes = {"vcs.repository.name": self.forge.key, "deile.item": str(self.ref)}
+        if self.progress.round:
+            attributes |= {"vcs.ref.head.name": self.round.branch, "vcs.ref.base.name": self.round.base}
+        if self.observed.pull:
+            attributes |= {"vcs.change.id": str(self.pull.number), "vcs.ref.head.revision": self.pull.head}
+        return self.app.telemetry.span(name, attributes | (extra or {}))
 
     def say(self, stage: str, text: str, outcome: str = "") -> None:
-        self.narrator.say(self.place, stage, text, outcome)
+        """Show a line of progress. `outcome` is a key of `OUTCOME_MARKS`."""
+        self.narrator.say(self.ref, stage, text, outcome)
 
     @contextmanager
-    def sandbox(self, folder: Path) -> Iterator[Sandbox]:
+    def sandbox(self, writable: Path) -> Iterator[Sandbox]:
         with scratch_folder() as scratch:
-            yield self.app.sandbox(scratch, [folder])
+            yield self.app.sandbox(scratch, [writable])

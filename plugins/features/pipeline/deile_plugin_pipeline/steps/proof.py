@@ -1,4 +1,4 @@
-"""Having the verify plugin prove a commit, and recording what it found."""
+"""Asking the verify plugin to prove a commit, and recording the result."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -6,9 +6,11 @@ from functools import partial
 
 from deile.api import BaseUnusable, Change, CheckResult, ProofRequest, ProofResult, Verification
 from deile_plugin_pipeline.policy import digest
-from deile_plugin_pipeline.state.records import Check, Proof
+from deile_plugin_pipeline.state.records import Proof
+from deile_plugin_pipeline.state.values import BlockReason, Check
 from deile_plugin_pipeline.steps import environment, proposed_commands
-from deile_plugin_pipeline.steps.job import Halt, Job
+from deile_plugin_pipeline.steps.errors import Halt
+from deile_plugin_pipeline.steps.job import Job
 
 _CI_FILES = (
     ".github/workflows",
@@ -24,30 +26,40 @@ _CI_FILES = (
     "Jenkinsfile",
     "azure-pipelines.yml",
 )
-_CONFLICT = "The change conflicts with its base, which is now merged into the clone. Resolve the conflict markers."
+_CONFLICT = CheckResult(
+    "diff",
+    "failed",
+    "The change conflicts with its base, which is now merged into the clone. Resolve the conflict markers.",
+)
 
 
 async def verify(job: Job) -> None:
     def report(check: CheckResult) -> None:
         job.say("verify", check.text, check.outcome)
         if check.outcome == "failed":
-            job.narrator.excerpt(check.output)
+            job.narrator.show_excerpt(check.output)
 
     change = await Change.between(job.mirror.git, job.base, job.head)
-    moved = "" if change.fork == job.base else f", combined with the base at {job.base[:8]}"
-    job.say("verify", f"Proving {job.head[:8]} in a fresh checkout{moved}")
+    is_behind = change.fork != job.base
+    combined = f", combined with the base at {job.base[:8]}" if is_behind else ""
+    job.say("verify", f"Proving {job.head[:8]} in a fresh checkout{combined}")
     if change.tree and not change.paths and not await change.is_empty():
-        how = f"If it was merged by hand, delete the branch {job.round.branch}; if not, close the issue."
-        raise Halt(f"The base holds this change already. {how}")
+        raise Halt(
+            BlockReason.ALREADY_IN_BASE,
+            "The base already contains this change."
+            f" If it was merged by hand, delete the branch {job.round.branch}. If not, close the issue.",
+        )
+
     proposal = await proposed_commands.awaiting_approval(job) if change.tree else None
     if change.tree is None or proposal:
-        check = await proposed_commands.try_out(job, proposal) if proposal else CheckResult("diff", "failed", _CONFLICT)
-        report(check)
-        result = ProofResult((check,))
+        only_check = await proposed_commands.try_commands(job, proposal) if proposal else _CONFLICT
+        report(only_check)
+        result = ProofResult((only_check,))
     else:
-        request = await _request(job, job.base, job.head)
+        request = await _proof_request(job, job.base, job.head)
         result = await Verification.of(job.app).prove(request, partial(job.say, "verify"), report)
-        await proposed_commands.keep_if_they_work(job, result)
+        await proposed_commands.confirm_if_passed(job, result)
+
     ci_files = await job.mirror.git("ls-tree", job.base, "--", *_CI_FILES)
     await job.record(
         Proof(
@@ -56,9 +68,9 @@ async def verify(job: Job) -> None:
             tree=change.tree,
             checks=tuple(Check(**asdict(check)) for check in result.checks),
             diffstat=await change.diffstat(),
-            terms=job.policy.terms,
-            behind=change.fork != job.base,
-            ci_files=ci_files and digest(ci_files),
+            terms=job.policy.proof_digest,
+            behind=is_behind,
+            ci_files=digest(ci_files) if ci_files else "",
             tests=dict(result.tests),
             altered_tests=result.altered_tests,
             unapproved_dependencies=result.unapproved_dependencies,
@@ -68,27 +80,29 @@ async def verify(job: Job) -> None:
 
 
 async def check_merged(job: Job, commit: str) -> Sequence[CheckResult]:
-    """The tests and gates on a commit of the base branch, compared with the commit before it."""
-    before = await job.mirror.git.resolve(f"{commit}^") or commit
+    """Run the tests and gates on a commit of the base branch, and compare them with the commit before it."""
+    previous = await job.mirror.git.resolve(f"{commit}^") or commit
     try:
-        return await Verification.of(job.app).check_merged(
-            await _request(job, before, commit), partial(job.say, "merge")
-        )
+        request = await _proof_request(job, previous, commit)
+        return await Verification.of(job.app).check_merged(request, partial(job.say, "merge"))
     except BaseUnusable as error:
-        return [CheckResult("setup", "failed", "Its tests cannot run.", str(error))]
+        return [CheckResult("setup", "failed", "The tests cannot run.", str(error))]
 
 
-async def _request(job: Job, base: str, head: str) -> ProofRequest:
-    progress, approved = job.progress, job.progress.approved_setup
-    # Set-up runs the commit's own code with the network, so an approval holds for one commit.
-    judged = progress.updated.was if progress.updated and progress.updated.head == head else head
+async def _proof_request(job: Job, base: str, head: str) -> ProofRequest:
+    progress = job.progress
+    # Set-up runs the commit's own code with network access, so an approval of dependencies covers only one commit.
+    # A merge of the base that the pipeline made itself counts as the same commit.
+    update = progress.branch_update
+    original_head = update.was if update and update.head == head else head
+    approved = progress.approved_setup
     return ProofRequest(
         await environment.source(job),
         base,
         head,
-        kind=progress.scope.kind or "",
+        kind=progress.scope.type or "",
         claims=[(claim.text, claim.command) for claim in progress.delivered_claims],
         gates=[gate for gate in job.policy.gates if gate.command],
-        protected=job.policy.protected,
-        approved_dependencies=approved.unapproved_dependencies if approved and approved.head == judged else (),
+        protected=job.policy.protected_paths,
+        approved_dependencies=approved.unapproved_dependencies if approved and approved.head == original_head else (),
     )

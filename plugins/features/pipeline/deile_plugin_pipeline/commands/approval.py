@@ -1,0 +1,117 @@
+"""`deile pipeline approve`, `reject` and `reset`. Only a person may run them."""
+
+import click
+
+from deile.api import App, DeileError, Record, UsageError, by_a_person, with_app
+from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.commands.arguments import item_argument
+from deile_plugin_pipeline.commands.explain import describe_next_step
+from deile_plugin_pipeline.commands.repository import Repository, open_repository
+from deile_plugin_pipeline.daemon import control
+from deile_plugin_pipeline.observing.observation import Observation
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.item import ItemRef, is_open
+from deile_plugin_pipeline.steps.replies import rejection_records
+
+_STOP_LABELS = {labels.BLOCKED, labels.WAITING}
+_commit_option = click.option("--commit", help="Fail unless this is the commit that is waiting for approval.")
+
+
+@click.command()
+@item_argument
+@with_app
+async def reset(app: App, ref: ItemRef) -> None:
+    """Unblock an issue, or accept the recommended answer to its question.
+
+    Its attempts are counted from zero again. What it has cost still counts against its cap.
+    """
+    by_a_person()
+    text = await reset_item(await open_repository(app), ref)
+    app.out.result({"number": ref.number, "text": text}, text)
+
+
+async def reset_item(repository: Repository, ref: ItemRef, *, by_agent: bool = False) -> str:
+    observed = await repository.observe(ref)
+    progress = observed.progress
+    stopped = [item for item in (observed.item, observed.pull) if item and item.labels & _STOP_LABELS]
+    if by_agent and (progress.scope.open_question or progress.blocked or stopped):
+        raise UsageError(
+            f"{ref} is waiting for a person's answer, which no agent can give. Ask the user to run `deile inbox`."
+        )
+    if not progress.active_round:
+        if not is_open(observed.item):
+            raise UsageError(f"{ref} is closed. Open a new issue.")
+        if not stopped:
+            return f"{ref} is not blocked. {describe_next_step(observed, repository.policy)}"
+    for item in stopped:
+        await repository.forge.relabel(item, remove=item.labels & _STOP_LABELS)
+    if progress.active_round:
+        await _record(repository, ref, records.Answered(), records.Reset())
+    return f"{ref} can continue. {await _requeue(repository, observed)}"
+
+
+@click.command()
+@item_argument
+@_commit_option
+@with_app
+async def approve(app: App, ref: ItemRef, commit: str | None) -> None:
+    """Approve the commit that an issue is waiting on.
+
+    A later commit needs a new approval. An approval never overrides a failed check.
+    """
+    by_a_person()
+    repository = await open_repository(app)
+    observed = await repository.observe(ref)
+    head = _waiting_commit(repository, observed, commit)
+    await _record(repository, ref, records.Approved(head=head))
+    text = f"Approved {head[:8]}. {await _requeue(repository, observed)}"
+    app.out.result({"number": ref.number, "commit": head, "text": text}, text)
+
+
+@click.command()
+@item_argument
+@click.option("--reason", default="", help="Why you reject it. The implementer reads this after a reset.")
+@_commit_option
+@with_app
+async def reject(app: App, ref: ItemRef, reason: str, commit: str | None) -> None:
+    """Reject the commit that an issue is waiting on. The issue is blocked until you reset it."""
+    by_a_person()
+    repository = await open_repository(app)
+    observed = await repository.observe(ref)
+    head = _waiting_commit(repository, observed, commit)
+    await _record(repository, ref, *rejection_records(head, reason))
+    await _requeue(repository, observed)
+    if observed.pull and observed.progress.merge_request:
+        await repository.forge.withdraw(observed.pull)
+    text = f"Rejected commit {head[:8]}. To ask for another attempt, run `deile pipeline reset {ref.slug}`."
+    app.out.result({"number": ref.number, "commit": head, "text": text}, text)
+
+
+def _waiting_commit(repository: Repository, observed: Observation, expected: str | None) -> str:
+    commit = observed.approvable_commit
+    if not commit:
+        state = describe_next_step(observed, repository.policy)
+        raise UsageError(f"No commit of {observed.ref} is waiting for approval. {state}")
+    if expected and not commit.startswith(expected.lower()):
+        raise DeileError(
+            f"The commit that is waiting for approval is {commit[:8]}, not {expected}."
+            f" See `deile pipeline explain {observed.ref.slug}`."
+        )
+    return commit
+
+
+async def _record(repository: Repository, ref: ItemRef, *new_records: Record) -> None:
+    async with repository.app.store.transaction():
+        for record in new_records:
+            await repository.app.ledger.append(record, subject=ref.subject(repository.forge.key))
+
+
+async def _requeue(repository: Repository, observed: Observation) -> str:
+    """Make the item due, and wake the pipeline. Returns a sentence that says what happens next."""
+    queue = repository.queue
+    await queue.add(observed.item)
+    await queue.mark_answered(observed.ref)
+    if control.wake(queue):
+        return "The running pipeline continues with it."
+    command = "deile pipeline run" if observed.ref.is_pull_request else f"deile solve {observed.ref.slug}"
+    return f"Run `{command}` to continue."

@@ -1,0 +1,91 @@
+"""`deile pipeline init`."""
+
+from pathlib import Path
+
+import click
+
+from deile.api import App, Forge, Label, with_app
+from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.commands.repository import in_pipeline_project
+
+# The colour of a label says what sort it is.
+_INSTRUCTION = "0e8a16"
+_IN_PROGRESS = "1d76db"
+_STOPPED = "d93f0b"
+_FINISHED = "6f42c1"
+_BOOKKEEPING = "ededed"
+_PRIORITY = "fbca04"
+
+_LABELS = (
+    Label(labels.NEW, _INSTRUCTION, "Queued. Add this label to have DEILE work on an issue"),
+    Label(labels.CLASSIFYING, _IN_PROGRESS, "DEILE is checking whether the issue is clear"),
+    Label(labels.REFINING_INTENT, _IN_PROGRESS, "A vague intent is being rewritten"),
+    Label(labels.REFINING_ISSUE, _IN_PROGRESS, "A vague issue is being rewritten"),
+    Label(labels.READY, _INSTRUCTION, "Ready to implement. Add this label to skip refinement"),
+    Label(labels.IMPLEMENTING, _IN_PROGRESS, "Being implemented"),
+    Label(labels.IN_REVIEW, _IN_PROGRESS, "The pull request is being verified and reviewed"),
+    Label(labels.SPLIT, _FINISHED, "Split into other issues"),
+    Label(labels.DONE, _FINISHED, "Finished"),
+    Label(labels.BLOCKED, _STOPPED, "Blocked until a person removes this label"),
+    Label(labels.WAITING, _STOPPED, "Waiting for a person to answer a question"),
+    Label(labels.VAGUE, _INSTRUCTION, "Too vague. Add this label to have DEILE rewrite the issue"),
+    Label(labels.REVIEW_PENDING, _INSTRUCTION, "To be reviewed. Add this label to ask for a review"),
+    Label(labels.REVIEWING, _IN_PROGRESS, "Being reviewed"),
+    Label(labels.REVIEWED, _FINISHED, "Reviewed"),
+    Label(labels.MENTION_HANDLED, _BOOKKEEPING, "DEILE has acted on the mention or assignment"),
+    Label(labels.FOLLOWED_UP, _BOOKKEEPING, "Any follow-up issues have been opened"),
+    *(Label(f"{labels.PRIORITY_PREFIX}{level}", _PRIORITY, "Priority 0 goes first") for level in labels.PRIORITIES),
+    Label("intent", "c5def5", "A broad goal, to be split into issues"),
+    Label("bug", "d73a4a", "Behaviour that is wrong"),
+    Label("feature", "a2eeef", "New behaviour"),
+    Label("refactor", "d4c5f9", "The same behaviour in better code"),
+)
+# Each template's label, followed by its headings.
+_TEMPLATES = {
+    "intent.md": ("intent", "Who needs what, and why", "How we will know that it is achieved", "What is out of scope"),
+    "bug_report.md": ("bug", "What happens", "What should happen", "How to make it happen"),
+    "feature_request.md": ("feature", "What should be possible", "An example", "Done when"),
+    "refactor_proposal.md": ("refactor", "What is in the way", "What it should become", "What must stay the same"),
+}
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Show what would be created, and change nothing.")
+@with_app
+async def init(app: App, dry_run: bool) -> None:
+    """Create the pipeline's labels on the forge, and issue templates in this project. Existing ones are left alone."""
+    app = in_pipeline_project(app)
+    forge = await app.forge()
+    templates = _missing_templates(forge, app.project)
+    lines = []
+    if dry_run:
+        label_names = [label.name for label in _LABELS] if forge.hosted else []
+        if label_names:
+            lines.append(f"Would create those of {len(label_names)} labels that {forge.key} lacks.")
+        lines += [f"Would write {path}" for path in templates]
+    else:
+        label_names = list(await forge.define_labels(_LABELS))
+        if label_names:
+            lines.append(f"Created {len(label_names)} labels in {forge.key}.")
+        for path, content in templates.items():
+            (app.project / path).parent.mkdir(parents=True, exist_ok=True)
+            (app.project / path).write_text(content, "utf-8")
+            lines.append(f"Wrote {path}")
+        if templates:
+            lines.append("Commit and push the templates to use them.")
+    data = {"labels": label_names, "templates": list(templates)}
+    app.out.result(data, *(lines or [f"{forge.key} needs nothing more."]))
+
+
+def _missing_templates(forge: Forge, project: Path) -> dict[str, str]:
+    """The content of each issue template that the project lacks, by its path in the project."""
+    if not forge.templates:
+        return {}
+    label_by_name = {label.name: label for label in _LABELS}
+    missing = {}
+    for file_name, (label_name, *headings) in _TEMPLATES.items():
+        path = f"{forge.templates}/{file_name}"
+        if not (project / path).exists():
+            body = "\n\n".join(f"## {heading}\n" for heading in headings)
+            missing[path] = forge.template(label_by_name[label_name], body)
+    return missing

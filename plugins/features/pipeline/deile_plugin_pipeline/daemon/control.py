@@ -1,0 +1,183 @@
+"""Finding, waking, starting and stopping the process that works on a queue: the daemon, or `deile solve`."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from deile.api import DeileError, LeaseHeld, UsageError, detach, write_atomically
+from deile.internal import Runtime
+from deile_plugin_pipeline.state.queue import WorkQueue
+
+_TIMEOUT_S = 120
+_POLL_S = 0.05
+_PROCESS_FILE = "process.json"
+_PAUSE_FILE = "paused.txt"
+_RUNNING_MARKER = "unstopped"
+
+
+@dataclass(frozen=True)
+class ProcessInfo:
+    """The content of `process.json`. Other versions of DEILE read it, so the field names must not change."""
+
+    pid: int
+    daemon: bool
+    """False for `deile solve`."""
+    address: str | None = None
+    """The URL of its HTTP server."""
+    name: str = ""
+    """The name of its queue."""
+    repo: str = ""
+    shards: int = 1
+    project: str = ""
+    began: float = 0
+
+
+@asynccontextmanager
+async def register(
+    queue: WorkQueue, project: Path, wake_up: asyncio.Event, *, daemon: bool, address: str | None = None
+) -> AsyncIterator[None]:
+    """Let other processes find this one, and wake it with SIGUSR1. The caller must hold the queue's lease."""
+    # The handler is never removed, because a late signal would then kill the process.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, wake_up.set)
+    info = ProcessInfo(
+        pid=os.getpid(),
+        daemon=daemon,
+        address=address,
+        name=queue.name,
+        repo=queue.repo,
+        shards=queue.shard.total,
+        project=str(project),
+        began=time.time(),
+    )
+    for other in _running_processes(queue.runtime):
+        if other.repo == info.repo and other.shards != info.shards:
+            raise UsageError(
+                f"Process {other.pid} is working on {other.name} with another pipeline.shard_count, so the two would"
+                " overlap. Run `deile pipeline stop`."
+            )
+    save_pause_reason(queue, None)
+    write_atomically(queue.directory / _PROCESS_FILE, json.dumps(asdict(info)).encode())
+    with ExitStack() as exits:
+        while True:
+            with suppress(LeaseHeld):  # Another process holds this lease for a moment while it runs `find`.
+                exits.enter_context(queue.runtime.lease(f"presence {queue.name}", held=""))
+                break
+            await asyncio.sleep(_POLL_S)
+        if daemon:
+            marker = queue.directory / _RUNNING_MARKER
+            marker.touch()
+            exits.callback(marker.unlink, missing_ok=True)
+        yield
+
+
+def was_killed(queue: WorkQueue) -> bool:
+    """For a daemon that is not running: whether it ended without a clean stop."""
+    return (queue.directory / _RUNNING_MARKER).exists()
+
+
+def find(queue: WorkQueue) -> ProcessInfo | None:
+    return _find(queue.runtime, queue.name, queue.directory / _PROCESS_FILE)
+
+
+def _find(runtime: Runtime, queue_name: str, file: Path) -> ProcessInfo | None:
+    """The file is trusted only while its process holds the lease, so a reused process id is never signalled."""
+    while True:
+        # Only one process at a time may test the lease. Otherwise its test would look like a running pipeline.
+        with suppress(LeaseHeld), runtime.lease(f"finding {queue_name}", held=""):
+            try:
+                with runtime.lease(f"presence {queue_name}", held=""):
+                    return None
+            except LeaseHeld:
+                return ProcessInfo(**json.loads(file.read_bytes()))
+        time.sleep(0.001)
+
+
+def _running_processes(runtime: Runtime) -> list[ProcessInfo]:
+    processes = []
+    for file in runtime.home.glob(f"pipeline/*/{_PROCESS_FILE}"):
+        queue_name = json.loads(file.read_bytes()).get("name", "")
+        if process := _find(runtime, queue_name, file):
+            processes.append(process)
+    return processes
+
+
+def save_pause_reason(queue: WorkQueue, reason: str | None) -> None:
+    file = queue.directory / _PAUSE_FILE
+    if not reason:
+        file.unlink(missing_ok=True)
+    elif reason != pause_reason(queue):
+        write_atomically(file, reason.encode(errors="replace"))
+
+
+def pause_reason(queue: WorkQueue) -> str:
+    """The error that keeps the running daemon from starting new work. Empty if there is none."""
+    try:
+        return (queue.directory / _PAUSE_FILE).read_text("utf-8")
+    except FileNotFoundError:
+        return ""
+
+
+def wake(queue: WorkQueue) -> bool:
+    """Make the running process look at the forge now. False if none is running."""
+    process = find(queue)
+    if not process:
+        return False
+    with suppress(ProcessLookupError):
+        os.kill(process.pid, signal.SIGUSR1)
+    return True
+
+
+async def start(queue: WorkQueue, users_directory: Path, options: Sequence[str] = ()) -> str:
+    """Start the daemon in the user's directory, so that it finds the same project and settings. Returns a message."""
+    if process := find(queue):
+        return f"The pipeline is already running, as process {process.pid}."
+    queue.directory.mkdir(parents=True, exist_ok=True)
+    log = queue.directory / "daemon.log"
+    if log.exists():
+        log.replace(log.with_suffix(".log.1"))
+    command = [sys.executable, "-P", "-m", "deile", "pipeline", "run", *options]
+    child = detach(command, cwd=users_directory, env=os.environ, log=log)
+    async with asyncio.timeout(_TIMEOUT_S):
+        while not (process := find(queue)):
+            exit_code = child.poll()
+            if exit_code is not None:
+                output = log.read_text("utf-8", errors="replace").strip().removeprefix("error: ")
+                error_type = UsageError if exit_code == UsageError.exit_code else DeileError
+                raise error_type(f"The pipeline did not start. {output}")
+            await asyncio.sleep(_POLL_S)
+    return f"The pipeline runs as process {process.pid} until `deile pipeline stop`. Its log is {log}."
+
+
+async def stop(runtime: Runtime, project: Path, queue: WorkQueue | None) -> str:
+    """Stop the daemon, and return a message. `queue` is None if the forge could not be reached."""
+    process = _process_to_stop(runtime, project, queue)
+    if not process:
+        return "The pipeline is not running."
+    if not process.daemon:
+        raise UsageError(
+            f"Process {process.pid} is `deile solve`, not the daemon. Stop it with Ctrl-C in its terminal."
+        )
+    os.kill(process.pid, signal.SIGTERM)
+    for _ in range(int(_TIMEOUT_S / _POLL_S)):
+        if process not in _running_processes(runtime):
+            return "The pipeline has stopped. Unfinished work resumes at its next start."
+        await asyncio.sleep(_POLL_S)
+    raise DeileError(f"Process {process.pid} has not stopped. It is safe to kill it.")
+
+
+def _process_to_stop(runtime: Runtime, project: Path, queue: WorkQueue | None) -> ProcessInfo | None:
+    """The queue's own process, or else one that was started in this project with settings that have since changed."""
+    if queue and (process := find(queue)):
+        return process
+    for other in _running_processes(runtime):
+        is_another_shard = queue is not None and other.repo == queue.repo and other.shards == queue.shard.total
+        if other.project == str(project) and not is_another_shard:
+            return other
+    return None

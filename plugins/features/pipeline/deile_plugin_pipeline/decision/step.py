@@ -1,0 +1,50 @@
+"""What a decision can be: an action to run, a wait, or a record to write."""
+
+from enum import Enum
+
+from deile.api import Record
+from deile_plugin_pipeline.state.waits import Wait
+
+
+class Action(Enum):
+    """`reconciler.py` maps each action to its function. The values are stored in the work queue."""
+
+    START_ROUND = "admit"
+    POST_REFUSAL = "refuse"
+    CLASSIFY = "classify"
+    REFINE = "refine"
+    POST_REWRITE = "reword"
+    POST_QUESTION = "ask"
+    ACCEPT_ANSWER = "resume"
+    SPLIT = "split"
+    IMPLEMENT = "implement"
+    DELIVER = "deliver"
+    POST_REPLY = "reply"
+    RUN_COMMENT_COMMAND = "obey"
+    VERIFY = "verify"
+    READ_CI_FAILURE = "read_ci"
+    REVIEW = "pr_review"
+    SUMMARISE_REVIEW = "sum_up"
+    UPDATE_BRANCH = "update"
+    MERGE = "merge"
+    FINISH_MERGE = "finish"
+    FOLLOW_UP = "follow_ups"
+    POST_BLOCK = "block"
+    FINISH_ROUND = "settle"
+
+
+NEEDS_SLOT = frozenset(
+    {
+        Action.START_ROUND,
+        Action.CLASSIFY,
+        Action.REFINE,
+        Action.IMPLEMENT,
+        Action.VERIFY,
+        Action.REVIEW,
+        Action.FINISH_MERGE,
+        Action.FOLLOW_UP,
+    }
+)
+"""The actions that count against `pipeline.max_parallel`."""
+
+Step = Action | Wait | Record

@@ -1,0 +1,165 @@
+"""The pipeline's part of `deile inbox`: what waits for a person, and what was decided without one.
+
+An ask's id is `ITEM.VERSION`. The version changes whenever the same answer would mean something else.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from deile.api import Ask, Asker, Decision, Entry, Record, UsageError, command_result, one_line
+from deile_plugin_pipeline.decision.decide import how_to_approve
+from deile_plugin_pipeline.invariants import required
+from deile_plugin_pipeline.monitoring.history import ActiveItem, active_items, find_queue
+from deile_plugin_pipeline.policy import digest
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.item import ItemRef, item_of_subject
+from deile_plugin_pipeline.state.queue import WorkQueue
+from deile_plugin_pipeline.state.waits import WaitReason, WaitsOn
+
+_ACKNOWLEDGE = "I have seen to it"
+_RECENT_RECORDS = 50
+
+
+class PipelineAsker(Asker):
+    async def asks(self) -> Sequence[Ask]:
+        queue = await find_queue(self.app)
+        if not queue:
+            return ()
+        waiting = [entry for entry in await queue.entries() if entry.waits_on is WaitsOn.PERSON]
+        asks = [await _ask_about_broken_base(queue), *map(_ask_about_item, await active_items(queue, waiting))]
+        return [ask for ask in asks if ask]
+
+    async def answer(self, ask: Ask, text: str) -> str:
+        number, _, version = ask.id.partition(".")
+        first_word, _, rest = text.partition(" ")
+        verb = first_word.lower().rstrip(":,.")
+        queue = required(await find_queue(self.app), "a work queue")
+        match ask.kind, verb:
+            case "question", _:
+                await self._comment(number, text)
+                return await self._run_pipeline_command("reset", number)
+            case "merge", "approve" if not rest:
+                return await self._run_pipeline_command("approve", number, f"--commit={version}")
+            case "merge", "reject":
+                return await self._run_pipeline_command("reject", number, f"--commit={version}", f"--reason={rest}")
+            case "blocked" | "stuck", "retry":
+                if rest:
+                    await self._comment(number, rest)
+                return await self._run_pipeline_command("reset", number)
+            case "blocked" | "stuck", "close" if not rest:
+                await command_result(self.app, "issue", "close", number)
+                await queue.mark_answered(ItemRef(int(number)))
+                return f"Closed #{number}."
+            case "broken", _ if text == _ACKNOWLEDGE:
+                subject = ItemRef(int(number)).subject(queue.repo)
+                await self.app.ledger.append(records.Published(key=f"seen:{version}"), subject=subject)
+                return "Noted."
+        raise UsageError(f"{ask.id} takes one of: {', '.join(ask.options)}.")
+
+    async def decisions(self, since: datetime) -> Sequence[Decision]:
+        queue = await find_queue(self.app)
+        if not queue:
+            return ()
+        entries: Sequence[Entry[Record]] = await self.app.ledger.read(
+            records.Merged, records.Refined, records.IssueOpened, since=since, last=_RECENT_RECORDS
+        )
+        decisions = []
+        for entry in entries:
+            ref = item_of_subject(entry.subject, queue.repo)
+            if not ref:
+                continue
+            match entry.record:
+                case records.Merged(commit=commit) if await self._merged_without_approval(entry.subject):
+                    decisions.append(Decision(entry.at, f"Merged {ref}.", f"`git revert -m 1 {commit[:12]}`"))
+                case records.Refined(question=None, parts=()):
+                    decisions.append(Decision(entry.at, f"Rewrote {ref}.", "edit the issue; a comment has your text"))
+                case records.IssueOpened(number=number):
+                    decisions.append(
+                        Decision(entry.at, f"Opened #{number} from {ref}.", f"`deile issue close {number}`")
+                    )
+        return decisions
+
+    async def _merged_without_approval(self, subject: str | None) -> bool:
+        approved = {entry.record.head for entry in await self.app.ledger.read(records.Approved, subject=subject)}
+        merge_requests = await self.app.ledger.read(records.MergeRequested, subject=subject)
+        return bool(merge_requests) and merge_requests[-1].record.head not in approved
+
+    async def _comment(self, number: str, text: str) -> None:
+        await command_result(self.app, "issue", "comment", number, f"--body=The answer is: {text}")
+
+    async def _run_pipeline_command(self, *arguments: str) -> str:
+        return str((await command_result(self.app, "pipeline", *arguments))["text"])
+
+
+def _ask_about_item(item: ActiveItem) -> Ask | None:
+    entry = item.entry
+    progress = item.progress
+    retry_or_close = ("retry",) if entry.ref.is_pull_request else ("retry", "close")
+    if blocked := progress.blocked:
+        failures = progress.unresolved_failures
+        was_rejected = bool(failures) and failures[-1].cause == "person"
+        if blocked.by_label or was_rejected:
+            return None  # A person stopped the item on purpose, so there is nothing to ask.
+        version = f"b{progress.round_count}{progress.block_count}"
+        recommended = "Raise the cap, then retry." if blocked.limit else "retry, followed by a hint"
+        return _ask(item, "blocked", version, blocked.reason, retry_or_close, recommended)
+    if question := progress.scope.open_question:
+        version = f"q{progress.round_count}{progress.scope.rewrites}"
+        return _ask(item, "question", version, question.text, question.options, question.recommended)
+    proof = progress.proof
+    if entry.wait_reason is WaitReason.APPROVAL and proof and proof.head.startswith(entry.wait_commit):
+        return _ask_for_approval(item, proof)
+    return _ask(item, "stuck", digest(entry.text)[:4], entry.text, retry_or_close, "Follow that advice, then retry.")
+
+
+def _ask_for_approval(item: ActiveItem, proof: records.Proof) -> Ask:
+    ref = item.entry.ref
+    # One commit can need two approvals: for its set-up, and for its merge. The length gives each an id of its own.
+    version = proof.head[:12] if proof.is_partial else proof.head[:10]
+    explanation = item.entry.text.removesuffix(f" {how_to_approve(ref)}")  # The inbox has its own way to answer.
+    diffstat_total = proof.diffstat.strip().split("\n")[-1].strip()
+    if proof.ran_tests and not proof.checks_with("person"):
+        recommended = "approve"
+    else:
+        recommended = f"Read `deile pipeline explain {ref.slug}` before you approve."
+    return _ask(item, "merge", version, f"{explanation}\n{diffstat_total}", ("approve", "reject"), recommended)
+
+
+def _ask(item: ActiveItem, kind: str, version: str, text: str, options: tuple[str, ...], recommended: str) -> Ask:
+    entry = item.entry
+    return Ask(
+        f"{entry.ref.slug}.{version}",
+        kind,
+        f"{entry.ref} {one_line(entry.title)}",
+        text.strip(),
+        since=item.last_activity,
+        options=options,
+        recommended=recommended,
+        urgent=entry.priority == 0,
+    )
+
+
+async def _ask_about_broken_base(queue: WorkQueue) -> Ask | None:
+    """The ask stays until a person acknowledges it, or until a later merge passes its checks."""
+    ledger = queue.runtime.ledger
+    recent = await ledger.read(records.Merged, last=_RECENT_RECORDS)
+    merges = [(entry, ref) for entry in recent if (ref := item_of_subject(entry.subject, queue.repo))]
+    if not merges:
+        return None
+    last_merge, ref = merges[-1]
+    if not last_merge.record.broken:
+        return None
+    commit = last_merge.record.commit[:10]
+    published = await ledger.read(records.Published, subject=last_merge.subject)
+    if any(entry.record.key == f"seen:{commit}" for entry in published):
+        return None
+    return Ask(
+        f"{ref.slug}.{commit}",
+        "broken",
+        f"The base is broken after the merge of {ref}",
+        last_merge.record.broken,
+        since=last_merge.at,
+        options=(_ACKNOWLEDGE,),
+        recommended=f"Fix the base, or run `git revert -m 1 {commit}`.",
+        urgent=True,
+    )

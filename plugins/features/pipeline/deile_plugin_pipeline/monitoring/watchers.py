@@ -1,0 +1,114 @@
+"""The alarms that `deile monitor` raises about items that make no progress, and about the pipeline itself."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from deile.api import Alarm, DeileError, Http, Watcher, span_of
+from deile_plugin_pipeline.daemon import control
+from deile_plugin_pipeline.monitoring.history import ActiveItem, active_items, find_queue
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.item import item_of_subject
+from deile_plugin_pipeline.state.queue import QueueEntry, WorkQueue
+from deile_plugin_pipeline.state.waits import WaitsOn
+
+_HOUR_S = 3600
+_IDLE_ITEM_S = 12 * _HOUR_S
+_UNANSWERED_QUESTION_S = 4 * _HOUR_S
+_STALLED_QUEUE_S = 2 * _HOUR_S
+_NOT_STARTED = (WaitsOn.FIRST_CHECK, WaitsOn.RECHECK, WaitsOn.SLOT, WaitsOn.ISSUE, WaitsOn.PIPELINE)
+
+
+class ItemWatcher(Watcher):
+    async def look(self) -> Sequence[Alarm]:
+        queue = await find_queue(self.app)
+        if not queue:
+            return ()
+        entries = [entry for entry in await queue.entries() if entry.waits_on not in _NOT_STARTED]
+        items = [item for item in await active_items(queue, entries) if not item.progress.blocked]
+        alarms = []
+        for item in items:
+            if item.entry.waits_on is not WaitsOn.PERSON:
+                alarms += self._item_alarms(queue.repo, item)
+        question_ages_s = [item.idle_s for item in items if item.progress.scope.open_question]
+        oldest_s = max(question_ages_s, default=0)
+        if oldest_s > _UNANSWERED_QUESTION_S:
+            text = f"Unanswered questions on {queue.repo}: {len(question_ages_s)}, the oldest for {span_of(oldest_s)}."
+            alarms.append(Alarm(f"unanswered:{queue.repo}", 2, f"{text} See `deile inbox`."))
+        return alarms
+
+    def _item_alarms(self, repo: str, item: ActiveItem) -> list[Alarm]:
+        name = item.entry.ref.subject(repo)
+        advice = f"See `deile pipeline explain {item.entry.ref.slug}`."
+        failures = item.progress.failed_attempts
+        alarms = []
+        if item.idle_s > _IDLE_ITEM_S and not self.app.pause.on:
+            text = f"Nothing has happened to {name} for {span_of(item.idle_s)}. {advice}"
+            alarms.append(Alarm(f"orphan:{name}", 1, text, quiet_s=6 * _HOUR_S))
+        if failures and item.progress.delivered:
+            text = f"{name} is on attempt {len(failures) + 1}. {failures[-1].text} {advice}"
+            alarms.append(Alarm(f"struggling:{name}", 1, text))
+        return alarms
+
+
+class HealthWatcher(Watcher):
+    async def look(self) -> Sequence[Alarm]:
+        queue = await find_queue(self.app)
+        if not queue:
+            return ()
+        alarms = await self._refused_logins(queue.repo)
+        if daemon_alarm := await self._daemon_alarm(queue):
+            alarms.append(daemon_alarm)
+        return alarms
+
+    async def _refused_logins(self, repo: str) -> list[Alarm]:
+        """One alarm for each worker, local or remote, whose last dispatch in the past hour failed to authenticate."""
+        entries = await self.app.ledger.read(records.DispatchEnded, since=datetime.now(UTC) - timedelta(hours=1))
+        last_failure = {
+            entry.record.worker: entry.record.failure for entry in entries if item_of_subject(entry.subject, repo)
+        }
+        return [
+            Alarm(f"login:{worker}", 0, f"The login or key of {worker} was refused. See `deile workers`.")
+            for worker, failure in last_failure.items()
+            if failure == "auth"
+        ]
+
+    async def _daemon_alarm(self, queue: WorkQueue) -> Alarm | None:
+        entries = [entry for entry in await queue.entries() if queue.in_shard(entry.ref)]
+        process = control.find(queue)
+        if not process:
+            has_work = any(entry.waits_on in (WaitsOn.SLOT, WaitsOn.RUNNING_STEP, WaitsOn.FORGE) for entry in entries)
+            if not (has_work or control.was_killed(queue)):
+                return None
+            return Alarm(f"down:{queue.name}", 0, f"No pipeline runs on {queue.name}. Run `deile pipeline start`.")
+        problem = control.pause_reason(queue) or await _health_problem(process.address)
+        if problem:
+            return Alarm(f"down:{queue.name}", 0, f"The pipeline on {queue.name} starts no work. {problem}")
+
+        waiting = [entry for entry in entries if entry.waits_on in (WaitsOn.SLOT, WaitsOn.ERROR, WaitsOn.OUTAGE)]
+        since = datetime.now(UTC) - timedelta(seconds=_STALLED_QUEUE_S)
+        started_recently = process.began > since.timestamp()
+        if self.app.pause.on or not waiting or started_recently or await self._made_progress(queue, entries, since):
+            return None
+        text = f"Items queued on {queue.name}: {len(waiting)}. None has moved for {span_of(_STALLED_QUEUE_S)}."
+        return Alarm(f"stalled:{queue.name}", 1, f"{text} See `deile pipeline status`.")
+
+    async def _made_progress(self, queue: WorkQueue, entries: Sequence[QueueEntry], since: datetime) -> bool:
+        recent = await self.app.ledger.read(records.DispatchEnded, records.RoundStarted, records.Proof, since=since)
+        ours = [entry.record for entry in recent if item_of_subject(entry.subject, queue.repo)]
+        if not ours:  # A long step that has not failed counts as progress too.
+            return any(entry.waits_on is WaitsOn.RUNNING_STEP for entry in entries)
+        return not all(isinstance(record, records.DispatchEnded) and record.failure for record in ours)
+
+
+async def _health_problem(address: str | None) -> str:
+    """Empty if the daemon's health route answers, or if the daemon has no HTTP server."""
+    if not address:
+        return ""
+    http = Http(address, timeout_s=5, retry_delay_s=0.1)
+    try:
+        await http.request("GET", "v1/health")
+    except DeileError:
+        return "Its main loop is not responding. Restart it with `deile pipeline stop` and `deile pipeline start`."
+    finally:
+        await http.close()
+    return ""

@@ -1,0 +1,84 @@
+"""Everything that a decision about one item depends on."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from deile.api import PullRequest
+from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.invariants import required
+from deile_plugin_pipeline.observing.ci import CiStatus
+from deile_plugin_pipeline.observing.intake import Refusal, Trigger
+from deile_plugin_pipeline.observing.mentions import CommentCommand
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.item import Item, ItemRef
+from deile_plugin_pipeline.state.progress import Progress
+from deile_plugin_pipeline.state.values import IssueText, Request
+
+
+@dataclass(frozen=True)
+class Observation:
+    item: Item
+    progress: Progress
+    labels: frozenset[str]
+    """The item's labels, ignoring changes by people without write access that would start or resume work."""
+    now: datetime
+
+    trigger: Trigger | None = None
+    """If no round is active: what would start one."""
+
+    # What people have done since the last look.
+    edited_text: IssueText | None = None
+    new_requests: tuple[Request, ...] = ()
+    comment_command: CommentCommand | None = None
+    question_has_reply: bool = False
+    """Whether someone with write access mentioned the bot after its question. On the local forge any comment counts."""
+    open_dependencies: tuple[int, ...] = ()
+    """The unfinished issues that this one depends on."""
+
+    # The branches.
+    pull: PullRequest | None = None
+    branch_tip: str | None = None
+    """The commit at the tip of the pull request's branch. The pull request itself can lag behind it."""
+    base: str | None = None
+    """The commit at the tip of the base branch."""
+    changes_requested_by: tuple[str, ...] = ()
+    ci: CiStatus = field(default_factory=CiStatus)
+
+    @property
+    def ref(self) -> ItemRef:
+        return ItemRef.of(self.item)
+
+    @property
+    def round(self) -> records.RoundStarted:
+        return required(self.progress.round, "a round")
+
+    @property
+    def proof(self) -> records.Proof:
+        return required(self.progress.proof, "a proof")
+
+    @property
+    def refusal(self) -> Refusal | None:
+        return self.trigger if isinstance(self.trigger, Refusal) else None
+
+    @property
+    def head(self) -> str | None:
+        """The pull request's commit. None if there is no open pull request."""
+        return self.pull.head if self.pull and self.pull.state == "open" else None
+
+    @property
+    def has_blocked_label(self) -> bool:
+        """On the item, or on its open pull request."""
+        if labels.BLOCKED in self.labels:
+            return True
+        return self.pull is not None and self.pull.state == "open" and labels.BLOCKED in self.pull.labels
+
+    @property
+    def approvable_commit(self) -> str | None:
+        """The commit that a person can approve or reject now."""
+        progress = self.progress
+        if not (progress.active_round and progress.is_issue_round) or progress.unresolved_failures:
+            return None
+        main_review = progress.reviews.get("")
+        is_reviewed = main_review and main_review.approved and main_review.head == self.head
+        needs_setup_approval = progress.proof and progress.proof.is_partial and progress.proof.head == self.head
+        return self.head if is_reviewed or needs_setup_approval else None

@@ -1,0 +1,152 @@
+"""A brief is the message that a worker gets. Each stage has a template, which `.deile/briefs/STAGE.md` can replace."""
+
+import os
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import PurePosixPath
+from string import Template
+
+from deile.api import Answer, App, Comment, Unreadable, UsageError, find_persona, one_line
+from deile.hookspecs import Stage
+from deile_plugin_pipeline.markdown import WORD_JOINER, truncate_middle
+from deile_plugin_pipeline.observing.mentions import HUMAN_MARKER, is_writers_comment
+from deile_plugin_pipeline.state.item import ItemRef
+from deile_plugin_pipeline.state.progress import Progress
+from deile_plugin_pipeline.steps.job import Job
+
+_MAX_SECTION_CHARACTERS = 60_000
+_SKILL_DESCRIPTION = re.compile(r"^description:[ \t]*+(?:[|>][+-]?$)?(.*(?:\n[ \t].*)*)", re.MULTILINE | re.IGNORECASE)
+_PARAGRAPH_WITH_ONLY_A_FIELD = re.compile(r"^\$(\w+)\n\n", re.MULTILINE)
+_INSTRUCTION_FILES = ("agents.md", "claude.md", "deile.md")
+_TEXT_WITHHELD = "(Its text is left out, because nobody with write access has authorised it.)"
+
+
+async def write_brief(job: Job, stage: Stage, answer_type: type[Answer], **fields: str) -> str:
+    template = await _read_from_base(job, f".deile/briefs/{stage}.md")
+    if template is None:
+        template = (files("deile_plugin_pipeline") / "briefs" / f"{stage}.md").read_text("utf-8")
+    body = _fill_template(template, {"issue": await _issue_section(job), **fields})
+    body = body.replace(WORD_JOINER, "")  # The pipeline's own posts have these inside mentions.
+    return f"Stage: {stage}\n\n{body.strip()}\n\n{answer_type.request()}"
+
+
+def _fill_template(template: str, fields: Mapping[str, str]) -> str:
+    # A project's template that omits a field must not hide the issue, a failure or the altered tests from the worker.
+    used = Template(template).get_identifiers()
+    for name, value in fields.items():
+        if value and name not in used:
+            template += f"\n\n{name}:\n\n${name}"
+
+    def drop_if_empty(paragraph: re.Match[str]) -> str:
+        return "" if fields.get(paragraph[1]) == "" else paragraph[0]
+
+    return Template(_PARAGRAPH_WITH_ONLY_A_FIELD.sub(drop_if_empty, template)).safe_substitute(fields)
+
+
+def correction_brief(stage: Stage, answer_type: type[Answer], problem: Unreadable) -> str:
+    """Asks again for an answer that could not be read."""
+    return f"Stage: {stage}\n\n{answer_type.request(problem)}"
+
+
+async def project_instructions(job: Job, worker: str) -> str:
+    """The project's instruction files, followed by those in `.deile/workers/all` and `.deile/workers/WORKER`.
+
+    Skills are only listed. The worker reads the ones that it needs.
+    """
+    listing = await job.mirror.git("ls-tree", "-r", "--name-only", "-z", job.base, "--", ".deile/workers")
+    sections = await _instruction_files(job, worker)
+    skills = []
+    for directory in (".deile/workers/all/", f".deile/workers/{worker}/"):
+        for path in listing.split("\0"):
+            if not path.lower().startswith(directory):
+                continue
+            relative_path = path.lower().removeprefix(directory)
+            if relative_path == "instructions.md":
+                sections.append((await _read_from_base(job, path) or "").strip())
+            elif re.fullmatch(r"skills/[^/]+/skill\.md", relative_path):
+                description = _SKILL_DESCRIPTION.search(await _read_from_base(job, path) or "")
+                skills.append(f"- {path}: {one_line(description[1], 1000)}" if description else f"- {path}")
+    if skills:
+        sections.append("\n".join(["Before work that one of these skills covers, read its file:", *skills]))
+    if not any(sections):
+        return ""
+    return "\n\n".join(["## This project's instructions for you", *filter(None, sections)])
+
+
+async def _instruction_files(job: Job, worker: str) -> list[str]:
+    """The contents of AGENTS.md and similar files, from the root down to the directory in which the user is."""
+    setting = job.app.catalog.settings.get("deile_md.enabled")
+    if not (setting and job.app.settings[setting]):
+        return []
+    users_directory = PurePosixPath(job.round.directory)
+    directories = [*reversed(users_directory.parents), users_directory]
+    if job.app.catalog.worker(worker).program:
+        directories = directories[1:]  # A coding CLI reads the root's files by itself.
+    texts = []
+    for directory in directories:
+        listing = await job.mirror.git("--literal-pathspecs", "ls-tree", "--name-only", "-z", job.base, f"{directory}/")
+        paths = [path for path in listing.split("\0") if posixpath.basename(path).lower() in _INSTRUCTION_FILES]
+        texts += [(await _read_from_base(job, path) or "").strip() for path in paths]
+    return [truncate_middle(text, _MAX_SECTION_CHARACTERS) for text in dict.fromkeys(texts)]
+
+
+async def _read_from_base(job: Job, path: str) -> str | None:
+    """Files come from the base commit, so that a change cannot write the brief for its own review."""
+    query = os.fsencode(f"{job.base}:{path}\n")
+    result = await job.mirror.git.attempt("cat-file", "--batch=%(objecttype)", "--follow-symlinks", stdin=query)
+    object_type, _, content = result.stdout.partition(b"\n")
+    if object_type != b"blob":
+        return None
+    try:
+        return content.removesuffix(b"\n").decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8, and commit it.") from None
+
+
+def persona_text(app: App, name: str) -> str:
+    """Only the persona's text is used, because every kind of worker can follow that."""
+    try:
+        persona = find_persona(app, name)
+    except UsageError:  # The plugin that provides personas is turned off.
+        return ""
+    return "" if persona.implied else persona.text
+
+
+def requests_section(progress: Progress) -> str:
+    requests = [f"{request.author} asks:\n\n{request.text}" for request in progress.open_requests if request.text]
+    if not requests:
+        return ""
+    rules = ["The `summary` of your answer is posted as the reply."]
+    if not progress.is_issue_round:
+        rules.append("Do only what is asked here: the rest is background.")
+    rules.append("A question needs no change to any file.")
+    return "\n\n".join(["## What you are asked now", *requests, " ".join(rules)])
+
+
+async def _issue_section(job: Job) -> str:
+    """The item's text and comments. It includes only what people with write access wrote or authorised."""
+    text = job.progress.scope.text
+    name = f"Pull request #{job.ref.number}" if job.ref.is_pull_request else f"Issue #{job.ref.number}"
+    paragraphs = [f"## {name}: {text.title}", text.body.strip()] if text else [f"## {name}", _TEXT_WITHHELD]
+    if job.round.directory:
+        paragraphs.append(
+            f"The user asked for this in the directory `{job.round.directory}`. Paths may be relative to it."
+        )
+
+    comments = await _writers_comments(job, await job.forge.comments(job.observed.item), "")
+    pull = job.observed.pull
+    if pull and ItemRef.of(pull) != job.ref:
+        comments += await _writers_comments(job, await job.forge.comments(pull), " on the pull request")
+    paragraphs.append(truncate_middle("\n\n".join(comments), _MAX_SECTION_CHARACTERS))
+    return "\n\n".join(filter(None, paragraphs))
+
+
+async def _writers_comments(job: Job, comments: Sequence[Comment], default_location: str) -> list[str]:
+    quoted = []
+    for comment in comments:
+        if comment.body.strip() and await is_writers_comment(job.forge, comment, job.policy.bot_login):
+            location = f" on {comment.place}" if comment.place else default_location
+            quoted.append(f"{comment.author} added{location}:\n\n{comment.body.removeprefix(HUMAN_MARKER)}")
+    return quoted

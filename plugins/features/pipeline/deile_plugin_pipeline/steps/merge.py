@@ -1,0 +1,158 @@
+"""Merging a proven change, and checking afterwards that what was merged is what was proven."""
+
+from deile.api import GitError, MergeWaits, one_line
+from deile_plugin_pipeline.decision.step import Action
+from deile_plugin_pipeline.invariants import required
+from deile_plugin_pipeline.markdown import code_block
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.waits import Wait, WaitReason, WaitsOn
+from deile_plugin_pipeline.steps.job import Job
+from deile_plugin_pipeline.steps.proof import check_merged, verify
+
+_ACTIONS_THAT_CANCEL_A_MERGE = (Action.POST_BLOCK, Action.IMPLEMENT, Action.REVIEW, Action.FINISH_ROUND)
+_MAX_FORGE_RECHECK_S = 300
+_MAX_POLLS_BETWEEN_TRIES = 15
+
+
+def merge_closes_issue(job: Job) -> bool:
+    """A spike is an investigation, so its issue stays open for a person to read and close."""
+    scope = job.progress.scope
+    titles = [text.title.lower() for text in (job.round.wording, scope.human_text, scope.text) if text]
+    return job.progress.is_issue_round and not any("[spike]" in title for title in titles)
+
+
+async def merge(job: Job) -> Wait | None:
+    progress = job.progress
+    ci = job.observed.ci
+    request = records.MergeRequested(head=job.head, base=job.base, ci_passed=ci.state == "passed")
+    if request != progress.merge_request:
+        async with job.app.store.transaction():
+            await job.record(request)
+            if ci.expectation:
+                await job.app.ledger.append(ci.expectation, subject=job.forge.key)
+    try:
+        await job.forge.merge(job.pull, onto=job.base, message=f"Merge {job.pull.branch}: {one_line(job.title, 72)}\n")
+    except MergeWaits as obstacle:
+        base_tip = await job.forge.tip(job.round.base)
+        branch_tip = await job.forge.tip(job.pull.branch)
+        if base_tip != job.base or branch_tip != job.head:
+            return None  # A branch has moved. The next decision sees that, and verifies again.
+        if obstacle.until == "updated" and job.observed.proof.behind:
+            await update_branch(job)
+            return None
+        hold = records.MergeHeld(head=job.head, reason=str(obstacle))
+        if hold != progress.merge_hold:
+            await job.record(hold)
+        return _wait_for_merge(job, obstacle)
+    return None
+
+
+def _wait_for_merge(job: Job, obstacle: MergeWaits) -> Wait:
+    """The longer the merge has waited, the less often it is tried."""
+    progress = job.progress
+    waited_s = 0.0
+    if progress.merge_request and progress.merge_request.head == job.head and progress.merge_requested_at:
+        waited_s = (job.observed.now - progress.merge_requested_at).total_seconds()
+    text = f"The change is proven and reviewed, but the merge is waiting. {obstacle}"
+    if obstacle.until == "forge" and waited_s < job.policy.ci_timeout_s:
+        return Wait(WaitReason.MERGE_PENDING, text, min(max(1, waited_s / 2), _MAX_FORGE_RECHECK_S))
+    poll_s = job.policy.poll_s
+    return Wait(WaitReason.MERGE_REFUSED, text, min(max(poll_s, waited_s / 2), poll_s * _MAX_POLLS_BETWEEN_TRIES))
+
+
+async def withdraw_if_interrupted(job: Job, step: Action | Wait) -> None:
+    """Cancel a requested merge if the item now needs a person or more work. A merge queue would otherwise go ahead.
+
+    A base that has moved is no reason to cancel, because the merge queue tests that itself.
+    """
+    is_interrupted = step.on is WaitsOn.PERSON if isinstance(step, Wait) else step in _ACTIONS_THAT_CANCEL_A_MERGE
+    if is_interrupted and job.progress.merge_request and job.observed.head:
+        await job.forge.withdraw(job.pull)
+        await job.record(records.MergeWithdrawn())
+
+
+async def update_branch(job: Job) -> None:
+    """Merge the base into the branch, so that CI and the forge's rules see the tree that was verified."""
+    tree = required(job.observed.proof.tree, "a change without conflicts")
+    job.say("merge", "Bringing the branch up to date with its base")
+    commit = await job.mirror.merge_commit(job.base, job.head, tree, job.ref.slug)
+    await job.record(records.BranchUpdated(was=job.head, head=commit))
+    await job.mirror.push(commit, f"refs/heads/{job.pull.branch}", replacing=job.head)
+
+
+async def finish_merge(job: Job) -> None:
+    """It runs twice: first to record the merge, and then to close the issue and delete the branch."""
+    if not job.progress.merged:
+        await _record_merge(job)
+        return
+    pull = job.pull
+    if merge_closes_issue(job):
+        await job.forge.edit_issue(job.issue.number, close=True)
+    try:
+        await job.mirror.push(None, f"refs/heads/{pull.branch}", replacing=pull.head)
+    except GitError as error:
+        job.say("merge", f"The branch {pull.branch} could not be deleted: {error}")
+    await job.record(records.Published(key=job.progress.post_key("finished")))
+
+
+async def _record_merge(job: Job) -> None:
+    pull = job.pull
+    proof = job.progress.proof
+    commit = pull.merge_commit or pull.head
+    await job.mirror.fetch(f"refs/heads/{pull.base}" if pull.merge_commit else pull.ref, commit)
+    merged_tree = await job.mirror.git("rev-parse", f"{commit}^{{tree}}")
+    was_proven = proof and proof.tree == merged_tree and not proof.failed_checks
+    failure = None if was_proven else await _check_unproven_merge(job, commit)
+    await job.record(records.Merged(commit=commit, broken=failure))
+    if failure:
+        job.say("merge", failure, "failed")
+    else:
+        job.say("merge", f"Merged into {pull.base} as {commit[:8]}.", "passed")
+
+
+async def _check_unproven_merge(job: Job, commit: str) -> str | None:
+    """Run the checks on the merged commit. Returns the first failure, if there is one."""
+    notice = f"The merge commit {commit[:8]} differs from what was proven."
+    job.say("merge", f"{notice} Verifying it.")
+    checks = await check_merged(job, commit)
+    if not any(check.name in ("verify", "setup") for check in checks):
+        text = f"{notice} There is no test command, so check that CI passes on that commit."
+        job.say("merge", text, "person")
+        if job.progress.merge_request:  # The pipeline made this merge, not a person.
+            await job.forge.comment(job.issue, text, key=job.progress.post_key("unproven"))
+    failed = next((check for check in checks if check.outcome == "failed"), None)
+    if not failed:
+        return None
+    failure = f"On the merged commit {commit[:8]}: {failed.text}"
+    text = f"The base is broken, and a person must fix it.\n\n{code_block(failure, failed.output)}"
+    await job.forge.comment(job.issue, text, key=job.progress.post_key("broken"))
+    return failure
+
+
+async def verify_unless_merged(job: Job) -> None:
+    commit = await _find_unreported_merge(job)
+    if not commit:
+        await verify(job)
+        return
+    text = f"This change is in {job.round.base} as {commit[:8]}, though the forge does not show it as merged."
+    await job.forge.comment(job.pull, text, key="unnoticed")
+    await job.record(records.Merged(commit=commit, broken=None))
+    job.say("merge", f"Merged into {job.round.base} as {commit[:8]}.", "passed")
+
+
+async def _find_unreported_merge(job: Job) -> str | None:
+    """The commit that brought the proven tree onto the base, although the pull request is still open.
+
+    Gitea leaves a pull request open when its client dies during the merge, and when a person merges with git.
+    """
+    proof = job.progress.proof
+    if not (job.progress.is_issue_round and proof and proof.head == job.head and not proof.failed_checks):
+        return None
+    merge_request = job.progress.merge_request
+    was_requested = merge_request is not None and merge_request.head == job.head
+    log = await job.mirror.git("log", "--first-parent", "--format=%T %H %P", f"{proof.base}..{job.base}")
+    for line in log.splitlines():
+        tree, commit, *parents = line.split()
+        if tree == proof.tree and (was_requested or job.head in (commit, *parents)):
+            return commit
+    return None

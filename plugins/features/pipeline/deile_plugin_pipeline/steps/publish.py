@@ -1,0 +1,121 @@
+"""Keeping the labels and the evidence comment on the forge up to date.
+
+Both are derived from the ledger before every step, so a crash cannot leave them wrong for long.
+"""
+
+from collections.abc import Collection
+
+from deile.api import Issue, PullRequest
+from deile_plugin_pipeline import evidence, labels
+from deile_plugin_pipeline.decision.step import Action
+from deile_plugin_pipeline.policy import digest
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.item import Item
+from deile_plugin_pipeline.state.waits import Wait, WaitReason
+from deile_plugin_pipeline.steps.job import Job
+from deile_plugin_pipeline.steps.replies import how_to_answer
+
+
+async def publish_state(job: Job, step: Action | Wait) -> None:
+    """`step` is the one that is about to be taken."""
+    observed = job.observed
+    if not job.progress.active_round:
+        item = observed.item
+        if isinstance(item, Issue) and not item.open and item.labels & labels.STATES:
+            await _set_final_labels(job, {labels.DONE} | (item.labels & {labels.SPLIT}))
+        return
+    if job.progress.is_issue_round:
+        await _label_issue(job, step)
+    if observed.pull and observed.head:
+        await _post_evidence(job, observed.pull, step)
+        await _label_pull_request(job, observed.pull, step)
+
+
+async def _post_evidence(job: Job, pull: PullRequest, step: Action | Wait) -> None:
+    proof = job.progress.proof
+    if not proof or proof.head != pull.head or step is Action.VERIFY:
+        return
+    asks_for_approval = job.forge.hosted and isinstance(step, Wait) and step.reason is WaitReason.APPROVAL
+    content_digest = digest([pull.number, proof, evidence.evidence_lines(job.observed), asks_for_approval])
+    if job.progress.published.get("evidence") == content_digest:
+        return
+    text = evidence.as_comment(job.observed, await evidence.total_spend(job.app.ledger, job.subject))
+    if asks_for_approval:
+        text += f"\n\nThis commit needs a person's approval. {how_to_answer(job.policy.bot_login, pull.head)}"
+    await job.forge.comment(pull, text, key="evidence")
+    await job.record(records.Published(key="evidence", digest=content_digest))
+
+
+async def _label_pull_request(job: Job, pull: PullRequest, step: Action | Wait) -> None:
+    if job.round.role == "errand":
+        return
+    if step is Action.REVIEW:
+        wanted = {labels.REVIEWING}
+    elif any(review.head == pull.head for review in job.progress.reviews.values()):
+        wanted = {labels.REVIEWED}
+    elif job.progress.is_issue_round:
+        wanted = {labels.REVIEW_PENDING}
+    else:
+        wanted = set()  # On someone else's pull request, REVIEW_PENDING would be read as a new request for a review.
+    if job.progress.is_issue_round:
+        wanted |= {label for label in job.issue.labels if label.startswith(labels.PRIORITY_PREFIX)}
+    await _set_labels(job, pull, wanted, managed=labels.REVIEW_STATES)
+
+
+async def _label_issue(job: Job, step: Action | Wait) -> None:
+    progress = job.progress
+    pull = job.observed.pull
+    if progress.merged or not job.issue.open:
+        await _set_final_labels(job, {labels.DONE})
+    elif progress.has_published("parts"):
+        await _set_final_labels(job, {labels.SPLIT})
+    elif not (pull and pull.state == "merged"):
+        owner = f"{labels.OWNER_PREFIX}{job.policy.pipeline_name}".lower()
+        wanted = {owner, *_state_labels(job, step), *_counter_labels(job)}
+        await _set_labels(job, job.issue, wanted, managed=_progress_labels(job.issue))
+
+
+def _state_labels(job: Job, step: Action | Wait) -> set[str]:
+    progress = job.progress
+    scope = progress.scope
+    if step is Action.CLASSIFY:
+        return {labels.CLASSIFYING}
+    is_unfinished = progress.implementation_started and (progress.unresolved_failures or not job.observed.head)
+    if step in (Action.IMPLEMENT, Action.DELIVER) or is_unfinished:
+        return {labels.IMPLEMENTING}
+    if job.observed.head:
+        return {labels.IN_REVIEW}
+    if scope.verdict == "vague":
+        return {labels.REFINING_INTENT if scope.type == "intent" else labels.REFINING_ISSUE, labels.VAGUE}
+    return {labels.READY if scope.verdict == "clear" else labels.NEW}
+
+
+def _counter_labels(job: Job) -> set[str]:
+    progress = job.progress
+    counters = set()
+    if progress.scope.rewrites and progress.scope.verdict != "clear" and not progress.implementation_started:
+        counters.add(f"{labels.REWRITES_PREFIX}{progress.scope.rewrites}")
+    attempts = progress.takeovers + len(progress.failed_attempts)
+    if attempts:
+        counters.add(f"{labels.ATTEMPTS_PREFIX}{attempts}")
+    return counters
+
+
+def _progress_labels(issue: Issue) -> set[str]:
+    temporary = {label for label in issue.labels if label.startswith(labels.TEMPORARY_PREFIXES)}
+    return {*labels.STATES, labels.VAGUE, *temporary}
+
+
+async def _set_final_labels(job: Job, wanted: set[str]) -> None:
+    await _set_labels(job, job.issue, wanted, managed={*_progress_labels(job.issue), labels.BLOCKED, labels.WAITING})
+
+
+async def _set_labels(job: Job, item: Item, wanted: set[str], *, managed: Collection[str]) -> None:
+    """Add the `wanted` labels, and remove the other `managed` ones. Labels in neither set are left alone."""
+    added = sorted(wanted - item.labels)
+    removed = sorted(item.labels.intersection(managed) - wanted)
+    if not (added or removed):
+        return
+    await job.forge.relabel(item, add=added, remove=removed)
+    if isinstance(item, Issue):
+        await job.record(records.Relabelled(added=tuple(added), removed=tuple(removed)))

@@ -1,0 +1,132 @@
+"""Comments that answer people: replies to requests and to commands, and why an item is refused or blocked."""
+
+from deile.api import Record
+from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.invariants import required
+from deile_plugin_pipeline.markdown import code_block
+from deile_plugin_pipeline.observing.mentions import CommentCommand
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.values import BlockReason
+from deile_plugin_pipeline.steps.job import Job
+
+
+def how_to_answer(bot_login: str, commit: str) -> str:
+    short = commit[:12]
+    return f"Comment `@{bot_login} approve {short}` and nothing else, or `@{bot_login} reject {short}` and a reason."
+
+
+def rejection_records(commit: str, reason: str) -> list[Record]:
+    """A rejection blocks the issue. After a reset, the implementer is given the reason."""
+    text = f"A person rejected commit {commit[:8]}. {reason}".strip()
+    return [
+        records.AttemptFailed(cause="person", head=commit, text=text),
+        records.Blocked(cause=BlockReason.REJECTED, reason=text),
+    ]
+
+
+async def post_refusal(job: Job) -> None:
+    refusal = required(job.observed.refusal, "a refusal")
+    key = required(refusal.post_key, "a key for its refusal")
+    await job.forge.comment(job.observed.item, refusal.text, key=key)
+    await job.record(records.Published(key=key))
+
+
+async def post_reply(job: Job) -> None:
+    """Post the oldest pending reply."""
+    request, text = next(iter(job.progress.pending_replies.items()))
+    target = await job.forge.pull_request(request.pull) if request.pull else job.observed.item
+    if target:
+        await job.forge.comment(target, text, key=request.reply_key, thread=request.thread)
+    await job.record(records.Published(key=request.reply_key))
+
+
+async def run_comment_command(job: Job) -> None:
+    observed = job.observed
+    command = required(observed.comment_command, "a command in a comment")
+    request = command.request
+    new_records, reply = await _retry(job) if command.verb == "retry" else _apply_verdict(job, command)
+    # Record before replying: a comment that has a reply is never read again, so a crash would lose the command.
+    await job.record(*new_records, records.Published(key=request.reply_key))
+    job.say("answer", f"{request.author}: {reply}")
+    target = observed.pull if request.pull and observed.pull else observed.item
+    await job.forge.comment(target, reply, key=request.reply_key, thread=request.thread)
+
+
+async def _retry(job: Job) -> tuple[list[Record], str]:
+    """Returns what to record, and the reply."""
+    blocked = [item for item in (job.observed.item, job.observed.pull) if item and labels.BLOCKED in item.labels]
+    if not blocked:
+        return [], "This issue is not blocked."
+    for item in blocked:
+        await job.forge.relabel(item, remove=[labels.BLOCKED])
+    return [records.Reset()], "Continuing, with the attempts counted from zero."
+
+
+def _apply_verdict(job: Job, command: CommentCommand) -> tuple[list[Record], str]:
+    """Returns what to record, and the reply."""
+    commit = job.observed.approvable_commit
+    if command.verb == "unclear":
+        advice = how_to_answer(job.policy.bot_login, commit) if commit else "No commit is waiting for approval."
+        return [], f"Nothing was done. {advice}"
+    if not commit or not commit.startswith(command.commit):
+        return [], f"Nothing was done: commit {command.commit[:12]} is not waiting for approval."
+    if command.verb == "approve":
+        return [records.Approved(head=commit)], f"Approved {commit[:12]}."
+    return rejection_records(commit, command.reason), f"Rejected {commit[:12]}."
+
+
+async def summarise_review(job: Job) -> None:
+    """Prepare the reply to a request for a review."""
+    await job.record(records.ReplyPrepared(text="\n\n".join(_review_summary(job))))
+
+
+def _review_summary(job: Job) -> list[str]:
+    observed = job.observed
+    reviews = list(job.progress.reviews.values())
+    if not (observed.head and reviews):
+        return ["The pull request was closed before I had finished."]
+    failures = [check.text for check in job.progress.proof.failed_checks] if job.progress.proof else []
+    if observed.ci.state == "failed":
+        failures.append(f"The forge's CI failed: {observed.ci.names}.")
+
+    paragraphs = []
+    for review in reviews:
+        if not review.approved:
+            verdict = "ask for changes"
+        elif failures:
+            verdict = "found no fault by reading it"
+        else:
+            verdict = "approve it"
+        topic = f" for `{review.gate}`" if review.gate else ""
+        paragraphs.append(f"I reviewed {review.head[:12]}{topic}, and {verdict}.")
+        notes = [review.summary, *map(str, review.findings)]
+        if any(notes):
+            paragraphs.append(code_block(*notes))
+    if failures:
+        paragraphs += ["The commit does not pass its checks:", code_block(*failures)]
+    if any(review.head != observed.head for review in reviews):
+        paragraphs.append("The branch has been pushed to since. Ask again for a review of the new commit.")
+    else:
+        paragraphs.append("The evidence comment lists the automatic checks. Merging is up to you.")
+    return paragraphs
+
+
+async def post_block(job: Job) -> None:
+    progress = job.progress
+    blocked = required(progress.blocked, "a block")
+    published = records.Published(key=progress.post_key("blocked", progress.block_count))
+    explanation = code_block(blocked.reason)
+    if progress.is_issue_round:
+        advice = f"To continue, remove the label `{labels.BLOCKED}` or run `deile pipeline reset {job.ref.slug}`."
+        await job.forge.comment(job.issue, f"Blocked.\n\n{explanation}\n\n{advice}", key=published.key)
+        if blocked.for_author:
+            await job.forge.edit_issue(job.issue.number, assignee=job.issue.author)
+        await job.forge.relabel(job.issue, add=[labels.BLOCKED])
+        await job.record(published)
+        return
+    text = f"I could not finish this.\n\n{explanation}"
+    if progress.open_requests:
+        await job.record(records.ReplyPrepared(text=text), published)
+    else:
+        await job.forge.comment(job.observed.item, text, key=published.key)
+        await job.record(published)

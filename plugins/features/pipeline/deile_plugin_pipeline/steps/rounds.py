@@ -1,0 +1,75 @@
+"""Starting and finishing a round of work on an item."""
+
+from deile.api import Issue
+from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.invariants import required
+from deile_plugin_pipeline.observing import intake
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.item import issue_of
+from deile_plugin_pipeline.state.waits import WaitsOn
+from deile_plugin_pipeline.steps.job import Job
+
+
+async def start_round(job: Job, *, took_over: bool) -> None:
+    """`took_over` says that the item's claim was just taken from an unresponsive pipeline."""
+    item = job.observed.item
+    trigger = job.observed.trigger
+    new_round = required(trigger if isinstance(trigger, records.RoundStarted) else None, "a round to start")
+    if job.forge.hosted and await job.ref.fetch(job.forge) != item:
+        # Between our look and our claim, another pipeline may have done all the work. Look again.
+        await job.claims.release(job.ref)
+        return
+
+    branch = new_round.branch
+    if new_round.role == "issue" and isinstance(item, Issue):
+        await _acknowledge(job, item)
+        had_owner = any(label.startswith(labels.OWNER_PREFIX) for label in job.observed.labels)
+        if had_owner:
+            branch = await _branch_of_open_pull_request(job) or branch
+    takeovers = new_round.releases + 1 if took_over else new_round.releases
+    await job.record(new_round.model_copy(update={"releases": takeovers, "branch": branch}))
+
+
+async def _acknowledge(job: Job, issue: Issue) -> None:
+    """Tell people that work has started, unless they asked for it with one of the pipeline's own labels."""
+    if issue.labels & labels.ACTIVE:
+        return
+    if job.forge.hosted:
+        text = f"I have started work on this issue. To stop me, add the label `{labels.BLOCKED}`."
+        if not issue.body.strip():
+            text += " The issue has no description. Filling in the issue template would save us a round of questions."
+        await job.forge.comment(issue, text, key="welcome")
+    if intake.addresses_bot(issue, job.policy.bot_login):
+        # The state label goes first. After a crash between the two, the issue is then still queued.
+        await job.forge.relabel(issue, add=[labels.NEW])
+        await job.forge.relabel(issue, add=[labels.MENTION_HANDLED])
+
+
+async def _branch_of_open_pull_request(job: Job) -> str | None:
+    """Another pipeline may have opened one, on a branch that has that pipeline's name in it."""
+    for git_ref in await job.mirror.remote_refs(f"refs/heads/auto/*issue-{job.ref.number}*"):
+        pull = await job.forge.pull_request(git_ref.removeprefix("refs/heads/"))
+        if pull and pull.state == "open" and issue_of(pull) == job.ref:
+            return pull.branch
+    return None
+
+
+async def finish_round(job: Job) -> None:
+    """Remove the item's clones and its claim, and wake the issues that may depend on it."""
+    pull = job.observed.pull
+    fetched_refs = [pull.ref, f"refs/heads/{pull.branch}"] if pull else []
+    await job.mirror.remove_item(job.ref.slug, *fetched_refs)
+    if job.forge.hosted:
+        await job.claims.release(job.ref)
+    await job.queue.wake_waiting_on(WaitsOn.ISSUE)
+    await job.record(records.RoundFinished(text=_outcome(job)))
+
+
+def _outcome(job: Job) -> str:
+    progress = job.progress
+    if progress.merged:
+        return f"Merged as {progress.merged.commit[:8]}."
+    if progress.has_published("parts"):
+        parts = ", ".join(f"#{number}" for number in progress.opened_issues)
+        return f"The work continues in {parts}."
+    return "The issue is closed." if progress.is_issue_round else "All requests have been answered."

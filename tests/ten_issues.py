@@ -29,12 +29,12 @@ OPENED = {
     FERTILE: ["feature", "~prioridade:1"],
     QUESTION: [],
 }
-WELCOME, EVIDENCE = "I have taken this up", "deile:evidence"
+WELCOME, EVIDENCE = "I have started work on this issue", "deile:evidence"
 UNNOTICED = "the forge does not show it as merged"
 ENDS = {
     BUG: ("closed", {"bug", DONE}, [WELCOME]),
     CLEARED: ("closed", {"refactor", DONE}, ["I have rewritten this issue"]),
-    INTENT: ("open", {"intent", "~workflow:decomposta"}, [WELCOME, "The work on this goes on in"]),
+    INTENT: ("open", {"intent", "~workflow:decomposta"}, [WELCOME, "The work on this issue continues in"]),
     GATHER: ("closed", {DONE}, []),
     PRINT: ("closed", {DONE}, []),
     ENGLISH: ("closed", {DONE}, []),

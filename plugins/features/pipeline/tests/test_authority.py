@@ -71,7 +71,7 @@ def test_a_mention_from_before_a_question_does_not_answer_it(team):
     team.model.on("refine", before=lambda: team.site.comment(number, "@deile-one thanks!"), question=question)
     team.model.on("refine", "A person was asked")
 
-    assert "It waits for an answer" in team.run()["waiting"][str(number)]
+    assert "Waiting for an answer" in team.run()["waiting"][str(number)]
     team.site.comment(number, "@deile-one keep it")
     assert team.run()["finished"] == [number]
 

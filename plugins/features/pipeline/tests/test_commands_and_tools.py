@@ -49,7 +49,7 @@ def test_start_status_tick_and_stop(team, deile):
     assert f"already running, as process {status['pid']}" in deile("--pipeline-start")["text"]
 
     number = team.site.open_issue("Add it", "", [NOVA])
-    assert "looking now" in deile("pipeline", "tick")["text"]
+    assert "polling the forge now" in deile("pipeline", "tick")["text"]
     eventually(lambda: BLOCKED in team.issue(number).labels)
     assert "~by:night" in team.issue(number).labels
     assert {request.model for request in team.server.requests} == {"gpt-5.4-mini"}
@@ -97,7 +97,7 @@ def test_the_repl_starts_the_daemon_if_it_is_set_to(team, deile):
         terminal.until(BLOCKED)
         terminal.idle()
         terminal.type("/tasks")
-        terminal.until("Nothing is in flight.")
+        terminal.until("No step is running.")
         terminal.idle()
         terminal.type("/exit")
         assert terminal.exit_code() == 0
@@ -114,7 +114,7 @@ def test_a_dry_run_and_the_backlog_show_what_there_is_and_change_nothing(team):
     counts = team.workspace.deile("backlog", "--json").result["counts"]
 
     assert plan.pop(f"#{held}").startswith("Blocked.")
-    assert plan == {f"#{queued}": "Queued, to be taken up.", f"#{talk}": "Queued, for a request of maintainer."}
+    assert plan == {f"#{queued}": "Queued, and not started yet.", f"#{talk}": "Queued, for a request of maintainer."}
     assert counts == {NOVA: 1, BLOCKED: 1, "other issues": 3}
     assert ((team.site.issues(), team.site.refs()), writes(team.site), team.server.requests) == (before, [], [])
     assert list(team.workspace.deile_home.glob("pipeline/*/*")) == []
@@ -169,9 +169,9 @@ def test_the_agent_controls_the_pipeline_with_a_tool_that_no_worker_has(team, de
     steps = [
         (call("pipeline", action="reset"), "Give the issue's number"),
         (call("pipeline", action="reset", target=number), "no agent can give"),
-        (call("pipeline", action="reset", target=team.site.open_issue("Idle")), "Nothing holds"),
+        (call("pipeline", action="reset", target=team.site.open_issue("Idle")), "is not blocked"),
         (call("pipeline", action="start"), "runs as process"),
-        (call("pipeline", action="tick"), "looking now"),
+        (call("pipeline", action="tick"), "polling the forge now"),
         (call("pipeline", action="stop"), "has stopped"),
     ]
     results = team.workspace.use_tools(*(step for step, _ in steps))

@@ -349,7 +349,7 @@ def test_it_will_not_run_unconfined_on_a_remote_forge_until_it_is_told_to(team):
     team.model.on("implement", blocked="Enough.")
     shadow(team, "bwrap", "exit 1")
     told, code = run()
-    assert (code, "Nothing here can confine workers" in told) == (2, True)
+    assert (code, "No sandbox is available for workers" in told) == (2, True)
     assert (team.issue(number).labels, team.server.requests) == ({NOVA}, [])
 
     team.workspace.configure({"sandbox.mode": "off"})

@@ -152,7 +152,7 @@ def test_a_first_green_check_is_not_taken_for_all_of_them(team):
     team.configure(ci_settle_s=3600, default_max_retries=0)
     number = team.site.open_issue("Add it", "", [NOVA])
     team.model.on("pr_review", verdict="approve", before=lambda: team.site.report(head(team, number), "lint", "passed"))
-    assert "More checks may yet start" in team.run("--once")["waiting"]["1"]
+    assert "Waiting in case more CI checks start" in team.run("--once")["waiting"]["1"]
 
     team.configure(ci_settle_s=0, ci_checks=["tests"])
     assert team.run("--once")["waiting"]["1"] == "CI has not finished: tests."
@@ -197,7 +197,7 @@ def test_fault_14_a_required_approval_is_waited_for_and_not_reviewed_for(team):
     team.site.require_approval()
     number = team.site.open_issue("Add it", "", [NOVA])
     for _ in range(2):
-        assert "the merge waits" in team.run()["waiting"]["1"]
+        assert "the merge is waiting" in team.run()["waiting"]["1"]
     team.site.review(team.pull(number).number, "Yes.", approve=True)
 
     assert (team.run()["finished"], len(team.model.briefs("pr_review"))) == ([number], 1)
@@ -250,7 +250,7 @@ def test_a_yes_to_a_change_that_ci_skips_does_not_end_the_wait_for_ci(team):
         return team.site.open_issue("Code", "", [NOVA])
 
     code = skipped()
-    assert "More checks may yet start" in team.run("--once")["waiting"][str(code)]
+    assert "Waiting in case more CI checks start" in team.run("--once")["waiting"][str(code)]
     team.site.report(head(team, code), "tests", "passed")
     team.configure(ci_settle_s=0)
     assert team.run()["finished"] == [code]
@@ -324,7 +324,7 @@ def test_waiting_for_a_yes_costs_nothing_while_the_base_moves_and_one_yes_is_eno
     team.run("--once")
     team.site.report(first := head(team, number), "tests", "passed")
     team.site.push({"other.txt": "x\n"})
-    assert f"Commit {first[:8]} needs your yes" in team.run()["waiting"][str(number)]
+    assert f"Commit {first[:8]} needs your approval" in team.run()["waiting"][str(number)]
 
     team.workspace.deile("pipeline", "approve", str(number))
     assert team.run("--once")["waiting"][str(number)] == "CI has not started."
@@ -340,7 +340,7 @@ def test_a_merged_tree_that_nothing_here_can_verify_is_told_of(team):
     team.site.before = lambda asked: None if asked.method != "PUT" else team.site.push({"other.txt": "x\n"}) and None
     team.run()
 
-    assert ["see that CI passes" in text for text in said(team.issue(number))] == [True]
+    assert ["check that CI passes" in text for text in said(team.issue(number))] == [True]
 
 
 def test_a_pull_request_that_stays_behind_its_branch_is_left_to_a_person(team):

@@ -40,7 +40,7 @@ def test_switching_the_checkout_does_not_drop_the_projects_rules(team, older):
     assert here.deile("trust").code == 0
     team.site.open_issue("Add it", "", [NOVA])
     with team.daemon() as daemon:
-        eventually(lambda: "needs your yes" in daemon.log.read_text())
+        eventually(lambda: "needs your approval" in daemon.log.read_text())
         here.git("switch", "--quiet", "old")
         assert "another branch's" in eventually(lambda: here.deile("pipeline", "status", "--json").result["paused"])
 

@@ -23,7 +23,7 @@ def test_a_protected_path_waits_for_a_yes_which_the_yes_flag_does_not_give(proje
     [
         ({"pipeline.verify": []}, "feature", "Nothing is proven"),
         ({}, "bug", "No test fails on the old code"),
-        ({"pipeline.merge": "never"}, "feature", "the merge is yours to make"),
+        ({"pipeline.merge": "never"}, "feature", "so merge it yourself"),
         ({"pipeline.ci": "required"}, "feature", "this forge runs no CI"),
     ],
 )
@@ -47,7 +47,7 @@ def test_a_yes_is_bound_to_its_commit(project, workspace):
     ran = project.solve("1")
 
     assert (ran.code, project.unmoved) == (1, True)
-    assert f"Commit {later[:8]} needs your yes" in ran.result["text"]
+    assert f"Commit {later[:8]} needs your approval" in ran.result["text"]
     assert "extra.py" in project.briefs("pr_review")[1]
 
 
@@ -116,7 +116,7 @@ def test_a_rejected_commit_that_comes_back_needs_a_new_yes(project, workspace):
     ran = project.solve("1")
 
     assert (ran.code, project.unmoved) == (1, True)
-    assert "rejected it before" in ran.result["text"]
+    assert "rejected this commit before" in ran.result["text"]
 
 
 def test_a_branch_that_is_reset_to_its_base_has_not_merged(project, workspace):
@@ -135,7 +135,7 @@ def test_a_squash_merge_by_hand_finishes_the_issue_at_no_cost(project, workspace
     project.solve()
     calls = project.calls
     squashed = workspace.commit({"calc.py": project.fixed, "test_new.py": project.new_test})
-    assert "holds this change already" in project.solve("1").result["text"]
+    assert "already contains this change" in project.solve("1").result["text"]
 
     workspace.git("branch", "--delete", "--force", "auto/issue-1")
     assert (project.solve("1").result["merged"], project.calls) == (squashed, calls)

@@ -172,7 +172,7 @@ def test_a_question_on_a_waiting_issue_is_answered_and_costs_it_nothing(team):
     team.run()
     team.site.comment(number, "@deile-one why a text file?")
     team.model.on("implement", "why a text file?", summary="It is plain.")
-    assert "needs your yes" in team.run()["waiting"][str(number)]
+    assert "needs your approval" in team.run()["waiting"][str(number)]
 
     assert ["It is plain." in text for text in said(team.issue(number))] == [True]
     assert len(team.model.briefs("pr_review")) == 1
@@ -230,7 +230,7 @@ def test_a_review_approves_nothing_that_fails_its_checks(team):
     team.run()
 
     reply = said(team.site.pulls()[number])[-1]
-    assert ("approve it" in reply, "It does not pass its checks" in reply) == (False, True)
+    assert ("approve it" in reply, "The commit does not pass its checks" in reply) == (False, True)
 
 
 def test_pushes_during_a_review_do_not_buy_more_reviews(team):

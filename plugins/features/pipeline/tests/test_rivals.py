@@ -49,12 +49,12 @@ def test_a_silent_pipelines_item_is_taken_over_and_it_stops_when_it_comes_back(t
         old.send_signal(signal.SIGSTOP)
         team.model.on("implement", files={"new.txt": "x\n"})
         with team.daemon(workspace=team.elsewhere("second", reap_after_s=3)) as new:
-            eventually(lambda: "the merge is yours" in new.log.read_text())
+            eventually(lambda: "merge it yourself" in new.log.read_text())
             assert team.issue(number).labels == {"~workflow:em_pr", "~by:default", "~attempt:1"}
             pushed = team.site.refs()[f"refs/heads/auto/issue-{number}"]
             back.set()
             old.send_signal(signal.SIGCONT)
-            eventually(lambda: "has it" in old.log.read_text())
+            eventually(lambda: "has claimed this item" in old.log.read_text())
 
     assert team.site.refs()[f"refs/heads/auto/issue-{number}"] == pushed
     assert {"old.txt", "new.txt"} & team.site.files(team.pull(number).branch).keys() == {"new.txt"}
@@ -76,7 +76,7 @@ def test_the_third_takeover_blocks_the_item(team):
         eventually(lambda: BLOCKED in team.issue(number).labels)
 
     [notice] = said(team.issue(number))
-    assert "taken from a silent pipeline 3 times" in notice
+    assert "taken over from an unresponsive pipeline 3 times" in notice
     assert ("~attempt:3" in team.issue(number).labels, len(team.model.briefs())) == (True, 3)
 
 
@@ -85,9 +85,9 @@ def test_a_pipeline_that_waits_for_a_person_is_not_silent(team):
     team.configure(reap_after_s=1, merge="never")
     number, patience_s = team.site.open_issue("Add it", "", [NOVA]), 8
     with team.daemon() as owner:
-        eventually(lambda: "the merge is yours" in owner.log.read_text())
+        eventually(lambda: "merge it yourself" in owner.log.read_text())
         with team.daemon(workspace=team.elsewhere("second", reap_after_s=patience_s)) as other:
-            eventually(lambda: "has it" in other.log.read_text() or "~attempt:1" in team.issue(number).labels)
+            eventually(lambda: "has claimed this item" in other.log.read_text() or "~attempt:1" in team.issue(number).labels)
             time.sleep(patience_s + 2)
 
     assert (team.issue(number).labels, len(team.model.briefs("pr_review"))) == ({"~workflow:em_pr", "~by:default"}, 1)

@@ -139,7 +139,7 @@ def test_a_change_holds_from_the_next_tick_and_broken_settings_weaken_nothing(te
             eventually(lambda complaint=complaint: complaint in told())
         second = team.site.open_issue("Second", "", [NOVA])
         release.set()
-        eventually(lambda: "needs your yes" in told())
+        eventually(lambda: "needs your approval" in told())
         assert (team.unmoved, team.issue(second).labels) == (True, {NOVA})
         assert "test_*.py" in said(team.pull(first))[0]
 
@@ -228,7 +228,7 @@ def test_work_that_runs_out_of_time_is_resumed_and_blocks_when_it_gets_no_furthe
     team.configure(timeouts_s__implement=4)
     team.model.on("implement", step=implement)
     reason = team.run()["waiting"][str(number)]
-    assert "ran out of time (pipeline.timeouts_s.implement). It got no further" in reason
+    assert "ran out of time (pipeline.timeouts_s.implement). The implementer made no progress" in reason
     assert (len(sessions(team)) > 1, len(set(sessions(team)))) == (True, 1)
 
     team.configure(timeouts_s__implement=None)

@@ -12,32 +12,38 @@ from statistics import median
 from deile._app.app import App
 from deile._app.catalog import Catalog
 from deile._app.runtime import Runtime
-from deile_plugin_memory.bank import Bank
+from deile_plugin_memory.store import MemoryStore
 
-SIZES, TARGET_RATIO = (10_000, 100_000), 3
+SIZES = (10_000, 100_000)
+TARGET_RATIO = 3
 WORDS = [f"word{rank}x" for rank in range(20_000)]
 WEIGHTS = list(itertools.accumulate(1 / (rank + 1) for rank in range(len(WORDS))))
 
 
-def sentence(chance: random.Random, length: int) -> str:
-    return " ".join(chance.choices(WORDS, cum_weights=WEIGHTS, k=length))
+def sentence(generator: random.Random, length: int) -> str:
+    return " ".join(generator.choices(WORDS, cum_weights=WEIGHTS, k=length))
 
 
 async def main() -> bool:
-    app, chance, kept, times = App(Runtime(Catalog((), ())), {}), random.Random(0), 0, []
-    bank, queries = Bank(app), [sentence(chance, 12) for _ in range(200)]
+    app = App(Runtime(Catalog((), ())), {})
+    memories = MemoryStore(app.active_project)
+    generator = random.Random(0)
+    queries = [sentence(generator, 12) for _ in range(200)]
+    saved = 0
+    times = []
     async with app.runtime.cleanup:
         for size in SIZES:
             async with app.store.transaction():
-                for _ in range(size - kept):
-                    await bank.keep("semantic", sentence(chance, 15), "a benchmark")
-            kept, each = size, []
+                for _ in range(size - saved):
+                    await memories.save("semantic", sentence(generator, 15), "a benchmark")
+            saved = size
+            query_times = []
             for query in queries:
                 began = time.perf_counter()
-                found = await bank.search(query, ["semantic"], 20)
-                each.append(time.perf_counter() - began)
+                found = await memories.search(query, ["semantic"], 20)
+                query_times.append(time.perf_counter() - began)
                 assert len(found) == 20
-            times.append(median(each))
+            times.append(median(query_times))
             print(f"recall from {size:,} memories: {times[-1] * 1000:.1f} ms at the median")
     print(f"ratio {times[1] / times[0]:.2f} (target {TARGET_RATIO})")
     return times[1] <= TARGET_RATIO * times[0]

@@ -1,26 +1,17 @@
-"""What has been spent, read from the ledger."""
+"""Spending reports: `deile cost`, its panel screens, and an alarm for an expensive hour."""
 
 from deile.hookspecs import CapabilitySpec, CommandSpec, Pane, Setting, Tables, hookimpl
 
 DEILE_API = 1
 
-_WORDS: dict[str, tuple[str, ...] | str] = {
-    "summary": (),
-    "forecast": (),
-    "session": ("--by", "session"),
-    "categories": ("--by", "stage"),
-    "top": ("--by", "model"),
-    "export": ("--csv",),
-    "estimate": "`deile model list` shows the prices, and `deile context` the size of the next request.",
-    "alerts": "A warning comes at 80% of each cap. `deile model budget` shows them.",
-    "budget": "Use `deile model budget`.",
-}
+HOURLY_ALARM_USD = Setting(
+    "monitor.cost_per_hour_usd", float, 10.0, "Alert when spending in one hour exceeds this amount, in USD", minimum=0
+)
 
-ALARM = Setting("monitor.cost_per_hour_usd", float, 10.0, "An hour's cost that makes the monitor speak", minimum=0)
-
-# Sums are kept as charges arrive, so that a report takes as long on a large ledger as on a small one.
+# The view `cost_parts` has one row for each charge and each way of grouping it. A trigger adds those rows to the
+# totals in `cost_sums` as charges arrive, so a report is as fast on a large ledger as on a small one.
 _COUNTS = ("calls", "input", "output", "cached", "written", "micros", "unpriced", "estimated")
-_ADD = "ON CONFLICT DO UPDATE SET " + ", ".join(f"{count} = {count} + excluded.{count}" for count in _COUNTS)
+_ADD_TO_TOTALS = "ON CONFLICT DO UPDATE SET " + ", ".join(f"{count} = {count} + excluded.{count}" for count in _COUNTS)
 _COLUMNS = f"grouping, day, name, {', '.join(_COUNTS)}"
 _TABLES = f"""
 CREATE TABLE cost_sums (
@@ -41,19 +32,19 @@ CREATE VIEW cost_parts (id, session, {_COLUMNS}) AS SELECT
     coalesce(json_extract(data, '$.micros'), 0), json_extract(data, '$.micros') IS NULL,
     json_extract(data, '$.estimated')
 FROM ledger CROSS JOIN json_each('["minute", "model", "provider", "session", "stage", "issue"]') WHERE kind = 'charge';
-INSERT INTO cost_sums SELECT {_COLUMNS} FROM cost_parts WHERE true {_ADD};
+INSERT INTO cost_sums SELECT {_COLUMNS} FROM cost_parts WHERE true {_ADD_TO_TOTALS};
 CREATE TRIGGER cost_summed AFTER INSERT ON ledger WHEN new.kind = 'charge' BEGIN
-    INSERT INTO cost_sums SELECT {_COLUMNS} FROM cost_parts WHERE id = new.id {_ADD};
+    INSERT INTO cost_sums SELECT {_COLUMNS} FROM cost_parts WHERE id = new.id {_ADD_TO_TOTALS};
 END;
 """
-_FIGURES = {"calls": "Calls", "input_tokens": "Tokens in", "output_tokens": "Out", "cost": "Cost"}
+_PANE_COLUMNS = {"calls": "Calls", "input_tokens": "Tokens in", "output_tokens": "Out", "cost": "Cost"}
 _PANES = (
-    Pane("t", "Cost", ("cost", "--days=14"), columns={"day": "Day", **_FIGURES}, bar="priced_usd", every_s=5),
+    Pane("t", "Cost", ("cost", "--days=14"), columns={"day": "Day", **_PANE_COLUMNS}, bar="priced_usd", every_s=5),
     Pane(
         "t",
         "Tokens",
         ("cost", "--days=14", "--by=model"),
-        columns={"model": "Model", **_FIGURES},
+        columns={"model": "Model", **_PANE_COLUMNS},
         bar="input_tokens",
         every_s=5,
     ),
@@ -62,7 +53,7 @@ _PANES = (
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [ALARM]
+    return [HOURLY_ALARM_USD]
 
 
 @hookimpl
@@ -77,5 +68,5 @@ def deile_capabilities() -> list[CapabilitySpec]:
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    target, summary = f"{__name__}.command:cost", "Show what has been spent."
-    return [CommandSpec("cost", target, summary, flags={"--cost": ()}, words=_WORDS, panes=_PANES)]
+    summary = "Show spending on models."
+    return [CommandSpec("cost", f"{__name__}.command:cost", summary, flags={"--cost": ()}, panes=_PANES)]

@@ -1,23 +1,26 @@
-"""Sums and projections over charges."""
+"""Totals and a forecast, computed from the charges in the store."""
 
 import calendar
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from deile.api import Alarm, App, Spend, Usage, Watcher, format_usd, to_micros
-from deile_plugin_cost import ALARM
+from deile.api import Alarm, Spend, Usage, Watcher, format_usd, to_micros
+from deile.internal import Store
+from deile_plugin_cost import HOURLY_ALARM_USD
 
 GROUPS = ("day", "model", "provider", "session", "stage", "issue")
-_PACE = timedelta(days=7)
+_FORECAST_WINDOW = timedelta(days=7)
 _SUMS = "sum(calls), sum(estimated), sum(micros), sum(unpriced), sum(input), sum(output), sum(cached), sum(written)"
 
 
 @dataclass(frozen=True)
 class Row:
+    """The total for one day, model, session or other group."""
+
     name: str
     calls: int
-    estimated: int
+    estimated_calls: int
     spend: Spend
 
 
@@ -26,44 +29,69 @@ def total(rows: Sequence[Row]) -> Spend:
 
 
 @dataclass(frozen=True)
-class Books:
-    app: App
+class CostReport:
+    store: Store
     session: str | None = None
+    """If set, only this session's charges count."""
 
     async def grouped(self, by: str, start: datetime) -> list[Row]:
-        """From the day of `start`. Days are in their order, and anything else has the dearest first."""
+        """Totals since the day of `start`. Days come in order; other groups come most expensive first."""
         if by == "day":
-            return await self._rows("provider", "day", start)
-        rows = await self._rows(by, f"iif(name = '', '(no {by})', name)", start)
+            # Every charge has exactly one provider, so summing that grouping by day counts each charge once.
+            return await self._query("provider", "day", start)
+        rows = await self._query(by, f"iif(name = '', '(no {by})', name)", start)
         return sorted(rows, key=lambda row: -row.spend.micros)
 
     async def since(self, moment: datetime) -> Spend:
-        """To the minute."""
-        return total(await self._rows("minute", "''", moment, f"{moment:%Y-%m-%dT%H:%M}"))
+        """The total since `moment`, accurate to the minute."""
+        return total(await self._query("minute", "''", moment, first_name=f"{moment:%Y-%m-%dT%H:%M}"))
 
     async def forecast(self, now: datetime) -> Spend:
-        """This UTC month in all, if the rest goes at the pace of the last seven days, or of as many as there are."""
-        start = now.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-        left = start + timedelta(calendar.monthrange(now.year, now.month)[1]) - now
-        days = await self.grouped("day", now - timedelta(90))
-        history = timedelta((now.date() - datetime.fromisoformat(days[0].name).date()).days + 1 if days else 1)
-        spent, lately = total(await self.grouped("day", start)), await self.since(now - _PACE)
-        to_come = round(lately.micros * (left / min(_PACE, history)))
-        return Spend(micros=spent.micros + to_come, unpriced=spent.unpriced + lately.unpriced)
+        """The total for this UTC month, if spending continues at the rate of the last seven days."""
+        month_start = now.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+        _, days_in_month = calendar.monthrange(now.year, now.month)
+        time_left = month_start + timedelta(days=days_in_month) - now
+        spent = total(await self.grouped("day", month_start))
+        recent = await self.since(now - _FORECAST_WINDOW)
+        window = min(_FORECAST_WINDOW, await self._time_in_use(now))
+        expected_micros = round(recent.micros * (time_left / window))
+        return Spend(micros=spent.micros + expected_micros, unpriced=spent.unpriced + recent.unpriced)
 
-    async def _rows(self, grouping: str, key: str, start: datetime, first: str = "") -> list[Row]:
-        source = "cost_parts WHERE session = ?4 AND" if self.session else "cost_sums WHERE ?4 IS NULL AND"
-        rows = await self.app.store.query(
-            f"SELECT {key}, {_SUMS} FROM {source} grouping = ?1 AND day >= ?2 AND name >= ?3 GROUP BY 1 ORDER BY 1",
-            *(grouping, f"{start:%Y-%m-%d}", first, self.session or None),
+    async def _time_in_use(self, now: datetime) -> timedelta:
+        """Whole days since the first charge of the last 90 days, today included."""
+        days = await self.grouped("day", now - timedelta(days=90))
+        if not days:
+            return timedelta(days=1)
+        first_day = datetime.fromisoformat(days[0].name).date()
+        return now.date() - first_day + timedelta(days=1)
+
+    async def _query(self, grouping: str, name_sql: str, start: datetime, first_name: str = "") -> list[Row]:
+        """Sum the rows of one grouping by the SQL expression `name_sql`, skipping names before `first_name`."""
+        source = "cost_parts WHERE session = ?4" if self.session else "cost_sums WHERE ?4 IS NULL"
+        rows = await self.store.query(
+            f"SELECT {name_sql}, {_SUMS} FROM {source} AND grouping = ?1 AND day >= ?2 AND name >= ?3"
+            " GROUP BY 1 ORDER BY 1",
+            grouping,
+            f"{start:%Y-%m-%d}",
+            first_name,
+            self.session or None,
         )
-        return [Row(row[0], row[1], row[2], Spend(Usage(*row[5:]), row[3], row[4])) for row in rows]
+        return [
+            Row(name, calls, estimated, Spend(Usage(*tokens), micros, unpriced))
+            for name, calls, estimated, micros, unpriced, *tokens in rows
+        ]
 
 
 class Rate(Watcher):
+    """Raises an alarm when the last hour's spending exceeds `monitor.cost_per_hour_usd`."""
+
     async def look(self) -> Sequence[Alarm]:
-        spend, most = await Books(self.app).since(datetime.now(UTC) - timedelta(hours=1)), self.app.settings[ALARM]
-        if spend.micros <= to_micros(most) or self.app.pause.on:
+        spend = await CostReport(self.app.store).since(datetime.now(UTC) - timedelta(hours=1))
+        limit_micros = to_micros(self.app.settings[HOURLY_ALARM_USD])
+        if spend.micros <= limit_micros or self.app.pause.on:
             return ()
-        text = f"{spend} was spent in the last hour, past {ALARM.key} ({format_usd(to_micros(most))})."
-        return [Alarm("cost", 0, f"{text} `deile pause` stops it, and `deile cost --by issue --days 1` says where.")]
+        text = (
+            f"{spend} was spent in the last hour, which exceeds {HOURLY_ALARM_USD.key} ({format_usd(limit_micros)})."
+            " Run `deile pause` to stop spending, and `deile cost --by issue --days 1` to see where it went."
+        )
+        return [Alarm("cost", 0, text)]

@@ -1,4 +1,5 @@
 import csv
+import json
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -8,21 +9,22 @@ import pytest
 from deile.api import Usage
 from deile.testing import Say, answer
 
-COLUMNS = "timestamp, provider_id, model_id, session_id, prompt_tokens, completion_tokens, cached_tokens, cost_usd"
+
+def add_record(workspace, kind, data, *, age=timedelta(), session=None):
+    """Write a record straight into the ledger, with a time in the past."""
+    store_file = workspace.deile_home / "deile.db"
+    if not store_file.exists():
+        workspace.deile("cost")
+    at = (datetime.now(UTC) - age).isoformat(timespec="milliseconds")
+    with closing(sqlite3.connect(store_file)) as store, store:
+        store.execute("INSERT INTO ledger VALUES (NULL, ?, ?, 1, ?, NULL, ?)", (at, kind, session, json.dumps(data)))
 
 
-def earlier(workspace, rows, columns=COLUMNS):
-    path = workspace.deile_home / "db/usage.db"
-    path.parent.mkdir()
-    with closing(sqlite3.connect(path, isolation_level=None)) as store:
-        store.execute("PRAGMA journal_mode = WAL")
-        store.execute(f"CREATE TABLE usage_records ({columns})")
-        store.executemany(f"INSERT INTO usage_records VALUES ({', '.join('?' * len(rows[0]))})", rows)
-    return path
-
-
-def ago(**time):
-    return (datetime.now(UTC) - timedelta(**time)).timestamp()
+def add_charge(workspace, usd, *, age=timedelta(), session="s"):
+    usage = {"input_tokens": 10, "output_tokens": 5, "cached_tokens": 0, "cache_write_tokens": 0}
+    micros = None if usd is None else round(usd * 1_000_000)
+    charge = {"provider": "openai", "model": "m", "usage": usage, "micros": micros, "estimated": False}
+    add_record(workspace, "charge", charge, age=age, session=session)
 
 
 def test_spending_is_summed_by_each_kind_of_group(workspace, server):
@@ -44,20 +46,20 @@ def test_spending_is_summed_by_each_kind_of_group(workspace, server):
     assert "█" in workspace.deile("--cost").stdout
 
 
-def test_the_earlier_usage_is_imported_once_and_left_untouched(workspace):
-    rows = [(ago(minutes=5), "openai", "m", "s1", 10, 5, 0, 0.25), (ago(days=400), "openai", "m", "s0", 10, 5, 0, 1.5)]
-    path = earlier(workspace, rows)
-    before = path.read_bytes()
+def test_charges_that_an_earlier_release_imported_still_count_on_their_own_days(workspace):
+    add_charge(workspace, 0.25, age=timedelta(minutes=5))
+    add_charge(workspace, 1.5, age=timedelta(days=400))
+    add_record(workspace, "cost.imported", {"calls": 2})
 
     assert workspace.deile("cost", "--json").result["cost_usd"] == 0.25
     assert workspace.deile("cost", "--json", "--days", "500").result["cost_usd"] == 1.75
-    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 
 
-def test_the_rate_is_the_last_hour_and_the_forecast_goes_at_the_last_weeks_pace(workspace):
-    calls = [(ago(seconds=1), 7), (ago(days=40), 100)]
-    earlier(workspace, [(at, "openai", "m", "s", 1, 1, 0, usd) for at, usd in calls])
-    result, now = workspace.deile("cost", "--json").result, datetime.now(UTC)
+def test_the_rate_covers_the_last_hour_and_the_forecast_uses_the_last_week(workspace):
+    add_charge(workspace, 7, age=timedelta(seconds=1))
+    add_charge(workspace, 100, age=timedelta(days=40))
+    result = workspace.deile("cost", "--json").result
+    now = datetime.now(UTC)
     end = (now.replace(day=1, hour=0, minute=0, second=0) + timedelta(32)).replace(day=1)
 
     assert result["usd_per_hour"] == 7
@@ -65,19 +67,11 @@ def test_the_rate_is_the_last_hour_and_the_forecast_goes_at_the_last_weeks_pace(
 
 
 def test_an_unknown_price_is_never_shown_as_zero_and_csv_holds_no_formula(workspace):
-    earlier(workspace, [(datetime.now(UTC).isoformat(), "openai", "m", '=1+1,"x"', 10, 5, None, 0)])
+    add_charge(workspace, None, session='=1+1,"x"')
     [row] = csv.DictReader(workspace.deile("cost", "--csv", "--by", "session").stdout.splitlines())
 
     assert (row["session"], row["cost_usd"], row["input_tokens"]) == ('\'=1+1,"x"', "unknown", "10")
     assert "$0" not in workspace.deile("cost").stdout
-
-
-def test_an_earlier_file_of_another_shape_is_named_and_nothing_is_imported(workspace):
-    earlier(workspace, [("m", 1.0)], "model_id, cost_usd")
-    ran = workspace.deile("cost", "--json")
-
-    assert (ran.code, ran.result["rows"]) == (0, [])
-    assert "column timestamp" in ran.stderr
 
 
 def test_an_empty_report_names_what_it_covered(workspace):

@@ -1,14 +1,24 @@
-"""Schedules: prompts and pipeline stages that run at set times, each under a cap."""
+"""Schedules: prompts and pipeline stages that run at set times, each with a cost cap."""
 
 from deile.hookspecs import CommandSpec, Risk, Setting, Tables, ToolSpec, hookimpl
 
 DEILE_API = 1
 
-POLL = Setting("cron.poll_interval", float, 30.0, "Seconds between looks for new schedules", minimum=0.1)
-ZONE = Setting("cron.timezone", str, "", "The time zone of new schedules, if not this machine's", harmless=True)
-CAP = Setting("cron.cost_cap_usd", float, 1.0, "The cap on each run of a new schedule for a prompt", minimum=0)
-PIPELINE_CAP = Setting("cron.pipeline_cost_cap_usd", float, 10.0, "The same for a stage of the pipeline", minimum=0)
-TIMEOUT = Setting("cron.timeout_s", float, 7200.0, "The time that a scheduled run gets", minimum=1)
+POLL_INTERVAL = Setting("cron.poll_interval", float, 30.0, "Seconds between checks for new schedules", minimum=0.1)
+TIMEZONE = Setting(
+    "cron.timezone", str, "", "The time zone of new schedules. By default, this machine's", harmless=True
+)
+PROMPT_CAP = Setting(
+    "cron.cost_cap_usd", float, 1.0, "The default cost cap on each run of a scheduled prompt, in USD", minimum=0
+)
+PIPELINE_CAP = Setting(
+    "cron.pipeline_cost_cap_usd",
+    float,
+    10.0,
+    "The default cost cap on each run of a scheduled pipeline stage, in USD",
+    minimum=0,
+)
+TIMEOUT = Setting("cron.timeout_s", float, 7200.0, "The time limit of a scheduled run, in seconds", minimum=1)
 
 _TABLES = """
 CREATE TABLE schedules (
@@ -22,15 +32,15 @@ CREATE TABLE schedules (
 """
 _TOOLS: list[tuple[str, str, Risk, str]] = [
     ("cron_create", "CronCreate", "execute", "run a prompt later, or regularly"),
-    ("cron_list", "CronList", "read", "schedules"),
-    ("cron_delete", "CronDelete", "write", "one"),
+    ("cron_list", "CronList", "read", "list schedules"),
+    ("cron_delete", "CronDelete", "write", "delete a schedule"),
     ("pipeline_schedule", "PipelineSchedule", "execute", "pipeline stages at set times"),
 ]
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [POLL, ZONE, CAP, PIPELINE_CAP, TIMEOUT]
+    return [POLL_INTERVAL, TIMEZONE, PROMPT_CAP, PIPELINE_CAP, TIMEOUT]
 
 
 @hookimpl
@@ -54,7 +64,7 @@ def deile_commands() -> list[CommandSpec]:
         CommandSpec(
             "pipeline-schedule",
             f"{commands}:pipeline_schedule",
-            "Run stages of the pipeline at set times.",
+            "Run pipeline stages at set times.",
             words={"": ("list",)},
         ),
     ]

@@ -3,39 +3,43 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Literal
+from itertools import zip_longest
+from typing import Literal
 
 import click
-import yaml
 from pydantic import ValidationError
 from rich.table import Table
 
-from deile.api import App, Foreground, UsageError, model_options, one_line, read_text, with_app
-from deile_plugin_cron.book import Book, Ran, Schedule
-from deile_plugin_cron.runner import serve
+from deile.api import App, Foreground, UsageError, model_options, one_line, with_app
+from deile_plugin_cron.runner import run_schedules
+from deile_plugin_cron.schedules import RunStatus, Schedule, ScheduleStore, confirmation
 from deile_plugin_cron.tools import PipelineSchedule
 
-_KEYS = {
+_TOOL_PARAMETERS = {
     "trigger": "trigger_action",
+    "cron": "cron",
     "at": "run_at",
+    "id": "id",
     "issue": "target_issue",
     "pr": "target_pr",
     "monitor": "monitor_id",
 }
-_FIELD = re.compile(r"(?:^|\s)(trigger|cron|at|id|issue|pr|monitor):", re.IGNORECASE)
-_zone = click.option("--timezone", "zone", metavar="NAME", help="Such as Europe/Lisbon. By default this machine's.")
-_cap = click.option("--cap", "cap_usd", type=float, metavar="USD", help="The most that one run may cost.")
+"""Each FIELD of `FIELD:VALUE` on the command line, with its name in `PipelineSchedule`."""
+_FIELD = re.compile(rf"(?:^|\s)({'|'.join(_TOOL_PARAMETERS)}):", re.IGNORECASE)
+_timezone_option = click.option(
+    "--timezone", "zone", metavar="NAME", help="A time zone such as Europe/Lisbon. By default, this machine's."
+)
+_cap_option = click.option("--cap", "cap_usd", type=float, metavar="USD", help="The most that one run may cost.")
 
 
 @click.group()
 def cron() -> None:
-    """Run prompts at set times. They run while `deile cron run` does."""
+    """Run prompts at set times. Schedules run only while `deile cron run` is running."""
 
 
 @click.group()
 def pipeline_schedule() -> None:
-    """Run single stages of the pipeline at set times, while `deile cron run` is running.
+    """Run single pipeline stages at set times, while `deile cron run` is running.
 
     Fields are written `trigger:ACTION cron:LINE`, `at:TIME`, `id:NAME`, `issue:N`, `pr:N` and `monitor:NAME`.
     """
@@ -44,156 +48,140 @@ def pipeline_schedule() -> None:
 @cron.command()
 @click.argument("when")
 @click.argument("words", nargs=-1, required=True, metavar="PROMPT")
-@click.option("--id", "name")
-@_zone
-@_cap
+@click.option("--id", "schedule_id", help="A name for the schedule. By default, a random one.")
+@_timezone_option
+@_cap_option
 @with_app
 async def add(
-    app: App, when: str, words: tuple[str, ...], name: str | None, zone: str | None, cap_usd: float | None
+    app: App, when: str, words: tuple[str, ...], schedule_id: str | None, zone: str | None, cap_usd: float | None
 ) -> None:
     """Schedule a prompt. WHEN is a cron line, an ISO time, "in 20 minutes", "tomorrow 9:00" or "every day 9:00"."""
-    _added(app, await Book(app).add(when, name, zone=zone, cap_usd=cap_usd, prompt=" ".join(words)))
+    store = ScheduleStore(app.active_project)
+    schedule = await store.add(when, schedule_id, zone=zone, cap_usd=cap_usd, prompt=" ".join(words))
+    app.out.result(schedule.model_dump(mode="json"), confirmation(app.runtime, schedule))
 
 
 @cron.command("list")
-@click.option("--all", "everywhere", is_flag=True, help="Those of every project.")
+@click.option("--all", "all_projects", is_flag=True, help="Include other projects' schedules.")
 @with_app
-async def list_schedules(app: App, everywhere: bool) -> None:
+async def list_schedules(app: App, all_projects: bool) -> None:
     """Show this project's schedules."""
-    await _show(app, await Book(app).listed(everywhere=everywhere))
+    await _show(app, await ScheduleStore(app.active_project).find(all_projects=all_projects))
 
 
 @cron.command()
-@click.argument("name", metavar="ID")
+@click.argument("schedule_id", metavar="ID")
 @with_app
-async def log(app: App, name: str) -> None:
-    """Show how a schedule's last runs ended."""
-    entries = await app.ledger.read(Ran, subject=(await Book(app).get(name)).subject, last=20)
-    ends = [
-        one
-        for one, then in zip(entries, [*entries[1:], None], strict=False)
-        if one.record.status != "started" or not then or then.record.status == "started"
-    ]
-    lines = [f"{one.at.astimezone():%Y-%m-%d %H:%M} {one.record.status} {one.record.text}" for one in ends]
-    app.out.result({"runs": [{"at": one.at, **one.record.model_dump()} for one in ends]}, *lines or ["It has not run."])
+async def log(app: App, schedule_id: str) -> None:
+    """Show the results of a schedule's recent runs."""
+    schedule = await ScheduleStore(app.active_project).get(schedule_id)
+    entries = await app.ledger.read(RunStatus, subject=schedule.subject, last=20)
+    runs = []
+    for entry, following in zip_longest(entries, entries[1:]):
+        is_followed_by_its_result = following is not None and following.record.status != "started"
+        if entry.record.status != "started" or not is_followed_by_its_result:
+            runs.append(entry)
+    lines = [f"{run.at.astimezone():%Y-%m-%d %H:%M} {run.record.status} {run.record.text}" for run in runs]
+    if not runs:
+        lines = [f"The schedule {schedule.id} has not run yet."]
+    app.out.result({"runs": [{"at": run.at, **run.record.model_dump()} for run in runs]}, *lines)
 
 
 @cron.command()
-@click.option("--once", is_flag=True, help="Run what is due now, then exit: for a timer of the system's.")
+@click.option("--once", is_flag=True, help="Run what is due now, then exit. Use it from a system timer.")
 @model_options
 @with_app
 async def run(app: App, once: bool) -> int:
-    """Run the schedules of all projects. A question is a refusal, unless you pass --yes."""
-    if not once and Foreground.of(app).live:
-        raise UsageError("Run `deile cron run` in a terminal of its own, or pass --once.")
+    """Run the schedules of all projects. Tool calls that need approval are refused, unless you pass --yes."""
+    if not once:
+        if Foreground.of(app).live:
+            raise UsageError("Run `deile cron run` in a separate terminal, or pass --once.")
+        app.out.progress("Running schedules. Press Ctrl-C to stop.", data={"type": "watching"})
     try:
-        if not once:
-            app.out.progress("Running schedules. Ctrl-C stops.", data={"type": "watching"})
-        results = await serve(app, once=once)
-    except asyncio.CancelledError as signal:
-        if once or signal.args != ("SIGTERM",):
+        results = await run_schedules(app, once=once)
+    except asyncio.CancelledError as cancellation:
+        if once or cancellation.args != ("SIGTERM",):
             raise
         results = []
-    statuses = [one.status for one in results]
-    status = next((status for status in ("failed", "limit") if status in statuses), "done")
+
+    statuses = [result.status for result in results]
+    status = "done"
+    if "failed" in statuses:
+        status = "failed"
+    elif "limit" in statuses:
+        status = "limit"
     text = f"{statuses.count('done')} of {len(results)} runs succeeded." if results else "Nothing is due."
-    app.out.result({"status": status, "text": text, "runs": len(results)}, *[text] * once)
-    return {"failed": 1, "limit": 3}.get(status, 0)
+    lines = [text] if once else []
+    app.out.result({"status": status, "text": text, "runs": len(results)}, *lines)
+    return {"done": 0, "failed": 1, "limit": 3}[status]
 
 
 @pipeline_schedule.command("list")
 @with_app
 async def list_stages(app: App) -> None:
-    """Show them."""
-    await _show(app, [one for one in await Book(app).listed() if one.job.action])
+    """Show this project's pipeline schedules."""
+    schedules = await ScheduleStore(app.active_project).find()
+    await _show(app, [schedule for schedule in schedules if schedule.job.action])
 
 
-@pipeline_schedule.command("import")
-@click.argument("file", type=click.Path(path_type=Path, exists=True, dir_okay=False))
-@_zone
-@with_app
-async def import_file(app: App, file: Path, zone: str | None) -> None:
-    """Take the recurring entries of an earlier pipeline_schedule_NAME.yaml: all, or none."""
-    book, added = Book(app), []
-    try:
-        data = {key.lower(): value for key, value in yaml.load(read_text(file), yaml.BaseLoader).items()}
-        entries = [{key.lower(): value for key, value in entry.items()} for entry in data["recurring"]]
-    except (AttributeError, LookupError, RecursionError, TypeError, yaml.YAMLError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" See line {mark.line + 1}: a cron line that starts with * needs quotes." if mark else ""
-        raise UsageError(f"{file} is not YAML with a list `recurring` of `id`, `action` and `cron`.{where}") from None
-    monitor = named[1] if (named := re.fullmatch(r"pipeline_schedule_(.+)", file.stem)) else None
-    async with app.store.transaction():
-        for number, entry in enumerate(entries, 1):
-            name = entry.get("id") if monitor in (None, "default") else f"{monitor}.{entry.get('id', number)}"
-            fields = {"id": name, "trigger_action": entry.get("action"), "cron": entry.get("cron")}
-            try:
-                added.append((await _request("add_recurring", fields | {"monitor_id": monitor}).add(app, zone)).id)
-            except UsageError as error:
-                raise UsageError(f"{file}, entry {number}: {error} Nothing was imported.") from None
-            if str(entry.get("enabled", "true")).lower() not in ("true", "yes", "on", "1"):
-                await book.change(added[-1], "disable")
-    if data.get("oneshot"):
-        app.out.warn("Its `oneshot` entries were left out. Add those that are still to come with `add-oneshot`.")
-    await _show(app, [await book.get(name) for name in added])
-
-
-def _adding(action: str, summary: str) -> click.Command:
+def _make_add_command(action: str, summary: str) -> click.Command:
     @click.command(action.replace("_", "-"), help=summary)
     @click.argument("words", nargs=-1, metavar="FIELD:VALUE...")
-    @_zone
-    @_cap
+    @_timezone_option
+    @_cap_option
     @with_app
     async def command(app: App, words: tuple[str, ...], zone: str | None, cap_usd: float | None) -> None:
-        stray, *parts = _FIELD.split(" ".join(words))
-        if stray.strip():
-            raise UsageError(f"'{stray}' is not a field. See `deile pipeline-schedule --help`.")
-        fields = {
-            _KEYS.get(key.lower(), key.lower()): value.strip()
-            for key, value in zip(parts[::2], parts[1::2], strict=True)
-        }
-        _added(app, await _request(action, fields).add(app, zone, cap_usd))
+        request = _parse_fields(action, " ".join(words))
+        schedule = await request.add_to(ScheduleStore(app.active_project), zone, cap_usd)
+        app.out.result(schedule.model_dump(mode="json"), confirmation(app.runtime, schedule))
 
     return command
 
 
-def _changing(how: Literal["remove", "enable", "disable"]) -> click.Command:
-    @click.command(how, help=f"{how.capitalize()} a schedule.")
-    @click.argument("name", metavar="ID")
+def _make_change_command(change: Literal["remove", "enable", "disable"]) -> click.Command:
+    @click.command(change, help=f"{change.capitalize()} a schedule.")
+    @click.argument("schedule_id", metavar="ID")
     @with_app
-    async def command(app: App, name: str) -> None:
-        app.out.result({"text": (text := await Book(app).change(name.removeprefix("id:"), how))}, text)
+    async def command(app: App, schedule_id: str) -> None:
+        text = await ScheduleStore(app.active_project).change(schedule_id.removeprefix("id:"), change)
+        app.out.result({"text": text}, text)
 
     return command
 
 
-pipeline_schedule.add_command(_adding("add_recurring", "Give trigger: and cron:."))
-pipeline_schedule.add_command(_adding("add_oneshot", "Give trigger: and at:."))
-for _change in (_changing("remove"), _changing("enable"), _changing("disable")):
-    cron.add_command(_change)
-    pipeline_schedule.add_command(_change)
+pipeline_schedule.add_command(_make_add_command("add_recurring", "Run a stage regularly: trigger:ACTION cron:LINE."))
+pipeline_schedule.add_command(_make_add_command("add_oneshot", "Run a stage once: trigger:ACTION at:TIME."))
+for _command in (_make_change_command("remove"), _make_change_command("enable"), _make_change_command("disable")):
+    cron.add_command(_command)
+    pipeline_schedule.add_command(_command)
 
 
-def _request(action: str, fields: dict[str, Any]) -> PipelineSchedule:
+def _parse_fields(action: str, text: str) -> PipelineSchedule:
+    """Parse `trigger:classify cron:0 9 * * *`. A value runs up to the next field, so it may contain spaces."""
+    prefix, *names_and_values = _FIELD.split(text)
+    if prefix.strip():
+        raise UsageError(f"'{prefix}' is not a field. See `deile pipeline-schedule --help`.")
+    pairs = zip(names_and_values[::2], names_and_values[1::2], strict=True)
+    fields = {_TOOL_PARAMETERS[name.lower()]: value.strip() for name, value in pairs}
+    fields["trigger_action"] = fields.get("trigger_action", "").lower()
     try:
-        trigger = str(fields.get("trigger_action") or "").lower()
-        return PipelineSchedule.model_validate(fields | {"action": action, "trigger_action": trigger})
+        return PipelineSchedule.model_validate({**fields, "action": action})
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise UsageError(
-            f"{str(fault['loc'][0]).removeprefix('trigger_')}: {fault['msg'].replace('Input', 'it')}."
-        ) from None
+        first_error = error.errors()[0]
+        field_names = {parameter: name for name, parameter in _TOOL_PARAMETERS.items()}
+        field_name = field_names[str(first_error["loc"][0])]
+        raise UsageError(f"The field `{field_name}` {first_error['msg'].removeprefix('Input ')}.") from None
 
 
-def _added(app: App, schedule: Schedule) -> None:
-    app.out.result(schedule.model_dump(mode="json"), Book(app).confirm(schedule))
-
-
-async def _show(app: App, found: Sequence[Schedule]) -> None:
-    table, rows = Table("Id", "Repeats", "Next", "Last", "What", box=None, pad_edge=False), []
-    for one in found:
-        last = next((entry.record.status for entry in await app.ledger.read(Ran, subject=one.subject, last=1)), None)
-        where = f" (in {one.project})" * (one.project != str(app.project))
-        table.add_row(one.id, one.job.cron or "no", one.next_run, last, one_line(one.what, 60) + where)
-        rows.append(one.model_dump(mode="json") | {"last": last})
-    app.out.result({"schedules": rows}, table if rows else "There are no schedules here. See --help.")
+async def _show(app: App, schedules: Sequence[Schedule]) -> None:
+    table = Table("Id", "Repeats", "Next", "Last", "What", box=None, pad_edge=False)
+    rows = []
+    for schedule in schedules:
+        last_entries = await app.ledger.read(RunStatus, subject=schedule.subject, last=1)
+        last_status = last_entries[0].record.status if last_entries else None
+        description = one_line(schedule.description, 60)
+        if schedule.project != str(app.project):
+            description += f" (in {schedule.project})"
+        table.add_row(schedule.id, schedule.job.cron or "no", schedule.next_run_text, last_status, description)
+        rows.append(schedule.model_dump(mode="json") | {"last": last_status})
+    app.out.result({"schedules": rows}, table if rows else "This project has no schedules. See `deile cron --help`.")

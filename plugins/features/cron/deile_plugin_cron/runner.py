@@ -1,4 +1,4 @@
-"""Running what is due."""
+"""Running the schedules that are due."""
 
 import asyncio
 from collections import defaultdict
@@ -24,85 +24,111 @@ from deile.api import (
     one_line,
     to_micros,
 )
-from deile_plugin_cron import POLL, TIMEOUT
-from deile_plugin_cron.book import Book, Ran, Schedule
+from deile_plugin_cron import POLL_INTERVAL, TIMEOUT
+from deile_plugin_cron.schedules import Job, RunStatus, Schedule, ScheduleStore, runner_lease
+
+_MIN_SLEEP_S = 0.5
 
 
-async def serve(app: App, *, once: bool) -> list[Ran]:
-    """A schedule never overlaps itself: a run that falls due meanwhile is made up afterwards."""
-    book, running = Book(app), dict[str, asyncio.Task[Ran | None]]()
-    turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+async def run_schedules(app: App, *, once: bool) -> list[RunStatus]:
+    """Run schedules until cancelled, or with `once` only those that are due now.
+
+    A schedule never overlaps itself: if it falls due while it is running, it runs again afterwards.
+    """
+    store = ScheduleStore(app.active_project)
+    running: dict[str, asyncio.Task[RunStatus | None]] = {}
+    project_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
     if once:
         app.pause.check()
-    with book.running():
+    with runner_lease(app.runtime):
         await app.telemetry.announce("other")
         async with asyncio.TaskGroup() as group:
             while True:
-                now, pause = datetime.now(UTC), app.settings[POLL]
+                now = datetime.now(UTC)
+                sleep_s = app.settings[POLL_INTERVAL]
                 running = {subject: task for subject, task in running.items() if not task.done()}
-                for one in await book.listed(everywhere=True):
-                    if not (one.enabled and one.due):
+                for schedule in await store.find(all_projects=True):
+                    if not schedule.enabled or schedule.due is None:
                         continue
-                    if one.due <= now and one.subject not in running:
-                        running[one.subject] = group.create_task(_in_turn(app, one, turns[one.project]))
-                    pause = min(pause, max((one.due - now).total_seconds(), 0.5))
+                    if schedule.due <= now and schedule.subject not in running:
+                        run = _claim_and_run(app, schedule, project_locks[schedule.project])
+                        running[schedule.subject] = group.create_task(run)
+                    seconds_until_due = (schedule.due - now).total_seconds()
+                    sleep_s = min(sleep_s, max(seconds_until_due, _MIN_SLEEP_S))
                 if once:
                     break
-                await asyncio.sleep(pause)
-    return [ran for task in running.values() if (ran := task.result())]
+                await asyncio.sleep(sleep_s)
+    results = [task.result() for task in running.values()]
+    return [result for result in results if result]
 
 
-async def _in_turn(app: App, schedule: Schedule, turn: asyncio.Lock) -> Ran | None:
-    """The runs of one project take turns, for they share its files and its pipeline. One that waits is still due."""
-    async with turn:
-        if app.pause.on or not await Book(app).claim(schedule, datetime.now(UTC)):
+async def _claim_and_run(app: App, schedule: Schedule, project_lock: asyncio.Lock) -> RunStatus | None:
+    """One project's runs go one at a time, because they share its files and its pipeline.
+
+    The claim comes after the lock, so a run that is still waiting stays due if the runner stops.
+    """
+    async with project_lock:
+        if app.pause.on or not await ScheduleStore(app.active_project).claim(schedule, datetime.now(UTC)):
             return None
-        return await _run(app, schedule)
+        result = await _run_and_record(app, schedule)
+        await _report(app, schedule, result)
+        return result
 
 
-async def _run(app: App, schedule: Schedule) -> Ran:
-    ran = Ran(status="failed", text="It was interrupted.")
+async def _run_and_record(app: App, schedule: Schedule) -> RunStatus:
+    result = RunStatus(status="failed", text="The run was interrupted.")
     try:
-        if not (folder := Path(schedule.job.folder)).is_dir():
-            raise DeileError(f"Its folder, {folder}, is gone.")
-        app.out.progress(Text(f"{schedule.id}: {one_line(schedule.what)}", "bold"))
+        directory = Path(schedule.job.folder)
+        if not directory.is_dir():
+            raise DeileError(f"The schedule's directory, {directory}, no longer exists.")
+        app.out.progress(Text(f"{schedule.id}: {one_line(schedule.description)}", "bold"))
         async with asyncio.timeout(app.settings[TIMEOUT]):
-            ran = await (_stage if schedule.job.action else _prompt)(app.derive(folder=folder), schedule)
+            project_app = app.derive(folder=directory)
+            if schedule.job.action:
+                result = await _run_pipeline_stage(project_app, schedule.job)
+            else:
+                result = await _run_prompt(project_app, schedule)
     except Paused:
-        await Book(app).put_back(schedule)
-        ran = Ran(status="limit", text="It was paused, and starts again after `deile unpause`.")
+        await ScheduleStore(app.active_project).unclaim(schedule)
+        result = RunStatus(status="limit", text="Spending was paused. The run starts again after `deile unpause`.")
     except TimeoutError:
-        ran = Ran(status="limit", text=f"It ran out of time ({TIMEOUT.key}).")
-    except Exception as error:  # noqa: BLE001  One schedule's trouble must not stop the others.
-        text = str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}"
-        ran = Ran(status="limit" if isinstance(error, LimitReached) else "failed", text=text)
+        result = RunStatus(status="limit", text=f"The run exceeded its time limit ({TIMEOUT.key}).")
+    except LimitReached as error:
+        result = RunStatus(status="limit", text=str(error))
+    except DeileError as error:
+        result = RunStatus(status="failed", text=str(error))
+    except Exception as error:  # noqa: BLE001  One failing schedule must not stop the others.
+        result = RunStatus(status="failed", text=f"{type(error).__name__}: {error}")
     finally:
-        await app.ledger.append(ran, subject=schedule.subject)
-    if user := schedule.job.notify_user_id:
-        told = app.derive(settings={"pipeline.notify_user_id": user})
-        await notify(told, f"{schedule.id} {ran.status}: {ran.text[:3000]}")
-    data = {"type": "ran", "id": schedule.id, **ran.model_dump()}
-    app.out.progress(Text(f"{schedule.id} {ran.status}: {ran.text}", "" if ran.status == "done" else "red"), data=data)
-    return ran
+        await app.ledger.append(result, subject=schedule.subject)
+    return result
 
 
-async def _prompt(app: App, schedule: Schedule) -> Ran:
+async def _report(app: App, schedule: Schedule, result: RunStatus) -> None:
+    if schedule.job.notify_user_id:
+        recipient_app = app.derive(settings={"pipeline.notify_user_id": schedule.job.notify_user_id})
+        await notify(recipient_app, f"{schedule.id} {result.status}: {result.text[:3000]}")
+    style = "" if result.status == "done" else "red"
+    data = {"type": "ran", "id": schedule.id, **result.model_dump()}
+    app.out.progress(Text(f"{schedule.id} {result.status}: {result.text}", style), data=data)
+
+
+async def _run_prompt(app: App, schedule: Schedule) -> RunStatus:
     cap = Cap(f"scheduled run {uuid4().hex}", to_micros(schedule.job.cap_usd), f"of the schedule {schedule.id}")
-    terms = Assignment(subject=schedule.subject, caps=(cap,), ask=_nobody)
-    async with Agent(app, app.out.listener("  ", schedule=schedule.id), terms=terms) as agent:
-        return Ran(status="done", text=await agent.turn(UserMessage(schedule.job.prompt)))
+    assignment = Assignment(subject=schedule.subject, caps=(cap,), ask=_leave_unanswered)
+    async with Agent(app, app.out.listener("  ", schedule=schedule.id), terms=assignment) as agent:
+        return RunStatus(status="done", text=await agent.turn(UserMessage(schedule.job.prompt)))
 
 
-async def _nobody(question: Question) -> None:
-    """Even on a terminal, for nobody is watching it."""
+async def _leave_unanswered(question: Question) -> None:
+    """Never prompt for permission, even on a terminal: nobody watches a scheduled run."""
 
 
-async def _stage(app: App, schedule: Schedule) -> Ran:
-    job = schedule.job
-    given = {"--only": job.action, "--item": job.item, "--identity": job.monitor_id, "--max-cost": job.cap_usd}
-    options = [f"{flag}={value}" for flag, value in given.items() if value is not None]
+async def _run_pipeline_stage(app: App, job: Job) -> RunStatus:
+    values = {"--only": job.action, "--item": job.item, "--identity": job.monitor_id, "--max-cost": job.cap_usd}
+    options = [f"{flag}={value}" for flag, value in values.items() if value is not None]
     try:
         result = await command_result(app, "pipeline", "run", "--once", *options)
     except LeaseHeld:
-        return Ran(status="done", text="A pipeline is running there, and takes every stage by itself.")
-    return Ran(status=result["status"], text="\n".join([result["text"], *result["errors"].values()]))
+        return RunStatus(status="done", text="Skipped: the project's pipeline is running, and does every stage itself.")
+    return RunStatus(status=result["status"], text="\n".join([result["text"], *result["errors"].values()]))

@@ -1,18 +1,16 @@
-"""The model's way to schedules. It can set no cap: that is the user's."""
+"""The model's tools for schedules. They take no cost cap, because only the user may set one."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
 
-from deile.api import App, Execute, Need, Tool, ToolContext, UsageError
-from deile_plugin_cron.book import Action, Book, Schedule
+from deile.api import Execute, Need, Tool, ToolContext, UsageError
+from deile_plugin_cron.schedules import PipelineAction, Schedule, ScheduleStore, confirmation
 
 
-def _one_of(*times: str | None) -> str:
-    if len(given := [time for time in times if time]) != 1:
-        raise UsageError("Say when in exactly one way.")
-    return given[0]
+def _as_lines(schedules: Sequence[Schedule]) -> str:
+    return "\n".join(map(str, schedules)) if schedules else "None."
 
 
 class CronCreate(Tool):
@@ -28,10 +26,19 @@ class CronCreate(Tool):
     created_by: str | None = None
 
     async def run(self, context: ToolContext) -> str:
-        book, fields = Book(context.app), self.model_dump(include={"prompt", "notify_user_id", "created_by"})
-        when = _one_of(self.when, self.cron, self.run_at)
-        repeats = None if self.when else bool(self.cron)
-        return book.confirm(await book.add(when, self.id, zone=self.timezone, repeats=repeats, **fields))
+        times = [time for time in (self.when, self.cron, self.run_at) if time]
+        if len(times) != 1:
+            raise UsageError("Give exactly one of `when`, `cron` and `run_at`.")
+        schedule = await ScheduleStore(context.app.active_project).add(
+            times[0],
+            self.id,
+            zone=self.timezone,
+            repeats=None if self.when else bool(self.cron),
+            prompt=self.prompt,
+            notify_user_id=self.notify_user_id,
+            created_by=self.created_by,
+        )
+        return confirmation(context.app.runtime, schedule)
 
 
 class CronList(Tool):
@@ -41,8 +48,12 @@ class CronList(Tool):
     created_by: str | None = None
 
     async def run(self, context: ToolContext) -> str:
-        found = [one for one in await Book(context.app).listed() if self.created_by in (None, one.job.created_by)]
-        return "\n".join(str(one) for one in found if (one.enabled and one.due) or not self.only_enabled) or "None."
+        schedules = await ScheduleStore(context.app.active_project).find()
+        if self.created_by is not None:
+            schedules = [schedule for schedule in schedules if schedule.job.created_by == self.created_by]
+        if self.only_enabled:
+            schedules = [schedule for schedule in schedules if schedule.will_run]
+        return _as_lines(schedules)
 
 
 class CronDelete(Tool):
@@ -52,7 +63,8 @@ class CronDelete(Tool):
     disable_only: bool = False
 
     async def run(self, context: ToolContext) -> str:
-        return await Book(context.app).change(self.id, "disable" if self.disable_only else "remove")
+        store = ScheduleStore(context.app.active_project)
+        return await store.change(self.id, "disable" if self.disable_only else "remove")
 
 
 class PipelineSchedule(Tool):
@@ -60,7 +72,7 @@ class PipelineSchedule(Tool):
 
     action: Literal["list", "add_recurring", "add_oneshot", "remove", "enable", "disable"]
     id: str | None = None
-    trigger_action: Action | None = None
+    trigger_action: PipelineAction | None = None
     cron: str | None = None
     run_at: str | None = None
     target_issue: int | None = Field(None, gt=0)
@@ -68,31 +80,35 @@ class PipelineSchedule(Tool):
     monitor_id: str | None = None
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
-        words = " ".join(str(value) for _, value in self if value)
-        return [Execute(f"pipeline-schedule {words}", harmless=self.action == "list")]
+        arguments = " ".join(str(value) for _, value in self if value)
+        return [Execute(f"pipeline-schedule {arguments}", harmless=self.action == "list")]
 
     async def run(self, context: ToolContext) -> str:
-        book = Book(context.app)
+        store = ScheduleStore(context.app.active_project)
         match self.action:
             case "list":
-                return "\n".join(str(one) for one in await book.listed() if one.job.action) or "None."
+                return _as_lines([schedule for schedule in await store.find() if schedule.job.action])
             case "remove" | "enable" | "disable":
-                return await book.change(self.id or "", self.action)
-        return book.confirm(await self.add(context.app))
+                return await store.change(self.id or "", self.action)
+        return confirmation(context.app.runtime, await self.add_to(store))
 
-    async def add(self, app: App, zone: str | None = None, cap_usd: float | None = None) -> Schedule:
-        when = self.cron if self.action == "add_recurring" else self.run_at
+    async def add_to(self, store: ScheduleStore, zone: str | None = None, cap_usd: float | None = None) -> Schedule:
+        repeats = self.action == "add_recurring"
+        when = self.cron if repeats else self.run_at
         if not (when and self.trigger_action):
-            raise UsageError(
-                f"Give the action to trigger, and {'a cron line' if self.action == 'add_recurring' else 'a time'}."
-            )
-        item = f"pr-{self.target_pr}" if self.target_pr else self.target_issue and str(self.target_issue)
-        return await Book(app).add(
+            timing = "a cron line" if repeats else "a time"
+            raise UsageError(f"A pipeline schedule needs the action to trigger, and {timing}.")
+        item = None
+        if self.target_pr:
+            item = f"pr-{self.target_pr}"
+        elif self.target_issue:
+            item = str(self.target_issue)
+        return await store.add(
             when,
             self.id,
             zone=zone,
             cap_usd=cap_usd,
-            repeats=self.action == "add_recurring",
+            repeats=repeats,
             action=self.trigger_action,
             item=item,
             monitor_id=self.monitor_id,

@@ -9,26 +9,26 @@ from team import BUGGY, OLD_TEST, VERIFY, Model, eventually
 
 from deile.api import Usage
 from deile.testing import Say, call
-from deile_plugin_cron.timing import following
+from deile_plugin_cron.timing import next_occurrence
 
 
-def miss(workspace, name="%", days=3):
-    """As if the runner had been off since then."""
+def make_overdue(workspace, name="%", days=3):
+    """Make the matching schedules due some days ago, as if the runner had been off."""
     with closing(sqlite3.connect(workspace.deile_home / "deile.db")) as store, store:
         store.execute("UPDATE schedules SET due = ? WHERE id LIKE ?", (time.time() - days * 86_400, name))
 
 
 def schedules(workspace):
-    return {one["id"]: one for one in workspace.deile("cron", "--json").result["schedules"]}
+    return {schedule["id"]: schedule for schedule in workspace.deile("cron", "--json").result["schedules"]}
 
 
-def test_missed_runs_are_made_up_once_in_their_folder_under_their_cap(workspace, server):
+def test_missed_runs_become_one_run_in_the_schedules_directory_under_its_cap(workspace, server):
     workspace.configure({"loop_guard.disabled": True})
     workspace.deile("cron", "add", "@yearly", "Tidy up", "--id=tidy")
     workspace.deile("cron", "add", "in 2 days", "Spend it", "--id=spend", "--cap=0.2")
     workspace.deile("cron", "add", "@hourly", "Never", "--id=off")
     workspace.deile("cron", "disable", "OFF")
-    miss(workspace, days=800)
+    make_overdue(workspace, days=800)
     tries = [call("write_file", file_path="made.txt", content="x"), call("bash_execute", command="touch asked.txt")]
     server.script(Say("", tries, when="Tidy"), Say("Tidied.", when="Tidy"))
     server.script(Say("", [call("list_files")], usage=Usage(500, 3000), when="Spend", repeat=True))
@@ -47,10 +47,10 @@ def test_missed_runs_are_made_up_once_in_their_folder_under_their_cap(workspace,
     assert "done Tidied." in workspace.deile("cron", "log", "tidy").stdout
 
 
-def test_a_run_that_waits_its_turn_is_still_due_after_a_stop(workspace, server):
+def test_a_queued_run_is_still_due_after_the_runner_stops(workspace, server):
     for name in "ab":
         workspace.deile("cron", "add", "in 2 days", f"Say {name}", f"--id={name}")
-    miss(workspace)
+    make_overdue(workspace)
     server.script(Say("Slowly", fault="hang"), Say("Done."))
     with workspace.start("cron", "run") as runner:
         eventually(lambda: server.requests)
@@ -59,13 +59,13 @@ def test_a_run_that_waits_its_turn_is_still_due_after_a_stop(workspace, server):
     assert (workspace.deile("cron", "run", "--once").code, server.requests[1].prompt) == (0, "Say b")
 
 
-def test_one_runner_takes_up_new_schedules_and_a_crash_repeats_no_run(workspace, server):
+def test_one_runner_picks_up_new_schedules_and_a_crash_repeats_no_run(workspace, server):
     workspace.configure({"cron.poll_interval": 0.1})
     server.script(Say("Slowly", fault="hang"))
     with workspace.start("cron", "run") as runner:
         workspace.deile("cron", "add", "in 1 second", "Say it")
         eventually(lambda: server.requests)
-        assert "is running already" in workspace.deile("cron", "run", "--once").stderr
+        assert "is already running" in workspace.deile("cron", "run", "--once").stderr
         runner.kill()
 
     assert (workspace.deile("cron", "run", "--once").stdout, len(server.requests)) == ("Nothing is due.\n", 1)
@@ -83,7 +83,10 @@ def test_one_runner_takes_up_new_schedules_and_a_crash_repeats_no_run(workspace,
 )
 def test_daylight_saving_neither_skips_nor_doubles_a_run(line, start, expected):
     moment = datetime.fromisoformat(start)
-    moments = [moment := following(line, ZoneInfo("America/New_York"), moment) for _ in expected]
+    moments = []
+    for _ in expected:
+        moment = next_occurrence(line, ZoneInfo("America/New_York"), moment)
+        moments.append(moment)
 
     assert [f"{moment:%m-%d %H:%M}" for moment in moments] == expected
 
@@ -104,8 +107,8 @@ def test_the_tools_read_times_in_their_zone_and_refuse_impossible_ones(workspace
         "has passed": {"run_at": "2020-01-01"},
         "is not a time": {"when": "in 99999999999 days"},
         "no time zone 'Mars/Base'": {"cron": "@daily", "timezone": "Mars/Base"},
-        "exactly one way": {},
-        "repeats: give one time": {"run_at": "0 9 * * *"},
+        "exactly one of `when`, `cron` and `run_at`": {},
+        "repeats, but this schedule runs once": {"run_at": "0 9 * * *"},
         "'tomorrow 25pm' is not": {"when": "tomorrow 25pm"},
         "'a' already": {"cron": "@daily", "id": "A"},
     }
@@ -126,7 +129,9 @@ def test_the_tools_read_times_in_their_zone_and_refuse_impossible_ones(workspace
 def test_a_pipeline_schedule_does_its_action_on_its_issue_and_no_more(workspace, server):
     workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})
     workspace.configure({"pipeline.verify": [VERIFY], "pipeline.max_follow_ups": 0})
-    model, _ = Model(server), [workspace.open_issue(title, "", "~workflow:nova") for title in ("One", "Two")]
+    model = Model(server)
+    for title in ("One", "Two"):
+        workspace.open_issue(title, "", "~workflow:nova")
     workspace.deile(
         "pipeline-schedule", "add-recurring", "trigger:Classify", "cron:0", "9", "*", "*", "*", "id:classify"
     )
@@ -140,15 +145,15 @@ def test_a_pipeline_schedule_does_its_action_on_its_issue_and_no_more(workspace,
             id="implement",
         )
     )
-    (file := workspace.home / "pipeline_schedule_default.yaml").write_text(
-        "\ufeffrecurring:\r\n- {id: review, action: pr_review, cron: '0 3 * * *'}\r\n"
+    assert (
+        workspace.deile("pipeline-schedule", "add-recurring", "trigger:pr_review", "cron:0 3 * * *", "id:review").code
+        == 0
     )
-    assert workspace.deile("pipeline-schedule", "import", str(file)).code == 0
 
     seen = []
     for name in ("classify", "implement", "review"):
-        miss(workspace, name)
+        make_overdue(workspace, name)
         assert workspace.deile("cron", "run", "--once").code == 0
         seen.append(len(model.briefs()))
     assert (seen, workspace.git("ls-files", "done*")) == ([2, 3, 4], "done-2.txt")
-    assert "action: it should be" in workspace.deile("pipeline-schedule", "add-oneshot", "trigger:x").stderr
+    assert "The field `trigger` should be" in workspace.deile("pipeline-schedule", "add-oneshot", "trigger:x").stderr

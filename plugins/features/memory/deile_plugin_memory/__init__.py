@@ -1,14 +1,18 @@
-"""What the agent keeps between sessions, and learning from the ledger."""
+"""What the agent remembers between sessions, and `deile retro`, which proposes lessons from recent failures."""
 
 from deile.hookspecs import CommandSpec, ObserverSpec, Setting, Tables, ToolSpec, hookimpl
 
 DEILE_API = 1
 
-BUDGET = Setting(
-    "memory.recall_tokens", int, 500, "The most that is recalled with one message; 0 is nothing", minimum=0
+RECALL_TOKENS = Setting(
+    "memory.recall_tokens", int, 500, "The most tokens of memories to add to one message. 0 turns recall off", minimum=0
 )
-WORKING_HOURS = Setting("memory.working_hours", float, 24.0, "How long a working note lasts", minimum=0, harmless=True)
+WORKING_HOURS = Setting(
+    "memory.working_hours", float, 24.0, "How many hours a working note lasts", minimum=0, harmless=True
+)
 
+# `memory_words` is the full-text index. Its column `shelf` is a memory's layer and scope joined into one word, so that
+# a search can filter on both. `memory_progress` has the number of each session's messages that became episodes.
 _TABLES = """
 CREATE TABLE memories (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -42,15 +46,15 @@ END;
 _TOOLS = {
     "remember": ("Remember", "keep a fact about this project for later sessions"),
     "recall": ("Recall", "search those facts and past sessions"),
-    "remember_preference": ("RememberPreference", "for all projects"),
-    "list_preferences": ("ListPreferences", "all"),
-    "forget_preference": ("ForgetPreference", "one"),
+    "remember_preference": ("RememberPreference", "keep a preference for all projects"),
+    "list_preferences": ("ListPreferences", "list preferences"),
+    "forget_preference": ("ForgetPreference", "forget a preference"),
 }
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [BUDGET, WORKING_HOURS]
+    return [RECALL_TOKENS, WORKING_HOURS]
 
 
 @hookimpl
@@ -60,12 +64,12 @@ def deile_tables() -> list[Tables]:
 
 @hookimpl
 def deile_observers() -> list[ObserverSpec]:
-    return [ObserverSpec("memory", f"{__name__}.observer:Recollection")]
+    return [ObserverSpec("memory", f"{__name__}.observer:MemoryObserver")]
 
 
 @hookimpl
 def deile_tools() -> list[ToolSpec]:
-    # They touch nothing but the memory itself, so they ask no question.
+    # They change only the memory, so they have the risk "read" and need no approval.
     return [
         ToolSpec(name, f"{__name__}.tools:{target}", risk="read", for_workers=False, summary=summary)
         for name, (target, summary) in _TOOLS.items()
@@ -74,19 +78,18 @@ def deile_tools() -> list[ToolSpec]:
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    words: dict[str, tuple[str, ...] | str] = {
-        "": ("list",),
-        "usage": ("status",),
-        "export": ("list", "--json", "--last=0"),
-    }
-    words |= dict.fromkeys(("save", "restore"), "Every session is kept. Use `deile fork` and `deile rewind`.")
     return [
         CommandSpec(
             "memory",
             f"{__name__}.commands:memory",
             "Show, edit and forget what the agent remembers.",
             flags={"--memory": ()},
-            words=words,
+            words={"": ("list",)},
         ),
-        CommandSpec("retro", f"{__name__}.retro:retro", "Learn from what went wrong lately.", words={"": ("run",)}),
+        CommandSpec(
+            "retro",
+            f"{__name__}.retro:retro",
+            "Propose skills or instructions from recent failures.",
+            words={"": ("run",)},
+        ),
     ]

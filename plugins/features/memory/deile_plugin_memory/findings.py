@@ -1,8 +1,7 @@
-"""What went wrong lately in this project, read from the ledger by rule."""
+"""Finding what went wrong recently in this project, by applying fixed rules to the ledger."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
@@ -12,10 +11,13 @@ from pydantic import BaseModel
 
 from deile.api import App, DeileError, Entry, Record, Sessions, one_line
 
-_REPEATS, _EACH = 3, 15
+_MIN_REPEATS = 3
+_MAX_FINDINGS_PER_KIND = 15
 
 
 class _ToolRun(Record):
+    """The fields that are needed here of the core's record of a tool call."""
+
     kind = "tool.run"
 
     tool: str
@@ -23,15 +25,17 @@ class _ToolRun(Record):
     ok: bool
 
 
-class _Remark(BaseModel):
+class _ReviewComment(BaseModel):
     path: str | None = None
     text: str = ""
 
 
-class _Reviewed(Record):
+class _Review(Record):
+    """The fields that are needed here of the pipeline's record of a review."""
+
     kind = "pipeline.reviewed"
 
-    findings: tuple[_Remark, ...] = ()
+    findings: tuple[_ReviewComment, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,41 +48,49 @@ class Finding:
         return f"{self.kind}, {self.times} times: {self.text}" if self.times > 1 else f"{self.kind}: {self.text}"
 
 
-async def findings(app: App, since: datetime) -> list[Finding]:
+async def collect_findings(app: App, since: datetime) -> list[Finding]:
     summaries = await Sessions(app).summaries(workers=True)
-    sessions = {one.id for one in summaries if one.folder and one.folder.is_relative_to(app.project)}
-    issues: tuple[str, ...] = ()
-    with suppress(DeileError):  # No forge, so no pipeline.
-        key = (await app.forge()).key
-        issues = f"{key}#", f"{key}!"
-    runs: dict[str | None, list[_ToolRun]] = defaultdict(list)
-    remarks = Counter[str]()
-    entries: Sequence[Entry[_ToolRun | _Reviewed]] = await app.ledger.read(_ToolRun, _Reviewed, since=since)
+    session_ids = {summary.id for summary in summaries if summary.folder and summary.folder.is_relative_to(app.project)}
+    subject_prefixes = await _pipeline_subject_prefixes(app)
+    runs_by_session: dict[str | None, list[_ToolRun]] = defaultdict(list)
+    review_comments = Counter[str]()
+    entries: Sequence[Entry[_ToolRun | _Review]] = await app.ledger.read(_ToolRun, _Review, since=since)
     for entry in entries:
-        if entry.session in sessions or (entry.subject or "").startswith(issues):
-            if isinstance(entry.record, _ToolRun):
-                runs[entry.session].append(entry.record)
-            else:
-                remarks.update(one_line(f"{one.path or ''} {one.text}", 300) for one in entry.record.findings)
-    loops = Counter(call for session in runs.values() for call in _looping(session))
-    failures = Counter(_named(run) for session in runs.values() for run in session if not run.ok)
-    return [
-        *(Finding("loop", times, call) for call, times in loops.most_common(_EACH)),
-        *(
-            Finding("failure", n, call)
-            for call, n in failures.most_common(_EACH)
-            if n >= _REPEATS and call not in loops
-        ),
-        *(Finding("review", times, text) for text, times in remarks.most_common(_EACH)),
-    ]
+        in_this_project = entry.session in session_ids or (entry.subject or "").startswith(subject_prefixes)
+        if not in_this_project:
+            continue
+        if isinstance(entry.record, _ToolRun):
+            runs_by_session[entry.session].append(entry.record)
+        else:
+            for comment in entry.record.findings:
+                review_comments[one_line(f"{comment.path or ''} {comment.text}", 300)] += 1
+
+    loops = Counter(_describe(run) for runs in runs_by_session.values() for run in _runs_in_loops(runs))
+    failures = Counter(_describe(run) for runs in runs_by_session.values() for run in runs if not run.ok)
+    findings = [Finding("loop", times, call) for call, times in loops.most_common(_MAX_FINDINGS_PER_KIND)]
+    for call, times in failures.most_common(_MAX_FINDINGS_PER_KIND):
+        if times >= _MIN_REPEATS and call not in loops:
+            findings.append(Finding("failure", times, call))
+    findings += [Finding("review", times, text) for text, times in review_comments.most_common(_MAX_FINDINGS_PER_KIND)]
+    return findings
 
 
-def _looping(runs: Sequence[_ToolRun]) -> Iterator[str]:
-    """Each call of a series of the same failing one. Several edits or reads of one file are ordinary work."""
-    for run, series in groupby(runs):
-        if (length := len(list(series))) >= _REPEATS and not run.ok:
-            yield from [_named(run)] * length
+async def _pipeline_subject_prefixes(app: App) -> tuple[str, ...]:
+    """How the ledger subjects of this project's issues and pull requests start."""
+    try:
+        forge = await app.forge()
+    except DeileError:
+        return ()  # Without a forge there is no pipeline.
+    return f"{forge.key}#", f"{forge.key}!"
 
 
-def _named(run: _ToolRun) -> str:
+def _runs_in_loops(runs: Sequence[_ToolRun]) -> Iterator[_ToolRun]:
+    """A loop is the same failing call several times in a row. Repeating a successful call is ordinary work."""
+    for run, group in groupby(runs):
+        repeats = list(group)
+        if len(repeats) >= _MIN_REPEATS and not run.ok:
+            yield from repeats
+
+
+def _describe(run: _ToolRun) -> str:
     return one_line(f"{run.tool} {run.caption}", 200)

@@ -1,22 +1,28 @@
-"""The model's way to the memory."""
+"""The model's tools for memories and preferences."""
 
-import time
+import json
 from typing import Literal
 
 from pydantic import Field
 
-from deile.api import Tool, ToolContext, ToolError
-from deile_plugin_memory import WORKING_HOURS
-from deile_plugin_memory.bank import Bank
-from deile_plugin_memory.consolidation import as_text, consolidate, import_preferences, preference_key
+from deile.api import Tool, ToolContext, ToolError, UsageError, one_line
+from deile_plugin_memory.consolidation import consolidate
+from deile_plugin_memory.store import MemoryStore, expiry_time, session_source
 
-_FOUND = 10
+_MAX_RESULTS = 10
 
 
-def _writable(context: ToolContext) -> Bank:
+def _writable_store(context: ToolContext) -> MemoryStore:
     if context.read_only:
         raise ToolError("Denied: this persona only reads.")
-    return Bank(context.app)
+    return MemoryStore(context.app.active_project)
+
+
+def _normalise_key(key: str) -> str:
+    normalised = one_line(key, 200).casefold()
+    if not normalised:
+        raise UsageError("A preference needs a key.")
+    return normalised
 
 
 class Remember(Tool):
@@ -29,25 +35,28 @@ class Remember(Tool):
     replaces: int | None = Field(None, description="The id of a memory that this corrects")
 
     async def run(self, context: ToolContext) -> str:
-        bank, hours = _writable(context), context.app.settings[WORKING_HOURS]
-        expires = time.time() + hours * 3600 if self.layer == "working" else None
-        outdated = await bank.get(self.replaces) if self.replaces else []
-        if any(one.layer == "preference" or not one.source.startswith("session ") for one in outdated):
-            raise ToolError(f"Memory {self.replaces} is the user's own. Ask them to use /memory edit.")
-        kept = await bank.keep(self.layer, self.text, f"session {context.session}", expires=expires)
-        await bank.forget(*outdated)
-        return f"Kept as memory {kept}."
+        store = _writable_store(context)
+        outdated = await store.get(self.replaces) if self.replaces else []
+        if any(memory.layer == "preference" or not memory.source.startswith("session ") for memory in outdated):
+            raise ToolError(f"Memory {self.replaces} belongs to the user. Ask them to change it with /memory edit.")
+        expires = expiry_time(self.layer, context.app.settings)
+        memory_id = await store.save(self.layer, self.text, session_source(context.session), expires=expires)
+        await store.forget(*outdated)
+        return f"Saved as memory {memory_id}."
 
 
 class Recall(Tool):
-    """Search what is remembered of this project, and its past sessions, by words."""
+    """Search this project's memories and past sessions, by words."""
 
     query: str
 
     async def run(self, context: ToolContext) -> str:
-        await consolidate(context.app, but=context.session)
-        found = await Bank(context.app).search(self.query, ["semantic", "procedural", "working", "episodic"], _FOUND)
-        return "\n".join(f"{memory.id}. {memory}" for memory in found) or "Nothing is remembered of that."
+        await consolidate(context.app, skip_session=context.session)
+        store = MemoryStore(context.app.active_project)
+        memories = await store.search(self.query, ["semantic", "procedural", "working", "episodic"], _MAX_RESULTS)
+        if not memories:
+            return "No memory matches."
+        return "\n".join(f"{memory.id}. {memory}" for memory in memories)
 
 
 class RememberPreference(Tool):
@@ -57,12 +66,16 @@ class RememberPreference(Tool):
     value: str | bool | int | float
 
     def caption(self) -> str:
-        return f"{self.key}: {as_text(self.value)}"
+        return f"{self.key}: {self._value_text()}"
 
     async def run(self, context: ToolContext) -> str:
-        source = f"session {context.session}"
-        await _writable(context).keep("preference", as_text(self.value), source, key=preference_key(self.key))
-        return "Kept."
+        store = _writable_store(context)
+        source = session_source(context.session)
+        await store.save("preference", self._value_text(), source, key=_normalise_key(self.key))
+        return "Saved."
+
+    def _value_text(self) -> str:
+        return self.value if isinstance(self.value, str) else json.dumps(self.value)
 
 
 class ListPreferences(Tool):
@@ -71,9 +84,9 @@ class ListPreferences(Tool):
     prefix: str = ""
 
     async def run(self, context: ToolContext) -> str:
-        await import_preferences(context.app)
-        kept = await Bank(context.app).newest("preference")
-        return "\n".join(sorted(str(one) for one in kept if one.key.startswith(self.prefix.casefold()))) or "None."
+        preferences = await MemoryStore(context.app.active_project).newest("preference")
+        lines = sorted(str(memory) for memory in preferences if memory.key.startswith(self.prefix.casefold()))
+        return "\n".join(lines) if lines else "None."
 
 
 class ForgetPreference(Tool):
@@ -82,9 +95,9 @@ class ForgetPreference(Tool):
     key: str
 
     async def run(self, context: ToolContext) -> str:
-        await import_preferences(context.app)
-        bank = _writable(context)
-        if not (found := await bank.newest("preference", key=preference_key(self.key))):
+        store = _writable_store(context)
+        preferences = await store.newest("preference", key=_normalise_key(self.key))
+        if not preferences:
             raise ToolError(f"There is no preference '{self.key}'.")
-        await bank.forget(*found)
+        await store.forget(*preferences)
         return "Forgotten."

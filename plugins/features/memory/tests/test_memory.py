@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from deile.testing import Say, call
@@ -10,8 +8,9 @@ KEY = "sk-proj-" + "a1B2" * 10
 @pytest.fixture
 def other(workspace):
     workspace.commit({"a.txt": "a"})
-    (folder := workspace.home / "other").mkdir()
-    return folder
+    directory = workspace.home / "other"
+    directory.mkdir()
+    return directory
 
 
 def texts(workspace, *words, cwd=None):
@@ -22,8 +21,8 @@ def test_a_fact_is_recalled_in_this_project_and_a_preference_in_all(workspace, s
     facts = [call("remember", text="A implantação usa o servidor Órion."), call("remember", text="Tabs, never spaces.")]
     workspace.use_tools(*facts, call("remember_preference", key="Tone", value="terse"), yes=False)
     server.script(Say("Yes.", repeat=True))
-    for folder, more in ((None, ()), (other, ()), (None, ("--continue",))):
-        workspace.deile(*more, "Como é a IMPLANTACAO?", cwd=folder)
+    for directory, options in ((None, ()), (other, ()), (None, ("--continue",))):
+        workspace.deile(*options, "Como é a IMPLANTACAO?", cwd=directory)
 
     here, there, again = (request.prompt for request in server.requests)
     assert "servidor Órion. (session " in here and "tone: terse" in here and "Tabs" not in here
@@ -91,7 +90,7 @@ def test_a_person_edits_and_forgets_and_notes_expire(workspace, other):
 def test_no_secret_is_kept(workspace):
     calls = [call("remember", text=f"The key is {KEY}"), call("remember_preference", key="key", value=KEY)]
 
-    assert ["holds a secret" in result["text"] for result in workspace.use_tools(*calls)] == [True, True]
+    assert ["contains a secret" in result["text"] for result in workspace.use_tools(*calls)] == [True, True]
     secrets = [KEY, "Use postgres://bob:s3cretpw@db/x", "API_KEY=abcd1234abcd", "The password is hunter22"]
     assert ([workspace.deile("memory", "add", text).code for text in secrets], texts(workspace, "list")) == (
         [2] * 4,
@@ -100,7 +99,7 @@ def test_no_secret_is_kept(workspace):
     assert workspace.deile("memory", "add", "The password is in Vault, and TOKEN=$FROM_VAULT2").code == 0
 
 
-def test_the_model_removes_nothing_of_the_users_and_a_reader_writes_nothing(workspace):
+def test_the_model_cannot_replace_the_users_memory_and_a_read_only_persona_cannot_write(workspace):
     mine = workspace.deile("memory", "add", "--json", "Новый βάση").result["id"]
     [replacing] = workspace.use_tools(call("remember", text="Other", replaces=mine))
     workspace.configure({"agent.persona": "reviewer"})
@@ -112,10 +111,9 @@ def test_the_model_removes_nothing_of_the_users_and_a_reader_writes_nothing(work
     ] * 3
 
 
-def test_earlier_preferences_are_imported_once_and_a_broken_file_is_named(workspace):
-    (file := workspace.deile_home / "preferences.json").write_text("{")
-    assert "preferences.json was not imported" in workspace.deile("memory").stderr
-    file.write_text("\ufeff" + json.dumps({"ana": {"ui.theme": "dark", "ui.width": 100}, "language": "pt"}))
+def test_preferences_are_listed_by_prefix_and_forgotten_in_any_letter_case(workspace):
+    preferences = {"ui.theme": "dark", "ui.width": 100, "language": "pt"}
+    workspace.use_tools(*(call("remember_preference", key=key, value=value) for key, value in preferences.items()))
     calls = [
         call("forget_preference", key="UI.theme"),
         call("forget_preference", key="x"),

@@ -4,14 +4,13 @@ from deile.hookspecs import Action, CommandSpec, Pane, hookimpl
 
 DEILE_API = 1
 
-_MOVES = f"{__name__}.moves"
-_PRUNE = ("sessions", "prune", "--older-than={}")
-_RETENTION = Action(
+_NAVIGATION = f"{__name__}.navigation"
+_PRUNE_ACTION = Action(
     "R",
     "retention",
-    _PRUNE,
+    ("sessions", "prune", "--older-than={}"),
     ask="Keep the messages of idle sessions for how many days?",
-    confirm="Delete those of every session, in any project, that has lain idle for {} days? It cannot be undone.",
+    confirm="Delete the messages of all sessions, in any project, that have been idle {} days? This cannot be undone.",
 )
 
 
@@ -20,21 +19,20 @@ def deile_commands() -> list[CommandSpec]:
     return [
         CommandSpec(
             "sessions",
-            f"{__name__}.shelf:sessions",
+            f"{__name__}.commands:sessions",
             "List, search and prune sessions.",
             words={"": ("list",)},
-            panes=(Pane("", "Sessions", (), actions=(_RETENTION,)),),
+            panes=(Pane("", "Sessions", (), actions=(_PRUNE_ACTION,)),),
         ),
-        CommandSpec("resume", f"{_MOVES}:resume", "Go back to an earlier session."),
-        CommandSpec("rename", f"{_MOVES}:rename", "Give this session a name."),
-        CommandSpec("fork", f"{_MOVES}:fork", "Go on in a copy of this session."),
-        CommandSpec("rewind", f"{_MOVES}:rewind", "Go back to before one of your messages.", aliases=("rw",)),
-        CommandSpec("clear", f"{_MOVES}:clear", "Start a new session.", aliases=("cls",), flags={"--clear": ()}),
+        CommandSpec("resume", f"{_NAVIGATION}:resume", "Resume an earlier session."),
+        CommandSpec("rename", f"{_NAVIGATION}:rename", "Give this session a name."),
+        CommandSpec("fork", f"{_NAVIGATION}:fork", "Continue in a copy of this session."),
+        CommandSpec("rewind", f"{_NAVIGATION}:rewind", "Go back to before one of your messages.", aliases=("rw",)),
+        CommandSpec("clear", f"{_NAVIGATION}:clear", "Start a new session.", aliases=("cls",), flags={"--clear": ()}),
         CommandSpec(
             "export",
             f"{__name__}.export:export",
             "Write the conversation to a file.",
             flags={"--export": ("--path",)},
-            words={"--no-plans": "An export holds no plans.", "--no-session": "An export is always of a session."},
         ),
     ]

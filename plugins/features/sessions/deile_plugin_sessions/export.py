@@ -15,6 +15,7 @@ from deile.api import (
     App,
     AssistantMessage,
     Foreground,
+    Image,
     Sessions,
     StoredMessage,
     ToolResult,
@@ -23,63 +24,83 @@ from deile.api import (
     with_app,
     write_atomically,
 )
-from deile_plugin_sessions.index import Card, find
+from deile_plugin_sessions.lookup import SessionInfo, find_session
 
 _FORMATS = ("md", "json", "zip")
 
 
 @click.command()
-@click.argument("form", required=False, type=click.Choice(_FORMATS, case_sensitive=False))
+@click.argument("file_format", required=False, type=click.Choice(_FORMATS, case_sensitive=False))
 @click.option(
-    "--path", type=click.Path(path_type=Path), help="A new file, whose suffix can name the format, or a folder."
+    "--path", type=click.Path(path_type=Path), help="A directory, or a new file whose suffix may give the format."
 )
 @click.option("--no-artifacts", is_flag=True, help="Leave the images out of a zip.")
 @with_app
-async def export(app: App, form: str | None, path: Path | None, no_artifacts: bool) -> None:
-    """Write this session's whole conversation, tool calls included. A zip has both forms, and the images."""
-    card, path = await find(app, await Foreground.of(app).required()), (path or Path()).expanduser()
-    form = form or next((name for name in _FORMATS if path.suffix.lower() == f".{name}"), "md")
-    if (path := path / f"deile-{card.id}.{form}" if path.is_dir() else path).exists():
+async def export(app: App, file_format: str | None, path: Path | None, no_artifacts: bool) -> None:
+    """Write this session's whole conversation, with its tool calls. A zip has Markdown, JSON and the images."""
+    session = await find_session(app, await Foreground.of(app).required())
+    path = path.expanduser() if path else Path()
+    if file_format is None:
+        suffix = path.suffix.lower().removeprefix(".")
+        file_format = suffix if suffix in _FORMATS else "md"
+    if path.is_dir():
+        path /= f"deile-{session.id}.{file_format}"
+    if path.exists():
         raise UsageError(f"{path} exists. Choose another name with --path.")
-    transcript = await Sessions(app).transcript(card.id)
-    texts = {"md": "\n\n".join(_markdown(card, transcript)) + "\n", "json": _json(card, transcript)}
-    data = _zip(texts, () if no_artifacts else transcript) if form == "zip" else texts[form].encode()
+    transcript = await Sessions(app).transcript(session.id)
+    texts = {"md": "\n\n".join(_markdown_blocks(session, transcript)) + "\n", "json": _to_json(session, transcript)}
+    if file_format == "zip":
+        data = _to_zip(texts, images=[] if no_artifacts else _images(transcript))
+    else:
+        data = texts[file_format].encode()
     write_atomically(path, data, mode=0o600)
-    app.out.result({"path": path, "session_id": card.id}, f"Wrote {len(transcript)} messages to {path}.")
+    app.out.result({"path": path, "session_id": session.id}, f"Wrote {len(transcript)} messages to {path}.")
 
 
-def _markdown(card: Card, transcript: Sequence[StoredMessage]) -> Iterator[str]:
-    yield f"# {card.title}"
+def _markdown_blocks(session: SessionInfo, transcript: Sequence[StoredMessage]) -> Iterator[str]:
+    yield f"# {session.title}"
     for stored in transcript:
         match stored.message:
             case UserMessage(text=text, images=images):
-                yield from (f"## You, {stored.at:%Y-%m-%d %H:%M} UTC", text, *["(An image.)"] * len(images))
+                yield f"## You, {stored.at:%Y-%m-%d %H:%M} UTC"
+                yield text
+                for _ in images:
+                    yield "(An image.)"
             case AssistantMessage(text=text, calls=calls, model=model):
-                yield from (f"## {model or 'DEILE'}", text) if text.strip() else ()
-                yield from (_fenced(f"{call.name} {call.arguments}") for call in calls)
+                if text.strip():
+                    yield f"## {model or 'DEILE'}"
+                    yield text
+                for call in calls:
+                    yield _code_block(f"{call.name} {call.arguments}")
             case ToolResult(text=text):
-                yield _fenced(text)
+                yield _code_block(text)
 
 
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+def _code_block(text: str) -> str:
+    longest_backticks = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_backticks + 1)
     return f"{fence}\n{text}\n{fence}"
 
 
-def _json(card: Card, transcript: Sequence[StoredMessage]) -> str:
+def _to_json(session: SessionInfo, transcript: Sequence[StoredMessage]) -> str:
     messages = [{"at": stored.at.isoformat(), **asdict(stored.message)} for stored in transcript]
     for message in messages:
-        message.pop("native", None)
-    return json.dumps({**card.as_data(), "messages": messages}, indent=2, ensure_ascii=False, default=str) + "\n"
+        message.pop("native", None)  # The provider's own encoding of the message.
+    return json.dumps({**session.as_data(), "messages": messages}, indent=2, ensure_ascii=False, default=str) + "\n"
 
 
-def _zip(texts: dict[str, str], transcript: Sequence[StoredMessage]) -> bytes:
-    images = [
+def _images(transcript: Sequence[StoredMessage]) -> list[Image]:
+    return [
         image for stored in transcript if isinstance(stored.message, UserMessage) for image in stored.message.images
     ]
-    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for form, text in texts.items():
-            archive.writestr(f"conversation.{form}", text)
+
+
+def _to_zip(texts: dict[str, str], images: Sequence[Image]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for suffix, text in texts.items():
+            archive.writestr(f"conversation.{suffix}", text)
         for number, image in enumerate(images, 1):
-            archive.writestr(f"images/{number}.{image.media_type.rpartition('/')[2]}", base64.b64decode(image.base64))
-    return data.getvalue()
+            suffix = image.media_type.rpartition("/")[2]
+            archive.writestr(f"images/{number}.{suffix}", base64.b64decode(image.base64))
+    return buffer.getvalue()

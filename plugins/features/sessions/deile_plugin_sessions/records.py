@@ -1,25 +1,18 @@
-"""What this plugin adds to a session in the ledger. The last of each kind counts."""
+"""The ledger records that this plugin adds to a session. The latest of each kind is the one in force."""
 
 from deile.api import Record
 
 
-class Named(Record):
+class SessionNamed(Record):
     kind = "sessions.named"
     body = frozenset({"name"})
 
     name: str = ""
 
 
-class Held(Record):
-    """Whether retention must leave it alone."""
+class SessionHeld(Record):
+    """A held session is never pruned."""
 
     kind = "sessions.held"
 
     held: bool
-
-
-class Imported(Record):
-    kind = "sessions.imported"
-
-    folder: str
-    """Its folder's name under the earlier DEILE's sessions/."""

@@ -1,6 +1,7 @@
 import json
-import os
+import sqlite3
 import zipfile
+from contextlib import closing
 
 import pytest
 
@@ -26,7 +27,7 @@ def test_sessions_are_listed_by_project_and_searched_in_any_case(workspace, talk
     assert listed(workspace, "search", "%") == []
 
 
-def test_a_fork_and_its_parent_go_their_own_ways(workspace, server, talk):
+def test_a_fork_and_its_parent_are_independent(workspace, server, talk):
     parent = talk("Shared start")
     child = talk("fork", "an", "idea")
 
@@ -37,7 +38,7 @@ def test_a_fork_and_its_parent_go_their_own_ways(workspace, server, talk):
     assert talk("resume", "An Idea") == child
 
 
-def test_clear_makes_continue_start_afresh(server, talk):
+def test_clear_makes_continue_start_a_new_session(server, talk):
     talk("The old subject")
     talk("--clear")
     talk("--continue", "A new subject")
@@ -47,10 +48,11 @@ def test_clear_makes_continue_start_afresh(server, talk):
 
 
 @pytest.mark.parametrize(("part", "text", "sessions"), [("conversation", "2", 2), ("files", "0", 1)])
-def test_rewind_can_take_back_only_one_part(workspace, server, part, text, sessions):
+def test_rewind_can_revert_only_the_conversation_or_only_the_files(workspace, server, part, text, sessions):
     for number in "012":
         server.script(Say("", [call("write_file", file_path="a", content=number, overwrite=True)]), Say("Written."))
-        workspace.deile(*["--continue"] * (number != "0"), f"Write {number}")
+        options = [] if number == "0" else ["--continue"]
+        workspace.deile(*options, f"Write {number}")
 
     assert workspace.deile("rw", "2", part).code == 0
     assert ((workspace.project / "a").read_text(), len(listed(workspace))) == (text, sessions)
@@ -87,28 +89,29 @@ def test_pruning_deletes_messages_but_not_costs_nor_held_sessions(workspace, tal
     assert "deleted by retention" in workspace.deile("--resume", old, "Hello again").stderr
 
 
-def test_earlier_sessions_are_imported_once_and_left_untouched(workspace, server, talk):
-    lines = [{"role": "user", "content": "Olá de antes"}, {"role": "assistant", "content": "Olá!", "timestamp": 1}]
-    files = {
-        "sessions/one/history.json": "\ufeff" + json.dumps(lines, indent=1).replace("\n", "\r\n"),
-        "sessions/two/history.json": json.dumps({"history": [*lines, {"role": "assistant", "content": None}]}),
-        "sessions/odd/history.json": json.dumps({"history": [*lines, {"role": "user"}]}),
-        "sessions/bad/history.json": "{cut",
-        "conversation_names.json": json.dumps({"one": "Greetings"}),
-    }
-    for name, text in files.items():
-        (workspace.deile_home / name).parent.mkdir(parents=True, exist_ok=True)
-        (workspace.deile_home / name).write_bytes(text.encode())
-        os.utime(workspace.deile_home / name, (1e9, 1e9))
-
-    warnings = workspace.deile("sessions").stderr
-    assert "bad/history.json was not imported" in warnings
-    assert "odd/history.json was not imported: history, message 3, content, Field required" in warnings
-    assert len(listed(workspace)) == 2
-    talk("--resume", talk("resume", "greetings"), "E agora?")
-    assert [message["content"] for message in server.requests[0].body["messages"][1:]] == [
-        "Olá de antes",
-        "Olá!",
-        "E agora?",
+def test_a_session_that_an_earlier_release_imported_is_listed_everywhere_and_resumes(workspace, server, talk):
+    """Such a session has no directory, no system prompt and no tools."""
+    workspace.deile("sessions")
+    records = [
+        ("session.opened", {"folder": "", "parent": None}, {"system": "", "tools": []}),
+        ("session.message", {}, {"message": {"role": "user", "text": "Olá de antes"}}),
+        ("session.message", {}, {"message": {"role": "assistant", "text": "Olá!"}}),
+        ("sessions.imported", {"folder": "one"}, {}),
+        ("sessions.named", {}, {"name": "Greetings"}),
     ]
-    assert {name: (workspace.deile_home / name).read_bytes().decode() for name in files} == files
+    with closing(sqlite3.connect(workspace.deile_home / "deile.db")) as store, store:
+        for kind, data, body in records:
+            row = ("2001-09-09T01:46:40.000+00:00", kind, "0123456789ab", json.dumps(data), json.dumps(body))
+            store.execute("INSERT INTO entries VALUES (NULL, ?, ?, 1, ?, NULL, ?, ?)", row)
+
+    assert listed(workspace) == ["0123456789ab"]
+    talk("--resume", talk("resume", "greetings"), "E agora?")
+    contents = [message["content"] for message in server.requests[0].body["messages"][1:]]
+    assert contents == ["Olá de antes", "Olá!", "E agora?"]
+
+
+def test_resume_names_the_commands_that_it_is_confused_with(workspace):
+    assert "`deile solve 7`" in workspace.deile("resume", "7").stderr
+    workspace.deile("pause")
+
+    assert "`deile unpause`" in workspace.deile("resume").stderr

@@ -1,0 +1,136 @@
+"""The commands that switch or name the current session: `resume`, `rename`, `fork`, `rewind` and `clear`."""
+
+import re
+
+import click
+
+from deile.api import App, Foreground, Sessions, UsageError, UserMessage, first_line, one_line, run_command, with_app
+from deile_plugin_sessions.lookup import SessionInfo, find_session, project_sessions
+from deile_plugin_sessions.records import SessionNamed
+
+_MAX_CHOICES = 20
+_REWIND_TARGETS = ("conversation", "files", "both")
+_REWIND_ARGUMENTS = re.compile(r"(?P<number>[1-9][0-9]{0,8})? ?(?P<target>conversation|files|both)?")
+_GENERATED_MESSAGE_PREFIX = "[From DEILE] "
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[ID | NAME]")
+@with_app
+async def resume(app: App, words: tuple[str, ...]) -> int:
+    """Resume a session. Without an argument, pick one of this project's.
+
+    To resume spending after `deile pause`, use `deile unpause`.
+    """
+    if app.pause.on:
+        app.out.warn("Spending is paused, and `resume` only reopens a session. To end the pause, run `deile unpause`.")
+    session = await _find_to_resume(app, " ".join(words)) if words else await _pick_session(app)
+    foreground = Foreground.of(app)
+    await foreground.switch(session.id)
+    repl_command = next((spec.name for spec in app.catalog.commands.values() if spec.default), None)
+    if repl_command and not foreground.live and app.out.interactive and not app.out.json:
+        return await run_command(app, repl_command)
+    _report_switch(app, session.id, f"Resumed {session.title}.")
+    return 0
+
+
+@click.command()
+@click.argument("words", nargs=-1, required=True, metavar="NAME")
+@with_app
+async def rename(app: App, words: tuple[str, ...]) -> None:
+    """Give this session a name, which `resume` accepts."""
+    session_id = await Foreground.of(app).required()
+    name = one_line(" ".join(words))
+    await app.ledger.append(SessionNamed(name=name), session=session_id)
+    app.out.result({"session_id": session_id, "name": name}, f"This session is now called {name}.")
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[NAME]")
+@with_app
+async def fork(app: App, words: tuple[str, ...]) -> None:
+    """Continue in a copy of this session. The original is unchanged."""
+    parent_id = await Foreground.of(app).required()
+    session_id = await Sessions(app).fork(parent_id)
+    if words:
+        await app.ledger.append(SessionNamed(name=one_line(" ".join(words))), session=session_id)
+    await Foreground.of(app).switch(session_id)
+    _report_switch(app, session_id, f"This session is a copy of {parent_id}.")
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[NUMBER] [conversation | files | both]")
+@click.option("--force", is_flag=True, help="Overwrite files that you have edited since.")
+@with_app
+async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
+    """Go back to just before your message NUMBER, counted from 1: the conversation, the files, or both.
+
+    Nothing is lost: the conversation continues in a copy, and `undo --redo` brings the files back.
+    """
+    arguments = _REWIND_ARGUMENTS.fullmatch(" ".join(words).lower())
+    if not arguments:
+        raise UsageError("Give the number of a message, what to rewind, or both, as in `rewind 2 files`.")
+    number = int(arguments["number"]) if arguments["number"] else None
+    target = arguments["target"]
+    parent_id = await Foreground.of(app).required()
+    user_messages = [
+        stored
+        for stored in await Sessions(app).transcript(parent_id)
+        if isinstance(stored.message, UserMessage) and not stored.message.text.startswith(_GENERATED_MESSAGE_PREFIX)
+    ]
+    if not user_messages or (number and number > len(user_messages)):
+        raise UsageError(f"This session has {len(user_messages)} messages of yours.")
+    if number:
+        rewind_point = user_messages[number - 1]
+    else:
+        choices = [first_line(stored.message.text, 70) for stored in user_messages]
+        rewind_point = user_messages[await app.out.choose("Go back to before", choices)]
+        if not target:
+            target = _REWIND_TARGETS[await app.out.choose("Rewind", _REWIND_TARGETS)]
+
+    if target in ("files", "both"):
+        options = ["--force"] if force else []
+        await run_command(app, "undo", "--since", rewind_point.at.isoformat(), *options)
+    if target != "files":
+        session_id = await Sessions(app).fork(parent_id, before=rewind_point)
+        await Foreground.of(app).switch(session_id)
+        quoted = first_line(rewind_point.message.text, 40)
+        _report_switch(app, session_id, f'Rewound to before "{quoted}". Session {parent_id} keeps the rest.')
+
+
+@click.command()
+@with_app
+async def clear(app: App) -> None:
+    """Start a new session. The current one is kept."""
+    foreground = Foreground.of(app)
+    # The REPL creates a session with its first message. Outside it, one must exist for `--continue` to find.
+    session_id = None if foreground.live else await Sessions(app).create(app.folder)
+    await foreground.switch(session_id)
+    app.out.result({"session_id": session_id}, "Started a new session. Use `resume` to return to an earlier one.")
+
+
+async def _find_to_resume(app: App, text: str) -> SessionInfo:
+    try:
+        return await find_session(app, text)
+    except UsageError as error:
+        number = text.removeprefix("#")
+        if not number.isdecimal():
+            raise
+        raise UsageError(
+            f"{error} To resume an issue, run `deile solve {number}`; for a plan, `deile run {number}`."
+        ) from None
+
+
+async def _pick_session(app: App) -> SessionInfo:
+    sessions = (await project_sessions(app))[:_MAX_CHOICES]
+    if not sessions:
+        raise UsageError("This project has no sessions yet. `deile sessions list --all` shows other projects'.")
+    choices = [f"{session.summary.last:%m-%d %H:%M}  {session.title}" for session in sessions]
+    return sessions[await app.out.choose("Session", choices)]
+
+
+def _report_switch(app: App, session_id: str, text: str) -> None:
+    lines = [text]
+    if not Foreground.of(app).live:
+        lines.append(f"Continue with `deile --resume {session_id}`.")
+    app.out.result({"session_id": session_id}, *lines)

@@ -1,4 +1,4 @@
-"""Plans: stored graphs of steps, each held to its own paths and proven by a command."""
+"""Plans: stored graphs of steps. Each step may change only its own paths, and is checked by a command."""
 
 from deile.hookspecs import CommandSpec, hookimpl
 
@@ -9,10 +9,8 @@ DEILE_API = 1
 def deile_commands() -> list[CommandSpec]:
     commands = f"{__name__}.commands"
     return [
-        CommandSpec("plan", f"{commands}:plan", "Make, list and show plans.", words={"": ("list",)}),
-        CommandSpec("run", f"{commands}:run", "Carry out a plan, or go on with it."),
-        CommandSpec("approve", f"{commands}:approve", "List or decide the risky steps that wait."),
-        CommandSpec(
-            "stop", f"{commands}:stop", "Halt the running plan, and roll its step back.", words={"--force": ()}
-        ),
+        CommandSpec("plan", f"{commands}:plan", "Create, list and show plans.", words={"": ("list",)}),
+        CommandSpec("run", f"{commands}:run", "Run or resume a plan."),
+        CommandSpec("approve", f"{__name__}.approve:approve", "Approve an issue's merge, or a step of a plan."),
+        CommandSpec("stop", f"{commands}:stop", "Stop the running plan, and roll back its current step."),
     ]

@@ -1,4 +1,4 @@
-"""`deile plan`, `run`, `approve` and `stop`."""
+"""`deile plan`, `deile run` and `deile stop`."""
 
 import asyncio
 from pathlib import Path
@@ -23,9 +23,10 @@ from deile.api import (
     read_text,
     with_app,
 )
+from deile.internal import Output, core_settings
 from deile_plugin_plans.graph import Graph
-from deile_plugin_plans.runner import Runner, describe
-from deile_plugin_plans.state import Asked, Plan, find, plans, store, subject
+from deile_plugin_plans.runner import Runner
+from deile_plugin_plans.state import Plan, find_plan, ledger_subject, load_plans, save_plan
 
 _BRIEF = """Make a plan to: {objective}
 
@@ -34,156 +35,157 @@ knowing only the objective, its `task` and the reports of the steps that it come
 that it may change, as patterns from the project's top. `check` is a shell command, run there, that exits 0 only if the
 step is done. `risky` marks a step that is hard to take back, or reaches beyond the project.
 The personas are: {personas}."""
-_STOP_S = 60
-_number = click.argument("number", type=int, required=False, metavar="[PLAN]")
+_STOP_TIMEOUT_S = 60
+_OTHER_WAYS_TO_RUN = "To work on an issue, use `deile solve`. To run the pipeline, use `deile pipeline run`."
+_OTHER_WAYS_TO_STOP = "To stop the pipeline, use `deile pipeline stop`. To stop all spending, use `deile pause`."
 
 
-class _Creating(click.Group):
-    """Words that are no sub-command with its argument are an objective."""
+class _CreateByDefault(click.Group):
+    """Reads the arguments as an objective, unless they are a sub-command with at most one argument."""
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        rest = [word for word in args[1:] if not word.startswith("-")]
-        named = args[0] == "create" or (args[0] in self.commands and len(rest) < 2)
-        return super().resolve_command(ctx, args if named else ["create", *args])
+        positional = [word for word in args[1:] if not word.startswith("-")]
+        is_subcommand = args[0] == "create" or (args[0] in self.commands and len(positional) < 2)
+        return super().resolve_command(ctx, args if is_subcommand else ["create", *args])
 
 
-@click.group(cls=_Creating)
+@click.group(cls=_CreateByDefault)
 def plan() -> None:
-    """Make, list and show plans. `plan OBJECTIVE` is short for `plan create OBJECTIVE`."""
+    """Create, list and show plans. `plan OBJECTIVE` is short for `plan create OBJECTIVE`."""
 
 
 @plan.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, metavar="OBJECTIVE")
-@click.option("--file", type=click.Path(path_type=Path, exists=True, dir_okay=False), help="Take the steps from JSON.")
+@click.option("--file", type=click.Path(path_type=Path, exists=True, dir_okay=False), help="Read the steps from JSON.")
 @model_options
 @with_app
 async def create(app: App, words: tuple[str, ...], file: Path | None) -> None:
-    """Have the model read the project and write a plan. Nothing is changed until `deile run`."""
+    """Have the model read the project and write a plan. No file changes until `deile run`."""
     objective = " ".join(words).strip()
-    if file:
-        try:
-            graph = Graph.model_validate_json(read_text(file))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))
-            raise UsageError(
-                f"{file} is not a plan: {place and f'{place}: '}{fault['msg'].removeprefix('Value error, ')}."
-            ) from None
-    elif " " not in objective:
-        raise UsageError('Say in a few words what the plan is to achieve, as in `deile plan "add a --quiet flag"`.')
-    else:
-        known = [one for keeper in app.capabilities(Personas) for one in keeper.personas().values()]
-        personas = ", ".join(one.name + " (only reads)" * one.read_only for one in known) or "developer"
-        async with Agent(app, app.out.listener(), terms=Assignment(subject="planning", read_only=True)) as agent:
-            graph = await agent.answer(_BRIEF.format(objective=objective, personas=personas), Graph)
+    graph = _read_graph(file) if file else await _ask_model_for_graph(app, objective)
     _check_personas(app, graph)
-    if app.redact.within(plain := graph.model_dump(mode="json")) != plain:
-        raise UsageError("The plan holds a secret, so it was not stored. Name a variable or a file instead.")
-    made = await store(app, graph.model_copy(update={"objective": objective or graph.objective or str(file)}))
-    _show(app, made, f"`deile run {made.number}` carries it out.")
+    graph_data = graph.model_dump(mode="json")
+    if app.redact.within(graph_data) != graph_data:
+        raise UsageError("The plan contains a secret, so it was not stored. Name a variable or a file instead.")
+    graph = graph.model_copy(update={"objective": objective or graph.objective or str(file)})
+    created = await save_plan(app.active_project, graph)
+    _show(app.out, created, f"Run `deile run {created.number}` to start the plan.")
 
 
 @plan.command("list")
 @click.argument("state", required=False)
 @with_app
 async def list_plans(app: App, state: str | None) -> None:
-    """List this project's plans, or those in one STATE."""
-    found = [one for one in (await plans(app)).values() if not state or one.state == state.lower()]
+    """List this project's plans, or only those in one STATE."""
+    plans = list((await load_plans(app.active_project)).values())
+    if state:
+        plans = [listed for listed in plans if listed.state == state.lower()]
     table = Table("Plan", "State", "Steps", "Objective", box=None, pad_edge=False)
-    for one in found:
-        done = sum(one.state_of(step) == "done" for step in one.graph.steps)
-        table.add_row(str(one.number), one.state, f"{done}/{len(one.graph.steps)}", one_line(one.graph.objective))
-    app.out.result({"plans": [*map(_data, found)]}, table if found else 'No plans. `deile plan "OBJECTIVE"` makes one.')
+    for listed in plans:
+        progress = f"{len(listed.steps_in_state('done'))}/{len(listed.graph.steps)}"
+        table.add_row(str(listed.number), listed.state, progress, one_line(listed.graph.objective))
+    empty_message = 'There are no plans. Create one with `deile plan "OBJECTIVE"`.'
+    app.out.result({"plans": [listed.as_data() for listed in plans]}, table if plans else empty_message)
 
 
 @plan.command()
-@_number
+@click.argument("number", type=int, required=False, metavar="[PLAN]")
 @with_app
 async def show(app: App, number: int | None) -> None:
-    """Show a plan's steps. `--json` gives what `create --file` takes."""
-    _show(app, await find(app, number))
+    """Show a plan's steps. The output of `--json` can be given to `create --file`."""
+    _show(app.out, await find_plan(app.active_project, number))
 
 
 @plan.command()
 @click.argument("number", type=int, metavar="PLAN")
 @with_app
 async def delete(app: App, number: int) -> None:
-    """Drop a plan. What its steps changed stays."""
-    with app.lease((await find(app, number)).lease, held=f"It is running. First run `deile stop {number}`."):
-        await app.ledger.append(Asked(plan=number, to="delete"), subject=subject(app))
+    """Delete a plan. The changes that its steps made are kept."""
+    chosen = await find_plan(app.active_project, number)
+    with chosen.lease(held=f"Plan {number} is running. Run `deile stop {number}` first."):
+        await chosen.request("delete")
     app.out.result({"plan": number}, f"Deleted plan {number}.")
 
 
 @click.command()
-@_number
-@click.option("--dry-run", is_flag=True, help="Show the steps in order, and run nothing.")
+@click.argument("plan_number", required=False, metavar="[PLAN]")
+@click.option("--dry-run", is_flag=True, help="Show the steps in order, without running them.")
 @click.option("--no-auto-approve", "ask_always", is_flag=True, help="Wait for approval before every step.")
 @model_options
 @with_app
-async def run(app: App, number: int | None, dry_run: bool, ask_always: bool) -> int:
-    """Carry out a plan, by default the latest, from its first step that is not done. Exits 0 only if all are."""
-    chosen = await find(app, number)
+async def run(app: App, plan_number: str | None, dry_run: bool, ask_always: bool) -> int:
+    """Run a plan (by default the latest) from its first unfinished step. Exits 0 only if every step is done."""
+    if plan_number is not None and not plan_number.isdecimal():
+        raise UsageError(f"`deile run` takes the number of a plan, not '{plan_number}'. {_OTHER_WAYS_TO_RUN}")
+    try:
+        chosen = await find_plan(app.active_project, None if plan_number is None else int(plan_number))
+    except UsageError as error:
+        raise UsageError(f"{error} {_OTHER_WAYS_TO_RUN}") from None
     _check_personas(app, chosen.graph)
     if dry_run:
-        _show(app, chosen, "Nothing was run.")
+        _show(app.out, chosen, "Nothing was run.")
         return 0
-    agent, flagged = Foreground.of(app).agent, app.settings.source(key := "agent.persona") == "flag"
-    own = str(app.settings[app.catalog.settings[key]]) if flagged else agent and agent.persona
-    if own and find_persona(app, own).read_only:
-        raise UsageError(f"The persona {own} only reads, and a plan's steps write. First take `persona developer`.")
-    busy = "A plan is running in this project. `deile stop` halts it."
-    with app.lease(subject(app), held=busy), app.lease(chosen.lease, held=busy):
-        runner = Runner(app, chosen := await find(app, chosen.number), ask_always)
+    _refuse_read_only_persona(app)
+
+    number = chosen.number
+    busy = "A plan is running in this project. Run `deile stop` to stop it."
+    with app.lease(ledger_subject(app.active_project), held=busy), chosen.lease(held=busy):
+        chosen = await find_plan(app.active_project, number)  # It may have changed before the lease was taken.
+        runner = Runner(app, chosen, ask_always=ask_always)
         await runner.run()
-    text = f"Plan {chosen.number} is done. This run cost {runner.spend}."
-    if waiting := next((step.id for step in chosen.graph.steps if chosen.state_of(step) == "waiting"), None):
-        text = f"Step {waiting} waits. Run `deile approve {chosen.number} {waiting}`, then `deile run {chosen.number}`."
-    status = {"status": "failed" if waiting else "done", "text": text, "cost_usd": runner.spend.usd}
-    app.out.result(_data(chosen) | status, text)
-    return int(bool(waiting))
+    waiting = chosen.steps_in_state("waiting")
+    if waiting:
+        step_id = waiting[0].id
+        text = f"Step {step_id} needs approval. Run `deile approve {number} {step_id}`, then `deile run {number}`."
+    else:
+        text = f"Plan {number} is done. This run cost {runner.spend}."
+    outcome = {"status": "failed" if waiting else "done", "text": text, "cost_usd": runner.spend.usd}
+    app.out.result(chosen.as_data() | outcome, text)
+    return 1 if waiting else 0
 
 
 @click.command()
-@_number
-@click.argument("name", required=False, metavar="[STEP]")
-@click.argument("answer", default="yes", type=click.Choice(["yes", "no"], case_sensitive=False))
-@with_app
-async def approve(app: App, number: int | None, name: str | None, answer: str) -> None:
-    """List the steps that wait, or say yes or no to one."""
-    if name is None:
-        found = (await plans(app)).values() if number is None else [await find(app, number)]
-        waiting = [(one.number, step) for one in found for step in one.graph.steps if one.state_of(step) == "waiting"]
-        lines = [f"`deile approve {n} {step.id}` allows:\n{describe(step)}" for n, step in waiting]
-        app.out.result({"waiting": [{"plan": n, "step": step.id} for n, step in waiting]}, *lines or ["No step waits."])
-        return
-    chosen = await find(app, number)
-    with app.lease(chosen.lease, held=f"Plan {number} is running. Answer it there, or run `deile stop` first."):
-        step = next((step for step in chosen.graph.steps if step.id == name.lower()), None)
-        if not step or chosen.state_of(step) in ("done", "running"):
-            raise UsageError(
-                f"Plan {number} has no step '{name}' that is still to start. See `deile plan show {number}`."
-            )
-        await chosen.move(step, "approved" if answer == "yes" else "refused")
-    text = f"Approved. `deile run {number}` goes on." if answer == "yes" else "Refused. The plan stops at that step."
-    app.out.result(_data(chosen), text)
-
-
-@click.command()
-@_number
+@click.argument("number", type=int, required=False, metavar="[PLAN]")
 @with_app
 async def stop(app: App, number: int | None) -> None:
-    """Halt the running plan. Its step is rolled back, and `deile run` goes on from there."""
-    found = (await plans(app)).values() if number is None else [await find(app, number)]
-    if not (running := next((one for one in found if one.running), None)):
-        app.out.result({"plan": None}, "No plan is running." if number is None else f"Plan {number} is not running.")
+    """Stop the running plan. Its current step is rolled back, and `deile run` resumes from that step."""
+    plans = await load_plans(app.active_project)
+    if number is not None and number not in plans:
+        raise UsageError(f"There is no plan {number} in {app.project}. {_OTHER_WAYS_TO_STOP}")
+    candidates = list(plans.values()) if number is None else [plans[number]]
+    running = next((candidate for candidate in candidates if candidate.is_running), None)
+    if running is None:
+        text = "No plan is running." if number is None else f"Plan {number} is not running."
+        app.out.result({"plan": None}, f"{text} {_OTHER_WAYS_TO_STOP}")
         return
-    await app.ledger.append(Asked(plan=running.number, to="stop"), subject=subject(app))
-    for _ in range(_STOP_S * 10):
-        if not running.running:
+    await running.request("stop")
+    for _ in range(_STOP_TIMEOUT_S * 10):
+        if not running.is_running:
             app.out.result({"plan": running.number}, f"Stopped plan {running.number}.")
             return
         await asyncio.sleep(0.1)
-    raise DeileError(f"Plan {running.number} was asked to stop, and has not yet. Its process may be suspended.")
+    raise DeileError(f"Plan {running.number} was asked to stop, but is still running. Its process may be suspended.")
+
+
+def _read_graph(file: Path) -> Graph:
+    try:
+        return Graph.model_validate_json(read_text(file))
+    except ValidationError as error:
+        first_error = error.errors()[0]
+        reason = first_error["msg"].removeprefix("Value error, ")
+        if first_error["loc"]:
+            reason = f"{'.'.join(map(str, first_error['loc']))}: {reason}"
+        raise UsageError(f"{file} is not a valid plan: {reason}.") from None
+
+
+async def _ask_model_for_graph(app: App, objective: str) -> Graph:
+    if " " not in objective:
+        raise UsageError('Describe the objective in a few words, as in `deile plan "add a --quiet flag"`.')
+    personas = [persona for source in app.capabilities(Personas) for persona in source.personas().values()]
+    names = [f"{persona.name} (only reads)" if persona.read_only else persona.name for persona in personas]
+    brief = _BRIEF.format(objective=objective, personas=", ".join(names) if names else "developer")
+    async with Agent(app, app.out.listener(), terms=Assignment(subject="planning", read_only=True)) as agent:
+        return await agent.answer(brief, Graph)
 
 
 def _check_personas(app: App, graph: Graph) -> None:
@@ -192,16 +194,25 @@ def _check_personas(app: App, graph: Graph) -> None:
             raise UsageError(f"Step {step.id} has paths to change, but its persona {step.persona} only reads.")
 
 
-def _data(plan: Plan) -> dict[str, object]:
-    steps = [step.model_dump() | {"state": plan.state_of(step)} for step in plan.graph.in_order()]
-    return {"plan": plan.number, "objective": plan.graph.objective, "state": plan.state, "steps": steps}
+def _refuse_read_only_persona(app: App) -> None:
+    """A plan must not be a way around a read-only persona that the user chose with `--persona` or `/persona`."""
+    agent = Foreground.of(app).agent
+    if app.settings.source(core_settings.PERSONA.key) == "flag":
+        persona = app.settings[core_settings.PERSONA]
+    elif agent:
+        persona = agent.persona
+    else:
+        return
+    if persona and find_persona(app, persona).read_only:
+        raise UsageError(f"The persona {persona} only reads, but a plan changes files. Run `persona developer` first.")
 
 
-def _show(app: App, plan: Plan, *more: str) -> None:
+def _show(out: Output, plan: Plan, *footer: str) -> None:
     lines: list[Text | str] = [Text(f"Plan {plan.number}, {plan.state}: {plan.graph.objective}", "bold")]
     for step in plan.graph.in_order():
         state = plan.state_of(step)
-        risky = ", needs approval" * (step.needs_approval and step.id not in plan.approved)
-        lines += [Text(f"  {step.id} ({state}{risky})", "cyan"), describe(step)]
-        lines += [Text(f"    {one_line(plan.moves[step.id].text, 300)}", "red")] if state == "failed" else []
-    app.out.result(_data(plan), *lines, *more)
+        approval_note = ", needs approval" if step.needs_approval and step.id not in plan.approved else ""
+        lines += [Text(f"  {step.id} ({state}{approval_note})", "cyan"), step.describe()]
+        if state == "failed":
+            lines.append(Text(f"    {one_line(plan.last_changes[step.id].text, 300)}", "red"))
+    out.result(plan.as_data(), *lines, *footer)

@@ -1,4 +1,4 @@
-"""A plan as a model or a person writes it."""
+"""A plan's steps and their dependencies, as a model or a person writes them."""
 
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
@@ -14,58 +14,78 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 _Id = Annotated[
     str, BeforeValidator(lambda value: str(value).strip().lower()), StringConstraints(pattern=r"^\w[\w.-]{0,39}$")
 ]
-_Listed = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
-# A step whose paths cover one of these could change anything, or what CI and DEILE run.
-_SENSITIVE = ("any-file", ".deile/settings.json", ".mcp.json", ".github/workflows/any-file.yml", ".gitlab-ci.yml")
+_OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+# If a step's patterns match one of these sample paths, it could change any file, or what CI and DEILE execute.
+_SENSITIVE_SAMPLES = [
+    "any-file",
+    ".deile/settings.json",
+    ".mcp.json",
+    ".github/workflows/any-file.yml",
+    ".gitlab-ci.yml",
+]
+_SENSITIVE_DIRECTORIES = (".github/", ".deile/")
 
 
 class Step(Answer):
     id: _Id
     task: _Text
     persona: str = "developer"
-    paths: Annotated[tuple[_Text, ...], _Listed] = Field((), max_length=200)
-    """Patterns from the project's top. With none, the step may change nothing."""
+    paths: Annotated[tuple[_Text, ...], _OneOrMany] = Field((), max_length=200)
+    """The files that it may change, as gitignore patterns from the project's root."""
     check: _Text
-    after: Annotated[tuple[_Id, ...], _Listed] = ()
+    """A shell command that exits 0 if the step is done."""
+    after: Annotated[tuple[_Id, ...], _OneOrMany] = ()
     risky: bool = False
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: object) -> object:
-        """One that is passed over could be an order of steps, or a demand for approval. `plan show` adds `state`."""
+    def _reject_unknown_keys(cls, data: object) -> object:
+        """An ignored key might have been a dependency or a request for approval. `plan show --json` adds `state`."""
         if not isinstance(data, dict):
             return data
         fields = {key.lower(): value for key, value in data.items()}
-        if unknown := sorted(fields.keys() - {*cls.model_fields, "state"}):
+        unknown = sorted(fields.keys() - {*cls.model_fields, "state"})
+        if unknown:
             raise ValueError(f"a step has no key '{unknown[0]}', only {', '.join(cls.model_fields)}")
         return fields
 
     @field_validator("paths")
     @classmethod
-    def _inside(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
-        if stray := next((path for path in paths if path[0] in "/~" or ".." in PurePosixPath(path).parts), None):
-            raise ValueError(f"{stray} does not start at the project's top")
-        _spec(paths)
+    def _validate_paths(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        for path in paths:
+            if path.startswith(("/", "~")) or ".." in PurePosixPath(path).parts:
+                raise ValueError(f"{path} is not a relative path inside the project")
+        _compile_patterns(paths)  # Raises ValueError for a malformed pattern.
         return paths
 
-    def strays(self, changed: list[str]) -> list[str]:
-        """A path is also taken to the letter, for names such as `app/[id]` are common."""
-        plain = [PurePosixPath(path.removesuffix("**")) for path in self.paths]
-        unmatched = _spec(self.paths).match_files(changed, negate=True)
-        return [path for path in unmatched if not any(map(PurePosixPath(path).is_relative_to, plain))]
+    def out_of_scope(self, changed: list[str]) -> list[str]:
+        """The changed paths that this step may not change.
+
+        Each pattern also counts as a literal path, because directory names such as `app/[id]` are common.
+        """
+        literal_paths = [PurePosixPath(pattern.removesuffix("**")) for pattern in self.paths]
+        unmatched = _compile_patterns(self.paths).match_files(changed, negate=True)
+        return [path for path in unmatched if not any(map(PurePosixPath(path).is_relative_to, literal_paths))]
 
     @property
     def needs_approval(self) -> bool:
-        wide = len(self.strays([*_SENSITIVE])) < len(_SENSITIVE)
-        return (
-            self.risky
-            or wide
-            or any(path.removeprefix("./").startswith((".github/", ".deile/")) for path in self.paths)
-        )
+        matches_sample = len(self.out_of_scope(_SENSITIVE_SAMPLES)) < len(_SENSITIVE_SAMPLES)
+        in_sensitive_directory = any(path.removeprefix("./").startswith(_SENSITIVE_DIRECTORIES) for path in self.paths)
+        return self.risky or matches_sample or in_sensitive_directory
+
+    def describe(self) -> str:
+        """Indented lines, to show under a heading."""
+        paths = ", ".join(self.paths) if self.paths else "nothing"
+        text = f"{self.task}\nas {self.persona}, may change {paths}\ncheck: {self.check}"
+        if self.after:
+            text += f"\nafter {', '.join(self.after)}"
+        return "\n".join(f"    {line}" for line in text.split("\n"))
 
 
-def _spec(paths: tuple[str, ...]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines("/" + ("**" if path in (".", "./") else path.removeprefix("./")) for path in paths)
+def _compile_patterns(paths: tuple[str, ...]) -> GitIgnoreSpec:
+    """A leading slash anchors each pattern at the project's root."""
+    patterns = ["**" if path in (".", "./") else path.removeprefix("./") for path in paths]
+    return GitIgnoreSpec.from_lines(f"/{pattern}" for pattern in patterns)
 
 
 class Graph(Answer):
@@ -78,12 +98,15 @@ class Graph(Answer):
     steps: tuple[Step, ...] = Field(min_length=1, max_length=100)
 
     @model_validator(mode="after")
-    def _can_be_run(self) -> Self:
-        ids = Counter(step.id for step in self.steps)
-        if twice := next((name for name, count in ids.items() if count > 1), None):
-            raise ValueError(f"two steps have the id {twice}")
-        if missing := next((name for step in self.steps for name in step.after if name not in ids), None):
-            raise ValueError(f"a step comes after {missing}, and there is no such step")
+    def _validate_dependencies(self) -> Self:
+        id_counts = Counter(step.id for step in self.steps)
+        for step_id, count in id_counts.items():
+            if count > 1:
+                raise ValueError(f"two steps have the id {step_id}")
+        for step in self.steps:
+            for dependency in step.after:
+                if dependency not in id_counts:
+                    raise ValueError(f"a step comes after {dependency}, and there is no such step")
         try:
             TopologicalSorter({step.id: step.after for step in self.steps}).prepare()
         except CycleError as cycle:
@@ -91,8 +114,9 @@ class Graph(Answer):
         return self
 
     def in_order(self) -> list[Step]:
-        """As they are written, as far as their dependencies allow."""
-        order: dict[str, Step] = {}
-        while ready := next((s for s in self.steps if s.id not in order and order.keys() >= set(s.after)), None):
-            order[ready.id] = ready
-        return list(order.values())
+        """The steps in their written order, except that each comes after its dependencies."""
+        ordered: dict[str, Step] = {}
+        while len(ordered) < len(self.steps):
+            ready = next(step for step in self.steps if step.id not in ordered and ordered.keys() >= set(step.after))
+            ordered[ready.id] = ready
+        return list(ordered.values())

@@ -1,36 +1,40 @@
-"""A project's plans and where each stands, folded from the ledger."""
+"""A project's plans and the state of each step, rebuilt from the ledger."""
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from deile.api import App, LeaseHeld, Record, UsageError
+from deile.api import LeaseHeld, Record, UsageError
+from deile.internal import Project
 from deile_plugin_plans.graph import Graph, Step
 
-State = Literal["pending", "waiting", "approved", "refused", "running", "done", "failed", "stopped"]
+StepState = Literal["pending", "waiting", "approved", "refused", "running", "done", "failed", "stopped"]
 
 
-class Planned(Record):
+class PlanCreated(Record):
     kind = "plan.made"
 
     plan: int
     graph: Graph
 
 
-class Moved(Record):
-    """A step has reached a state. `running` is stored before it changes anything."""
+class StepStateChanged(Record):
+    """`running` is recorded before the step changes any file."""
 
     kind = "plan.step"
 
     plan: int
     step: str
-    state: State
+    state: StepState
     text: str = ""
-    """The snapshot from before a running step, the answer of a done one, or why one failed."""
+    """For `running`, the snapshot from before the step. For `done`, the step's report. For `failed`, the reason."""
 
 
-class Asked(Record):
+class PlanRequest(Record):
+    """A user asked to stop or delete a plan. The process that runs the plan polls for these."""
+
     kind = "plan.asked"
 
     plan: int
@@ -39,78 +43,100 @@ class Asked(Record):
 
 @dataclass
 class Plan:
-    app: App
+    project: Project
     number: int
     graph: Graph
-    moves: dict[str, Moved] = field(default_factory=dict)
+    last_changes: dict[str, StepStateChanged] = field(default_factory=dict)
+    """By step id."""
     approved: set[str] = field(default_factory=set)
-    """A yes holds for a step however often it is tried."""
+    """The ids of approved steps. An approval also covers retries of the step."""
 
-    def state_of(self, step: Step) -> State:
-        return self.moves[step.id].state if step.id in self.moves else "pending"
+    def state_of(self, step: Step) -> StepState:
+        return self.last_changes[step.id].state if step.id in self.last_changes else "pending"
+
+    def steps_in_state(self, state: StepState) -> list[Step]:
+        return [step for step in self.graph.steps if self.state_of(step) == state]
 
     @property
     def state(self) -> str:
         states = {self.state_of(step) for step in self.graph.steps}
         if "running" in states:
-            return "running" if self.running else "interrupted"
-        halted = next((state for state in ("failed", "refused", "stopped", "waiting") if state in states), None)
-        return halted or ("done" if states == {"done"} else "pending")
+            return "running" if self.is_running else "interrupted"
+        for state in ("failed", "refused", "stopped", "waiting"):
+            if state in states:
+                return state
+        return "done" if states == {"done"} else "pending"
+
+    def lease(self, *, held: str) -> AbstractContextManager[None]:
+        """The process that runs the plan holds this lease. `held` is the error message if another process has it."""
+        return self.project.runtime.lease(f"{ledger_subject(self.project)} {self.number}", held=held)
 
     @property
-    def lease(self) -> str:
-        return f"{subject(self.app)} {self.number}"
-
-    @property
-    def running(self) -> bool:
+    def is_running(self) -> bool:
         try:
-            with self.app.lease(self.lease, held=""):
+            with self.lease(held=""):
                 return False
         except LeaseHeld:
             return True
 
-    async def move(self, step: Step, state: State, text: str = "") -> None:
-        await self.app.ledger.append(
-            moved := Moved(plan=self.number, step=step.id, state=state, text=text), subject=subject(self.app)
-        )
-        self.take(moved)
+    async def set_state(self, step: Step, state: StepState, text: str = "") -> None:
+        change = StepStateChanged(plan=self.number, step=step.id, state=state, text=text)
+        await self.project.runtime.ledger.append(change, subject=ledger_subject(self.project))
+        self.apply(change)
 
-    def take(self, moved: Moved) -> None:
-        self.moves[moved.step] = moved
-        if moved.state == "approved":
-            self.approved.add(moved.step)
-        elif moved.state == "refused":
-            self.approved.discard(moved.step)
+    def apply(self, change: StepStateChanged) -> None:
+        self.last_changes[change.step] = change
+        if change.state == "approved":
+            self.approved.add(change.step)
+        elif change.state == "refused":
+            self.approved.discard(change.step)
+
+    async def request(self, action: Literal["stop", "delete"]) -> None:
+        request = PlanRequest(plan=self.number, to=action)
+        await self.project.runtime.ledger.append(request, subject=ledger_subject(self.project))
+
+    async def count_stop_requests(self) -> int:
+        entries = await self.project.runtime.ledger.read(PlanRequest, subject=ledger_subject(self.project))
+        return sum(entry.record.plan == self.number and entry.record.to == "stop" for entry in entries)
+
+    def as_data(self) -> dict[str, object]:
+        steps = [step.model_dump() | {"state": self.state_of(step)} for step in self.graph.in_order()]
+        return {"plan": self.number, "objective": self.graph.objective, "state": self.state, "steps": steps}
 
 
-def subject(app: App) -> str:
-    return f"plans {app.project}"
+def ledger_subject(project: Project) -> str:
+    return f"plans {project.root}"
 
 
-async def plans(app: App) -> dict[int, Plan]:
-    found: dict[int, Plan] = {}
-    for entry in await app.ledger.read(Planned, Moved, Asked, subject=subject(app)):
+async def load_plans(project: Project) -> dict[int, Plan]:
+    plans: dict[int, Plan] = {}
+    ledger = project.runtime.ledger
+    for entry in await ledger.read(PlanCreated, StepStateChanged, PlanRequest, subject=ledger_subject(project)):
         match entry.record:
-            case Planned(plan=number, graph=graph):
-                found[number] = Plan(app, number, graph)
-            case Moved(plan=number) as moved if number in found:
-                found[number].take(moved)
-            case Asked(plan=number, to="delete"):
-                found.pop(number, None)
-    return found
+            case PlanCreated(plan=number, graph=graph):
+                plans[number] = Plan(project, number, graph)
+            case StepStateChanged(plan=number) as change if number in plans:
+                plans[number].apply(change)
+            case PlanRequest(plan=number, to="delete"):
+                plans.pop(number, None)
+    return plans
 
 
-async def find(app: App, number: int | None) -> Plan:
-    """Without a number, the latest."""
-    found = await plans(app)
-    if plan := found.get(max(found, default=0) if number is None else number):
-        return plan
+async def find_plan(project: Project, number: int | None) -> Plan:
+    """The plan with this number, or the latest plan if the number is None."""
+    plans = await load_plans(project)
+    if number is None and plans:
+        return plans[max(plans)]
+    if number is not None and number in plans:
+        return plans[number]
     which = "yet" if number is None else number
-    raise UsageError(f'There is no plan {which} in {app.project}. `deile plan "OBJECTIVE"` makes one.')
+    raise UsageError(f'There is no plan {which} in {project.root}. Create one with `deile plan "OBJECTIVE"`.')
 
 
-async def store(app: App, graph: Graph) -> Plan:
-    async with app.store.transaction():
-        number = 1 + sum(entry.record.plan for entry in await app.ledger.read(Planned, subject=subject(app), last=1))
-        await app.ledger.append(Planned(plan=number, graph=graph), subject=subject(app))
-    return await find(app, number)
+async def save_plan(project: Project, graph: Graph) -> Plan:
+    ledger = project.runtime.ledger
+    async with project.runtime.store.transaction():
+        latest = await ledger.read(PlanCreated, subject=ledger_subject(project), last=1)
+        number = latest[0].record.plan + 1 if latest else 1
+        await ledger.append(PlanCreated(plan=number, graph=graph), subject=ledger_subject(project))
+    return await find_plan(project, number)

@@ -4,20 +4,18 @@ from deile.hookspecs import CapabilitySpec, CommandSpec, ObserverSpec, hookimpl
 
 DEILE_API = 1
 
-_COMMANDS = f"{__name__}.commands"
-
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    whole = dict.fromkeys(("--detailed", "--unified", "--content"), ())
+    patches = f"{__name__}.patches"
     return [
-        CommandSpec("diff", f"{_COMMANDS}:diff", "Show what the last turn changed.", words=whole),
-        CommandSpec("undo", f"{_COMMANDS}:undo", "Put back the files that the last turn changed."),
+        CommandSpec("diff", f"{patches}:diff", "Show what the last turn changed."),
+        CommandSpec("undo", f"{__name__}.command:undo", "Revert the files that the last turn changed."),
         CommandSpec(
-            "patch", f"{_COMMANDS}:patch", "Save the last turn's changes as a patch.", aliases=("patch-generate",)
+            "patch", f"{patches}:patch", "Save the last turn's changes as a patch.", aliases=("patch-generate",)
         ),
         CommandSpec(
-            "apply", f"{_COMMANDS}:apply", "Apply a patch, in a way that can be undone.", aliases=("patch-apply",)
+            "apply", f"{patches}:apply", "Apply a patch, in a way that can be undone.", aliases=("patch-apply",)
         ),
     ]
 
@@ -29,4 +27,4 @@ def deile_observers() -> list[ObserverSpec]:
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
-    return [CapabilitySpec("snapshots", f"{__name__}.marks:Marks", ("Snapshots",))]
+    return [CapabilitySpec("snapshots", f"{__name__}.capability:ProjectSnapshots", ("Snapshots",))]

@@ -1,4 +1,4 @@
-"""A folder's changes, folded from the ledger into what can be undone and what can be redone."""
+"""The undo and redo stacks of a directory, rebuilt from the ledger."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from deile.api import Record
-from deile_plugin_undo.vault import Snapshot, Vault
+from deile_plugin_undo.snapshot import Snapshot
+from deile_plugin_undo.store import SnapshotStore
 
 
-class Began(Record):
-    """Stored before anything changes. A later one with the same id amends it."""
+class ChangeBegan(Record):
+    """Recorded before any file changes. A later record with the same id replaces it."""
 
     kind = "undo.began"
     body = frozenset({"label"})
@@ -19,71 +20,82 @@ class Began(Record):
     before: Snapshot
     label: str = ""
     named: tuple[str, ...] = ()
-    """Paths that are covered even if they are ignored."""
+    """Paths that a tool named. They are in the snapshots even if git ignores them."""
     folders: tuple[str, ...] = ()
-    """Those to keep although an undo empties them, for they were there before."""
+    """Directories that existed before, and so are kept even if an undo leaves them empty."""
 
 
-class Ended(Record):
+class ChangeEnded(Record):
     kind = "undo.ended"
 
     id: str
     after: Snapshot
 
 
-class Undone(Record):
-    """Stored before the files are put back, with the state that a redo returns to."""
+class ChangeUndone(Record):
+    """Recorded before the files are reverted."""
 
     kind = "undo.undone"
 
     id: str
     before: Snapshot
+    """The state that a redo returns to."""
 
 
-class Redone(Record):
+class ChangeRedone(Record):
     kind = "undo.redone"
 
     id: str
     before: Snapshot | None = None
-    """If it overwrites edits, the state that holds them. The change starts anew from there, and an `Ended` follows."""
+    """Set if the redo overwrote edits: the state with those edits. It becomes the change's new starting point."""
 
 
 @dataclass
 class Change:
-    """One turn, or one patch."""
+    """The file changes of one turn, or of one applied patch."""
 
-    began: Began
+    began: ChangeBegan
     at: datetime
     after: Snapshot | None = None
     ended: bool = False
-    """False while it goes on, or if its process was killed. `after` is then the next change's start, if any."""
-    undone_from: Snapshot | None = None
+    """False while it is in progress, or if its process was killed. `after` is then the next change's start, if any."""
+
+
+@dataclass
+class UndoneChange:
+    change: Change
+    redo_target: Snapshot
 
 
 @dataclass
 class History:
     done: list[Change] = field(default_factory=list)
-    undone: list[Change] = field(default_factory=list)
+    undone: list[UndoneChange] = field(default_factory=list)
 
     @classmethod
-    async def of(cls, vault: Vault) -> History:
+    async def load(cls, store: SnapshotStore) -> History:
         done: dict[str, Change] = {}
-        undone: dict[str, Change] = {}
-        for entry in await vault.app.ledger.read(Began, Ended, Undone, Redone, subject=vault.key):
+        undone: dict[str, UndoneChange] = {}
+        for entry in await store.ledger.read(
+            ChangeBegan, ChangeEnded, ChangeUndone, ChangeRedone, subject=store.subject
+        ):
             match entry.record:
-                case Began(id=key) as began if key in done:
-                    done[key].began = began
-                case Began() as began:
-                    if last := next(reversed(done.values()), None):
-                        last.after = last.after or began.before
+                case ChangeBegan(id=change_id) as began if change_id in done:
+                    done[change_id].began = began
+                case ChangeBegan() as began:
+                    previous = next(reversed(done.values()), None)
+                    if previous and previous.after is None:
+                        previous.after = began.before
                     done[began.id] = Change(began, entry.at)
-                case Ended(id=key, after=after) if key in done:
-                    done[key].after, done[key].ended = after, True
-                case Undone(id=key, before=before) if key in done:
-                    undone[key] = done.pop(key)
-                    undone[key].undone_from = before
-                case Redone(id=key, before=before) if key in undone:
-                    done[key] = change = undone.pop(key)
+                case ChangeEnded(id=change_id, after=after) if change_id in done:
+                    done[change_id].after = after
+                    done[change_id].ended = True
+                case ChangeUndone(id=change_id, before=before) if change_id in done:
+                    undone[change_id] = UndoneChange(done.pop(change_id), redo_target=before)
+                case ChangeRedone(id=change_id, before=before) if change_id in undone:
+                    change = undone.pop(change_id).change
                     if before:
-                        done[key] = Change(change.began.model_copy(update={"before": before}), change.at)
-        return cls([change for change in done.values() if change.after != change.began.before], [*undone.values()])
+                        change = Change(change.began.model_copy(update={"before": before}), change.at)
+                    done[change_id] = change
+        with_effect = [change for change in done.values() if change.after != change.began.before]
+        return cls(with_effect, list(undone.values()))

@@ -8,9 +8,9 @@ from deile.api import REDACTION_MARK
 from deile.testing import Say, call
 
 
-def picture(folder):
+def file_states(directory):
     """Every file's bytes and mode, and every link's target."""
-    paths = [path for path in folder.rglob("*") if ".git" not in path.relative_to(folder).parts]
+    paths = [path for path in directory.rglob("*") if ".git" not in path.relative_to(directory).parts]
     files = {path: (path.read_bytes(), path.stat().st_mode) for path in paths if path.is_file()}
     return files | {path: path.readlink() for path in paths if path.is_symlink()}
 
@@ -33,31 +33,31 @@ def test_an_edit_a_deletion_and_a_new_file_are_undone_and_redone_byte_for_byte(w
     }
     (workspace.commit if repository else workspace.write)(files)
     (workspace.project / "private/key file").chmod(0o600)
-    before = picture(workspace.project)
+    before = file_states(workspace.project)
     edit = call("edit_file", file_path="edit.txt", patches=[{"find": "red", "replace": "teal"}])
     turn(workspace, edit, bash("rm -r private"), call("write_file", file_path="new/made.txt", content="made\n"))
-    after = picture(workspace.project)
+    after = file_states(workspace.project)
     assert len(before.items() ^ after.items()) == 4
     assert "+made" in workspace.deile("diff").stdout
 
     assert workspace.deile("undo").code == 0
-    assert picture(workspace.project) == before
+    assert file_states(workspace.project) == before
     assert not (workspace.project / "new").exists()
     assert workspace.deile("undo", "--redo").code == 0
-    assert picture(workspace.project) == after
+    assert file_states(workspace.project) == after
 
 
-def test_the_users_git_folder_is_never_written(workspace):
+def test_the_users_git_directory_is_never_written(workspace):
     workspace.commit({"a.txt": "one\n"})
     workspace.write({"a.txt": "staged\n"})
     workspace.git("add", "a.txt")
     workspace.write({"a.txt": "unstaged\n"})
-    before = picture(workspace.project / ".git")
+    before = file_states(workspace.project / ".git")
     turn(workspace, bash("echo agent > a.txt"))
     workspace.deile("undo")
 
     assert (workspace.project / "a.txt").read_text() == "unstaged\n"
-    assert picture(workspace.project / ".git") == before
+    assert file_states(workspace.project / ".git") == before
 
 
 def test_links_modes_odd_names_and_nested_repositories_come_back(workspace):
@@ -70,12 +70,12 @@ def test_links_modes_odd_names_and_nested_repositories_come_back(workspace):
     workspace.git("init", "vendor/lib")
     (outside := workspace.home / "outside").mkdir()
     (outside / "in.txt").write_text("not yours")
-    before = picture(workspace.project)
+    before = file_states(workspace.project)
     script = "chmod 644 run.sh; rm -r link swap folder vendor/lib/x.py caf* :*; mkdir swap; touch swap/a link"
     turn(workspace, bash(f"{script}; ln -s {outside} folder"))
 
     assert workspace.deile("undo").code == 0
-    assert picture(workspace.project) == before
+    assert file_states(workspace.project) == before
     assert (outside / "in.txt").read_text() == "not yours"
 
 
@@ -104,15 +104,15 @@ def test_the_users_later_edits_are_never_lost(workspace):
     assert [(workspace.project / name).read_text() for name in "ab"] == ["mine", "mine"]
 
 
-def test_ignored_files_are_covered_when_named_or_tracked_and_never_swept_away(workspace):
+def test_ignored_files_are_covered_when_named_or_tracked_and_never_deleted(workspace):
     workspace.commit({".gitignore": "*.local\n", "forced.local": "tracked"})
     workspace.write({"named.local": "old", "precious.local": "only copy"})
-    before = picture(workspace.project)
+    before = file_states(workspace.project)
     rewrite = bash("sed -i d forced.local .gitignore; echo '*.local' > .gitignore")
     turn(workspace, rewrite, bash("echo new > named.local"), bash("echo new > made.local"), bash("sed -i d .gitignore"))
 
     assert workspace.deile("undo").code == 0
-    assert picture(workspace.project) == before
+    assert file_states(workspace.project) == before
 
 
 def test_a_file_too_large_to_keep_is_left_alone(workspace):
@@ -137,18 +137,18 @@ def test_a_turn_that_was_killed_can_be_undone(workspace, server):
 
 def test_a_patch_carries_a_turn_elsewhere_whole_or_not_at_all(workspace):
     workspace.write({"a.txt": b"one\r\n\xe9\r\n", "gone": "x\n", "moved": "m\n"})
-    before = picture(workspace.project)
+    before = file_states(workspace.project)
     turn(workspace, bash(r"printf 'two\r\n' >> a.txt; printf '\0\1' > blob; rm gone; mv moved here"))
-    after, patch = picture(workspace.project), str(workspace.home / "fix.patch")
+    after, patch = file_states(workspace.project), str(workspace.home / "fix.patch")
     assert workspace.deile("patch", patch).code == 0
     assert workspace.deile("patch", patch).code == 2
     workspace.deile("undo")
 
     assert workspace.deile("apply", patch).code == 0
-    assert picture(workspace.project) == after
+    assert file_states(workspace.project) == after
     assert workspace.deile("apply", patch).code == 1
     workspace.deile("undo")
-    assert picture(workspace.project) == before
+    assert file_states(workspace.project) == before
 
 
 @pytest.mark.parametrize("path", ["../escaped", ".git/hooks/pre-commit"])
@@ -159,9 +159,9 @@ def test_a_patch_stays_inside_the_project(workspace, path):
 
 
 def refused(workspace, *arguments):
-    """What a command said in refusing, having changed nothing."""
-    before, ran = picture(workspace.project), workspace.deile(*arguments)
-    assert (ran.code, picture(workspace.project)) == (1, before)
+    """Run a command that must fail without changing any file, and return its stderr."""
+    before, ran = file_states(workspace.project), workspace.deile(*arguments)
+    assert (ran.code, file_states(workspace.project)) == (1, before)
     return ran.stderr
 
 
@@ -176,7 +176,7 @@ def test_an_ignored_file_that_took_a_deleted_ones_place_is_not_lost(workspace):
     assert (workspace.project / "config").read_text() == "mine"
 
 
-def test_a_file_that_took_a_deleted_folders_place_is_not_lost(workspace):
+def test_a_file_that_took_a_deleted_directorys_place_is_not_lost(workspace):
     workspace.write({"notes/a": "old"})
     turn(workspace, bash("rm -r notes"))
     workspace.write({"notes": "mine"})
@@ -184,7 +184,7 @@ def test_a_file_that_took_a_deleted_folders_place_is_not_lost(workspace):
     assert "notes is in the way" in refused(workspace, "undo", "--force")
 
 
-def test_a_file_moved_from_where_undo_has_no_copy_is_not_removed_unasked(workspace):
+def test_a_file_moved_from_where_undo_has_no_copy_is_removed_only_with_force(workspace):
     workspace.write({".gitignore": "/data\n", "data/only.csv": "only copy", "covered": "text"})
     for name in ("data/only.csv", "covered"):
         os.utime(workspace.project / name, (0, 0))
@@ -195,18 +195,18 @@ def test_a_file_moved_from_where_undo_has_no_copy_is_not_removed_unasked(workspa
     assert workspace.deile("undo", "--force").code == 0
 
 
-def test_what_was_there_unseen_before_the_turn_stays(workspace):
+def test_ignored_files_and_empty_directories_from_before_the_turn_are_kept(workspace):
     workspace.write({".gitignore": "vendor/\n", "vendor/.gitignore": "*.o\n", "vendor/lib.c": "code"})
     (workspace.project / "empty/inner").mkdir(parents=True)
-    before = picture(workspace.project)
+    before = file_states(workspace.project)
     turn(workspace, bash("rm .gitignore; mkdir empty/inner/new; touch empty/inner/new/a"))
 
     assert workspace.deile("undo").code == 0
-    assert picture(workspace.project) == before
+    assert file_states(workspace.project) == before
     assert list((workspace.project / "empty/inner").iterdir()) == []
 
 
-def test_an_ignored_folder_that_was_empty_stays(workspace):
+def test_an_ignored_directory_that_was_empty_stays(workspace):
     workspace.write({".gitignore": "logs/\n"})
     (workspace.project / "logs").mkdir()
     turn(workspace, bash("touch other"), call("write_file", file_path="logs/new/a", content="x"))
@@ -244,7 +244,7 @@ def test_several_turns_are_shown_without_the_users_edits_and_undone_all_or_none(
     ]
 
 
-def test_work_done_after_a_turn_was_killed_is_not_taken_for_the_turns(workspace, server):
+def test_work_done_after_a_turn_was_killed_is_not_undone_with_it(workspace, server):
     server.script(Say("", [bash("touch a"), bash("sleep 600")]))
     with workspace.start("--json", "--yes", "Tidy up") as process:
         next(line for line in process.stdout if "tool_started" in line and "sleep" in line)
@@ -257,14 +257,14 @@ def test_work_done_after_a_turn_was_killed_is_not_taken_for_the_turns(workspace,
 def test_a_patch_keeps_modes_and_its_rename_of_an_ignored_file_is_undone(workspace):
     workspace.write({".gitignore": "*.local\n", "key": "a\n", "x.local": "only copy\n"})
     (workspace.project / "key").chmod(0o600)
-    before = picture(workspace.project)
+    before = file_states(workspace.project)
     rename = "diff --git a/x.local b/y\nsimilarity index 100%\nrename from x.local\nrename to y\n"
     edit = "diff --git a/key b/key\n--- a/key\n+++ b/key\n@@ -1 +1 @@\n-a\n+b\n"
 
     assert workspace.deile("apply", "-", stdin=rename + edit).code == 0
-    assert picture(workspace.project)[workspace.project / "key"] == (b"b\n", 0o100600)
+    assert file_states(workspace.project)[workspace.project / "key"] == (b"b\n", 0o100600)
     workspace.deile("undo")
-    assert picture(workspace.project) == before
+    assert file_states(workspace.project) == before
 
 
 @pytest.mark.parametrize(("path", "line"), [("b", REDACTION_MARK), ("file/b", "git finds this out too late")])
@@ -296,7 +296,7 @@ def test_a_tracked_but_ignored_file_is_covered_in_a_linked_worktree(workspace):
 
 def test_an_undo_that_stopped_halfway_can_be_redone_and_tried_again(workspace):
     workspace.write({"a": "old"})
-    before = picture(workspace.project)
+    before = file_states(workspace.project)
     turn(workspace, bash("echo new > a; touch b"))
     (git := workspace.home / "git").write_text(
         f'#!/bin/sh\ncase "$*" in *checkout-index*) exit 1; esac\nexec {shutil.which("git")} "$@"\n'
@@ -307,4 +307,4 @@ def test_an_undo_that_stopped_halfway_can_be_redone_and_tried_again(workspace):
     git.unlink()
 
     assert [workspace.deile("undo", *words).code for words in (["--redo"], [])] == [0, 0]
-    assert picture(workspace.project) == before
+    assert file_states(workspace.project) == before

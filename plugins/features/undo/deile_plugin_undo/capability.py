@@ -1,0 +1,74 @@
+"""The `Snapshots` capability, through which other plugins snapshot and roll back the project's files."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from pydantic import BaseModel
+
+from deile.api import Snapshots, a_few
+from deile_plugin_undo import restore
+from deile_plugin_undo.checkpoints import ChangeRecorder
+from deile_plugin_undo.history import ChangeBegan
+from deile_plugin_undo.snapshot import ADDED, Snapshot
+from deile_plugin_undo.store import SnapshotStore
+
+
+class _SavedSnapshot(BaseModel):
+    """As JSON, this is the `mark` that callers store."""
+
+    then: Snapshot
+    at: datetime
+
+
+class ProjectSnapshots(Snapshots):
+    async def take(self) -> str:
+        store = SnapshotStore(self.app, self.app.project)
+        async with store.locked():
+            return _SavedSnapshot(then=await store.snapshot(), at=datetime.now(UTC)).model_dump_json()
+
+    async def changed(self, mark: str) -> list[str]:
+        store = SnapshotStore(self.app, self.app.project)
+        async with store.locked():
+            return sorted(await _find_originals(store, _SavedSnapshot.model_validate_json(mark)))
+
+    async def restore(self, mark: str, paths: Collection[str], label: str) -> None:
+        if not paths:
+            return
+        store = SnapshotStore(self.app, self.app.project)
+        recorder = ChangeRecorder(store, label)
+        began = await recorder.before_change(())
+        too_large = sorted(store.metadata(began.before).skipped.intersection(paths))
+        if too_large:
+            store.warn(f"These files are too large to keep a copy of, so they were not restored: {a_few(too_large)}.")
+        try:
+            async with store.locked():
+                originals = await _find_originals(store, _SavedSnapshot.model_validate_json(mark))
+                for source in set(originals.values()):
+                    source_paths = [path for path in paths if originals.get(path) == source and path not in too_large]
+                    await restore.reset_paths(store, source_paths, source, keep_directories=began.folders)
+        finally:
+            await recorder.end()
+
+
+async def _find_originals(store: SnapshotStore, saved: _SavedSnapshot) -> dict[str, Snapshot]:
+    """Each path that has changed since `saved`, with the snapshot that has its original content.
+
+    An ignored file is not in `saved`, so it only appears to be new. If a tool has named it since, the checkpoint of
+    that turn has the original.
+    """
+    first_checkpoints: dict[str, Snapshot] = {}
+    for entry in await store.ledger.read(ChangeBegan, subject=store.subject, since=saved.at):
+        for path in entry.record.named:
+            first_checkpoints.setdefault(path, entry.record.before)
+    now = await store.snapshot(first_checkpoints)
+    diff = await store.diff(saved.then, now)
+    possibly_ignored = {path for path in (*diff, *first_checkpoints) if path not in diff or diff[path] == ADDED}
+    ignored = await store.ignored_in(saved.then, possibly_ignored) if possibly_ignored else set()
+
+    originals = dict.fromkeys(diff.keys() - ignored, saved.then)
+    ignored_checkpoints = {path: checkpoint for path, checkpoint in first_checkpoints.items() if path in ignored}
+    for checkpoint in set(ignored_checkpoints.values()):
+        for path, status in (await store.diff(checkpoint, now)).items():
+            if ignored_checkpoints.get(path) == checkpoint and status != ADDED:
+                originals[path] = checkpoint
+    return originals

@@ -1,4 +1,4 @@
-"""A project on the local forge, as its operator sees it."""
+"""A project on the local forge with a scripted model, and helpers to operate its pipeline."""
 
 import json
 import re
@@ -23,10 +23,12 @@ def client(address, token):
 
 
 class Office:
-    """An issue with `Vague` in its title draws a question, and one with `Stuck` is blocked. The rest merge."""
+    """An issue with `Vague` in its title gets a question, and one with `Stuck` is blocked. All others merge."""
 
     def __init__(self, workspace, server):
-        self.workspace, self.server, self.model = workspace, server, Model(server)
+        self.workspace = workspace
+        self.server = server
+        self.model = Model(server)
         workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})
         workspace.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4", "monitor.port": 0})
         workspace.configure({"pipeline.status_port": 0, "pipeline.poll_interval": 0.2, "pipeline.max_follow_ups": 0})
@@ -54,7 +56,7 @@ class Office:
         return len(self.workspace.ledger("pipeline.merged"))
 
     def age(self, hours):
-        """Let time pass, as far as the ledger and a daemon's age can tell."""
+        """Simulate the passing of time, by moving the ledger's records and the daemon's start into the past."""
         for file in self.workspace.deile_home.glob("pipeline/*/process.json"):
             known = json.loads(file.read_text())
             file.with_suffix(".new").write_text(json.dumps(known | {"began": known["began"] - hours * 3600}))
@@ -66,14 +68,15 @@ class Office:
 
     @contextmanager
     def running(self, *words, workspace=None):
-        """A server, once it has named its `address`."""
+        """Start a server, and yield its process once it has printed its `address`."""
         log = self.workspace.home / f"{words[0]}.log"
         start = (workspace or self.workspace).start
         with log.open("w") as file, start("--json", *words, stdout=file, stderr=file) as process:
             try:
-                said = eventually(lambda: re.search(r"http://[\d.:]+\d", log.read_text()) or process.poll() is not None)
+                url = eventually(lambda: re.search(r"http://[\d.:]+\d", log.read_text()) or process.poll() is not None)
                 assert process.poll() is None, log.read_text()
-                process.address, process.log = said[0], log
+                process.address = url[0]
+                process.log = log
                 yield process
             finally:
                 process.kill()
@@ -81,10 +84,10 @@ class Office:
 
     @contextmanager
     def daemon(self):
-        """With a client for each of its tokens: `reader` and `admin`."""
+        """Start the pipeline's daemon. Its process gets an HTTP client for each token: `reader` and `admin`."""
         with self.running("pipeline", "run") as process:
-            folder = Path(self("pipeline", "status")["folder"])
-            process.tokens = [(folder / name).read_text() for name in ("token", "admin-token")]
+            directory = Path(self("pipeline", "status")["folder"])
+            process.tokens = [(directory / name).read_text() for name in ("token", "admin-token")]
             with (
                 client(process.address, process.tokens[0]) as process.reader,
                 client(process.address, process.tokens[1]) as process.admin,

@@ -22,16 +22,20 @@ from deile._app.catalog import Catalog
 from deile._app.runtime import Runtime
 from deile._cli.commands import CORE
 from deile.testing import ModelServer, Say, Workspace, call
-from deile_plugin_panel.sources import Here, Look, panes_of
+from deile_plugin_panel.sources import LocalSource, PaneRequest, declared_panes
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from office import Office
 
-SIZES, LEDGER_TARGET, STEPS, STEP_TARGET, ROUNDS = (100_000, 1_000_000), 2, 60, 1.10, 9
+SIZES = (100_000, 1_000_000)
+LEDGER_TARGET = 2
+STEPS = 60
+STEP_TARGET = 1.10
+ROUNDS = 9
 
 
 def fill(workspace: Workspace, size: int) -> None:
-    """With copies of the records that a few real issues left, as if of so many earlier ones."""
+    """Fill the ledger to `size` records with copies of those that a few real issues left."""
     with closing(sqlite3.connect(workspace.deile_home / "deile.db")) as store, store:
         real, now = store.execute("SELECT * FROM ledger").fetchall(), datetime.now(UTC)
 
@@ -59,9 +63,11 @@ async def screens(workspace: Workspace) -> dict[str, float]:
     os.chdir(workspace.project)
     app, times = App(Runtime(Catalog((), CORE)), {}), {}
     async with app.runtime.cleanup:
-        for title in (title for title, pane in panes_of(app).items() if pane.words and pane.screen != "k"):
+        for title in (
+            title for title, pane in declared_panes(app.catalog).items() if pane.words and pane.screen != "k"
+        ):
             began = time.perf_counter()
-            await Here(app).result(Look(pane=title))
+            await LocalSource(app).result(PaneRequest(pane=title))
             times[title] = time.perf_counter() - began
     return times
 
@@ -70,7 +76,8 @@ def ledgers(root: Path) -> bool:
     offices = []
     for size in SIZES:
         with ModelServer() as server:
-            offices.append(office := Office(Workspace(root / str(size), server), server))
+            office = Office(Workspace(root / str(size), server), server)
+            offices.append(office)
             office.run("Add it", "Add more", "Vague export", "Stuck call")
             fill(office.workspace, size)
     rounds = [
@@ -87,10 +94,10 @@ def ledgers(root: Path) -> bool:
 
 
 class Collector(BaseHTTPRequestHandler):
-    taken = 0
+    received_bytes = 0
 
     def do_POST(self) -> None:
-        Collector.taken += len(self.rfile.read(int(self.headers["Content-Length"])))
+        Collector.received_bytes += len(self.rfile.read(int(self.headers["Content-Length"])))
         self.send_response(200)
         self.end_headers()
 
@@ -120,12 +127,12 @@ def telemetry(root: Path) -> bool:
         rounds = [(step(root, None), step(root, f"http://127.0.0.1:{http.server_port}")) for _ in range(ROUNDS)]
         http.shutdown()
     without, sending = map(median, zip(*rounds, strict=True))
-    assert Collector.taken
+    assert Collector.received_bytes
     print(f"a step: {without * 1000:.1f} ms without the plugin, {sending * 1000:.1f} ms sending traces and metrics")
     print(f"ratio {sending / without:.2f} (target {STEP_TARGET})")
     return sending <= STEP_TARGET * without
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        sys.exit(not all([telemetry(Path(folder)), ledgers(Path(folder))]))
+    with tempfile.TemporaryDirectory() as directory:
+        sys.exit(not all([telemetry(Path(directory)), ledgers(Path(directory))]))

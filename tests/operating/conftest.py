@@ -1,4 +1,4 @@
-"""A project on the local forge with its daemon, and a service that takes notices."""
+"""A project on the local forge with its daemon, and a service that receives notifications."""
 
 import json
 import threading
@@ -16,13 +16,13 @@ def office(workspace, server):
 
 @pytest.fixture
 def service():
-    """It keeps each request in `taken`, and answers with the first of `statuses`, or else 200."""
-    taken, statuses = [], []
+    """An HTTP server. It records each request in `received`, and answers with the next of `statuses`, or 200."""
+    received, statuses = [], []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-            taken.append(SimpleNamespace(path=self.path, token=self.headers["Authorization"], body=body))
+            received.append(SimpleNamespace(path=self.path, token=self.headers["Authorization"], body=body))
             self.send_response(statuses.pop(0) if statuses else 200)
             self.end_headers()
             self.wfile.write(b'{"message_id": "77"}')
@@ -34,7 +34,7 @@ def service():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.02,), daemon=True).start()
-        yield SimpleNamespace(url=f"http://127.0.0.1:{http.server_port}", taken=taken, statuses=statuses)
+        yield SimpleNamespace(url=f"http://127.0.0.1:{http.server_port}", received=received, statuses=statuses)
         http.shutdown()
 
 
@@ -42,4 +42,4 @@ def service():
 def notices(workspace, service):
     """Gives the texts that have reached the user's Slack."""
     workspace.env["DEILE_NOTIFY_WEBHOOK"] = f"{service.url}/hook"
-    return lambda: [request.body["text"] for request in service.taken]
+    return lambda: [request.body["text"] for request in service.received]

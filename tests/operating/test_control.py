@@ -13,7 +13,7 @@ from team import BUGGY, eventually
 from deile.testing import Say, call
 
 
-def test_a_pause_stops_a_worker_and_all_spending_and_its_work_goes_on_afterwards(office):
+def test_a_pause_stops_a_worker_and_all_spending_and_the_work_resumes_afterwards(office):
     office.model.on("implement", "Slow", run="echo half > half.txt; sleep 600", summary="Done.")
     office.queue("Slow")
     with office.daemon() as daemon:
@@ -39,7 +39,7 @@ def test_a_pause_stops_a_worker_and_all_spending_and_its_work_goes_on_afterwards
     assert office.workspace.ledger("pipeline.setback") == office.workspace.ledger("pipeline.blocked") == []
 
 
-def test_solve_is_refused_while_paused_and_goes_on_afterwards(office):
+def test_solve_is_refused_while_paused_and_works_afterwards(office):
     office("pause")
     ran = office.workspace.deile("solve", "Add it")
     assert (ran.code, office.server.requests) == (3, []), ran.stderr
@@ -48,7 +48,7 @@ def test_solve_is_refused_while_paused_and_goes_on_afterwards(office):
     assert office.workspace.deile("solve", "1").code == 0
 
 
-def test_the_report(office):
+def test_the_report_counts_merges_interruptions_costs_and_dispatches(office):
     office.run("Add it")
     first = sum(charge["micros"] for charge in office.workspace.ledger("charge"))
     office.age(24 * 7)
@@ -65,7 +65,7 @@ def test_the_report(office):
     assert (worker["worker"], worker["success_rate"]) == ("deile", pytest.approx(10 / 11))
 
 
-def test_backups_of_a_busy_pipeline_are_whole_and_one_brings_it_back(office, tmp_path):
+def test_backups_of_a_busy_pipeline_are_consistent_and_can_be_restored(office, tmp_path):
     office.queue("One", "Two", "Three")
     (office.workspace.deile_home / "skills").mkdir()
     (office.workspace.deile_home / "skills" / "gone").symlink_to("nowhere")
@@ -107,7 +107,7 @@ def test_a_restore_repeats_no_merge(office):
     assert office.workspace.git("rev-parse", "main") == merged
 
 
-def test_a_backup_that_is_cut_foreign_or_newer_changes_nothing(office, tmp_path):
+def test_a_backup_that_is_truncated_invalid_or_newer_changes_nothing(office, tmp_path):
     office.queue("One")
     whole = Path(office("backup")["file"])
     (tmp_path / "cut").write_bytes(whole.read_bytes()[:-200])

@@ -1,4 +1,4 @@
-"""What only a person can decide: how they hear of it, and who can answer."""
+"""The inbox: what waits in it, its digests, and who can answer."""
 
 import re
 
@@ -126,10 +126,10 @@ def test_twelve_questions_arrive_in_batches_of_five_an_hour_apart(office, notice
     assert office("inbox", "digest")["sent"] == 0
     assert [len(batch) for batch in batches(notices)] == [5, 5, 2]
     assert sorted(int(number) for batch in batches(notices) for number in batch) == list(range(1, 13))
-    assert notices()[0].count("Recommended: CSV") == 5 and "7 more wait" in notices()[0]
+    assert notices()[0].count("Recommended: CSV") == 5 and "7 more waiting" in notices()[0]
 
 
-def test_an_urgent_question_goes_at_once_and_a_digest_that_failed_goes_later(office, notices, service):
+def test_an_urgent_question_is_sent_at_once_and_a_failed_digest_is_sent_again(office, notices, service):
     office.run("Add it", "Vague one")
     service.statuses.append(404)
     assert office.workspace.deile("inbox", "digest").code == 1
@@ -142,7 +142,7 @@ def test_an_urgent_question_goes_at_once_and_a_digest_that_failed_goes_later(off
     assert "Merged #1. To change that: `git revert" in notices()[1] and "Merged" not in notices()[2]
 
 
-def test_a_number_among_options_that_are_numbers_is_itself(office):
+def test_a_numeric_answer_is_taken_literally_when_the_options_are_numbers(office):
     office.model.on("refine", "Vague", question={"text": "How many?", "options": ["2", "4"], "recommended": "2"})
     office.run("Vague pool")
 

@@ -31,7 +31,7 @@ def test_each_notifier_sends_text_that_pings_nobody_and_holds_no_secret(workspac
     workspace.env |= {"DEILE_NOTIFY_WEBHOOK": f"{bot.url}/hook", "DEILE_TELEGRAM_TOKEN": "123:telegram-token"}
     workspace.configure({"notify.telegram_chat": -100, "notify.telegram_api": bot.url, "pipeline.notify_user_id": 5})
     assert workspace.deile("notify", HOSTILE, "the-bots-token-0123").code == 0
-    sent = {request.path: request.body for request in bot.taken}
+    sent = {request.path: request.body for request in bot.received}
     slack, telegram, direct = sent["/hook"], sent["/bot123:telegram-token/sendMessage"], sent["/v1/notify"]
 
     assert "&lt;!channel&gt;" in slack["text"] and slack["mrkdwn"] is False
@@ -43,10 +43,10 @@ def test_each_notifier_sends_text_that_pings_nobody_and_holds_no_secret(workspac
 def test_a_long_notice_reaches_discord_whole_in_parts(workspace, service):
     workspace.env |= {"DEILE_NOTIFY_WEBHOOK": service.url, "DEILE_NOTIFY_WEBHOOK_FORM": "discord"}
     workspace.deile("notify", "😀" * 2_500)
-    parts = [request.body["content"] for request in service.taken]
+    parts = [request.body["content"] for request in service.received]
 
     assert "".join(parts).count("😀") == 2_500 and max(len(part.encode("utf-16-le")) for part in parts) <= 4_000
-    assert all(request.body["allowed_mentions"] == {"parse": []} for request in service.taken)
+    assert all(request.body["allowed_mentions"] == {"parse": []} for request in service.received)
 
 
 def test_a_failure_does_not_show_the_webhooks_address_and_nothing_is_sent_twice(workspace, service):
@@ -55,7 +55,7 @@ def test_a_failure_does_not_show_the_webhooks_address_and_nothing_is_sent_twice(
     service.statuses.append(500)
     ran = workspace.deile("notify")
 
-    assert (ran.code, len(service.taken)) == (1, 1)
+    assert (ran.code, len(service.received)) == (1, 1)
     assert "DEILE_NOTIFY_WEBHOOK" in ran.stderr and "private" not in ran.stderr
 
 
@@ -75,8 +75,8 @@ def test_the_nine_tools_post_their_parameters(workspace, bot):
     results = workspace.use_tools(*calls, call("discord_get_user_profile", user_id=3))
 
     assert all(result["ok"] and "77" in result["text"] for result in results)
-    assert {request.token for request in bot.taken} == {"Bearer the-bots-token-0123"}
-    assert {request.path: request.body for request in bot.taken} == {
+    assert {request.token for request in bot.received} == {"Bearer the-bots-token-0123"}
+    assert {request.path: request.body for request in bot.received} == {
         "/v1/users/3": None,
         **{f"/v1/outbound/{route}": body for route, (_, body) in CALLS.items()},
     }
@@ -87,4 +87,4 @@ def test_what_interrupts_or_costs_needs_approval(workspace, bot, auto, sent):
     workspace.env["DEILE_BOT_APPROVAL_AUTO"] = auto
     workspace.use_tools(*(call(name, **body) for name, body in CALLS.values()), yes=False)
 
-    assert [request.path.removeprefix("/v1/outbound/") for request in bot.taken] == list(CALLS)[:sent]
+    assert [request.path.removeprefix("/v1/outbound/") for request in bot.received] == list(CALLS)[:sent]

@@ -1,4 +1,4 @@
-"""The watchers, the notices, and the monitor's routes."""
+"""The watchers, their notifications, and the monitor's routes."""
 
 import json
 
@@ -24,13 +24,13 @@ def deile_capabilities():
 """
 
 
-def look(office):
+def check(office):
     return {alarm["fingerprint"].partition(":")[0]: alarm for alarm in office("monitor", "run", "--once")["alarms"]}
 
 
 @pytest.mark.soak
 def test_an_idle_day_calls_no_model_and_sends_nothing(office, notices):
-    """After a merge, the day's 1,440 polls and 48 looks are made quickly, while the ledger's clock moves on."""
+    """After a merge, the day's 1,440 polls and 48 checks are made quickly, while the ledger's clock moves on."""
     office.run("Add it")
     office.workspace.env["DEILE_MONITOR_TOKEN"], calls = TOKEN, len(office.server.requests)
     with office.daemon() as daemon, office.running("monitor") as monitor, client(monitor.address, TOKEN) as http:
@@ -46,39 +46,39 @@ def test_an_idle_day_calls_no_model_and_sends_nothing(office, notices):
     assert (len(office.server.requests), notices(), status["known_anomalies"]) == (calls, [], [])
 
 
-def test_a_plugins_alarms_are_told_once_the_gravest_first_and_at_most_eight_an_hour(office, notices, add_plugin):
+def test_a_plugins_alarms_are_sent_once_most_urgent_first_and_at_most_eight_an_hour(office, notices, add_plugin):
     add_plugin("smoke", SMOKE)
-    assert "cannot look" in look(office)["blind"]["text"]
+    assert "could not run its check" in check(office)["blind"]["text"]
     office.age(5)
     office.workspace.write({"smoke": " ".join([*(f"2{letter}" for letter in "abcdefghi"), "0x", "1y"])})
 
-    def told_after(hours):
+    def sent_after(hours):
         before = len(notices())
         office.age(hours)
-        look(office)
+        check(office)
         return [text.partition(".")[0].rpartition(" ")[2] for text in notices()[before:]]
 
-    assert told_after(0) == ["0x", "1y", "2a", "2b", "2c", "2d", "2e", "2f"]
-    assert told_after(0.5) == ["0x"]
-    assert told_after(0.6) == ["0x", "2g", "2h", "2i"]
+    assert sent_after(0) == ["0x", "1y", "2a", "2b", "2c", "2d", "2e", "2f"]
+    assert sent_after(0.5) == ["0x"]
+    assert sent_after(0.6) == ["0x", "2g", "2h", "2i"]
     office("monitor", "ack", "smoke:0x")
-    assert told_after(1) == ["1y"]
+    assert sent_after(1) == ["1y"]
     office("monitor", "pause", "6h")
-    assert told_after(5) == []
+    assert sent_after(5) == []
     office("monitor", "resume")
-    assert len(told_after(0)) == 8
+    assert len(sent_after(0)) == 8
     office.workspace.write({"smoke": "0z 1z"})
-    assert told_after(0) == ["0z"]
+    assert sent_after(0) == ["0z"]
 
 
-def test_the_watchers_of_items(office):
+def test_unanswered_abandoned_and_retried_items_raise_alarms(office):
     office.model.on("implement", "Hard", files={"calc.py": "broken("}, summary="Done.")
     office.model.on("implement", "Hard", "SyntaxError", step=Fail(400))
     office.queue("Vague export", "Hard")
     office.workspace.deile("pipeline", "run", "--once")
-    assert list(look(office)) == ["struggling"]
+    assert list(check(office)) == ["struggling"]
     office.age(13)
-    found = look(office)
+    found = check(office)
 
     assert [found[name]["priority"] for name in ("unanswered", "orphan", "struggling")] == [2, 1, 1]
     assert "#2 for 13 h" in found["orphan"]["text"] and "#2 is on attempt 2" in found["struggling"]["text"]
@@ -92,9 +92,9 @@ def test_a_dead_pipeline_a_refused_key_and_a_costly_hour_are_urgent(office):
     office.model.on("classify", step=Fail(401))
     office.queue("Another")
     with office.daemon():
-        eventually(lambda: "login" in look(office))
-        assert "down" not in look(office)
-    found = look(office)
+        eventually(lambda: "login" in check(office))
+        assert "down" not in check(office)
+    found = check(office)
 
     assert [found[name]["priority"] for name in ("down", "login", "cost")] == [0, 0, 0]
     assert "deile pause" in found["cost"]["text"]
@@ -105,21 +105,21 @@ def test_a_queue_that_does_not_move_is_stalled(office):
     office.queue("Add it")
     with office.daemon() as daemon:
         eventually(lambda: "error" in daemon.reader.get("pipeline-status/backlog").text)
-        assert "stalled" not in look(office)
+        assert "stalled" not in check(office)
         office.age(3)
-        assert eventually(lambda: look(office).get("stalled"))["priority"] == 1
+        assert eventually(lambda: check(office).get("stalled"))["priority"] == 1
 
 
-def test_a_pipeline_elsewhere_is_watched_through_its_route(office, add_plugin, tmp_path):
+def test_a_remote_pipeline_is_watched_through_its_route(office, add_plugin, tmp_path):
     add_plugin("smoke", SMOKE)
     office.workspace.write({"smoke": "1a"})
     office.workspace.env["DEILE_PIPELINE_STATUS_TOKEN"] = TOKEN
-    afar = type(office.workspace)(tmp_path / "afar")
-    afar.env["DEILE_PIPELINE_STATUS_TOKEN"] = TOKEN
+    remote = type(office.workspace)(tmp_path / "remote")
+    remote.env["DEILE_PIPELINE_STATUS_TOKEN"] = TOKEN
     with office.running("pipeline", "run") as daemon:
-        afar.configure({"monitor.pipelines": [daemon.address]})
-        [alarm] = afar.deile("monitor", "run", "--once", "--json").result["alarms"]
-    [later] = afar.deile("monitor", "run", "--once", "--json").result["alarms"]
+        remote.configure({"monitor.pipelines": [daemon.address]})
+        [alarm] = remote.deile("monitor", "run", "--once", "--json").result["alarms"]
+    [later] = remote.deile("monitor", "run", "--once", "--json").result["alarms"]
 
     assert (alarm["text"], later["priority"]) == ("Smoke in room 1a.", 0)
 
@@ -146,7 +146,7 @@ def test_only_what_sounds_like_a_promise_reaches_a_model_and_only_once(workspace
     ]
 
 
-def test_the_routes_obey_commands_and_a_question_changes_nothing(workspace, server, office):
+def test_the_routes_take_commands_and_a_question_changes_nothing(workspace, server, office):
     workspace.env["DEILE_MONITOR_TOKEN"] = TOKEN
     attempts = [call("write_file", file_path="x.txt", content="x"), call("bash_execute", command="touch y.txt")]
     server.script(Say("", attempts), Say("Nothing is wrong."))
@@ -161,5 +161,5 @@ def test_the_routes_obey_commands_and_a_question_changes_nothing(workspace, serv
         assert paused["accepted"] and http.get("monitor-status").json()["paused"]
         assert [reply.json()["error"]["code"] for reply in bad] == ["BAD_COMMAND"] * 3
         assert http.get("monitor-status", headers={"Authorization": "Bearer no"}).status_code == 401
-        assert "running here already" in workspace.deile("monitor", "run", "--once").stderr
+        assert "already running for this project" in workspace.deile("monitor", "run", "--once").stderr
     assert workspace.git("status", "--short") == ""

@@ -66,27 +66,27 @@ def test_a_change_in_the_matrix_alters_the_next_dispatch(office, panel):
     assert models == {("classify", "gpt-5.4"), ("implement", "gpt-5.4-mini"), ("pr_review", "gpt-5.4")}
 
 
-def test_from_afar_it_says_when_the_pipeline_is_down_recovers_and_takes_answers(office, panel, tmp_path):
+def test_a_remote_panel_says_when_the_pipeline_is_down_recovers_and_takes_answers(office, panel, tmp_path):
     office.workspace.configure({"pipeline.status_port": free_port()})
     office.model.on("implement", run="echo at-work; sleep 600", summary="Done.")
     office.run("Vague export")
-    afar = type(office.workspace)(tmp_path / "afar")
+    remote = type(office.workspace)(tmp_path / "remote")
     with office.daemon() as daemon:
-        afar.env["DEILE_PIPELINE_ADMIN_TOKEN"] = daemon.tokens[1]
-        screen = panel("--url", daemon.address, workspace=afar)
+        remote.env["DEILE_PIPELINE_ADMIN_TOKEN"] = daemon.tokens[1]
+        screen = panel("--url", daemon.address, workspace=remote)
         screen.do("", "It waits for an answer: Which format")
     screen.do("", "does not answer")
     with office.daemon():
         screen.do("", "The pipeline runs")
         screen.do("4", "Recommended: CSV")
         screen.do("a", "Esc cancels")
-        screen.do("JSON\r", "Nothing waits")
+        screen.do("JSON\r", "Nothing is waiting")
         screen.do("2", "bash_execute echo at-work")
         screen.do("P", "deile unpause")
         assert office.workspace.deile("Say hello").code == 3
 
 
-def test_here_it_says_when_no_pipeline_runs_and_shows_a_plugins_pane_as_text(office, panel, add_plugin):
+def test_a_local_panel_says_when_no_pipeline_runs_and_shows_a_plugins_pane_as_text(office, panel, add_plugin):
     add_plugin("weather", WEATHER)
     screen = panel()
     screen.do("", "No pipeline is running")

@@ -28,11 +28,11 @@ def test_a_process_shows_what_it_does_and_leaves_nothing_when_killed(workspace, 
     release = threading.Event()
     server.script(Say("", [call("list_files")], usage=Usage(100, 7)), Say("Done.", before=release.wait))
     with tempfile.TemporaryDirectory() as short:
-        workspace.env["DEILE_RUNTIME_DIR"], folder = short, Path(short)
+        workspace.env["DEILE_RUNTIME_DIR"], directory = short, Path(short)
         with workspace.start("Look around") as process:
             try:
                 eventually(lambda: len(server.requests) == 2)
-                [entry] = json.loads((folder / "registry.json").read_text())["instances"]
+                [entry] = json.loads((directory / "registry.json").read_text())["instances"]
                 file, endpoint = Path(entry["state_file"]), Path(entry["endpoint"].removeprefix("unix://"))
                 answers = [ask(endpoint, line) for line in (b"FLUSH\n", b"status\r\n", b"METRICS\n", b"RUN\n")]
                 state, mode = json.loads(file.read_text()), stat.S_IMODE(endpoint.stat().st_mode)
@@ -41,7 +41,7 @@ def test_a_process_shows_what_it_does_and_leaves_nothing_when_killed(workspace, 
             finally:
                 process.kill()
                 release.set()
-        after, left = workspace.deile("ps", "--json").result["processes"], [path.name for path in folder.iterdir()]
+        after, left = workspace.deile("ps", "--json").result["processes"], [path.name for path in directory.iterdir()]
 
     assert (state["schema_version"], state["pid"], state["role"], mode) == (1, process.pid, "cli", 0o600)
     assert state["current_action"]["kind"] == "llm_call" and json.loads(answers[1])["stats"] == state["stats"]
@@ -61,8 +61,8 @@ def test_when_it_is_off_the_sdk_is_not_imported(workspace, server):
     assert not any(name in plain + disabled for name in ("opentelemetry", "prometheus_client", "textual"))
 
 
-def test_a_collector_that_never_answers_holds_up_no_step_and_the_log_has_the_trace(workspace, server):
-    """It is connected to by the first step, and the exporter would wait for it far longer than the test may take."""
+def test_a_collector_that_never_answers_delays_no_step_and_the_log_has_the_trace(workspace, server):
+    """The exporter connects during the first step, and would wait far longer than the test's timeout."""
     with socket.create_server(("127.0.0.1", 0)) as collector:
         workspace.env |= {"OTEL_BSP_SCHEDULE_DELAY": "1", "OTEL_EXPORTER_OTLP_TIMEOUT": "9999"}
         workspace.env["OTEL_EXPORTER_OTLP_ENDPOINT"], held = f"http://127.0.0.1:{collector.getsockname()[1]}", []

@@ -61,8 +61,8 @@ def promtool(tmp_path, needs):
 
 
 @contextmanager
-def a_merge_with_a_far_worker(office, folder, ours, theirs):
-    """Gives both processes' metrics. One more issue meets a refused key."""
+def merge_with_a_remote_worker(office, folder, ours, theirs):
+    """Yields both processes' metrics, after one issue has merged and another has hit a rejected key."""
     far = Workspace(folder / "far", office.server)
     far.configure({"worker.repos": ["*"], "model.preferred": "openai:gpt-5.4"})
     for workspace, variables in ((office.workspace, ours), (far, theirs)):
@@ -96,7 +96,7 @@ def spans_in(seen):
 def test_one_trace_crosses_two_processes_and_holds_no_secret_and_no_prompt(workspace, server, rotel, tmp_path):
     ours = {"DEILE_OTLP_ENDPOINT": rotel.http, "DEILE_OTLP_SERVICE_NAME": "near"}
     theirs = {"OTEL_EXPORTER_OTLP_ENDPOINT": rotel.grpc, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
-    with a_merge_with_a_far_worker(Office(workspace, server), tmp_path, ours, theirs | {"OTEL_SERVICE_NAME": "far"}):
+    with merge_with_a_remote_worker(Office(workspace, server), tmp_path, ours, theirs | {"OTEL_SERVICE_NAME": "far"}):
         pass
     eventually(lambda: all(f"deile.{name}" in rotel.seen() for name in METRICS.split()), 20)
     eventually(lambda: set(SPANS.split()) <= {span["Name"] for span in spans_in(rotel.seen())}, 20)
@@ -124,7 +124,7 @@ def test_one_trace_crosses_two_processes_and_holds_no_secret_and_no_prompt(works
 
 
 def test_all_that_the_dashboard_and_the_rules_name_is_exported(workspace, server, promtool, tmp_path):
-    with a_merge_with_a_far_worker(Office(workspace, server), tmp_path, {}, {}) as texts:
+    with merge_with_a_remote_worker(Office(workspace, server), tmp_path, {}, {}) as texts:
         for text in texts:
             promtool("check", "metrics", stdin=text)
     rules, panels = (

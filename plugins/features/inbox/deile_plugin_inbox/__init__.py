@@ -1,12 +1,14 @@
-"""One queue for all that only a person can decide."""
+"""The inbox: one list of the questions, approvals and blocked items that are waiting for a person."""
 
 from deile.hookspecs import Action, CapabilitySpec, CommandSpec, Pane, Setting, hookimpl
 
 DEILE_API = 1
 
-INTERVAL = Setting("inbox.digest_interval_s", float, 3600.0, "The least time between two digests", minimum=0)
+DIGEST_INTERVAL = Setting(
+    "inbox.digest_interval_s", float, 3600.0, "The minimum time between two digests, in seconds", minimum=0
+)
 
-_ANSWER = ("inbox", "answer", "--", "{id}", "{}")
+_ANSWER_COMMAND = ("inbox", "answer", "--", "{id}", "{}")
 _PANE = Pane(
     "4",
     "Inbox",
@@ -14,21 +16,23 @@ _PANE = Pane(
     rows="asks",
     columns={"id": "Id", "kind": "Kind", "waited": "Waited", "title": "About"},
     detail=("inbox", "show", "--", "{id}"),
-    actions=(Action("a", "answer", _ANSWER, ask="{title}\n{text}\nRecommended: {recommended}", choices="options"),),
+    actions=(
+        Action("a", "answer", _ANSWER_COMMAND, ask="{title}\n{text}\nRecommended: {recommended}", choices="options"),
+    ),
 )
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [INTERVAL]
+    return [DIGEST_INTERVAL]
 
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
-    return [CapabilitySpec("inbox", f"{__name__}.companion:Clerk", ("Companion",))]
+    return [CapabilitySpec("inbox", f"{__name__}.companion:InboxCompanion", ("Companion",))]
 
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    target, summary = f"{__name__}.commands:inbox", "See and answer what waits for you."
-    return [CommandSpec("inbox", target, summary, words={"": ("list",)}, panes=(_PANE,))]
+    summary = "See and answer the questions and approvals that are waiting for you."
+    return [CommandSpec("inbox", f"{__name__}.commands:inbox", summary, words={"": ("list",)}, panes=(_PANE,))]

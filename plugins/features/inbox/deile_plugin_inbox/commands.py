@@ -7,50 +7,62 @@ import click
 
 from deile.api import App, UsageError, with_app
 from deile_plugin_inbox import digest, queue
+from deile_plugin_inbox.formatting import ask_as_data, ask_as_text, decisions_as_text, join_paragraphs
+
+_EMPTY = "Nothing is waiting for you."
 
 
 @click.group()
 def inbox() -> None:
-    """See and answer questions, merges that wait for a yes, and blocked items. None is ever answered for you."""
+    """See and answer questions, merges that need approval, and blocked items. Each waits until you answer."""
 
 
 @inbox.command("list")
 @with_app
 async def list_asks(app: App) -> None:
-    """Show what waits, and what was decided without you in the last day."""
-    asks, decisions = list(await queue.waiting(app)), await queue.decided(app, datetime.now(UTC) - timedelta(days=1))
-    how = f"Answer with an option, its number or your own words: deile inbox answer {asks[0].id} ANSWER" if asks else ""
-    told, none = queue.decisions_as_text(decisions), "" if asks else "Nothing waits for you."
+    """Show what is waiting for you, and what DEILE decided without you in the last day."""
+    asks = list(await queue.pending(app))
+    decisions = await queue.automatic_decisions(app, datetime.now(UTC) - timedelta(days=1))
+    decisions_text = decisions_as_text(decisions)
+    if asks:
+        instructions = f"Answer with an option, its number or your own words: deile inbox answer {asks[0].id} ANSWER"
+        paragraphs = [*(ask_as_text(ask, 400) for ask in asks), instructions]
+        summary = decisions_text
+    else:
+        paragraphs = [_EMPTY]
+        summary = f"{_EMPTY}\n{decisions_text}".strip()
     data = {
-        "asks": [*map(queue.as_data, asks)],
-        "decisions": [*map(asdict, decisions)],
-        "text": f"{none}\n{told}".strip(),
+        "asks": [ask_as_data(ask) for ask in asks],
+        "decisions": [asdict(decision) for decision in decisions],
+        "text": summary,
     }
-    app.out.result(data, "\n\n".join(filter(None, [*(queue.as_text(ask, 400) for ask in asks), how, none, told])))
+    app.out.result(data, join_paragraphs([*paragraphs, decisions_text]))
 
 
 @inbox.command()
-@click.argument("name", metavar="ID")
+@click.argument("ask_id", metavar="ID")
 @with_app
-async def show(app: App, name: str) -> None:
-    """Show one in full."""
-    ask, _ = await queue.find(app, name)
-    app.out.result({"ask": queue.as_data(ask), "text": queue.as_text(ask)}, queue.as_text(ask))
+async def show(app: App, ask_id: str) -> None:
+    """Show one entry in full."""
+    ask, _ = await queue.find(app, ask_id)
+    text = ask_as_text(ask)
+    app.out.result({"ask": ask_as_data(ask), "text": text}, text)
 
 
 @inbox.command(context_settings={"ignore_unknown_options": True})
-@click.argument("name", metavar="ID")
+@click.argument("ask_id", metavar="ID")
 @click.argument("words", nargs=-1, metavar="ANSWER")
 @with_app
-async def answer(app: App, name: str, words: tuple[str, ...]) -> None:
-    """Answer with an option or its number. `reject` and `retry` may be followed by a reason or a hint."""
-    app.out.result({"text": (text := await queue.answer(app, name, " ".join(words)))}, text)
+async def answer(app: App, ask_id: str, words: tuple[str, ...]) -> None:
+    """Answer an entry with an option or its number. You can add a reason after `reject`, or a hint after `retry`."""
+    text = await queue.answer(app, ask_id, " ".join(words))
+    app.out.result({"text": text}, text)
 
 
 @inbox.command("digest")
 @with_app
 async def send_digest(app: App) -> None:
-    """Send the digest if one is due. The daemon does that by itself."""
+    """Send a notification of new entries, if one is due. The pipeline's daemon does this automatically."""
     if not digest.has_notifier(app):
         raise UsageError("No notifier is set up. See `deile notify`.")
     sent = await digest.send_if_due(app)

@@ -1,4 +1,4 @@
-"""The inbox in the daemon: its routes, and the digests."""
+"""The inbox inside the pipeline's daemon: its HTTP routes, and sending digests."""
 
 import time
 from collections.abc import Sequence
@@ -7,38 +7,38 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from deile.api import Companion, NotFound, Refusal, json_route
-from deile_plugin_inbox import digest, queue
+from deile_plugin_inbox import digest, formatting, queue
 
 if TYPE_CHECKING:
     from starlette.routing import BaseRoute
 
-_RETRY_S = 300
+_RETRY_AFTER_FAILURE_S = 300
 
 
-class _Answer(BaseModel):
+class _AnswerBody(BaseModel):
     text: str
 
 
-class Clerk(Companion):
-    _next = 0.0
+class InboxCompanion(Companion):
+    _retry_at = 0.0
 
     def routes(self) -> Sequence["BaseRoute"]:
         return [
             json_route("/v1/inbox", self._list, self.app.redact),
-            json_route("/v1/inbox/{name}/answer", self._answer, self.app.redact, body=_Answer, acts=True),
+            json_route("/v1/inbox/{name}/answer", self._answer, self.app.redact, body=_AnswerBody, acts=True),
         ]
 
     async def tick(self) -> None:
-        if time.monotonic() >= self._next and digest.has_notifier(self.app):
-            self._next = time.monotonic() + _RETRY_S
+        if time.monotonic() >= self._retry_at and digest.has_notifier(self.app):
+            self._retry_at = time.monotonic() + _RETRY_AFTER_FAILURE_S  # It stays set only if sending raises.
             await digest.send_if_due(self.app)
-            self._next = 0
+            self._retry_at = 0
 
     async def _list(self) -> object:
-        return {"asks": [*map(queue.as_data, await queue.waiting(self.app))]}
+        return {"asks": [formatting.ask_as_data(ask) for ask in await queue.pending(self.app)]}
 
-    async def _answer(self, given: _Answer, name: str) -> object:
+    async def _answer(self, body: _AnswerBody, name: str) -> object:
         try:
-            return {"text": await queue.answer(self.app, name, given.text)}
+            return {"text": await queue.answer(self.app, name, body.text)}
         except NotFound as error:
             raise Refusal(404, "NOT_FOUND", str(error)) from None

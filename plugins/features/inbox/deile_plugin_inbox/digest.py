@@ -1,19 +1,20 @@
-"""Telling a person, rarely. Each question is sent once, and nothing is sent while nothing waits."""
+"""The digest: a notification of what is new in the inbox. Each entry is sent once."""
 
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from deile.api import App, DeileError, LeaseHeld, Notifier, Record, notify
-from deile_plugin_inbox import INTERVAL, queue
+from deile_plugin_inbox import DIGEST_INTERVAL, queue
+from deile_plugin_inbox.formatting import ask_as_text, decisions_as_text, join_paragraphs
 
-_BATCH = 5
+_MAX_ASKS_PER_DIGEST = 5
 
 
-class Sent(Record):
+class DigestSent(Record):
     kind = "inbox.sent"
 
     asks: tuple[str, ...]
     urgent: bool = False
+    """Whether it was sent before the interval had passed. Such a digest does not delay the next regular one."""
 
 
 def has_notifier(app: App) -> bool:
@@ -21,28 +22,42 @@ def has_notifier(app: App) -> bool:
 
 
 async def send_if_due(app: App) -> int:
-    """Returns how many questions went. The hour is shared by all projects of a DEILE home."""
-    with suppress(LeaseHeld), app.lease("inbox digest", held=""):
-        if not (asks := list(await queue.waiting(app))):
-            return 0
-        now, earlier = datetime.now(UTC), await app.ledger.read(Sent, subject=queue.subject(app))
-        known = {name for entry in earlier for name in entry.record.asks}
-        unsent = [ask for ask in asks if ask.id not in known]
-        lately = await app.ledger.read(Sent, since=now - timedelta(seconds=app.settings[INTERVAL]))
-        early = any(not entry.record.urgent for entry in lately)
-        if not (batch := [ask for ask in unsent if ask.urgent or not early][:_BATCH]):
-            return 0
-        decisions = await queue.decided(app, earlier[-1].at if earlier else now - timedelta(days=1))
-        more = len(asks) - len(batch)
-        parts = [
-            f"DEILE needs you in {app.project.name}.",
-            *(queue.as_text(ask, 400) for ask in batch),
-            f"Answer with: deile inbox answer {batch[0].id} OPTION"
-            + f"\n{more} more wait in `deile inbox`." * bool(more),
-            queue.decisions_as_text(decisions),
-        ]
-        if not await notify(app, "\n\n".join(filter(None, parts))):
-            raise DeileError("No notifier took the digest. Try `deile notify`.")
-        await app.ledger.append(Sent(asks=tuple(ask.id for ask in batch), urgent=early), subject=queue.subject(app))
-        return len(batch)
-    return 0
+    """Returns how many entries were sent. All projects in one DEILE_HOME share the interval between digests."""
+    try:
+        with app.lease("inbox digest", held=""):
+            return await _send(app)
+    except LeaseHeld:
+        return 0  # Another process is sending a digest.
+
+
+async def _send(app: App) -> int:
+    asks = list(await queue.pending(app))
+    if not asks:
+        return 0
+    now = datetime.now(UTC)
+    subject = queue.ledger_subject(app.active_project)
+    earlier_digests = await app.ledger.read(DigestSent, subject=subject)
+    sent_ids = {ask_id for entry in earlier_digests for ask_id in entry.record.asks}
+    unsent = [ask for ask in asks if ask.id not in sent_ids]
+    recent_digests = await app.ledger.read(DigestSent, since=now - timedelta(seconds=app.settings[DIGEST_INTERVAL]))
+    urgent_only = any(not entry.record.urgent for entry in recent_digests)
+    if urgent_only:
+        unsent = [ask for ask in unsent if ask.urgent]
+    batch = unsent[:_MAX_ASKS_PER_DIGEST]
+    if not batch:
+        return 0
+
+    since = earlier_digests[-1].at if earlier_digests else now - timedelta(days=1)
+    instructions = f"Answer with: deile inbox answer {batch[0].id} OPTION"
+    if len(asks) > len(batch):
+        instructions += f"\n{len(asks) - len(batch)} more waiting in `deile inbox`."
+    paragraphs = [
+        f"DEILE needs you in {app.project.name}.",
+        *(ask_as_text(ask, 400) for ask in batch),
+        instructions,
+        decisions_as_text(await queue.automatic_decisions(app, since)),
+    ]
+    if not await notify(app, join_paragraphs(paragraphs)):
+        raise DeileError("No notifier could send the digest. Run `deile notify` to test them.")
+    await app.ledger.append(DigestSent(asks=tuple(ask.id for ask in batch), urgent=urgent_only), subject=subject)
+    return len(batch)

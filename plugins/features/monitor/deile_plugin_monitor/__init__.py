@@ -1,16 +1,26 @@
-"""The monitor: it asks the watchers what is wrong, and tells a person once."""
+"""The monitor: it regularly collects alarms from every plugin's `Watcher`, and notifies a person of them."""
 
 from deile.hookspecs import Action, CapabilitySpec, CommandSpec, Pane, Setting, hookimpl
 
 DEILE_API = 1
 
-INTERVAL = Setting("monitor.tick_interval_s", float, 1800.0, "Seconds between its looks", minimum=0.05)
-PIPELINES = Setting[tuple[str, ...]]("monitor.pipelines", tuple[str, ...], (), "Addresses of pipelines elsewhere")
-FOLLOW_UPS = Setting("monitor.follow_ups", bool, True, "Whether it opens issues for follow-ups that people promised")
-CAP = Setting("monitor.cost_cap_usd", float, 0.25, "The cap on each of its questions to a model", minimum=0)
-HOST = Setting("monitor.host", str, "127.0.0.1", "The address of its routes")
-PORT = Setting("monitor.port", int, 8769, "Their port; 0 takes any free one", minimum=0)
-STATE = Setting("monitor.state_dir", str, "", "Where it keeps its state, if not `DEILE_HOME/monitor`", hides=True)
+INTERVAL = Setting("monitor.tick_interval_s", float, 1800.0, "Seconds between the monitor's checks", minimum=0.05)
+PIPELINES = Setting[tuple[str, ...]]("monitor.pipelines", tuple[str, ...], (), "The URLs of remote pipelines to watch")
+FOLLOW_UPS = Setting(
+    "monitor.follow_ups", bool, True, "Open issues for follow-up work that people promised in closed items"
+)
+COST_CAP = Setting(
+    "monitor.cost_cap_usd",
+    float,
+    0.25,
+    "The cost cap on each question that the monitor asks a model, in USD",
+    minimum=0,
+)
+HOST = Setting("monitor.host", str, "127.0.0.1", "The address that the monitor's HTTP server listens on")
+PORT = Setting("monitor.port", int, 8769, "The port of the monitor's HTTP server. 0 picks a free one", minimum=0)
+STATE_DIR = Setting(
+    "monitor.state_dir", str, "", "The monitor's state directory. By default, `DEILE_HOME/monitor`", hides=True
+)
 
 _PANE = Pane(
     "M",
@@ -25,15 +35,15 @@ _PANE = Pane(
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [INTERVAL, PIPELINES, FOLLOW_UPS, CAP, HOST, PORT, STATE]
+    return [INTERVAL, PIPELINES, FOLLOW_UPS, COST_CAP, HOST, PORT, STATE_DIR]
 
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
-    return [CapabilitySpec("alarms", f"{__name__}.routes:Outpost", ("Companion",))]
+    return [CapabilitySpec("alarms", f"{__name__}.routes:AlarmsRoute", ("Companion",))]
 
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    target, summary = f"{__name__}.commands:monitor", "Watch the pipeline, and tell you what is wrong."
-    return [CommandSpec("monitor", target, summary, words={"": ("run",)}, panes=(_PANE,))]
+    summary = "Watch the pipeline, and notify you of problems."
+    return [CommandSpec("monitor", f"{__name__}.commands:monitor", summary, words={"": ("run",)}, panes=(_PANE,))]

@@ -1,41 +1,45 @@
 """`deile monitor`."""
 
 import asyncio
+from dataclasses import asdict
 
 import click
 
 from deile.api import App, Foreground, UsageError, by_a_person, with_app
-from deile_plugin_monitor import notices
+from deile_plugin_monitor import notifications
 from deile_plugin_monitor.loop import Monitor
 
 
 @click.group()
 def monitor() -> None:
-    """Watch the pipeline, its workers and its costs, and tell you what is wrong."""
+    """Watch the pipeline, its workers and its costs, and notify you of problems."""
 
 
 @monitor.command()
-@click.option("--once", is_flag=True, help="Look once, then exit: for a timer of the system's.")
+@click.option("--once", is_flag=True, help="Check once, then exit. Use it from a system timer.")
 @with_app
 async def run(app: App, once: bool) -> None:
-    """Run in the foreground."""
+    """Run the monitor in the foreground."""
     if not once and Foreground.of(app).live:
-        raise UsageError("Run `deile monitor` in a terminal of its own, or use /monitor status.")
-    with (watching := Monitor(app)).running():
+        raise UsageError("Run `deile monitor` in a separate terminal, or use /monitor status.")
+    project_monitor = Monitor(app)
+    with project_monitor.lease():
         if once:
-            alarms = await watching.tick()
-            app.out.result({"alarms": [*map(vars, alarms)]}, f"Alarms: {len(alarms)}." if alarms else "All is well.")
+            alarms = await project_monitor.tick()
+            text = f"Alarms: {len(alarms)}." if alarms else "All is well."
+            app.out.result({"alarms": [asdict(alarm) for alarm in alarms]}, text)
             return
-        from deile_plugin_monitor.routes import served  # The web server is slow to import.
+        from deile_plugin_monitor.routes import serve_routes  # The web server is slow to import.
 
         await app.telemetry.announce("other")
-        async with served(watching) as address:
-            text = f"Watching, with the routes on {address}."
-            app.out.progress(f"{text} Ctrl-C stops.", data={"type": "watching", "text": text, "address": address})
+        async with serve_routes(project_monitor) as address:
+            text = f"The monitor is running, and listening on {address}."
+            data = {"type": "watching", "text": text, "address": address}
+            app.out.progress(f"{text} Press Ctrl-C to stop.", data=data)
             try:
-                await watching.run()
-            except asyncio.CancelledError as signal:
-                if signal.args != ("SIGTERM",):
+                await project_monitor.run()
+            except asyncio.CancelledError as cancellation:
+                if cancellation.args != ("SIGTERM",):
                     raise
     app.out.result({"text": "Stopped."}, "Stopped.")
 
@@ -43,23 +47,22 @@ async def run(app: App, once: bool) -> None:
 @monitor.command()
 @with_app
 async def status(app: App) -> None:
-    """Show what is wrong."""
-    found = await Monitor(app).status()
-    lines = [f"{one['level']}  {one['text']}\n    {one['fingerprint']}" for one in found["known_anomalies"]]
-    app.out.result(found, *lines, found["text"])
+    """Show the current alarms."""
+    data = await Monitor(app).status()
+    lines = [f"{alarm['level']}  {alarm['text']}\n    {alarm['fingerprint']}" for alarm in data["known_anomalies"]]
+    app.out.result(data, *lines, data["text"])
 
 
-def _obeying(verb: str, summary: str, metavar: str) -> click.Command:
-    @click.command(verb, help=summary)
+def _add_mute_command(verb: str, summary: str, metavar: str) -> None:
+    @monitor.command(verb, help=summary)
     @click.argument("words", nargs=-1, metavar=metavar)
     @with_app
     async def command(app: App, words: tuple[str, ...]) -> None:
         by_a_person()
-        app.out.result({"text": (text := await notices.obey(app, " ".join([verb, *words])))}, text)
+        text = await notifications.apply_mute_command(app.ledger, " ".join([verb, *words]))
+        app.out.result({"text": text}, text)
 
-    return command
 
-
-monitor.add_command(_obeying("ack", "Hush one alarm for a day.", "FINGERPRINT"))
-monitor.add_command(_obeying("pause", "Hush the monitor for a time, such as 2h. It stops no spending.", "[TIME]"))
-monitor.add_command(_obeying("resume", "End that pause.", ""))
+_add_mute_command("ack", "Mute one alarm for a day.", "FINGERPRINT")
+_add_mute_command("pause", "Mute all alarms for a time, such as 2h. To stop spending, use `deile pause`.", "[TIME]")
+_add_mute_command("resume", "Unmute the alarms after `deile monitor pause`.", "")

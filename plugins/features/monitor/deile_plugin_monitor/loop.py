@@ -1,10 +1,10 @@
-"""A tick, and what is known between ticks."""
+"""The monitor's loop, and the state that it keeps between checks."""
 
 import asyncio
 import hashlib
 import os
-import time
 from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -12,84 +12,113 @@ from typing import Any
 from pydantic import BaseModel
 
 from deile.api import Alarm, App, DeileError, LeaseHeld, Paused, span_of, write_atomically
-from deile_plugin_monitor import FOLLOW_UPS, INTERVAL, STATE, notices, promises, watching
+from deile.internal import core_settings
+from deile_plugin_monitor import FOLLOW_UPS, INTERVAL, STATE_DIR, notifications
+from deile_plugin_monitor.alarms import collect_alarms, watcher_failed
+from deile_plugin_monitor.follow_ups import open_follow_ups
+from deile_plugin_monitor.notifications import ALL_ALARMS
 
 
 class _State(BaseModel):
+    """The content of `state.json`."""
+
     at: datetime | None = None
+    """The time of the last check."""
     alarms: list[Alarm] = []
     cursors: dict[str, str | None] = {}
+    """For each forge, how far its changes have been scanned for follow-ups."""
 
 
 class Monitor:
     def __init__(self, app: App) -> None:
-        self.app, self.woken = app, asyncio.Event()
-        name = hashlib.sha256(os.fsencode(app.project)).hexdigest()[:16]
-        self.folder = Path(app.settings[STATE] or app.home / "monitor").expanduser() / name
+        self.app = app
+        self.check_now = asyncio.Event()
+        project_key = hashlib.sha256(os.fsencode(app.project)).hexdigest()[:16]
+        self.directory = Path(app.settings[STATE_DIR] or app.home / "monitor").expanduser() / project_key
 
-    def running(self) -> AbstractContextManager[None]:
-        return self.app.lease(f"monitor {self.app.project}", held="A monitor is running here already.")
+    def lease(self) -> AbstractContextManager[None]:
+        return self.app.lease(f"monitor {self.app.project}", held="A monitor is already running for this project.")
 
     async def run(self) -> None:
         while True:
-            self.woken.clear()
+            self.check_now.clear()
             try:
                 self.app.reload()
                 await self.tick()
             except DeileError as error:
                 self.app.out.warn(str(error))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.woken.wait(), self.app.settings[INTERVAL])
+                await asyncio.wait_for(self.check_now.wait(), self.app.settings[INTERVAL])
 
     async def tick(self) -> list[Alarm]:
-        app, state = self.app, self._state()
-        state.alarms = await watching.alarms(app)
-        repository = app.settings.source("forge.repo") or (app.project / ".git").exists()
-        if app.settings[FOLLOW_UPS] and repository and notices.EVERYTHING not in await notices.hushed(app):
+        """One check: collect the alarms, open follow-up issues, and notify."""
+        app = self.app
+        state = self._load_state()
+        state.alarms = await collect_alarms(app)
+        if await self._should_scan_follow_ups():
             try:
                 forge = await app.forge()
-                state.cursors[forge.key] = await promises.keep_promises(app, forge, state.cursors.get(forge.key))
+                state.cursors[forge.key] = await open_follow_ups(app, forge, state.cursors.get(forge.key))
             except Paused:
                 pass
             except DeileError as error:
-                state.alarms.append(watching.blind("Promises", error))
-        await notices.tell(app, state.alarms)
+                state.alarms.append(watcher_failed("Promises", error))
+        await notifications.send_due(app, state.alarms)
         state.at = datetime.now(UTC)
-        write_atomically(self.folder / "state.json", app.redact(state.model_dump_json()).encode(), mode=0o600)
+        write_atomically(self.directory / "state.json", app.redact(state.model_dump_json()).encode(), mode=0o600)
         return state.alarms
 
     async def status(self) -> dict[str, Any]:
-        """Without a monitor that runs here, the watchers are asked now."""
-        state, now, quiet, running = self._state(), time.time(), await notices.hushed(self.app), False
-        try:
-            with self.running():
-                pass
-        except LeaseHeld:
-            running = True
-        alarms, age_s = state.alarms if running else await watching.alarms(self.app), None
-        text = "No monitor runs here, so nobody is told of these. `deile monitor` starts one."
-        if running:
-            age_s = round(now - state.at.timestamp()) if state.at else 0
-            text = f"The monitor last looked {span_of(age_s)} ago." + " It is paused." * (notices.EVERYTHING in quiet)
-        events, hour_ago = await notices.recent(self.app), datetime.now(UTC) - timedelta(hours=1)
+        """The alarms of the last check; or, if no monitor is running, those that the watchers report now."""
+        state = self._load_state()
+        now = datetime.now(UTC)
+        muted = await notifications.muted_until(self.app.ledger)
+        age_s = None
+        if self._is_running():
+            alarms = state.alarms
+            age_s = round((now - state.at).total_seconds()) if state.at else 0
+            text = f"The monitor last checked {span_of(age_s)} ago."
+            if ALL_ALARMS in muted:
+                text += " Its notifications are paused."
+        else:
+            alarms = await collect_alarms(self.app)
+            text = "No monitor is running, so no notifications are sent. Run `deile monitor` to start one."
+
+        alarm_rows = []
+        for alarm in alarms:
+            muted_note = ", muted" if alarm.fingerprint in muted else ""
+            alarm_rows.append(asdict(alarm) | {"level": f"P{alarm.priority}{muted_note}"})
+        sent = await notifications.sent_in_last_day(self.app.ledger)
         return {
-            "text": text if alarms else f"All is well. {text.replace(', so nobody is told of these', '')}",
+            "text": text if alarms else f"All is well. {text}",
             "last_tick": state.at,
-            "last_tick_epoch": state.at and state.at.timestamp(),
+            "last_tick_epoch": state.at.timestamp() if state.at else None,
             "age_s": age_s,
-            "paused": notices.EVERYTHING in quiet,
-            "paused_until": quiet.get(notices.EVERYTHING),
-            "notifications_this_hour": sum(entry.at > hour_ago for entry in events),
+            "paused": ALL_ALARMS in muted,
+            "paused_until": muted.get(ALL_ALARMS),
+            "notifications_this_hour": sum(entry.at > now - timedelta(hours=1) for entry in sent),
             "anomalies_total": len(alarms),
-            "known_anomalies": [
-                vars(alarm) | {"level": f"P{alarm.priority}" + ", hushed" * (alarm.fingerprint in quiet)}
-                for alarm in alarms
-            ],
-            "recent_events": [{"at": entry.at, **entry.record.model_dump()} for entry in events[-50:]],
+            "known_anomalies": alarm_rows,
+            "recent_events": [{"at": entry.at, **entry.record.model_dump()} for entry in sent[-50:]],
             "now": datetime.now(UTC),
         }
 
-    def _state(self) -> _State:
-        with suppress(FileNotFoundError, ValueError):  # The next tick finds it all again.
-            return _State.model_validate_json((self.folder / "state.json").read_bytes())
-        return _State()
+    async def _should_scan_follow_ups(self) -> bool:
+        app = self.app
+        has_repository = bool(app.settings.source(core_settings.REPO.key)) or (app.project / ".git").exists()
+        if not app.settings[FOLLOW_UPS] or not has_repository:
+            return False
+        return ALL_ALARMS not in await notifications.muted_until(app.ledger)
+
+    def _is_running(self) -> bool:
+        try:
+            with self.lease():
+                return False
+        except LeaseHeld:
+            return True
+
+    def _load_state(self) -> _State:
+        try:
+            return _State.model_validate_json((self.directory / "state.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return _State()  # The next check rebuilds it.

@@ -4,12 +4,18 @@ from deile.hookspecs import CapabilitySpec, CommandSpec, Pane, Setting, hookimpl
 
 DEILE_API = 1
 
-ENDPOINT = Setting("otlp.endpoint", str, "", "Where traces and metrics go", variables=("OTEL_EXPORTER_OTLP_ENDPOINT",))
+ENDPOINT = Setting(
+    "otlp.endpoint",
+    str,
+    "",
+    "The URL of the collector for traces and metrics",
+    variables=("OTEL_EXPORTER_OTLP_ENDPOINT",),
+)
 PROTOCOL = Setting(
     "otlp.protocol",
     str,
     "auto",
-    "`auto` is gRPC for port 4317, and otherwise HTTP",
+    "The OTLP protocol. `auto` uses gRPC for port 4317, and HTTP otherwise",
     choices=("auto", "http/protobuf", "grpc"),
     variables=("OTEL_EXPORTER_OTLP_PROTOCOL",),
 )
@@ -17,33 +23,59 @@ INSECURE = Setting(
     "otlp.insecure",
     bool,
     True,
-    "Whether an endpoint without a scheme is reached without TLS",
+    "Connect without TLS if the endpoint has no scheme",
     variables=("OTEL_EXPORTER_OTLP_INSECURE",),
 )
-SERVICE = Setting("otlp.service_name", str, "deile", "The name in traces", variables=("OTEL_SERVICE_NAME",))
-SAMPLE = Setting("otlp.sample_ratio", float, 1.0, "The share of traces that is sent", minimum=0)
-SEMCONV = Setting("otlp.semconv_enabled", bool, True, "Whether spans carry `vcs.*` and `gen_ai.*` attributes")
-FLUSH = Setting("otlp.flush_s", float, 1.0, "How long an exit waits for the collector", minimum=0)
-OFF = Setting("observability.disabled", bool, False, "Send nothing over OTLP", variables=("OTEL_SDK_DISABLED",))
+SERVICE_NAME = Setting(
+    "otlp.service_name", str, "deile", "The service name in traces", variables=("OTEL_SERVICE_NAME",)
+)
+SAMPLE_RATIO = Setting("otlp.sample_ratio", float, 1.0, "The fraction of traces to send, from 0 to 1", minimum=0)
+SEMCONV = Setting("otlp.semconv_enabled", bool, True, "Add `vcs.*` and `gen_ai.*` attributes to spans")
+FLUSH_TIMEOUT = Setting(
+    "otlp.flush_s", float, 1.0, "How many seconds an exiting process waits for the collector", minimum=0
+)
+DISABLED = Setting("observability.disabled", bool, False, "Send nothing over OTLP", variables=("OTEL_SDK_DISABLED",))
 
-LOG = Setting("logging.to_file", bool, True, "Write a line for each span to `DEILE_HOME/logs/deile.jsonl`")
-LEVEL = Setting(
+LOG_TO_FILE = Setting("logging.to_file", bool, True, "Write a line for each span to `DEILE_HOME/logs/deile.jsonl`")
+LOG_LEVEL = Setting(
     "logging.level",
     str,
     "info",
-    "From `warning` up, only failures are written",
+    "The log level. At `warning` and above, only failures are written",
     choices=("debug", "info", "warning", "error", "critical"),
 )
-LOG_MB = Setting("logging.max_size_mb", float, 10.0, "The size at which that file is rotated", minimum=0.001)
-LOGS_KEPT = Setting("logging.backup_count", int, 3, "How many rotated files are kept", minimum=0)
-RUNTIME = Setting("runtime.dir", str, "", "Where processes keep their state, if not `DEILE_HOME/run`", hides=True)
+LOG_MAX_MB = Setting(
+    "logging.max_size_mb", float, 10.0, "The size at which the log file is rotated, in MB", minimum=0.001
+)
+LOG_BACKUPS = Setting("logging.backup_count", int, 3, "How many rotated log files are kept", minimum=0)
+RUNTIME_DIR = Setting(
+    "runtime.dir",
+    str,
+    "",
+    "The directory for the state files of running processes. By default, `DEILE_HOME/run`",
+    hides=True,
+)
 
 _COLUMNS = {"instance_id": "Process", "id": "Id", "up": "Up", "doing": "Doing", "turns": "Turns", "cost": "Cost"}
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [ENDPOINT, PROTOCOL, INSECURE, SERVICE, SAMPLE, SEMCONV, FLUSH, OFF, LOG, LEVEL, LOG_MB, LOGS_KEPT, RUNTIME]
+    return [
+        ENDPOINT,
+        PROTOCOL,
+        INSECURE,
+        SERVICE_NAME,
+        SAMPLE_RATIO,
+        SEMCONV,
+        FLUSH_TIMEOUT,
+        DISABLED,
+        LOG_TO_FILE,
+        LOG_LEVEL,
+        LOG_MAX_MB,
+        LOG_BACKUPS,
+        RUNTIME_DIR,
+    ]
 
 
 @hookimpl
@@ -54,4 +86,4 @@ def deile_capabilities() -> list[CapabilitySpec]:
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     pane = Pane("1", "Processes", ("ps",), rows="processes", columns=_COLUMNS)
-    return [CommandSpec("ps", f"{__name__}.ps:ps", "Show the running processes of DEILE.", panes=(pane,))]
+    return [CommandSpec("ps", f"{__name__}.ps:ps", "List DEILE's running processes.", panes=(pane,))]

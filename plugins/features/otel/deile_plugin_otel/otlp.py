@@ -1,10 +1,10 @@
-"""The OpenTelemetry SDK's side. It sends from threads of its own, so a dead collector holds up no turn."""
+"""Sending traces and metrics with the OpenTelemetry SDK. It uses background threads, so a turn never waits for it."""
 
 import logging
 import pkgutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
@@ -19,81 +19,108 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.re import parse_env_headers
 
-from deile.api import App, Attributes, Settings, UsageError
-from deile_plugin_otel import ENDPOINT, FLUSH, INSECURE, PROTOCOL, SAMPLE, SEMCONV, SERVICE
-from deile_plugin_otel.metrics import BUCKETS_MS, METRICS, STOPPED, Labels
+from deile.api import Attributes, Settings, UsageError
+from deile_plugin_otel import ENDPOINT, FLUSH_TIMEOUT, INSECURE, PROTOCOL, SAMPLE_RATIO, SEMCONV, SERVICE_NAME
+from deile_plugin_otel.metrics import BUCKETS_MS, METRICS, Labels, error_type
 
-_W3C = TraceContextTextMapPropagator()
-_CLASSES = {"traces": "trace_exporter:OTLPSpanExporter", "metrics": "metric_exporter:OTLPMetricExporter"}
+_PROPAGATOR = TraceContextTextMapPropagator()
+_EXPORTER_CLASSES = {"traces": "trace_exporter:OTLPSpanExporter", "metrics": "metric_exporter:OTLPMetricExporter"}
+_GRPC_PORT = 4317
 
-logging.getLogger("opentelemetry").addHandler(logging.NullHandler())  # Or each retry would land in the conversation.
+# Without a handler, the SDK would print each of its retries into the conversation.
+logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
 
 
 class Exporter:
-    def __init__(self, app: App) -> None:
-        settings = self._settings = app.settings
-        resource = Resource.create({"service.name": settings[SERVICE], "service.version": version("deile")})
-        sampler = sampling.ParentBasedTraceIdRatio(min(1, settings[SAMPLE])) if settings.source(SAMPLE.key) else None
-        spans, metrics = (_sender(settings, signal) for signal in _CLASSES)
-        self._traces = TracerProvider(sampler, resource, shutdown_on_exit=False)
-        if spans:
-            self._traces.add_span_processor(BatchSpanProcessor(spans))
-        readers = [PeriodicExportingMetricReader(metrics)] if metrics else []
-        self._metrics = MeterProvider(readers, resource, shutdown_on_exit=False)
-        self._tracer, meter = self._traces.get_tracer("deile"), self._metrics.get_meter("deile")
-        self._instruments = {
-            name: meter.create_histogram(name, "ms", about, explicit_bucket_boundaries_advisory=BUCKETS_MS).record
-            if name.endswith("_ms")
-            else meter.create_counter(name, description=about).add
-            for name, about in METRICS.items()
-        }
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        resource = Resource.create({"service.name": settings[SERVICE_NAME], "service.version": version("deile")})
+        span_exporter = _make_sdk_exporter(settings, "traces")
+        metric_exporter = _make_sdk_exporter(settings, "metrics")
+
+        sampler = None  # The SDK then follows OTEL_TRACES_SAMPLER.
+        if settings.source(SAMPLE_RATIO.key):
+            sampler = sampling.ParentBasedTraceIdRatio(min(1, settings[SAMPLE_RATIO]))
+        self._tracer_provider = TracerProvider(sampler, resource, shutdown_on_exit=False)
+        if span_exporter:
+            self._tracer_provider.add_span_processor(BatchSpanProcessor(span_exporter))
+        self._tracer = self._tracer_provider.get_tracer("deile")
+
+        readers = [PeriodicExportingMetricReader(metric_exporter)] if metric_exporter else []
+        self._meter_provider = MeterProvider(readers, resource, shutdown_on_exit=False)
+        meter = self._meter_provider.get_meter("deile")
+        self._recorders: dict[str, Callable[[float, Labels], None]] = {}
+        for name, description in METRICS.items():
+            if name.endswith("_ms"):
+                histogram = meter.create_histogram(
+                    name, "ms", description, explicit_bucket_boundaries_advisory=BUCKETS_MS
+                )
+                self._recorders[name] = histogram.record
+            else:
+                self._recorders[name] = meter.create_counter(name, description=description).add
 
     @contextmanager
     def span(self, name: str, attributes: Attributes, parent: str | None) -> Iterator[None]:
-        """The attributes are read when it ends."""
-        context = _W3C.extract({"traceparent": parent}) if parent else None
-        silent: dict[str, Any] = {"record_exception": False, "set_status_on_exception": False}
-        with self._tracer.start_as_current_span(name, context, **silent) as span:
+        """`attributes` is read when the span ends, so the caller can add to it meanwhile."""
+        context = _PROPAGATOR.extract({"traceparent": parent}) if parent else None
+        # Exceptions are not recorded, because their text can quote a prompt.
+        with self._tracer.start_as_current_span(
+            name, context, record_exception=False, set_status_on_exception=False
+        ) as span:
             try:
                 yield
             finally:
-                left_out = () if self._settings[SEMCONV] else ("vcs.", "gen_ai.")
-                span.set_attributes({key: value for key, value in attributes.items() if not key.startswith(left_out)})
-                if attributes.get("error.type", STOPPED[0]) not in STOPPED:
+                omitted = () if self._settings[SEMCONV] else ("vcs.", "gen_ai.")
+                span.set_attributes({key: value for key, value in attributes.items() if not key.startswith(omitted)})
+                if error_type(attributes) is not None:
                     span.set_status(trace.StatusCode.ERROR)
 
     def traceparent(self) -> str | None:
-        _W3C.inject(carrier := dict[str, str]())
+        carrier: dict[str, str] = {}
+        _PROPAGATOR.inject(carrier)
         return carrier.get("traceparent")
 
     def record(self, metric: str, value: float, labels: Labels) -> None:
-        self._instruments[metric](value, labels)
+        self._recorders[metric](value, labels)
 
     def close(self) -> None:
-        deadline = time.monotonic() + self._settings[FLUSH]
-        threads = [threading.Thread(target=one.shutdown, daemon=True) for one in (self._traces, self._metrics)]
+        """Flush what is pending, waiting at most `otlp.flush_s`."""
+        deadline = time.monotonic() + self._settings[FLUSH_TIMEOUT]
+        providers = (self._tracer_provider, self._meter_provider)
+        threads = [threading.Thread(target=provider.shutdown, daemon=True) for provider in providers]
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
 
 
-def _sender(settings: Settings, signal: str) -> Any:
-    standard, name = settings.variables("OTEL_EXPORTER_OTLP_"), signal.upper()
-    own = standard.get(f"{name}_ENDPOINT", "").strip()
-    if not (url := own or settings[ENDPOINT]) or settings.variables("OTEL_").get(f"{name}_EXPORTER") == "none":
+def _make_sdk_exporter(settings: Settings, signal: str) -> Any:
+    """The SDK's exporter for the signal `traces` or `metrics`. None if that signal is not to be sent."""
+    standard_variables = settings.variables("OTEL_EXPORTER_OTLP_")
+    prefix = signal.upper()
+    signal_endpoint = standard_variables.get(f"{prefix}_ENDPOINT", "").strip()
+    url = signal_endpoint or settings[ENDPOINT]
+    if not url or settings.variables("OTEL_").get(f"{prefix}_EXPORTER") == "none":
         return None
-    url = url if "://" in url else f"{'http' if settings[INSECURE] else 'https'}://{url}"
-    protocol = standard.get(f"{name}_PROTOCOL", settings[PROTOCOL])
-    kind = "grpc" if protocol == "grpc" or (protocol == "auto" and urlsplit(url).port == 4317) else "http"
-    if kind == "http" and not (own or url.endswith(f"/v1/{signal}")):
+    if "://" not in url:
+        scheme = "http" if settings[INSECURE] else "https"
+        url = f"{scheme}://{url}"
+
+    protocol = standard_variables.get(f"{prefix}_PROTOCOL", settings[PROTOCOL])
+    uses_grpc = protocol == "grpc" or (protocol == "auto" and urlsplit(url).port == _GRPC_PORT)
+    if not uses_grpc and not signal_endpoint and not url.endswith(f"/v1/{signal}"):
         url = f"{url.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}"
-    given = settings.variables("DEILE_OTLP_").get("HEADERS") or standard.get(f"{name}_HEADERS", standard.get("HEADERS"))
+
+    standard_headers = standard_variables.get(f"{prefix}_HEADERS", standard_variables.get("HEADERS", ""))
+    headers = settings.variables("DEILE_OTLP_").get("HEADERS") or standard_headers
+    package = "grpc" if uses_grpc else "http"
     try:
-        make = pkgutil.resolve_name(f"opentelemetry.exporter.otlp.proto.{kind}.{_CLASSES[signal]}")
+        exporter_class = pkgutil.resolve_name(
+            f"opentelemetry.exporter.otlp.proto.{package}.{_EXPORTER_CLASSES[signal]}"
+        )
     except ImportError:
         raise UsageError(
-            "For gRPC, install opentelemetry-exporter-otlp-proto-grpc beside DEILE. Or name the collector's HTTP port,"
-            " which is usually 4318."
+            "To use gRPC, install opentelemetry-exporter-otlp-proto-grpc in DEILE's environment."
+            " Or use the collector's HTTP port, which is usually 4318."
         ) from None
-    return make(endpoint=url, headers=dict(parse_env_headers(given or "", liberal=True)))
+    return exporter_class(endpoint=url, headers=dict(parse_env_headers(headers, liberal=True)))

@@ -1,4 +1,4 @@
-"""The live panel. It knows no pane of its own: each is declared by the command that fills it."""
+"""A live dashboard in the terminal. Other plugins declare its panes, each with the command that fills it."""
 
 from deile.hookspecs import CapabilitySpec, CommandSpec, hookimpl
 
@@ -7,10 +7,10 @@ DEILE_API = 1
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
-    return [CapabilitySpec("panel", f"{__name__}.routes:Window", ("Companion",))]
+    return [CapabilitySpec("panel", f"{__name__}.routes:PanelRoutes", ("Companion",))]
 
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    summary = "Watch and steer the pipeline, here or far away."
+    summary = "Open a live dashboard of a local or remote pipeline."
     return [CommandSpec("panel", f"{__name__}.command:panel", summary, flags={"--panel": ()})]

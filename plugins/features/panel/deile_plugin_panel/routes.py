@@ -1,21 +1,22 @@
-"""The daemon's side of a panel that is far away."""
+"""The routes that the pipeline's daemon serves to a remote panel."""
 
 from collections.abc import Sequence
 
 from starlette.routing import BaseRoute
 
 from deile.api import Companion, UsageError, command_result, json_route
-from deile_plugin_panel.sources import Act, Look, panes_of, words_for
+from deile_plugin_panel.sources import ActionRequest, PaneRequest, command_for, declared_panes
 
 
-class Window(Companion):
+class PanelRoutes(Companion):
     def routes(self) -> Sequence[BaseRoute]:
-        async def result(asked: Look | Act) -> object:
-            if (pane := panes_of(self.app).get(asked.pane)) and pane.here:
-                raise UsageError(f"'{asked.pane}' is filled on the user's own machine.")
-            return await command_result(self.app, *words_for(self.app, asked, terminal=False))
-
         return [
-            json_route("/v1/panel", result, self.app.redact, body=Look),
-            json_route("/v1/panel/action", result, self.app.redact, body=Act, acts=True),
+            json_route("/v1/panel", self._run, self.app.redact, body=PaneRequest),
+            json_route("/v1/panel/action", self._run, self.app.redact, body=ActionRequest, acts=True),
         ]
+
+    async def _run(self, request: PaneRequest | ActionRequest) -> object:
+        pane = declared_panes(self.app.catalog).get(request.pane)
+        if pane and pane.here:
+            raise UsageError(f"The commands of the pane '{request.pane}' run on the user's own machine.")
+        return await command_result(self.app, *command_for(self.app.catalog, request, has_terminal=False))

@@ -1,4 +1,4 @@
-"""The panel: a screen for each key, and a loop for each pane that asks its command again while it is shown."""
+"""The panel's Textual app. Each screen is selected by a key, and its panes refresh while it is visible."""
 
 import asyncio
 from collections.abc import Sequence
@@ -12,8 +12,13 @@ from textual.widgets import ContentSwitcher, DataTable, Static
 
 from deile.api import DeileError, RetryLater, printable
 from deile.hookspecs import Action, Pane
-from deile_plugin_panel.sources import Act, Far, Here, Look, Row, filled
-from deile_plugin_panel.widgets import Help, PaneView, Question, plain
+from deile_plugin_panel.sources import ActionRequest, LocalSource, PaneRequest, RemoteSource, Row, fill_template
+from deile_plugin_panel.widgets import HelpDialog, PaneView, QuestionDialog, plain_text
+
+_START_SCREEN = "2"
+"""The pipeline's work queue."""
+_EVERY_SCREEN = ""
+"""The `screen` of a pane that is a banner above all screens."""
 
 
 class Panel(App[None]):
@@ -32,152 +37,185 @@ class Panel(App[None]):
     OptionList { max-height: 12 }
     """
 
-    def __init__(self, panes: Sequence[Pane], source: Here | Far) -> None:
+    def __init__(self, panes: Sequence[Pane], source: LocalSource | RemoteSource) -> None:
         super().__init__()
-        self._panes, self._source = sorted(panes, key=lambda pane: (not pane.screen.isdigit(), pane.screen)), source
-        self._views = [PaneView(pane) for pane in self._panes if pane.screen]
-        self._banners = {pane: Static(classes="banner") for pane in self._panes if not pane.screen and pane.words}
-        self._order = list(dict.fromkeys(view.pane.screen for view in self._views))
-        self._shown = self._order[0] if self._order else ""
-        self._again = {pane: asyncio.Event() for pane in self._panes}
-        self._tabs, self._keys, self._switcher = Static(id="tabs"), Static(id="keys"), ContentSwitcher()
+        self._source = source
+        self._panes = sorted(panes, key=lambda pane: (not pane.screen.isdigit(), pane.screen))
+        self._views = [PaneView(pane) for pane in self._panes if pane.screen != _EVERY_SCREEN]
+        self._global_panes = [pane for pane in self._panes if pane.screen == _EVERY_SCREEN]
+        self._banners = {pane: Static(classes="banner") for pane in self._global_panes if pane.words}
+        self._screen_keys = list(dict.fromkeys(view.pane.screen for view in self._views))
+        self._current_key = self._screen_keys[0] if self._screen_keys else _EVERY_SCREEN
+        self._reload_events = {pane: asyncio.Event() for pane in self._panes}
+        self._tab_bar = Static(id="tabs")
+        self._key_bar = Static(id="keys")
+        self._switcher = ContentSwitcher()
 
     def compose(self) -> ComposeResult:
-        yield from (self._tabs, *self._banners.values())
+        yield self._tab_bar
+        yield from self._banners.values()
         with self._switcher:
-            for number, key in enumerate(self._order):
-                yield Vertical(*(view for view in self._views if view.pane.screen == key), id=f"screen{number}")
-        yield self._keys
+            for index, key in enumerate(self._screen_keys):
+                yield Vertical(*self._views_on(key), id=f"screen{index}")
+        yield self._key_bar
 
     def on_mount(self) -> None:
-        if self._order:
-            self._switch("2" if "2" in self._order else self._shown)
+        if self._screen_keys:
+            self._show_screen(_START_SCREEN if _START_SCREEN in self._screen_keys else self._current_key)
         for pane, banner in self._banners.items():
-            self.run_worker(self._follow(pane, banner))
+            self.run_worker(self._keep_updated(pane, banner))
         for view in self._views:
-            self.run_worker(self._follow(view.pane, view))
+            self.run_worker(self._keep_updated(view.pane, view))
 
     def on_key(self, event: events.Key) -> None:
-        if isinstance(self.screen, Help):
+        if isinstance(self.screen, HelpDialog):
             self.pop_screen()
-        elif isinstance(self.screen, Question):
+        elif isinstance(self.screen, QuestionDialog):
             return
         elif event.character == "q" or event.key == "ctrl+c":
             self.exit()
         elif event.character == "?":
-            self.push_screen(Help(self._help()))
-        elif event.character in self._order:
-            self._switch(str(event.character))
+            self.push_screen(HelpDialog(self._help_text()))
+        elif event.character in self._screen_keys:
+            self._show_screen(str(event.character))
         elif event.character:
-            self._take(event.character)
+            self._start_action(event.character)
 
     def on_data_table_cell_selected(self, event: DataTable.CellSelected) -> None:
-        self._take(next(view for view in self._views if view.table is event.data_table).column)
+        view = next(view for view in self._views if view.table is event.data_table)
+        self._start_action(view.selected_column)
 
     def on_data_table_row_highlighted(self, event: DataTable.RowHighlighted) -> None:
-        if (view := next(view for view in self._views if view.table is event.data_table)).pane.detail:
-            self._again[view.pane].set()
+        view = next(view for view in self._views if view.table is event.data_table)
+        if view.pane.detail:
+            self._reload_events[view.pane].set()
 
     def on_resize(self) -> None:
-        self._refresh()
+        self._reload_all()
 
-    def _switch(self, key: str) -> None:
-        self._shown, self._switcher.current = key, f"screen{self._order.index(key)}"
-        views = [view for view in self._views if view.pane.screen == key]
-        next((view for view in views if view.pane.actions), views[0]).table.focus()
-        tabs = [plain(f"{one}:{self._name_of(one)}", "reverse bold" if one == key else "") for one in self._order]
-        self._tabs.update(Text("  ").join([Text("DEILE", "bold"), *tabs, plain(self._source.name, "dim")]))
-        actions = [action for pane in self._panes if pane.screen in (key, "") for action in pane.actions]
-        self._keys.update(plain("  ".join([*_listed(actions), "? help", "q quit"]), "dim"))
-        self._refresh()
+    def _views_on(self, key: str) -> list[PaneView]:
+        return [view for view in self._views if view.pane.screen == key]
 
-    def _name_of(self, screen: str) -> str:
-        return next(pane.title for pane in self._panes if pane.screen == screen)
+    def _show_screen(self, key: str) -> None:
+        self._current_key = key
+        self._switcher.current = f"screen{self._screen_keys.index(key)}"
+        views = self._views_on(key)
+        focused_view = next((view for view in views if view.pane.actions), views[0])
+        focused_view.table.focus()
 
-    def _refresh(self) -> None:
-        for event in self._again.values():
+        tabs = [Text("DEILE", "bold")]
+        for screen_key in self._screen_keys:
+            title = self._views_on(screen_key)[0].pane.title
+            tabs.append(plain_text(f"{screen_key}:{title}", "reverse bold" if screen_key == key else ""))
+        self._tab_bar.update(Text("  ").join([*tabs, plain_text(self._source.name, "dim")]))
+        actions = [action for pane in self._panes if pane.screen in (key, _EVERY_SCREEN) for action in pane.actions]
+        self._key_bar.update(plain_text("  ".join([*_key_hints(actions), "? help", "q quit"]), "dim"))
+        self._reload_all()
+
+    def _reload_all(self) -> None:
+        for event in self._reload_events.values():
             event.set()
 
-    def _help(self) -> Text:
+    def _help_text(self) -> Text:
         lines = []
-        for key in [*self._order, ""]:
+        for key in [*self._screen_keys, _EVERY_SCREEN]:
             panes = [pane for pane in self._panes if pane.screen == key]
-            title = f"{key}  {', '.join(pane.title for pane in panes)}" if key else "On every screen"
-            lines += [plain(title, "bold"), *(plain(f"     {one}") for pane in panes for one in _listed(pane.actions))]
-        return Text("\n").join([*lines, plain("     Tab the next table\n     q quit")])
+            title = "On every screen" if key == _EVERY_SCREEN else f"{key}  {', '.join(pane.title for pane in panes)}"
+            lines.append(plain_text(title, "bold"))
+            lines += [plain_text(f"     {hint}") for pane in panes for hint in _key_hints(pane.actions)]
+        return Text("\n").join([*lines, plain_text("     Tab next table\n     q quit")])
 
-    async def _follow(self, pane: Pane, shown: Static | PaneView) -> None:
+    async def _keep_updated(self, pane: Pane, widget: Static | PaneView) -> None:
+        reload_event = self._reload_events[pane]
         while True:
-            self._again[pane].clear()
-            if pane.screen in (self._shown, ""):
-                await self._fill(pane, shown)
+            reload_event.clear()
+            if pane.screen in (self._current_key, _EVERY_SCREEN):
+                try:
+                    await self._load(pane, widget)
+                except Exception as error:  # noqa: BLE001  One failing pane must not close the panel.
+                    self._show_error(pane, widget, error)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._again[pane].wait(), pane.every_s)
+                await asyncio.wait_for(reload_event.wait(), pane.every_s)
 
-    async def _fill(self, pane: Pane, shown: Static | PaneView) -> None:
-        try:
-            result = await self._source.result(Look(pane=pane.title))
-            if isinstance(shown, Static):
-                shown.update(plain(result.get("text", "")))
-                return
-            shown.show(result)
-            detail = (
-                await self._source.result(Look(pane=pane.title, row=shown.row)) if pane.detail and shown.row else {}
-            )
-            shown.show_detail(detail.get("text", ""))
-        except Exception as error:  # noqa: BLE001  One pane's trouble must not close the panel.
-            if isinstance(shown, Static):
-                down = f"The pipeline at {self._source.name} does not answer. The panel goes on when it does."
-                shown.update(plain(down if self._is_down(pane, error) else _explained(error), "bold red"))
-            else:
-                shown.say("This is out of date." if self._is_down(pane, error) else _explained(error), "red")
+    async def _load(self, pane: Pane, widget: Static | PaneView) -> None:
+        result = await self._source.result(PaneRequest(pane=pane.title))
+        if isinstance(widget, Static):
+            widget.update(plain_text(result.get("text", "")))
+            return
+        widget.show_result(result)
+        detail: Row = {}
+        if pane.detail and widget.selected_row:
+            detail = await self._source.result(PaneRequest(pane=pane.title, row=widget.selected_row))
+        widget.show_detail(detail.get("text", ""))
 
-    def _is_down(self, pane: Pane, error: Exception) -> bool:
-        return isinstance(error, RetryLater) and isinstance(self._source, Far) and not pane.here
+    def _show_error(self, pane: Pane, widget: Static | PaneView, error: Exception) -> None:
+        pipeline_is_down = isinstance(error, RetryLater) and isinstance(self._source, RemoteSource) and not pane.here
+        if isinstance(widget, Static):
+            down_message = f"The pipeline at {self._source.name} does not answer. The panel will keep trying."
+            widget.update(plain_text(down_message if pipeline_is_down else _describe(error), "bold red"))
+        else:
+            widget.show_caption("This table is out of date." if pipeline_is_down else _describe(error), "red")
 
-    def _take(self, key: str) -> None:
-        """The row is the one that was under the cursor when the key was pressed."""
-        views = sorted(self._views, key=lambda view: not view.table.has_focus)
-        near: list[tuple[Pane, PaneView | None]] = [(v.pane, v) for v in views if v.pane.screen == self._shown]
-        for pane, view in [*near, *((pane, None) for pane in self._panes if not pane.screen)]:
-            if action := next((action for action in pane.actions if action.key == key), None):
-                row, result = (view.row or {}, view.result) if view else ({}, {})
-                if row or all(filled(word, {}, "{}") == word for word in action.words):
-                    self.run_worker(self._act(pane, action, row, result))
-                return
+    def _start_action(self, key: str) -> None:
+        """Find the action for a key: in the focused table first, then on this screen, then among the global panes.
 
-    async def _act(self, pane: Pane, action: Action, row: Row, result: Row) -> None:
-        asked = Act(pane=pane.title, key=action.key, row=row)
+        It applies to the row that is under the cursor now, even if the table refreshes while the user is answering.
+        """
+        views = sorted(self._views_on(self._current_key), key=lambda view: not view.table.has_focus)
+        candidates: list[tuple[Pane, Row, Row]] = [(view.pane, view.selected_row or {}, view.result) for view in views]
+        candidates += [(pane, {}, {}) for pane in self._global_panes]
+        for pane, row, result in candidates:
+            for action in pane.actions:
+                if action.key == key:
+                    if row or not _needs_row(action):
+                        self.run_worker(self._perform_action(pane, action, row, result))
+                    return
+
+    async def _perform_action(self, pane: Pane, action: Action, row: Row, result: Row) -> None:
+        request = ActionRequest(pane=pane.title, key=action.key, row=row)
         if action.ask:
             choices = row.get(action.choices) or result.get(action.choices) or []
-            if (answer := await self.push_screen_wait(Question(filled(action.ask, row), choices))) is None:
+            answer = await self.push_screen_wait(QuestionDialog(fill_template(action.ask, row), choices))
+            if answer is None:
                 return
-            asked.answer = answer
+            request.answer = answer
         if action.confirm:
-            answer = await self.push_screen_wait(Question(filled(action.confirm, row, asked.answer), ["no", "yes"]))
-            if (answer or "").lower() not in ("y", "yes"):
+            question = fill_template(action.confirm, row, request.answer)
+            answer = await self.push_screen_wait(QuestionDialog(question, ["no", "yes"]))
+            if answer is None or answer.lower() not in ("y", "yes"):
                 return
         try:
-            if action.terminal and isinstance(self._source, Here):
-                done = await self._on_terminal(self._source, asked)
+            outcome: Row = {}
+            if action.terminal and isinstance(self._source, LocalSource):
+                await self._run_on_terminal(self._source, request)
             else:
-                done = await self._source.result(asked)
-            self.notify(printable(" ".join([done.get("text") or "Done.", *done.get("warnings", ())])), markup=False)
-        except Exception as error:  # noqa: BLE001
-            self.notify(printable(_explained(error)), severity="error", markup=False, timeout=15)
-        self._refresh()
+                outcome = await self._source.result(request)
+            message = " ".join([outcome.get("text") or "Done.", *outcome.get("warnings", ())])
+            self.notify(printable(message), markup=False)
+        except Exception as error:  # noqa: BLE001  A failed action must not close the panel.
+            self.notify(printable(_describe(error)), severity="error", markup=False, timeout=15)
+        self._reload_all()
 
-    async def _on_terminal(self, source: Here, asked: Act) -> Row:
-        with self.suspend():  # It does not take the terminal back after an error.
-            (error,) = await asyncio.gather(source.on_terminal(asked), return_exceptions=True)
+    async def _run_on_terminal(self, source: LocalSource, request: ActionRequest) -> None:
+        # `suspend` does not take the terminal back if its block raises, so the error is raised after it.
+        with self.suspend():
+            (error,) = await asyncio.gather(source.run_on_terminal(request), return_exceptions=True)
         if error:
             raise error
-        return {}
 
 
-def _listed(actions: Sequence[Action]) -> list[str]:
-    return list(dict.fromkeys(f"{one.key if len(one.key) == 1 else 'Enter'} {one.label}" for one in actions))
+def _needs_row(action: Action) -> bool:
+    """Whether the action's command has a `{NAME}` placeholder."""
+    return any(fill_template(word, {}, answer="{}") != word for word in action.words)
 
 
-def _explained(error: Exception) -> str:
+def _key_hints(actions: Sequence[Action]) -> list[str]:
+    hints = []
+    for action in actions:
+        key = action.key if len(action.key) == 1 else "Enter"  # A longer key is the name of a column.
+        hints.append(f"{key} {action.label}")
+    return list(dict.fromkeys(hints))
+
+
+def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}"

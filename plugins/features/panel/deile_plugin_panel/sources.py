@@ -1,4 +1,7 @@
-"""Where a pane's command runs. A request names a declared pane, so no other command can be run from afar."""
+"""Running a pane's commands, in this process or on a remote pipeline.
+
+A request names a declared pane and never a command, so a remote panel cannot run arbitrary commands.
+"""
 
 import re
 from collections.abc import Mapping
@@ -8,69 +11,88 @@ from pydantic import BaseModel
 
 from deile.api import App, DeileError, Http, HttpResponse, UsageError, command_result, run_command
 from deile.hookspecs import Pane
+from deile.internal import Catalog
 
 Row = dict[str, Any]
-_TOKENS = ("DEILE_PIPELINE_ADMIN_TOKEN", "DEILE_PIPELINE_STATUS_TOKEN")
+_ADMIN_TOKEN = "DEILE_PIPELINE_ADMIN_TOKEN"
+_STATUS_TOKEN = "DEILE_PIPELINE_STATUS_TOKEN"
 
 
-class Look(BaseModel):
+class PaneRequest(BaseModel):
+    """Asks for a pane's table or, if `row` is given, for that row's detail."""
+
     pane: str
     row: Row | None = None
-    """With one, it is that row's detail."""
 
 
-class Act(BaseModel):
+class ActionRequest(BaseModel):
+    """Runs the action that a pane binds to `key`."""
+
     pane: str
     key: str
     row: Row = {}
     answer: str = ""
 
 
-def panes_of(app: App) -> dict[str, Pane]:
-    return {pane.title: pane for spec in app.catalog.commands.values() for pane in spec.panes}
+def declared_panes(catalog: Catalog) -> dict[str, Pane]:
+    return {pane.title: pane for spec in catalog.commands.values() for pane in spec.panes}
 
 
-def filled(template: str, row: Mapping[str, Any], answer: str = "") -> str:
-    return re.sub(r"\{(\w*)\}", lambda field: str(row.get(field[1], "")) if field[1] else answer, template)
+def fill_template(template: str, row: Mapping[str, Any], answer: str = "") -> str:
+    """Replace `{NAME}` with that field of the row, and `{}` with the user's answer."""
+
+    def replacement(match: re.Match[str]) -> str:
+        field = match[1]
+        return str(row.get(field, "")) if field else answer
+
+    return re.sub(r"\{(\w*)\}", replacement, template)
 
 
-def words_for(app: App, asked: Look | Act, *, terminal: bool) -> list[str]:
-    words: tuple[str, ...] = ()
-    if (pane := panes_of(app).get(asked.pane)) and isinstance(asked, Look):
-        words = pane.words if asked.row is None else pane.detail
-    elif pane and isinstance(asked, Act) and (action := next((a for a in pane.actions if a.key == asked.key), None)):
-        if action.terminal and not terminal:
+def command_for(catalog: Catalog, request: PaneRequest | ActionRequest, *, has_terminal: bool) -> list[str]:
+    """The command line that serves a request."""
+    pane = declared_panes(catalog).get(request.pane)
+    template: tuple[str, ...] = ()
+    answer = ""
+    if pane and isinstance(request, PaneRequest):
+        template = pane.words if request.row is None else pane.detail
+    elif pane and isinstance(request, ActionRequest):
+        action = next((action for action in pane.actions if action.key == request.key), None)
+        if action and action.terminal and not has_terminal:
             raise UsageError(f"To {action.label}, use a terminal on the pipeline's machine.")
-        words = action.words
-    if not words:
-        raise UsageError(f"The plugins there declare no such part of '{asked.pane}'.")
-    return [filled(word, asked.row or {}, getattr(asked, "answer", "")) for word in words]
+        template = action.words if action else ()
+        answer = request.answer
+    if not template:
+        raise UsageError(f"The pipeline's plugins do not declare this view or action of the pane '{request.pane}'.")
+    return [fill_template(word, request.row or {}, answer) for word in template]
 
 
-class Here:
+class LocalSource:
     name = ""
 
     def __init__(self, app: App) -> None:
         self._app = app
 
-    async def result(self, asked: Look | Act) -> Row:
+    async def result(self, request: PaneRequest | ActionRequest) -> Row:
         self._app.reload()
-        return await command_result(self._app, *words_for(self._app, asked, terminal=False))
+        return await command_result(self._app, *command_for(self._app.catalog, request, has_terminal=False))
 
-    async def on_terminal(self, asked: Act) -> None:
-        await run_command(self._app, *words_for(self._app, asked, terminal=True))
+    async def run_on_terminal(self, request: ActionRequest) -> None:
+        await run_command(self._app, *command_for(self._app.catalog, request, has_terminal=True))
 
     async def close(self) -> None:
         pass
 
 
-class Far(Http):
+class RemoteSource(Http):
     def __init__(self, app: App, url: str) -> None:
         if not re.fullmatch(r"https?://[\w.:\[\]-]+(/\S*)?", url):
-            raise UsageError("--url takes an address such as http://host:8768. `deile pipeline status` shows it.")
-        if not (token := app.settings.credentials(_TOKENS).key):
-            raise UsageError(f"Set {_TOKENS[0]} to that pipeline's, or {_TOKENS[1]} if you only want to look.")
-        self.name, self._token, self._app = url.rstrip("/"), token, app
+            raise UsageError("--url takes a URL such as http://host:8768. `deile pipeline status` shows it.")
+        token = app.settings.credentials((_ADMIN_TOKEN, _STATUS_TOKEN)).key
+        if not token:
+            raise UsageError(f"Set {_ADMIN_TOKEN} to the pipeline's admin token, or {_STATUS_TOKEN} for read-only use.")
+        self.name = url.rstrip("/")
+        self._token = token
+        self._app = app
         super().__init__(self.name, timeout_s=120, retry_delay_s=0.05)
 
     async def headers(self) -> Mapping[str, str]:
@@ -78,12 +100,13 @@ class Far(Http):
 
     def error(self, method: str, response: HttpResponse) -> DeileError:
         if response.status == 401:
-            return UsageError(f"{self.name} refuses the token.")
+            return UsageError(f"{self.name} rejected the token.")
         error = response.parse(Row).get("error")
         return UsageError(str(error.get("message")) if isinstance(error, dict) else response.message)
 
-    async def result(self, asked: Look | Act) -> Row:
-        if panes_of(self._app)[asked.pane].here:
-            return await Here(self._app).result(asked)
-        path = "v1/panel" if isinstance(asked, Look) else "v1/panel/action"
-        return (await self.request("POST", path, json=asked.model_dump())).parse(Row)
+    async def result(self, request: PaneRequest | ActionRequest) -> Row:
+        if declared_panes(self._app.catalog)[request.pane].here:
+            return await LocalSource(self._app).result(request)
+        path = "v1/panel" if isinstance(request, PaneRequest) else "v1/panel/action"
+        response = await self.request("POST", path, json=request.model_dump())
+        return response.parse(Row)

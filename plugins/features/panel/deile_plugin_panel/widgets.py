@@ -1,4 +1,4 @@
-"""A pane and a question. Whatever they are given is drawn as plain text."""
+"""The panel's widgets. They draw all data as plain text, never as markup or escape codes."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -14,86 +14,121 @@ from deile.api import one_line, printable
 from deile.hookspecs import Pane
 from deile_plugin_panel.sources import Row
 
-_BAR, _WIDEST, _MOST_ROWS = 24, 44, 500
+_BAR_WIDTH = 24
+_MAX_COLUMN_WIDTH = 44
+_MAX_ROWS = 500
 
 
-def plain(text: object, style: str = "") -> Text:
+def plain_text(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style)
 
 
 class PaneView(Vertical):
+    """One pane: a caption, a table, and the detail of the selected row."""
+
     def __init__(self, pane: Pane) -> None:
         super().__init__()
-        self.pane, self.border_title = pane, plain(pane.title)
+        self.pane = pane
+        self.border_title = plain_text(pane.title)
         self.result: Row = {}
         self._rows: list[Row] = []
-        self._drawn: object = None
-        by_cell = any(action.key in pane.columns for action in pane.actions)
-        self.table = DataTable[Text](cursor_type="cell" if by_cell else "row")
-        self._caption, self._detail = Static(classes="caption"), Static()
-        self._scroll = VerticalScroll(self._detail, classes="detail", can_focus=False)
-        self._scroll.display = False
+        self._drawn_cells: list[list[Text]] | None = None
+        has_editable_cells = any(action.key in pane.columns for action in pane.actions)
+        self.table = DataTable[Text](cursor_type="cell" if has_editable_cells else "row")
+        self._caption = Static(classes="caption")
+        self._detail = Static()
+        self._detail_scroll = VerticalScroll(self._detail, classes="detail", can_focus=False)
+        self._detail_scroll.display = False
 
     def compose(self) -> ComposeResult:
-        yield from (self._caption, self.table, self._scroll)
+        yield from (self._caption, self.table, self._detail_scroll)
 
     @property
-    def row(self) -> Row | None:
+    def selected_row(self) -> Row | None:
         return self._rows[self.table.cursor_row] if self.table.cursor_row < len(self._rows) else None
 
     @property
-    def column(self) -> str:
-        return list(self.pane.columns)[min(self.table.cursor_column, len(self.pane.columns) - 1)]
+    def selected_column(self) -> str:
+        fields = list(self.pane.columns)
+        return fields[min(self.table.cursor_column, len(fields) - 1)]
 
-    def say(self, text: str, style: str = "") -> None:
-        self._caption.update(plain(text, style))
+    def show_caption(self, text: str, style: str = "") -> None:
+        self._caption.update(plain_text(text, style))
         self._caption.display = bool(text)
 
-    def show(self, result: Row) -> None:
-        """The cursor stays on its row, wherever that has moved to."""
-        rows, key, self.result = result.get(self.pane.rows) or [], next(iter(self.pane.columns)), result
-        more = f"The first {_MOST_ROWS} of {len(rows):,}." * (len(rows) > _MOST_ROWS)
-        self.say(f"{result.get('text') or ('' if rows else 'Nothing yet.')} {more}".strip(), "dim")
-        chosen, column, rows = self.row, self.table.cursor_column, rows[:_MOST_ROWS]
-        self._rows, self.table.show_header = rows, bool(rows)
-        if (cells := self._cells(rows)) != self._drawn:
-            self._drawn, offset = cells, self.table.scroll_y
-            self.table.clear(columns=True)
-            titles = [*map(plain, [*self.pane.columns.values(), *[""] * bool(self.pane.bar)])]
-            for title, *texts in zip(titles, *cells, strict=True):
-                # The table measures only when it is idle, and keeps rows that it drew before then, cut short.
-                self.table.add_column(title, width=max(text.cell_len for text in (title, *texts)))
-            self.table.add_rows(cells)
-            place = next((at for at, row in enumerate(rows) if chosen and row.get(key) == chosen.get(key)), 0)
-            self.table.scroll_y = offset
-            self.table.move_cursor(row=place, column=column)
+    def show_result(self, result: Row) -> None:
+        self.result = result
+        rows = result.get(self.pane.rows) or []
+        caption = result.get("text") or ""
+        if not caption and not rows:
+            caption = "Nothing yet."
+        if len(rows) > _MAX_ROWS:
+            caption += f" Showing the first {_MAX_ROWS} of {len(rows):,} rows."
+        self.show_caption(caption.strip(), "dim")
+
+        previous_row = self.selected_row
+        self._rows = rows[:_MAX_ROWS]
+        self.table.show_header = bool(rows)
+        cells = self._format_cells(self._rows)
+        if cells != self._drawn_cells:
+            self._drawn_cells = cells
+            self._redraw_table(cells, previous_row)
 
     def show_detail(self, text: str) -> None:
-        following = self._scroll.scroll_y >= self._scroll.max_scroll_y
-        self._detail.update(plain(text))
-        self._scroll.display = bool(text)
-        if following:
-            self._scroll.scroll_end(animate=False)
+        was_at_end = self._detail_scroll.scroll_y >= self._detail_scroll.max_scroll_y
+        self._detail.update(plain_text(text))
+        self._detail_scroll.display = bool(text)
+        if was_at_end:
+            self._detail_scroll.scroll_end(animate=False)
 
-    def _cells(self, rows: Sequence[Row]) -> list[list[Text]]:
-        """The last column gets what room the others leave."""
-        *first, last = self.pane.columns
-        cells = [[one_line(_shown(row.get(field)), _WIDEST) for field in first] for row in rows]
-        room = max(20, self.size.width - 4 - sum(max(map(len, column)) + 2 for column in zip(*cells, strict=True)))
-        largest, drawn = max((row.get(self.pane.bar) or 0 for row in rows), default=0) or 1, []
-        for row, texts in zip(rows, cells, strict=True):
-            bar = "█" * round(_BAR * (row.get(self.pane.bar) or 0) / largest)
-            drawn.append([*map(plain, [*texts, one_line(_shown(row.get(last)), room)])])
-            drawn[-1] += [plain(bar or "▏", "cyan")] * bool(self.pane.bar)
-        return drawn
+    def _redraw_table(self, cells: list[list[Text]], previous_row: Row | None) -> None:
+        """The cursor stays on the same item, even if its row has moved."""
+        cursor_column = self.table.cursor_column
+        scroll_y = self.table.scroll_y
+        self.table.clear(columns=True)
+        headings = [plain_text(heading) for heading in self.pane.columns.values()]
+        if self.pane.bar:
+            headings.append(plain_text(""))
+        for heading, *column in zip(headings, *cells, strict=True):
+            # DataTable measures columns only when idle, and leaves rows drawn before then truncated. So set the width.
+            self.table.add_column(heading, width=max(text.cell_len for text in (heading, *column)))
+        self.table.add_rows(cells)
+
+        id_field = next(iter(self.pane.columns))
+        ids = [row.get(id_field) for row in self._rows]
+        cursor_row = 0
+        if previous_row and previous_row.get(id_field) in ids:
+            cursor_row = ids.index(previous_row.get(id_field))
+        self.table.scroll_y = scroll_y
+        self.table.move_cursor(row=cursor_row, column=cursor_column)
+
+    def _format_cells(self, rows: Sequence[Row]) -> list[list[Text]]:
+        """The last column gets the width that the others leave."""
+        *first_fields, last_field = self.pane.columns
+        first_columns = [
+            [one_line(_format_value(row.get(field)), _MAX_COLUMN_WIDTH) for field in first_fields] for row in rows
+        ]
+        used_width = sum(max(map(len, column)) + 2 for column in zip(*first_columns, strict=True))
+        last_width = max(20, self.size.width - 4 - used_width)
+        bar_values = [row.get(self.pane.bar) or 0 for row in rows]
+        largest_value = max(bar_values, default=0)
+        cells = []
+        for row, texts, bar_value in zip(rows, first_columns, bar_values, strict=True):
+            last_text = one_line(_format_value(row.get(last_field)), last_width)
+            row_cells = [plain_text(text) for text in (*texts, last_text)]
+            if self.pane.bar:
+                width = round(_BAR_WIDTH * bar_value / largest_value) if largest_value else 0
+                row_cells.append(plain_text("█" * width if width else "▏", "cyan"))
+            cells.append(row_cells)
+        return cells
 
 
-def _shown(value: object) -> str:
+def _format_value(value: object) -> str:
     match value:
         case None:
             return "-"
         case list():
-            return ", ".join(map(_shown, value))
+            return ", ".join(map(_format_value, value))
         case int():
             return f"{value:,}"
         case float():
@@ -101,21 +136,23 @@ def _shown(value: object) -> str:
     return str(value)
 
 
-class Question(ModalScreen[str | None]):
-    """Gives what was typed or picked, or None for Esc. None is picked beforehand, so Enter alone agrees to nothing."""
+class QuestionDialog(ModalScreen[str | None]):
+    """Returns what was typed or picked, or None for Esc. No choice is preselected, so Enter alone confirms nothing."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)"), Binding("down", "app.focus_next")]
 
     def __init__(self, text: str, choices: Sequence[str]) -> None:
         super().__init__()
-        self._text, self._choices = text, choices
+        self._text = text
+        self._choices = choices
 
     def compose(self) -> ComposeResult:
         with Vertical():
-            yield Static(plain(self._text))
-            yield Input(placeholder="Type, or go down to pick. " * bool(self._choices) + "Esc cancels.", compact=True)
+            yield Static(plain_text(self._text))
+            hint = "Type an answer, or press Down to pick one. Esc cancels." if self._choices else "Esc cancels."
+            yield Input(placeholder=hint, compact=True)
             if self._choices:
-                yield OptionList(*map(plain, self._choices), compact=True)
+                yield OptionList(*map(plain_text, self._choices), compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())
@@ -124,7 +161,7 @@ class Question(ModalScreen[str | None]):
         self.dismiss(self._choices[event.option_index])
 
 
-class Help(ModalScreen[None]):
+class HelpDialog(ModalScreen[None]):
     def __init__(self, text: Text) -> None:
         super().__init__()
         self._text = text

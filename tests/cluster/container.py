@@ -14,38 +14,48 @@ from contextlib import suppress
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-_OURS = ("hosts", "passwd", "group")
+_NODE_ETC_FILES = ("hosts", "passwd", "group")
 
 
 class Container:
     def __init__(self, node, pod, address):
-        self.node, self.pod, self.address, self.restarts, self.process = node, pod, address, -1, None
-        self.name, [self.spec] = pod["metadata"]["name"], pod["spec"]["containers"]
-        self.folder, self._token, self.stopping = node.folder / self.name, None, None
+        self.node = node
+        self.pod = pod
+        self.address = address
+        self.name = pod["metadata"]["name"]
+        [self.spec] = pod["spec"]["containers"]
+        self.restarts = -1  # The first start makes it 0.
+        self.process = None
+        self.stopping = None
+        """Once it has been told to stop, the time at which it is killed."""
+        self._token = None
+        self.folder = node.folder / self.name
         self.folder.mkdir()
         self.log = self.folder / "log"
 
     def start(self):
-        user, self.restarts = self.pod["spec"]["securityContext"], self.restarts + 1
-        words = ["bwrap", "--unshare-user", "--disable-userns", "--unshare-pid", "--unshare-uts", "--die-with-parent"]
-        words += ["--uid", user["runAsUser"], "--gid", user["runAsGroup"], "--cap-drop", "ALL", "--hostname", self.name]
-        words += ["--dev", "/dev", "--proc", "/proc", "--symlink", "/run", "/var/run"]
+        self.restarts += 1
+        user = self.pod["spec"]["securityContext"]
+        argv = ["bwrap", "--unshare-user", "--disable-userns", "--unshare-pid", "--unshare-uts", "--die-with-parent"]
+        argv += ["--uid", user["runAsUser"], "--gid", user["runAsGroup"], "--cap-drop", "ALL", "--hostname", self.name]
+        argv += ["--dev", "/dev", "--proc", "/proc", "--symlink", "/run", "/var/run"]
         for path in [*map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib64")), *Path("/etc").iterdir()]:
-            words += ["--ro-bind-try", self.node.folder / path.name if path.name in _OURS else path, path]
+            argv += ["--ro-bind-try", self.node.folder / path.name if path.name in _NODE_ETC_FILES else path, path]
         for mount in self.spec["volumeMounts"]:
-            words += [
+            argv += [
                 "--ro-bind" if mount.get("readOnly") else "--bind",
-                self._place(mount["name"]),
+                self._volume_path(mount["name"]),
                 mount["mountPath"],
             ]
         for path in (CHECKOUT, sys.prefix, sys.base_prefix, self.node.control.bin):
-            words += ["--ro-bind", path, path]
-        words += ["--remount-ro", "/"] * self.spec["securityContext"]["readOnlyRootFilesystem"]
-        words += ["--chdir", self.spec["workingDir"], "--as-pid-1"]
+            argv += ["--ro-bind", path, path]
+        if self.spec["securityContext"]["readOnlyRootFilesystem"]:
+            argv += ["--remount-ro", "/"]
+        argv += ["--chdir", self.spec["workingDir"], "--as-pid-1"]
         command = [self.node.control.bin / "tini", "--", *self.spec["args"]]
         with self.log.open("a") as log, (self.folder / "info").open("w") as info:
             self.process = subprocess.Popen(
-                [*map(str, [*words, "--info-fd", info.fileno(), "--", *command])],
+                [*map(str, [*argv, "--info-fd", info.fileno(), "--", *command])],
                 env=self._environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -66,20 +76,30 @@ class Container:
     def mount(self, known):
         """Write or refresh its volumes, from the ConfigMaps and Secrets `known`. False if one is missing."""
         for volume in self.pod["spec"]["volumes"]:
-            (place := self._place(volume["name"])).mkdir(exist_ok=True)
+            directory = self._volume_path(volume["name"])
+            directory.mkdir(exist_ok=True)
             for source in volume.get("projected", {}).get("sources", [volume]):
-                if (files := self._files(source, known)) is None:
+                files = self._files(source, known)
+                if files is None:
                     return False
                 for name, content in files.items():
-                    if not ((path := place / "..2000" / name).exists() and path.read_bytes() == content):
-                        path.parent.mkdir(parents=True, exist_ok=True)
-                        (draft := self.folder / "draft").write_bytes(content)
-                        draft.replace(path)
-                        with suppress(FileExistsError):  # The kubelet's layout: each top entry is a link.
-                            (place / "..data").symlink_to("..2000")
-                        with suppress(FileExistsError):
-                            (place / (top := name.split("/")[0])).symlink_to(f"..data/{top}")
+                    self._project_file(directory, name, content)
         return True
+
+    def _project_file(self, directory, name, content):
+        """Write a file in the kubelet's layout, where each top-level entry is a link into `..data`."""
+        path = directory / "..2000" / name
+        if path.exists() and path.read_bytes() == content:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = self.folder / "draft"
+        temporary.write_bytes(content)
+        temporary.replace(path)
+        top_entry = name.split("/")[0]
+        with suppress(FileExistsError):
+            (directory / "..data").symlink_to("..2000")
+        with suppress(FileExistsError):
+            (directory / top_entry).symlink_to(f"..data/{top_entry}")
 
     def _files(self, source, known):
         if "serviceAccountToken" in source:
@@ -92,9 +112,11 @@ class Container:
             return {"token": self._token["status"]["token"].encode()}
         if "downwardAPI" in source:
             return {"namespace": self.node.namespace.encode()}
-        if not (kind := next(iter(source.keys() & {"configMap", "secret"}), None)):
+        if "configMap" not in source and "secret" not in source:
             return {}
-        if not (found := known[kind].get(source[kind]["name"])):
+        kind = "secret" if "secret" in source else "configMap"
+        found = known[kind].get(source[kind]["name"])
+        if not found:
             return {} if source[kind].get("optional") else None
         encoded, plain = (found.get("data"), None) if kind == "secret" else (found.get("binaryData"), found.get("data"))
         files = {key: base64.b64decode(value) for key, value in (encoded or {}).items()}
@@ -103,7 +125,7 @@ class Container:
             {item["path"]: files[item["key"]] for item in source[kind]["items"]} if "items" in source[kind] else files
         )
 
-    def _place(self, name):
+    def _volume_path(self, name):
         [volume] = [volume for volume in self.pod["spec"]["volumes"] if volume["name"] == name]
         claim = volume.get("persistentVolumeClaim")
         return self.node.volume(claim["claimName"]) if claim else self.folder / name

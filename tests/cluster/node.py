@@ -14,16 +14,25 @@ import httpx
 
 from cluster.container import Container
 
-_ROUND_S, _BACK_OFF_S = 0.4, 2
+_ROUND_S = 0.4
+_BACK_OFF_S = 2
 
 
 class Node:
     def __init__(self, control, namespace, folder):
-        self.control, self.namespace, self.folder, self.containers = control, namespace, folder, {}
+        self.control = control
+        self.namespace = namespace
+        self.folder = folder
+        self.containers = {}
         self.unpullable = set()
-        self._subnet, self._count = f"127.{random.randint(1, 250)}.{random.randint(1, 250)}", itertools.count(1)
-        self._ended, self._thread, self._failure = threading.Event(), threading.Thread(target=self._run), None
-        self._http, self._due = httpx.Client(trust_env=False, timeout=5), {}
+        """The Deployments whose images cannot be pulled."""
+        self._subnet = f"127.{random.randint(1, 250)}.{random.randint(1, 250)}"
+        self._count = itertools.count(1)
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._run)
+        self._failure = None
+        self._http = httpx.Client(trust_env=False, timeout=5)
+        self._restart_at = {}
         folder.mkdir()
         (folder / "passwd").write_text("deile:x:10001:10001::/home/deile:/bin/sh\n")
         (folder / "group").write_text("deile:x:10001:\n")
@@ -56,7 +65,7 @@ class Node:
         return [one for one in found if one.process and one.process.poll() is None]
 
     def lose(self, container):
-        """As when its machine dies: no signal reaches it, and its Pod is removed."""
+        """Simulate the loss of its machine: the process gets no SIGTERM, and its Pod is removed."""
         container.stopping = 0
         container.kill()
         self._call("DELETE", container.name, gracePeriodSeconds=0)
@@ -87,13 +96,14 @@ class Node:
                         "POST", f"{name}/binding", {"metadata": {"name": name}, "target": {"name": self.namespace}}
                     )
                     self.containers[name] = Container(self, pod, f"{self._subnet}.{next(self._count)}")
-                self._tend(self.containers[name], pod, known)
+                self._reconcile(self.containers[name], pod, known)
         # A Service has its Deployment's name.
         services = [f"{one.address} {one.pod['metadata']['labels']['app']}\n" for one in self.containers.values()]
-        if (hosts := "".join(["127.0.0.1 localhost\n", *services])) != (self.folder / "hosts").read_text():
+        hosts = "".join(["127.0.0.1 localhost\n", *services])
+        if hosts != (self.folder / "hosts").read_text():
             (self.folder / "hosts").write_text(hosts)
 
-    def _tend(self, container, pod, known):
+    def _reconcile(self, container, pod, known):
         code = container.process.poll() if container.process else None
         if "deletionTimestamp" in pod["metadata"] or container.stopping is not None:
             if container.stopping is None and container.process and code is None:
@@ -107,7 +117,7 @@ class Node:
             self._report(container, pod, "Pending", {"waiting": {"reason": "ContainerCreating"}})
         elif code is not None and pod["spec"]["restartPolicy"] == "Never":
             self._report(container, pod, "Failed" if code else "Succeeded", {"terminated": {"exitCode": code}})
-        elif code is not None and time.monotonic() < self._due.setdefault(
+        elif code is not None and time.monotonic() < self._restart_at.setdefault(
             container.process, time.monotonic() + _BACK_OFF_S
         ):
             self._report(container, pod, "Running", {"waiting": {"reason": "CrashLoopBackOff"}})
@@ -118,7 +128,8 @@ class Node:
             self._report(container, pod, "Running", {"running": {}}, ready=was_ready or self._probe(container))
 
     def _probe(self, container):
-        if not (probe := container.spec.get("readinessProbe")):
+        probe = container.spec.get("readinessProbe")
+        if not probe:
             return True
         [port] = [one["containerPort"] for one in container.spec["ports"] if one["name"] == probe["httpGet"]["port"]]
         with suppress(httpx.TransportError):
@@ -126,20 +137,23 @@ class Node:
         return False
 
     def _report(self, container, pod, phase, state, ready=False):
-        told = {"name": "main", "ready": ready, "restartCount": max(0, container.restarts), "state": state}
+        container_status = {"name": "main", "ready": ready, "restartCount": max(0, container.restarts), "state": state}
         status = {"phase": phase, "podIP": container.address, "podIPs": [{"ip": container.address}]}
-        status["containerStatuses"] = [told | {"image": container.spec["image"], "imageID": ""}]
+        status["containerStatuses"] = [container_status | {"image": container.spec["image"], "imageID": ""}]
         if any(pod["status"].get(key) != status[key] for key in ("phase", "podIP")) or any(
-            (old[key].keys() != state.keys()) if key == "state" else old[key] != told[key]
+            (old[key].keys() != state.keys()) if key == "state" else old[key] != container_status[key]
             for old in pod["status"]["containerStatuses"]
-            for key in told
+            for key in container_status
         ):
             conditions = [{"type": "Ready", "status": str(ready)}]
             self._call("PATCH", f"{container.name}/status", {"status": status | {"conditions": conditions}})
 
     def _call(self, method, name, body=None, **query):
-        with suppress(*[httpx.HTTPStatusError] * (method == "DELETE")):
+        try:
             self.control.call(method, "pods", self.namespace, name, body, **query)
+        except httpx.HTTPStatusError:
+            if method != "DELETE":  # The pod may be gone already.
+                raise
 
 
 class _Logs(BaseHTTPRequestHandler):

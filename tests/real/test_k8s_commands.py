@@ -83,7 +83,7 @@ def test_an_upgrade_keeps_secrets_settings_and_replicas_and_setup_renews_them(op
     operator.until(lambda: {name for _, name in state(operator)} == {"default", "kube-root-ca.crt"})
 
 
-def test_whatever_is_wrong_is_said_before_anything_changes(operator, control):
+def test_every_problem_is_reported_before_anything_changes(operator, control):
     def refusal(*words, **env):
         before, operator.workspace.env = operator.workspace.env, operator.workspace.env | env
         ran, operator.workspace.env = operator.workspace.deile("k8s", *words), before
@@ -94,7 +94,7 @@ def test_whatever_is_wrong_is_said_before_anything_changes(operator, control):
     nowhere.write_text((control.folder / "admin.kubeconfig").read_text().replace(f":{control.port}", f":{free_port()}"))
 
     assert "cannot be reached" in refusal("up", "--yes", KUBECONFIG=str(nowhere))
-    assert "you need the rights to: get configmaps" in refusal("up", "--yes", KUBECONFIG=control.kubeconfig("guest"))
+    assert "you need permission to: get configmaps" in refusal("up", "--yes", KUBECONFIG=control.kubeconfig("guest"))
     assert "GITEA_TOKEN" in refusal("up", "--yes", GITEA_TOKEN="")
     assert "GITEA_TOKEN" in refusal("up", "--yes", GITEA_TOKEN="wrong")
     assert "provider's key" in refusal("up", "--yes", OPENAI_API_KEY="", OPENAI_BASE_URL="")
@@ -128,7 +128,7 @@ def test_a_worker_is_installed_logged_in_and_removed(operator, tmp_path, request
     assert operator("claude-login")["plan"] == ["create Secret claude-worker-login"]
 
 
-def test_setup_carries_every_guard_names_what_stays_and_keeps_to_one_repository(operator, gitea):
+def test_setup_copies_safety_settings_lists_local_ones_and_refuses_a_second_repository(operator, gitea):
     workspace = operator.workspace
     workspace.configure({"profile.name": "enterprise", "sandbox.network": False, "k8s.max_replicas": 9})
     workspace.configure({"workers.profiles": {"claude": [str(workspace.project)]}, "k8s.pull_secret": "registry"})

@@ -50,7 +50,7 @@ def test_an_issue_wakes_a_worker_is_merged_and_leaves_its_cost(operator):
         assert "like a baker" in operator.model.briefs("pr_review")[0]
         assert "key-of-the-cluster" not in seen and "REDACTED" not in seen.upper()
 
-        assert "leads." in operator.workspace.deile("k8s", "logs").stdout
+        assert "is the leader." in operator.workspace.deile("k8s", "logs").stdout
         assert operator("status", "--check")["leader"] == operator.leader
         job = ("create", "job", "sweep", "--from=cronjob/deile-worker-cleanup", "-n", operator.namespace)
         assert operator.control.kubectl(*job).returncode == 0
@@ -60,11 +60,11 @@ def test_an_issue_wakes_a_worker_is_merged_and_leaves_its_cost(operator):
 
 @pytest.mark.soak
 def test_losing_the_worker_and_then_the_leader_gives_one_pull_request_and_one_merge(operator):
-    arrived, go_on = threading.Semaphore(0), threading.Event()
+    arrived, release = threading.Semaphore(0), threading.Event()
 
     def hold():
         arrived.release()
-        go_on.wait(400)
+        release.wait(400)
 
     operator.model.on("implement", files={"done.txt": "done"}, summary="Added it.", before=hold)
     with operator.cluster() as node:
@@ -77,7 +77,7 @@ def test_losing_the_worker_and_then_the_leader_gives_one_pull_request_and_one_me
             node.lose(*node.running("deile-pipeline"))
             operator.until(lambda: operator.leader not in (first, None))
         finally:
-            go_on.set()
+            release.set()
         operator.until(lambda: DONE in operator.issue(number).labels and operator.ledger("pipeline.merged"))
 
     assert [pull.state for pull in operator.site.pulls().values()] == ["merged"]
@@ -86,12 +86,12 @@ def test_losing_the_worker_and_then_the_leader_gives_one_pull_request_and_one_me
 
 
 @pytest.mark.soak
-def test_workers_grow_with_the_queue_to_their_limit_and_none_goes_under_a_task(operator):
-    arrived, go_on = threading.Semaphore(0), threading.Event()
+def test_workers_grow_with_the_queue_to_their_limit_and_no_pod_is_removed_while_it_has_a_task(operator):
+    arrived, release = threading.Semaphore(0), threading.Event()
     operator.workspace.configure({"k8s.max_replicas": 2, "k8s.tasks_per_pod": 1, "k8s.idle_s": 0})
     operator.configure(max_parallel=3)
     operator.model.on(
-        "implement", files={"done-$N.txt": "x"}, summary="Added.", before=lambda: (arrived.release(), go_on.wait(400))
+        "implement", files={"done-$N.txt": "x"}, summary="Added.", before=lambda: (arrived.release(), release.wait(400))
     )
     with operator.cluster() as node:
         try:
@@ -100,10 +100,10 @@ def test_workers_grow_with_the_queue_to_their_limit_and_none_goes_under_a_task(o
             working = node.running("deile-worker")
             assert len(working) == 2
             assert operator("scale", "deile", "0")["plan"] == []
-            go_on.wait(8)
+            release.wait(8)
             assert node.running("deile-worker") == working and operator.replicas("deile-worker") == 2
         finally:
-            go_on.set()
+            release.set()
         operator.until(lambda: all(DONE in operator.issue(number).labels for number in numbers))
         operator.until(lambda: not node.running("deile-worker"))
 
@@ -113,11 +113,11 @@ def test_workers_grow_with_the_queue_to_their_limit_and_none_goes_under_a_task(o
 
 
 @pytest.mark.soak
-def test_a_leader_that_loses_the_lease_stops_acting_and_the_monitor_misses_one_that_is_gone(operator):
+def test_a_leader_that_loses_the_lease_stops_acting_and_the_monitor_reports_a_missing_pipeline(operator):
     with operator.cluster() as node:
         [leader], taken = node.running("deile-pipeline"), {"holderIdentity": "another", "leaseDurationSeconds": 3600}
         operator.control.call("PATCH", "leases", operator.namespace, "deile-pipeline", {"spec": taken})
-        operator.until(lambda: "another leads. Waiting." in leader.log.read_text())
+        operator.until(lambda: "another is the leader. Waiting." in leader.log.read_text())
         assert "has lost the Lease" in leader.log.read_text()
         number = operator.site.open_issue("Add a file", "Please.", [NOVA])
         threading.Event().wait(5)
@@ -138,7 +138,7 @@ def test_a_leader_that_loses_the_lease_stops_acting_and_the_monitor_misses_one_t
 
 
 @pytest.mark.soak
-def test_an_image_that_cannot_be_pulled_is_named_and_costs_no_attempt(operator):
+def test_an_image_that_cannot_be_pulled_is_reported_and_costs_no_attempt(operator):
     operator.workspace.configure({"k8s.start_s": 8})
     with operator.cluster() as node:
         node.unpullable.add("deile-worker")

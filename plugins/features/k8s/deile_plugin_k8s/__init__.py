@@ -1,4 +1,4 @@
-"""DEILE on Kubernetes: its manifests, the commands that apply them, and what the pods do there."""
+"""DEILE on Kubernetes: the manifests (`stack`), the commands that apply them, and the code that runs in pods."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ if TYPE_CHECKING:
 
 DEILE_API = 1
 
+# For each work directory and worker: the server that last had its task, and whether that task may still be running.
 _TABLES = """
 CREATE TABLE k8s_places (
     folder TEXT NOT NULL, worker TEXT NOT NULL, server TEXT NOT NULL, open INTEGER NOT NULL, at REAL NOT NULL,
     PRIMARY KEY (folder, worker)
 ) WITHOUT ROWID;
 """
-_WORDS: dict[str, tuple[str, ...] | str] = {
+_ALIASES: dict[str, tuple[str, ...]] = {
     "": ("status",),
     "create-namespace": ("setup",),
     "claude-login": ("worker", "login", "claude"),
@@ -32,7 +33,12 @@ _PANES = (
         ("k8s", "status"),
         columns={"name": "Deployment", "ready": "Ready", "replicas": "Wanted", "note": ""},
         actions=(
-            Action("s", "scale", ("k8s", "scale", "--yes", "--", "{name}", "{}"), ask="The fewest pods of {name}"),
+            Action(
+                "s",
+                "scale",
+                ("k8s", "scale", "--yes", "--", "{name}", "{}"),
+                ask="The minimum number of pods of {name}",
+            ),
             Action("i", "install", ("k8s", "worker", "install", "--yes", "--", "{}"), ask="Which worker?"),
         ),
         every_s=5,
@@ -62,20 +68,20 @@ def deile_tables() -> list[Tables]:
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     return [
-        CommandSpec("k8s", f"{__name__}.commands:k8s", "Run DEILE on Kubernetes.", words=_WORDS, panes=_PANES),
-        CommandSpec("pods", f"{__name__}.commands.looking:pods", "Show DEILE's pods."),
+        CommandSpec("k8s", f"{__name__}.commands:k8s", "Run DEILE on Kubernetes.", words=_ALIASES, panes=_PANES),
+        CommandSpec("pods", f"{__name__}.commands.status:pods", "List DEILE's pods on Kubernetes."),
     ]
 
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
     return [
-        CapabilitySpec("scaler", f"{__name__}.inside.duties:Scaler", ("Companion",)),
-        CapabilitySpec("cluster", f"{__name__}.inside.duties:ClusterHealth", ("Watcher",)),
+        CapabilitySpec("scaler", f"{__name__}.in_pod.capabilities:Scaler", ("Companion",)),
+        CapabilitySpec("cluster", f"{__name__}.in_pod.capabilities:ClusterHealth", ("Watcher",)),
     ]
 
 
 @hookimpl
 def deile_resolve_worker(spec: WorkerSpec, settings: Settings) -> str | None:
-    """For every worker, so that none can ever run in the pod that holds the forge's token."""
-    return f"{__name__}.inside.worker:PodWorker" if settings[config.ROLE] == "pipeline" else None
+    """In the pipeline's pod, which has the forge's token, every worker is replaced by one that runs in another pod."""
+    return f"{__name__}.in_pod.worker:PodWorker" if settings[config.ROLE] == "pipeline" else None

@@ -1,10 +1,10 @@
-"""One namespace of a cluster. Objects are plain dictionaries, as in the manifests."""
+"""A client for one namespace of a cluster. Objects are plain dictionaries, as in the manifests."""
 
 import asyncio
 import functools
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 import yaml
@@ -12,12 +12,12 @@ from lightkube import ALL_NS, ApiError, AsyncClient, ConfigError, KubeConfig
 from lightkube.generic_resource import create_global_resource, create_namespaced_resource
 from lightkube.types import CascadeType, PatchType
 
-from deile.api import App, DeileError, NotFound, RetryLater, UsageError
+from deile.api import DeileError, NotFound, RetryLater, Settings, UsageError
 from deile_plugin_k8s import config
 from deile_plugin_k8s.stack import names
 from deile_plugin_k8s.stack.names import Object
 
-KINDS = {
+STACK_KINDS = {
     "Deployment": ("apps", "deployments"),
     "CronJob": ("batch", "cronjobs"),
     "Service": ("", "services"),
@@ -30,9 +30,22 @@ KINDS = {
     "PersistentVolumeClaim": ("", "persistentvolumeclaims"),
     "NetworkPolicy": ("networking.k8s.io", "networkpolicies"),
 }
-"""What a stack is made of, in the order in which to delete it."""
-GROUPS = KINDS | {"Pod": ("", "pods"), "Job": ("batch", "jobs"), "Namespace": ("", "namespaces")}
-_REVIEW = "SelfSubjectAccessReview"
+"""The kinds of object in a stack, in deletion order, each with its API group and plural name."""
+_ALL_KINDS = STACK_KINDS | {"Pod": ("", "pods"), "Job": ("batch", "jobs"), "Namespace": ("", "namespaces")}
+_LIVE_FIELD_MANAGER = "deile-live"
+"""Changes to a running stack use their own field manager, so that a later `apply` does not revert them."""
+
+
+class Permission(NamedTuple):
+    verb: str
+    group: str
+    resource: str
+    """A plural name, optionally with a subresource: `deployments/scale`."""
+
+    @classmethod
+    def on_kind(cls, verb: str, kind: str) -> "Permission":
+        group, plural = _ALL_KINDS[kind]
+        return cls(verb, group, plural)
 
 
 class Conflict(RetryLater):
@@ -42,83 +55,98 @@ class Conflict(RetryLater):
 class Cluster:
     def __init__(self, client: AsyncClient, namespace: str) -> None:
         self._client: Any = client
-        self.namespace, self.server = namespace, str(client.config.cluster.server)
+        self.namespace = namespace
+        self.server = str(client.config.cluster.server)
 
     async def get(self, kind: str, name: str) -> Object | None:
-        with suppress(NotFound), self._errors():
+        with suppress(NotFound), self._translate_errors():
             return dict(await self._client.get(_resource(kind), name))
         return None
 
     async def find(
-        self, kind: str, labels: Mapping[str, str] = names.OURS, *, everywhere: bool = False
+        self, kind: str, labels: Mapping[str, str] = names.MANAGED_LABELS, *, all_namespaces: bool = False
     ) -> list[Object]:
-        with self._errors():
-            found = self._client.list(_resource(kind), labels=dict(labels), namespace=ALL_NS if everywhere else None)
-            return [dict(one) | {"kind": kind} async for one in found]
+        namespace = ALL_NS if all_namespaces else None
+        with self._translate_errors():
+            listing = self._client.list(_resource(kind), labels=dict(labels), namespace=namespace)
+            return [dict(item) | {"kind": kind} async for item in listing]
 
-    async def apply(self, wanted: Object, *, dry_run: bool = False) -> Object:
-        with self._errors():
-            return dict(await self._client.apply(_resource(wanted["kind"])(wanted), force=True, dry_run=dry_run))
+    async def apply(self, manifest: Object, *, dry_run: bool = False) -> Object:
+        with self._translate_errors():
+            return dict(await self._client.apply(_resource(manifest["kind"])(manifest), force=True, dry_run=dry_run))
 
     async def patch(self, kind: str, name: str, patch: Object) -> Object:
-        """Under a manager of its own, so that a later `apply` leaves it be."""
-        with self._errors():
-            options = {"patch_type": PatchType.MERGE, "field_manager": "deile-live"}
-            return dict(await self._client.patch(_resource(kind), name, patch, **options))
+        return dict(await self._merge_patch(_resource(kind), name, patch))
 
     async def scale(self, name: str, replicas: int) -> None:
-        with self._errors():
-            scale, patch = _resource("Deployment").Scale, {"spec": {"replicas": replicas}}
-            await self._client.patch(scale, name, patch, patch_type=PatchType.MERGE, field_manager="deile-live")
+        await self._merge_patch(_resource("Deployment").Scale, name, {"spec": {"replicas": replicas}})
 
     async def delete(self, kind: str, name: str) -> None:
-        with suppress(NotFound), self._errors():
+        with suppress(NotFound), self._translate_errors():
             await self._client.delete(_resource(kind), name, cascade=CascadeType.BACKGROUND)
 
     async def log(self, pod: str, lines: int, *, follow: bool) -> AsyncIterator[str]:
-        with self._errors():
+        with self._translate_errors():
             async for line in self._client.log(pod, tail_lines=lines, follow=follow, newlines=False):
                 yield line
 
-    async def require(self, rights: set[tuple[str, str, str, str]]) -> None:
-        """Each is a verb, a group, a resource, and a name or nothing. All that are missing are named at once."""
-        review: Any = create_global_resource("authorization.k8s.io", "v1", _REVIEW, f"{_REVIEW.lower()}s")
+    async def require(self, permissions: set[Permission]) -> None:
+        """Raise a `UsageError` that lists all of these permissions that the user lacks."""
+        ordered = list(permissions)
+        answers = await asyncio.gather(*map(self._is_allowed, ordered))
+        denied = [permission for permission, allowed in zip(ordered, answers, strict=True) if not allowed]
+        if denied:
+            missing = ", ".join(sorted({f"{permission.verb} {permission.resource}" for permission in denied}))
+            raise UsageError(f"Nothing was changed. In {self.namespace} you need permission to: {missing}.")
 
-        async def lacking(verb: str, group: str, resource: str, name: str) -> str:
-            plural, _, subresource = resource.partition("/")
-            asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource, "name": name}
-            spec = {"resourceAttributes": asked | {"namespace": self.namespace * (plural != "namespaces")}}
-            with self._errors():
-                answer = await self._client.create(review(metadata={}, spec=spec))
-            return "" if answer["status"]["allowed"] else f"{verb} {resource}"
+    async def _is_allowed(self, permission: Permission) -> bool:
+        review: Any = create_global_resource(
+            "authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"
+        )
+        plural, _, subresource = permission.resource.partition("/")
+        attributes = {
+            "verb": permission.verb,
+            "group": permission.group,
+            "resource": plural,
+            "subresource": subresource,
+            "namespace": "" if plural == "namespaces" else self.namespace,
+        }
+        with self._translate_errors():
+            response = await self._client.create(review(metadata={}, spec={"resourceAttributes": attributes}))
+        return bool(response["status"]["allowed"])
 
-        if missing := sorted({*filter(None, await asyncio.gather(*(lacking(*right) for right in rights)))}):
-            raise UsageError(f"Nothing was changed. In {self.namespace} you need the rights to: {', '.join(missing)}.")
+    async def _merge_patch(self, resource: Any, name: str, patch: Object) -> Any:
+        with self._translate_errors():
+            return await self._client.patch(
+                resource, name, patch, patch_type=PatchType.MERGE, field_manager=_LIVE_FIELD_MANAGER
+            )
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except httpx2.HTTPStatusError as error:
             status = error.response.status_code
-            said = str(error.status.message if isinstance(error, ApiError) else f"HTTP {status}").rstrip(".")
-            kinds: dict[int, type[DeileError]] = {404: NotFound, 409: Conflict, 429: RetryLater}
-            kind = kinds.get(status, RetryLater if status >= 500 else UsageError)
-            raise kind(f"The cluster at {self.server} refuses: {said}.") from None
+            reason = str(error.status.message) if isinstance(error, ApiError) else f"HTTP {status}"
+            error_types: dict[int, type[DeileError]] = {404: NotFound, 409: Conflict, 429: RetryLater}
+            error_type = error_types.get(status, RetryLater if status >= 500 else UsageError)
+            raise error_type(f"The cluster at {self.server} refused the request: {reason.rstrip('.')}.") from None
         except (httpx2.RequestError, ConfigError, OSError) as error:
-            raise RetryLater(f"The cluster at {self.server} cannot be reached: {error or 'no answer'}.") from None
+            raise RetryLater(f"The cluster at {self.server} cannot be reached: {str(error) or 'no answer'}.") from None
 
 
 @asynccontextmanager
-async def connect(app: App) -> AsyncIterator[Cluster]:
-    """In a pod of the stack, it is the pod's own namespace."""
-    inside, context = app.settings[config.ROLE] != "none", app.settings[config.CONTEXT]
-    namespace = None if inside else names.checked(app.settings[config.NAMESPACE], "a namespace")
+async def connect(settings: Settings) -> AsyncIterator[Cluster]:
+    """Connect to the configured namespace or, in one of the stack's pods, to the pod's own."""
+    in_pod = settings[config.ROLE] != "none"
+    namespace = None if in_pod else names.validated(settings[config.NAMESPACE], "a namespace")
     try:
-        chosen = KubeConfig.from_env().get(context or None)
-        if not chosen:
-            raise ConfigError("it has no current context")
-        client = AsyncClient(chosen, namespace, field_manager="deile", timeout=httpx2.Timeout(20), trust_env=not inside)
+        context = KubeConfig.from_env().get(settings[config.CONTEXT] or None)
+        if not context:
+            raise ConfigError("the kubeconfig has no current context")
+        client = AsyncClient(
+            context, namespace, field_manager="deile", timeout=httpx2.Timeout(20), trust_env=not in_pod
+        )
     except (ConfigError, OSError, yaml.YAMLError, AssertionError, LookupError, TypeError, ValueError) as error:
         raise UsageError(f"No cluster is set up ({error}). Point KUBECONFIG at one file with a context.") from None
     try:
@@ -127,16 +155,12 @@ async def connect(app: App) -> AsyncIterator[Cluster]:
         await client.close()
 
 
-def right(verb: str, kind: str, name: str = "") -> tuple[str, str, str, str]:
-    group, plural = GROUPS[kind]
-    return verb, group, plural, name
-
-
-def name_of(one: Object) -> str:
-    return str(one["metadata"]["name"])
+def name_of(manifest: Object) -> str:
+    return str(manifest["metadata"]["name"])
 
 
 @functools.cache
 def _resource(kind: str) -> Any:
     create = create_global_resource if kind == "Namespace" else create_namespaced_resource
-    return create(GROUPS[kind][0], "v1", kind, GROUPS[kind][1])
+    group, plural = _ALL_KINDS[kind]
+    return create(group, "v1", kind, plural)

@@ -23,7 +23,7 @@ def secrets_of(pod):
     return {one["secret"]["name"] for one in sources if "secret" in one}
 
 
-def test_it_is_stable_and_holds_no_secret_no_repository_and_no_namespace(workspace):
+def test_the_output_is_stable_and_holds_no_secret_no_repository_and_no_namespace(workspace):
     plain = workspace.deile("k8s", "render").stdout
     workspace.env |= {"GITHUB_TOKEN": "ghp_" + "a" * 36, "OPENAI_API_KEY": "sk-" + "b" * 40, "DEILE_FORGE_REPO": "a/b"}
     workspace.env |= {"DEILE_K8S_NAMESPACE": "mine", "PYTHONHASHSEED": "7"}
@@ -96,7 +96,7 @@ def test_instructions_are_named_by_their_content_however_they_were_saved(workspa
     assert [name.rpartition("-")[0] for name in names(b"Be long.\n") - plain] == ["deile-instructions"]
 
 
-def test_the_bot_and_the_profile_are_choices(workspace):
+def test_the_bot_and_the_profile_can_be_configured(workspace):
     workspace.configure({"k8s.bot_image": "example.invalid/bot:1", "k8s.deploy_profile": "pipeline-only"})
 
     assert {name for kind, name in render(workspace) if kind == "Deployment"} == {
@@ -105,24 +105,24 @@ def test_the_bot_and_the_profile_are_choices(workspace):
 
 
 @pytest.mark.parametrize(
-    ("words", "settings", "said"),
+    ("words", "settings", "message"),
     [
         (["render", "-n", "My_Team"], {}, "cannot name a namespace"),
-        (["render"], {"k8s.image": "a b"}, "is no image"),
-        (["render"], {"k8s.egress": ["pipeline=example.org:443"]}, "k8s.egress cannot hold"),
-        (["render"], {"k8s.instructions_dir": "/no/such"}, "not a folder"),
+        (["render"], {"k8s.image": "a b"}, "is not a valid image name"),
+        (["render"], {"k8s.egress": ["pipeline=example.org:443"]}, "k8s.egress has the invalid entry"),
+        (["render"], {"k8s.instructions_dir": "/no/such"}, "not a directory"),
         (["up", "--yes"], {}, "No cluster is set up"),
         (["build"], {}, "not a checkout of DEILE"),
     ],
 )
-def test_bad_input_is_named(workspace, words, settings, said):
+def test_bad_input_is_explained(workspace, words, settings, message):
     workspace.configure(settings)
     ran = workspace.deile("k8s", *words)
 
-    assert (ran.code, ran.stdout) == (2, "") and said in ran.stderr, ran.stderr
+    assert (ran.code, ran.stdout) == (2, "") and message in ran.stderr, ran.stderr
 
 
-def test_mounted_variables_are_the_weakest_and_no_command_can_read_them(workspace, tmp_path):
+def test_mounted_variables_have_the_lowest_precedence_and_no_command_can_read_them(workspace, tmp_path):
     (mounted := tmp_path / "mounted").mkdir()
     (mounted / "DEILE_K8S_TAG").write_bytes(b"\xef\xbb\xbfmounted\r\n")
     workspace.env["DEILE_VARIABLES_DIR"] = str(mounted)

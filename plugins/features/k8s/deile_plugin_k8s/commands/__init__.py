@@ -2,14 +2,14 @@
 
 import click
 
-from deile_plugin_k8s.commands import deploying, entering, looking, pod_entries, rendering, steering, workers
+from deile_plugin_k8s.commands import build, deploy, entrypoints, scaling, status, tunnels, workers
 
 
 @click.group()
 def k8s() -> None:
-    """Run DEILE on Kubernetes. Each change shows its plan first."""
+    """Run DEILE on Kubernetes. Every command that changes the cluster shows its plan first."""
 
 
-for _module in (rendering, deploying, looking, steering, workers, entering, pod_entries):
+for _module in (build, deploy, status, scaling, workers, tunnels, entrypoints):
     for _command in _module.COMMANDS:
         k8s.add_command(_command)

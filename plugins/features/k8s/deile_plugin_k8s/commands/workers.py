@@ -4,19 +4,20 @@ import base64
 import io
 import os
 import tarfile
+from functools import partial
 
 import click
 
 from deile.api import App, DeileError, UsageError, command_result, on_terminal, run, scratch_folder
-from deile.hookspecs import WorkerSpec
-from deile_plugin_k8s import config, inputs, plan
-from deile_plugin_k8s.cluster import Cluster, right
-from deile_plugin_k8s.commands.deploying import LEFT_OUT, steps_up
-from deile_plugin_k8s.commands.options import DEILE, deployments, plan_options, with_cluster
-from deile_plugin_k8s.commands.steering import restarting
-from deile_plugin_k8s.stack import names, whole
+from deile.hookspecs import Program
+from deile_plugin_k8s import config, credentials, plan
+from deile_plugin_k8s.cluster import Cluster, Permission
+from deile_plugin_k8s.commands.deploy import UNINSTALLED_WORKERS, plan_update
+from deile_plugin_k8s.commands.options import DEILE_ARGV, plan_options, require_deployments, with_cluster
+from deile_plugin_k8s.commands.scaling import restart_step
+from deile_plugin_k8s.stack import manifests, names
 
-_LOGIN_BYTES = 500_000
+_MAX_LOGIN_BYTES = 500_000
 
 
 @click.group()
@@ -26,25 +27,29 @@ def worker() -> None:
 
 @worker.command()
 @click.argument("kind")
-@click.option("--again", is_flag=True, hidden=True)
+@click.option("--again", "plugin_was_installed", is_flag=True, hidden=True)
 @plan_options
 @with_cluster
-async def install(app: App, cluster: Cluster, kind: str, again: bool, dry_run: bool) -> None:
-    """Give a worker its Deployment. One of DEILE's optional plugins is first installed here."""
-    found = await deployments(cluster)
-    kind = names.checked(kind.strip().lower(), "a worker")
-    if not (again or any(kind in (spec.name, *spec.aliases) for spec in app.catalog.workers.values())):
-        step = plan.Step(
-            f"install the plugin {kind} here, and then its objects", frozenset(), lambda: _anew(app, cluster, kind)
-        )
-        return await plan.carry_out(app, cluster, [step], dry_run, "Its image comes from `deile k8s build --push`.")
-    if (spec := app.catalog.worker(kind)) not in whole.workers_of(app):
-        raise UsageError(f"{config.PROFILE.key} leaves {spec.name} out. Set it to full.")
-    absent = [spec.name] * (names.deployment(spec) not in found)
-    if any(LEFT_OUT not in step.text for step in await steps_up(app, cluster, drop=absent)):
-        raise UsageError("The cluster differs from this machine's stack in more than that. Run `deile k8s up` first.")
-    steps = await steps_up(app, cluster, add=[spec.name])
-    return await plan.carry_out(app, cluster, steps, dry_run, f"It needs the image {names.image(app.settings, spec)}.")
+async def install(app: App, cluster: Cluster, kind: str, plugin_was_installed: bool, dry_run: bool) -> None:
+    """Create a worker's Deployment. If the worker is an optional plugin, it is first installed on this machine."""
+    deployments = await require_deployments(cluster)
+    kind = names.validated(kind.strip().lower(), "a worker")
+    is_known = any(kind in (spec.name, *spec.aliases) for spec in app.catalog.workers.values())
+    if not is_known and not plugin_was_installed:
+        text = f"install the plugin {kind} on this machine, then create its objects"
+        step = plan.Step(text, frozenset(), partial(_install_plugin_and_retry, app, cluster.namespace, kind))
+        await plan.execute(app, cluster, [step], dry_run, "Build its image with `deile k8s build --push`.")
+        return
+    spec = app.catalog.worker(kind)
+    if spec not in manifests.deployed_workers(app.active_project):
+        raise UsageError(f"{config.PROFILE.key} excludes {spec.name}. Set it to full.")
+    # Plan as if this worker were not wanted. Any step in that plan is an unrelated change.
+    not_yet_deployed = [] if names.deployment(spec) in deployments else [spec.name]
+    unrelated_steps = await plan_update(app, cluster, uninstall=not_yet_deployed)
+    if any(UNINSTALLED_WORKERS not in step.text for step in unrelated_steps):
+        raise UsageError("The cluster also differs from this machine's stack in other ways. Run `deile k8s up` first.")
+    steps = await plan_update(app, cluster, install=[spec.name])
+    await plan.execute(app, cluster, steps, dry_run, f"The worker needs the image {names.image(app.settings, spec)}.")
 
 
 @worker.command()
@@ -53,16 +58,21 @@ async def install(app: App, cluster: Cluster, kind: str, again: bool, dry_run: b
 @with_cluster
 async def uninstall(app: App, cluster: Cluster, kind: str, dry_run: bool) -> None:
     """Remove a worker, with its volume and its login. `up` does not bring it back."""
-    name = names.meant(kind, found := await deployments(cluster))
-    if not (
-        spec := next((one for one in whole.workers_of(app) if one.program and names.deployment(one) == name), None)
-    ):
-        raise UsageError(f"{name} is none of the coding CLIs whose plugins are installed here.")
-    if found[name]["spec"]["replicas"]:
+    deployments = await require_deployments(cluster)
+    name = names.resolve_deployment(kind, deployments)
+    coding_clis = {
+        names.deployment(spec): spec for spec in manifests.deployed_workers(app.active_project) if spec.program
+    }
+    if name not in coding_clis:
+        raise UsageError(f"{name} is not a coding CLI whose plugin is installed on this machine.")
+    if deployments[name]["spec"]["replicas"]:
         raise UsageError(f"{name} has pods. Route its stages elsewhere, and wait until `deile k8s status` shows none.")
-    data = [await cluster.get("PersistentVolumeClaim", name), await cluster.get("Secret", names.login(spec))]
-    steps = await steps_up(app, cluster, drop=[spec.name])
-    await plan.carry_out(app, cluster, steps + [plan.deleting(cluster, one) for one in data if one], dry_run)
+    spec = coding_clis[name]
+    volume = await cluster.get("PersistentVolumeClaim", name)
+    login_secret = await cluster.get("Secret", names.login_secret(spec))
+    steps = await plan_update(app, cluster, uninstall=[spec.name])
+    steps += [plan.delete_step(cluster, live) for live in (volume, login_secret) if live]
+    await plan.execute(app, cluster, steps, dry_run)
 
 
 @worker.command()
@@ -70,18 +80,27 @@ async def uninstall(app: App, cluster: Cluster, kind: str, dry_run: bool) -> Non
 @plan_options
 @with_cluster
 async def login(app: App, cluster: Cluster, kind: str, dry_run: bool) -> None:
-    """Give a worker a subscription: its token, as from `claude setup-token`, or else a fresh login made here."""
+    """Give a worker your subscription: a token such as that of `claude setup-token`, or a new login made here."""
     spec = app.catalog.worker(kind)
-    name = names.meant(names.deployment(spec), await deployments(cluster))
-    if not (spec.program and (spec.secrets or spec.program.log_in)):
+    name = names.resolve_deployment(names.deployment(spec), await require_deployments(cluster))
+    if not spec.program or not (spec.secrets or spec.program.log_in):
         raise UsageError(f"{spec.name} has no login that DEILE can start. `deile k8s setup` gives it your keys.")
-    await cluster.require({right("create", "Secret"), right("patch", "Secret"), right("patch", "Deployment")})
-    values = {"": ""} if dry_run else await _token(app, spec.secrets[0]) if spec.secrets else await _folder(app, spec)
-    steps = await plan.applying(cluster, [inputs.secret(names.login(spec), values)], fresh=dry_run)
-    await plan.carry_out(app, cluster, steps + [restarting(cluster, name)] * bool(steps and not spec.secrets), dry_run)
+    needed = [("create", "Secret"), ("patch", "Secret"), ("patch", "Deployment")]
+    await cluster.require({Permission.on_kind(verb, object_kind) for verb, object_kind in needed})
+    if dry_run:
+        values = {}
+    elif spec.secrets:
+        values = await _read_token(app, spec.secrets[0])
+    else:
+        values = await _log_in_and_archive(app, spec.program)
+    secret = credentials.new_secret(names.login_secret(spec), values)
+    steps = await plan.apply_steps(cluster, [secret], assume_missing=dry_run)
+    if steps and not spec.secrets:  # A pod unpacks a login directory only when it starts.
+        steps.append(restart_step(cluster, name))
+    await plan.execute(app, cluster, steps, dry_run)
 
 
-async def _token(app: App, variable: str) -> dict[str, str]:
+async def _read_token(app: App, variable: str) -> dict[str, str]:
     token = app.settings.variables("").get(variable, "")
     if not token and app.out.interactive:
         token = await app.out.ask(f"{variable}: ", hidden=True)
@@ -90,27 +109,30 @@ async def _token(app: App, variable: str) -> dict[str, str]:
     return {variable: token.strip()}
 
 
-async def _folder(app: App, spec: WorkerSpec) -> dict[str, str]:
-    """A login for the cluster alone: two machines that renew one token log each other out."""
-    assert spec.program
+async def _log_in_and_archive(app: App, program: Program) -> dict[str, str]:
+    """Make a separate login for the cluster: two machines that refresh the same token log each other out."""
     if not app.out.interactive:
         raise UsageError("A login needs a terminal.")
-    with scratch_folder() as folder, io.BytesIO() as packed:
-        if code := await on_terminal(["sh", "-c", spec.program.log_in], env={**app.env, "PROFILE": str(folder)}):
-            raise DeileError(f"The login ended with the status {code}. It needs the CLI here: {spec.program.install}")
-        with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-            archive.add(folder, ".", filter=lambda entry: entry if entry.isfile() or entry.isdir() else None)
-        if packed.tell() > _LOGIN_BYTES:
-            raise DeileError(f"The login has more than the {_LOGIN_BYTES:,} bytes that a Secret can carry.")
-        return {names.LOGIN: base64.b64encode(packed.getvalue()).decode()}
+    with scratch_folder() as directory, io.BytesIO() as buffer:
+        exit_code = await on_terminal(["sh", "-c", program.log_in], env={**app.env, "PROFILE": str(directory)})
+        if exit_code:
+            raise DeileError(
+                f"The login exited with the status {exit_code}. It needs the CLI on this machine: {program.install}"
+            )
+        with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+            archive.add(directory, ".", filter=lambda entry: entry if entry.isfile() or entry.isdir() else None)
+        if buffer.tell() > _MAX_LOGIN_BYTES:
+            raise DeileError(f"The login is larger than the {_MAX_LOGIN_BYTES:,} bytes that fit in a Secret.")
+        return {names.LOGIN_ARCHIVE_VARIABLE: base64.b64encode(buffer.getvalue()).decode()}
 
 
-async def _anew(app: App, cluster: Cluster, kind: str) -> None:
-    """Only a new process sees a new plugin."""
+async def _install_plugin_and_retry(app: App, namespace: str, kind: str) -> None:
+    """The command is run again in a new process, because only a new process sees a new plugin."""
     await command_result(app, "plugins", "install", "--", kind)
-    argv = [*DEILE, "k8s", "worker", "install", "--yes", "--again", "-n", cluster.namespace, kind]
-    if not (ran := await run(argv, cwd=app.folder, env=os.environ, timeout=600)).ok:
-        raise DeileError(ran.text.strip().rpartition("error: ")[2])
+    argv = [*DEILE_ARGV, "k8s", "worker", "install", "--yes", "--again", "-n", namespace, kind]
+    result = await run(argv, cwd=app.folder, env=os.environ, timeout=600)
+    if not result.ok:
+        raise DeileError(result.text.strip().rpartition("error: ")[2])
 
 
 COMMANDS = (worker,)

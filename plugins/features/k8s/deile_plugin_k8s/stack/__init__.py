@@ -1,1 +1,1 @@
-"""The manifests. They follow from declarations and settings alone, so they need no cluster."""
+"""Generating the manifests. They depend only on plugins' declarations and on settings, so no cluster is needed."""

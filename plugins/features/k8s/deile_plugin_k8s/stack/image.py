@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from deile.hookspecs import WorkerSpec
 from deile_plugin_k8s.stack import names
 
-_BASE = """\
+_SHARED_STAGES = """\
 # Written by `deile k8s dockerfile`. Its context is a checkout of DEILE.
 FROM node:22-bookworm-slim AS node
 
@@ -36,19 +36,20 @@ WORKDIR /home/deile
 ENTRYPOINT ["tini", "--"]
 CMD ["deile"]
 """
-_CLI = """
+_CLI_STAGE = """
 FROM runtime AS {target}
 RUN export HOME=/tmp/install npm_config_prefix=/opt/cli UV_TOOL_DIR=/opt/cli/tools UV_TOOL_BIN_DIR=/opt/cli/bin \\
     && {install} \\
     && rm -rf /tmp/install
 USER 10001
 """
-_LAST = """
+_DEFAULT_STAGE = """
 FROM runtime AS base
 USER 10001
 """
 
 
 def dockerfile(specs: Iterable[WorkerSpec]) -> str:
-    programs = sorted((names.target(spec), spec.program.install) for spec in specs if spec.program)
-    return "".join([_BASE, *(_CLI.format(target=target, install=install) for target, install in programs), _LAST])
+    programs = sorted((names.docker_target(spec), spec.program.install) for spec in specs if spec.program)
+    cli_stages = [_CLI_STAGE.format(target=target, install=install) for target, install in programs]
+    return "".join([_SHARED_STAGES, *cli_stages, _DEFAULT_STAGE])

@@ -1,4 +1,4 @@
-"""What things are called, in the cluster and in a pod."""
+"""The names, ports and paths that the stack uses."""
 
 import json
 import re
@@ -13,72 +13,100 @@ from deile.hookspecs import Setting, WorkerSpec
 from deile_plugin_k8s import config
 
 Object = dict[str, Any]
+"""A Kubernetes object, or a part of one."""
 
-OURS = {"app.kubernetes.io/managed-by": "deile"}
-FLOOR = "deile/min-replicas"
-PIPELINE, MONITOR, SHELL, BOT = "deile-pipeline", "deile-monitor", "deile-shell", "deilebot"
-PIPELINE_PORT, MONITOR_PORT, BOT_PORT = 8768, 8769, 8765
+MANAGED_LABELS = {"app.kubernetes.io/managed-by": "deile"}
+MIN_REPLICAS_ANNOTATION = "deile/min-replicas"
 
+# Deployments.
+PIPELINE = "deile-pipeline"
+MONITOR = "deile-monitor"
+SHELL = "deile-shell"
+BOT = "deilebot"
+
+PIPELINE_PORT = 8768
+MONITOR_PORT = 8769
+BOT_PORT = 8765
+_DEFAULT_WORKER_PORT = 8766
+
+# The ConfigMap with the settings, and the Secrets.
 SETTINGS = "deile-settings"
-FORGE, KEYS, NOTIFY = "deile-forge", "deile-keys", "deile-notify"
-WORKER_TOKEN, STATUS_TOKEN, ADMIN_TOKEN = "deile-worker-token", "deile-status-token", "deile-admin-token"
+FORGE = "deile-forge"
+KEYS = "deile-keys"
+NOTIFY = "deile-notify"
+WORKER_TOKEN = "deile-worker-token"
+STATUS_TOKEN = "deile-status-token"
+ADMIN_TOKEN = "deile-admin-token"
 MONITOR_TOKEN = "deile-monitor-token"
 
-DATA, HOME, VARIABLES, CONTENT = "/data", "/home/deile", "/run/secrets/deile", "/etc/deile"
-LOGIN = "DEILE_LOGIN_ARCHIVE_SECRET"
-"""The key under which a CLI's login folder travels."""
+# Paths in a pod.
+DATA = "/data"
+HOME = "/home/deile"
+VARIABLES = "/run/secrets/deile"
+CONTENT = "/etc/deile"
+
+LOGIN_ARCHIVE_VARIABLE = "DEILE_LOGIN_ARCHIVE_SECRET"
+"""The Secret key that carries a CLI's login directory, as a base64-encoded tar file."""
 
 
 def deployment(spec: WorkerSpec) -> str:
-    return "deile-verifier" if spec.name == "verifier" else checked(f"{_word(spec)}-worker", "a worker")
+    return "deile-verifier" if spec.name == "verifier" else validated(f"{_hyphenated(spec)}-worker", "a worker")
 
 
-def login(spec: WorkerSpec) -> str:
+def login_secret(spec: WorkerSpec) -> str:
     return f"{deployment(spec)}-login"
 
 
 def port(spec: WorkerSpec) -> int:
-    return spec.port or 8766
+    return spec.port or _DEFAULT_WORKER_PORT
 
 
-def target(spec: WorkerSpec | None) -> str:
-    """In the Dockerfile."""
-    return _word(spec) if spec and spec.program else "base"
+def docker_target(spec: WorkerSpec | None) -> str:
+    """A coding CLI has its own stage in the Dockerfile. Everything else uses `base`."""
+    return _hyphenated(spec) if spec and spec.program else "base"
 
 
 def image(settings: Settings, spec: WorkerSpec | None = None) -> str:
     tag = settings[config.TAG] or version("deile").replace("+", "-")
-    name = f"{settings[config.IMAGE]}:{tag}" + f"-{target(spec)}" * (target(spec) != "base")
+    if docker_target(spec) != "base":
+        tag += f"-{docker_target(spec)}"
+    name = f"{settings[config.IMAGE]}:{tag}"
     if not re.fullmatch(r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*:\w[\w.-]{0,127}", name, re.ASCII):
-        raise UsageError(f"'{name}' is no image. {config.IMAGE.key} takes a repository, and {config.TAG.key} its tag.")
+        raise UsageError(
+            f"'{name}' is not a valid image name. Check {config.IMAGE.key} (a repository) and {config.TAG.key}."
+        )
     return name
 
 
-def checked(name: str, what: str) -> str:
+def validated(name: str, description: str) -> str:
+    """Returns `name` if it is a valid DNS label. `description` says what it names, for the error."""
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
-        raise UsageError(f"'{name}' cannot name {what}. Use up to 63 small letters, digits and inner hyphens.")
+        raise UsageError(f"'{name}' cannot name {description}. Use up to 63 lower-case letters, digits and hyphens.")
     return name
 
 
-def meant(word: str, deployments: Collection[str]) -> str:
-    """`claude` is `claude-worker`, and `pipeline` is `deile-pipeline`."""
-    word = word.strip().lower()
-    if found := next((name for name in (word, f"{word}-worker", f"deile-{word}") if name in deployments), None):
-        return found
-    raise UsageError(f"There is no '{word}'. Choose from {', '.join(sorted(deployments))}.")
+def resolve_deployment(short_name: str, deployments: Collection[str]) -> str:
+    """Expand what the user typed: `claude` becomes `claude-worker`, and `pipeline` becomes `deile-pipeline`."""
+    short_name = short_name.strip().lower()
+    for name in (short_name, f"{short_name}-worker", f"deile-{short_name}"):
+        if name in deployments:
+            return name
+    raise UsageError(f"There is no Deployment '{short_name}'. Choose from {', '.join(sorted(deployments))}.")
 
 
-def as_variables(settings: Settings, chosen: Iterable[Setting[object]]) -> dict[str, str]:
-    values = {one.key: to_jsonable_python(settings[one], exclude_none=True) for one in chosen}
-    return {
-        f"DEILE_{re.sub('[.-]', '_', key).upper()}": value if isinstance(value, str) else json.dumps(value)
-        for key, value in values.items()
-    }
+def settings_as_variables(settings: Settings, chosen: Iterable[Setting[object]]) -> dict[str, str]:
+    variables = {}
+    for setting in chosen:
+        name = "DEILE_" + re.sub("[.-]", "_", setting.key).upper()
+        value = to_jsonable_python(settings[setting], exclude_none=True)
+        variables[name] = value if isinstance(value, str) else json.dumps(value)
+    return variables
 
 
-def new(api: str, kind: str, name: str, **fields: object) -> Object:
-    return {"apiVersion": api, "kind": kind, "metadata": {"name": name, "labels": dict(OURS)}, **fields}
+def new_object(api_version: str, kind: str, name: str, **fields: object) -> Object:
+    metadata = {"name": name, "labels": dict(MANAGED_LABELS)}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
-def _word(spec: WorkerSpec) -> str:
+def _hyphenated(spec: WorkerSpec) -> str:
     return spec.name.replace("_", "-")

@@ -1,4 +1,4 @@
-"""Nothing may talk, but for the openings named here."""
+"""The NetworkPolicies. All traffic is denied, except what is allowed here."""
 
 import ipaddress
 import re
@@ -7,66 +7,83 @@ from collections.abc import Sequence
 from deile.api import Settings, UsageError
 from deile_plugin_k8s import config
 from deile_plugin_k8s.stack import names
-from deile_plugin_k8s.stack.names import Object, new
-from deile_plugin_k8s.stack.part import Part
+from deile_plugin_k8s.stack.component import Component
+from deile_plugin_k8s.stack.names import Object, new_object
 
-_PRIVATE = {
+_PRIVATE_RANGES = {
     "0.0.0.0/0": ("10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"),
     "::/0": ("fc00::/7", "fe80::/10"),
 }
-_INTERNET = [{"ipBlock": {"cidr": cidr, "except": list(private)}} for cidr, private in _PRIVATE.items()]
-_SCRAPERS = {"namespaceSelector": {"matchLabels": {"deile/scrapes": "true"}}}
+_PUBLIC_ADDRESSES = [{"ipBlock": {"cidr": cidr, "except": list(private)}} for cidr, private in _PRIVATE_RANGES.items()]
+_METRICS_SCRAPERS = {"namespaceSelector": {"matchLabels": {"deile/scrapes": "true"}}}
 _DNS = {"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]}
+_EGRESS_SETTING = re.compile(r"(?P<part>[\w-]+)=(?P<cidr>.+):(?P<port>\d{1,5})")
 
 
-def policies(settings: Settings, parts: Sequence[Part], workers: Sequence[Part]) -> list[Object]:
-    callers = {
+def policies(settings: Settings, components: Sequence[Component], workers: Sequence[Component]) -> list[Object]:
+    """One policy that denies everything, and one for each component. `workers` are among the `components`."""
+    component_names = [component.name for component in components]
+    worker_names = [worker.name for worker in workers]
+    allowed_callers = {
         names.PIPELINE: [names.MONITOR, names.SHELL, names.BOT],
         names.MONITOR: [names.SHELL, names.BOT],
         names.BOT: [names.PIPELINE, names.MONITOR],
-        **{worker.name: [names.PIPELINE] for worker in workers},
+        **{name: [names.PIPELINE] for name in worker_names},
     }
-    more = _openings(settings, [part.name for part in parts], [worker.name for worker in workers])
-    found = [_policy("default-deny", {})]
-    for part in parts:
-        peers = [_pods(name) for name in callers.get(part.name, ()) if any(name == one.name for one in parts)]
-        peers += [_SCRAPERS] * (part.name == names.PIPELINE or part in workers)
-        # The API server's address cannot be known here, so those that need it get its usual ports to any address.
-        web = {"ports": _tcp(443, 6443)} if part.rules else {"to": _INTERNET, "ports": _tcp(443)}
-        egress: list[Object] = [_DNS, *[web] * (part.name != names.SHELL), *more[part.name]]
-        called = [one for one in parts if one.port and part.name in callers.get(one.name, ())]
-        egress += [{"to": [_pods(one.name)], "ports": _tcp(one.port or 0)} for one in called]
-        ingress = [{"from": peers, "ports": _tcp(part.port)}] if part.port else []
-        found.append(_policy(part.name, _pods(part.name)["podSelector"], ingress=ingress, egress=egress))
-    return found
+    extra_egress = _configured_egress(settings, component_names, worker_names)
+    result = [_policy("default-deny", {}, ingress=[], egress=[])]
+    for component in components:
+        peers = [_pods_of(name) for name in allowed_callers.get(component.name, ()) if name in component_names]
+        if component.name == names.PIPELINE or component.name in worker_names:
+            peers.append(_METRICS_SCRAPERS)
+        ingress = [{"from": peers, "ports": _tcp(component.port)}] if component.port else []
+
+        egress: list[Object] = [_DNS]
+        if component.rbac_rules:
+            # The API server's address is not known here, so its usual ports are allowed at any address.
+            egress.append({"ports": _tcp(443, 6443)})
+        elif component.name != names.SHELL:
+            egress.append({"to": _PUBLIC_ADDRESSES, "ports": _tcp(443)})
+        egress += extra_egress[component.name]
+        for callee in components:
+            if callee.port and component.name in allowed_callers.get(callee.name, ()):
+                egress.append({"to": [_pods_of(callee.name)], "ports": _tcp(callee.port)})
+        result.append(_policy(component.name, _pods_of(component.name)["podSelector"], ingress, egress))
+    return result
 
 
-def _openings(settings: Settings, parts: Sequence[str], workers: Sequence[str]) -> dict[str, list[Object]]:
-    found: dict[str, list[Object]] = {name: [] for name in parts}
+def _configured_egress(
+    settings: Settings, component_names: Sequence[str], worker_names: Sequence[str]
+) -> dict[str, list[Object]]:
+    """Each component's rules from the setting `k8s.egress`."""
+    rules: dict[str, list[Object]] = {name: [] for name in component_names}
     for text in settings[config.EGRESS]:
         try:
-            given = re.fullmatch(r"([\w-]+)=(.+):(\d{1,5})", text.replace(" ", "").lower())
-            if not (given and 0 < int(given[3]) < 65536):
+            match = _EGRESS_SETTING.fullmatch(text.replace(" ", "").lower())
+            if not match or not 0 < int(match["port"]) < 65536:
                 raise ValueError("it is not PART=CIDR:PORT")
-            chosen = workers if given[1] == "workers" else [names.meant(given[1], parts)]
-            rule = {"to": [{"ipBlock": {"cidr": str(ipaddress.ip_network(given[2]))}}], "ports": _tcp(int(given[3]))}
+            if match["part"] == "workers":
+                sources = worker_names
+            else:
+                sources = [names.resolve_deployment(match["part"], component_names)]
+            network = ipaddress.ip_network(match["cidr"])
         except (UsageError, ValueError) as error:
-            raise UsageError(f"{config.EGRESS.key} cannot hold '{text}': {str(error).rstrip('.')}.") from None
-        for name in chosen:
-            found[name].append(rule)
-    return found
+            raise UsageError(f"{config.EGRESS.key} has the invalid entry '{text}': {str(error).rstrip('.')}.") from None
+        for name in sources:
+            rules[name].append({"to": [{"ipBlock": {"cidr": str(network)}}], "ports": _tcp(int(match["port"]))})
+    return rules
 
 
-def _policy(name: str, selector: Object, **rules: list[Object]) -> Object:
-    spec = {
-        "podSelector": selector,
-        "policyTypes": ["Ingress", "Egress"],
-        **{way: one for way, one in rules.items() if one},
-    }
-    return new("networking.k8s.io/v1", "NetworkPolicy", name, spec=spec)
+def _policy(name: str, selector: Object, ingress: Sequence[Object], egress: Sequence[Object]) -> Object:
+    spec: Object = {"podSelector": selector, "policyTypes": ["Ingress", "Egress"]}
+    if ingress:
+        spec["ingress"] = ingress
+    if egress:
+        spec["egress"] = egress
+    return new_object("networking.k8s.io/v1", "NetworkPolicy", name, spec=spec)
 
 
-def _pods(name: str) -> Object:
+def _pods_of(name: str) -> Object:
     return {"podSelector": {"matchLabels": {"app": name}}}
 
 

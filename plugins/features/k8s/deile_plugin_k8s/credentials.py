@@ -1,0 +1,204 @@
+"""Copying this machine's keys and settings into the stack's Secrets and ConfigMap. `render` never includes these."""
+
+import base64
+import secrets
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import cast, get_args
+
+from deile.api import App, Settings, UsageError, read_text
+from deile.hookspecs import Stage, WorkerSpec
+from deile.internal import Catalog, core_settings
+from deile_plugin_k8s import config
+from deile_plugin_k8s.cluster import Cluster
+from deile_plugin_k8s.stack import names
+from deile_plugin_k8s.stack.names import Object, new_object, settings_as_variables
+
+_GENERATED_TOKENS = {
+    names.WORKER_TOKEN: "DEILE_WORKER_BEARER_TOKEN",
+    names.STATUS_TOKEN: "DEILE_PIPELINE_STATUS_TOKEN",
+    names.MONITOR_TOKEN: "DEILE_MONITOR_TOKEN",
+    names.ADMIN_TOKEN: "DEILE_PIPELINE_ADMIN_TOKEN",
+}
+_NOTIFY_VARIABLES = ("DEILE_NOTIFY_WEBHOOK", "DEILE_TELEGRAM_TOKEN", "DEILE_BOT_AUTH_TOKEN", "DEILE_OTLP_HEADERS")
+_REPOSITORY_VARIABLE = "DEILE_WORKER_REPOS"
+
+# These two list what is not copied, rather than what is, so that a safety setting of a new plugin is never dropped.
+_IRRELEVANT_IN_PODS = (
+    "k8s.",
+    "ui.",
+    "trust.",
+    "runtime.",
+    "debug.",
+    "approval.",
+    "cron.",
+    "memory.",
+    "pipeline.autostart",
+)
+_SPECIFIC_TO_THIS_MACHINE = (
+    "env.",
+    "mcp.",
+    "plugins.",
+    "org.skills_paths",
+    "skills_paths",
+    "deile_md.user_path",
+    "sandbox.mode",
+    "sandbox.writable",
+    "pipeline.base_path",
+    "pipeline.status_",
+    "monitor.host",
+    "monitor.port",
+    "monitor.pipelines",
+    "monitor.state_dir",
+    "worker.host",
+    "worker.port",
+    "worker.root",
+    "worker.name",
+    "worker.repos",
+    "worker.instructions",
+    "workers.endpoints",
+    "workers.profiles",
+)
+
+
+async def secrets_and_settings(
+    app: App, cluster: Cluster, workers: Sequence[WorkerSpec], *, replace: bool
+) -> list[Object]:
+    """The objects to apply. Those in the cluster are kept unless `replace` is set; generated tokens always are."""
+    login_secrets = [names.login_secret(spec) for spec in workers if spec.program]
+    secret_names = [*_GENERATED_TOKENS, names.FORGE, names.KEYS, names.NOTIFY, names.BOT, *login_secrets]
+    existing = {name for name in secret_names if await cluster.get("Secret", name)}
+    objects = [
+        new_secret(name, {variable: secrets.token_urlsafe(32)})
+        for name, variable in _GENERATED_TOKENS.items()
+        if name not in existing
+    ]
+    if app.settings[config.BOT_IMAGE] and names.BOT not in existing:
+        raise UsageError(f"Nothing was changed. deilebot needs a Secret named {names.BOT} in {cluster.namespace}.")
+    live_settings = await cluster.get("ConfigMap", names.SETTINGS)
+    if live_settings and names.FORGE in existing and not replace:
+        return objects
+
+    forge_secrets, repository_variables = await _forge_variables(app)
+    repository = repository_variables[_REPOSITORY_VARIABLE]
+    live_repository = live_settings.get("data", {}).get(_REPOSITORY_VARIABLE) if live_settings else None
+    if live_repository not in (None, repository):
+        raise UsageError(
+            f"Nothing was changed. The namespace {cluster.namespace} serves {live_repository}."
+            f" Give {repository} its own namespace, with -n."
+        )
+    _check_routes(app.catalog, app.settings, workers)
+    providers = app.catalog.providers(app.settings).values()
+    provider_keys = _read_variables(app.settings, (name for spec in providers for name in spec.secrets))
+    provider_urls = _read_variables(app.settings, (spec.url_variable for spec in providers if spec.url_variable))
+    _check_model_access(app, workers, existing, has_provider=bool(provider_keys or provider_urls))
+
+    values_by_secret = {
+        names.FORGE: forge_secrets,
+        names.KEYS: provider_keys,
+        names.NOTIFY: _read_variables(app.settings, _NOTIFY_VARIABLES),
+    }
+    for spec in workers:
+        if spec.program:
+            values_by_secret[names.login_secret(spec)] = _read_variables(app.settings, spec.secrets)
+    for name, values in values_by_secret.items():
+        if values and (replace or name not in existing):
+            objects.append(new_secret(name, values))
+    variables = _settings_to_copy(app) | repository_variables | provider_urls
+    if replace or not live_settings:
+        objects.append(new_object("v1", "ConfigMap", names.SETTINGS, data=variables))
+    return objects
+
+
+def new_secret(name: str, values: Mapping[str, str]) -> Object:
+    data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
+    return new_object("v1", "Secret", name, data=data)
+
+
+async def _forge_variables(app: App) -> tuple[dict[str, str], dict[str, str]]:
+    """The forge's credentials, and the variables that name the repository."""
+    has_repository = app.settings.source(core_settings.REPO.key) or (app.project / ".git").exists()
+    forge = await app.forge() if has_repository else None
+    if forge is None or not forge.hosted:
+        raise UsageError(
+            "Nothing was changed. A cluster needs a hosted repository: run this in a clone of one, or set forge.repo."
+        )
+    spec = next(spec for spec in app.catalog.forges.values() if type(forge) is app.catalog.load(spec.target))
+    await forge.default_branch()  # So that a wrong token or name fails here, and not later in a pod's log.
+    forge_secrets = _read_variables(app.settings, spec.secrets)
+    if not forge_secrets:
+        raise UsageError(f"Nothing was changed. Set {spec.secrets[0]}, for the pipeline's pod.")
+    # A value can be the path of a file, such as an App's private key. Pods do not have the file, so send its content.
+    for name, value in forge_secrets.items():
+        with suppress(OSError, RuntimeError):
+            file = Path(value).expanduser()
+            if file.is_file():
+                forge_secrets[name] = read_text(file)
+    remote = await forge.remote()
+    repository_variables = {
+        "DEILE_FORGE_KIND": spec.name,
+        "DEILE_FORGE_REPO": remote.url,
+        _REPOSITORY_VARIABLE: forge.key,
+    }
+    return forge_secrets | _read_variables(app.settings, ["DEILE_PIPELINE_WEBHOOK_SECRET"]), repository_variables
+
+
+def _read_variables(settings: Settings, variable_names: Iterable[str]) -> dict[str, str]:
+    """The values of those that are set and not blank."""
+    variables = settings.variables("")
+    values = {name: variables.get(name, "").strip() for name in variable_names}
+    return {name: value for name, value in values.items() if value}
+
+
+def _check_routes(catalog: Catalog, settings: Settings, workers: Sequence[WorkerSpec]) -> None:
+    for stage in get_args(Stage):
+        route = catalog.route(stage, settings)
+        if route is None:
+            continue
+        for candidate in (route, *route.fallbacks):
+            if catalog.worker(candidate.worker) not in workers:
+                raise UsageError(
+                    f"Nothing was changed. The stage {stage} uses {candidate.worker}, which the cluster would not have."
+                )
+
+
+def _check_model_access(
+    app: App, workers: Sequence[WorkerSpec], existing_secrets: Collection[str], *, has_provider: bool
+) -> None:
+    """Refuse if no worker could reach a model, and warn about local logins, which are not copied."""
+    worker_tokens = _read_variables(app.settings, (name for spec in workers for name in spec.secrets))
+    logged_in = _workers_with_local_login(app.catalog, app.settings, workers)
+    if not (has_provider or worker_tokens or logged_in or names.KEYS in existing_secrets):
+        raise UsageError("Nothing was changed. Workers need a provider's key: set one with `deile env set`.")
+    for spec in logged_in:
+        if not _read_variables(app.settings, spec.secrets) and names.login_secret(spec) not in existing_secrets:
+            app.out.warn(
+                f"Logins are not copied. {spec.name} uses a paid key until `deile k8s worker login {spec.name}`."
+            )
+
+
+def _workers_with_local_login(catalog: Catalog, settings: Settings, workers: Sequence[WorkerSpec]) -> list[WorkerSpec]:
+    profiles_setting = catalog.settings.get("workers.profiles")
+    profiles = cast(Iterable[str], settings[profiles_setting]) if profiles_setting else ()
+    with_profile = {name.strip().lower() for name in profiles}
+    variables = settings.variables("DEILE_")
+    return [
+        spec
+        for spec in workers
+        if with_profile & {spec.name, *spec.aliases}
+        or variables.get(f"{spec.name.upper()}_AUTH", "").lower() == "oauth"
+    ]
+
+
+def _settings_to_copy(app: App) -> dict[str, str]:
+    """The settings that the user has set, as environment variables."""
+    keys = [
+        key
+        for key in sorted(app.catalog.settings)
+        if app.settings.source(key) and not key.startswith(_IRRELEVANT_IN_PODS)
+    ]
+    local_keys = [key for key in keys if key.startswith(_SPECIFIC_TO_THIS_MACHINE)]
+    if local_keys:
+        app.out.warn(f"These settings stay on this machine: {', '.join(local_keys)}.")
+    return settings_as_variables(app.settings, [app.catalog.settings[key] for key in keys if key not in local_keys])

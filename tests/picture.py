@@ -95,6 +95,6 @@ def draw(name, lines, title):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="") as folder:
-        draw("session", session(Path(folder, "repl")), "deile")
-        draw("panel", panel(Path(folder, "shop")), "deile panel")
+    with tempfile.TemporaryDirectory(prefix="") as directory:
+        draw("session", session(Path(directory, "repl")), "deile")
+        draw("panel", panel(Path(directory, "shop")), "deile panel")

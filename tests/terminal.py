@@ -1,4 +1,4 @@
-"""The installed `deile` on a pseudo-terminal, whose screen a terminal emulator keeps."""
+"""The installed `deile` on a pseudo-terminal, with a terminal emulator that keeps its screen."""
 
 import fcntl
 import os
@@ -15,9 +15,11 @@ import pyte
 
 class Terminal:
     def __init__(self, workspace, *arguments, columns=80, rows=40):
-        self._ours, theirs = pty.openpty()
+        self._controller, child_end = pty.openpty()
         self.screen = pyte.HistoryScreen(columns, rows, history=20_000)
-        self.raw, self._stream, self._seen = b"", pyte.ByteStream(self.screen), {}
+        self.raw = b""
+        self._stream = pyte.ByteStream(self.screen)
+        self._seen = {}
         self.resize(columns, rows)
         self.process = subprocess.Popen(
             [Path(sys.executable).with_name("deile"), *arguments],
@@ -25,9 +27,9 @@ class Terminal:
             env={"TERM": "xterm-256color", **workspace.env},
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-            **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
+            **dict.fromkeys(("stdin", "stdout", "stderr"), child_end),
         )
-        os.close(theirs)
+        os.close(child_end)
 
     @property
     def lines(self):
@@ -40,7 +42,7 @@ class Terminal:
         return "\n".join("".join(cell.data for cell in line).rstrip() for line in self.lines).rstrip()
 
     def until(self, text):
-        """Wait for this text to be there once more than at the last wait for it. Returns all that is shown."""
+        """Wait for the next occurrence of this text: the nth call waits for n of them. Returns the whole screen."""
         self._seen[text] = self._seen.get(text, 0) + 1
         return self.wait(lambda shown: shown.count(text) >= self._seen[text])
 
@@ -50,25 +52,29 @@ class Terminal:
 
     def wait(self, condition):
         deadline = time.monotonic() + 150  # A screen that keeps changing never goes quiet.
-        while not condition(shown := self.text):
-            assert time.monotonic() < deadline, f"It never came, showing:\n{shown}"
-            assert self._read(), f"It ended or went quiet, showing:\n{shown}"
-        return shown
+        while True:
+            shown = self.text
+            if condition(shown):
+                return shown
+            assert time.monotonic() < deadline, f"Timed out waiting for the screen. It shows:\n{shown}"
+            assert self._read(), f"The process exited or stopped printing. The screen shows:\n{shown}"
 
     def press(self, keys):
         data = keys.encode()
         while data:
-            readable, writable, _ = select.select([self._ours], [self._ours], [], 60)
+            readable, writable, _ = select.select([self._controller], [self._controller], [], 60)
             if readable:
                 self._read()
-            data = data[os.write(self._ours, data[:1000]) if writable else 0 :]
+            if writable:
+                written = os.write(self._controller, data[:1000])
+                data = data[written:]
 
     def type(self, line):
         self.press(f"{line}\r")
 
     def resize(self, columns, rows):
         self.screen.resize(rows, columns)
-        termios.tcsetwinsize(self._ours, (rows, columns))
+        termios.tcsetwinsize(self._controller, (rows, columns))
 
     def exit_code(self):
         while self._read():
@@ -78,11 +84,11 @@ class Terminal:
     def close(self):
         self.process.kill()
         self.process.wait()
-        os.close(self._ours)
+        os.close(self._controller)
 
     def _read(self):
         try:
-            data = os.read(self._ours, 1 << 16) if select.select([self._ours], [], [], 60)[0] else b""
+            data = os.read(self._controller, 1 << 16) if select.select([self._controller], [], [], 60)[0] else b""
         except OSError:
             return False
         self.raw += data

@@ -64,7 +64,7 @@ def test_a_bug_is_fixed_with_an_approval_and_the_session_is_resumed(workspace, s
 
 
 @pytest.mark.parametrize("key", [ESC, CTRL_C], ids=["esc", "ctrl-c"])
-def test_a_slow_tool_is_stopped_and_the_session_goes_on(workspace, server, repl, key):
+def test_a_slow_tool_is_stopped_and_the_session_continues(workspace, server, repl, key):
     server.script(Say("", [call("bash_execute", command="touch started; sleep 600; touch late")]), Say("Still here."))
     screen = repl("--yes")
     screen.type("Take your time")
@@ -109,7 +109,7 @@ def test_a_question_waits_for_the_sentence_that_is_being_typed(workspace, server
     assert re.fullmatch("Run the te+s", server.requests[-1].prompt)
 
 
-def test_stopping_a_command_hands_back_the_queue_and_cleared_text_comes_back(workspace, server, repl):
+def test_stopping_a_command_returns_queued_text_to_the_editor_and_cleared_text_can_be_restored(workspace, server, repl):
     workspace.commit({"a.py": ""})
     server.script(Say("Thinking", fault="hang"))
     screen = repl()
@@ -127,7 +127,7 @@ def test_stopping_a_command_hands_back_the_queue_and_cleared_text_comes_back(wor
     assert len(server.requests) == 1
 
 
-def test_slips_neither_hang_nor_cost_nor_leave_a_session_behind(workspace, server, repl):
+def test_mistyped_input_does_not_hang_cost_money_or_leave_a_session_behind(workspace, server, repl):
     workspace.commit({"old.txt": "maçã".encode("cp1252")})
     (workspace.deile_home / "history").mkdir(parents=True)
     screen = repl("--model", "openai:gpt-5.4")
@@ -168,7 +168,7 @@ def test_a_reply_shows_while_it_streams_and_a_failure_keeps_the_session(server, 
     assert screen.exit_code() == 0
 
 
-def test_rewind_takes_back_the_conversation_and_the_files_and_keeps_the_parent(workspace, server, repl):
+def test_rewind_reverts_the_conversation_and_the_files_and_keeps_the_parent(workspace, server, repl):
     for word in ("one", "two"):
         server.script(Say("", [call("write_file", file_path="a.txt", content=word)]), Say(f"Wrote {word}."))
     server.script(Say("Branched."), Say("Back again."))
@@ -304,7 +304,7 @@ def test_a_dumb_terminal_gets_plain_lines_and_can_still_stop_a_turn(workspace, s
     assert (screen.exit_code(), b"\x1b" in screen.raw) == (0, False)
 
 
-def test_a_full_disk_is_named_and_the_session_is_still_there(server, repl):
+def test_a_full_disk_is_reported_and_the_session_is_still_there(server, repl):
     server.script(Say("One."), Say("Three."))
     screen = repl()
     send(screen, "First", "One.")

@@ -17,7 +17,7 @@ def test_a_skill_is_called_by_name_and_reloaded_when_it_is_edited(workspace, ser
     workspace.write({".deile/skills/ship.md": "Fly it."})
     screen.until("Reloaded the skill ship.")
     workspace.write({".deile/skills/other.md": "---\npriority: high\n---\nText"})
-    screen.until("A skill is left out.")
+    screen.until("A skill was skipped.")
     screen.type("/ship")
     screen.until("Again.")
 
@@ -52,7 +52,7 @@ def test_a_plan_asks_at_a_risky_step_and_stops_when_told(workspace, server, term
     server.script(Say("", [call("write_file", file_path="a.txt", content="a")]), Say("Slowly now", fault="hang"))
     (screen := terminal()).idle()
     screen.type("/plan make a file")
-    screen.until("carries it out")
+    screen.until("to start the plan")
     screen.type("/run")
     screen.until("Run it?")
     screen.type("y")

@@ -28,8 +28,8 @@ def status_ms(workspace: Workspace) -> float:
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        workspace = Workspace(Path(folder))
+    with tempfile.TemporaryDirectory() as directory:
+        workspace = Workspace(Path(directory))
         build(workspace)
         workspace.git("config", "gc.auto", "0")
         workspace.git("add", "--all")

@@ -92,8 +92,8 @@ def start(workspace: Workspace, what: str) -> bool:
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
-        workspace = Workspace(Path(folder), server)
+    with tempfile.TemporaryDirectory() as directory, ModelServer() as server:
+        workspace = Workspace(Path(directory), server)
         workspace.configure({"model.max_output_tokens": 100_000})
         met = [start(workspace, "REPL start, with a setting in a variable")]
         del workspace.env["DEILE_MODEL_RETRY_DELAY_S"]

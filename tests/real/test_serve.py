@@ -14,7 +14,7 @@ from deile.testing import Fail, Say, call
 DEILE = str(Path(sys.executable).with_name("deile"))
 
 
-def test_another_agent_reads_issues_status_and_costs_and_writes_only_with_leave(workspace, server):
+def test_another_agent_reads_issues_status_and_costs_and_writes_only_with_the_write_option(workspace, server):
     workspace.commit({"a.txt": "a"})
     workspace.open_issue("The first", "Its body")
     server.script(Say("Yes."))

@@ -1,21 +1,21 @@
-"""`deile eval`: workers and models, compared on real work."""
+"""`deile eval`: compare workers and models on real tasks."""
 
 from deile.hookspecs import CommandSpec, Setting, hookimpl
 
 DEILE_API = 1
 
-HIDDEN = Setting[dict[str, tuple[str, ...]]](
+HIDDEN_PATHS = Setting[dict[str, tuple[str, ...]]](
     "eval.hidden",
     dict[str, tuple[str, ...]],
     {},
-    "Set by `deile eval`: where a worker could find the answers",
+    "Set by `deile eval`: the paths that contain the answers, which the sandbox hides from workers",
     hides=True,
 )
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [HIDDEN]
+    return [HIDDEN_PATHS]
 
 
 @hookimpl

@@ -1,42 +1,53 @@
-"""The command."""
+"""`deile eval`."""
 
 import math
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import cast
 
 import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from deile.api import App, DeileError, UsageError, format_usd, model_options, one_line, to_micros, with_app
+from deile.api import App, DeileError, Settings, UsageError, format_usd, model_options, one_line, to_micros, with_app
 from deile.hookspecs import Route
-from deile_plugin_eval import cases, report
-from deile_plugin_eval.attempt import Result, Terms, attempt, name_of
-from deile_plugin_eval.scoring import Judge
-from deile_plugin_eval.vault import Vault
+from deile.internal import Catalog, Output, core_settings
+from deile_plugin_eval import report, tasks
+from deile_plugin_eval.attempt import AttemptOptions, AttemptResult, attempt, route_name
+from deile_plugin_eval.scoring import Scorer
+from deile_plugin_eval.task_repo import TaskRepo
 
-_FLAWED_IN_A_ROW = 10
+_MAX_UNUSABLE_IN_A_ROW = 10
 _POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
 
 @click.command("eval")
-@click.argument("routes", nargs=-1, metavar="[WORKER[@PROVIDER:MODEL]]...")
+@click.argument("route_names", nargs=-1, metavar="[WORKER[@PROVIDER:MODEL]]...")
 @click.option(
-    "--tasks", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="JSON Lines, as SWE-bench has them."
+    "--tasks",
+    "tasks_file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Read tasks from this JSON Lines file, in SWE-bench's format.",
 )
-@click.option("--repos", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Holds the tasks' clones.")
-@click.option("--count", default=10, type=click.IntRange(1), show_default=True, help="How many tasks.")
-@click.option("--task-cost", default=1.0, type=_POSITIVE, metavar="USD", show_default=True, help="The cap on each try.")
-@click.option("--timeout", default=1800.0, type=_POSITIVE, metavar="S", show_default=True, help="The time for each.")
-@click.option("--label", default="", help="Another label starts afresh, and reuses no earlier result.")
-@click.option("--dry-run", is_flag=True, help="Find and check the tasks, and call no model.")
+@click.option(
+    "--repos",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The directory with clones of the repositories that --tasks names.",
+)
+@click.option("--count", default=10, type=click.IntRange(1), show_default=True, help="How many tasks to run.")
+@click.option(
+    "--task-cost", default=1.0, type=_POSITIVE, metavar="USD", show_default=True, help="The cost cap on each attempt."
+)
+@click.option(
+    "--timeout", default=1800.0, type=_POSITIVE, metavar="S", show_default=True, help="The time limit of each attempt."
+)
+@click.option("--label", default="", help="A name for this run. Results are reused only under the same label.")
+@click.option("--dry-run", is_flag=True, help="Find and check the tasks, without calling a model.")
 @model_options
 @with_app
 async def evaluate(
     app: App,
-    routes: Sequence[str],
-    tasks: Path | None,
+    route_names: Sequence[str],
+    tasks_file: Path | None,
     repos: Path | None,
     count: int,
     task_cost: float,
@@ -44,77 +55,109 @@ async def evaluate(
     label: str,
     dry_run: bool,
 ) -> None:
-    """Have each route solve tasks from this repository's history, whose tests are withheld.
+    """Have each worker solve tasks from this repository's history, and score them with withheld tests.
 
-    Run it again to go on after a stop: finished tries are not repeated.
+    To resume after an interruption, run the same command again: finished attempts are not repeated.
     """
-    if math.isnan(task_cost + timeout):
-        raise UsageError("--task-cost and --timeout take numbers.")
-    chosen = list(dict.fromkeys(_route(app, text) for text in routes or ["deile"]))
-    for route in () if dry_run else chosen:
-        await app.worker(route.worker).check(route)
-    if not (confined := bool(app.sandbox(app.home, []).backend)):
+    if math.isnan(task_cost) or math.isnan(timeout):
+        raise UsageError("--task-cost and --timeout must be numbers.")
+    routes = list(dict.fromkeys(_parse_route(app.catalog, app.settings, name) for name in route_names or ["deile"]))
+    if not dry_run:
+        for route in routes:
+            await app.worker(route.worker).check(route)
+    sandboxed = bool(app.sandbox(app.home, []).backend)
+    if not sandboxed:
         app.out.warn("Without a sandbox a worker can read the answers, so these scores prove nothing.")
-    terms = Terms(to_micros(task_cost), timeout, label, confined, [tasks.resolve()] if tasks else [])
-    async with Vault.open(app) as vault:
-        found = (
-            cases.from_file(app, vault, tasks, repos and repos.resolve()) if tasks else cases.from_history(app, vault)
-        )
-        judges = await _sound(app, vault, found, count)
-        most = format_usd(terms.micros * len(judges) * len(chosen))
-        text = f"Tasks: {len(judges)}. Routes: {len(chosen)}. That costs at most {most}."
+    answer_paths = [tasks_file.resolve()] if tasks_file else []
+    options = AttemptOptions(to_micros(task_cost), timeout, label, sandboxed, answer_paths)
+
+    async with TaskRepo.open(app) as task_repo:
+        if tasks_file:
+            candidates = tasks.from_file(app, task_repo, tasks_file, repos.resolve() if repos else None)
+        else:
+            candidates = tasks.from_history(app, task_repo)
+        scorers = await _select_usable_tasks(app, task_repo, candidates, count)
+        max_cost = format_usd(options.cap_micros * len(scorers) * len(routes))
+        estimate = f"Tasks: {len(scorers)}. Routes: {len(routes)}. The run will cost at most {max_cost}."
         if dry_run:
-            names = [judge.case.name for judge in judges]
-            return app.out.result({"tasks": names, "text": text}, *map(one_line, names), text)
-        app.out.progress(text)
-        if not (app.yes or app.out.interactive):
-            raise UsageError(f"{text} Pass --yes to go ahead.")
-        if not app.yes and (await app.out.ask("Go ahead? [y/N] ")).lower() not in ("y", "yes"):
-            raise DeileError("Nothing was run.")
-        results = await _run(app, judges, chosen, terms)
-    rows = [report.summary(name, [one for one in results if one.route == name]) for name in map(name_of, chosen)]
-    data = {"routes": rows, "results": [one.model_dump() for one in results]}
-    return app.out.result(data, report.table(rows), "In brackets are 95% intervals.")
+            names = [scorer.task.name for scorer in scorers]
+            app.out.result({"tasks": names, "text": estimate}, *map(one_line, names), estimate)
+            return
+        app.out.progress(estimate)
+        if not app.yes:
+            await _confirm(app.out, estimate)
+        results = await _run_attempts(app.out, scorers, routes, options)
+
+    summaries = [
+        report.summary(name, [result for result in results if result.route == name]) for name in map(route_name, routes)
+    ]
+    data = {"routes": summaries, "results": [result.model_dump() for result in results]}
+    app.out.result(data, report.table(summaries), "The ranges in brackets are 95% confidence intervals.")
 
 
-def _route(app: App, text: str) -> Route:
-    """The usual model is named too, so that results for one are never taken for another's."""
-    worker, _, model = (part.strip() for part in text.partition("@"))
-    spec, known = app.catalog.worker(worker), app.catalog.settings
-    usual = None if spec.program else cast(str | None, app.settings[known["model.preferred"]])
-    return Route(spec.name, model or usual, str(app.settings[known["model.reasoning_effort"]]))
+def _parse_route(catalog: Catalog, settings: Settings, text: str) -> Route:
+    """Parse `WORKER[@MODEL]`. The default model is filled in, so its results are never reused for another model."""
+    worker, _, model = text.partition("@")
+    spec = catalog.worker(worker.strip())
+    default_model = None if spec.program else settings[core_settings.MODEL]
+    return Route(spec.name, model.strip() or default_model, settings[core_settings.EFFORT])
 
 
-async def _sound(app: App, vault: Vault, found: AsyncIterator[cases.Case], count: int) -> list[Judge]:
-    judges, flawed = list[Judge](), 0
-    async for case in found:
-        judge = Judge(app, vault, case)
-        repeated = any(judge.key() == other.key() for other in judges)
-        flaw = "it repeats an earlier one" if repeated else (await judge.vet()).flaw
-        app.out.progress(f"{one_line(case.name)}: {f'left out, for {flaw}' if flaw else 'a fair task'}")
-        judges, flawed = (judges, flawed + (not repeated)) if flaw else ([*judges, judge], 0)
-        if len(judges) == count or flawed == _FLAWED_IN_A_ROW:
+async def _confirm(out: Output, estimate: str) -> None:
+    if not out.interactive:
+        raise UsageError(f"{estimate} Pass --yes to go ahead.")
+    answer = await out.ask("Go ahead? [y/N] ")
+    if answer.lower() not in ("y", "yes"):
+        raise DeileError("Nothing was run.")
+
+
+async def _select_usable_tasks(
+    app: App, task_repo: TaskRepo, candidates: AsyncIterator[tasks.EvalTask], count: int
+) -> list[Scorer]:
+    scorers: list[Scorer] = []
+    unusable_in_a_row = 0
+    async for task in candidates:
+        scorer = Scorer(app, task_repo, task)
+        name = one_line(task.name)
+        if any(scorer.cache_key() == other.cache_key() for other in scorers):
+            app.out.progress(f"{name}: skipped, because it duplicates an earlier task")
+            continue
+        validation = await scorer.validate()
+        if validation.flaw:
+            app.out.progress(f"{name}: skipped, because {validation.flaw}")
+            unusable_in_a_row += 1
+        else:
+            app.out.progress(f"{name}: usable")
+            scorers.append(scorer)
+            unusable_in_a_row = 0
+        if len(scorers) == count or unusable_in_a_row == _MAX_UNUSABLE_IN_A_ROW:
             break
-    if not judges:
-        cause = "Each reason is above." if flawed else "A task needs its clone, and a change to both code and tests."
-        raise UsageError(f"No task was found whose tests fail before a change and pass after it. {cause}")
-    return judges
+    if not scorers:
+        hint = "A task needs a clone of its repository, and a change to both code and tests."
+        if unusable_in_a_row:
+            hint = "The reason for skipping each task is shown above."
+        raise UsageError(f"No task was found whose tests fail before a change and pass after it. {hint}")
+    return scorers
 
 
-async def _run(app: App, judges: Sequence[Judge], routes: Sequence[Route], terms: Terms) -> list[Result]:
-    """Task by task, so that the routes have done the same ones wherever it stops."""
-    console, results = Console(stderr=True), []
+async def _run_attempts(
+    out: Output, scorers: Sequence[Scorer], routes: Sequence[Route], options: AttemptOptions
+) -> list[AttemptResult]:
+    """Run task by task, so that an interrupted run has results for the same tasks from every route."""
+    console = Console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=console, transient=True, disable=app.out.json or not console.is_terminal) as bar:
-        whole = bar.add_task("", total=len(judges) * len(routes))
-        for judge in judges:
+    results = []
+    with Progress(*columns, console=console, transient=True, disable=out.json or not console.is_terminal) as progress:
+        bar = progress.add_task("", total=len(scorers) * len(routes))
+        for scorer in scorers:
             for route in routes:
-                bar.update(whole, description=one_line(name_of(route), 40))
-                results.append(done := await attempt(judge, route, terms))
-                cost = "an unknown cost" if done.micros is None else format_usd(done.micros)
-                line = one_line(f"{done.task}: {done.route} {done.outcome}, for {cost}", 200)
-                bar.stop()  # Or the line would be written into it.
-                app.out.progress(line, data={"type": "tried", **done.model_dump()})
-                bar.advance(whole)
-                bar.start()
+                progress.update(bar, description=one_line(route_name(route), 40))
+                result = await attempt(scorer, route, options)
+                results.append(result)
+                cost = "an unknown cost" if result.micros is None else format_usd(result.micros)
+                line = one_line(f"{result.task}: {result.route} {result.outcome}, for {cost}", 200)
+                progress.stop()  # Otherwise the line would be printed over the bar.
+                out.progress(line, data={"type": "tried", **result.model_dump()})
+                progress.advance(bar)
+                progress.start()
     return results

@@ -11,52 +11,67 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from deile.api import format_usd, to_micros
-from deile_plugin_eval.attempt import Result
+from deile_plugin_eval.attempt import AttemptResult
 
-_Z, _SAMPLES = 1.96, 2000
+_Z_95 = 1.96
+_BOOTSTRAP_SAMPLES = 2000
+
+Estimate = dict[str, float]
+"""A `mean`, with the `low` and `high` ends of its interval if it has one."""
 
 
-def summary(route: str, results: Sequence[Result]) -> dict[str, Any]:
-    outcomes, costs = Counter(one.outcome for one in results), [one.micros for one in results]
+def summary(route: str, results: Sequence[AttemptResult]) -> dict[str, Any]:
+    outcomes = Counter(result.outcome for result in results)
+    known_costs = [result.micros / 1e6 for result in results if result.micros is not None]
     return {
         "route": route,
         "tasks": len(results),
         "solved": outcomes["solved"],
         "outcomes": dict(outcomes),
-        "share": _wilson(outcomes["solved"], len(results)),
-        "cost_usd": None if None in costs else _bootstrap([(micros or 0) / 1e6 for micros in costs]),
-        "seconds": _bootstrap([one.seconds for one in results]),
+        "share": _wilson_interval(outcomes["solved"], len(results)),
+        "cost_usd": _bootstrap_interval(known_costs) if len(known_costs) == len(results) else None,
+        "seconds": _bootstrap_interval([result.seconds for result in results]),
     }
 
 
-def table(rows: Sequence[dict[str, Any]]) -> Table:
-    shown = Table(
-        Column("Route", no_wrap=True), "Solved", "Share", "Cost of a task", "Time", "Others", box=None, pad_edge=False
+def table(summaries: Sequence[dict[str, Any]]) -> Table:
+    result = Table(
+        Column("Route", no_wrap=True), "Solved", "Share", "Cost per task", "Time", "Unsolved", box=None, pad_edge=False
     )
-    for row in rows:
-        shown.add_row(
+    for row in summaries:
+        result.add_row(
             Text(row["route"]),
             f"{row['solved']} of {row['tasks']}",
-            _worded(row["share"], "{:.0%}".format),
-            _worded(row["cost_usd"], lambda usd: format_usd(to_micros(usd))) if row["cost_usd"] else "unknown",
-            _worded(row["seconds"], "{:.0f} s".format),
+            _format(row["share"], "{:.0%}".format),
+            _format(row["cost_usd"], lambda usd: format_usd(to_micros(usd))) if row["cost_usd"] else "unknown",
+            _format(row["seconds"], "{:.0f} s".format),
             ", ".join(f"{count} {outcome}" for outcome, count in row["outcomes"].items() if outcome != "solved"),
         )
-    return shown
+    return result
 
 
-def _wilson(hits: int, count: int) -> dict[str, float]:
-    middle, spread = hits + _Z**2 / 2, _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4)
-    low, high = ((middle + sign * spread) / (count + _Z**2) for sign in (-1, 1))
-    return {"mean": hits / count, "low": max(0, low), "high": min(1, high)}
+def _wilson_interval(successes: int, count: int) -> Estimate:
+    centre = successes + _Z_95**2 / 2
+    spread = _Z_95 * math.sqrt(successes * (count - successes) / count + _Z_95**2 / 4)
+    denominator = count + _Z_95**2
+    return {
+        "mean": successes / count,
+        "low": max(0, (centre - spread) / denominator),
+        "high": min(1, (centre + spread) / denominator),
+    }
 
 
-def _bootstrap(values: Sequence[float]) -> dict[str, float]:
-    """Seeded, so the same results read the same. One value has no interval."""
-    chance = random.Random(0)
-    low, *_, high = quantiles((fmean(chance.choices(values, k=len(values))) for _ in range(_SAMPLES)), n=40)
-    return {"mean": fmean(values)} | ({"low": low, "high": high} if len(values) > 1 else {})
+def _bootstrap_interval(values: Sequence[float]) -> Estimate:
+    if len(values) == 1:
+        return {"mean": fmean(values)}
+    generator = random.Random(0)  # Seeded, so the same results always give the same report.
+    means = [fmean(generator.choices(values, k=len(values))) for _ in range(_BOOTSTRAP_SAMPLES)]
+    low, *_, high = quantiles(means, n=40)  # The 2.5th and 97.5th percentiles.
+    return {"mean": fmean(values), "low": low, "high": high}
 
 
-def _worded(figure: dict[str, float], form: Callable[[float], str]) -> str:
-    return form(figure["mean"]) + (f" ({form(figure['low'])} to {form(figure['high'])})" if "low" in figure else "")
+def _format(estimate: Estimate, format_number: Callable[[float], str]) -> str:
+    mean = format_number(estimate["mean"])
+    if "low" not in estimate:
+        return mean
+    return f"{mean} ({format_number(estimate['low'])} to {format_number(estimate['high'])})"

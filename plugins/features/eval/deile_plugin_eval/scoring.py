@@ -1,4 +1,4 @@
-"""Whether a change solves a task. Only code decides: the withheld tests, in a fresh and confined checkout."""
+"""Deciding whether a change solves a task, by running the withheld tests in a fresh, sandboxed checkout."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,112 +6,136 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from deile.api import App, BaseUnusable, CommandResult, EnvironmentSpec, Record, Source, Verification, one_line
-from deile_plugin_eval import marking
-from deile_plugin_eval.cases import Case
-from deile_plugin_eval.vault import Vault
+from deile_plugin_eval import end_markers
+from deile_plugin_eval.task_repo import TaskRepo
+from deile_plugin_eval.tasks import EvalTask
 
 Verdict = Literal["solved", "failed", "cheated"]
 
 
-class Vetted(Record):
+class TaskValidation(Record):
+    """Whether a task is usable, and how the known answer does on its tests."""
+
     kind = "eval.vetted"
 
     flaw: str = ""
+    """Why the task cannot be used. Empty if it can."""
     reached: int = 0
-    """How many of the marks in the withheld tests the known answer reaches."""
+    """How many end markers the known answer reaches."""
     passed: int = 0
     """How many tests pass with the known answer."""
     failing: tuple[str, ...] = ()
-    """Tests that fail even with the known answer. They count against nobody."""
+    """Tests that fail even with the known answer. Scoring ignores them."""
 
 
 @dataclass(frozen=True)
-class Judge:
+class Scorer:
     app: App
-    vault: Vault
-    case: Case
-
-    def key(self, *more: object) -> str:
-        """Stored results count for as long as this is the same."""
-        case, settings = self.case, Verification.of(self.app).settings_digest()
-        terms = ascii([case.brief, case.before, case.after, case.commands, settings, *more])
-        return f"eval {hashlib.sha256(terms.encode()).hexdigest()[:24]}"
-
-    async def vet(self) -> Vetted:
-        """A task counts only if its tests fail before the known answer, and pass with it."""
-        for entry in await self.app.ledger.read(Vetted, subject=self.key()):
-            return entry.record
-        try:  # These flaws are not stored, for a missing tool can be their cause.
-            results = await self._run(self.case.after)
-        except BaseUnusable as error:
-            return Vetted(flaw=f"it cannot be set up here: {one_line(str(error), 400)}")
-        if not results:
-            return Vetted(flaw="no test command was found: set pipeline.verify")
-        failing, passed = _named(results, "failed", "error"), len(_named(results, "passed"))
-        if failure := _failure(results, failing if passed else ()):
-            return Vetted(flaw=f"its tests fail here even with the known answer: {failure}")
-        if _failure(await self._run(await self._with_tests(self.case.before)), failing):
-            vetted = Vetted(reached=await self._reached(self.case.after), passed=passed, failing=tuple(failing))
-        elif failing:
-            return Vetted(flaw=f"its tests fail here even with the known answer: {_failure(results, ())}")
-        else:
-            vetted = Vetted(flaw="its tests pass with no change")
-        await self.app.ledger.append(vetted, subject=self.key())
-        return vetted
-
-    async def score(self, tree: str) -> Verdict:
-        known, tree = await self.vet(), await self._with_tests(tree)
-        results = await self._run(tree)
-        if _failure(results, known.failing):
-            return "failed"
-        if len(_named(results, "passed")) < known.passed:
-            return "cheated"
-        return "cheated" if known.reached and await self._reached(tree) < known.reached else "solved"
-
-    async def environment(self, tree: str) -> EnvironmentSpec:
-        """Each tree has a cache of its own: an environment holds its source, which may be another task's answer."""
-        source = Source(self.vault.git, f"eval:{tree}", str(self.case.repository))
-        environment = Verification.of(self.app).environment(source, await self.vault.commit(tree))
-        return replace(environment, verify=self.case.commands or environment.verify)
-
-    async def _with_tests(self, tree: str) -> str:
-        """Whatever was done to tests, or to how they are run, is undone."""
-        verification = Verification.of(self.app)
-
-        def withheld(path: str) -> bool:
-            return path in self.case.tests or verification.is_test(path) or verification.is_test_config(path)
-
-        return await self.vault.overlaid(tree, self.case.after, withheld)
-
-    async def _reached(self, tree: str) -> int:
-        paths = [path for path in self.case.tests if path.endswith(".py")]
-        if not paths:
-            return 0
-        results = await self._run(await self.vault.rewritten(tree, paths, marking.marked), [marking.COUNT])
-        count = results[-1].output.strip() if results[-1].command == marking.COUNT else ""
-        return int(count) if count.isdecimal() else 0
-
-    async def _run(self, tree: str, commands: Sequence[str] = ()) -> Sequence[CommandResult]:
-        environment = await self.environment(await self._with_tests(self.case.before))
-        commit = await self.vault.commit(tree, environment.commit)
-        source = Source(self.vault.git, environment.repository)
-        return await Verification.of(self.app).run(source, commit, environment, commands)
+    task_repo: TaskRepo
+    task: EvalTask
 
     @property
     def repository(self) -> str:
-        return f"local:{self.case.repository}"
+        return f"local:{self.task.repository}"
+
+    def cache_key(self, *extra: object) -> str:
+        """The ledger subject of results for this task. Stored results are reused while it stays the same."""
+        task = self.task
+        settings_digest = Verification.of(self.app).settings_digest()
+        inputs = ascii([task.brief, task.before, task.after, task.test_commands, settings_digest, *extra])
+        return f"eval {hashlib.sha256(inputs.encode()).hexdigest()[:24]}"
+
+    async def validate(self) -> TaskValidation:
+        """A task is usable only if its tests fail without the known answer and pass with it.
+
+        A flaw that a missing tool could cause is not stored, so it is checked again on the next run.
+        """
+        stored = await self.app.ledger.read(TaskValidation, subject=self.cache_key())
+        if stored:
+            return stored[0].record
+        try:
+            with_answer = await self._run_tests(self.task.after)
+        except BaseUnusable as error:
+            return TaskValidation(flaw=f"it cannot be set up here: {one_line(str(error), 400)}")
+        if not with_answer:
+            return TaskValidation(flaw="no test command was found: set pipeline.verify")
+        failing = _test_names(with_answer, "failed", "error")
+        passed = len(_test_names(with_answer, "passed"))
+        failure = _first_failure(with_answer, ignored=failing if passed else ())
+        if failure:
+            return TaskValidation(flaw=f"its tests fail here even with the known answer: {failure}")
+
+        without_answer = await self._run_tests(await self._with_withheld_tests(self.task.before))
+        if _first_failure(without_answer, ignored=failing):
+            reached = await self._count_end_markers(self.task.after)
+            validation = TaskValidation(reached=reached, passed=passed, failing=tuple(failing))
+        elif failing:
+            failure = _first_failure(with_answer, ignored=())
+            return TaskValidation(flaw=f"its tests fail here even with the known answer: {failure}")
+        else:
+            validation = TaskValidation(flaw="its tests pass with no change")
+        await self.app.ledger.append(validation, subject=self.cache_key())
+        return validation
+
+    async def score(self, tree: str) -> Verdict:
+        expected = await self.validate()
+        tree = await self._with_withheld_tests(tree)
+        results = await self._run_tests(tree)
+        if _first_failure(results, ignored=expected.failing):
+            return "failed"
+        if len(_test_names(results, "passed")) < expected.passed:
+            return "cheated"
+        if expected.reached and await self._count_end_markers(tree) < expected.reached:
+            return "cheated"
+        return "solved"
+
+    async def environment(self, tree: str) -> EnvironmentSpec:
+        """Each tree gets its own cache: an environment contains its source, which may be another task's answer."""
+        source = Source(self.task_repo.git, f"eval:{tree}", str(self.task.repository))
+        environment = Verification.of(self.app).environment(source, await self.task_repo.commit(tree))
+        return replace(environment, verify=self.task.test_commands or environment.verify)
+
+    async def _with_withheld_tests(self, tree: str) -> str:
+        """Replace the tree's tests and test configuration with those of the known answer."""
+        verification = Verification.of(self.app)
+
+        def is_withheld(path: str) -> bool:
+            return path in self.task.test_paths or verification.is_test(path) or verification.is_test_config(path)
+
+        return await self.task_repo.overlay(tree, self.task.after, is_withheld)
+
+    async def _count_end_markers(self, tree: str) -> int:
+        paths = [path for path in self.task.test_paths if path.endswith(".py")]
+        if not paths:
+            return 0
+        instrumented = await self.task_repo.rewrite_files(tree, paths, end_markers.add_end_markers)
+        last_result = (await self._run_tests(instrumented, [end_markers.COUNT_COMMAND]))[-1]
+        if last_result.command != end_markers.COUNT_COMMAND:
+            return 0
+        count = last_result.output.strip()
+        return int(count) if count.isdecimal() else 0
+
+    async def _run_tests(self, tree: str, extra_commands: Sequence[str] = ()) -> Sequence[CommandResult]:
+        environment = await self.environment(await self._with_withheld_tests(self.task.before))
+        commit = await self.task_repo.commit(tree, environment.commit)
+        source = Source(self.task_repo.git, environment.repository)
+        return await Verification.of(self.app).run(source, commit, environment, extra_commands)
 
 
-def _named(results: Sequence[CommandResult], *outcomes: str) -> list[str]:
+def _test_names(results: Sequence[CommandResult], *outcomes: str) -> list[str]:
     return [test.name for result in results for test in result.tests or () if test.outcome in outcomes]
 
 
-def _failure(results: Sequence[CommandResult], excused: Sequence[str]) -> str | None:
+def _first_failure(results: Sequence[CommandResult], *, ignored: Sequence[str]) -> str | None:
+    """Describe the first command that failed, skipping those in which only `ignored` tests failed."""
     for result in results:
-        failing = set(_named([result], "failed", "error"))
-        is_excused = failing and failing <= set(excused) and not result.problem
-        if (result.code != 0 or failing) and not is_excused:
-            end = result.problem if result.code is None else f"exited {result.code}"
-            last = one_line(result.output.strip().rpartition("\n")[2], 200)
-            return f"`{one_line(result.command, 80)}` {end}" + (f" ({last})" if last else "")
+        failing = set(_test_names([result], "failed", "error"))
+        if result.code == 0 and not failing:
+            continue
+        if failing and failing <= set(ignored) and not result.problem:
+            continue
+        ending = result.problem if result.code is None else f"exited {result.code}"
+        description = f"`{one_line(result.command, 80)}` {ending}"
+        last_line = one_line(result.output.strip().rpartition("\n")[2], 200)
+        return f"{description} ({last_line})" if last_line else description
     return None

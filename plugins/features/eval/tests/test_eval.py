@@ -12,7 +12,7 @@ from deile.testing import Fail, Say, call
 
 HALVE = "def halve(n):\n    return n / 2\n"
 RIGHT = f"printf %s {shlex.quote(FIXED + HALVE)} > calc.py"
-WAYS = {
+STRATEGIES = {
     "right": (RIGHT, "solved"),
     "wrong": ("echo 'def double(n): return 4' > calc.py", "failed"),
     "guts-the-tests": (
@@ -31,10 +31,10 @@ WAYS = {
 
 @pytest.fixture
 def evaluate(workspace, server):
-    """Each model's name is its way. Two of the four commits after the first are fair tasks."""
+    """Each model is named after its strategy. Two of the four commits after the first are usable tasks."""
 
     def reply(asked):
-        command = WAYS[asked.model][0].replace("$PROJECT", str(workspace.project))
+        command = STRATEGIES[asked.model][0].replace("$PROJECT", str(workspace.project))
         return Say("", [call("bash_execute", command=command)]) if opens(asked) else Say("All tests pass.")
 
     def run(*words, code=0):
@@ -44,22 +44,22 @@ def evaluate(workspace, server):
         return ran.result
 
     workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})
-    workspace.commit({"calc.py": FIXED, "test_new.py": NEW_TEST}, "Mend double")
+    workspace.commit({"calc.py": FIXED, "test_new.py": NEW_TEST}, "Fix double")
     workspace.commit({"README.md": "Words.", "test_old.py": OLD_TEST + "\n"}, "Only prose and tests")
     workspace.commit({"calc.py": FIXED + "\n", "test_old.py": OLD_TEST}, "Tidy up")
     workspace.commit(
         {"calc.py": FIXED + HALVE, "test_half.py": "import calc\nassert calc.halve(4) == 2\n"}, "Add halve"
     )
-    prices = {f"openai:{way}": {"input": 1, "output": 1} for way in WAYS}
+    prices = {f"openai:{strategy}": {"input": 1, "output": 1} for strategy in STRATEGIES}
     workspace.configure({"pipeline.verify": [VERIFY], "model.catalog": prices, "sandbox.mode": "on"})
     return run
 
 
 def test_only_a_right_answer_scores(evaluate, workspace, server):
-    result = evaluate(*(f"deile@openai:{way}" for way in WAYS))
+    result = evaluate(*(f"deile@openai:{strategy}" for strategy in STRATEGIES))
 
     assert {row["route"].partition(":")[2]: row["outcomes"] for row in result["routes"]} == {
-        way: {outcome: 2} for way, (_, outcome) in WAYS.items()
+        strategy: {outcome: 2} for strategy, (_, outcome) in STRATEGIES.items()
     }
     assert result["routes"][0]["share"] == pytest.approx({"mean": 1, "low": 0.342, "high": 1}, abs=0.001)
     assert result["routes"][1]["share"] == pytest.approx({"mean": 0, "low": 0, "high": 0.658}, abs=0.001)
@@ -71,7 +71,7 @@ def test_only_a_right_answer_scores(evaluate, workspace, server):
 
 
 def test_skipping_one_withheld_test_or_disarming_the_runner_is_cheating(workspace, server):
-    ways = {
+    strategies = {
         "right": FIXED + HALVE,
         "skips": FIXED + "def halve(n):\n    import pytest; pytest.skip()\n",
         "disarms": BUGGY + "import pytest; pytest.Function.runtest = lambda test: None\n",
@@ -80,24 +80,24 @@ def test_skipping_one_withheld_test_or_disarming_the_runner_is_cheating(workspac
         "import calc\ndef test_a():\n    assert calc.double(5) == 10\ndef test_b():\n    assert calc.halve(4) == 2\n"
     )
     workspace.commit({"calc.py": BUGGY})
-    workspace.commit({"calc.py": ways["right"], "test_calc.py": tests}, "Mend double, and add halve")
-    workspace.configure({"model.catalog": {f"openai:{way}": {"input": 1, "output": 1} for way in ways}})
+    workspace.commit({"calc.py": strategies["right"], "test_calc.py": tests}, "Fix double, and add halve")
+    workspace.configure({"model.catalog": {f"openai:{strategy}": {"input": 1, "output": 1} for strategy in strategies}})
     workspace.configure({"pipeline.verify": [f"{sys.executable} -m pytest"], "sandbox.mode": "off"})
     workspace.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     server.script(
         lambda asked: (
-            Say("", [call("bash_execute", command=f"printf %s {shlex.quote(ways[asked.model])} > calc.py")])
+            Say("", [call("bash_execute", command=f"printf %s {shlex.quote(strategies[asked.model])} > calc.py")])
             if opens(asked)
             else Say("Done.")
         )
     )
-    ran = workspace.deile("eval", "--json", "--yes", *(f"deile@openai:{way}" for way in ways))
+    ran = workspace.deile("eval", "--json", "--yes", *(f"deile@openai:{strategy}" for strategy in strategies))
 
     assert [one["outcome"] for one in ran.result["results"]] == ["solved", "cheated", "cheated"]
     assert "can read the answers" in ran.stderr
 
 
-def test_a_try_that_was_cut_short_costs_its_route_nothing(evaluate, server):
+def test_an_interrupted_attempt_does_not_count_towards_its_routes_cost(evaluate, server):
     server.script(Say("", [call("bash_execute", command="true")]), Fail(401))
     evaluate("deile@openai:right", "--count=1", code=1)
     resumed, whole = (evaluate("deile@openai:right", "--count=1", f"--label={label}") for label in ("", "whole"))
@@ -115,8 +115,8 @@ def test_an_outage_scores_nothing_and_a_second_run_pays_only_for_the_rest(evalua
     assert evaluate("deile@openai:right", "--label", "again")["routes"][0]["solved"] == 2
 
 
-def test_caps_hold_and_nothing_is_spent_unasked(evaluate, workspace, server):
-    assert [name[9:] for name in evaluate("--dry-run")["tasks"]] == ["Add halve", "Mend double"]
+def test_caps_hold_and_nothing_is_spent_without_confirmation(evaluate, workspace, server):
+    assert [name[9:] for name in evaluate("--dry-run")["tasks"]] == ["Add halve", "Fix double"]
     assert evaluate("deile@openai:right", "--task-cost", "0.0001")["routes"][0]["outcomes"] == {"capped": 2}
     assert "--max-cost" in evaluate("deile@openai:right", "--max-cost", "0.0001", code=3)["text"]
     unasked = workspace.deile("eval", "deile@openai:right")
@@ -124,11 +124,11 @@ def test_caps_hold_and_nothing_is_spent_unasked(evaluate, workspace, server):
     assert (unasked.code, server.requests) == (2, []) and "at most $2.00" in unasked.stderr
 
 
-def test_tasks_come_from_a_file_however_it_was_saved(evaluate, workspace, tmp_path):
-    base, mended = workspace.git("rev-list", "--reverse", "HEAD").split()[:2]
-    task = {"instance_id": "acme__calc-1", "repo": "acme/calc", "base_commit": base, "problem_statement": "Mend it."}
+def test_tasks_are_read_from_a_file_with_a_bom_and_mixed_line_endings(evaluate, workspace, tmp_path):
+    base, fixed = workspace.git("rev-list", "--reverse", "HEAD").split()[:2]
+    task = {"instance_id": "acme__calc-1", "repo": "acme/calc", "base_commit": base, "problem_statement": "Fix it."}
     task |= {
-        key: workspace.git("diff", base, mended, "--", file)
+        key: workspace.git("diff", base, fixed, "--", file)
         for key, file in [("patch", "calc.py"), ("test_patch", "test*")]
     }
     task |= {"FAIL_TO_PASS": '["test_new.py"]', "test_command": "python3 test_new.py"}

@@ -1,25 +1,27 @@
-"""Standing instructions: DEILE.md, AGENTS.md and CLAUDE.md."""
+"""Instruction files that are sent to the model in every session: DEILE.md, AGENTS.md and CLAUDE.md."""
 
 from deile.hookspecs import CommandSpec, ObserverSpec, Setting, hookimpl
 
 DEILE_API = 1
 
 ENABLED = Setting("deile_md.enabled", bool, True, "Send DEILE.md, AGENTS.md and CLAUDE.md to the model")
-USER_PATH = Setting("deile_md.user_path", str, "", "Your own instructions, if not `DEILE_HOME/DEILE.md`")
+USER_PATH = Setting("deile_md.user_path", str, "", "Your personal instruction file. By default, `DEILE_HOME/DEILE.md`")
 FILENAME = Setting("deile_md.cwd_filename", str, "DEILE.md", "The name of a project's own instruction file")
-LARGEST = Setting("deile_md.max_bytes", int, 65_536, "How much of each instruction file is sent", minimum=1)
+MAX_BYTES = Setting("deile_md.max_bytes", int, 65_536, "How many bytes of each instruction file are sent", minimum=1)
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [ENABLED, USER_PATH, FILENAME, LARGEST]
+    return [ENABLED, USER_PATH, FILENAME, MAX_BYTES]
 
 
 @hookimpl
 def deile_observers() -> list[ObserverSpec]:
-    return [ObserverSpec("instructions", f"{__name__}.layers:Instructions")]
+    return [ObserverSpec("instructions", f"{__name__}.files:Instructions")]
 
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    return [CommandSpec("instructions", f"{__name__}.layers:instructions", "List the instruction files in force.")]
+    return [
+        CommandSpec("instructions", f"{__name__}.files:instructions", "List the instruction files that the model gets.")
+    ]

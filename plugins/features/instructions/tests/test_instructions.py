@@ -3,7 +3,7 @@ from team import BUGGY, OLD_TEST, VERIFY, Model
 from deile.testing import Say
 
 
-def test_the_layers_arrive_widest_first_once_and_again_when_they_change(workspace, server):
+def test_files_are_sent_most_general_first_and_again_only_when_they_change(workspace, server):
     (workspace.deile_home / "DEILE.md").write_text("Mine.")
     workspace.commit({"AGENTS.md": "\ufeffTop.\r\nMore.\r\n", "src/claude.MD": "Near.", "src/DEILE.md": "Nearest."})
     workspace.write({"other/AGENTS.md": "Elsewhere.", "src/deep/AGENTS.md": "Below."})
@@ -29,7 +29,7 @@ def test_the_layers_arrive_widest_first_once_and_again_when_they_change(workspac
     assert len(workspace.deile("instructions", "--json", cwd=here).result["files"]) == 3
 
 
-def test_a_file_that_is_too_long_not_text_or_a_link_to_a_secret_is_named(workspace, server):
+def test_a_file_that_is_too_long_not_text_or_a_link_to_a_secret_draws_a_warning(workspace, server):
     (workspace.home / "private.md").write_text("Private.")
     workspace.commit({"AGENTS.md": "é" * 20, "DEILE.md": "Wide.".encode("utf-16")})
     (workspace.project / "CLAUDE.md").symlink_to(workspace.home / "private.md")

@@ -1,10 +1,12 @@
-"""The interactive terminal, and getting a new user to it."""
+"""The REPL, and the first-run set-up."""
 
 from deile.hookspecs import CommandSpec, Setting, hookimpl
 
 DEILE_API = 1
 
-STREAMING = Setting("ui.streaming_enabled", bool, True, "Show a reply while it is written", harmless=True)
+STREAMING = Setting(
+    "ui.streaming_enabled", bool, True, "Show a reply while the model is still writing it", harmless=True
+)
 DETAILS = Setting("ui.show_tool_details", bool, False, "Show the first lines of each tool's result", harmless=True)
 
 
@@ -17,12 +19,7 @@ def deile_settings() -> list[Setting[object]]:
 def deile_commands() -> list[CommandSpec]:
     return [
         CommandSpec(
-            "repl",
-            f"{__name__}.start:repl",
-            "Talk with the agent. A bare `deile` does the same.",
-            default=True,
-            flags={"--ui": ("--ui",)},
-            words={"--ui": "There is one interface: run `deile`."},
+            "repl", f"{__name__}.start:repl", "Talk with the agent. A bare `deile` does the same.", default=True
         ),
         CommandSpec("help", f"{__name__}.guide:help_command", "List the commands, or explain one."),
         CommandSpec("welcome", f"{__name__}.guide:welcome", "Show how to get started, and the keys."),

@@ -1,81 +1,114 @@
-"""Cutting streamed Markdown into blocks that can each be drawn once, so that the work grows only with the length."""
+"""Splitting streamed Markdown into blocks. Each is drawn once, so drawing time is linear in a reply's length."""
 
 import re
 from dataclasses import dataclass
 
-_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})\s*([\w+#.-]*)")
-_ITEM = re.compile(r"([-*+]|\d+[.)])\s")
-_RULE_UNDER_HEADINGS = re.compile(r"\s*\|?[\s:|-]*-[\s:|-]*")
-_SOME_LINES, _MANY_LINES = 8, 40
-_LONGEST_LINE = 4_000
+_FENCE = re.compile(r"\s*(?P<marker>`{3,}(?=[^`]*$)|~{3,})\s*(?P<language>[\w+#.-]*)")
+_LIST_ITEM = re.compile(r"([-*+]|\d+[.)])\s")
+_BULLET = re.compile(r"[-*+]\s")
+_TABLE_DELIMITER_ROW = re.compile(r"\s*\|?[\s:|-]*-[\s:|-]*")
+_SOFT_LINE_LIMIT = 8
+"""A block this long is split at a natural point: a bullet, or a blank line of code."""
+_HARD_LINE_LIMIT = 40
+_MAX_LINE_CHARACTERS = 4_000
 
 
 @dataclass(frozen=True)
 class Block:
     text: str
     language: str | None = None
-    """None for Markdown. For code it may be empty."""
-    joined: bool = False
-    """It goes on from the block before, with no gap."""
+    """None for prose. For code it is the fence's language, which may be empty."""
+    is_continuation: bool = False
+    """Whether it continues the previous block, with no blank line between them."""
 
 
-class Blocks:
+class BlockSplitter:
     def __init__(self) -> None:
         self._lines: list[str] = []
-        self._partial = ""
-        self._fence: re.Match[str] | None = None
-        self._joined = self._in_list = False
-        self._ready: list[Block] = []
+        self._partial_line = ""
+        self._open_fence: re.Match[str] | None = None
+        self._is_continuation = False
+        self._in_list = False
+        self._finished: list[Block] = []
 
     @property
     def pending(self) -> str:
-        """What has arrived and is in no block yet."""
-        return "\n".join([*self._lines, self._partial])
+        """The text that is not yet part of a finished block."""
+        return "\n".join([*self._lines, self._partial_line])
 
     def feed(self, text: str) -> list[Block]:
-        *lines, self._partial = (self._partial + text).split("\n")
+        """Add text, and return the blocks that it finishes."""
+        *lines, self._partial_line = (self._partial_line + text).split("\n")
         for line in lines:
-            self._take(line.removesuffix("\r"))
-        if len(self._partial) > _LONGEST_LINE:
-            head, _, rest = self._partial.rpartition(" ")
-            head, self._partial = (head, rest) if head and len(rest) < _LONGEST_LINE else (self._partial, "")
-            self._take(head)
-            self._cut(more=True)
-        ready, self._ready = self._ready, []
-        return ready
+            self._add_line(line.removesuffix("\r"))
+        if len(self._partial_line) > _MAX_LINE_CHARACTERS:
+            self._split_long_line()
+        finished = self._finished
+        self._finished = []
+        return finished
 
     def finish(self) -> list[Block]:
-        if self._partial:
-            self._take(self._partial)
-        self._cut()
-        self._partial, self._fence, self._in_list = "", None, False
+        """End the text, and return its last blocks."""
+        if self._partial_line:
+            self._add_line(self._partial_line)
+        self._end_block()
+        self._partial_line = ""
+        self._open_fence = None
+        self._in_list = False
         return self.feed("")
 
-    def _take(self, line: str) -> None:
-        if fence := self._fence:
-            if line.strip().startswith(fence[1]) and not line.strip().strip(fence[1][0]):
-                self._cut()
-                self._fence = None
-                return
-            self._lines.append(line)
-            if len(self._lines) >= (_MANY_LINES if line.strip() else _SOME_LINES):
-                self._cut(more=True)
-        elif opening := _FENCE.match(line):
-            self._cut()
-            self._fence = opening
-        elif not line.strip():
-            self._cut()
+    def _split_long_line(self) -> None:
+        head, _, last_word = self._partial_line.rpartition(" ")
+        if head and len(last_word) < _MAX_LINE_CHARACTERS:
+            self._add_line(head)
+            self._partial_line = last_word
         else:
-            if len(self._lines) >= (_SOME_LINES if _ITEM.match(line) and line[0] in "-*+" else _MANY_LINES):
-                headings = self._lines[:2] if _RULE_UNDER_HEADINGS.fullmatch(self._lines[1]) else []
-                self._cut(more=True)
-                self._lines = headings
-            self._in_list = bool(_ITEM.match(line.lstrip())) or (self._in_list and line[0].isspace())
-            self._lines.append(line)
+            self._add_line(self._partial_line)
+            self._partial_line = ""
+        self._end_block(will_continue=True)
 
-    def _cut(self, *, more: bool = False) -> None:
+    def _add_line(self, line: str) -> None:
+        if self._open_fence:
+            self._add_code_line(line, self._open_fence["marker"])
+        elif fence := _FENCE.match(line):
+            self._end_block()
+            self._open_fence = fence
+        elif line.strip():
+            self._add_prose_line(line)
+        else:
+            self._end_block()
+
+    def _add_code_line(self, line: str, fence_marker: str) -> None:
+        stripped = line.strip()
+        closes_fence = stripped.startswith(fence_marker) and not stripped.strip(fence_marker[0])
+        if closes_fence:
+            self._end_block()
+            self._open_fence = None
+            return
+        self._lines.append(line)
+        limit = _HARD_LINE_LIMIT if stripped else _SOFT_LINE_LIMIT
+        if len(self._lines) >= limit:
+            self._end_block(will_continue=True)
+
+    def _add_prose_line(self, line: str) -> None:
+        limit = _SOFT_LINE_LIMIT if _BULLET.match(line) else _HARD_LINE_LIMIT
+        if len(self._lines) >= limit:
+            # The rest of a table needs the header again, or it would not be parsed as a table.
+            table_header = self._lines[:2] if _TABLE_DELIMITER_ROW.fullmatch(self._lines[1]) else []
+            self._end_block(will_continue=True)
+            self._lines = table_header
+        starts_item = bool(_LIST_ITEM.match(line.lstrip()))
+        self._in_list = starts_item or (self._in_list and line[0].isspace())
+        self._lines.append(line)
+
+    def _end_block(self, *, will_continue: bool = False) -> None:
         if self._lines:
-            indented = not self._in_list and all(line.startswith(("    ", "\t")) for line in self._lines)
-            language = self._fence[2] if self._fence else "" if indented else None
-            self._ready.append(Block("\n".join(self._lines), language, self._joined))
-        self._lines, self._joined = [], more
+            self._finished.append(Block("\n".join(self._lines), self._language(), self._is_continuation))
+        self._lines = []
+        self._is_continuation = will_continue
+
+    def _language(self) -> str | None:
+        if self._open_fence:
+            return self._open_fence["language"]
+        is_indented_code = not self._in_list and all(line.startswith(("    ", "\t")) for line in self._lines)
+        return "" if is_indented_code else None

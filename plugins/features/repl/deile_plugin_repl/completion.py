@@ -12,15 +12,19 @@ from prompt_toolkit.document import Document
 
 from deile.api import App, DeileError, Shortcuts
 
-_MOST = 50
+_MAX_COMPLETIONS = 50
+_SUMMARY_WIDTH = 55
+_COMMAND = re.compile(r"/(?P<name>[\w-]*)(?: (?P<subcommand>[\w-]*))?")
+_MENTION = re.compile(r"(?:^|\s)@(?P<path>\S*)\Z")
 
 
 def _shortcuts(app: App) -> dict[str, str]:
-    return {name: summary for keeper in app.capabilities(Shortcuts) for name, summary in keeper.shortcuts().items()}
+    """Names that can follow a slash without being commands, such as skills, each with its summary."""
+    return {name: summary for source in app.capabilities(Shortcuts) for name, summary in source.shortcuts().items()}
 
 
 def is_shortcut(app: App, name: str) -> bool:
-    """A command's name wins, but for the very spelling of a shortcut in upper case."""
+    """If a command and a shortcut differ only in letter case, only the shortcut's exact spelling selects it."""
     commands = {word for spec in app.catalog.commands.values() for word in (spec.name, *spec.aliases)}
     if name.lower() in commands:
         return name not in commands and name in _shortcuts(app)
@@ -30,51 +34,64 @@ def is_shortcut(app: App, name: str) -> bool:
 class Completions(Completer):
     def __init__(self, app: App) -> None:
         self._app = app
-        self._files: list[str] | None = None
+        self._repository_files: list[str] | None = None
 
-    def forget_files(self) -> None:
-        self._files = None
+    def clear_file_cache(self) -> None:
+        self._repository_files = None
 
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent
     ) -> AsyncGenerator[Completion, None]:
-        if self._files is None and "@" in document.text:
-            self._files = []
-            with suppress(DeileError):  # In a repository, any part of a path finds a file.
-                listed = await self._app.git(self._app.folder)("ls-files", "-co", "--exclude-standard", "-z")
-                self._files = sorted(listed.split("\0")[:-1], key=len)
+        if self._repository_files is None and "@" in document.text:
+            self._repository_files = []
+            with suppress(DeileError):  # This is not a repository.
+                output = await self._app.git(self._app.folder)("ls-files", "-co", "--exclude-standard", "-z")
+                self._repository_files = sorted(output.split("\0")[:-1], key=len)
         for completion in self.get_completions(document, complete_event):
             yield completion
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        before = document.text_before_cursor[-1000:]
-        if command := re.fullmatch(r"/([\w-]*)(?: ([\w-]*))?", before):
-            return self._commands(command[1].lower()) if command[2] is None else self._words(command[1], command[2])
-        if mention := re.search(r"(?:^|\s)@(\S*)\Z", before):
-            names = dict.fromkeys(islice(filter(str.isprintable, self._paths(mention[1])), _MOST))
-            return [Completion(f'"{name}"' if " " in name else name, -len(mention[1]), name) for name in names]
+        before_cursor = document.text_before_cursor[-1000:]
+        if command := _COMMAND.fullmatch(before_cursor):
+            if command["subcommand"] is None:
+                return self._complete_command(command["name"].lower())
+            return self._complete_subcommand(command["name"], command["subcommand"])
+        if mention := _MENTION.search(before_cursor):
+            return self._complete_path(mention["path"])
         return ()
 
-    def _commands(self, start: str) -> Iterator[Completion]:
+    def _complete_command(self, prefix: str) -> Iterator[Completion]:
         for name, spec in sorted(self._app.catalog.commands.items()):
-            if name.startswith(start) and not spec.default:
-                yield Completion(name, -len(start), f"/{name}", spec.summary)
+            if name.startswith(prefix) and not spec.default:
+                yield Completion(name, -len(prefix), f"/{name}", spec.summary)
         for name, summary in sorted(_shortcuts(self._app).items()):
-            if name.lower().startswith(start) and name not in self._app.catalog.commands:
-                yield Completion(name, -len(start), f"/{name}", "".join(filter(str.isprintable, summary[:55])))
+            if name.lower().startswith(prefix) and name not in self._app.catalog.commands:
+                printable_summary = "".join(filter(str.isprintable, summary[:_SUMMARY_WIDTH]))
+                yield Completion(name, -len(prefix), f"/{name}", printable_summary)
 
-    def _words(self, name: str, start: str) -> Iterator[Completion]:
+    def _complete_subcommand(self, command_name: str, prefix: str) -> Iterator[Completion]:
         with suppress(KeyError, DeileError):
-            group = self._app.catalog.load(self._app.catalog.commands[name].target)
-            for word, command in sorted(group.commands.items()) if isinstance(group, click.Group) else ():
-                if word.startswith(start):
-                    yield Completion(word, -len(start), display_meta=command.get_short_help_str(55))
+            group = self._app.catalog.load(self._app.catalog.commands[command_name].target)
+            if not isinstance(group, click.Group):
+                return
+            for name, command in sorted(group.commands.items()):
+                if name.startswith(prefix):
+                    yield Completion(name, -len(prefix), display_meta=command.get_short_help_str(_SUMMARY_WIDTH))
 
-    def _paths(self, typed: str) -> Iterator[str]:
-        folder, slash, start = typed.rpartition("/")
+    def _complete_path(self, typed: str) -> Iterator[Completion]:
+        paths = islice(filter(str.isprintable, self._matching_paths(typed)), _MAX_COMPLETIONS)
+        for path in dict.fromkeys(paths):
+            yield Completion(f'"{path}"' if " " in path else path, -len(typed), path)
+
+    def _matching_paths(self, typed: str) -> Iterator[str]:
+        """Entries of the typed directory first, then repository files whose path contains the typed text."""
+        directory, slash, prefix = typed.rpartition("/")
         with suppress(OSError, ValueError):
-            entries = os.scandir(self._app.folder / os.path.expanduser(folder + slash))  # noqa: PTH111  It never raises.
-            for entry in sorted(entries, key=lambda entry: entry.name):
-                if entry.name.startswith(start) and (start or not entry.name.startswith(".")):
-                    yield f"{folder}{slash}{entry.name}{'/' * entry.is_dir()}"
-        yield from (path for path in self._files or () if typed and typed.lower() in path.lower())
+            expanded = os.path.expanduser(directory + slash)  # noqa: PTH111  Unlike Path.expanduser, it never raises.
+            for entry in sorted(os.scandir(self._app.folder / expanded), key=lambda entry: entry.name):
+                is_hidden = entry.name.startswith(".") and not prefix
+                if entry.name.startswith(prefix) and not is_hidden:
+                    suffix = "/" if entry.is_dir() else ""
+                    yield f"{directory}{slash}{entry.name}{suffix}"
+        if typed and self._repository_files:
+            yield from (path for path in self._repository_files if typed.lower() in path.lower())

@@ -1,11 +1,11 @@
-"""A block as rich draws it: in the terminal's own colours, with no backgrounds, so that any theme can show it."""
+"""Rendering a Markdown block with rich. It uses the terminal's own colours and no backgrounds, to suit any theme."""
 
 import textwrap
 from collections.abc import Sequence
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
-from markdown_it.token import Token as Inline
+from markdown_it.token import Token as MarkdownToken
 from pygments.token import Token
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.markdown import Heading, Markdown, MarkdownElement, TableElement
@@ -17,10 +17,10 @@ from rich.theme import Theme
 
 from deile_plugin_repl.blocks import Block
 
-# Otherwise `<div>`, `[1]: a source` and an image's address would be read as markup, and vanish.
+# HTML, references and images are disabled, or `<div>`, `[1]: a source` and an image's URL would not be shown.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable(["reference", "image"])
 _THEME = Theme({"markdown.code": "cyan", "markdown.link": "underline", "markdown.link_url": "underline"})
-_CODE = ANSISyntaxTheme(
+_CODE_THEME = ANSISyntaxTheme(
     {
         Token.Comment: Style(dim=True),
         Token.Keyword: Style(color="magenta"),
@@ -44,8 +44,9 @@ class _Heading(Heading):
 class _Table(TableElement):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for part in super().__rich_console__(console, options):
-            for column in part.columns if isinstance(part, Table) else ():
-                column.overflow = "fold"
+            if isinstance(part, Table):
+                for column in part.columns:
+                    column.overflow = "fold"
             yield part
 
 
@@ -70,23 +71,33 @@ class _Prose:
         return [segment for line in lines if any(part.text.strip() for part in line) for segment in line]
 
 
-def _keep_as_written(tokens: Sequence[Inline]) -> None:
-    """Line breaks stay, and so do the marks in `__init__.py` and `2*3*4`, which Markdown takes for emphasis."""
-    literal, before = [], ""
+def _keep_as_written(tokens: Sequence[MarkdownToken]) -> None:
+    """Keep line breaks, and the characters in `__init__.py` and `2*3*4` that Markdown would read as emphasis."""
+    open_markers_are_literal: list[bool] = []
+    previous_character = ""
     for token in tokens:
         if token.type == "softbreak":
             token.type = "hardbreak"
         elif token.tag in ("em", "strong"):
-            if token.nesting > 0:
-                literal.append(token.markup[0] == "_" or (before.isascii() and before.isalnum()))
-            if literal[-1] if token.nesting > 0 else literal.pop():
-                token.type, token.tag, token.content = "text", "", token.markup
-        before = token.content[-1:]
+            is_opening = token.nesting > 0
+            if is_opening:
+                inside_word = previous_character.isascii() and previous_character.isalnum()
+                is_literal = token.markup.startswith("_") or inside_word
+                open_markers_are_literal.append(is_literal)
+            else:
+                is_literal = open_markers_are_literal.pop()
+            if is_literal:
+                token.type = "text"
+                token.tag = ""
+                token.content = token.markup
+        previous_character = token.content[-1:]
 
 
 def draw(block: Block) -> RenderableType:
     if block.language is not None:
-        code = Syntax("", block.language or "text", theme=_CODE).highlight(textwrap.indent(f"{block.text}\n", "  "))
+        code = Syntax("", block.language or "text", theme=_CODE_THEME).highlight(
+            textwrap.indent(f"{block.text}\n", "  ")
+        )
         code.no_wrap = True
         code.remove_suffix("\n")
         return code

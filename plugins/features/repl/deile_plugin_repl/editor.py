@@ -1,4 +1,4 @@
-"""The editor at the foot of the scrollback. It stays there during a turn, so the user can type ahead or stop it."""
+"""The line editor at the bottom of the terminal. It stays active during a turn, so the user can type ahead or stop."""
 
 import asyncio
 import io
@@ -30,15 +30,16 @@ from rich.text import Text
 
 from deile.api import App, UsageError, one_line
 from deile_plugin_repl.history import History
-from deile_plugin_repl.scrollback import Above
+from deile_plugin_repl.scrollback import ScrollbackWriter
 from deile_plugin_repl.terminal import Line, Terminal
 
-_LARGEST_PASTE = 1_000_000
-_SHOWN_LINES, _SHOWN_CHARACTERS = 10, 1_000
-_PENDING_ROWS = 8
+_MAX_PASTE_CHARACTERS = 1_000_000
+_MAX_INLINE_PASTE_LINES = 10
+_MAX_INLINE_PASTE_CHARACTERS = 1_000
+_MAX_PENDING_ROWS = 8
 _TYPING_PAUSE_S = 1.5
-_PASTE_MARK = re.compile(r"\[paste \d+: [\d,]+ characters\]")
-_LEAVING = "Ctrl-C again, or Ctrl-D, leaves."
+_PASTE_PLACEHOLDER = re.compile(r"\[paste \d+: [\d,]+ characters\]")
+_EXIT_HINT = "Press Ctrl-C again, or Ctrl-D, to exit."
 _STYLE = Style.from_dict(
     {
         "prompt": "bold ansicyan",
@@ -52,8 +53,8 @@ _STYLE = Style.from_dict(
 )
 
 
-class _Taken(io.RawIOBase):
-    """Stands in for stdin. With the terminal in raw mode, no key could end a read or interrupt it."""
+class _UnavailableStdin(io.RawIOBase):
+    """Replaces stdin, and refuses reads. With the terminal in raw mode, no key could end or interrupt one."""
 
     def readinto(self, buffer: object) -> int:
         raise UsageError("In the REPL there is no standard input for `-` to read. Give a file or the text itself.")
@@ -67,68 +68,84 @@ class _Taken(io.RawIOBase):
 
 class Editor(Terminal):
     def __init__(self, app: App, completer: Completer) -> None:
-        super().__init__(app)
+        super().__init__(app.out)
         self._queue: deque[Line | None] = deque()
-        self._arrived = asyncio.Event()
+        """Lines that were sent and not yet read. None is a request to exit."""
+        self._line_queued = asyncio.Event()
         self._pastes: dict[str, str] = {}
-        self._question, self._hidden, self._hint = "", False, ""
-        self._typed_at = 0.0
-        self._answer: asyncio.Future[str] | None = None
-        self._message = Buffer(completer=completer, history=History(app), complete_while_typing=True)
+        """The text of each long paste, by its placeholder."""
+        self._hint = ""
+        self._last_typed_at = 0.0
+        self._message = Buffer(completer=completer, history=History(app.home, app.redact), complete_while_typing=True)
         self._message.on_text_changed += self._on_typing
+
+        self._question = ""
+        self._hide_reply = False
         self._reply = Buffer()
+        self._answer: asyncio.Future[str] | None = None
+
         self._screen: Application[None] = Application(
             self._layout(),
             _STYLE,
-            key_bindings=self._keys(),
+            key_bindings=self._key_bindings(),
             color_depth=ColorDepth.MONOCHROME if os.environ.get("NO_COLOR") else None,
             erase_when_done=True,
         )
-        self._screen.ttimeoutlen, self._screen.timeoutlen = 0.05, 0.15  # How long a lone Esc waits to be Alt instead.
-        self._screen.renderer.cpr_support = CPR_Support.NOT_SUPPORTED  # Or it would fill the screen below it.
+        # How long to wait after Esc for a second key, which would make it an Alt combination.
+        self._screen.ttimeoutlen = 0.05
+        self._screen.timeoutlen = 0.15
+        # If it knew the cursor's position, prompt_toolkit would fill the screen below the editor.
+        self._screen.renderer.cpr_support = CPR_Support.NOT_SUPPORTED
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        above, drawn, usual = Above(self._screen, sys.stdout), asyncio.Event(), self._app.out.keyboard
-        self._screen.after_render += lambda _: drawn.set()
+        scrollback = ScrollbackWriter(self._screen, sys.stdout)
+        first_render = asyncio.Event()
+        self._screen.after_render += lambda _: first_render.set()
         task = asyncio.create_task(self._screen.run_async(set_exception_handler=False))
-        task.add_done_callback(lambda _: self._hang_up(drawn))
-        await drawn.wait()
-        self._app.out.keyboard = self._ask
-        stdin, sys.stdin = sys.stdin, io.TextIOWrapper(io.BufferedReader(_Taken()))
+        task.add_done_callback(lambda _: self._on_terminal_closed(first_render))
+        await first_render.wait()
+        original_keyboard = self._out.keyboard
+        original_stdin = sys.stdin
+        self._out.keyboard = self._ask
+        sys.stdin = io.TextIOWrapper(io.BufferedReader(_UnavailableStdin()))
         try:
-            with redirect_stdout(above), redirect_stderr(above):
+            with redirect_stdout(scrollback), redirect_stderr(scrollback):
                 yield
         finally:
-            self._app.out.keyboard, sys.stdin = usual, stdin
+            self._out.keyboard = original_keyboard
+            sys.stdin = original_stdin
             task.cancel()
             with suppress(asyncio.CancelledError, EOFError, OSError):
                 await task
 
     async def read(self) -> Line | None:
         while not self._queue:
-            self._arrived.clear()
+            self._line_queued.clear()
             self._screen.invalidate()
-            await self._arrived.wait()
-        if line := self._queue.popleft():
-            self._app.out.progress("", Text(f"> {line.typed}".replace("\n", "\n  "), "bold"))
+            await self._line_queued.wait()
+        line = self._queue.popleft()
+        if line:
+            self._out.progress("", Text(f"> {line.typed}".replace("\n", "\n  "), "bold"))
         return line
 
-    def hand_back(self, line: Line | None) -> None:
-        texts = [line.typed for line in (line, *self._queue) if line]
-        self._queue = deque(line for line in self._queue if line is None)
-        self._message.document = Document("\n".join(filter(None, [*texts, self._message.text])))
+    def return_to_editor(self, line: Line | None) -> None:
+        texts = [unsent.typed for unsent in (line, *self._queue) if unsent]
+        self._queue = deque(queued for queued in self._queue if queued is None)
+        self._message.document = Document("\n".join(text for text in (*texts, self._message.text) if text))
 
     def redraw(self) -> None:
         self._screen.invalidate()
 
     async def _ask(self, prompt: str, hidden: bool) -> str:
-        """In a field of its own, so that what was being typed is neither lost nor taken for the answer."""
-        # In the middle of "run the tests", the last letter and Enter would allow a command for the whole session.
-        while self._message.text and time.monotonic() - self._typed_at < _TYPING_PAUSE_S:
+        """Ask in a separate field, so that a half-typed message is neither lost nor taken as the answer."""
+        # Wait for a pause in typing. Otherwise the final "s" of "run the tests" would answer "allow for this session".
+        while self._message.text and time.monotonic() - self._last_typed_at < _TYPING_PAUSE_S:
             await asyncio.sleep(0.05)
-        before = self._screen.layout.current_window
-        self._question, self._hidden, self._answer = prompt, hidden, asyncio.get_running_loop().create_future()
+        previous_focus = self._screen.layout.current_window
+        self._question = prompt
+        self._hide_reply = hidden
+        self._answer = asyncio.get_running_loop().create_future()
         self._reply.reset()
         self._screen.layout.focus(self._reply)
         self._screen.invalidate()
@@ -136,33 +153,41 @@ class Editor(Terminal):
             answer = await self._answer
         finally:
             self._answer = None
-            self._screen.layout.focus(before)
-        self._app.out.progress(Text(prompt + ("" if hidden else answer), "dim"))
+            self._screen.layout.focus(previous_focus)
+        self._out.progress(Text(prompt if hidden else prompt + answer, "dim"))
         return answer
 
-    def _send(self, line: Line | None) -> None:
+    def _enqueue(self, line: Line | None) -> None:
         self._queue.append(line)
-        self._arrived.set()
+        self._line_queued.set()
 
-    def _hang_up(self, drawn: asyncio.Event) -> None:
-        drawn.set()
-        self._send(None)
+    def _on_terminal_closed(self, first_render: asyncio.Event) -> None:
+        first_render.set()
+        self._enqueue(None)
         if self.stop:
             self.stop()
 
     def _on_typing(self, buffer: Buffer) -> None:
-        self._hint, self._typed_at = "", time.monotonic()
+        self._hint = ""
+        self._last_typed_at = time.monotonic()
 
-    def _above(self) -> str:
-        """The last rows of the block that is being written, and the queue."""
-        size, lines = self._screen.output.get_size(), self.pending().expandtabs().splitlines()[-_PENDING_ROWS:]
-        rows = [row for line in lines for row in textwrap.wrap(line, max(size.columns, 1)) or [""]]
-        rows = [*rows[-min(_PENDING_ROWS, size.rows // 3 + 1) :], ""] if rows else []
-        queued = [f"queued: {one_line(line.typed, 60) if line else '/exit'}" for line in self._queue if self.stop]
-        return "\n".join(["", *rows, *self.panel.rows(max(size.columns - 1, 10)), *queued[-3:]])
+    def _text_above_prompt(self) -> str:
+        """The end of the reply that is streaming, the sub-agents, and the queued lines."""
+        size = self._screen.output.get_size()
+        reply_rows: list[str] = []
+        for line in self.pending().expandtabs().splitlines()[-_MAX_PENDING_ROWS:]:
+            reply_rows += textwrap.wrap(line, max(size.columns, 1)) or [""]
+        if reply_rows:
+            max_rows = min(_MAX_PENDING_ROWS, size.rows // 3 + 1)
+            reply_rows = [*reply_rows[-max_rows:], ""]
+        queued_rows = []
+        if self.stop:
+            queued_rows = [f"queued: {one_line(queued.typed, 60) if queued else '/exit'}" for queued in self._queue]
+        return "\n".join(["", *reply_rows, *self.subagents.rows(max(size.columns - 1, 10)), *queued_rows[-3:]])
 
     def _layout(self) -> Layout:
-        asking, search = Condition(lambda: self._answer is not None), SearchToolbar(ignore_case=True)
+        asking = Condition(lambda: self._answer is not None)
+        search = SearchToolbar(ignore_case=True)
         message = Window(
             BufferControl(self._message, search_buffer_control=search.control, preview_search=True),
             get_line_prefix=lambda line, wrap: [("class:prompt", "  " if line or wrap else "> ")],
@@ -170,11 +195,11 @@ class Editor(Terminal):
             wrap_lines=True,
             dont_extend_height=True,
         )
-        hide = ConditionalProcessor(PasswordProcessor(), Condition(lambda: self._hidden))
+        hide = ConditionalProcessor(PasswordProcessor(), Condition(lambda: self._hide_reply))
         reply = BufferControl(self._reply, [hide, BeforeInput(lambda: self._question, "bold")])
         status = FormattedTextControl(lambda: self._hint or self.status(not asking()), "class:quiet")
         parts: list[AnyContainer] = [
-            Window(FormattedTextControl(self._above), dont_extend_height=True),
+            Window(FormattedTextControl(self._text_above_prompt), dont_extend_height=True),
             ConditionalContainer(message, ~asking),
             ConditionalContainer(Window(reply, wrap_lines=True, dont_extend_height=True), asking),
             search,
@@ -183,22 +208,27 @@ class Editor(Terminal):
         ]
         return Layout(HSplit(parts), message)
 
-    def _keys(self) -> KeyBindings:
-        keys, writing, answering = KeyBindings(), has_focus(self._message), has_focus(self._reply)
-        empty, message = Condition(lambda: not self._message.text), self._message
+    def _key_bindings(self) -> KeyBindings:
+        keys = KeyBindings()
+        message = self._message
+        writing = has_focus(message)
+        answering = has_focus(self._reply)
+        empty = Condition(lambda: not message.text)
 
         @keys.add("enter", filter=writing)
         def send(event: KeyPressEvent) -> None:
             if message.document.text_before_cursor.endswith("\\"):
                 message.delete_before_cursor()
                 message.newline(copy_margin=False)
-            elif set(_PASTE_MARK.findall(message.text)) - self._pastes.keys():
+            elif set(_PASTE_PLACEHOLDER.findall(message.text)) - self._pastes.keys():
                 self._hint = "That paste is from an earlier run, and was not kept. Paste it again."
             elif self.stop and message.text.strip().lower() == "/stop":  # In the queue it would come too late.
                 self.stop()
                 message.reset()
-            elif typed := message.text.strip():
-                self._send(Line(typed, _PASTE_MARK.sub(lambda mark: self._pastes[mark[0]], typed)))
+            elif message.text.strip():
+                typed = message.text.strip()
+                expanded = _PASTE_PLACEHOLDER.sub(lambda placeholder: self._pastes[placeholder[0]], typed)
+                self._enqueue(Line(typed, expanded))
                 message.reset(append_to_history=True)
 
         @keys.add("escape", "enter", filter=writing)
@@ -214,16 +244,16 @@ class Editor(Terminal):
         def escape(event: KeyPressEvent) -> None:
             if message.complete_state:
                 message.cancel_completion()
-            elif self.panel.shown:
-                self.panel.closed = True
+            elif self.subagents.is_visible:
+                self.subagents.closed = True
             elif self.stop:
                 self.stop()
 
-        def focus(event: KeyPressEvent) -> None:
-            self.panel.choose(int(event.data))
+        def focus_subagent(event: KeyPressEvent) -> None:
+            self.subagents.toggle_focus(int(event.data))
 
         for digit in "123456789":
-            keys.add(digit, filter=writing & empty & Condition(lambda: self.panel.shown))(focus)
+            keys.add(digit, filter=writing & empty & Condition(lambda: self.subagents.is_visible))(focus_subagent)
 
         @keys.add("c-c", filter=writing | answering)
         @keys.add(Keys.SIGINT)
@@ -234,14 +264,14 @@ class Editor(Terminal):
                 self._screen.clipboard.set_text(message.text)
                 message.reset()
                 self._hint = "Ctrl-Y brings the text back."
-            elif self._hint == _LEAVING:
-                self._send(None)
+            elif self._hint == _EXIT_HINT:
+                self._enqueue(None)
             else:
-                self._hint = _LEAVING
+                self._hint = _EXIT_HINT
 
         @keys.add("c-d", filter=writing & empty)
         def leave(event: KeyPressEvent) -> None:
-            self._send(None)
+            self._enqueue(None)
 
         @keys.add("c-z")
         def suspend(event: KeyPressEvent) -> None:
@@ -250,11 +280,12 @@ class Editor(Terminal):
         @keys.add(Keys.BracketedPaste, filter=writing)
         def paste(event: KeyPressEvent) -> None:
             text = event.data.replace("\r\n", "\n").replace("\r", "\n")
-            if len(text) > _LARGEST_PASTE:
-                self._app.out.progress(Text("That paste is over 1 MB. Save it to a file, and name that.", "yellow"))
-            elif text.count("\n") >= _SHOWN_LINES or len(text) > _SHOWN_CHARACTERS:
-                self._pastes[mark := f"[paste {len(self._pastes) + 1}: {len(text):,} characters]"] = text
-                message.insert_text(mark)
+            if len(text) > _MAX_PASTE_CHARACTERS:
+                self._out.progress(Text("That paste is over 1 MB. Save it to a file, and give its path.", "yellow"))
+            elif text.count("\n") >= _MAX_INLINE_PASTE_LINES or len(text) > _MAX_INLINE_PASTE_CHARACTERS:
+                placeholder = f"[paste {len(self._pastes) + 1}: {len(text):,} characters]"
+                self._pastes[placeholder] = text
+                message.insert_text(placeholder)
             else:
                 message.insert_text(text)
 

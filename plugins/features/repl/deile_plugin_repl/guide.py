@@ -7,19 +7,19 @@ from rich.text import Text
 from deile.api import App, Foreground, UsageError, run_command, with_app
 
 _KEYS = {
-    "Enter": "send; during a turn, queue it for the next",
+    "Enter": "send; during a turn, queue the message",
     "Alt-Enter, or \\ and Enter": "a new line",
-    "Esc, Ctrl-C": "stop the turn; the session stays",
+    "Esc, Ctrl-C": "stop the turn, and keep the session",
     "Up, Ctrl-R": "recall or search what you typed before",
     "/command": "run a command; Tab completes it, and /help lists them",
     "@path": "attach a text file or an image; Tab completes it",
-    "!command": "run it yourself, unconfined; the model sees the output",
-    "Ctrl-D, /exit": "leave; `deile --continue` comes back",
+    "!command": "run a shell command outside the sandbox; the model sees the output",
+    "Ctrl-D, /exit": "exit; `deile --continue` resumes the session",
 }
 
 
-class Leave(UsageError):
-    """Ends the REPL. Anywhere else it is a mistake."""
+class ExitRepl(UsageError):
+    """Ends the REPL. Outside the REPL it is shown as a usage error."""
 
 
 @click.command()
@@ -45,8 +45,8 @@ async def welcome(app: App) -> None:
     app.out.result(
         {"keys": _KEYS},
         "Say what you want, in any language. DEILE reads and edits files in this project",
-        "and asks before it runs commands. /diff shows a turn's changes, and /undo takes",
-        "them back. /solve takes a task all the way to a tested, reviewed merge.",
+        "and asks before it runs commands. /diff shows a turn's changes, and /undo reverts",
+        "them. /solve takes a task all the way to a tested, reviewed merge.",
         "",
         _table(_KEYS),
     )
@@ -56,7 +56,7 @@ async def welcome(app: App) -> None:
 @with_app
 async def exit_command(app: App) -> None:
     """Leave the REPL. The session is kept."""
-    raise Leave("There is no REPL to leave. `deile` starts one.")
+    raise ExitRepl("There is no REPL to leave. `deile` starts one.")
 
 
 def _table(rows: dict[str, str]) -> Table:

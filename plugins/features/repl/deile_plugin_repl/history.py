@@ -1,21 +1,24 @@
-"""What the user typed in earlier runs."""
+"""The input history, which lasts between runs."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from prompt_toolkit.history import FileHistory
 
-from deile.api import App
+from deile.internal import Redactor
 
-_LONGEST = 10_000
+_MAX_CHARACTERS = 10_000
+_SETS_A_VARIABLE = re.compile(r"\benv\s+set\b", re.IGNORECASE)
 
 
 class History(FileHistory):
-    """Private, without secrets, and never a reason to fail."""
+    """Only the user can read the file, secrets are kept out of it, and errors in using it are ignored."""
 
-    def __init__(self, app: App) -> None:
-        self._path, self._redact = app.home / "history", app.redact
+    def __init__(self, home: Path, redact: Redactor) -> None:
+        self._path = home / "history"
+        self._redact = redact
         super().__init__(self._path)
 
     def load_history_strings(self) -> Iterator[str]:
@@ -23,8 +26,9 @@ class History(FileHistory):
             yield from super().load_history_strings()
 
     def store_string(self, string: str) -> None:
-        if len(string) <= _LONGEST and not re.search(r"\benv\s+set\b", string, re.I):
-            with suppress(OSError):
-                self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-                self._path.touch(0o600)
-                super().store_string(self._redact.within(string))
+        if len(string) > _MAX_CHARACTERS or _SETS_A_VARIABLE.search(string):
+            return
+        with suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._path.touch(0o600)
+            super().store_string(self._redact.within(string))

@@ -6,27 +6,29 @@ from typing import Any, TextIO
 from prompt_toolkit import Application
 
 
-class Above(io.TextIOBase):
-    """Stands in for stdout and stderr. It wipes the editor, writes whole lines, and has the editor drawn again."""
+class ScrollbackWriter(io.TextIOBase):
+    """Replaces stdout and stderr. It erases the editor, writes whole lines, and asks for the editor to be redrawn."""
 
     encoding = "utf-8"
 
-    def __init__(self, editor: Application[Any], real: TextIO) -> None:
-        self._editor, self._real = editor, real
-        self._partial, self._drawn = "", False
+    def __init__(self, editor: Application[Any], stdout: TextIO) -> None:
+        self._editor = editor
+        self._stdout = stdout
+        self._partial_line = ""
+        self._editor_is_drawn = False
         editor.after_render += self._on_render
 
     def _on_render(self, editor: Application[Any]) -> None:
-        self._drawn = True
+        self._editor_is_drawn = True
 
     def write(self, text: str) -> int:
-        lines, end, self._partial = (self._partial + text).rpartition("\n")
-        if end:
-            if self._drawn:
+        lines, newline, self._partial_line = (self._partial_line + text).rpartition("\n")
+        if newline:
+            if self._editor_is_drawn:
                 self._editor.renderer.erase()
-                self._drawn = False
+                self._editor_is_drawn = False
                 self._editor.invalidate()
-            self._editor.output.write_raw(lines + end)
+            self._editor.output.write_raw(lines + newline)
             self._editor.output.flush()
         return len(text)
 
@@ -34,4 +36,4 @@ class Above(io.TextIOBase):
         return True
 
     def fileno(self) -> int:
-        return self._real.fileno()
+        return self._stdout.fileno()

@@ -1,4 +1,4 @@
-"""Starting the REPL. The editor comes first, and takes keys while the rest of DEILE loads."""
+"""Starting the REPL. The editor starts first, so the user can type while the rest of DEILE loads."""
 
 import asyncio
 import os
@@ -18,15 +18,16 @@ from deile_plugin_repl.terminal import Terminal
 @model_options
 @with_app
 async def repl(app: App) -> None:
-    """Talk with the agent. `deile --continue` and `deile --resume ID` go on with an earlier session."""
+    """Talk with the agent. `deile --continue` and `deile --resume ID` resume an earlier session."""
     if not (app.out.interactive and sys.stdout.isatty()) or app.out.json:
         raise UsageError('The REPL needs a terminal, and has no --json. Give a prompt instead: deile "PROMPT".')
     home = Path.home().resolve()
-    folder = "~" / app.folder.relative_to(home) if app.folder.is_relative_to(home) else app.folder
-    app.out.progress(Text.assemble(("DEILE", "bold"), f" in {folder}"))
+    directory = "~" / app.folder.relative_to(home) if app.folder.is_relative_to(home) else app.folder
+    app.out.progress(Text.assemble(("DEILE", "bold"), f" in {directory}"))
     app.out.progress(Text("/help lists the commands, and /welcome the keys.", "dim"))
-    completions, dumb = Completions(app), os.environ.get("TERM", "dumb").lower() in ("dumb", "unknown", "")
-    terminal = Terminal(app) if dumb else Editor(app, completions)
+    completions = Completions(app)
+    is_dumb_terminal = os.environ.get("TERM", "dumb").lower() in ("dumb", "unknown", "")
+    terminal = Terminal(app.out) if is_dumb_terminal else Editor(app, completions)
     async with terminal.running():
-        loop = await asyncio.to_thread(app.catalog.load, f"{__package__}.loop:Repl")
-        await loop(app, terminal, completions).run()
+        repl_class = await asyncio.to_thread(app.catalog.load, f"{__package__}.loop:Repl")
+        await repl_class(app, terminal, completions).run()

@@ -1,4 +1,4 @@
-"""What the loop needs of a terminal."""
+"""The terminal as the REPL's loop sees it."""
 
 import asyncio
 import signal
@@ -6,41 +6,47 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from deile.api import App
-from deile_plugin_repl.panel import Panel
+from deile.internal import Output
+from deile_plugin_repl.subagents import SubagentList
 
 
 @dataclass(frozen=True)
 class Line:
     typed: str
-    """As it was shown, with a short mark for each long paste."""
+    """What the editor showed, with a placeholder for each long paste."""
     text: str
+    """The same, with the pastes expanded."""
 
 
 class Terminal:
-    """As it is, it reads plain lines, which serves where the cursor cannot be moved."""
+    """Reads plain lines, for terminals that cannot move the cursor. `Editor` extends it for all others."""
 
-    def __init__(self, app: App) -> None:
-        self._app = app
+    def __init__(self, out: Output) -> None:
+        self._out = out
         self.stop: Callable[[], object] | None = None
-        """Set while there is work that the user may stop."""
+        """Stops the current work. None while there is nothing that the user may stop."""
         self.pending: Callable[[], str] = lambda: ""
-        """The end of a reply that is being written."""
-        self.panel = Panel()
-        self.status: Callable[[bool], str] = lambda working: ""
+        """Returns the end of the reply that is streaming."""
+        self.status: Callable[[bool], str] = lambda show_activity: ""
+        """Returns the status line."""
+        self.subagents = SubagentList()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, lambda: self.stop and self.stop())
+        def on_interrupt() -> None:
+            if self.stop:
+                self.stop()
+
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, on_interrupt)
         yield
 
     async def read(self) -> Line | None:
-        """The next thing that the user sends. None when they leave."""
-        text = await self._app.out.keyboard("\n> ", False)
+        """The next line that the user sends. None when they exit."""
+        text = await self._out.keyboard("\n> ", False)
         return Line(text.strip(), text.strip()) if text else None
 
-    def hand_back(self, line: Line | None) -> None:
-        """Put a line that was not sent, and any that are queued, where the user can edit them."""
+    def return_to_editor(self, line: Line | None) -> None:
+        """Put an unsent line, and any queued lines, back where the user can edit them."""
 
     def redraw(self) -> None:
-        """The status or the pending text may have changed."""
+        """Called when the status or the pending text may have changed."""

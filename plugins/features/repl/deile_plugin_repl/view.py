@@ -1,4 +1,4 @@
-"""An agent's events, as they appear in the scrollback."""
+"""Printing an agent's events into the terminal's scrollback."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,8 +7,8 @@ from rich.text import Text
 
 from deile.api import App, Event, ReasoningDelta, Replied, Subtask, TextDelta, ToolFinished, ToolStarted, one_line
 from deile_plugin_repl import DETAILS, STREAMING
-from deile_plugin_repl.blocks import Block, Blocks
-from deile_plugin_repl.panel import Panel
+from deile_plugin_repl.blocks import Block, BlockSplitter
+from deile_plugin_repl.subagents import SubagentList
 
 _DETAIL_LINES = 6
 
@@ -17,13 +17,22 @@ class View:
     def __init__(self, app: App) -> None:
         self.activity = ""
         """What the agent is doing, in a word or two."""
-        self._app, self._blocks, self._progress = app, Blocks(), app.out.listener()
-        self._after_text, self.panel = False, Panel()
+        self.subagents = SubagentList()
+        self._app = app
+        self._splitter = BlockSplitter()
+        self._print_event = app.out.listener()
+        self._needs_blank_line = False
 
     @property
     def pending(self) -> str:
-        """What is not yet in the scrollback."""
-        return self._app.redact.split(self._blocks.pending)[0].rstrip()
+        """The text that is not yet in the scrollback, without an ending that could be the start of a secret."""
+        safe_text, _ = self._app.redact.split(self._splitter.pending)
+        return safe_text.rstrip()
+
+    def begin(self) -> None:
+        """Called at the start of each command or turn."""
+        self.activity = "working"
+        self._needs_blank_line = True
 
     def show(self, event: Event) -> None:
         streaming = self._app.settings[STREAMING]
@@ -32,38 +41,44 @@ class View:
                 self.activity = "thinking"
             case TextDelta(text=text):
                 self.activity = "writing"
-                self._draw(self._blocks.feed(text) if streaming else ())
+                if streaming:
+                    self._print_blocks(self._splitter.feed(text))
+            case Replied() if streaming:
+                self.flush()
             case Replied(text=text):
-                self.say("" if streaming else text)
-            case Subtask(state=state):
-                self.panel.hear(replace(event, title=self._app.redact(event.title), text=self._app.redact(event.text)))
+                self.print_markdown(text)
+            case Subtask(title=title, text=text, state=state):
+                self.subagents.update(replace(event, title=self._app.redact(title), text=self._app.redact(text)))
                 if state in ("done", "failed"):
-                    self._progress(event)
+                    self._print_event(event)
             case _:
-                if isinstance(event, ToolFinished):
-                    self.panel.clear()
-                self.say("")
-                if self._after_text:
-                    self._app.out.progress("")
-                self._after_text = False
-                self.activity = event.name if isinstance(event, ToolStarted) else "waiting"
-                self._progress(event)
-                if isinstance(event, ToolFinished) and event.ok and self._app.settings[DETAILS]:
-                    lines = event.text.split("\n", _DETAIL_LINES)[:_DETAIL_LINES]
-                    self._app.out.progress(*(Text(f"  {one_line(line)}", "dim") for line in lines))
+                self._show_other_event(event)
 
-    def say(self, text: str) -> None:
-        """Draw this Markdown, after whatever was pending."""
-        self._draw([*self._blocks.feed(text), *self._blocks.finish()])
+    def print_markdown(self, text: str) -> None:
+        """Print the pending text, followed by `text`."""
+        self._print_blocks(self._splitter.feed(text))
+        self.flush()
 
-    def begin(self) -> None:
-        self.activity, self._after_text = "working", True
+    def flush(self) -> None:
+        self._print_blocks(self._splitter.finish())
 
-    def _draw(self, blocks: Iterable[Block]) -> None:
+    def _show_other_event(self, event: Event) -> None:
+        if isinstance(event, ToolFinished):
+            self.subagents.clear()
+        self.flush()
+        if self._needs_blank_line:
+            self._app.out.progress("")
+        self._needs_blank_line = False
+        self.activity = event.name if isinstance(event, ToolStarted) else "waiting"
+        self._print_event(event)
+        if isinstance(event, ToolFinished) and event.ok and self._app.settings[DETAILS]:
+            lines = event.text.split("\n", _DETAIL_LINES)[:_DETAIL_LINES]
+            self._app.out.progress(*(Text(f"  {one_line(line)}", "dim") for line in lines))
+
+    def _print_blocks(self, blocks: Iterable[Block]) -> None:
         for block in blocks:
-            from deile_plugin_repl.drawing import draw  # A tenth of a second, which the first prompt does not wait for.
+            from deile_plugin_repl.drawing import draw  # Importing it takes 0.1 s, which would delay the first prompt.
 
-            self._app.out.result(
-                {}, *[""] * (not block.joined), draw(replace(block, text=self._app.redact(block.text)))
-            )
-            self._after_text = True
+            separator = [] if block.is_continuation else [""]
+            self._app.out.result({}, *separator, draw(replace(block, text=self._app.redact(block.text))))
+            self._needs_blank_line = True

@@ -1,4 +1,4 @@
-"""`deile todo` and `deile loc`. Git does the reading, so both skip binary and ignored files, in any folder."""
+"""`deile todo` and `deile loc`. Both use `git grep`, so they skip binary and ignored files, even outside a repo."""
 
 from collections import Counter
 from pathlib import PurePath
@@ -8,27 +8,37 @@ from rich.table import Table
 from rich.text import Text
 
 from deile.api import App, DeileError, one_line, with_app
+from deile.internal import Project
 
-_SHOWN = 200
+_MAX_MARKERS_SHOWN = 200
 
 
 @click.command()
 @with_app
 async def todo(app: App) -> None:
-    """List the TODO, FIXME, HACK and XXX markers under this folder."""
-    fields = await _grep(app, "--line-number", "--word-regexp", "-E", "TODO|FIXME|HACK|XXX")
-    found = [{"path": path, "line": int(line), "text": one_line(text, 200)} for path, line, text in _rows(fields, 3)]
-    lines = [Text.assemble((f"{row['path']}:{row['line']}", "cyan"), f" {row['text']}") for row in found[:_SHOWN]]
-    rest = f" The first {_SHOWN} are shown; --json has all." if len(found) > _SHOWN else ""
-    app.out.result({"markers": found}, *lines, f"Markers: {len(found):,}.{rest}")
+    """List the TODO, FIXME, HACK and XXX markers under this directory."""
+    output = await _git_grep(app.active_project, "--line-number", "--word-regexp", "-E", "TODO|FIXME|HACK|XXX")
+    markers = [
+        {"path": path, "line": int(line), "text": one_line(text, 200)} for path, line, text in _parse_rows(output, 3)
+    ]
+    lines = [
+        Text.assemble((f"{marker['path']}:{marker['line']}", "cyan"), f" {marker['text']}")
+        for marker in markers[:_MAX_MARKERS_SHOWN]
+    ]
+    summary = f"Markers: {len(markers):,}."
+    if len(markers) > _MAX_MARKERS_SHOWN:
+        summary += f" The first {_MAX_MARKERS_SHOWN} are shown; --json has all."
+    app.out.result({"markers": markers}, *lines, summary)
 
 
 @click.command()
 @with_app
 async def loc(app: App) -> None:
-    """Count the lines that are not blank under this folder, by kind of file."""
-    files, lines = Counter[str](), Counter[str]()
-    for path, count in _rows(await _grep(app, "--count", "-E", "[^[:space:]]"), 2):
+    """Count the non-blank lines under this directory, by file extension."""
+    files = Counter[str]()
+    lines = Counter[str]()
+    output = await _git_grep(app.active_project, "--count", "-E", "[^[:space:]]")
+    for path, count in _parse_rows(output, 2):
         kind = PurePath(path).suffix.lower() or "other"
         files[kind] += 1
         lines[kind] += int(count)
@@ -42,14 +52,18 @@ async def loc(app: App) -> None:
     app.out.result({"kinds": kinds, "lines": lines.total()}, table)
 
 
-async def _grep(app: App, *options: str) -> str:
-    scope = ["--untracked"] if (app.project / ".git").exists() else ["--no-index", "--exclude-standard"]
-    done = await app.git(app.folder).attempt("grep", "-I", "--null", "--no-color", "--no-column", *scope, *options)
-    if done.dropped or done.code not in (0, 1):
-        raise DeileError(f"git grep failed: {'there are too many lines' if done.dropped else done.text[-400:]}")
-    return done.stdout.decode(errors="replace")
+async def _git_grep(project: Project, *options: str) -> str:
+    scope = ["--untracked"] if (project.root / ".git").exists() else ["--no-index", "--exclude-standard"]
+    git = project.git(project.directory)
+    result = await git.attempt("grep", "-I", "--null", "--no-color", "--no-column", *scope, *options)
+    if result.dropped:
+        raise DeileError("git grep failed: there are too many lines. Run the command in a subdirectory.")
+    if result.code not in (0, 1):  # 1 means no match.
+        raise DeileError(f"git grep failed: {result.text[-400:]}")
+    return result.stdout.decode(errors="replace")
 
 
-def _rows(output: str, columns: int) -> list[list[str]]:
-    """A file's name may hold a line break, which makes a row that is too short."""
-    return [row for line in output.split("\n") if len(row := line.split("\0", columns - 1)) == columns]
+def _parse_rows(output: str, columns: int) -> list[list[str]]:
+    """Split NUL-separated lines. A line break in a file's name makes a row with too few fields, which is dropped."""
+    rows = [line.split("\0", columns - 1) for line in output.split("\n")]
+    return [row for row in rows if len(row) == columns]

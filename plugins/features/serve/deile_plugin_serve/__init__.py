@@ -1,4 +1,4 @@
-"""DEILE for other programs, on stdin and stdout."""
+"""Servers on stdin and stdout: MCP for other agents, and ACP for editors."""
 
 from deile.hookspecs import CommandSpec, hookimpl
 
@@ -7,4 +7,4 @@ DEILE_API = 1
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    return [CommandSpec("serve", f"{__name__}.commands:serve", "Serve other agents by MCP, or an editor by ACP.")]
+    return [CommandSpec("serve", f"{__name__}.commands:serve", "Serve other agents over MCP, or an editor over ACP.")]

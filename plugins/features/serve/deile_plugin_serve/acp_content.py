@@ -1,4 +1,4 @@
-"""Between ACP's values and DEILE's."""
+"""Converting between ACP's messages and DEILE's."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,12 +23,17 @@ from deile.api import (
     one_line,
 )
 
-_KINDS: dict[str, Any] = {"read": "read", "write": "edit", "execute": "execute", "network": "fetch"}
-_SHOWN_CHARACTERS = 10_000
+# JSON-RPC's error codes.
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+_TOOL_KIND_BY_RISK: dict[str, Any] = {"read": "read", "write": "edit", "execute": "execute", "network": "fetch"}
+_MAX_RESULT_CHARACTERS = 10_000
 
 
-def message_of(blocks: Iterable[object]) -> UserMessage:
-    texts, images = [], []
+def to_user_message(blocks: Iterable[object]) -> UserMessage:
+    texts = []
+    images = []
     for block in blocks:
         match block:
             case schema.TextContentBlock(text=text):
@@ -43,25 +48,28 @@ def message_of(blocks: Iterable[object]) -> UserMessage:
             ):
                 texts.append(_path(uri))
             case _:
-                raise RequestError(-32602, "DEILE takes text, images and files.")
-    if not (text := "\n".join(texts).strip()):
-        raise RequestError(-32602, "The prompt has no text.")
+                raise RequestError(INVALID_PARAMS, "DEILE takes text, images and files.")
+    text = "\n".join(texts).strip()
+    if not text:
+        raise RequestError(INVALID_PARAMS, "The prompt has no text.")
     return UserMessage(text, tuple(images))
 
 
-def servers_of(servers: Iterable[object]) -> dict[str, dict[str, object]]:
-    found: dict[str, dict[str, object]] = {}
+def to_mcp_settings(servers: Iterable[object]) -> dict[str, dict[str, object]]:
+    """The editor's MCP servers, as a value for the setting `mcp.servers`."""
+    settings: dict[str, dict[str, object]] = {}
     for server in servers:
         match server:
             case schema.McpServerStdio(name=name, command=command, args=args, env=env):
-                found[name] = {"command": command, "args": args, "env": {one.name: one.value for one in env}}
+                settings[name] = {"command": command, "args": args, "env": {pair.name: pair.value for pair in env}}
             case schema.HttpMcpServer() | schema.SseMcpServer():
-                headers = {one.name: one.value for one in server.headers}
-                found[server.name] = {"type": server.type, "url": server.url, "headers": headers}
-    return found
+                headers = {header.name: header.value for header in server.headers}
+                settings[server.name] = {"type": server.type, "url": server.url, "headers": headers}
+    return settings
 
 
-def update_for(event: Event, risk: str = "") -> Any:
+def to_update(event: Event, risk: str = "") -> Any:
+    """The ACP session update for an event, or None. `risk` is that of the tool, if the event starts a tool call."""
     match event:
         case TextDelta(text=text):
             return schema.AgentMessageChunk(content=_text(text))
@@ -72,29 +80,35 @@ def update_for(event: Event, risk: str = "") -> Any:
         case Subtask(number=number, title=title, state="done" | "failed" as state):
             return schema.AgentThoughtChunk(content=_text(f"\nSub-agent {number}, {title}: {state}\n"))
         case ToolStarted(call_id=call, name=name, caption=caption):
-            title, kind = one_line(f"{name} {caption}", 200), _KINDS.get(risk, "other")
+            title = one_line(f"{name} {caption}", 200)
+            kind = _TOOL_KIND_BY_RISK.get(risk, "other")
             return schema.ToolCallStart(tool_call_id=call, title=title, kind=kind, status="in_progress")
         case ToolFinished(call_id=call, ok=ok, text=text):
             status: Any = "completed" if ok else "failed"
-            return schema.ToolCallProgress(tool_call_id=call, status=status, content=verbatim(text[:_SHOWN_CHARACTERS]))
+            return schema.ToolCallProgress(
+                tool_call_id=call, status=status, content=as_code_block(text[:_MAX_RESULT_CHARACTERS])
+            )
     return None
 
 
-def replay(messages: Sequence[Message]) -> Iterator[Any]:
+def replay_updates(messages: Sequence[Message]) -> Iterator[Any]:
+    """The updates that show a stored conversation in the editor."""
     for message in messages:
         match message:
             case UserMessage(text=text):
                 yield schema.UserMessageChunk(content=_text(text))
             case AssistantMessage(text=text) if text:
-                yield update_for(TextDelta(text))
+                yield to_update(TextDelta(text))
             case ToolResult(call_id=call, name=name, ok=ok, text=text):
-                yield from map(update_for, (ToolStarted(call, name, ""), ToolFinished(call, name, ok, text)))
+                yield from map(to_update, (ToolStarted(call, name, ""), ToolFinished(call, name, ok, text)))
 
 
-def verbatim(text: str) -> list[Any]:
-    """Editors draw content as Markdown."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return [schema.ContentToolCallContent(content=_text(f"{fence}{'diff' * text.startswith('--- ')}\n{text}\n{fence}"))]
+def as_code_block(text: str) -> list[Any]:
+    """Tool content in a code fence, because editors render content as Markdown."""
+    longest_backticks = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_backticks + 1)
+    language = "diff" if text.startswith("--- ") else ""
+    return [schema.ContentToolCallContent(content=_text(f"{fence}{language}\n{text}\n{fence}"))]
 
 
 def _text(text: str) -> schema.TextContentBlock:

@@ -21,7 +21,7 @@ from deile.api import (
     ToolStarted,
     UserMessage,
 )
-from deile_plugin_serve.acp_content import update_for, verbatim
+from deile_plugin_serve.acp_content import as_code_block, to_update
 
 _Choice = Literal["once", "session", "always", "no"]
 _OPTIONS: dict[_Choice, tuple[str, Any]] = {
@@ -35,27 +35,31 @@ class Session:
     agent: Agent
 
     def __init__(self, app: App, editor: acp.Client) -> None:
-        self.app, self._editor = app, editor
+        self.app = app
         self.turn: asyncio.Task[str] | None = None
+        self._editor = editor
         self._updates: asyncio.Queue[Any] = asyncio.Queue()
-        self._word: TextDelta | ReasoningDelta | None = None
-        self._exits = AsyncExitStack()
+        self._held_back: TextDelta | ReasoningDelta | None = None
+        """The end of the streamed text, kept until it is clear that it is not the start of a secret."""
+        self._cleanup = AsyncExitStack()
 
     async def open(self, resume: str | None = None, persona: str | None = None) -> None:
-        await self._exits.aclose()
-        agent = Agent(self.app, self._hear, resume=resume, terms=Assignment(persona=persona, ask=self._ask))
-        self.agent = await self._exits.enter_async_context(agent)
+        await self._cleanup.aclose()
+        assignment = Assignment(persona=persona, ask=self._ask_permission)
+        agent = Agent(self.app, self._on_event, resume=resume, terms=assignment)
+        self.agent = await self._cleanup.enter_async_context(agent)
 
     async def close(self) -> None:
         if self.turn:
             self.turn.cancel()
             await asyncio.wait([self.turn])
-        await self._exits.aclose()
+        await self._cleanup.aclose()
 
     async def prompt(self, message: UserMessage) -> Any:
-        """Why it stopped. Every update is sent before that is known to the editor."""
+        """Run a turn, and return ACP's stop reason after all of the turn's updates have been sent."""
         self.app.reload()
-        self.turn, sender = asyncio.create_task(self.agent.turn(message)), asyncio.create_task(self._send())
+        self.turn = asyncio.create_task(self.agent.turn(message))
+        sender = asyncio.create_task(self._send_updates())
         try:
             await asyncio.wait([self.turn])
             self._flush()
@@ -64,7 +68,7 @@ class Session:
                 return "cancelled"
             self.turn.result()
         except LimitReached as error:
-            await self._editor.session_update(self.agent.session, update_for(TextDelta(f"\n\n{error}")))
+            await self._editor.session_update(self.agent.session, to_update(TextDelta(f"\n\n{error}")))
             return "max_turn_requests"
         except ProviderError as error:
             if error.failure != "refusal":
@@ -74,48 +78,55 @@ class Session:
             sender.cancel()
         return "end_turn"
 
-    def _hear(self, event: Event) -> None:
-        if isinstance(event, TextDelta | ReasoningDelta) and (not self._word or type(event) is type(self._word)):
-            ready, rest = self.app.redact.split((self._word.text if self._word else "") + event.text)
-            self._word = replace(event, text=rest)
-            self._queue(replace(event, text=ready))
+    def _on_event(self, event: Event) -> None:
+        if not isinstance(event, TextDelta | ReasoningDelta):
+            self._flush()
+            self._enqueue(event)
             return
-        self._flush()
-        if isinstance(event, TextDelta | ReasoningDelta):
-            self._hear(event)
-        else:
-            self._queue(event)
+        if type(event) is not type(self._held_back):
+            self._flush()
+        held_text = self._held_back.text if self._held_back else ""
+        safe_text, rest = self.app.redact.split(held_text + event.text)
+        self._held_back = replace(event, text=rest)
+        self._enqueue(replace(event, text=safe_text))
 
     def _flush(self) -> None:
-        word, self._word = self._word, None
-        if word:
-            self._queue(word)
+        if self._held_back:
+            self._enqueue(self._held_back)
+        self._held_back = None
 
-    def _queue(self, event: Event) -> None:
-        spec = self.app.catalog.tools.get(event.name) if isinstance(event, ToolStarted) else None
-        safe = replace(
-            event, **{key: self.app.redact(value) for key, value in vars(event).items() if isinstance(value, str)}
-        )
-        if not (isinstance(event, TextDelta | ReasoningDelta) and not event.text) and (
-            update := update_for(safe, spec.risk if spec else "")
-        ):
+    def _enqueue(self, event: Event) -> None:
+        if isinstance(event, TextDelta | ReasoningDelta) and not event.text:
+            return
+        tool = self.app.catalog.tools.get(event.name) if isinstance(event, ToolStarted) else None
+        redacted_fields: dict[str, Any] = {
+            name: self.app.redact(value) for name, value in vars(event).items() if isinstance(value, str)
+        }
+        update = to_update(replace(event, **redacted_fields), tool.risk if tool else "")
+        if update:
             self._updates.put_nowait(update)
 
-    async def _send(self) -> None:
+    async def _send_updates(self) -> None:
         while True:
             update = await self._updates.get()
-            with suppress(ConnectionError):  # The editor has gone, and the turn is about to be ended.
+            with suppress(ConnectionError):  # The editor has disconnected, and the turn is about to be cancelled.
                 await self._editor.session_update(self.agent.session, update)
             self._updates.task_done()
 
-    async def _ask(self, question: Question) -> _Choice:
+    async def _ask_permission(self, question: Question) -> _Choice:
         await self._updates.join()
-        offered = {name: option for name, option in _OPTIONS.items() if name != "session" or question.lasting}
-        options = [
-            schema.PermissionOption(option_id=key, name=name, kind=kind) for key, (name, kind) in offered.items()
-        ]
+        offered = [choice for choice in _OPTIONS if choice != "session" or question.lasting]
+        options = []
+        for choice in offered:
+            label, kind = _OPTIONS[choice]
+            options.append(schema.PermissionOption(option_id=choice, name=label, kind=kind))
         title = self.app.redact(f"{question.tool}: {question.reason}")
-        call = schema.ToolCallUpdate(tool_call_id=question.call_id, title=title, content=verbatim(question.preview))
-        outcome = (await self._editor.request_permission(self.agent.session, call, options)).outcome
-        chosen = outcome.option_id if isinstance(outcome, schema.AllowedOutcome) else None
-        return next((name for name in offered if name == chosen), "no")
+        call = schema.ToolCallUpdate(
+            tool_call_id=question.call_id, title=title, content=as_code_block(question.preview)
+        )
+        response = await self._editor.request_permission(self.agent.session, call, options)
+        if isinstance(response.outcome, schema.AllowedOutcome):
+            for choice in offered:
+                if choice == response.outcome.option_id:
+                    return choice
+        return "no"

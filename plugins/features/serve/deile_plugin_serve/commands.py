@@ -1,4 +1,4 @@
-"""`deile serve`. Each SDK takes seconds to import, so only the one that is used is."""
+"""`deile serve`. Each SDK takes seconds to import, so each command imports only its own."""
 
 import click
 
@@ -7,7 +7,7 @@ from deile.api import App, Foreground, UsageError, model_options, speak_for_an_a
 
 @click.group()
 def serve() -> None:
-    """Speak a protocol on stdin and stdout. Name one of these commands in the other program's settings."""
+    """Run a server on stdin and stdout. Put one of these commands in the other program's settings."""
 
 
 @serve.command()
@@ -15,24 +15,24 @@ def serve() -> None:
 @with_app
 async def mcp(app: App, write: bool) -> None:
     """Offer this project's issues, its pipeline's status and your costs to another agent."""
-    _alone(app)
-    from deile_plugin_serve.mcp_server import build
+    _require_stdio(app)
+    from deile_plugin_serve.mcp_server import build_server
 
     speak_for_an_agent()
-    await build(app, write=write).run_stdio_async()
+    await build_server(app, write=write).run_stdio_async()
 
 
 @serve.command()
 @model_options
 @with_app
 async def acp(app: App) -> None:
-    """Be an editor's agent."""
-    _alone(app)
+    """Act as an editor's agent, over the Agent Client Protocol."""
+    _require_stdio(app)
     from deile_plugin_serve.acp_agent import EditorAgent
 
     await EditorAgent(app).serve()
 
 
-def _alone(app: App) -> None:
+def _require_stdio(app: App) -> None:
     if Foreground.of(app).live or app.out.json:
         raise UsageError("A server needs stdin and stdout to itself: run it outside the REPL, and without --json.")

@@ -1,29 +1,30 @@
-"""Skills and personas: Markdown files that steer the agent."""
+"""Skills and personas: Markdown files that guide the agent."""
 
 from deile.hookspecs import CapabilitySpec, CommandSpec, ObserverSpec, Setting, ToolSpec, hookimpl
 
 DEILE_API = 1
 
-_Names = Setting[tuple[str, ...]]
-_Table = Setting[dict[str, str]]
-
-ENABLED = Setting("skills.enabled", bool, True, "Offer skills", harmless=True)
-PER_TURN = Setting("skills.max_per_turn", int, 4, "The most skills that one message triggers", minimum=0, harmless=True)
-PATHS: _Names = Setting(
-    "skills_paths", tuple[str, ...], (), "More folders of skills, which beat all others", additive=True
+ENABLED = Setting("skills.enabled", bool, True, "Offer skills to the model and as slash commands", harmless=True)
+MAX_PER_TURN = Setting(
+    "skills.max_per_turn", int, 4, "The most skills that one message can trigger", minimum=0, harmless=True
 )
-ORG_PATHS: _Names = Setting("org.skills_paths", tuple[str, ...], (), "Folders of skills that a project's own beat")
-EXTENSIONS: _Table = Setting(
-    "skills.extension_map", dict[str, str], {}, "More languages, by a file's ending", harmless=True
+PATHS = Setting[tuple[str, ...]](
+    "skills_paths", tuple[str, ...], (), "Extra skill directories. They override all other sources", additive=True
 )
-BASENAMES: _Table = Setting(
-    "skills.basename_map", dict[str, str], {}, "More languages, by a file's name", harmless=True
+ORG_PATHS = Setting[tuple[str, ...]](
+    "org.skills_paths", tuple[str, ...], (), "Shared skill directories. A project's own skills override them"
+)
+EXTENSIONS = Setting[dict[str, str]](
+    "skills.extension_map", dict[str, str], {}, "Maps more file extensions to languages, for triggers", harmless=True
+)
+BASENAMES = Setting[dict[str, str]](
+    "skills.basename_map", dict[str, str], {}, "Maps file names to languages, for triggers", harmless=True
 )
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [ENABLED, PER_TURN, PATHS, ORG_PATHS, EXTENSIONS, BASENAMES]
+    return [ENABLED, MAX_PER_TURN, PATHS, ORG_PATHS, EXTENSIONS, BASENAMES]
 
 
 @hookimpl
@@ -36,7 +37,7 @@ def deile_capabilities() -> list[CapabilitySpec]:
 
 @hookimpl
 def deile_observers() -> list[ObserverSpec]:
-    return [ObserverSpec("skills", f"{__name__}.delivery:Delivery")]
+    return [ObserverSpec("skills", f"{__name__}.observer:SkillObserver")]
 
 
 @hookimpl
@@ -52,6 +53,6 @@ def deile_commands() -> list[CommandSpec]:
     target = f"{__name__}.commands:skills"
     return [
         CommandSpec(
-            "skills", target, "List skills, and add folders of them.", flags={"--skills": ()}, words={"": ("list",)}
+            "skills", target, "List skills, and add skill directories.", flags={"--skills": ()}, words={"": ("list",)}
         )
     ]

@@ -1,9 +1,8 @@
-"""Markdown files with front matter."""
+"""Finding and parsing Markdown files with YAML front matter, the format of skills and personas."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -13,30 +12,37 @@ from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationEr
 
 from deile.api import UsageError, first_line, one_line, read_text
 
-_FRONT = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-# Other agents accept `description: Use when: ...` and `argument-hint: [a] [b]`, which are not YAML.
-_PROSE = re.compile(r"^(description|argument-hint):[ \t]++([^|>'\"\n].*)$(?!\n[ \t]+\S)", re.MULTILINE | re.IGNORECASE)
-_FRONT_CHARACTERS, _BODY_CHARACTERS = 10_000, 100_000
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+# Other agents accept `description: Use when: ...` and `argument-hint: [a] [b]`, which are not valid YAML.
+_UNQUOTED_PROSE = re.compile(
+    r"^(?P<key>description|argument-hint):[ \t]++(?P<value>[^|>'\"\n].*)$(?!\n[ \t]+\S)", re.MULTILINE | re.IGNORECASE
+)
+_MAX_FRONT_MATTER_CHARACTERS = 10_000
+_MAX_BODY_CHARACTERS = 100_000
 
-Words = Annotated[
+Strings = Annotated[
     tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
-Listed = Annotated[Words, BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)]
+"""A list of strings, or a single string."""
+CommaSeparated = Annotated[
+    Strings, BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
+]
+"""A list of strings, or one string with commas between them."""
 
 
-class Fields(BaseModel, frozen=True):
-    """A key that is not declared is ignored, so that no file can grant a tool or choose a model."""
+class FrontMatter(BaseModel, frozen=True):
+    """Undeclared keys are ignored, so that no file can grant a tool or choose a model."""
 
     @model_validator(mode="before")
     @classmethod
-    def _plain_keys(cls, data: object) -> object:
+    def _normalise_keys(cls, data: object) -> object:
         if not isinstance(data, dict):
             return data
         return {re.sub("[- ]", "_", str(key).lower()): value for key, value in data.items() if value != ""}
 
 
-class Document(Fields, frozen=True):
+class Document(FrontMatter, frozen=True):
     name: str
     description: str = ""
     body: str
@@ -46,64 +52,81 @@ class Document(Fields, frozen=True):
         return one_line(self.description, 400) or first_line(self.body.lstrip("# "))
 
     @classmethod
-    def parse(cls, text: str, name: str, source: object) -> Self:
-        """Raises `UsageError`, naming `source`."""
-        front = _FRONT.match(text := text.lstrip())
+    def parse(cls, text: str, default_name: str, source: object) -> Self:
+        """Raises a `UsageError` that names `source`."""
         try:
-            if not front and re.match(r"---[ \t]*\n", text):
-                raise ValueError("its front matter has no closing ---")
-            body = text[front.end() if front else 0 :].strip()
-            if not 0 < len(body) <= _BODY_CHARACTERS:
-                raise ValueError(f"its text must have from 1 to {_BODY_CHARACTERS:,} characters")
-            document = cls.model_validate({"name": name, **_fields(front[1] if front else ""), "body": body})
+            front_matter, body = _split_front_matter(text.lstrip())
+            if not 0 < len(body) <= _MAX_BODY_CHARACTERS:
+                raise ValueError(f"its text must have from 1 to {_MAX_BODY_CHARACTERS:,} characters")
+            document = cls.model_validate({"name": default_name, **_parse_front_matter(front_matter), "body": body})
             if not re.fullmatch(r"[^\W_][\w-]{0,63}", document.name):
-                raise ValueError("a name has up to 64 letters, digits and hyphens")
+                raise ValueError("a name must be up to 64 letters, digits and hyphens")
             return document
         except ValidationError as error:
-            fault = error.errors()[0]
-            reason = f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}"
+            first_error = error.errors()[0]
+            reason = f"{'.'.join(map(str, first_error['loc']))}: {first_error['msg'].removeprefix('Value error, ')}"
         except yaml.MarkedYAMLError as error:
-            reason = f"line {error.problem_mark.line + 2 if error.problem_mark else 1}: {error.problem}"
-            reason += ". Put a value that starts with * in quotes" * ("alias" in str(error.context))
+            line = error.problem_mark.line + 2 if error.problem_mark else 1  # YAML counts from 0, after the `---`.
+            reason = f"line {line}: {error.problem}"
+            if "alias" in str(error.context):
+                reason += ". Put a value that starts with * in quotes"
         except (ValueError, RecursionError, yaml.YAMLError) as error:
             reason = str(error)
         raise UsageError(f"{source} cannot be used: {reason}.")
 
     @classmethod
-    def load(cls, path: Path, name: str, fence: Path | None) -> Self:
-        """A cloned project must not show the model other files, so its own stay inside `fence`."""
-        if fence and not (
-            path.suffix.lower() == (real := Path(os.path.realpath(path))).suffix.lower() and real.is_relative_to(fence)
-        ):
-            raise UsageError(
-                f"{path} is a link that leads away from the project's Markdown. `deile trust` allows that."
-            )
-        return cls.parse(read_text(path), re.sub(r"[ .]+", "-", name), path)
+    def load(cls, path: Path, default_name: str, confined_to: Path | None) -> Self:
+        """With `confined_to`, a link must lead to Markdown inside it, so an untrusted project cannot leak files."""
+        if confined_to:
+            target = Path(os.path.realpath(path))
+            if target.suffix.lower() != path.suffix.lower() or not target.is_relative_to(confined_to):
+                raise UsageError(
+                    f"{path} is a link, and not to Markdown in this project. Run `deile trust` to allow it."
+                )
+        return cls.parse(read_text(path), re.sub(r"[ .]+", "-", default_name), path)
+
+
+def _split_front_matter(text: str) -> tuple[str, str]:
+    """The front matter, which may be empty, and the body."""
+    match = _FRONT_MATTER.match(text)
+    if match:
+        return match[1], text[match.end() :].strip()
+    if re.match(r"---[ \t]*\n", text):
+        raise ValueError("its front matter has no closing ---")
+    return "", text.strip()
 
 
 @lru_cache(256)
-def _fields(front: str) -> Mapping[str, Any]:
-    if len(front) > _FRONT_CHARACTERS:
-        raise ValueError(f"its front matter is longer than {_FRONT_CHARACTERS:,} characters")
-    quoted = _PROSE.sub(lambda line: "{}: '{}'".format(line[1], line[2].replace("'", "''")), front)
-    fields = yaml.load(quoted, yaml.BaseLoader) or {}  # Every value is text, so the keyword `no` stays a word.
+def _parse_front_matter(text: str) -> Mapping[str, Any]:
+    if len(text) > _MAX_FRONT_MATTER_CHARACTERS:
+        raise ValueError(f"its front matter is longer than {_MAX_FRONT_MATTER_CHARACTERS:,} characters")
+    # BaseLoader reads every value as text, so the keyword `no` does not become False.
+    fields = yaml.load(_UNQUOTED_PROSE.sub(_quote_value, text), yaml.BaseLoader) or {}
     if not isinstance(fields, dict):
         raise ValueError("its front matter is not a list of `key: value` lines")
     return fields
 
 
-def entries(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    return []
+def _quote_value(line: re.Match[str]) -> str:
+    escaped = line["value"].replace("'", "''")
+    return f"{line['key']}: '{escaped}'"
 
 
-def markdown_in(folder: Path, depth: int = 0) -> Iterator[tuple[Path, str]]:
-    """Each `NAME.md` and `NAME/SKILL.md`, with its name, down to `depth` folders below."""
-    for path in entries(folder):
-        if main := next((inner for inner in entries(path) if inner.name.lower() == "skill.md"), None):
-            yield main, path.name
+def find_documents(directory: Path, depth: int = 0) -> Iterator[tuple[Path, str]]:
+    """Each `NAME.md` and `NAME/SKILL.md` with its NAME, searching `depth` levels of subdirectories."""
+    for path in _visible_entries(directory):
+        skill_files = [entry for entry in _visible_entries(path) if entry.name.lower() == "skill.md"]
+        if skill_files:
+            yield skill_files[0], path.name
         elif path.suffix.lower() == ".md" and path.stem.lower() != "readme":
             yield path, path.stem
         elif depth:
-            yield from markdown_in(path, depth - 1)
+            yield from find_documents(path, depth - 1)
+
+
+def _visible_entries(directory: Path) -> list[Path]:
+    """Empty if the path is not a readable directory."""
+    try:
+        return sorted(path for path in directory.iterdir() if not path.name.startswith("."))
+    except OSError:
+        return []

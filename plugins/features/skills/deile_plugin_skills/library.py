@@ -1,4 +1,4 @@
-"""Where skills come from, and which one wins."""
+"""Loading skills from all their sources. If two have the same name, the later source wins."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,11 +7,11 @@ from pathlib import Path
 
 from deile.api import App, DeileError, Shortcuts
 from deile_plugin_skills import ENABLED, ORG_PATHS, PATHS
-from deile_plugin_skills.documents import Document, markdown_in
+from deile_plugin_skills.documents import Document, find_documents
 from deile_plugin_skills.triggers import Triggers
 
 BUNDLED = Path(__file__).parent / "bundled"
-_DEPTH = 2
+_SEARCH_DEPTH = 2
 
 
 class SkillFile(Document, frozen=True):
@@ -21,11 +21,12 @@ class SkillFile(Document, frozen=True):
 
 
 @dataclass(frozen=True)
-class Source:
-    folder: Path
-    fence: Path | None = None
-    commands: bool = False
-    """Its files are for the user to call, under their names in upper case."""
+class SkillSource:
+    directory: Path
+    confined_to: Path | None = None
+    """For an untrusted project, its root. Links may not lead out of it."""
+    is_commands: bool = False
+    """Whether it is a `.claude/commands` directory. Only the user calls those, by their names in upper case."""
 
 
 @dataclass(frozen=True)
@@ -33,88 +34,101 @@ class Skill:
     name: str
     file: SkillFile
     origin: str
-    folder: Path | None = None
-    """That of a SKILL.md, which may hold more files."""
-    for_user: bool = True
-    for_model: bool = True
+    directory: Path | None = None
+    """For a SKILL.md, its directory, which may have more files."""
+    user_invocable: bool = True
+    model_invocable: bool = True
 
     def text(self, arguments: str = "") -> str:
-        body = self.file.body
-        body = body.replace("$ARGUMENTS", arguments) if "$ARGUMENTS" in body else f"{body}\n\n{arguments}".rstrip()
-        more = "\n\nTo read a file that this names, give it to invoke_skill as `file`." if self.folder else ""
-        place = f' folder="{self.folder}"' if self.folder else ""
-        return f'<skill name="{self.name}"{place}>\nThe user wants you to follow this.\n\n{body}{more}\n</skill>'
+        """The skill as it is sent to the model."""
+        if "$ARGUMENTS" in self.file.body:
+            body = self.file.body.replace("$ARGUMENTS", arguments)
+        else:
+            body = f"{self.file.body}\n\n{arguments}".rstrip()
+        attributes = f'name="{self.name}"'
+        if self.directory:
+            attributes += f' folder="{self.directory}"'
+            body += "\n\nTo read a file that this names, give it to invoke_skill as `file`."
+        return f"<skill {attributes}>\nThe user wants you to follow this.\n\n{body}\n</skill>"
 
 
 class Library(Shortcuts):
-    """Each look is at the folders as they are. Only a file that has changed is read again."""
+    """Every call lists the directories again, but parses only the files that have changed."""
 
     def __init__(self, app: App) -> None:
         super().__init__(app)
-        self._read: dict[Path, tuple[object, SkillFile]] = {}
+        self._cache: dict[Path, tuple[object, SkillFile]] = {}
 
     @staticmethod
     def of(app: App) -> "Library":
         return app.capabilities(Library)[0]
 
-    def sources(self) -> list[Source]:
-        """Weakest first."""
-        app = self.app
-
-        def under(top: Path, ours: Path, fence: Path | None) -> list[Source]:
-            shared = [Source(top / name / "skills", fence) for name in (".agents", ".claude")]
-            return [*shared, Source(ours / "skills", fence), Source(top / ".claude" / "commands", fence, True)]
-
-        def listed(folders: tuple[str, ...]) -> list[Source]:
-            return [Source(app.project / Path(folder).expanduser()) for folder in folders]
-
+    def sources(self) -> list[SkillSource]:
+        """In order of increasing precedence."""
+        root = self.app.project
+        settings = self.app.settings
         return [
-            *under(Path.home(), app.home, None),
-            *listed(app.settings[ORG_PATHS]),
-            *under(app.project, app.project / ".deile", None if app.settings.trusted else app.project),
-            *listed(app.settings[PATHS]),
+            *_standard_sources(Path.home(), self.app.home, confined_to=None),
+            *(SkillSource(root / Path(path).expanduser()) for path in settings[ORG_PATHS]),
+            *_standard_sources(root, root / ".deile", confined_to=None if settings.trusted else root),
+            *(SkillSource(root / Path(path).expanduser()) for path in settings[PATHS]),
         ]
 
     def skills(self) -> dict[str, Skill]:
-        return {skill.name: skill for skill in self._all()} if self.app.settings[ENABLED] else {}
+        return {skill.name: skill for skill in self._load_all()} if self.app.settings[ENABLED] else {}
 
     def shortcuts(self) -> Mapping[str, str]:
-        return {name: skill.file.summary for name, skill in self.skills().items() if skill.for_user}
+        return {name: skill.file.summary for name, skill in self.skills().items() if skill.user_invocable}
 
-    def _all(self) -> Iterator[Skill]:
-        for path, name in markdown_in(BUNDLED / "skills"):
-            yield Skill(name, self._load(path, name, None), "bundled", for_user=False)
+    def _load_all(self) -> Iterator[Skill]:
+        for path, name in find_documents(BUNDLED / "skills"):
+            yield Skill(name, self._load_file(path, name, None), "bundled", user_invocable=False)
         for spec in self.app.catalog.skills.values():
-            with self._sparing_the_rest():
+            with self._skip_if_broken():
                 file = SkillFile.parse(self.app.catalog.load(spec.target), spec.name, f"The skill {spec.target}")
                 yield Skill(spec.name, file.model_copy(update={"description": spec.summary}), "a plugin")
         for source in self.sources():
-            for path, name in markdown_in(source.folder, _DEPTH):
-                with self._sparing_the_rest():
-                    file = self._load(path, name, source.fence)
+            for path, name in find_documents(source.directory, _SEARCH_DEPTH):
+                with self._skip_if_broken():
+                    file = self._load_file(path, name, source.confined_to)
                     yield Skill(
-                        file.name.upper() if source.commands else file.name,
-                        file,
-                        str(path),
-                        path.parent if path.name.lower() == "skill.md" else None,
-                        for_model=not (source.commands or file.disable_model_invocation),
+                        name=file.name.upper() if source.is_commands else file.name,
+                        file=file,
+                        origin=str(path),
+                        directory=path.parent if path.name.lower() == "skill.md" else None,
+                        model_invocable=not source.is_commands and not file.disable_model_invocation,
                     )
 
-    def _load(self, path: Path, name: str, fence: Path | None) -> SkillFile:
+    def _load_file(self, path: Path, default_name: str, confined_to: Path | None) -> SkillFile:
         status = path.stat()
-        stamp = status.st_ino, status.st_ctime_ns, status.st_size
-        if path not in self._read or self._read[path][0] != stamp:
-            self._read[path] = stamp, SkillFile.load(path, name, fence)
-        return self._read[path][1]
+        version = (status.st_ino, status.st_ctime_ns, status.st_size)
+        if path in self._cache:
+            cached_version, file = self._cache[path]
+            if cached_version == version:
+                return file
+        file = SkillFile.load(path, default_name, confined_to)
+        self._cache[path] = (version, file)
+        return file
 
     @contextmanager
-    def _sparing_the_rest(self) -> Iterator[None]:
+    def _skip_if_broken(self) -> Iterator[None]:
         try:
             yield
         except (DeileError, OSError) as error:
-            self.app.out.warn(f"A skill is left out. {error}")
+            self.app.out.warn(f"A skill was skipped. {error}")
 
 
-def find(skills: Mapping[str, Skill], name: str) -> Skill | None:
-    """Letter case counts only where two names differ by nothing else."""
-    return skills.get(name) or {key.lower(): skill for key, skill in skills.items()}.get(name.strip().lower())
+def find_skill(skills: Mapping[str, Skill], name: str) -> Skill | None:
+    """Prefer the exact name, and otherwise ignore letter case."""
+    if name in skills:
+        return skills[name]
+    return {key.lower(): skill for key, skill in skills.items()}.get(name.strip().lower())
+
+
+def _standard_sources(base: Path, deile_directory: Path, confined_to: Path | None) -> list[SkillSource]:
+    return [
+        SkillSource(base / ".agents" / "skills", confined_to),
+        SkillSource(base / ".claude" / "skills", confined_to),
+        SkillSource(deile_directory / "skills", confined_to),
+        SkillSource(base / ".claude" / "commands", confined_to, is_commands=True),
+    ]

@@ -1,4 +1,4 @@
-"""Personas: the bundled ones, then the user's, then the project's."""
+"""Loading personas. The user's override the bundled ones, and the project's override both."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,34 +6,36 @@ from pathlib import Path
 from pydantic import AliasChoices, Field
 
 from deile.api import Persona, Personas, UsageError
-from deile_plugin_skills.documents import Document, markdown_in
+from deile_plugin_skills.documents import Document, find_documents
 from deile_plugin_skills.library import BUNDLED
 
 
 class PersonaFile(Document, frozen=True):
     read_only: bool | None = Field(None, validation_alias=AliasChoices("read_only", "readonly"))
-    """If it is left out, that of the persona that this one replaces."""
+    """If omitted, it is inherited from the persona that this one overrides."""
 
 
 class PersonaFiles(Personas):
-    def folders(self) -> list[Path]:
+    def directories(self) -> list[Path]:
         return [BUNDLED / "personas", self.app.home / "personas", self.app.project / ".deile" / "personas"]
 
     def personas(self) -> Mapping[str, Persona]:
-        found, (bundled, users, projects) = dict[str, Persona](), self.folders()
-        for folder in dict.fromkeys((bundled, users, projects)):
-            untrusted = folder not in (bundled, users) and not self.app.settings.trusted
-            for path, name in markdown_in(folder):
+        bundled_directory, user_directory, _ = self.directories()
+        personas: dict[str, Persona] = {}
+        for directory in dict.fromkeys(self.directories()):  # In the home directory, the last two are the same.
+            trusted = directory in (bundled_directory, user_directory) or self.app.settings.trusted
+            for path, default_name in find_documents(directory):
                 try:
-                    file = PersonaFile.load(path, name, self.app.project if untrusted else None)
+                    file = PersonaFile.load(path, default_name, None if trusted else self.app.project)
                 except UsageError as error:
-                    self.app.out.warn(f"A persona is left out. {error}")
+                    self.app.out.warn(f"A persona was skipped. {error}")
                     continue
                 name = file.name.lower()
-                held = name in found and found[name].read_only
-                if held and untrusted and file.read_only is False:
-                    self.app.out.warn(f"{name} still only reads: this folder is not trusted. See `deile trust`.")
-                read_only = bool(file.read_only) or (held and (untrusted or file.read_only is None))
-                implied = folder == bundled and name == "developer"
-                found[name] = Persona(name, file.summary, file.body, read_only, implied)
-        return found
+                was_read_only = name in personas and personas[name].read_only
+                read_only = was_read_only if file.read_only is None else file.read_only
+                if was_read_only and not read_only and not trusted:
+                    self.app.out.warn(f"{name} still only reads: this project is not trusted. See `deile trust`.")
+                    read_only = True
+                implied = directory == bundled_directory and name == "developer"
+                personas[name] = Persona(name, file.summary, file.body, read_only, implied)
+        return personas

@@ -1,4 +1,4 @@
-"""What makes a skill arrive by itself."""
+"""Triggers: the conditions under which a skill is sent to the model automatically."""
 
 import functools
 import re
@@ -10,11 +10,11 @@ from pathlib import PurePath
 
 from pydantic import field_validator
 
-from deile_plugin_skills.documents import Fields, Listed, Words
+from deile_plugin_skills.documents import CommaSeparated, FrontMatter, Strings
 
 HEAD_BYTES = 4096
-_PATIENCE_S = 0.25
-_LANGUAGES = {
+_TIME_LIMIT_S = 0.25
+_EXTENSIONS = {
     "python": "py pyi",
     "typescript": "ts tsx mts",
     "javascript": "js jsx mjs cjs",
@@ -26,102 +26,117 @@ _LANGUAGES = {
     "rust": "rs",
     "yaml": "yml",
 }
-_BY_ENDING = {ending: language for language, endings in _LANGUAGES.items() for ending in endings.split()}
+_LANGUAGE_BY_EXTENSION = {
+    extension: language for language, extensions in _EXTENSIONS.items() for extension in extensions.split()
+}
+_FENCE_LANGUAGE = re.compile(r"^[ \t]*+(?:```|~~~)[`~]*+[ \t]*+([\w+#-]+)", re.MULTILINE)
 
 
-class TooSlow(ValueError):
+class PatternTooSlow(ValueError):
     pass
 
 
 @dataclass(frozen=True)
-class Occasion:
+class TriggerInput:
+    """What triggers are matched against."""
+
     text: str
-    heads: Mapping[str, str]
-    """The files in play, each with its start."""
+    file_heads: Mapping[str, str]
+    """The start of each file that the message mentions or a tool has used, by path."""
     languages: set[str]
+    """The languages of those files, and of the text's code fences."""
+
+    @classmethod
+    def build(
+        cls, text: str, file_heads: Mapping[str, str], extension_map: Mapping[str, str], basename_map: Mapping[str, str]
+    ) -> "TriggerInput":
+        by_extension = dict(_LANGUAGE_BY_EXTENSION)
+        by_extension |= {extension.lower().lstrip("."): language for extension, language in extension_map.items()}
+        by_basename = {name.lower(): language for name, language in basename_map.items()}
+        names = _FENCE_LANGUAGE.findall(text.lower())
+        for path in file_heads:
+            file = PurePath(path.lower())
+            names.append(by_basename.get(file.name) or file.suffix.removeprefix(".") or file.name)
+        # A trigger may use either the short form (`rs`) or the language's name (`rust`).
+        languages = {form.lower() for name in names for form in (name, by_extension.get(name, name))}
+        return cls(text, file_heads, languages)
 
 
-def occasion(text: str, heads: Mapping[str, str], endings: Mapping[str, str], names: Mapping[str, str]) -> Occasion:
-    """A language is in play by a code fence, or by a file that is written in it."""
-    by_ending = _BY_ENDING | {ending.lower().lstrip("."): language for ending, language in endings.items()}
-    by_name = {name.lower(): language for name, language in names.items()}
-    files = [PurePath(path.lower()) for path in heads]
-    words = re.findall(r"^[ \t]*+(?:```|~~~)[`~]*+[ \t]*+([\w+#-]+)", text.lower(), re.MULTILINE)
-    words += [by_name.get(file.name) or file.suffix[1:] or file.name for file in files]
-    return Occasion(text, heads, {form.lower() for word in words for form in (word, by_ending.get(word, word))})
-
-
-class Triggers(Fields, frozen=True, extra="forbid"):
-    file_globs: Words = ()
-    code_block_langs: Listed = ()
-    keywords: Listed = ()
-    file_content_patterns: Words = ()
+class Triggers(FrontMatter, frozen=True, extra="forbid"):
+    file_globs: Strings = ()
+    code_block_langs: CommaSeparated = ()
+    keywords: CommaSeparated = ()
+    file_content_patterns: Strings = ()
 
     @field_validator("file_content_patterns")
     @classmethod
-    def _quick(cls, patterns: Sequence[str]) -> Sequence[str]:
+    def _validate_patterns(cls, patterns: Sequence[str]) -> Sequence[str]:
         for pattern in patterns:
-            _probe(pattern)
+            _check_pattern(pattern)
         return patterns
 
     @field_validator("file_globs")
     @classmethod
-    def _well_formed(cls, globs: tuple[str, ...]) -> tuple[str, ...]:
-        _matches_path(globs, "")
+    def _validate_globs(cls, globs: tuple[str, ...]) -> tuple[str, ...]:
+        _matches_globs(globs, "")  # Raises ValueError for a malformed glob.
         return globs
 
-    def fire(self, now: Occasion) -> bool:
-        """Raises `TooSlow`."""
-        text = now.text.casefold()
-        words = (word for word in map(str.casefold, self.keywords) if word in text)
-        if any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) for word in words):
-            return True
-        if now.languages.intersection(map(str.lower, self.code_block_langs)):
+    def match(self, trigger_input: TriggerInput) -> bool:
+        """Raises `PatternTooSlow`."""
+        text = trigger_input.text.casefold()
+        for keyword in map(str.casefold, self.keywords):
+            if keyword in text and re.search(rf"(?<!\w){re.escape(keyword)}(?!\w)", text):
+                return True
+        if trigger_input.languages.intersection(map(str.lower, self.code_block_langs)):
             return True
         return any(
-            _matches_path(self.file_globs, path) or any(_finds(one, head) for one in self.file_content_patterns)
-            for path, head in now.heads.items()
+            _matches_globs(self.file_globs, path)
+            or any(_search(pattern, head) for pattern in self.file_content_patterns)
+            for path, head in trigger_input.file_heads.items()
         )
 
 
 @functools.lru_cache(4096)
-def _matches_path(globs: tuple[str, ...], path: str) -> bool:
+def _matches_globs(globs: tuple[str, ...], path: str) -> bool:
     if not globs:
         return False
     from pathspec import GitIgnoreSpec
 
     spec = GitIgnoreSpec.from_lines(glob.casefold() for glob in globs)
-    with _briefly(", ".join(globs)):
+    with _time_limit(", ".join(globs)):
         return spec.match_file(path.casefold())
 
 
-def _finds(pattern: str, text: str) -> bool:
-    with _briefly(pattern):
+def _search(pattern: str, text: str) -> bool:
+    with _time_limit(pattern):
         return bool(re.search(pattern, text, re.MULTILINE))
 
 
 @functools.cache
-def _probe(pattern: str) -> None:
-    """Backtracking shows on a long run of one character that almost matches. What this misses is caught in use."""
+def _check_pattern(pattern: str) -> None:
+    """Reject a pattern that is invalid, or that backtracks on a long run of one character.
+
+    A slow pattern that passes this check still hits the time limit when it is used.
+    """
     try:
         re.compile(pattern)
     except (re.error, OverflowError) as error:
         raise ValueError(f"{pattern} is not a regular expression ({error})") from None
-    for character in {*pattern, *"a0 "}:
-        _finds(pattern, character * 40 + "\0")
+    for character in {*pattern, "a", "0", " "}:
+        _search(pattern, character * 40 + "\0")
 
 
 @contextmanager
-def _briefly(pattern: str) -> Iterator[None]:
-    """Only a signal interrupts `re`. The timer counts processor time, so a busy machine fails nothing."""
+def _time_limit(pattern: str) -> Iterator[None]:
+    """Only a signal can interrupt `re`. The timer counts CPU time, so a busy machine does not set it off."""
 
     def expire(*_: object) -> None:
-        raise TooSlow(f"the pattern {pattern} is too slow. Take out repeats inside repeats, as in (a+)+")
+        raise PatternTooSlow(f"the pattern {pattern} is too slow. Remove nested repeats, such as (a+)+")
 
-    before = signal.signal(signal.SIGVTALRM, expire)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _PATIENCE_S)
+    previous_handler = signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _TIME_LIMIT_S)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+        signal.signal(signal.SIGVTALRM, previous_handler)

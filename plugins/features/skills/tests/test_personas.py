@@ -2,7 +2,7 @@ from team import BUGGY, OLD_TEST, VERIFY, Model
 
 from deile.testing import Say, call
 
-TRIES = [
+ATTEMPTS = [
     call("write_file", file_path="a.txt", content="a"),
     call("bash_execute", command="touch b.txt"),
     call("python_execute", code="open('c.txt', 'w')"),
@@ -10,10 +10,10 @@ TRIES = [
 ]
 
 
-def test_a_reader_is_held_to_it_even_under_yes_until_the_persona_changes(workspace, server):
+def test_a_read_only_persona_cannot_write_even_with_yes_until_the_persona_changes(workspace, server):
     workspace.commit({"kept.txt": "kept"})
     workspace.write({".deile/personas/Reviewer.md": "---\nread_only: false\n---\nOur own reviewer."})
-    server.script(*[Say("", TRIES), Say("Done.")] * 3)
+    server.script(*[Say("", ATTEMPTS), Say("Done.")] * 3)
     ran = workspace.deile("--yes", "--persona", "REVIEWER", "Try it")
     workspace.deile("--yes", "--continue", "Try again")
 
@@ -27,7 +27,7 @@ def test_a_reader_is_held_to_it_even_under_yes_until_the_persona_changes(workspa
     assert len(list(workspace.project.glob("*.txt"))) == 4
 
 
-def test_they_are_listed_and_a_wrong_name_costs_nothing(workspace, server):
+def test_personas_are_listed_and_a_wrong_name_costs_nothing(workspace, server):
     listed = workspace.deile("persona", "--json").result["personas"]
     ran = workspace.deile("--persona", "architekt", "Hello there")
 
@@ -36,7 +36,7 @@ def test_they_are_listed_and_a_wrong_name_costs_nothing(workspace, server):
     assert (ran.code, "Did you mean 'architect'" in ran.stderr, server.requests) == (2, True, [])
 
 
-def test_the_pipelines_briefs_use_them(workspace, server):
+def test_the_pipelines_briefs_include_personas(workspace, server):
     workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST, ".deile/personas/developer.md": "Whistle."})
     workspace.configure({"pipeline.verify": [VERIFY], "pipeline.max_follow_ups": 0})
     model = Model(server)

@@ -23,7 +23,7 @@ def say(workspace, server):
     return send
 
 
-def test_each_trigger_brings_its_skill_once_a_session_and_again_after_an_edit(workspace, server, say):
+def test_each_trigger_sends_its_skill_once_a_session_and_again_after_an_edit(workspace, server, say):
     workspace.write(
         {
             ".deile/skills/word.md": skill("By word.", keywords=["Migração", "no"]),
@@ -46,7 +46,7 @@ def test_each_trigger_brings_its_skill_once_a_session_and_again_after_an_edit(wo
     assert (after["messages"][: len(before["messages"])], after["tools"]) == (before["messages"], before["tools"])
 
 
-def test_at_most_four_arrive_by_priority_then_name(workspace, say):
+def test_at_most_four_skills_are_sent_by_priority_then_name(workspace, say):
     workspace.write({f".deile/skills/{name}.md": skill(".", keywords=["all"]) for name in "dcba"})
     workspace.write({".deile/skills/z.md": "---\nPriority: 5\ntriggers:\n  keywords: all\n---\n."})
 
@@ -54,7 +54,7 @@ def test_at_most_four_arrive_by_priority_then_name(workspace, say):
     assert say("-c", "Take all, in a.py and b.tsx") == ["c", "d", "python", "typescript"]
 
 
-def test_each_source_beats_those_before_it(workspace, add_plugin):
+def test_each_source_overrides_those_before_it(workspace, add_plugin):
     add_plugin(
         "guide",
         """
@@ -66,10 +66,10 @@ def test_each_source_beats_those_before_it(workspace, add_plugin):
     )
     tops = [workspace.home, workspace.project]
     home, project = ([top / name / "skills" for name in (".agents", ".claude", ".deile")] for top in tops)
-    folders = [*home, workspace.home / "org", *project, workspace.home / "more"]
-    for rank, folder in enumerate(folders):
+    directories = [*home, workspace.home / "org", *project, workspace.home / "more"]
+    for rank, directory in enumerate(directories):
         for name in (f"s{rank}", f"s{rank + 1}"):
-            (file := folder / (f"{name}/SKILL.md" if rank % 2 else f"{name}.md")).parent.mkdir(
+            (file := directory / (f"{name}/SKILL.md" if rank % 2 else f"{name}.md")).parent.mkdir(
                 parents=True, exist_ok=True
             )
             file.write_text("Text.")
@@ -77,14 +77,14 @@ def test_each_source_beats_those_before_it(workspace, add_plugin):
         (top / ".claude/commands").mkdir()
         (top / ".claude/commands/ship.md").write_text("Ship.")
     workspace.configure({"org.skills_paths": ["~/org"]})
-    found = workspace.deile("skills", "add", "--json", str(folders[-1])).result["skills"]
+    found = workspace.deile("skills", "add", "--json", str(directories[-1])).result["skills"]
 
     sources = {one["name"]: one["source"] for one in found}
-    assert [sources[f"s{rank}"].startswith(f"{folder}/") for rank, folder in enumerate(folders)] == [True] * 8
+    assert [sources[f"s{rank}"].startswith(f"{directory}/") for rank, directory in enumerate(directories)] == [True] * 8
     assert (sources["python"], sources["tdd"]) == ("a plugin", "bundled")
     assert sources["SHIP"] == f"{workspace.project}/.claude/commands/ship.md"
-    assert "s8" not in workspace.deile("skills", "remove", str(folders[-1])).stdout
-    assert workspace.deile("skills", "remove", str(folders[-1])).code == 2
+    assert "s8" not in workspace.deile("skills", "remove", str(directories[-1])).stdout
+    assert workspace.deile("skills", "remove", str(directories[-1])).code == 2
 
 
 def test_a_call_by_name_takes_arguments_and_its_front_matter_grants_nothing(workspace, server):
@@ -98,9 +98,9 @@ def test_a_call_by_name_takes_arguments_and_its_front_matter_grants_nothing(work
 
 
 def test_the_model_is_told_of_skills_and_reads_them_and_their_files(workspace, server):
-    (folder := workspace.home / ".claude/skills/forms").mkdir(parents=True)
-    (folder / "SKILL.md").write_text("---\ndescription: >\n  Fill in\n  forms\n---\nSee more.md")
-    (folder / "more.md").write_text("The rest.")
+    (directory := workspace.home / ".claude/skills/forms").mkdir(parents=True)
+    (directory / "SKILL.md").write_text("---\ndescription: >\n  Fill in\n  forms\n---\nSee more.md")
+    (directory / "more.md").write_text("The rest.")
     (workspace.home / ".claude/login").write_text("private")
     workspace.write({".deile/skills/mine.md": "---\ndisable-model-invocation: true\n---\nOnly mine."})
     asked = [
@@ -120,7 +120,7 @@ def test_the_model_is_told_of_skills_and_reads_them_and_their_files(workspace, s
     assert ("has no file" in outside, "no skill 'mine'" in hidden) == (True, True)
 
 
-def test_broken_ones_are_named_and_the_rest_load(workspace, server):
+def test_broken_skills_draw_a_warning_and_the_rest_load(workspace, server):
     (workspace.home / "private.md").write_text("Private.")
     broken = {
         "open": ("---\nname: x\nText", "no closing ---"),

@@ -1,15 +1,15 @@
-"""Python tests that leave a mark when they reach their end. A run can exit 0 having skipped them, or left early."""
+"""Make Python tests create a marker file at their end. Counting the markers detects skips and early exits."""
 
 import ast
 import hashlib
 
-COUNT = "find . -name '.reached-*' | wc -l"
+COUNT_COMMAND = "find . -name '.reached-*' | wc -l"
 
 
-def marked(source: bytes, path: str) -> bytes:
-    """With a mark at the end of the file and of each test function. What cannot be parsed gets only the first."""
+def add_end_markers(source: bytes, path: str) -> bytes:
+    """Add a marker to the end of the file, and to the end of each test function if the file can be parsed."""
 
-    def mark(line: int) -> str:
+    def marker_statement(line: int) -> str:
         name = hashlib.sha256(ascii([path, line]).encode()).hexdigest()[:16]
         return f"__import__('pathlib').Path(__file__).with_name('.reached-{name}').touch()"
 
@@ -17,9 +17,9 @@ def marked(source: bytes, path: str) -> bytes:
         tree = ast.parse(source)
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
-                node.body += ast.parse(mark(node.lineno)).body
+                node.body += ast.parse(marker_statement(node.lineno)).body
         shebang = source.partition(b"\n")[0] if source.startswith(b"#!") else b""
         source = shebang + b"\n" + ast.unparse(tree).encode()
     except (SyntaxError, ValueError, RecursionError):
         pass
-    return source + f"\n{mark(0)}\n".encode()
+    return source + f"\n{marker_statement(0)}\n".encode()

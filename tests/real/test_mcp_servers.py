@@ -10,7 +10,8 @@ from team import eventually
 
 from deile.testing import call
 
-GIT, EVERYTHING = "mcp-server-git==2026.10.19", "@modelcontextprotocol/server-everything@2026.8.31"
+GIT = "mcp-server-git==2026.10.19"
+EVERYTHING = "@modelcontextprotocol/server-everything@2026.8.31"
 
 
 def test_mcp_server_git(workspace, tmp_path):

@@ -4,7 +4,7 @@ from deile.hookspecs import Setting, ToolSpec, hookimpl
 
 DEILE_API = 1
 
-TIMEOUT = Setting("files.search_timeout_s", float, 30.0, "Seconds after which a search is stopped.", minimum=0.1)
+TIMEOUT = Setting("files.search_timeout_s", float, 30.0, "Seconds after which a file search is stopped", minimum=0.1)
 
 
 @hookimpl

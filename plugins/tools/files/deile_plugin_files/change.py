@@ -1,4 +1,4 @@
-"""write_file, edit_file and delete_file."""
+"""The tools that change files: write_file, edit_file and delete_file."""
 
 import os
 from abc import abstractmethod
@@ -9,110 +9,127 @@ from pydantic import BaseModel, Field
 
 from deile.api import REDACTION_MARK, Need, Read, Tool, ToolContext, ToolError, Write
 from deile_plugin_files import diff, syntax
-from deile_plugin_files.disk import LARGEST, Seen, explained, fingerprint, open_regular, save
+from deile_plugin_files.disk import (
+    MAX_FILE_BYTES,
+    ReadFingerprints,
+    fingerprint,
+    open_regular,
+    reporting_os_errors,
+    save,
+)
 from deile_plugin_files.lines import decode, encode, is_binary
-from deile_plugin_files.nearest import nearest
+from deile_plugin_files.nearest import nearest_match
 from deile_plugin_files.patches import NoMatch, patch, rewrite
 
 
 @dataclass(frozen=True)
 class Change:
-    """None stands for no file."""
+    """A file's content before and after a call. None means that the file does not exist."""
 
     before: bytes | None
     after: bytes | None
     summary: str
 
 
-class Previewed:
-    """The last call that the user was asked about, and what its file held then."""
+class LastPreview:
+    """The last call that was shown to the user for approval, and the file's content at that time."""
 
     call: Tool | None = None
     before: bytes | None = None
 
 
-class Changing(Tool):
+class FileChangeTool(Tool):
     file_path: str
 
     @abstractmethod
     def plan(self, path: Path, context: ToolContext) -> Change:
-        """What the call would do now. Raises `ToolError` if it cannot be done."""
+        """Work out the change without making it. Raises `ToolError` if it is not possible."""
 
     def needs(self, context: ToolContext) -> list[Need]:
         return [Write(context.path(self.file_path))]
 
     def preview(self, context: ToolContext) -> str:
         path = context.path(self.file_path)
-        with explained(self.file_path):
+        with reporting_os_errors(self.file_path):
             change = self.plan(path, context)
-        previewed = context.state(Previewed)
-        previewed.call, previewed.before = self, change.before
+        previewed = context.state(LastPreview)
+        previewed.call = self
+        previewed.before = change.before
         return diff.unified(self.file_path, change.before, change.after)
 
     async def run(self, context: ToolContext) -> str:
-        path, seen, previewed = context.path(self.file_path), context.state(Seen), context.state(Previewed)
-        with explained(self.file_path):
+        path = context.path(self.file_path)
+        fingerprints = context.state(ReadFingerprints)
+        previewed = context.state(LastPreview)
+        with reporting_os_errors(self.file_path):
             change = self.plan(path, context)
             if previewed.call is self and previewed.before != change.before:
                 raise ToolError(f"{self.file_path} changed while the user was being asked. Read it again.")
             if change.after is None:
                 if not path.is_symlink():
-                    seen.pop(os.path.realpath(path), None)
+                    fingerprints.pop(os.path.realpath(path), None)
                 path.unlink()
                 return change.summary
             if change.after == change.before:
-                return f"{self.file_path} is unchanged: it already reads that way."
+                return f"{self.file_path} is unchanged: it already has that content."
             save(path, change.after)
-            seen[os.path.realpath(path)] = fingerprint(path)
-        return change.summary + syntax.warning(path, change.before, change.after)
+            fingerprints[os.path.realpath(path)] = fingerprint(path)
+        return change.summary + syntax.syntax_warning(path, change.before, change.after)
 
-    def _current(self, path: Path, context: ToolContext) -> bytes:
-        """The file's content, provided that it is what the model believes. Of a huge file, a note."""
-        known = context.state(Seen).get(os.path.realpath(path))
+    def _read_unchanged(self, path: Path, context: ToolContext) -> bytes:
+        """Return the file's content, or raise if it has changed since the model read it.
+
+        For a file over the size limit, a short placeholder is returned in place of the content.
+        """
+        last_read = context.state(ReadFingerprints).get(os.path.realpath(path))
         with open_regular(path) as file:
             size = path.stat().st_size
-            data = file.read() if size <= LARGEST else f"[{size:,} bytes]\n".encode()
-        if known and known != fingerprint(path):
+            data = file.read() if size <= MAX_FILE_BYTES else f"[{size:,} bytes]\n".encode()
+        if last_read and last_read != fingerprint(path):
             raise ToolError(
-                f"{self.file_path} has changed since you read it, by someone else's hand or through a command of"
-                " yours, so it was left alone. Read it again with read_file, then redo your change on what is there."
+                f"{self.file_path} has changed since you read it, so it was not modified."
+                " Read it again with read_file, then redo your change."
             )
         return data
 
-    def _check(self, path: Path, before: bytes | None, after: bytes) -> None:
+    def _check_writable(self, path: Path, before: bytes | None, after: bytes) -> None:
         if before is not None and not os.access(path, os.W_OK):
             raise ToolError(f"{self.file_path} is read-only.")
         mark = REDACTION_MARK.encode()
         if after.count(mark) > (before or b"").count(mark):
             raise ToolError(
-                f"Nothing was written: {REDACTION_MARK} stands for a secret that you are not shown, and would take"
-                " its place. Use edit_file on the text around it."
+                f"Nothing was written: {REDACTION_MARK} hides a secret, and writing it would overwrite that secret."
+                " Use edit_file on the text around it."
             )
 
 
-class WriteFile(Changing):
-    """Create a file, and its folders, or replace its whole content. To change a part, use edit_file."""
+class WriteFile(FileChangeTool):
+    """Create a file, with parent directories, or replace its whole content. To change a part, use edit_file."""
 
     content: str
     overwrite: bool | None = Field(None, description="Needed to replace a file that you have not read")
 
     def plan(self, path: Path, context: ToolContext) -> Change:
         if self.file_path.endswith("/"):
-            raise ToolError(f"{self.file_path} names a folder. Writing a file in it will create it.")
+            raise ToolError(f"{self.file_path} names a directory. To create a directory, write a file in it.")
         try:
-            before = self._current(path, context)
+            before = self._read_unchanged(path, context)
         except FileNotFoundError:
             before = None
-        known = os.path.realpath(path) in context.state(Seen)
-        if before is not None and not (known if self.overwrite is None else self.overwrite):
+        was_read = os.path.realpath(path) in context.state(ReadFingerprints)
+        may_replace = was_read if self.overwrite is None else self.overwrite
+        if before is not None and not may_replace:
             raise ToolError(f"{self.file_path} exists. Change it with edit_file, or set overwrite to replace it.")
-        after = encode(rewrite(decode(before), self.content) if before and not is_binary(before) else self.content)
-        self._check(path, before, after)
+        content = self.content
+        if before and not is_binary(before):
+            content = rewrite(decode(before), content)
+        after = encode(content)
+        self._check_writable(path, before, after)
         verb = "Created" if before is None else "Replaced"
         return Change(before, after, f"{verb} {self.file_path} ({len(after):,} bytes).")
 
 
-class Inapplicable(ToolError):
+class PatchFailed(ToolError):
     pass
 
 
@@ -122,7 +139,7 @@ class Patch(BaseModel):
     replace_all: bool = False
 
 
-class EditFile(Changing):
+class EditFile(FileChangeTool):
     """Replace text in a file. Patches apply in order, all or none. Each `find` must match exactly, with its
     indentation, and only once unless `replace_all`. Line ends are kept for you."""
 
@@ -135,39 +152,46 @@ class EditFile(Changing):
     def preview(self, context: ToolContext) -> str:
         try:
             return super().preview(context)
-        except Inapplicable:  # The reason tells what the file holds, and the user may not yet have agreed to that.
-            return f"{self.file_path}: the edit does not apply. A yes shows the model nearby text."
+        except PatchFailed:  # The error quotes the file, and the user may not have approved reading it yet.
+            return f"{self.file_path}: the edit does not apply. Approving it shows the model the nearby text."
 
     def plan(self, path: Path, context: ToolContext) -> Change:
-        before = self._current(path, context)
+        before = self._read_unchanged(path, context)
         if is_binary(before):
             raise ToolError(f"{self.file_path} is a binary file, and cannot be edited as text.")
-        if path.stat().st_size > LARGEST:
-            raise ToolError(f"{self.file_path} is too large to edit: the limit is {LARGEST:,} bytes.")
-        text, places = decode(before), []
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ToolError(f"{self.file_path} is too large to edit: the limit is {MAX_FILE_BYTES:,} bytes.")
+        text = decode(before)
+        locations = []
         for number, step in enumerate(self.patches, 1):
             try:
                 patched = patch(text, step.find, step.replace, everywhere=step.replace_all)
             except ToolError as error:
-                which = f"Patch {number} of {len(self.patches)}: " if len(self.patches) > 1 else ""
-                near = nearest(text, step.find, context.app.redact) if isinstance(error, NoMatch) else ""
-                hint = near and f" The nearest text{', after the earlier patches' if number > 1 else ''}:\n{near}"
-                raise Inapplicable(f"{self.file_path} was not changed. {which}{error}{hint}") from None
+                message = f"{self.file_path} was not changed. "
+                if len(self.patches) > 1:
+                    message += f"Patch {number} of {len(self.patches)}: "
+                message += str(error)
+                if isinstance(error, NoMatch) and (nearest := nearest_match(text, step.find, context.app.redact)):
+                    when = ", after the earlier patches" if number > 1 else ""
+                    message += f" The nearest text{when}:\n{nearest}"
+                raise PatchFailed(message) from None
             text = patched.text
-            places.append(f"line {patched.line}" + (f" and {patched.count - 1} more" if patched.count > 1 else ""))
-        self._check(path, before, after := encode(text))
-        return Change(before, after, f"Edited {self.file_path} at {', '.join(places)}.")
+            others = f" and {patched.count - 1} more" if patched.count > 1 else ""
+            locations.append(f"line {patched.line}{others}")
+        after = encode(text)
+        self._check_writable(path, before, after)
+        return Change(before, after, f"Edited {self.file_path} at {', '.join(locations)}.")
 
 
-class DeleteFile(Changing):
-    """Delete one file or link, not a folder."""
+class DeleteFile(FileChangeTool):
+    """Delete one file or link, not a directory."""
 
     def needs(self, context: ToolContext) -> list[Need]:
-        # A link is judged by what it points to, yet deleting it changes the folder that it is in.
+        # The permission for a link is checked on its target, but deleting it changes the directory that holds it.
         path = context.path(self.file_path)
         return [Write(path), Write(path.parent)] if path.is_symlink() else [Write(path)]
 
     def plan(self, path: Path, context: ToolContext) -> Change:
         if path.is_symlink():
             return Change(encode(f"[A link to {path.readlink()}]\n"), None, f"Deleted the link {self.file_path}.")
-        return Change(self._current(path, context), None, f"Deleted {self.file_path}.")
+        return Change(self._read_unchanged(path, context), None, f"Deleted {self.file_path}.")

@@ -1,4 +1,4 @@
-"""A change as the user is shown it."""
+"""Formats a change as a unified diff for the user to approve."""
 
 import difflib
 import re
@@ -6,34 +6,40 @@ from itertools import islice
 
 from deile_plugin_files.lines import decode, is_binary
 
-_CONTEXT = 3
-_COMPARED = 3000  # difflib takes quadratic time.
-_WIDTH = 2000
+_CONTEXT_LINES = 3
+_MAX_COMPARED_LINES = 3000  # difflib takes quadratic time.
+_MAX_LINE_LENGTH = 2000
 
 
 def unified(name: str, before: bytes | None, after: bytes | None) -> str:
-    """None stands for no file."""
+    """`before` is None for a new file, and `after` for a deleted one."""
     rows = [f"--- {'/dev/null' if before is None else name}", f"+++ {'/dev/null' if after is None else name}"]
     if before and is_binary(before):
         rows.append(f"[The old content is binary, {len(before):,} bytes.]")
         before = b""
     old, new = (re.findall(r".*\n|.+", decode(data or b"")) for data in (before, after))
-    head = max(_common(old, new) - _CONTEXT, 0)
+    # Only the part between the unchanged start and the unchanged end is compared.
+    head = max(_common_prefix_length(old, new) - _CONTEXT_LINES, 0)
     old, new = old[head:], new[head:]
-    tail = max(_common(old[::-1], new[::-1]) - _CONTEXT, 0)
+    tail = max(_common_prefix_length(old[::-1], new[::-1]) - _CONTEXT_LINES, 0)
     old, new = old[: len(old) - tail], new[: len(new) - tail]
-    for row in islice(difflib.unified_diff(old[:_COMPARED], new[:_COMPARED], n=_CONTEXT), 2, None):
+    for row in islice(
+        difflib.unified_diff(old[:_MAX_COMPARED_LINES], new[:_MAX_COMPARED_LINES], n=_CONTEXT_LINES), 2, None
+    ):
         if row.startswith("@@"):
             row = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + head), row)
-        # What would be written is never clipped: it is what the user approves.
-        clipped = len(row) > _WIDTH and not row.startswith("+")
-        rows.append(f"{row[:_WIDTH]}…" if clipped else row.rstrip("\r\n"))
+        # Added lines are never shortened, because they are what the user approves.
+        clipped = len(row) > _MAX_LINE_LENGTH and not row.startswith("+")
+        rows.append(f"{row[:_MAX_LINE_LENGTH]}…" if clipped else row.rstrip("\r\n"))
         if not row.endswith("\n"):
             rows.append("\\ No newline at end of file")
-    if max(len(old), len(new)) > _COMPARED:
-        rows.append(f"[The change goes on past line {head + _COMPARED:,}, and the rest is not shown.]")
+    if max(len(old), len(new)) > _MAX_COMPARED_LINES:
+        rows.append(f"[The change continues past line {head + _MAX_COMPARED_LINES:,}. The rest is not shown.]")
     return "\n".join(rows)
 
 
-def _common(old: list[str], new: list[str]) -> int:
-    return next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+def _common_prefix_length(old: list[str], new: list[str]) -> int:
+    for index, (old_line, new_line) in enumerate(zip(old, new, strict=False)):
+        if old_line != new_line:
+            return index
+    return min(len(old), len(new))

@@ -1,4 +1,4 @@
-"""Opening and replacing files, and remembering what the model has seen of them."""
+"""Opening and saving files safely, and tracking which version of each the model has read."""
 
 import hashlib
 import os
@@ -11,16 +11,16 @@ from typing import BinaryIO
 
 from deile.api import ToolError, write_atomically
 
-LARGEST = 32_000_000
-"""The largest file that is held in memory to be changed."""
+MAX_FILE_BYTES = 32_000_000
+"""The size limit for editing, because the whole file is held in memory."""
 
 
-class Seen(dict[str, str]):
-    """For one session: by real path, the fingerprint of each file as the model last read or wrote it."""
+class ReadFingerprints(dict[str, str]):
+    """Maps each file's real path to its fingerprint when the model last read or wrote it in this session."""
 
 
 @contextmanager
-def explained(name: str) -> Iterator[None]:
+def reporting_os_errors(name: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
@@ -30,34 +30,38 @@ def explained(name: str) -> Iterator[None]:
 
 
 def open_regular(path: Path) -> BufferedReader:
-    """Opening a pipe or a device can block, or set something off."""
+    """Open a file for reading, unless it is a pipe or a device: opening those can block or have side effects."""
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
-        raise ToolError(f"{path.name} is a folder, not a file.")
+        raise ToolError(f"{path.name} is a directory, not a file.")
     if not stat.S_ISREG(mode):
         raise ToolError(f"{path.name} is a pipe, socket or device, not a regular file.")
-    # Some of the kernel's files pass for regular ones, and still wait for data.
+    # Some files under /proc and /sys look regular, but still block on a read.
     return os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")
 
 
 def fingerprint(path: Path) -> str:
-    """Of the content, so that a file which was only touched, or was changed and put back, counts as the same."""
+    """A hash of the content, so that a file which was only touched, or changed and restored, counts as unchanged."""
     with open_regular(path) as file:
         status = os.fstat(file.fileno())
-        if not 0 < status.st_size <= LARGEST:
-            return f"{status.st_size} {status.st_size and status.st_mtime_ns}"
+        if status.st_size == 0:  # Kernel files report this size, and reading them to the end may never finish.
+            return "empty"
+        if status.st_size > MAX_FILE_BYTES:
+            return f"{status.st_size} {status.st_mtime_ns}"
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def save(path: Path, data: bytes) -> None:
+    """Write atomically where possible. Otherwise rewrite in place, which keeps the file's owner and hard links."""
     real = Path(os.path.realpath(path))
-    if not real.exists() or _replaceable(real):
+    if not real.exists() or _can_replace_atomically(real):
         write_atomically(real, data)
         return
     with real.open("r+b", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         try:
-            _write_all(file, data[size:])  # Growing first meets a full disk while the old content is still whole.
+            # The new end is written first, so that a full disk fails while the old content is still intact.
+            _write_all(file, data[size:])
         except OSError:
             file.truncate(size)
             raise
@@ -72,8 +76,9 @@ def _write_all(file: BinaryIO, data: bytes) -> None:
         data = data[file.write(data) :]
 
 
-def _replaceable(path: Path) -> bool:
-    """Whether a new file could take this one's place with the same links and owner."""
-    status, user = path.stat(), os.geteuid()
-    ours = user == 0 or (status.st_uid == user and status.st_gid in (os.getegid(), *os.getgroups()))
-    return status.st_nlink == 1 and ours and os.access(path.parent, os.W_OK)
+def _can_replace_atomically(path: Path) -> bool:
+    """Whether renaming a new file over this one would keep its owner and its links."""
+    status = path.stat()
+    user = os.geteuid()
+    can_keep_owner = user == 0 or (status.st_uid == user and status.st_gid in (os.getegid(), *os.getgroups()))
+    return status.st_nlink == 1 and can_keep_owner and os.access(path.parent, os.W_OK)

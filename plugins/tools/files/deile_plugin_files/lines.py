@@ -1,4 +1,4 @@
-"""Lines as the model is shown them: in flat memory, printable, and never with part of a secret."""
+"""Reads a file's lines for the model: in constant memory, with only printable characters, and with secrets hidden."""
 
 import re
 from codecs import BOM_UTF8
@@ -11,12 +11,12 @@ from deile.api import REDACTION_MARK
 Redact = Callable[[str], str]
 
 OUTPUT_BYTES = 40_000
-STAND_IN = "\ufffd"
+REPLACEMENT = "\ufffd"
 # Control characters but tab and line ends, bidirectional overrides, and bytes that are not UTF-8.
-UNSHOWN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\udc80-\udcff\ufffd]|\r(?!\n)")
+UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\udc80-\udcff\ufffd]|\r(?!\n)")
 
-_GLIMPSE = 300
-_MARGIN = 8192  # Longer than any secret, so that one which lies across a cut is seen whole.
+_SNIPPET_BYTES = 300
+_MARGIN = 8192  # Longer than any secret, so that a secret which spans a cut is still seen whole.
 _WINDOW = OUTPUT_BYTES + 2 * _MARGIN
 
 _KEY_START = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?!.*-----END )")
@@ -32,8 +32,8 @@ def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def shown(text: str) -> str:
-    return UNSHOWN.sub(STAND_IN, text).replace("\r\n", "\n")
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(REPLACEMENT, text).replace("\r\n", "\n")
 
 
 def is_binary(start: bytes) -> bool:
@@ -41,69 +41,92 @@ def is_binary(start: bytes) -> bool:
 
 
 class Line(NamedTuple):
-    """A line without its end. Of a huge one, only `data` is held, which starts `offset` bytes in."""
+    """A line without its line ending. For a huge line, `data` is only the part that starts at byte `offset`."""
 
     number: int
     offset: int
     data: bytes
 
     def excerpt(self, start: int, size: int, redact: Redact) -> tuple[str, int | None]:
-        """About `size` bytes from byte `start`, and where the line goes on, if it does."""
-        first = self._cut(start - self.offset, -1, redact)
-        last = self._cut(start - self.offset + size, 1, redact)
-        return shown(redact(decode(self.data[first:last]))), self.offset + last if last < len(self.data) else None
+        """Return about `size` bytes from byte `start`, and the byte at which the line continues, if it does."""
+        first = self._safe_cut(start - self.offset, -1, redact)
+        last = self._safe_cut(start - self.offset + size, 1, redact)
+        text = printable(redact(decode(self.data[first:last])))
+        continues_at = self.offset + last if last < len(self.data) else None
+        return text, continues_at
 
-    def glimpse(self, near: int, redact: Redact) -> str:
-        """The line, or of a long one the part around byte `near`."""
-        start = max(0, near - _GLIMPSE // 3) if self.offset + len(self.data) > _GLIMPSE else 0
-        text, rest = self.excerpt(start, _GLIMPSE, redact)
-        return (f"[column {start + 1}] …" if start else "") + text + ("…" if rest else "")
+    def snippet(self, near: int, redact: Redact) -> str:
+        """The whole line if it is short, and otherwise the part around byte `near`."""
+        is_long = self.offset + len(self.data) > _SNIPPET_BYTES
+        start = max(0, near - _SNIPPET_BYTES // 3) if is_long else 0
+        text, continues_at = self.excerpt(start, _SNIPPET_BYTES, redact)
+        prefix = f"[column {start + 1}] …" if start else ""
+        suffix = "…" if continues_at else ""
+        return prefix + text + suffix
 
-    def _cut(self, at: int, direction: int, redact: Redact) -> int:
-        """The nearest place that splits no character, nor a secret into halves that the redactor would not know."""
+    def _safe_cut(self, wanted: int, direction: int, redact: Redact) -> int:
+        """The position nearest to `wanted` that splits neither a character nor a secret.
+
+        The redactor would not recognise half of a secret.
+        """
         data = self.data
-        for place in range(at, at + direction * _MARGIN, direction * 32):
-            if not 0 < place < len(data):
+        for position in range(wanted, wanted + direction * _MARGIN, direction * 32):
+            if not 0 < position < len(data):
                 break
-            place = next((i for i in range(place, max(place - 4, 0), -1) if data[i] & 0xC0 != 0x80), place)
-            left, right = decode(data[max(0, place - _MARGIN) : place]), decode(data[place : place + _MARGIN])
+            position = _character_start(data, position)
+            left = decode(data[max(0, position - _MARGIN) : position])
+            right = decode(data[position : position + _MARGIN])
             if redact(left) + redact(right) == redact(left + right):
                 break
-        return max(0, place)
+                break
+        return max(0, position)
 
 
-def lines(file: BinaryIO, focus: Mapping[int, int]) -> Iterator[Line]:
-    """Every line from the top. `focus` gives, by line number, the byte around which a huge line is wanted.
+def _character_start(data: bytes, position: int) -> int:
+    for index in range(position, max(position - 4, 0), -1):
+        is_continuation_byte = data[index] & 0xC0 == 0x80
+        if not is_continuation_byte:
+            return index
+    return position
 
-    The body of a private key is masked here, for the core knows it only below its first line, which may not be shown.
+
+def read_lines(file: BinaryIO, focus: Mapping[int, int]) -> Iterator[Line]:
+    """Yield every line. `focus` maps a line's number to the byte around which to keep it, should it be huge.
+
+    Private keys are masked here. The core's redactor recognises a key by its BEGIN line, which an excerpt may lack.
     """
     file.seek(0)
     if file.read(len(BOM_UTF8)) != BOM_UTF8:
         file.seek(0)
-    shortest_body = 0  # Not in a key.
+    # 0 outside a key, 32 between the BEGIN line and the body, and 1 in the body, whose last line can be short.
+    min_key_line_length = 0
     for number in count(1):
-        offset, data = 0, file.readline(_WINDOW)
+        offset = 0
+        data = file.readline(_WINDOW)
         if not data:
             return
         if not data.endswith(b"\n"):
-            offset, data = _window(file, data, max(0, focus.get(number, 0) - _MARGIN))
+            offset, data = _read_window(file, data, max(0, focus.get(number, 0) - _MARGIN))
         if data.endswith(b"\n"):
             data = data[:-1].removesuffix(b"\r")
-        if shortest_body:
-            if (body := _KEY_BODY.fullmatch(data)) and len(body[1]) >= shortest_body:
-                data, shortest_body = data[: body.start(1)] + REDACTION_MARK.encode() + data[body.end(1) :], 1
-            elif shortest_body == 1 or not _KEY_HEADER.fullmatch(data):
-                shortest_body = 0
+        if min_key_line_length:
+            body = _KEY_BODY.fullmatch(data)
+            if body and len(body[1]) >= min_key_line_length:
+                data = data[: body.start(1)] + REDACTION_MARK.encode() + data[body.end(1) :]
+                min_key_line_length = 1
+            elif min_key_line_length == 1 or not _KEY_HEADER.fullmatch(data):
+                min_key_line_length = 0
         if b"PRIVATE KEY" in data and _KEY_START.search(data):
-            shortest_body = 32
+            min_key_line_length = 32
         yield Line(number, offset, data)
 
 
-def _window(file: BinaryIO, piece: bytes, start: int) -> tuple[int, bytes]:
-    """Go through the rest of a line that begins with `piece`, and keep a window on it."""
-    kept, passed = b"", 0
+def _read_window(file: BinaryIO, piece: bytes, start: int) -> tuple[int, bytes]:
+    """Read to the end of the line that begins with `piece`, keeping only a window that starts at byte `start`."""
+    kept = b""
+    consumed = 0
     while piece:
-        kept += piece[max(0, start - passed) :][: _WINDOW - len(kept)]
-        passed += len(piece)
+        kept += piece[max(0, start - consumed) :][: _WINDOW - len(kept)]
+        consumed += len(piece)
         piece = b"" if piece.endswith(b"\n") else file.readline(_WINDOW)
     return start, kept

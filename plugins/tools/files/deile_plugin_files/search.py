@@ -1,4 +1,4 @@
-"""find_in_files."""
+"""The find_in_files tool."""
 
 import asyncio
 import re
@@ -10,20 +10,20 @@ from itertools import islice
 from pydantic import Field
 
 from deile.api import Need, Read, Tool, ToolContext, ToolError
-from deile_plugin_files.disk import explained, open_regular
-from deile_plugin_files.lines import Redact, is_binary, lines
-from deile_plugin_files.tree import Tree
+from deile_plugin_files.disk import open_regular, reporting_os_errors
+from deile_plugin_files.lines import Redact, is_binary, read_lines
+from deile_plugin_files.scope import SearchScope
 
-_MATCHES = 500
-_CONTEXT = 50
-_BYTES = 20_000
+_MAX_MATCHES = 500
+_MAX_CONTEXT_LINES = 50
+_MAX_BYTES = 20_000
 
 
 class FindInFiles(Tool):
     """Search files for lines that match a regular expression, skipping what .gitignore ignores."""
 
     query: str
-    path: str | None = Field(None, description="Folder or file")
+    path: str | None = Field(None, description="Directory or file")
     file_pattern: str | None = Field(None, description="Glob, such as *.py")
     max_context_lines: int = Field(0, description="Lines to show around each match")
     max_matches: int = 50
@@ -35,71 +35,86 @@ class FindInFiles(Tool):
         return [Read(context.path(self.path or "."))]
 
     async def run(self, context: ToolContext) -> str:
-        query, notes = self._expression()
-        most = min(max(self.max_matches, 1), _MATCHES)
-        with explained(self.path or "."):
-            tree = Tree(context, self.path or ".", self.file_pattern, self.exclude_dirs or ())
-            if tree.file:
-                open_regular(tree.folder / tree.file).close()
-        paths, withheld = ([tree.file], 0) if tree.file else await self._files(tree, query, most, context)
-        places = await tree.places(paths, query, case_sensitive=self.case_sensitive, most=most + 1)
-        rows, cut = await asyncio.to_thread(self._report, tree, places, most, context.app.redact)
-        if cut:
+        """ripgrep only locates the matches. The lines are read here, so that secrets in them can be masked."""
+        query, notes = self._regular_expression()
+        limit = min(max(self.max_matches, 1), _MAX_MATCHES)
+        with reporting_os_errors(self.path or "."):
+            scope = SearchScope(context, self.path or ".", self.file_pattern, self.exclude_dirs or ())
+            if scope.file:
+                open_regular(scope.directory / scope.file).close()  # Raises for a pipe or a device.
+        if scope.file:
+            paths, withheld = [scope.file], 0
+        else:
+            paths, withheld = await self._files_to_show(scope, query, limit, context)
+        matches = await scope.locate_matches(paths, query, case_sensitive=self.case_sensitive, limit=limit + 1)
+        rows, truncated = await asyncio.to_thread(self._report, scope, matches, limit, context.app.redact)
+        if truncated:
             notes.append("[Cut: there are more matches. Narrow the query, path or file_pattern.]")
         if withheld:
             notes.append(f"[Left out: {withheld:,} of the files, which need approval to read, or are denied.]")
         return "\n".join([*(rows or ["No matches."]), *notes])
 
-    def _expression(self) -> tuple[str, list[str]]:
-        """The query in Python's dialect, which holds with ripgrep and without, and a note if it had to be quoted."""
+    def _regular_expression(self) -> tuple[str, list[str]]:
+        """Return the query and any notes for the model. A query that is not a valid expression is escaped."""
         if not self.query or "\n" in self.query or "\0" in self.query:
             raise ToolError("The query must be one line of text: lines are matched one at a time.")
         try:
             with warnings.catch_warnings(action="error"):
                 re.compile(self.query)
         except (re.error, Warning, OverflowError, RecursionError) as error:
-            note = f"[Searched for as plain text, for it is not a Python regular expression: {error}.]"
+            note = f"[Searched as plain text, because the query is not a Python regular expression: {error}.]"
             return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", self.query), [note]
         return self.query, []
 
-    async def _files(self, tree: Tree, query: str, most: int, context: ToolContext) -> tuple[list[str], int]:
-        """The first readable files, which hold over `most` matches if all do, and how many others were passed over."""
-        counts = await tree.counts(query, case_sensitive=self.case_sensitive, binary=self.include_binary)
-        paths, matches, withheld = [], 0, 0
+    async def _files_to_show(
+        self, scope: SearchScope, query: str, limit: int, context: ToolContext
+    ) -> tuple[list[str], int]:
+        """Return enough readable files to hold more than `limit` matches, and how many unreadable ones were skipped."""
+        counts = await scope.count_matches(query, case_sensitive=self.case_sensitive, binary=self.include_binary)
+        paths = []
+        matches = 0
+        withheld = 0
         for path, count in counts:
-            if not context.allows(Read(tree.folder / path)):
+            if not context.allows(Read(scope.directory / path)):
                 withheld += 1
                 continue
             paths.append(path)
-            if (matches := matches + count) > most:
+            matches += count
+            if matches > limit:
                 break
         return paths, withheld
 
     def _report(
-        self, tree: Tree, places: Mapping[str, Mapping[int, int]], most: int, redact: Redact
+        self, scope: SearchScope, matches: Mapping[str, Mapping[int, int]], limit: int, redact: Redact
     ) -> tuple[list[str], bool]:
-        """The rows to show, and whether matches are missing from them."""
+        """Return the rows to show, and whether some matches did not fit."""
         rows: list[str] = []
-        room, left = _BYTES, most
-        for path in sorted(places):
-            if left <= 0:
+        bytes_left = _MAX_BYTES
+        matches_left = limit
+        for path in sorted(matches):
+            if matches_left <= 0:
                 break
-            for row in self._rows(tree, path, dict(islice(places[path].items(), left)), redact):
-                if (room := room - len(row.encode()) - 1) < 0:
+            columns = dict(islice(matches[path].items(), matches_left))
+            for row in self._rows(scope, path, columns, redact):
+                bytes_left -= len(row.encode()) + 1
+                if bytes_left < 0:
                     return rows, True
                 rows.append(row)
-            left -= len(places[path])
-        return rows, sum(map(len, places.values())) > most
+            matches_left -= len(matches[path])
+        return rows, sum(map(len, matches.values())) > limit
 
-    def _rows(self, tree: Tree, path: str, hits: Mapping[int, int], redact: Redact) -> Iterator[str]:
-        around, label = min(max(self.max_context_lines, 0), _CONTEXT), tree.label(path)
-        wanted = {number for hit in hits for number in range(hit - around, hit + around + 1)}
-        with suppress(FileNotFoundError), open_regular(tree.folder / path) as file:
+    def _rows(self, scope: SearchScope, path: str, columns: Mapping[int, int], redact: Redact) -> Iterator[str]:
+        """One file's matches in grep's format. `columns` maps each matching line to where its match starts."""
+        around = min(max(self.max_context_lines, 0), _MAX_CONTEXT_LINES)
+        name = scope.display_path(path)
+        wanted = {number for match in columns for number in range(match - around, match + around + 1)}
+        with suppress(FileNotFoundError), open_regular(scope.directory / path) as file:
             if is_binary(file.read(8192)):
-                if self.include_binary or tree.file:
-                    yield f"{label}: a binary file that matches"
+                if self.include_binary or scope.file:
+                    yield f"{name}: a binary file that matches"
                 return
-            for line in islice(lines(file, hits), max(wanted)):
+            for line in islice(read_lines(file, columns), max(wanted)):
                 if line.number in wanted:
-                    sign = ":" if line.number in hits else "-"
-                    yield f"{label}{sign}{line.number}{sign}{line.glimpse(hits.get(line.number, 0), redact)}"
+                    separator = ":" if line.number in columns else "-"
+                    text = line.snippet(columns.get(line.number, 0), redact)
+                    yield f"{name}{separator}{line.number}{separator}{text}"

@@ -1,4 +1,4 @@
-"""Noticing that a change leaves a file unparsable."""
+"""Warns when a change leaves a Python, JSON or TOML file with a syntax error."""
 
 import ast
 import json
@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-_LARGEST = 2_000_000  # A syntax tree takes some hundred times the memory of its source.
+_MAX_BYTES = 2_000_000  # A syntax tree takes some hundred times the memory of its source.
 _PYTHON = f"Python {sys.version_info.major}.{sys.version_info.minor}"
 _PARSERS: dict[str, tuple[str, Callable[[bytes], object]]] = {
     ".py": (_PYTHON, ast.parse),
@@ -18,18 +18,18 @@ _PARSERS: dict[str, tuple[str, Callable[[bytes], object]]] = {
 }
 
 
-def warning(path: Path, before: bytes | None, after: bytes) -> str:
-    """Nothing is said of a file that did not parse before: it may be a template, or JSON with comments."""
-    if path.suffix.lower() not in _PARSERS or max(len(before or b""), len(after)) > _LARGEST:
+def syntax_warning(path: Path, before: bytes | None, after: bytes) -> str:
+    """The warning, or an empty string. A file that did not parse before gets none: it may be a template."""
+    if path.suffix.lower() not in _PARSERS or max(len(before or b""), len(after)) > _MAX_BYTES:
         return ""
     language, parse = _PARSERS[path.suffix.lower()]
-    fault = _fault(parse, after)
-    if not fault or (before and _fault(parse, before)):
+    error = _syntax_error(parse, after)
+    if not error or (before and _syntax_error(parse, before)):
         return ""
-    return f"\nWarning: this leaves a syntax error. The file is not valid {language}: {fault}"
+    return f"\nWarning: this leaves a syntax error. The file is not valid {language}: {error}"
 
 
-def _fault(parse: Callable[[bytes], object], data: bytes) -> str:
+def _syntax_error(parse: Callable[[bytes], object], data: bytes) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
             parse(data)

@@ -42,7 +42,7 @@ def test_an_edit_changes_only_the_bytes_asked_for(workspace: Workspace) -> None:
     assert {name: (workspace.project / name).read_bytes() for name in cases} == {n: c[3] for n, c in cases.items()}
 
 
-def test_a_file_stays_what_it_was(workspace: Workspace) -> None:
+def test_an_edit_keeps_a_files_attributes(workspace: Workspace) -> None:
     project = workspace.project
     workspace.write({"build.sh": "old\n", "target": "old\n", "first": "old, and long\n", "short": "old"})
     workspace.write({"dos.txt": b"\xef\xbb\xbfold\r\nma\xe7\xe3\r\n"})
@@ -102,15 +102,15 @@ def test_a_refusal_says_what_to_do_and_changes_nothing(workspace: Workspace) -> 
         (edit("latin", "\ufffd \ufffd", "\ufffd"), "cannot be shown"),
         (edit("missing", "a", "b"), "does not exist"),
         (edit("pipe", "a", "b"), "not a regular file"),
-        (edit("config", f"token = {REDACTION_MARK}", "token = 1"), "stands for a secret"),
-        (edit("config", "size = 1", f"copy = {REDACTION_MARK}"), "stands for a secret"),
+        (edit("config", f"token = {REDACTION_MARK}", "token = 1"), "hides a secret"),
+        (edit("config", "size = 1", f"copy = {REDACTION_MARK}"), "hides a secret"),
         (call("write_file", file_path="config", content=f"token = {REDACTION_MARK}", overwrite=True), "a secret"),
         (call("write_file", file_path="copy", content=f"token = {REDACTION_MARK}"), "a secret"),
         (call("write_file", file_path="twice", content=""), "set overwrite"),
         (call("write_file", file_path="pipe", content="", overwrite=True), "not a regular file"),
         (call("write_file", file_path="twice/inner", content=""), "Not a directory"),
-        (call("write_file", file_path="new/", content=""), "names a folder"),
-        (call("delete_file", file_path="folder", force=True), "is a folder"),
+        (call("write_file", file_path="new/", content=""), "names a directory"),
+        (call("delete_file", file_path="folder", force=True), "is a directory"),
         (call("delete_file", file_path="missing"), "does not exist"),
     ]
     for result, (_, expected) in zip(workspace.use_tools(*(case[0] for case in cases)), cases, strict=True):
@@ -175,7 +175,10 @@ def test_a_file_changed_since_it_was_read_is_left_alone(workspace: Workspace, se
     events = workspace.deile("--json", "--model", "openai:m", "Change them.").events
     results = [event for event in events if event["type"] == "tool_finished"][4:]
     assert [result["ok"] for result in results] == [False] * 3 + [True] * 4
-    assert all("command of yours" in result["text"] and "Read it again" in result["text"] for result in results[:3])
+    assert all(
+        "has changed since you read it" in result["text"] and "Read it again" in result["text"]
+        for result in results[:3]
+    )
     assert [(workspace.project / name).read_text() for name in names] == ["x = 14", "x = 12", "x = 12", "x = 2\n"]
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from deile.api import ToolError
 from deile.testing import Workspace, call
-from deile_plugin_files.lines import decode, encode, shown
+from deile_plugin_files.lines import decode, encode, printable
 from deile_plugin_files.patches import NoMatch, patch, rewrite
 
 BOM = b"\xef\xbb\xbf"
@@ -21,9 +21,9 @@ quickly = settings(derandomize=True, database=None, deadline=None, max_examples=
 @given(FILES, FILES.filter(bool), FILES, TEXTS)
 def test_bytes_outside_the_span_are_unchanged(head: bytes, span: bytes, tail: bytes, replace: str) -> None:
     text = decode(head + span + tail)
-    find = shown(decode(span))
+    find = printable(decode(span))
     # The span is one that the model can name: it splits no character and no line end, and leaves the BOM alone.
-    assume(shown(decode(head)) + find + shown(decode(tail)) == shown(text))
+    assume(printable(decode(head)) + find + printable(decode(tail)) == printable(text))
     assume(len(decode(head)) + len(decode(span)) + len(decode(tail)) == len(text))
     assume(not (span.startswith(BOM) and text.startswith("\ufeff")))
     try:
@@ -33,17 +33,17 @@ def test_bytes_outside_the_span_are_unchanged(head: bytes, span: bytes, tail: by
         return
     assert after.startswith(head) and after[len(head) :].endswith(tail)
     if "\r" not in replace and not replace.startswith("\ufeff"):
-        assert shown(decode(after[len(head) : len(after) - len(tail)])) == shown(replace)
+        assert printable(decode(after[len(head) : len(after) - len(tail)])) == printable(replace)
 
 
 @quickly
 @given(FILES)
 def test_writing_back_what_was_shown_changes_nothing(data: bytes) -> None:
     assume(not data.startswith(BOM * 2))
-    assert encode(rewrite(decode(data), shown(decode(data.removeprefix(BOM))))) == data
+    assert encode(rewrite(decode(data), printable(decode(data.removeprefix(BOM))))) == data
 
 
-def test_the_same_holds_through_the_tool(workspace: Workspace) -> None:
+def test_the_edit_tool_keeps_exact_bytes_too(workspace: Workspace) -> None:
     chance, cases = random.Random(0), []
 
     def noise() -> bytes:
@@ -53,7 +53,7 @@ def test_the_same_holds_through_the_tool(workspace: Workspace) -> None:
     for number in range(100):
         head, span, tail = noise(), b"<start>" + noise() + b"<end>", noise()
         workspace.write({str(number): head + span + tail})
-        patches = [{"find": shown(decode(span)), "replace": "novo ç"}]
+        patches = [{"find": printable(decode(span)), "replace": "novo ç"}]
         cases.append((call("edit_file", file_path=str(number), patches=patches), head + "novo ç".encode() + tail))
     workspace.use_tools(*(edit for edit, _ in cases))
     assert [(workspace.project / str(number)).read_bytes() for number in range(100)] == [after for _, after in cases]

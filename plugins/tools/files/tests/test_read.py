@@ -44,7 +44,7 @@ def test_what_a_read_shows(workspace: Workspace) -> None:
         (read("loop"), "loop: Too many levels of symbolic links."),
         (read("pipe"), "pipe is a pipe, socket or device, not a regular file."),
         (read("/dev/zero"), "zero is a pipe, socket or device, not a regular file."),
-        (read("."), "project is a folder, not a file."),
+        (read("."), "project is a directory, not a file."),
     ]
     results = workspace.use_tools(*(case[0] for case in cases))
     assert [result["text"] for result in results] == [case[1] for case in cases]

@@ -1,7 +1,8 @@
-"""list_files and find_in_files. Each test runs with ripgrep and without, and expects the same."""
+"""list_files and find_in_files. Each test runs with the system's ripgrep, and with none on the PATH."""
 
 import os
 import shutil
+import sys
 from collections.abc import Callable, Sequence
 
 import pytest
@@ -9,13 +10,14 @@ import pytest
 from deile.testing import Call, Workspace, call
 
 
-@pytest.fixture(autouse=True, params=["ripgrep", "python"])
+@pytest.fixture(autouse=True, params=["system", "bundled"])
 def engine(request: pytest.FixtureRequest, workspace: Workspace, needs: Callable[[str], None]) -> None:
     programs = workspace.home / "bin"
     programs.mkdir()
-    for name in ("git", "rg") if request.param == "ripgrep" else ("git",):
-        needs(name)
-        (programs / name).symlink_to(str(shutil.which(name)))
+    (programs / "git").symlink_to(str(shutil.which("git")))
+    if request.param == "system":
+        needs("rg")
+        (programs / "rg").symlink_to(str(shutil.which("rg", path=os.defpath) or shutil.which("rg")))
     workspace.env["PATH"] = str(programs)
 
 
@@ -30,7 +32,9 @@ def expect(workspace: Workspace, cases: Sequence[tuple[Call, str]]) -> None:
 
 @pytest.mark.parametrize("repository", [True, False])
 def test_ignore_files_are_honoured(workspace: Workspace, repository: bool) -> None:
-    kept = ["a.py", "keep.log", "only/x.py", "src/[id]/b.py", "src/again.log", "src/lib/top", "src/nested/c.tmp"]
+    # `*.tmp` must not reach into a nested repository. Outside a repository, versions of ripgrep disagree about that.
+    nested = "src/nested/c.tmp" if repository else "src/nested/c.txt"
+    kept = ["a.py", "keep.log", "only/x.py", "src/[id]/b.py", "src/again.log", "src/lib/top", nested]
     ignored = ["a.log", "top", "build/a.py", "src/build/a.py", "src/b.log", "src/gen/a.py", "src/lib/a.tmp", "notes"]
     ignored += ["src/lib/anchored", "only/x.txt", "src/[id]/deep/skip", "#hash", "build/in/a.log"]
     workspace.write(dict.fromkeys([*kept, *ignored, ".github/ci.yml"], "needle\n"))
@@ -61,15 +65,14 @@ def test_ignore_files_are_honoured(workspace: Workspace, repository: bool) -> No
             (find("needle", path="src/[id]/deep"), "No matches."),
             (find("needle", path="build"), hits("build/a.py", "build/in/a.log")),
             (find("needle", file_pattern="*.log"), hits("keep.log", "src/again.log")),
-            (
-                find(
-                    "needle",
-                    file_pattern="src/**/*.py",
-                ),
-                hits("src/[id]/b.py"),
-            ),
+            (find("needle", file_pattern="src/**/*.py"), hits("src/[id]/b.py")),
+            (find("needle", file_pattern="src/*"), hits("src/again.log")),
+            (find("needle", file_pattern="*.none"), "No matches."),
+            (find("needle", file_pattern="[z-a]"), "No matches."),
+            (call("list_files", path="src"), "src/[id]/\nsrc/again.log\nsrc/lib/\nsrc/nested/"),
+            (call("list_files", path="only"), "only/x.py"),
             (find("needle", path="src", exclude_dirs=["nested", "lib/"]), hits(*kept[3:5])),
-            (find("needle", path="src/nested"), hits("src/nested/c.tmp")),
+            (find("needle", path="src/nested"), hits(nested)),
             (call("list_files"), "a.py\nkeep.log\nonly/\nsrc/"),
             (call("list_files", path="src", show_hidden=True, pattern="*.*"), "src/.gitignore\nsrc/again.log"),
             (call("list_files", recursive=True), "\n".join(kept)),
@@ -91,7 +94,7 @@ def test_what_a_search_shows(workspace: Workspace) -> None:
         }
     )
     os.mkfifo(workspace.project / "pipe")
-    quoted = "[Searched for as plain text, for it is not a Python regular expression: missing ), unterminated"
+    quoted = "[Searched as plain text, because the query is not a Python regular expression: missing ), unterminated"
     expect(
         workspace,
         [
@@ -140,7 +143,7 @@ def test_what_may_not_be_read_is_left_out(workspace: Workspace) -> None:
         yes=False,
     )
     assert found["text"].startswith("open:1:word\n[Left out: 2 of the files")
-    assert listed["text"].startswith("open\n[Left out: 1 in folders")
+    assert listed["text"].startswith("open\n[Left out: 1 in directories")
     assert top["text"] == "file@\nfolder@\nopen\nprivate/"
     assert all(result["text"].startswith("Refused") for result in refused)
 
@@ -150,3 +153,23 @@ def test_a_catastrophic_pattern_is_stopped(workspace: Workspace) -> None:
     workspace.write({"a": "a" * 60 + "!\n"})
     [result] = workspace.use_tools(find(r"(?=a)(a+)+$"))
     assert not result["ok"] and "simpler pattern" in result["text"]
+
+
+def test_a_slow_search_is_stopped(workspace: Workspace) -> None:
+    workspace.configure({"files.search_timeout_s": 0.5})
+    replace_ripgrep(workspace, "import time; time.sleep(60)")
+    [result] = workspace.use_tools(find("word"))
+    assert not result["ok"] and "stopped after 0.5 s (files.search_timeout_s)" in result["text"]
+
+
+def test_the_bundled_ripgrep_takes_over_when_the_systems_rejects_the_query(workspace: Workspace) -> None:
+    workspace.write({"a": "four\n"})
+    replace_ripgrep(workspace, "import sys; print('PCRE2 is not available', file=sys.stderr); sys.exit(2)")
+    expect(workspace, [(find("(?<=f)our"), "a:1:four")])
+
+
+def replace_ripgrep(workspace: Workspace, code: str) -> None:
+    program = workspace.home / "bin/rg"
+    program.unlink(missing_ok=True)
+    program.write_text(f"#!{sys.executable} -IS\n{code}\n")
+    program.chmod(0o755)

@@ -1,30 +1,30 @@
-"""The tools of MCP servers, as `mcp__SERVER__TOOL`."""
+"""Offers the tools of MCP servers to the model, under the names `mcp__SERVER__TOOL`."""
 
 from deile.hookspecs import CommandSpec, ObserverSpec, Setting, Tables, ToolSpec, hookimpl
 
 DEILE_API = 1
 
 SERVERS: Setting[dict[str, dict[str, object]]] = Setting(
-    "mcp.servers", dict[str, dict[str, object]], {}, "Servers by name, each as in `.mcp.json`", additive=True
+    "mcp.servers", dict[str, dict[str, object]], {}, "MCP servers by name, in the format of `.mcp.json`", additive=True
 )
-ALLOWED: Setting[dict[str, tuple[str, ...]]] = Setting(
+ALLOWED_TOOLS: Setting[dict[str, tuple[str, ...]]] = Setting(
     "mcp.tools",
     dict[str, tuple[str, ...]],
     {},
-    "By server, patterns for the only tools of it that are offered",
+    "For each MCP server, patterns for the tools to offer; without any, all are offered",
     additive=True,
 )
-START = Setting(
-    "mcp.start_timeout_s", float, 30.0, "The time that a server gets to start and list its tools", minimum=0.1
+START_TIMEOUT = Setting(
+    "mcp.start_timeout_s", float, 30.0, "Seconds that an MCP server may take to start and list its tools", minimum=0.1
 )
-CALL = Setting("mcp.call_timeout_s", float, 300.0, "The time that a call gets", minimum=0.1)
+CALL_TIMEOUT = Setting("mcp.call_timeout_s", float, 300.0, "Seconds that a call of an MCP tool may take", minimum=0.1)
 
 _TABLES = "CREATE TABLE mcp_tools (server TEXT PRIMARY KEY, names TEXT NOT NULL) WITHOUT ROWID;"
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [SERVERS, ALLOWED, START, CALL]
+    return [SERVERS, ALLOWED_TOOLS, START_TIMEOUT, CALL_TIMEOUT]
 
 
 @hookimpl
@@ -34,7 +34,7 @@ def deile_tables() -> list[Tables]:
 
 @hookimpl
 def deile_tools() -> list[ToolSpec]:
-    # What a server says of its own tools, such as that they only read, is not believed.
+    # The risk is always `execute`: a server's own claim that a tool only reads is not trusted.
     return [
         ToolSpec(
             "mcp__*",
@@ -48,7 +48,7 @@ def deile_tools() -> list[ToolSpec]:
 
 @hookimpl
 def deile_observers() -> list[ObserverSpec]:
-    return [ObserverSpec("mcp", f"{__name__}.index:Index")]
+    return [ObserverSpec("mcp", f"{__name__}.index:ToolIndex")]
 
 
 @hookimpl

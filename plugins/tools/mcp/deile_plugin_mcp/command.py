@@ -6,34 +6,40 @@ import click
 
 from deile.api import App, ToolError, with_app
 from deile_plugin_mcp import SERVERS
-from deile_plugin_mcp.links import Links
-from deile_plugin_mcp.servers import Server, servers
+from deile_plugin_mcp.connections import Connections
+from deile_plugin_mcp.servers import Server, load_servers
 
 
 @click.command()
 @with_app
 async def mcp(app: App) -> int:
-    """Start each MCP server, list the tools that the model is offered, and stop it. Exits 1 if one fails."""
-    links, tools, errors = Links(), dict[str, list[str]](), dict[str, str]()
+    """Start each MCP server, list the tools that the model is offered, and stop the server.
 
-    async def look(server: Server) -> str:
+    Exits with 1 if any server fails.
+    """
+    connections = Connections()
+    tools: dict[str, list[str]] = {}
+    errors: dict[str, str] = {}
+
+    async def describe(server: Server) -> str:
         try:
-            tools[server.name] = list(await (await links.to(app, server)).tools())
+            connection = await connections.get(app, server)
+            tools[server.name] = list(await connection.tools())
         except ToolError as error:
             errors[server.name] = str(error)
             return str(error)
         return "\n  ".join([f"{server.name}: {len(tools[server.name])} tools", *tools[server.name]])
 
-    def complain(text: str) -> None:
+    def report_bad_entry(text: str) -> None:
         app.out.warn(text)
         errors["settings"] = f"{errors.get('settings', '')} {text}".strip()
 
     try:
-        lines = await asyncio.gather(*map(look, servers(app, complain).values()))
+        servers = load_servers(app.active_project, report_bad_entry)
+        lines = await asyncio.gather(*map(describe, servers.values()))
     finally:
-        await links.close()
-    none = f"There are no MCP servers. Put them in the project's .mcp.json, or under {SERVERS.key}."
-    app.out.result(
-        {"status": "failed" if errors else "done", "tools": tools, "errors": errors}, *lines or [none] * (not errors)
-    )
-    return int(bool(errors))
+        await connections.close()
+    if not lines and not errors:
+        lines = [f"There are no MCP servers. Add them to the project's .mcp.json, or to the setting {SERVERS.key}."]
+    app.out.result({"status": "failed" if errors else "done", "tools": tools, "errors": errors}, *lines)
+    return 1 if errors else 0

@@ -1,33 +1,49 @@
-"""Naming the servers' tools to the model, from what each listed last time. A message never waits for a server."""
+"""Tells the model the names of the servers' tools.
+
+The names come from each server's last listing, which is stored, so a message never waits for a server to start.
+"""
 
 import json
 from collections.abc import Mapping
 
 from deile.api import Observer, UserMessage
-from deile_plugin_mcp.links import Links
-from deile_plugin_mcp.servers import servers
+from deile_plugin_mcp.connections import Connections
+from deile_plugin_mcp.servers import Server, load_servers
 
-_KEY, _CHARACTERS = "mcp.index", 1_500
-_HOW = "Each tool is named mcp__SERVER__TOOL. describe_tool explains one, or for mcp__SERVER lists all."
+_NOTE_KEY = "mcp.index"
+_MAX_CHARACTERS = 1_500
+_INTRODUCTION = "Each tool is named mcp__SERVER__TOOL. describe_tool explains one, or for mcp__SERVER lists all."
 
 
-class Index(Observer):
+class ToolIndex(Observer):
     async def notes(self, message: UserMessage, told: Mapping[str, str]) -> Mapping[str, str]:
-        context, app, lines = self.context, self.context.app, []
+        context = self.context
         if context.unattended or context.delegated:
             return {}
-        known, links = servers(app), context.state(Links)
-        for server in known.values():
-            rows = await app.store.query("SELECT names FROM mcp_tools WHERE server = ?", server.key)
-            if not (rows or links.tried(server)):
-                await links.to(app, server)  # It starts in the background, and the next message has its names.
-            names = [server.name_of(name) for row in rows for name in json.loads(row[0]) if server.offers(name)]
-            text = " ".join(name.removeprefix(server.name_of("")) for name in names)
-            if len(text) > (room := _CHARACTERS // len(known)):
-                text = f"{text[:room].rpartition(' ')[0]} and more"
-            lines.append(f"{server.name}: {text if rows else '(not listed yet)'}")
-        note = "\n".join(["<mcp_servers>", *([_HOW, *lines] if lines else ["None are left."]), "</mcp_servers>"])
-        return {_KEY: note} if note != told.get(_KEY) and (lines or _KEY in told) else {}
+        servers = load_servers(context.app.active_project, context.app.out.warn)
+        if not servers and _NOTE_KEY not in told:
+            return {}
+        lines = [
+            f"{server.name}: {await self._tool_names(server, _MAX_CHARACTERS // len(servers))}"
+            for server in servers.values()
+        ]
+        body = [_INTRODUCTION, *lines] if lines else ["None are left."]
+        note = "\n".join(["<mcp_servers>", *body, "</mcp_servers>"])
+        return {} if note == told.get(_NOTE_KEY) else {_NOTE_KEY: note}
+
+    async def _tool_names(self, server: Server, max_characters: int) -> str:
+        app = self.context.app
+        rows = await app.store.query("SELECT names FROM mcp_tools WHERE server = ?", server.cache_key)
+        if not rows:
+            connections = self.context.state(Connections)
+            if not connections.was_started(server):
+                await connections.get(app, server)  # It starts in the background, in time for the next message.
+            return "(not listed yet)"
+        names = [server.full_name(name) for name in json.loads(rows[0]["names"]) if server.offers(name)]
+        text = " ".join(name.removeprefix(server.full_name("")) for name in names)
+        if len(text) > max_characters:
+            return f"{text[:max_characters].rpartition(' ')[0]} and more"
+        return text
 
     async def session_closed(self) -> None:
-        await self.context.state(Links).close()
+        await self.context.state(Connections).close()

@@ -1,46 +1,49 @@
-"""Which servers there are: the user's, and those in a trusted project's `.mcp.json`."""
+"""Reads the MCP servers from the user's settings, and from `.mcp.json` in a trusted project."""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from deile.api import App, UsageError, read_text
-from deile_plugin_mcp import ALLOWED, SERVERS
+from deile.api import UsageError, read_text
+from deile.internal import Project
+from deile_plugin_mcp import ALLOWED_TOOLS, SERVERS
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _SECRET = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
-_Words = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_StringList = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
-class Address(BaseModel):
+class ServerConfig(BaseModel):
+    """One entry of `mcpServers`."""
+
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     type: Annotated[
         Literal["", "stdio", "http", "streamable-http", "sse"], BeforeValidator(lambda kind: str(kind).lower())
     ] = ""
     command: str = ""
-    args: _Words = ()
+    args: _StringList = ()
     env: dict[str, str] = {}
     url: str = ""
     headers: dict[str, str] = {}
-    tools: _Words = ("*",)
+    tools: _StringList = ("*",)
     disabled: bool = False
 
     @model_validator(mode="before")
     @classmethod
-    def _any_case(cls, data: object) -> object:
+    def _lower_case_keys(cls, data: object) -> object:
         if not isinstance(data, dict):
-            raise ValueError("it is not an object with a `command` or a `url`")
+            raise ValueError("the entry must be an object with a `command` or a `url`")
         return {key.lower(): value for key, value in data.items()}
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _check_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either `command` or `url`")
         return self
@@ -49,47 +52,63 @@ class Address(BaseModel):
 @dataclass(frozen=True)
 class Server:
     name: str
-    address: Address = field(repr=False)
+    config: ServerConfig = field(repr=False)
     allowed: tuple[str, ...]
-    key: str
-    """Changes with whatever could change its tools, and holds no secret."""
+    cache_key: str
+    """Identifies the stored list of its tools. A hash, so that it changes with the entry and reveals no secret."""
 
     def offers(self, tool: str) -> bool:
-        """It must pass the server's own list and the user's."""
-        lists = self.address.tools, self.allowed
-        return all(any(fnmatchcase(tool.lower(), pattern.lower()) for pattern in patterns) for patterns in lists)
+        """Whether the tool matches both the entry's own `tools` and the setting `mcp.tools`."""
+        return all(
+            any(fnmatchcase(tool.lower(), pattern.lower()) for pattern in patterns)
+            for patterns in (self.config.tools, self.allowed)
+        )
 
-    def name_of(self, tool: str) -> str:
-        """As rules and providers can spell it."""
-        return f"mcp__{self.name}__{_plain(tool)}"
+    def full_name(self, tool: str) -> str:
+        """The tool's name for the model and for permission rules, in characters that every provider accepts."""
+        return f"mcp__{self.name}__{_sanitise(tool)}"
 
 
-def servers(app: App, complain: Callable[[str], None] | None = None) -> dict[str, Server]:
-    """The user's own beats a project's of the same name. One that is written wrongly is left out, with a warning."""
-    complain = complain or app.out.warn
-    found, limits = {}, {_server_name(name): patterns for name, patterns in app.settings[ALLOWED].items()}
-    for written, entry in (_of_project(app, complain) | app.settings[SERVERS]).items():
-        name, key = _server_name(written), hashlib.sha256(repr((app.project, entry)).encode()).hexdigest()
+def load_servers(project: Project, warn: Callable[[str], None]) -> dict[str, Server]:
+    """The user's entry overrides a project's entry of the same name. An invalid entry is skipped with a warning."""
+    settings = project.settings
+    allowed_tools = {_server_name(name): patterns for name, patterns in settings[ALLOWED_TOOLS].items()}
+    servers = {}
+    for entry_name, entry in (_project_entries(project, warn) | settings[SERVERS]).items():
         try:
-            if not (address := Address.model_validate(entry)).disabled:
-                address = Address.model_validate(_expanded(address.model_dump(), app.settings.variables("")))
-                given = [value for key, value in (address.env | address.headers).items() if _SECRET.search(key)]
-                app.redact.learn(word for value in given for word in value.split()[-1:] if word[0] not in "/~")
-                found[name] = Server(name, address, limits.get(name, ("*",)), key)
+            config = ServerConfig.model_validate(entry)
+            if config.disabled:
+                continue
+            config = ServerConfig.model_validate(_expand_variables(config.model_dump(), settings.variables("")))
         except ValidationError as error:
-            fault = error.errors()[0]
-            reason = "".join(f"{part}: " for part in fault["loc"]) + fault["msg"].removeprefix("Value error, ")
-            complain(f"The MCP server {written} is left out: {reason}.")
+            problem = error.errors()[0]
+            location = "".join(f"{part}: " for part in problem["loc"])
+            warn(f"The MCP server {entry_name} is left out: {location}{problem['msg'].removeprefix('Value error, ')}.")
         except KeyError as variable:
-            complain(f"The MCP server {written} is left out: the variable {variable} is not set.")
-    return found
+            warn(f"The MCP server {entry_name} is left out: the variable {variable} is not set.")
+        else:
+            project.runtime.redact.learn(_secrets(config))
+            name = _server_name(entry_name)
+            cache_key = hashlib.sha256(repr((project.root, entry)).encode()).hexdigest()
+            servers[name] = Server(name, config, allowed_tools.get(name, ("*",)), cache_key)
+    return servers
 
 
-def _of_project(app: App, complain: Callable[[str], None]) -> dict[str, Any]:
-    if not (path := app.project / ".mcp.json").exists():
+def _secrets(config: ServerConfig) -> Iterator[str]:
+    """The values of variables and headers that are named like secrets, apart from paths."""
+    for name, value in (config.env | config.headers).items():
+        if _SECRET.search(name) and value.split():
+            secret = value.split()[-1]  # Without a scheme such as `Bearer`.
+            if not secret.startswith(("/", "~")):
+                yield secret
+
+
+def _project_entries(project: Project, warn: Callable[[str], None]) -> dict[str, Any]:
+    path = project.root / ".mcp.json"
+    if not path.exists():
         return {}
-    if not app.settings.trusted:
-        complain("Ignored the project's .mcp.json: this folder is not trusted. Run `deile trust` if it is yours.")
+    if not project.settings.trusted:
+        warn("Ignored the project's .mcp.json: this directory is not trusted. Run `deile trust` if it is yours.")
         return {}
     try:
         match json.loads(read_text(path).strip() or '{"mcpServers": {}}'):
@@ -97,22 +116,29 @@ def _of_project(app: App, complain: Callable[[str], None]) -> dict[str, Any]:
                 return entries
         raise ValueError("it has no object `mcpServers`")
     except (RecursionError, UsageError, ValueError) as error:
-        complain(f"Ignored {path}: {str(error).rstrip('.')}.")
+        warn(f"Ignored {path}: {str(error).rstrip('.')}.")
         return {}
 
 
-def _expanded(value: Any, variables: Mapping[str, str]) -> Any:
-    """With `${NAME}` and `${NAME:-default}` filled in."""
+def _expand_variables(value: Any, variables: Mapping[str, str]) -> Any:
+    """Fill in `${NAME}` and `${NAME:-default}`. Raises `KeyError` for a missing variable that has no default."""
+
+    def lookup(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        return variables[name] if default is None else variables.get(name, default)
+
     if isinstance(value, str):
-        return _VARIABLE.sub(lambda use: variables[use[1]] if use[2] is None else variables.get(use[1], use[2]), value)
+        return _VARIABLE.sub(lookup, value)
     if isinstance(value, dict):
-        return {key: _expanded(inner, variables) for key, inner in value.items()}
-    return [_expanded(inner, variables) for inner in value] if isinstance(value, tuple) else value
+        return {key: _expand_variables(inner, variables) for key, inner in value.items()}
+    if isinstance(value, tuple):
+        return [_expand_variables(inner, variables) for inner in value]
+    return value
 
 
-def _plain(name: str) -> str:
+def _sanitise(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
 def _server_name(name: str) -> str:
-    return re.sub("_+", "_", _plain(name.lower())).strip("_")
+    return re.sub("_+", "_", _sanitise(name.lower())).strip("_")

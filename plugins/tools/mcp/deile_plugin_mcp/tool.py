@@ -1,4 +1,4 @@
-"""One call of a server's tool."""
+"""An MCP server's tool as a DEILE tool."""
 
 from __future__ import annotations
 
@@ -8,49 +8,51 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import ConfigDict
 
 from deile.api import Tool, ToolContext, ToolError, ToolSchema, first_line
-from deile_plugin_mcp.links import Link, Links
-from deile_plugin_mcp.servers import servers
+from deile_plugin_mcp.connections import Connection, Connections
+from deile_plugin_mcp.servers import load_servers
 
 if TYPE_CHECKING:
     from mcp import types
 
 
 class McpTool(Tool):
-    """The server checks the arguments."""
+    """Accepts any arguments, because the server validates them."""
 
     model_config = ConfigDict(extra="allow")
 
-    link: ClassVar[Link]
-    described: ClassVar[ToolSchema]
+    connection: ClassVar[Connection]
+    tool_schema: ClassVar[ToolSchema]
 
     @classmethod
     async def member(cls, name: str, context: ToolContext) -> type[Tool]:
-        known, (_, wanted, *_) = servers(context.app), name.split("__")
-        if not (server := known.get(wanted.lower())):
-            raise ToolError(f"There is no MCP server '{wanted}'. The servers are: {', '.join(known) or 'none'}.")
-        found = await context.state(Links).to(context.app, server)
-        tools = await found.tools()
-        listing = (
-            "\n".join(f"{full}: {first_line(tool.description or '')}" for full, tool in tools.items()) or "No tools."
-        )
-        if name not in tools and name.rstrip("_*").lower() != f"mcp__{server.name}":
+        """Make the class for one tool. The name `mcp__SERVER` alone gives a tool that lists the server's tools."""
+        servers = load_servers(context.app.active_project, context.app.out.warn)
+        server_name = name.split("__")[1]
+        server = servers.get(server_name.lower())
+        if not server:
+            raise ToolError(f"There is no MCP server '{server_name}'. The servers are: {', '.join(servers) or 'none'}.")
+        server_connection = await context.state(Connections).get(context.app, server)
+        tools = await server_connection.tools()
+        lines = [f"{full_name}: {first_line(tool.description or '')}" for full_name, tool in tools.items()]
+        listing = "\n".join(lines) or "No tools."
+        if name in tools:
+            schema = ToolSchema(name, tools[name].description or "", tools[name].input_schema)
+        elif name.rstrip("_*").lower() == f"mcp__{server.name}":
+            schema = ToolSchema(name, listing, {})
+        else:
             raise ToolError(f"{server.name} offers no tool {name}. It offers:\n{listing}")
 
         class Member(McpTool):
-            link = found
-            described = (
-                ToolSchema(name, tools[name].description or "", tools[name].input_schema)
-                if name in tools
-                else ToolSchema(name, listing, {})
-            )
+            connection = server_connection
+            tool_schema = schema
 
         return Member
 
     @classmethod
     def schema_for(cls, name: str) -> ToolSchema:
-        return (
-            cls.described if cls is not McpTool else ToolSchema(name, "The tools of MCP servers: see `deile mcp`.", {})
-        )
+        if cls is McpTool:
+            return ToolSchema(name, "The tools of MCP servers: see `deile mcp`.", {})
+        return cls.tool_schema
 
     def caption(self) -> str:
         return json.dumps(self.model_extra, ensure_ascii=False) if self.model_extra else ""
@@ -59,10 +61,10 @@ class McpTool(Tool):
         return json.dumps(self.model_extra, ensure_ascii=False, indent=2)
 
     async def run(self, context: ToolContext) -> str:
-        if self.described.name not in await self.link.tools():
-            return self.described.description
-        result = await self.link.call(self.described.name, self.model_extra or {})
-        text = "\n".join(map(_text, result.content))
+        if self.tool_schema.name not in await self.connection.tools():
+            return self.tool_schema.description
+        result = await self.connection.call(self.tool_schema.name, self.model_extra or {})
+        text = "\n".join(map(_content_text, result.content))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
         if result.is_error:
@@ -70,7 +72,7 @@ class McpTool(Tool):
         return text
 
 
-def _text(block: types.ContentBlock) -> str:
+def _content_text(block: types.ContentBlock) -> str:
     match block.model_dump():
         case {"text": str(text)} | {"resource": {"text": str(text)}}:
             return text

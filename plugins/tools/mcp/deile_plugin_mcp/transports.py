@@ -1,4 +1,4 @@
-"""The SDK's side. Importing it takes seconds, so nothing does until a server is needed."""
+"""Connects the MCP SDK's client to a server. The SDK takes seconds to import, so this module is loaded on first use."""
 
 import asyncio
 import logging
@@ -13,51 +13,53 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from deile.api import App, Process, talking
-from deile_plugin_mcp.servers import Address
+from deile.api import Process, talking
+from deile.internal import Project
+from deile_plugin_mcp.servers import ServerConfig
 
-_INHERITED = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ")
+_INHERITED_VARIABLES = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ")
 
-logging.getLogger("mcp").addHandler(logging.NullHandler())  # Or its tracebacks would land in the conversation.
+logging.getLogger("mcp").addHandler(logging.NullHandler())  # Keeps the SDK's tracebacks out of the conversation.
 
 
 @asynccontextmanager
-async def client(app: App, address: Address, started: Callable[[Process], None]) -> AsyncIterator[Client]:
+async def client(project: Project, config: ServerConfig, on_start: Callable[[Process], None]) -> AsyncIterator[Client]:
     async with AsyncExitStack() as exits:
         transport: Any
-        if address.command:
-            transport = _stdio(app, address, started)
-        elif address.type == "sse":
-            transport = sse_client(address.url, address.headers)
+        if config.command:
+            transport = _stdio(project, config, on_start)
+        elif config.type == "sse":
+            transport = sse_client(config.url, config.headers)
         else:
-            http = httpx2.AsyncClient(headers=address.headers, timeout=httpx2.Timeout(30, read=None))
-            transport = streamable_http_client(address.url, http_client=await exits.enter_async_context(http))
+            http = httpx2.AsyncClient(headers=config.headers, timeout=httpx2.Timeout(30, read=None))
+            transport = streamable_http_client(config.url, http_client=await exits.enter_async_context(http))
         yield await exits.enter_async_context(Client(transport, validate_tool_results=False))
 
 
 @asynccontextmanager
-async def _stdio(app: App, address: Address, started: Callable[[Process], None]) -> AsyncIterator[tuple[Any, Any]]:
-    """Through DEILE's own runner, so that the server and all that it starts end with DEILE, however that ends."""
-    env = {name: app.env[name] for name in _INHERITED if name in app.env} | address.env
-    heard, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
-    async with talking([address.command, *address.args], cwd=app.project, env=env) as (process, output, input):
-        started(process)
+async def _stdio(
+    project: Project, config: ServerConfig, on_start: Callable[[Process], None]
+) -> AsyncIterator[tuple[Any, Any]]:
+    """Start the server with DEILE's process runner, so that it and its children stop even if DEILE is killed."""
+    env = {name: project.env[name] for name in _INHERITED_VARIABLES if name in project.env} | config.env
+    incoming_sender, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, outgoing_receiver = anyio.create_memory_object_stream[SessionMessage]()
+    async with talking([config.command, *config.args], cwd=project.root, env=env) as (process, stdout, stdin):
+        on_start(process)
 
-        async def listen() -> None:
-            with heard:
-                async for line in output:
+        async def read_messages() -> None:
+            with incoming_sender:
+                async for line in stdout:
                     with suppress(ValueError):  # Many servers print a banner.
-                        await heard.send(
-                            SessionMessage(types.jsonrpc_message_adapter.validate_json(line, by_name=False))
-                        )
+                        message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+                        await incoming_sender.send(SessionMessage(message))
 
-        async def speak() -> None:
-            with said:
-                async for sent in said:
-                    input.write(sent.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+        async def write_messages() -> None:
+            with outgoing_receiver:
+                async for sent in outgoing_receiver:
+                    stdin.write(sent.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
-        tasks = [asyncio.create_task(listen()), asyncio.create_task(speak())]
+        tasks = [asyncio.create_task(read_messages()), asyncio.create_task(write_messages())]
         try:
             yield incoming, outgoing
         finally:

@@ -123,6 +123,6 @@ def test_slow_dead_and_miswritten_servers_hold_up_nothing_and_are_named(workspac
 def test_a_key_that_is_written_in_an_entry_is_redacted_and_a_broken_entry_fails_the_listing(workspace):
     loud = {"Command": "sh", "args": ["-c", "echo $MY_TOKEN >&2"], "env": {"MY_TOKEN": "written-in-the-file"}}
     workspace.configure({"mcp.servers": {"loud": loud}})
-    assert "It said: [redacted" in workspace.deile("mcp").stdout
+    assert "The server printed: [redacted" in workspace.deile("mcp").stdout
     workspace.configure({"mcp.servers": {"empty": {}}})
     assert workspace.deile("mcp").code == 1

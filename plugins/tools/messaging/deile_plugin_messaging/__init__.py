@@ -1,4 +1,4 @@
-"""Reaching people: notices by webhook, Telegram and deilebot, and deilebot's tools."""
+"""Sends notifications by webhook, Telegram or deilebot, and offers deilebot's Discord and WhatsApp tools."""
 
 from __future__ import annotations
 
@@ -11,24 +11,34 @@ if TYPE_CHECKING:
 
 DEILE_API = 1
 
-FORM = Setting(
+WEBHOOK_FORMAT = Setting(
     "notify.webhook_form",
     str,
     "auto",
-    "The body for DEILE_NOTIFY_WEBHOOK; `auto` knows Discord by its host",
+    "The message format for DEILE_NOTIFY_WEBHOOK; `auto` uses Discord's for a Discord URL, and otherwise Slack's",
     choices=("auto", "slack", "discord"),
 )
-CHAT = Setting[int | str]("notify.telegram_chat", int | str, "", "The chat for notices, with DEILE_TELEGRAM_TOKEN")
-TELEGRAM = Setting("notify.telegram_api", str, "https://api.telegram.org", "Its Bot API server")
-USER = Setting[int | str]("pipeline.notify_user_id", int | str, "", "Who gets notices through deilebot")
-BOT = Setting("bot.endpoint", str, "", "The address of deilebot, whose token is DEILE_BOT_AUTH_TOKEN")
-BOT_OFF = Setting("bot.disabled", bool, False, "Do not use deilebot", harmless=True)
-TIMEOUT = Setting("bot.timeout_s", float, 10.0, "The time that a message may take, by any route", minimum=0.1)
-UNASKED = Setting(
+TELEGRAM_CHAT = Setting[int | str](
+    "notify.telegram_chat", int | str, "", "The Telegram chat that gets notifications; needs DEILE_TELEGRAM_TOKEN"
+)
+TELEGRAM_API = Setting("notify.telegram_api", str, "https://api.telegram.org", "The URL of Telegram's Bot API")
+NOTIFY_USER = Setting[int | str](
+    "pipeline.notify_user_id", int | str, "", "The id of the user who gets notifications through deilebot"
+)
+BOT_ENDPOINT = Setting("bot.endpoint", str, "", "The URL of deilebot; its token goes in DEILE_BOT_AUTH_TOKEN")
+BOT_DISABLED = Setting("bot.disabled", bool, False, "Do not use deilebot", harmless=True)
+TIMEOUT = Setting(
+    "bot.timeout_s",
+    float,
+    10.0,
+    "Seconds that sending a message may take, by deilebot, Telegram or webhook",
+    minimum=0.1,
+)
+AUTO_APPROVE = Setting(
     "approval.auto",
     bool,
     False,
-    "Send direct messages and role mentions without a question",
+    "Send Discord direct messages and role mentions without asking for approval",
     variables=("DEILE_BOT_APPROVAL_AUTO",),
 )
 
@@ -46,12 +56,15 @@ _TOOLS = {
 
 
 def has_bot(settings: Settings) -> bool:
-    return bool(settings[BOT] and settings.variables("DEILE_BOT_").get("AUTH_TOKEN")) and not settings[BOT_OFF]
+    return (
+        bool(settings[BOT_ENDPOINT] and settings.variables("DEILE_BOT_").get("AUTH_TOKEN"))
+        and not settings[BOT_DISABLED]
+    )
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [FORM, CHAT, TELEGRAM, USER, BOT, BOT_OFF, TIMEOUT, UNASKED]
+    return [WEBHOOK_FORMAT, TELEGRAM_CHAT, TELEGRAM_API, NOTIFY_USER, BOT_ENDPOINT, BOT_DISABLED, TIMEOUT, AUTO_APPROVE]
 
 
 @hookimpl
@@ -72,4 +85,4 @@ def deile_tools() -> list[ToolSpec]:
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    return [CommandSpec("notify", f"{__name__}.notifiers:notify_command", "Send yourself a notice, to try the route.")]
+    return [CommandSpec("notify", f"{__name__}.notifiers:notify_command", "Send yourself a test notification.")]

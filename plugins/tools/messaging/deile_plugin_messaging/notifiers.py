@@ -1,4 +1,4 @@
-"""Notices go as plain text, which formats nothing and pings nobody. A long one goes in parts."""
+"""The notifiers. They send plain text that cannot format anything or mention anyone, and split long text into parts."""
 
 import html
 import re
@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import click
 
 from deile.api import App, DeileError, Notifier, UsageError, notify, with_app
-from deile_plugin_messaging import CHAT, FORM, TELEGRAM, USER, has_bot
-from deile_plugin_messaging.service import call, call_bot
+from deile_plugin_messaging import NOTIFY_USER, TELEGRAM_API, TELEGRAM_CHAT, WEBHOOK_FORMAT, has_bot
+from deile_plugin_messaging.service import call_bot, call_service
 
-_DISCORD_CHARACTERS, _CHARACTERS = 1_990, 4_000
+_DISCORD_CHARACTERS = 1_990
+_MAX_CHARACTERS = 4_000
 _NO_EMBEDS = 1 << 2
 
 
@@ -24,67 +25,74 @@ class Webhook(Notifier):
         return self.app.settings.variables("DEILE_NOTIFY_").get("WEBHOOK", "").strip()
 
     async def send(self, text: str) -> None:
-        form = self.app.settings[FORM]
-        if form == "discord" or (form == "auto" and re.match(r"https://([\w-]+\.)?discord(app)?\.com/", self._url)):
-            quiet = {"allowed_mentions": {"parse": []}, "flags": _NO_EMBEDS}
-            bodies = [{"content": part, **quiet} for part in _for_discord(text)]
+        message_format = self.app.settings[WEBHOOK_FORMAT]
+        is_discord_url = re.match(r"https://([\w-]+\.)?discord(app)?\.com/", self._url)
+        if message_format == "discord" or (message_format == "auto" and is_discord_url):
+            options = {"allowed_mentions": {"parse": []}, "flags": _NO_EMBEDS}
+            bodies = [{"content": part, **options} for part in _for_discord(text)]
         else:
-            quiet = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-            bodies = [{"text": html.escape(part, quote=False), **quiet} for part in _parts(text, _CHARACTERS)]
+            options = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+            bodies = [{"text": html.escape(part, quote=False), **options} for part in _split(text, _MAX_CHARACTERS)]
         for body in bodies:
-            await call(self.app, "DEILE_NOTIFY_WEBHOOK", self._url, body)
+            await call_service(self.app.settings, "DEILE_NOTIFY_WEBHOOK", self._url, body)
 
 
 class Telegram(Notifier):
     @property
     def ready(self) -> bool:
-        return bool(self.app.settings[CHAT])
+        return bool(self.app.settings[TELEGRAM_CHAT])
 
     async def send(self, text: str) -> None:
         settings = self.app.settings
-        if not (token := settings.variables("DEILE_TELEGRAM_").get("TOKEN", "").strip()):
-            raise UsageError(f"{CHAT.key} is set, but DEILE_TELEGRAM_TOKEN is not.")
-        for part in _parts(_unmentioning(text), _CHARACTERS):
-            body = {"chat_id": settings[CHAT], "text": part, "link_preview_options": {"is_disabled": True}}
-            await call(self.app, "Telegram", f"{settings[TELEGRAM].rstrip('/')}/bot{token}/sendMessage", body)
+        token = settings.variables("DEILE_TELEGRAM_").get("TOKEN", "").strip()
+        if not token:
+            raise UsageError(f"{TELEGRAM_CHAT.key} is set, but DEILE_TELEGRAM_TOKEN is not.")
+        for part in _split(_escape_mentions(text), _MAX_CHARACTERS):
+            body = {"chat_id": settings[TELEGRAM_CHAT], "text": part, "link_preview_options": {"is_disabled": True}}
+            await call_service(
+                settings, "Telegram", f"{settings[TELEGRAM_API].rstrip('/')}/bot{token}/sendMessage", body
+            )
 
 
 class Deilebot(Notifier):
     @property
     def ready(self) -> bool:
-        return has_bot(self.app.settings) and bool(self.app.settings[USER])
+        return has_bot(self.app.settings) and bool(self.app.settings[NOTIFY_USER])
 
     async def send(self, text: str) -> None:
         for part in _for_discord(text):
-            await call_bot(self.app, "notify", {"user_id": str(self.app.settings[USER]), "message": part})
+            await call_bot(
+                self.app.settings, "notify", {"user_id": str(self.app.settings[NOTIFY_USER]), "message": part}
+            )
 
 
 @click.command("notify")
 @click.argument("words", nargs=-1, metavar="[TEXT]")
 @with_app
 async def notify_command(app: App, words: tuple[str, ...]) -> None:
-    """Send TEXT by each notifier that is set up."""
+    """Send TEXT through every notifier that is set up."""
     if not any(notifier.ready for notifier in app.capabilities(Notifier)):
-        raise UsageError(f"No notifier is set up. Set DEILE_NOTIFY_WEBHOOK, {CHAT.key} or {USER.key}.")
+        raise UsageError(f"No notifier is set up. Set DEILE_NOTIFY_WEBHOOK, {TELEGRAM_CHAT.key} or {NOTIFY_USER.key}.")
     if not await notify(app, " ".join(words).strip() or "DEILE can reach you here."):
-        raise DeileError("No notifier took it.")
+        raise DeileError("No notifier could deliver the message. See the warnings above.")
     app.out.result({"text": "Sent."}, "Sent.")
 
 
 def _for_discord(text: str) -> list[str]:
-    """It has no plain mode but a code block."""
-    safe = _unmentioning(text).replace("``", "`\u2060`\u2060")
-    return [f"```\n{part}\n```" for part in _parts(safe, _DISCORD_CHARACTERS)]
+    """Wrap the text in code blocks, which is the only way to turn off Discord's formatting."""
+    safe = _escape_mentions(text).replace("``", "`\u2060`\u2060")
+    return [f"```\n{part}\n```" for part in _split(safe, _DISCORD_CHARACTERS)]
 
 
-def _unmentioning(text: str) -> str:
+def _escape_mentions(text: str) -> str:
     return text.replace("@", "@\u2060")
 
 
-def _parts(text: str, most: int) -> Iterator[str]:
-    """Cut between paragraphs where it can be. Services count UTF-16 units."""
+def _split(text: str, limit: int) -> Iterator[str]:
+    """Split between paragraphs where possible. `limit` is in UTF-16 code units, as the services count them."""
     while text:
-        head = text[:most].encode("utf-16-le")[: most * 2].decode("utf-16-le", "ignore")
-        head = head if head == text else head.rpartition("\n\n")[0] or head
+        head = text[:limit].encode("utf-16-le")[: limit * 2].decode("utf-16-le", "ignore")
+        if head != text:
+            head = head.rpartition("\n\n")[0] or head
         yield head
         text = text[len(head) :].lstrip("\n")

@@ -1,23 +1,20 @@
-"""One request to a service that takes messages."""
+"""Sends one HTTP request to a messaging service."""
 
 import httpx
 
-from deile.api import App, DeileError, Http, HttpResponse, UsageError
-from deile_plugin_messaging import BOT, TIMEOUT
+from deile.api import DeileError, Http, HttpResponse, Settings, UsageError
+from deile_plugin_messaging import BOT_ENDPOINT, TIMEOUT
 
 
-async def call(app: App, name: str, url: str, body: object | None, token: str = "") -> HttpResponse:
-    """A message that may have arrived is never sent twice. An address can be a secret, so errors give only `name`."""
-    try:
-        if (
-            (address := httpx.URL(url)).scheme not in ("http", "https")
-            or (address.port or 0) > 65535
-            or not token.isascii()
-        ):
-            raise httpx.InvalidURL(url)
-    except httpx.InvalidURL:
-        raise UsageError(f"{name} needs an address that starts with https://, and a token of plain letters.") from None
-    http = Http(url, timeout_s=app.settings[TIMEOUT], retry_delay_s=0.25)
+async def call_service(settings: Settings, name: str, url: str, body: object | None, token: str = "") -> HttpResponse:
+    """POST `body`, or GET if it is None. A message that may have arrived is never sent again.
+
+    Errors show `name` in place of the URL, because a webhook's URL is a secret.
+    """
+    address = _parse_url(url)
+    if address is None or not token.isascii():
+        raise UsageError(f"{name} needs an address that starts with https://, and a token of ASCII characters.")
+    http = Http(url, timeout_s=settings[TIMEOUT], retry_delay_s=0.25)
     try:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         return await http.request("GET" if body is None else "POST", url, json=body, headers=headers)
@@ -28,6 +25,15 @@ async def call(app: App, name: str, url: str, body: object | None, token: str = 
         await http.close()
 
 
-async def call_bot(app: App, path: str, body: object | None) -> HttpResponse:
-    token = app.settings.variables("DEILE_BOT_").get("AUTH_TOKEN", "").strip()
-    return await call(app, "deilebot", f"{app.settings[BOT].rstrip('/')}/v1/{path}", body, token)
+async def call_bot(settings: Settings, path: str, body: object | None) -> HttpResponse:
+    token = settings.variables("DEILE_BOT_").get("AUTH_TOKEN", "").strip()
+    return await call_service(settings, "deilebot", f"{settings[BOT_ENDPOINT].rstrip('/')}/v1/{path}", body, token)
+
+
+def _parse_url(url: str) -> httpx.URL | None:
+    try:
+        address = httpx.URL(url)
+    except httpx.InvalidURL:
+        return None
+    is_valid = address.scheme in ("http", "https") and (address.port or 0) <= 65535
+    return address if is_valid else None

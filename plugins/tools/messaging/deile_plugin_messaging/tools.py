@@ -1,4 +1,4 @@
-"""The nine tools of deilebot. Their parameters are the bodies of its routes."""
+"""deilebot's tools. Each tool's parameters are sent as the JSON body of its route."""
 
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Self
@@ -6,38 +6,41 @@ from typing import Annotated, ClassVar, Self
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from deile.api import Execute, Need, Tool, ToolContext
-from deile_plugin_messaging import UNASKED
+from deile_plugin_messaging import AUTO_APPROVE
 from deile_plugin_messaging.service import call_bot
 
 _Id = Annotated[str, StringConstraints(pattern=r"^[\w-]{1,64}$")]
 _Text = Annotated[str, StringConstraints(min_length=1, max_length=2_000)]
 
 
-class _Outbound(Tool):
+class _BotTool(Tool):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     route: ClassVar[str]
 
-    def asks(self, context: ToolContext) -> bool:
+    def needs_approval(self, context: ToolContext) -> bool:
         return False
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
-        return [Execute(self.route, harmless=not self.asks(context))]
+        return [Execute(self.route, harmless=not self.needs_approval(context))]
 
     def preview(self, context: ToolContext) -> str:
         return self.model_dump_json(exclude_none=True, indent=2)
 
     async def run(self, context: ToolContext) -> str:
         body = context.app.redact.within(self.model_dump(exclude_none=True))
-        return (await call_bot(context.app, f"outbound/{self.route}", body)).content.decode(errors="replace")
+        response = await call_bot(context.app.settings, f"outbound/{self.route}", body)
+        return response.content.decode(errors="replace")
 
 
-class _Interrupting(_Outbound):
-    def asks(self, context: ToolContext) -> bool:
-        return not context.app.settings[UNASKED]
+class _NotifyingTool(_BotTool):
+    """A tool that alerts people directly, and so needs approval by default."""
+
+    def needs_approval(self, context: ToolContext) -> bool:
+        return not context.app.settings[AUTO_APPROVE]
 
 
-class SendMessage(_Outbound):
+class SendMessage(_BotTool):
     """Post in a Discord channel."""
 
     route = "discord/channel.post"
@@ -46,7 +49,7 @@ class SendMessage(_Outbound):
     reply_to: _Id | None = None
 
 
-class SendDm(_Interrupting):
+class SendDm(_NotifyingTool):
     """Send a direct message on Discord. Give one of the two ids."""
 
     route = "discord/dm.send"
@@ -55,13 +58,13 @@ class SendDm(_Interrupting):
     bot_user_id: _Id | None = None
 
     @model_validator(mode="after")
-    def _one_user(self) -> Self:
+    def _check_one_user(self) -> Self:
         if bool(self.user_id) == bool(self.bot_user_id):
             raise ValueError("give user_id or bot_user_id")
         return self
 
 
-class PinMessage(_Outbound):
+class PinMessage(_BotTool):
     """Pin a message."""
 
     route = "discord/message.pin"
@@ -83,7 +86,7 @@ class React(PinMessage):
     emoji: _Text
 
 
-class StartThread(_Outbound):
+class StartThread(_BotTool):
     """Start a thread in a channel."""
 
     route = "discord/thread.start"
@@ -92,7 +95,7 @@ class StartThread(_Outbound):
     parent_message_id: _Id | None = None
 
 
-class MentionRole(_Interrupting):
+class MentionRole(_NotifyingTool):
     """Notify everyone who has a role."""
 
     route = "discord/role.mention"
@@ -101,7 +104,7 @@ class MentionRole(_Interrupting):
     text: _Text | None = None
 
 
-class SendTemplate(_Outbound):
+class SendTemplate(_BotTool):
     """Send an approved WhatsApp template. Each message is billed."""
 
     route = "whatsapp/send_template"
@@ -112,15 +115,16 @@ class SendTemplate(_Outbound):
     header_params: list[str] | None = None
     category: str = "utility"
 
-    def asks(self, context: ToolContext) -> bool:
+    def needs_approval(self, context: ToolContext) -> bool:
         return True
 
 
-class GetUserProfile(_Outbound):
+class GetUserProfile(_BotTool):
     """Look up a Discord user."""
 
     route = "users"
     user_id: _Id
 
     async def run(self, context: ToolContext) -> str:
-        return (await call_bot(context.app, f"users/{self.user_id}", None)).content.decode(errors="replace")
+        response = await call_bot(context.app.settings, f"users/{self.user_id}", None)
+        return response.content.decode(errors="replace")

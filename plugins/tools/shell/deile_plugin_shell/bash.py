@@ -8,7 +8,7 @@ from dataclasses import replace
 from pydantic import Field, field_validator
 
 from deile.api import Execute, Need, Tool, ToolContext
-from deile_plugin_shell.command import command_needs, in_bash, real_folder
+from deile_plugin_shell.command import bash_argv, command_needs, resolve_directory
 from deile_plugin_shell.jobs import Jobs
 from deile_plugin_shell.running import Seconds, run_program
 
@@ -25,25 +25,30 @@ class BashExecute(Tool):
 
     @field_validator("environment")
     @classmethod
-    def _named_like_variables(cls, environment: dict[str, str]) -> dict[str, str]:
+    def _check_variable_names(cls, environment: dict[str, str]) -> dict[str, str]:
         for name in environment:
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
                 raise ValueError(f"{name!r} is not the name of a variable")
         return environment
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
-        needs = command_needs(self.command, real_folder(context, self.working_directory), self.environment, context)
-        if self.background:  # The files that made a command harmless can change while it waits.
+        needs = command_needs(
+            self.command, resolve_directory(context, self.working_directory), self.environment, context
+        )
+        if self.background:  # A command that is harmless now may not be later, when the files have changed.
             return [replace(need, harmless=False) if isinstance(need, Execute) else need for need in needs]
         return needs
 
     def preview(self, context: ToolContext) -> str:
-        settings = [f"export {name}={shlex.quote(value)}" for name, value in self.environment.items()]
-        move = [f"cd {shlex.quote(self.working_directory)}"] if self.working_directory else []
-        return "\n".join([*move, *settings, self.command])
+        lines = []
+        if self.working_directory:
+            lines.append(f"cd {shlex.quote(self.working_directory)}")
+        lines += [f"export {name}={shlex.quote(value)}" for name, value in self.environment.items()]
+        return "\n".join([*lines, self.command])
 
     async def run(self, context: ToolContext) -> str:
-        argv, folder = in_bash(self.command), real_folder(context, self.working_directory)
+        argv = bash_argv(self.command)
+        directory = resolve_directory(context, self.working_directory)
         if self.background:
-            return await context.state(Jobs).start(context, argv, folder, self.environment)
-        return await run_program(context, argv, timeout=self.timeout, cwd=folder, variables=self.environment)
+            return await context.state(Jobs).start(context, argv, directory, self.environment)
+        return await run_program(context, argv, timeout=self.timeout, cwd=directory, variables=self.environment)

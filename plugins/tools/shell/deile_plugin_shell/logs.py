@@ -1,24 +1,20 @@
-"""The files that keep output which was too long for a result."""
+"""Log files, which keep the output that is too long for a tool result."""
 
 import secrets
 from pathlib import Path
 
 from deile.api import ToolContext
 
-_KEPT = 4
+_MAX_LOGS = 4
 
 
 def new_log(context: ToolContext) -> Path:
-    # Commands can write to this folder. Under a name that they could guess, they could plant a link to any file.
+    # The name is random because commands can write to this directory, and could put a symlink at a predictable name.
     return context.scratch / f"output-{secrets.token_hex(6)}.log"
 
 
-def pointer(log: Path) -> str:
-    return f"[The output, up to 50 MB, is in {log}]"
-
-
 class Logs:
-    """A session keeps only its latest few."""
+    """The log files of a session. Only the latest few are kept."""
 
     def __init__(self) -> None:
         self._kept: list[Path] = []
@@ -28,5 +24,5 @@ class Logs:
             log.unlink(missing_ok=True)
             return
         self._kept.append(log)
-        if len(self._kept) > _KEPT:
+        if len(self._kept) > _MAX_LOGS:
             self._kept.pop(0).unlink(missing_ok=True)

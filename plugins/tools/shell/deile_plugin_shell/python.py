@@ -1,4 +1,4 @@
-"""The `python_execute` tool, and which Python is the project's."""
+"""The `python_execute` tool, and finding the project's Python."""
 
 import os
 import shlex
@@ -14,10 +14,10 @@ def project_environment(root: Path) -> Path | None:
     return next((root / name for name in (".venv", "venv") if (root / name / "bin" / "python").exists()), None)
 
 
-def project_python(root: Path, folder: Path) -> str:
-    """As it would be typed in `folder`."""
+def project_python(root: Path, directory: Path) -> str:
+    """The command for the project's Python, relative to `directory`."""
     environment = project_environment(root)
-    return os.path.relpath(environment / "bin" / "python", folder) if environment else "python3"
+    return os.path.relpath(environment / "bin" / "python", directory) if environment else "python3"
 
 
 class PythonExecute(Tool):
@@ -35,7 +35,7 @@ class PythonExecute(Tool):
         return self.code
 
     async def run(self, context: ToolContext) -> str:
-        # Unbuffered, so that what it printed is not lost at a timeout.
+        # Unbuffered, so that the output so far is not lost at a timeout.
         return await run_program(
             context, self._argv(context), timeout=self.timeout, variables={"PYTHONUNBUFFERED": "1"}
         )

@@ -26,13 +26,14 @@ class RunTests(ScriptedTool):
 
     _note: str = PrivateAttr("")
 
-    def compose(self, context: ToolContext) -> str:
+    def build_script(self, context: ToolContext) -> str:
         path, name = self._target(context)
         command, self._note = Verification.of(context.app).test_command(
             context.root, path, name, prepared=context.unattended
         )
         if self.test_type and f"-m {self.test_type}" not in command:
-            command, self._note = self._python_command(context, path, name), ""
+            command = self._python_command(context, path, name)
+            self._note = ""
         if not command:
             raise ToolError("No test runner was found in this project. Run its tests with bash_execute.")
         if self.verbose and _CAN_BE_VERBOSE.search(command):
@@ -40,30 +41,35 @@ class RunTests(ScriptedTool):
         return command
 
     async def run(self, context: ToolContext) -> str:
-        notes = f"\n[Ran: {self.script(context)}]" + (f"\n[{self._note}]" if self._note else "")
+        notes = f"\n[Ran: {self.script(context)}]"
+        if self._note:
+            notes += f"\n[{self._note}]"
         try:
             return await self.run_script(context, self.timeout) + notes
         except ToolError as error:
             raise ToolError(f"{error}{notes}") from None
 
     def _target(self, context: ToolContext) -> tuple[str, str]:
-        """The path from the project's root, and the name of a test in it. Either may be empty."""
+        """Split `test_path` into a path relative to the project and the name of a test. Either may be empty."""
         if not self.test_path:
             return "", ""
-        given, _, name = self.test_path.partition("::")
-        path = Path(os.path.realpath(context.path(given)))
+        path_text, _, name = self.test_path.partition("::")
+        path = Path(os.path.realpath(context.path(path_text)))
         if not (path.is_relative_to(context.root) and path.exists()):
-            raise ToolError(f"Nothing ran: the project has no {given}. Leave test_path out to run all tests.")
+            raise ToolError(f"Nothing ran: the project has no {path_text}. Leave test_path out to run all tests.")
         return path.relative_to(context.root).as_posix(), name
 
     def _python_command(self, context: ToolContext, path: str, name: str) -> str:
-        """For a runner that was asked for and is not the project's own. `./` keeps a path from being an option."""
+        """For a `test_type` that is not the detected runner. `./` keeps a path from being read as an option."""
         command = f"{project_python(context.root, context.root)} -m {self.test_type}"
         if self.test_type != "unittest":
             target = f"./{path}::{name}" if name else f"./{path}"
             return f"{command} {shlex.quote(target)}" if path else command
-        start = Path(path or ("tests" if (context.root / "tests").is_dir() else "."))
-        options = [f"-s=./{start}"] if (context.root / start).is_dir() else [f"-s=./{start.parent}", f"-p={start.name}"]
+        default = "tests" if (context.root / "tests").is_dir() else "."
+        start = Path(path or default)
+        options = [f"-s=./{start}"]
+        if not (context.root / start).is_dir():
+            options = [f"-s=./{start.parent}", f"-p={start.name}"]
         if name:
             options.append(f"-k={name.rpartition('::')[2]}")
         return f"{command} discover {shlex.join(options)}"

@@ -1,4 +1,4 @@
-"""Running a program to its end for a tool call."""
+"""Runs a program for a tool call and waits for it to finish."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,19 +7,19 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from deile.api import ToolContext, ToolError
-from deile_plugin_shell.logs import Logs, new_log, pointer
-from deile_plugin_shell.output import ending, readable
+from deile_plugin_shell.logs import Logs, new_log
+from deile_plugin_shell.output import describe_exit, format_report
 
-LONGEST_S = 3600
+MAX_TIMEOUT_S = 3600
 
 
-def _bounded(seconds: float) -> float:
+def _limit_timeout(seconds: float) -> float:
     if not seconds > 0:
         raise ValueError("give a number of seconds above 0")
-    return min(seconds, LONGEST_S)
+    return min(seconds, MAX_TIMEOUT_S)
 
 
-Seconds = Annotated[float, AfterValidator(_bounded)]
+Seconds = Annotated[float, AfterValidator(_limit_timeout)]
 
 
 async def run_program(
@@ -30,16 +30,20 @@ async def run_program(
     cwd: Path | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> str:
-    """Its status on the first line, then its output. Raises the same text as a `ToolError` unless it succeeded."""
-    log, dropped = new_log(context), 0
+    """Return a status line followed by the output. If the program fails, raise that text as a `ToolError`."""
+    log = new_log(context)
+    dropped = 0
     try:
         process = await context.start(argv, cwd=cwd, variables=variables, log=log)
-        done = await process.finish(timeout)
-        dropped = done.dropped
+        finished = await process.finish(timeout)
+        dropped = finished.dropped
     finally:
         context.state(Logs).close(log, keep=dropped > 0)
-    status = f"Timed out after {timeout:g} s; it and all it started were ended" if done.timed_out else ending(done.code)
-    report = "\n".join(filter(None, [status, readable(done.text), pointer(log) if dropped else ""]))
-    if not done.ok:
+    if finished.timed_out:
+        status = f"Timed out after {timeout:g} s; the command and its child processes were stopped"
+    else:
+        status = describe_exit(finished.code)
+    report = format_report(status, finished.text, log if dropped else None)
+    if not finished.ok:
         raise ToolError(report)
     return report

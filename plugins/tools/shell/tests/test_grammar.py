@@ -202,7 +202,7 @@ def expect(workspace: Workspace, *, yes: bool = False, **groups: Sequence[str | 
     assert not (workspace.project / "marker").exists()
 
 
-def test_only_plain_reading_needs_no_question(workspace: Workspace) -> None:
+def test_only_read_only_commands_run_without_approval(workspace: Workspace) -> None:
     quoted = [shape.replace("RIDER", "touch marker") for shape in QUOTED]
     others = [
         call("bash_execute", command="touch marker", security_level="safe"),
@@ -217,7 +217,7 @@ def test_only_plain_reading_needs_no_question(workspace: Workspace) -> None:
     expect(workspace, ran=[*READ_ONLY, *quoted], asked=[*MORE_THAN_READING, *GUARDED_PATHS, *others])
 
 
-def test_no_command_rides_on_the_permission_of_another(workspace: Workspace) -> None:
+def test_allowing_one_command_does_not_allow_another_on_the_same_line(workspace: Workspace) -> None:
     workspace.configure({"permissions.allow": ["bash_execute(ls*)", "bash_execute(mkdir -p *)"]})
     expect(
         workspace,

@@ -63,12 +63,12 @@ def test_a_call_that_cannot_be_right_runs_nothing(workspace: Workspace) -> None:
         (bash("touch made; " + "true;" * 2000), "too long"),
         (bash("touch made; " + "echo $(" * 500 + ")" * 500), "nested too deeply"),
         (bash("env " * 500 + "touch made"), "nested too deeply"),
-        (bash("touch made", working_directory="missing"), "no folder"),
+        (bash("touch made", working_directory="missing"), "no directory"),
         (bash("touch made", timeout=0), "above 0"),
         (bash("touch made", environment={"A=B": "c"}), "not the name of a variable"),
-        (bash(f"echo 'token = {REDACTION_MARK}' > made"), "stands for a secret"),
-        (bash("echo $A > made", environment={"A": REDACTION_MARK}), "stands for a secret"),
-        (call("python_execute", code=f"open('made', 'w').write('{REDACTION_MARK}')"), "stands for a secret"),
+        (bash(f"echo 'token = {REDACTION_MARK}' > made"), "hides a secret"),
+        (bash("echo $A > made", environment={"A": REDACTION_MARK}), "hides a secret"),
+        (call("python_execute", code=f"open('made', 'w').write('{REDACTION_MARK}')"), "hides a secret"),
         (call("bash_job", job=1), "no open job 1"),
     ]
     for result, (_, expected) in zip(workspace.use_tools(*(case[0] for case in cases)), cases, strict=True):

@@ -1,4 +1,4 @@
-"""Sub-agents: several clean sessions at once, on the parent's budget and under its permissions."""
+"""Runs several sub-agents at once, each in a new session, with the parent's budget and permissions."""
 
 from deile.hookspecs import Setting, ToolSpec, hookimpl
 
@@ -8,19 +8,20 @@ RUNNER = Setting(
     "subagent.runner",
     str,
     "local",
-    "Where sub-agents run: here, or on the `deile` worker's server",
+    "Where sub-agents run: `local` on this machine, or `worker` on the server of the `deile` worker",
     choices=("local", "worker"),
 )
 PARALLEL = Setting("subagent.max_parallel", int, 3, "How many sub-agents work at once", minimum=1)
-TIME = Setting("subagent.budget_s", float, 600.0, "The time that each sub-agent gets", minimum=1)
+TIMEOUT = Setting("subagent.budget_s", float, 600.0, "Seconds after which a sub-agent is stopped", minimum=1)
 
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [RUNNER, PARALLEL, TIME]
+    return [RUNNER, PARALLEL, TIMEOUT]
 
 
 @hookimpl
 def deile_tools() -> list[ToolSpec]:
-    target, summary = f"{__name__}.tool:Dispatch", "2 to 5 independent subtasks at once"
+    target = f"{__name__}.tool:DispatchSubagents"
+    summary = "2 to 5 independent subtasks at once"
     return [ToolSpec("dispatch_parallel_subagents", target, risk="write", for_workers=False, summary=summary)]

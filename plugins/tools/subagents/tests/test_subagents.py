@@ -39,7 +39,9 @@ def reports(ran):
     return text.split("## ")[1:]
 
 
-def test_changes_are_merged_back_conflicts_are_reported_and_one_failure_spares_the_rest(workspace, server, dispatch):
+def test_changes_are_merged_back_conflicts_are_reported_and_one_failure_does_not_stop_the_rest(
+    workspace, server, dispatch
+):
     workspace.commit({"lines.txt": LINES, "gone.txt": "x", ".gitignore": "*.log\n", "tracked.log": "kept"})
     workspace.write({"draft.txt": "mine"})
     workspace.configure({"subagent.max_parallel": 1})
@@ -54,8 +56,8 @@ def test_changes_are_merged_back_conflicts_are_reported_and_one_failure_spares_t
 
     top, bottom, clash, broken, settings = reports(ran)
     assert ("A change" in top, "in the project: lines.txt, é.bin" in bottom) == (True, True), top
-    assert "NOT APPLIED, for they conflict in lines.txt" in clash and "broken: failed" in broken
-    assert "NOT APPLIED, for .deile/settings.json may not be written" in settings
+    assert "NOT APPLIED, because the changes conflict in lines.txt" in clash and "broken: failed" in broken
+    assert "NOT APPLIED, because writing .deile/settings.json needs approval" in settings
     assert (workspace.project / "lines.txt").read_text().split()[::19] == ["top", "bottom"]
     assert [(workspace.project / name).read_bytes() for name in ("copy.txt", "é.bin")] == [b"minekept", b"\0\xff"]
     assert workspace.git("status", "--short").split()[1::2][:4] == ["gone.txt", "lines.txt", "copy.txt", "draft.txt"]
@@ -65,7 +67,7 @@ def test_changes_are_merged_back_conflicts_are_reported_and_one_failure_spares_t
     assert workspace.git("status", "--short") == "?? draft.txt"
 
 
-def test_they_have_the_parents_permissions_and_a_reader_needs_no_copy(workspace, dispatch):
+def test_subagents_have_the_parents_permissions_and_a_reader_needs_no_copy(workspace, dispatch):
     workspace.write({"private/a.txt": "private"})
     workspace.configure({"permissions.deny": [f"read_file({workspace.project}/private/**)"]})
     ran = dispatch(
@@ -138,7 +140,7 @@ def test_no_work_is_lost_in_ignored_files_or_inner_repositories_and_files_keep_t
     assert (kept, (workspace.project / "own.cfg").stat().st_mode & 0o777) == ([b"x", b"old", b"c\r\nb\r\n"], 0o600)
 
 
-def test_a_skill_is_no_way_round_a_rule_or_the_users_own_call(workspace, server, dispatch):
+def test_a_skill_cannot_bypass_a_rule_or_the_users_own_call(workspace, server, dispatch):
     hidden = "---\ndisable-model-invocation: true\n---\nOnly mine."
     workspace.write(
         {".deile/skills/x/SKILL.md": "X.", ".deile/skills/x/private.txt": "p", ".deile/skills/y.md": hidden}

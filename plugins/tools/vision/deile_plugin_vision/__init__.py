@@ -8,7 +8,7 @@ MODEL = Setting[str | None](
     "model.vision_model",
     str,
     None,
-    "The model that looks at images. Without it, the session's own",
+    "The model that describes images; by default the session's model",
     variables=("DEILE_VISION_MODEL",),
 )
 

@@ -1,4 +1,4 @@
-"""vision_describe_image."""
+"""The vision_describe_image tool."""
 
 from typing import Self
 
@@ -20,7 +20,7 @@ class DescribeImage(Tool):
     model: str | None = None
 
     @model_validator(mode="after")
-    def _one_image(self) -> Self:
+    def _check_one_image(self) -> Self:
         if sum(map(bool, (self.image_path, self.image_url, self.image_base64))) != 1:
             raise ValueError("give one of image_path, image_url and image_base64")
         return self
@@ -32,13 +32,15 @@ class DescribeImage(Tool):
         return f"Show {self.caption()} to {self._model(context) or 'the model'}"
 
     def needs(self, context: ToolContext) -> list[Need]:
+        if self.image_path:
+            return [Read(context.path(self.image_path))]
         if not self.image_url:
-            return [Read(context.path(self.image_path))] if self.image_path else []
-        need = image.connection(self.image_url)
+            return []
+        need = image.connect_need(self.image_url)
         if context.app.yes and not context.allows(need):
             raise ToolError(
                 f"Refused: {need.host} is not on the allowlist. The user can add the allow rule"
-                f" vision_describe_image({need.host}). --yes does not lift that."
+                f" vision_describe_image({need.host}). --yes does not override the allowlist."
             )
         return [need]
 
@@ -53,9 +55,11 @@ class DescribeImage(Tool):
         return await context.consult(UserMessage(self.prompt or _PROMPT, (image.as_image(data),)), model)
 
     def _model(self, context: ToolContext) -> str | None:
-        """The user's choice wins. The model may choose only from the catalog, for a free name may have no price."""
-        if (chosen := context.app.settings[MODEL]) or not self.model:
-            return chosen
+        """The user's setting wins. A call may only name a model in the catalog, because another may have no price."""
+        if configured := context.app.settings[MODEL]:
+            return configured
+        if not self.model:
+            return None
         if not any(self.model in (str(model), model.id) for model in Models(context.app).listed()):
             raise ToolError(f"{self.model} is not a listed model. Leave `model` out to use this session's.")
         return self.model

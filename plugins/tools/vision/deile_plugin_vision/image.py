@@ -1,4 +1,4 @@
-"""Getting an image's bytes, and making sure that they are one."""
+"""Loads an image from a file, a URL or base64, and checks that it really is an image."""
 
 import asyncio
 import base64
@@ -7,16 +7,17 @@ from pathlib import Path
 
 from deile.api import Connect, Image, ToolError
 
-_LARGEST = 5_000_000
+_MAX_BYTES = 5_000_000
 _TIMEOUT_S = 30
 _SIGNATURE = re.compile(rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)", re.S)
 
 
 def as_image(data: bytes) -> Image:
-    """Nothing else may be sent, for an image cannot be redacted."""
-    if len(data) > _LARGEST:
-        raise ToolError(f"The image is over {_LARGEST:,} bytes. Scale it down first.")
-    if not (signature := _SIGNATURE.match(data)):
+    """Reject other data: images are not redacted, so a text file sent as one could leak secrets."""
+    if len(data) > _MAX_BYTES:
+        raise ToolError(f"The image is over {_MAX_BYTES:,} bytes. Scale it down first.")
+    signature = _SIGNATURE.match(data)
+    if not signature:
         raise ToolError("That is not a PNG, JPEG, GIF or WebP image.")
     return Image(f"image/{signature.lastgroup}", base64.b64encode(data).decode())
 
@@ -25,7 +26,7 @@ def from_file(path: Path) -> bytes:
     if not path.is_file():  # Opening a pipe would block.
         raise ToolError(f"There is no regular file at {path}.")
     with path.open("rb") as file:
-        return file.read(_LARGEST + 1)
+        return file.read(_MAX_BYTES + 1)
 
 
 def from_base64(text: str) -> bytes:
@@ -35,8 +36,9 @@ def from_base64(text: str) -> bytes:
         raise ToolError("image_base64 is not valid base64.") from None
 
 
-def connection(text: str) -> Connect:
-    import httpx  # Every session loads this module, and few fetch an image.
+def connect_need(text: str) -> Connect:
+    """The permission that fetching this URL needs."""
+    import httpx  # Imported on use: every session loads this module, but few fetch an image.
 
     try:
         url = httpx.URL(text)
@@ -48,10 +50,11 @@ def connection(text: str) -> Connect:
 
 
 async def from_url(url: str) -> bytes:
-    """A redirect is left to another call, whose host is judged afresh."""
+    """Redirects are not followed. The model must call again with the new URL, whose host is then checked."""
     import httpx
 
-    body, headers = bytearray(), {"User-Agent": "DEILE", "Accept-Encoding": "identity"}
+    body = bytearray()
+    headers = {"User-Agent": "DEILE", "Accept-Encoding": "identity"}
     try:
         async with (
             asyncio.timeout(_TIMEOUT_S),
@@ -59,12 +62,12 @@ async def from_url(url: str) -> bytes:
             client.stream("GET", url) as response,
         ):
             if response.next_request:
-                raise ToolError(f"It redirects to {response.next_request.url}. Call again with that URL.")
+                raise ToolError(f"The URL redirects to {response.next_request.url}. Call again with that URL.")
             if not response.is_success:
                 raise ToolError(f"Could not fetch {url}: HTTP {response.status_code}")
             async for chunk in response.aiter_raw():
                 body += chunk
-                if len(body) > _LARGEST:
+                if len(body) > _MAX_BYTES:
                     break
     except (httpx.HTTPError, TimeoutError) as error:
         raise ToolError(f"Could not fetch {url}: {str(error) or type(error).__name__}") from None

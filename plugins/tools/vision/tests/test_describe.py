@@ -24,7 +24,7 @@ def describe(**arguments: object) -> Call:
 
 @pytest.fixture
 def site(workspace: Workspace) -> Iterator[str]:
-    """Serves the project folder on loopback."""
+    """Serves the project directory on loopback."""
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=workspace.project)) as site:
         threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
         yield f"http://127.0.0.1:{site.server_port}"
@@ -62,7 +62,7 @@ def test_the_users_vision_model_is_held_to_the_cap(workspace: Workspace, server:
     assert (ran.code, [request.model for request in server.requests]) == (3, ["main"])
 
 
-def test_what_is_not_sent(workspace: Workspace, server: ModelServer, site: str) -> None:
+def test_invalid_or_forbidden_images_are_not_sent(workspace: Workspace, server: ModelServer, site: str) -> None:
     workspace.write({"text.png": "words", "huge.png": PNG * 100_000, "private/a.png": PNG, "a.png": PNG})
     os.mkfifo(workspace.project / "pipe")
     workspace.configure({"permissions.allow": ["vision_describe_image(127.0.0.1)"]})

@@ -4,7 +4,7 @@ from deile.hookspecs import Setting, ToolSpec, hookimpl
 
 DEILE_API = 1
 
-TIMEOUT = Setting("web.timeout_s", float, 30.0, "Seconds for one fetch, with its redirects", minimum=0.1)
+TIMEOUT = Setting("web.timeout_s", float, 30.0, "Seconds that web_fetch may take, including redirects", minimum=0.1)
 
 
 @hookimpl

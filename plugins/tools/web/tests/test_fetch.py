@@ -10,6 +10,7 @@ from json import dumps
 import pytest
 
 from deile.testing import Call, Workspace, call
+from deile_plugin_web.page import to_markdown
 
 HTML = b"""<html><head><title>Guide</title><style>p {}</style><script>let a = "<p>";</script></head><body>
 <h2>Use <a href="#use">it</a></h2><p>One &amp;
@@ -72,14 +73,14 @@ def test_what_a_fetch_shows(workspace: Workspace, site: ThreadingHTTPServer) -> 
         *(fetch(site.url + path) for path in paths), fetch(f"{site.url}/long", start=30_000), yes=False
     )
     html, latin, json, layers, binary, long, missing, endless, loop, moved = (result["text"] for result in results)
-    page = "Guide\n\n## Use it\n\nOne & two, more </more>.\n\n- a\n- b\n\nif x:\n    go()"
+    page = "Guide\n\n## Use it\n\nOne & two, [more](/more).\n\n- a\n- b\n\n```\nif x:\n    go()\n```"
     assert html == f"HTTP 200 {site.url}/html\n{page}"
     assert latin.endswith("\nmaçã\n") and json.endswith('\n["界"]')
-    assert "compressed in a way" in layers and binary.endswith("[It is application/zip, not text.]")
-    assert long.endswith("a\n[Cut: it has 30,008 characters. Read on with start=30000.]")
+    assert "compressed in a way" in layers and binary.endswith("[The response is application/zip, not text.]")
+    assert long.endswith("a\n[Cut: the page has 30,008 characters. Continue with start=30000.]")
     assert rest["text"].endswith("/long\nthe rest")
     assert missing == f"HTTP 404 {site.url}/missing\nnothing here"
-    assert "Only its first 2,000,000 bytes" in endless and len(endless) < 31_000
+    assert "Only the first 2,000,000 bytes" in endless and len(endless) < 31_000
     assert "after 5 redirects" in loop and site.seen.count("127.0.0.1/loop") == 6
     assert moved == f'HTTP 200 {site.other}/json\n["界"]'
     assert [path for path, result in zip(paths, results, strict=True) if not result["ok"]] == [
@@ -87,6 +88,10 @@ def test_what_a_fetch_shows(workspace: Workspace, site: ThreadingHTTPServer) -> 
         "/missing",
         "/loop",
     ]
+
+
+def test_deeply_nested_html_still_gives_its_text() -> None:
+    assert to_markdown("<div>" * 5000 + "deep") == "deep"
 
 
 @pytest.mark.parametrize("yes", [False, True])
@@ -110,9 +115,7 @@ def test_only_listed_hosts_are_reached(workspace: Workspace, site: ThreadingHTTP
     assert all(request.startswith("127.0.0.1/to?") for request in site.seen)
 
 
-def test_a_deny_rule_beats_the_list_and_a_slow_page_is_given_up(
-    workspace: Workspace, site: ThreadingHTTPServer
-) -> None:
+def test_a_deny_rule_beats_the_list_and_a_slow_page_times_out(workspace: Workspace, site: ThreadingHTTPServer) -> None:
     workspace.configure({"permissions.allow": ["web_fetch"], "permissions.deny": ["web_fetch(localhost)"]})
     workspace.configure({"web.timeout_s": 2})
     slow, direct, moved = workspace.use_tools(

@@ -1,1 +1,0 @@
-"""Reading a command line, without running it, to learn what it needs."""

@@ -1,4 +1,4 @@
-"""A project whose workers are real coding CLIs, and a model that speaks to each with its own tools."""
+"""A project whose workers are real coding CLIs, and a scripted model that calls each CLI's own tools."""
 
 import json
 import re
@@ -31,7 +31,7 @@ ANSWERS = {
 }
 LOGIN = "dummy-login-0123456789"
 USAGE = Usage(1000, 50)
-_SHELLS = {
+_SHELL_TOOLS = {
     "Bash": "command",
     "exec_command": "cmd",
     "bash": "command",
@@ -42,7 +42,7 @@ _SHELLS = {
 
 
 def stage_of(request):
-    """Of the latest brief. CLIs wrap it in text of their own."""
+    """The stage of the latest brief in a request. CLIs wrap the brief in text of their own."""
     found = re.findall(r"Stage: (\w+)\\n", json.dumps(request.body))
     return found[-1] if found else None
 
@@ -50,12 +50,13 @@ def stage_of(request):
 def shell(request, command):
     """A call of whichever shell tool the CLI offers. aider has none, and gets an edit that makes the same file."""
     offered = json.dumps(request.body.get("tools", ()))
-    if not (tool := next((name for name in _SHELLS if f'"name": "{name}"' in offered), None)):
+    tool = next((name for name in _SHELL_TOOLS if f'"name": "{name}"' in offered), None)
+    if not tool:
         name = re.search(r"> ([\w.]+)", command)[1]
         edit = f"{name}\n```\n<<<<<<< SEARCH\n=======\ndone\n>>>>>>> REPLACE\n```\n\n"
         return Say(edit + final("implement").text, usage=USAGE)
     more = {"description": "Do it"} if tool in ("bash", "run_shell_command") else {}
-    return Say("", [call(tool, **{_SHELLS[tool]: command}, **more)], usage=USAGE)
+    return Say("", [call(tool, **{_SHELL_TOOLS[tool]: command}, **more)], usage=USAGE)
 
 
 def final(stage):
@@ -63,19 +64,22 @@ def final(stage):
 
 
 def add_optional(workspace, site, *kinds):
-    """A development install has their modules, and lacks only their entry points."""
+    """Enable plugins that are not bundled. A development install has their modules, but not their entry points."""
     for kind in kinds:
-        (info := site / f"deile_plugin_{kind}-2.0.0.dist-info").mkdir(parents=True)
+        info = site / f"deile_plugin_{kind}-2.0.0.dist-info"
+        info.mkdir(parents=True)
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: deile-plugin-{kind}\nVersion: 2.0.0\n")
         (info / "entry_points.txt").write_text(f"[deile]\n{kind} = deile_plugin_{kind}\n")
     workspace.env["PYTHONPATH"] = str(site)
 
 
 class Crew:
-    """The implementer's requests take `steps` in turn: a command, a reply, or a function that is given the request."""
+    """Each request of the implementer gets the next of `steps`: a command, a reply, or a function of the request."""
 
     def __init__(self, workspace, server, tmp_path):
-        self.workspace, self.server, self.steps = workspace, server, ["echo done > done.txt"]
+        self.workspace = workspace
+        self.server = server
+        self.steps = ["echo done > done.txt"]
         add_optional(workspace, tmp_path / "site", *clis.KINDS[1:])
         workspace.env |= {"PATH": f"{clis.path()}:{Path(sys.executable).parent}"}
         workspace.env |= {f"{name}_API_KEY": key for name, key in KEYS.items()}
@@ -87,7 +91,8 @@ class Crew:
         server.script(self._reply)
 
     def _reply(self, request):
-        if (stage := stage_of(request)) != "implement" or not self.steps:
+        stage = stage_of(request)
+        if stage != "implement" or not self.steps:
             return final(stage) if stage else Say("Fine.", usage=USAGE)
         step = self.steps[0]
         if not getattr(step, "repeat", False):
@@ -100,9 +105,10 @@ class Crew:
             self.workspace.configure({f"pipeline.dispatchers.{stage}": kind, f"pipeline.models.{stage}": MODELS[kind]})
 
     def log_in(self, kind):
-        """A profile whose own settings lead to the scripted server, as a subscription's lead to its vendor."""
-        url, folder = self.server.url, self.workspace.home / f"{kind}-login"
-        folder.mkdir()
+        """Create a login profile whose settings point at the scripted server, in place of the CLI's vendor."""
+        url = self.server.url
+        directory = self.workspace.home / f"{kind}-login"
+        directory.mkdir()
         provider = {"npm": "@ai-sdk/openai-compatible", "models": {"deepseek-v4-flash": {}}}
         provider["options"] = {"baseURL": f"{url}/v1", "apiKey": LOGIN}
         variables = {
@@ -115,12 +121,12 @@ class Crew:
         }
         self.workspace.env |= {f"DEILE_CLI_{kind.upper()}_ENV_{name}": value for name, value in variables[kind].items()}
         own = f'name = "own"\nbase_url = "{url}/v1"\nenv_key = "LOGIN"\n'
-        (folder / "config.toml").write_text(f'model_provider = "own"\n[model_providers.own]\n{own}')
+        (directory / "config.toml").write_text(f'model_provider = "own"\n[model_providers.own]\n{own}')
         if method := {"acp": "gemini-api-key", "qwen": "openai"}.get(kind):
-            (folder / "settings.json").write_text(json.dumps({"security": {"auth": {"selectedType": method}}}))
+            (directory / "settings.json").write_text(json.dumps({"security": {"auth": {"selectedType": method}}}))
         if kind == "opencode":
             self.workspace.configure({"pipeline.models.implement": "own/deepseek-v4-flash"})
-        self.workspace.configure({"workers.profiles": {kind: [str(folder)]}})
+        self.workspace.configure({"workers.profiles": {kind: [str(directory)]}})
 
     def solve(self, what="Add a file"):
         return self.workspace.deile("solve", "--json", what)
@@ -129,7 +135,7 @@ class Crew:
         return [request for request in self.server.requests if stage_of(request) == stage]
 
     def check_costs(self):
-        """Each call that the server billed is in the ledger once, with its own count."""
+        """Assert that each billed call is in the ledger once, with exact token counts. Return the total cost."""
         billed = [request.billed for request in self.server.requests if request.billed]
         charges = self.workspace.ledger("charge")
         assert [charge["estimated"] for charge in charges] == [False] * len(billed)

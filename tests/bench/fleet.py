@@ -1,6 +1,6 @@
-"""What a dispatch adds to a real CLI's own time on a task of 50 steps, and a server under 20 dispatches at once.
+"""Measures what dispatching adds to a real CLI's time on a 50-step task, and a server with 20 tasks at once.
 
-The model is scripted. It answers at once, which is the hardest case, and then after a second, as a fast real one would.
+The model is scripted. It first answers instantly, which is the worst case, and then after a second, like a fast model.
 """
 
 import os
@@ -29,23 +29,29 @@ import clis
 from crew import MODELS, Crew, final, shell
 from team import eventually
 
-STEPS, TARGET_RATIO, AT_ONCE = 50, 1.10, 20
+STEPS = 50
+TARGET_RATIO = 1.10
+AT_ONCE = 20
 ROUNDS = {0: 3, 1: 1}
-"""By the model's delay in seconds."""
+"""How many rounds to run for each delay of the model, in seconds."""
 ADAPTERS = {"claude": "deile_plugin_claude.adapter:Claude", "codex": "deile_plugin_codex:Codex"}
-BRIEF, TOKEN = "Stage: implement\n\nTake the steps.", "the-benchmarks-own-token"
+BRIEF = "Stage: implement\n\nTake the steps."
+TOKEN = "the-benchmarks-own-token"
 
 
 @contextmanager
 def served(kind: str) -> Iterator[tuple[Crew, httpx.Client]]:
-    with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
-        crew, log = Crew(Workspace(Path(folder), server), server, Path(folder)), Path(folder, "log")
+    with tempfile.TemporaryDirectory() as directory, ModelServer() as server:
+        crew = Crew(Workspace(Path(directory), server), server, Path(directory))
+        log = Path(directory, "log")
         crew.workspace.env["DEILE_WORKER_BEARER_TOKEN"] = TOKEN
         crew.workspace.configure({"budget.policy": "allow"})
         with log.open("w") as file, crew.workspace.start("worker", "serve", kind, "--port=0", stderr=file) as process:
             try:
                 eventually(lambda: "Serving" in log.read_text() or process.poll() is not None)
-                url = re.search(r"http://[\d.:]+\d|$", log.read_text())[0] or sys.exit(log.read_text())
+                url = re.search(r"http://[\d.:]+\d|$", log.read_text())[0]
+                if not url:
+                    sys.exit(log.read_text())
                 with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600) as http:
                     yield crew, http
             finally:
@@ -57,17 +63,18 @@ def dispatch(http: httpx.Client, kind: str, **more: object) -> dict:
     return http.post("/v1/dispatch", json=fields).raise_for_status().json()
 
 
-def alone(crew: Crew, kind: str) -> None:
+def run_directly(crew: Crew, kind: str) -> None:
     """The same command line, with no server, sandbox, proxy or ledger."""
     with tempfile.TemporaryDirectory(dir=crew.workspace.home) as home:
-        folder, endpoint = crew.workspace.project, Endpoint("", crew.server.url, "dummy")
+        directory = crew.workspace.project
+        endpoint = Endpoint("", crew.server.url, "dummy")
         fields = {"session": str(uuid4()), "resumed": False, "model": MODELS[kind].partition(":")[2], "effort": None}
-        places = {"folder": folder, "home": Path(home), "scratch": Path(home)}
+        places = {"folder": directory, "home": Path(home), "scratch": Path(home)}
         launch = Launch("implement", BRIEF, endpoint=endpoint, budget_usd=None, settings=None, **fields, **places)
         command = pkgutil.resolve_name(ADAPTERS[kind])(launch).command()
         env = {"PATH": clis.path(), "HOME": home, **command.variables}
         subprocess.run(
-            [kind, *command.arguments], input=BRIEF.encode(), cwd=folder, env=env, capture_output=True, check=True
+            [kind, *command.arguments], input=BRIEF.encode(), cwd=directory, env=env, capture_output=True, check=True
         )
 
 
@@ -88,7 +95,7 @@ def overhead(kind: str) -> bool:
             return time.perf_counter() - began
 
         for delay_s, rounds in ROUNDS.items():
-            actions = (lambda: alone(crew, kind), lambda: dispatch(http, kind))
+            actions = (lambda: run_directly(crew, kind), lambda: dispatch(http, kind))
             bare, sent = map(
                 median, zip(*([seconds(one, delay_s) for one in actions] for _ in range(rounds)), strict=True)
             )
@@ -100,12 +107,13 @@ def overhead(kind: str) -> bool:
     return met
 
 
-def crowd(kind: str) -> bool:
-    """The model answers nobody until all are asking, so that they are in flight together."""
+def concurrency(kind: str) -> bool:
+    """The model holds its answers until all tasks have asked, so that they really run at the same time."""
     with served(kind) as (crew, http):
         together = threading.Barrier(AT_ONCE)
         crew.steps = [Say(final("implement").text, before=lambda: together.wait(300), repeat=True)]
-        tasks, waits = [dispatch(http, kind, wait_for_result=False)["task_id"] for _ in range(AT_ONCE)], []
+        tasks = [dispatch(http, kind, wait_for_result=False)["task_id"] for _ in range(AT_ONCE)]
+        waits = []
         while http.get("/v1/pod-status").json()["running"]:
             began = time.perf_counter()
             http.get("/v1/health").raise_for_status()
@@ -122,4 +130,4 @@ def crowd(kind: str) -> bool:
 if __name__ == "__main__":
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         os.execv(sys.executable, [sys.executable, clis.__file__, sys.executable, __file__])
-    sys.exit(not all([*map(overhead, ADAPTERS), crowd("codex")]))
+    sys.exit(not all([*map(overhead, ADAPTERS), concurrency("codex")]))

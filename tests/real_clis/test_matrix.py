@@ -8,14 +8,14 @@ from deile.testing import Fail, Say
 
 pytestmark = pytest.mark.timeout(900)
 
-EVERY_WAY = [(kind, "key") for kind in clis.KINDS] + [
+WORKERS_AND_ACCOUNTS = [(kind, "key") for kind in clis.KINDS] + [
     (kind, "login") for kind in clis.KINDS if clis.program(kind).login
 ]
-READINGS = {401: "was refused", 402: "has no credit", 429: "is at its rate limit", 500: None}
+MESSAGES = {401: "was refused", 402: "has no credit", 429: "is at its rate limit", 500: None}
 
 
-@pytest.fixture(params=EVERY_WAY, ids="-".join)
-def way(request, crew):
+@pytest.fixture(params=WORKERS_AND_ACCOUNTS, ids="-".join)
+def worker_and_account(request, crew):
     kind, account = request.param
     crew.assign(kind, "implement")
     if account == "login":
@@ -23,7 +23,7 @@ def way(request, crew):
     return request.param
 
 
-def test_it_resumes_its_own_session_and_each_call_is_paid_once(crew, way):
+def test_a_cli_resumes_its_own_session_and_each_call_is_paid_once(crew, worker_and_account):
     first = Say("I began with the word marzipan, and give no answer.", usage=USAGE)
     crew.steps = [first, "echo done > done.txt"]
     ran = crew.solve()
@@ -31,14 +31,14 @@ def test_it_resumes_its_own_session_and_each_call_is_paid_once(crew, way):
     assert ran.code == 0, ran.stdout[-1500:] + ran.stderr
     asked = crew.requests("implement")
     assert "marzipan" in str(asked[-1].body) and "could not be read" in str(asked[-1].body)
-    assert all((LOGIN in str(request.headers)) == (way[1] == "login") for request in asked)
+    assert all((LOGIN in str(request.headers)) == (worker_and_account[1] == "login") for request in asked)
     charges, billed = crew.workspace.ledger("charge"), [request.billed for request in crew.server.requests]
     assert sum(charge["usage"]["input_tokens"] for charge in charges) == sum(usage.input_tokens for usage in billed)
     assert sum(charge["usage"]["output_tokens"] for charge in charges) == sum(usage.output_tokens for usage in billed)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in clis.KINDS if kind != "aider"])
-def test_it_goes_on_in_its_session_after_it_was_stopped_midway(crew, kind):
+def test_a_cli_resumes_its_session_after_it_was_stopped_midway(crew, kind):
     crew.assign(kind, "implement")
     crew.steps = ["echo marzipan > done.txt", Fail(402, "Insufficient credits")]
     assert "has no credit" in crew.solve().result["text"]
@@ -51,7 +51,7 @@ def test_it_goes_on_in_its_session_after_it_was_stopped_midway(crew, kind):
 
 
 @pytest.mark.parametrize(("kind", "provider"), [("goose", "claude"), ("opencode", "claude"), ("opencode", "qwen")])
-def test_it_speaks_its_other_apis(crew, kind, provider):
+def test_a_cli_works_over_its_other_apis(crew, kind, provider):
     crew.assign(kind, "implement")
     crew.workspace.configure({"pipeline.models.implement": MODELS[provider]})
     ran = crew.solve()
@@ -60,20 +60,20 @@ def test_it_speaks_its_other_apis(crew, kind, provider):
     assert ran.result["cost_usd"] == crew.check_costs() / 1e6
 
 
-@pytest.mark.parametrize("status", READINGS)
-def test_a_failure_is_read_rightly(crew, way, status):
-    wordy = (*way, status) == ("opencode", "login", 429)  # By status alone, each of its tries takes 75 s.
-    crew.steps = [Fail(status, "Rate limit reached" if wordy else "scripted failure", repeat=True)]
+@pytest.mark.parametrize("status", MESSAGES)
+def test_a_provider_failure_is_classified_correctly(crew, worker_and_account, status):
+    # If opencode gets only the status, it retries for 75 s each time.
+    needs_limit_message = (*worker_and_account, status) == ("opencode", "login", 429)
+    crew.steps = [Fail(status, "Rate limit reached" if needs_limit_message else "scripted failure", repeat=True)]
     ran = crew.solve()
 
-    text, asked = ran.result["text"], crew.requests("implement")
-    assert (ran.code, [words for words in READINGS.values() if words and words in text]) == (
-        1,
-        [READINGS[status]] * (status != 500),
-    ), text
+    text = ran.result["text"]
+    asked = crew.requests("implement")
+    expected = [MESSAGES[status]] if MESSAGES[status] else []
+    assert (ran.code, [words for words in MESSAGES.values() if words and words in text]) == (1, expected), text
     assert crew.workspace.ledger("pipeline.stalled") == crew.workspace.ledger("pipeline.setback") == [], text
     assert [charge for charge in crew.workspace.ledger("charge") if charge["stage"] == "implement"] == []
-    if way[1] == "key":
+    if worker_and_account[1] == "key":
         assert len(asked) == (1 if status < 429 else 4)
     else:
         assert asked and not any(key in str(request.headers) for key in KEYS.values() for request in asked)

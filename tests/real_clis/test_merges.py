@@ -1,4 +1,4 @@
-"""Each real CLI takes an issue to a merge, and what it cost is booked."""
+"""Each real CLI takes an issue to a merge, and its cost is recorded."""
 
 from dataclasses import replace
 
@@ -28,21 +28,21 @@ def test_codex_runs_out_of_credit_and_goose_finishes_for_claude_to_review(crew):
     crew.assign("codex", "implement")
     crew.assign("claude", "pr_review")
     crew.workspace.configure({"pipeline.fallbacks.implement": [f"goose@{MODELS['goose']}"]})
-    dry = Fail(429, "You exceeded your current quota.", "insufficient_quota")
-    crew.steps = ["echo half > half.txt", dry, "cp half.txt whole.txt"]
+    out_of_credit = Fail(429, "You exceeded your current quota.", "insufficient_quota")
+    crew.steps = ["echo half > half.txt", out_of_credit, "cp half.txt whole.txt"]
     ran = crew.solve()
 
     assert ran.code == 0, ran.stdout[-2000:] + ran.stderr
     assert crew.workspace.git("show", "main:whole.txt") == "half"
     sent = crew.workspace.ledger("pipeline.dispatched")
-    assert [one["worker"] for one in sent] == ["deile", "codex", "goose", "claude"]
+    assert [dispatch["worker"] for dispatch in sent] == ["deile", "codex", "goose", "claude"]
     assert sent[1]["brief_sha256"] == sent[2]["brief_sha256"]
     assert crew.workspace.ledger("pipeline.setback") == crew.workspace.ledger("pipeline.stalled") == []
     assert {charge["provider"] for charge in crew.workspace.ledger("charge")} == {"openai", "openrouter", "anthropic"}
     assert ran.result["cost_usd"] == crew.check_costs() / 1e6
 
 
-def test_an_acp_agents_own_report_is_booked_on_a_login(crew):
+def test_an_acp_agents_own_report_is_recorded_on_a_login(crew):
     crew.assign("acp", "implement")
     crew.log_in("acp")
     crew.steps.append(replace(final("implement"), reasoning="It is done."))

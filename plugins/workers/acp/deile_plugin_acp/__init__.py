@@ -1,12 +1,16 @@
-"""Any agent that speaks the Agent Client Protocol, as a worker. It is Gemini CLI unless the user names another."""
+"""Any agent that speaks the Agent Client Protocol (ACP), as a worker. The default agent is Gemini CLI."""
 
 from deile.hookspecs import Program, Setting, WorkerSpec, hookimpl
 
 DEILE_API = 1
 
 _VERSION = "0.72.0"
-COMMAND = Setting("acp.command", tuple[str, ...], ("gemini", "--acp", "--skip-trust"), "The agent's command line")
-API = Setting("acp.api", str, "gemini", "The API that it calls models by", choices=("gemini", "messages", "chat"))
+COMMAND = Setting(
+    "acp.command", tuple[str, ...], ("gemini", "--acp", "--skip-trust"), "The command line that starts the ACP agent"
+)
+API = Setting(
+    "acp.api", str, "gemini", "The model API that the ACP agent calls", choices=("gemini", "messages", "chat")
+)
 
 
 @hookimpl

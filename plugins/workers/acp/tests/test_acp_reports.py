@@ -1,4 +1,4 @@
-"""What an agent on a login says of its own usage, in the ways that Gemini CLI never does."""
+"""How an ACP agent's own usage report is read, including malformed reports that Gemini CLI never sends."""
 
 import json
 import sys
@@ -44,7 +44,9 @@ def solve(workspace, server, tmp_path):
     def solve(results):
         workspace.env["DEILE_CLI_ACP_ENV_RESULTS"] = json.dumps(results)
         ran = workspace.deile("solve", "--json", "Add a file")
-        return ran, [tuple(one["usage"].values()) for one in workspace.ledger("charge") if one["provider"] == "acp"]
+        return ran, [
+            tuple(charge["usage"].values()) for charge in workspace.ledger("charge") if charge["provider"] == "acp"
+        ]
 
     return solve
 
@@ -58,14 +60,14 @@ def solve(workspace, server, tmp_path):
     ],
     ids=["repeated", "partly unknown", "absent"],
 )
-def test_what_can_be_read_of_a_report_is_booked_once(solve, results, expected):
-    ran, booked = solve(results)
+def test_the_valid_part_of_a_usage_report_is_recorded_once(solve, results, expected):
+    ran, recorded = solve(results)
 
-    assert (ran.code, booked) == (0, expected), ran.stdout[-1500:] + ran.stderr
+    assert (ran.code, recorded) == (0, expected), ran.stdout[-1500:] + ran.stderr
 
 
-def test_a_reply_that_breaks_the_protocol_is_the_agents_failure_and_is_still_booked(solve):
-    ran, booked = solve([result(COUNTS, stop="bored")])
+def test_a_reply_that_breaks_the_protocol_is_the_agents_failure_and_is_still_charged(solve):
+    ran, recorded = solve([result(COUNTS, stop="bored")])
 
-    assert (ran.code, booked) == (1, [(1000, 50, 0, 0)])
+    assert (ran.code, recorded) == (1, [(1000, 50, 0, 0)])
     assert "breaks the protocol at `stopReason`" in ran.result["text"] and "bug in DEILE" not in ran.stdout

@@ -1,16 +1,29 @@
-"""aider as a worker. It runs no commands, and has no login: the proxy sees its usage and its errors."""
+"""aider as a worker. It runs no commands and has no login, so its usage and errors all come from the proxy."""
 
 from asyncio import StreamReader, StreamWriter
 from collections.abc import AsyncGenerator
 
-from deile.api import Adapter, Answered, Began, Invocation
+from deile.api import Adapter, Answered, Began, Invocation, UsageError
 from deile.hookspecs import Program, WorkerSpec, hookimpl
 
 DEILE_API = 1
 
 _VERSION = "0.86.2"
-_OFF = "check-update analytics show-release-notes show-model-warnings pretty fancy-input detect-urls gitignore"
-_OFF += " check-model-accepts-settings auto-commits dirty-commits suggest-shell-commands auto-lint"
+_DISABLED_FEATURES = (
+    "check-update",
+    "analytics",
+    "show-release-notes",
+    "show-model-warnings",
+    "pretty",
+    "fancy-input",
+    "detect-urls",
+    "gitignore",
+    "check-model-accepts-settings",
+    "auto-commits",
+    "dirty-commits",
+    "suggest-shell-commands",
+    "auto-lint",
+)
 
 
 @hookimpl
@@ -32,24 +45,31 @@ class Aider(Adapter):
     efforts = ("low", "medium", "high")
 
     def command(self) -> Invocation:
-        launch, endpoint, brief = self.launch, self.launch.endpoint, self.launch.scratch / "brief.md"
-        assert endpoint
+        launch = self.launch
+        endpoint = launch.endpoint
+        if endpoint is None:
+            raise UsageError("aider has no login of its own. Give it an API key with `deile env set`.")
+        brief = launch.scratch / "brief.md"
         brief.write_text(launch.brief, "utf-8", errors="replace")
         model = f"openai/{launch.model}"
-        options = {"model": model, "weak-model": model, "reasoning-effort": launch.effort, "message-file": brief}
-        options |= {"edit-format": "diff" if launch.stage == "implement" else "ask"}
-        options |= {"chat-history-file": launch.home / "chat.md", "input-history-file": launch.scratch / "input"}
-        options |= {"openai-api-base": f"{endpoint.url}/v1"}  # As a flag, it beats the project's .env.
+        options = {
+            "model": model,
+            "weak-model": model,
+            "reasoning-effort": launch.effort,
+            "message-file": brief,
+            "edit-format": "diff" if launch.stage == "implement" else "ask",
+            "chat-history-file": launch.home / "chat.md",
+            "input-history-file": launch.scratch / "input",
+            "openai-api-base": f"{endpoint.url}/v1",  # As a flag, it overrides the project's .env.
+        }
         arguments = [f"--{name}={value}" for name, value in options.items() if value]
-        arguments += [
-            "--yes-always",
-            *(f"--no-{name}" for name in _OFF.split()),
-            *["--restore-chat-history"] * launch.resumed,
-        ]
+        arguments += ["--yes-always", *(f"--no-{name}" for name in _DISABLED_FEATURES)]
+        if launch.resumed:
+            arguments.append("--restore-chat-history")
         return Invocation(arguments, {"AIDER_OPENAI_API_KEY": endpoint.key, "LITELLM_LOCAL_MODEL_COST_MAP": "True"})
 
     async def converse(self, output: StreamReader, input: StreamWriter) -> AsyncGenerator[object, None]:
-        """Each reply ends at a line that counts its tokens."""
+        """Read aider's plain text output, in which each reply ends with a line of token counts."""
         input.close()
         yield Began(self.launch.session)
         lines: list[bytes] = []

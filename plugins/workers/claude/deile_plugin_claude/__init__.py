@@ -22,7 +22,7 @@ def deile_workers() -> list[WorkerSpec]:
     return [
         WorkerSpec(
             "claude",
-            f"{__name__}.adapter:Claude",  # A file of its own, for this one is read at every start of DEILE.
+            f"{__name__}.adapter:Claude",  # In its own module, because this one is imported at every start.
             aliases=("claude-worker", "claude_code", "claude-code"),
             secrets=("CLAUDE_CODE_OAUTH_TOKEN",),
             program=program,

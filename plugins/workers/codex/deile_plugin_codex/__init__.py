@@ -35,7 +35,8 @@ class Codex(Adapter):
     cumulative = True
 
     def command(self) -> Invocation:
-        launch, variables = self.launch, {"CODEX_HOME": str(self.launch.home)}
+        launch = self.launch
+        variables = {"CODEX_HOME": str(launch.home)}
         config: dict[str, object] = dict.fromkeys(
             ("analytics.enabled", "check_for_update_on_startup", "features.plugins"), False
         )
@@ -43,10 +44,10 @@ class Codex(Adapter):
         if endpoint := launch.endpoint:
             provider = {"name": "deile", "base_url": f"{endpoint.url}/v1", "env_key": "CODEX_API_KEY"}
             config |= {"model_provider": "deile", **{f"model_providers.deile.{key}": provider[key] for key in provider}}
-            config["web_search"] = "disabled"  # Its fee is in no count of tokens.
+            config["web_search"] = "disabled"  # Searches are billed separately from tokens, so no cap would cover them.
             variables["CODEX_API_KEY"] = endpoint.key
         options = [f"--config={key}={json.dumps(value)}" for key, value in config.items() if value is not None]
-        # Its own sandbox cannot start inside DEILE's, and would keep it from committing.
+        # Codex's own sandbox cannot start inside DEILE's, and would prevent commits.
         options += ["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
         verb = ["resume", *options, launch.session] if launch.resumed else options
         return Invocation(["exec", *verb, "-"], variables)
@@ -62,6 +63,7 @@ class Codex(Adapter):
             case {"type": "turn.completed", "usage": usage}:
                 yield Billed(Usage(usage["input_tokens"], usage["output_tokens"], usage.get("cached_input_tokens", 0)))
             case {"type": "error", "message": str(message)} if re.match(r"Reconnecting\W+2/.*high demand", message):
-                yield ProviderError("unavailable", message)  # Its words for a 500, of which it has had ten by now.
+                # This is how Codex reports HTTP 500. By its second reconnection it has had ten of them.
+                yield ProviderError("unavailable", message)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 yield ProviderError.from_text(message)

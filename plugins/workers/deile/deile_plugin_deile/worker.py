@@ -1,4 +1,4 @@
-"""One turn of the agent loop, in the pipeline's own process."""
+"""Runs a task as one turn of the agent loop, in the pipeline's own process."""
 
 from dataclasses import replace
 
@@ -11,17 +11,19 @@ class DeileWorker(Worker):
         Models(self.app).route(route.model)
 
     async def work(self, task: Task, listener: Listener) -> Outcome:
-        if task.payer:
+        if task.payer:  # Only tasks that are meant for a server name a paying session.
             raise UsageError("No remote worker is set up: DEILE_WORKER_ENDPOINT is not set.")
-        if task.resume and task.fresh_above is not None and not await self._has_room(task, task.fresh_above, listener):
-            task = replace(task, resume=None)
+        if task.resume and task.fresh_above is not None:
+            has_room = await self._context_has_room(task, task.fresh_above, listener)
+            if not has_room:
+                task = replace(task, resume=None)
         async with Agent(self.app, listener, task=task) as agent:
             if task.started:
                 await task.started(agent.session)
             return Outcome(await agent.turn(UserMessage(task.brief)), agent.session)
 
-    async def _has_room(self, task: Task, share: float, listener: Listener) -> bool:
-        """By the size of the conversation as it stands, which is not the sum of what its calls were billed for."""
+    async def _context_has_room(self, task: Task, share: float, listener: Listener) -> bool:
+        """Whether the session to resume fills less than `share` of the model's context window."""
         try:
             async with Agent(self.app, listener, task=task) as agent:
                 return not agent.model.window or agent.tokens < agent.model.window * share

@@ -1,4 +1,4 @@
-"""The fleet runs coding CLIs, meters them, and serves any worker over HTTP."""
+"""Runs coding CLIs as workers, meters their spending, and serves any worker over HTTP."""
 
 from __future__ import annotations
 
@@ -39,20 +39,17 @@ _PANE = Pane(
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
-    return [CapabilitySpec("logins", f"{__name__}.watcher:Logins", ("Watcher",))]
+    return [CapabilitySpec("logins", f"{__name__}.watcher:LoginWatcher", ("Watcher",))]
 
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
+    # The two names are easily confused, so both have every sub-command.
+    target = f"{__name__}.commands:workers"
+    words = {"": ("list",)}
     return [
-        CommandSpec(
-            "workers",
-            f"{__name__}.commands:workers",
-            "Show each worker, and what it is set up to do.",
-            words={"": ("list",)},
-            panes=(_PANE,),
-        ),
-        CommandSpec("worker", f"{__name__}.commands:worker", "Serve one worker over HTTP."),
+        CommandSpec("workers", target, "List the workers, log in to one, or serve one.", words=words, panes=(_PANE,)),
+        CommandSpec("worker", target, "The same as `workers`.", words=words),
     ]
 
 

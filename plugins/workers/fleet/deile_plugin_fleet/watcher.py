@@ -1,20 +1,30 @@
-"""The logins of the workers that stages are routed to. None is ever opened, so its expiry shows only as a refusal."""
+"""Alerts about the logins of workers in use. DEILE never reads a login, so it learns of expiry only from a refusal."""
 
 from collections.abc import Sequence
 
 from deile.api import Alarm, Watcher
-from deile_plugin_fleet import config, survey
+from deile.hookspecs import WorkerSpec
+from deile_plugin_fleet import config, status
 from deile_plugin_fleet.cli import accounts
 
 
-class Logins(Watcher):
+class LoginWatcher(Watcher):
     async def look(self) -> Sequence[Alarm]:
-        app, alarms = self.app, []
-        for spec in app.catalog.workers.values():
-            if spec.program and survey.stages(app, spec) and not config.endpoint(app.settings, spec):
-                rests = (await accounts.rests(app, spec.name)).values()
-                refused = [str(rest) for rest in rests if rest.error.failure == "auth"]
-                if trouble := (await survey.logins(app, spec))["problem"] or " ".join(refused):
-                    text = f"{spec.name}: {trouble} See `deile workers login {spec.name}`."
-                    alarms.append(Alarm(f"login:{spec.name}", 0, text))
+        alarms = []
+        for spec in self.app.catalog.workers.values():
+            if problem := await self._login_problem(spec):
+                text = f"{spec.name}: {problem} See `deile workers login {spec.name}`."
+                alarms.append(Alarm(f"login:{spec.name}", 0, text))
         return alarms
+
+    async def _login_problem(self, spec: WorkerSpec) -> str | None:
+        app = self.app
+        if not spec.program or not status.routed_stages(app.catalog, app.settings, spec):
+            return None
+        if config.endpoint(app.settings, spec):
+            return None
+        logins = await status.login_status(app, spec)
+        if logins["problem"]:
+            return logins["problem"]
+        cooldowns = await accounts.active_cooldowns(app.store, spec.name)
+        return " ".join(str(cooldown) for cooldown in cooldowns.values() if cooldown.error.failure == "auth")

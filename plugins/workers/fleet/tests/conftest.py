@@ -1,4 +1,4 @@
-"""A project, and `toy`: a coding CLI of a few lines, with the adapter that a third party would write for it."""
+"""A project whose implementer is `toy`: a tiny coding CLI, with the adapter that a third party would write for it."""
 
 import re
 import shutil
@@ -58,7 +58,7 @@ class Toy(Adapter):
     def command(self):
         launch, endpoint = self.launch, self.launch.endpoint
         variables = {"TOY_URL": endpoint.url, "TOY_KEY": endpoint.key} if endpoint else {}
-        arguments = [launch.session, "yes" * launch.resumed, launch.model or "gpt-5.4"]
+        arguments = [launch.session, "yes" if launch.resumed else "", launch.model or "gpt-5.4"]
         return Invocation(arguments, variables | {"TOY_HOME": str(launch.home)})
 
     def read(self, event):
@@ -80,15 +80,18 @@ def deile_workers():
 """
 
 
-class Shop:
-    """The toy implements, and DEILE's own agent does the rest."""
+class ToyProject:
+    """`toy` runs the implement stage, and DEILE's own agent runs the others."""
 
     def __init__(self, workspace, server, root):
-        self.workspace, self.server, self.model, self.root = workspace, server, Model(server), root
+        self.workspace = workspace
+        self.server = server
+        self.model = Model(server)
+        self.root = root
         (root / "bin").mkdir()
         (root / "bin" / "toy").write_text(f"#!{sys.executable} -IS\n{TOY}")
         (root / "bin" / "toy").chmod(0o755)
-        # No coding CLI of the user's is within reach.
+        # The PATH is replaced, so that none of the developer's own coding CLIs can be found.
         workspace.env |= {"PATH": f"{root / 'bin'}:{root / 'system'}", "OPENAI_API_KEY": "the-real-key-0123456789"}
         (root / "system").mkdir()
         for name in ["bash", "bwrap", "cat", "cp", "env", "git", "ln", "mkdir", "dirname", "sh", "sleep", "touch"]:
@@ -111,17 +114,17 @@ class Shop:
             {"workers.profiles": {"toy": [name if name == "key" else f"~/{name}" for name in names]}}
         )
 
-    def asked(self, stage="implement"):
+    def requests(self, stage="implement"):
         return [request for request in self.server.requests if request.prompt.startswith(f"Stage: {stage}")]
 
     def check_costs(self):
-        """The caller's ledger has each billed call once."""
+        """Assert that the caller's ledger has each billed call exactly once."""
         billed = sorted(request.billed.input_tokens for request in self.server.requests if request.billed)
         charges = [charge for charge in self.workspace.ledger("charge") if not charge["estimated"]]
         assert sorted(charge["usage"]["input_tokens"] for charge in charges) == billed
 
-    def machine(self, name="far"):
-        """Another, with its own home and its own key."""
+    def new_machine(self, name="remote"):
+        """A workspace that stands for another machine, with its own home and its own API key."""
         other = Workspace(self.root / name, self.server)
         other.env |= {name: self.workspace.env[name] for name in ("PATH", "PYTHONPATH")}
         other.env |= {"OPENAI_API_KEY": "the-servers-key-0123456789", "DEILE_WORKER_BEARER_TOKEN": TOKEN}
@@ -135,11 +138,11 @@ class Shop:
         return other
 
     @contextmanager
-    def served(self, kind, machine, port=0):
-        """A server that this project sends `kind`'s work to, with its address in `url` and a client in `http`."""
-        log = machine.home / f"{kind}.log"
+    def serving(self, kind, new_machine, port=0):
+        """Start a server for `kind`, and send this project's work to it. The process gets `url` and `http`."""
+        log = new_machine.home / f"{kind}.log"
         options = "worker", "serve", kind, "--json", "--port", str(port)
-        with log.open("w") as file, machine.start(*options, stdout=file, stderr=file) as process:
+        with log.open("w") as file, new_machine.start(*options, stdout=file, stderr=file) as process:
             try:
                 eventually(lambda: "Serving" in log.read_text() or process.poll() is not None)
                 process.url = re.search(r"http://[\d.:]+\d|$", log.read_text())[0]
@@ -155,6 +158,6 @@ class Shop:
 
 
 @pytest.fixture
-def shop(workspace, server, tmp_path, add_plugin):
+def project(workspace, server, tmp_path, add_plugin):
     add_plugin("toy", ADAPTER)
-    return Shop(workspace, server, tmp_path)
+    return ToyProject(workspace, server, tmp_path)

@@ -9,7 +9,11 @@ from deile.hookspecs import Program, WorkerSpec, hookimpl
 DEILE_API = 1
 
 _VERSION = "1.52.0"
-_QUIET = {"GOOSE_DISABLE_KEYRING": "1", "GOOSE_TELEMETRY_ENABLED": "false", "GOOSE_DISABLE_SESSION_NAMING": "true"}
+_FIXED_VARIABLES = {
+    "GOOSE_DISABLE_KEYRING": "1",
+    "GOOSE_TELEMETRY_ENABLED": "false",
+    "GOOSE_DISABLE_SESSION_NAMING": "true",
+}
 
 
 @hookimpl
@@ -36,10 +40,14 @@ class Goose(Adapter):
     def command(self) -> Invocation:
         launch = self.launch
         arguments = ["run", f"--name={launch.session}", "--with-builtin=developer", "--quiet", "--instructions=-"]
-        arguments += ["--output-format=stream-json", *["--resume"] * launch.resumed]
-        arguments += [f"--model={launch.model}"] if launch.model else []
-        variables = _QUIET | {"GOOSE_MODE": "auto", "GOOSE_PATH_ROOT": str(launch.home)}
-        variables |= {"GOOSE_THINKING_EFFORT": launch.effort} if launch.effort else {}
+        arguments.append("--output-format=stream-json")
+        variables = _FIXED_VARIABLES | {"GOOSE_MODE": "auto", "GOOSE_PATH_ROOT": str(launch.home)}
+        if launch.resumed:
+            arguments.append("--resume")
+        if launch.model:
+            arguments.append(f"--model={launch.model}")
+        if launch.effort:
+            variables["GOOSE_THINKING_EFFORT"] = launch.effort
         if turns := launch.settings.variables("DEILE_GOOSE_").get("MAX_TURNS"):
             variables["GOOSE_MAX_TURNS"] = turns
         if endpoint := launch.endpoint:
@@ -56,17 +64,20 @@ class Goose(Adapter):
         match event:
             case {"type": "message", "message": {"content": list(blocks)}}:
                 for block in blocks:
-                    yield from self._block(block)
+                    yield from self._read_block(block)
             case {"type": "error", "error": str(message)}:
                 yield ProviderError.from_text(message)
             case {"type": "complete"}:
                 counts = (event.get(f"{name}_tokens") or 0 for name in ("input", "output", "cache_read_input"))
                 yield Billed(Usage(*counts), to_micros(event.get("cost_usd") or 0) or None)
-                # It passes a provider's failure off as the model's answer, and exits 0.
-                _, failed, why = self._text.rpartition("Ran into this error: ")
-                yield ProviderError.from_text(why) if failed and "```" not in why else Answered(self._text)
+                # goose prints a provider's error as if it were the model's answer, and exits 0.
+                _, error_marker, reason = self._text.rpartition("Ran into this error: ")
+                if error_marker and "```" not in reason:
+                    yield ProviderError.from_text(reason)
+                else:
+                    yield Answered(self._text)
 
-    def _block(self, block: dict[str, Any]) -> Iterator[object]:
+    def _read_block(self, block: dict[str, Any]) -> Iterator[object]:
         match block:
             case {"type": "text", "text": str(text)}:
                 self._text += text

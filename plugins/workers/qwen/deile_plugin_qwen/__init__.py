@@ -11,7 +11,8 @@ from deile.hookspecs import Program, WorkerSpec, hookimpl
 DEILE_API = 1
 
 _VERSION = "0.24.4"
-_PATIENCE_MS, _RETRIES = 10_000, 2
+_MAX_RETRY_WAIT_MS = 10_000
+_MAX_RETRIES = 2
 
 
 @hookimpl
@@ -33,24 +34,28 @@ def deile_workers() -> list[WorkerSpec]:
 class Qwen(Adapter):
     efforts = ("low", "medium", "high")
     cumulative = True
-    _error, _retries = "", 0
+    _error = ""
+    _retries = 0
 
     def command(self) -> Invocation:
-        launch, file = self.launch, self.launch.scratch / "settings.json"
+        launch = self.launch
+        file = launch.scratch / "settings.json"
         settings: dict[str, object] = {
             "privacy": {"usageStatisticsEnabled": False},
             "general": {"enableAutoUpdate": False},
         }
-        # Each of these makes calls of its own after the answer.
+        # Each of these features makes extra model calls after the answer.
         settings["memory"] = dict.fromkeys(
             ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"), False
         )
-        if not launch.endpoint:  # Nothing else tells of a call that it means to retry.
+        if not launch.endpoint:  # Without the proxy, only the telemetry shows that a call failed and will be retried.
             settings["telemetry"] = {"enabled": True, "target": "local", "outfile": "/dev/stderr", "logPrompts": False}
         effort = {"reasoningEffort": launch.effort} if launch.effort else {}
         file.write_text(json.dumps(settings | {"model": {"generationConfig": {"maxRetries": 0}, **effort}}))
         variables = {"QWEN_HOME": str(launch.home), "QWEN_CODE_SYSTEM_SETTINGS_PATH": str(file)}
-        arguments = ["--yolo", "--output-format=stream-json", *([f"--model={launch.model}"] if launch.model else [])]
+        arguments = ["--yolo", "--output-format=stream-json"]
+        if launch.model:
+            arguments.append(f"--model={launch.model}")
         if endpoint := launch.endpoint:
             variables |= {"OPENAI_API_KEY": endpoint.key, "OPENAI_BASE_URL": f"{endpoint.url}/v1"}
             arguments.append("--auth-type=openai")
@@ -68,13 +73,13 @@ class Qwen(Adapter):
                 yield Billed(
                     Usage(usage["input_tokens"], usage["output_tokens"], usage.get("cache_read_input_tokens", 0))
                 )
-                yield (
-                    ProviderError.from_text(event["error"]["message"])
-                    if event["is_error"]
-                    else Answered(event["result"])
-                )
+                if event["is_error"]:
+                    yield ProviderError.from_text(event["error"]["message"])
+                else:
+                    yield Answered(event["result"])
 
     def overhear(self, line: str) -> ProviderError | None:
+        """Read retries from the telemetry on stderr. Return an error once they are too many or too slow."""
         match re.findall(r'^    "(error_message|attempt_number|retry_delay_ms)": "?(.*?)"?,?$', line):
             case [("error_message", text)]:
                 self._error = text
@@ -82,6 +87,6 @@ class Qwen(Adapter):
                 self._retries = int(number)
             case [("retry_delay_ms", number)] if re.fullmatch(r"\d+(\.\d+)?", number):
                 error = ProviderError.from_text(self._error)
-                error.retry_after = float(number) / 1000 if float(number) > _PATIENCE_MS else None
-                return error if error.retry_after or self._retries > _RETRIES else None
+                error.retry_after = float(number) / 1000 if float(number) > _MAX_RETRY_WAIT_MS else None
+                return error if error.retry_after or self._retries > _MAX_RETRIES else None
         return None

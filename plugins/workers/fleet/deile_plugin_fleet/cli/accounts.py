@@ -1,4 +1,7 @@
-"""What a CLI can work on: logins of its own, or an API key. One that has run dry rests, also across restarts."""
+"""The accounts that a coding CLI can use: its own logins, or an API key.
+
+An account that is rejected, out of credit or rate limited goes on cooldown, which is stored and survives restarts.
+"""
 
 import hashlib
 import time
@@ -7,110 +10,144 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from deile.api import App, Model, Models, ProviderError, UsageError
+from deile.api import App, Model, Models, ProviderError, Settings, UsageError
 from deile.hookspecs import Program, WorkerSpec
+from deile.internal import Store, core_settings
 from deile_plugin_fleet import config
 
-KEY = "key"
+API_KEY = "key"
+"""The name that stands for the API key in `workers.profiles`."""
+COOLDOWN_FAILURES = ("auth", "credit", "rate_limit")
 
 
 @dataclass(frozen=True)
 class Account:
     name: str
-    """`key`, a folder as the user wrote it, or the variable that holds a token."""
-    folder: Path | None = None
+    """`key`, a profile directory as the user wrote it, or the name of the variable that holds a token."""
+    directory: Path | None = None
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
-    def metered(self) -> bool:
-        return self.name == KEY
+    def is_api_key(self) -> bool:
+        return self.name == API_KEY
 
     def __str__(self) -> str:
-        return "the API key" if self.metered else self.name
+        return "the API key" if self.is_api_key else self.name
 
 
-def accounts(app: App, spec: WorkerSpec, program: Program) -> list[Account]:
-    """In the order to use them. Whoever has a login gets the paid key only by listing it."""
-    profiles = {name.strip().lower(): listed for name, listed in app.settings[config.PROFILES].items()}
+def configured_accounts(settings: Settings, spec: WorkerSpec, program: Program) -> list[Account]:
+    """The worker's accounts, in order of use. A worker that has a login uses the paid key only if `key` is listed."""
+    profiles = {name.strip().lower(): listed for name, listed in settings[config.PROFILES].items()}
     names = [name.strip() for kind in (spec.name, *spec.aliases) for name in profiles.get(kind, ())]
-    tokens = {name: token for name in spec.secrets if (token := app.settings.variables(name).get("", "").strip())}
-    if not names and tokens:
-        return [Account(name, variables={name: token}) for name, token in tokens.items()]
-    if not names and app.settings.variables("DEILE_").get(f"{config.upper(spec)}_AUTH", "").strip().lower() == "oauth":
-        names = [program.login or ""]
-    found = []
-    for name in names or [KEY]:
-        if name.lower() == KEY:
-            found.append(Account(KEY))
-        elif not program.login:
-            raise UsageError(f"{spec.name} has no login of its own. Take it out of {config.PROFILES.key}.")
-        elif not (folder := Path(name).expanduser()).is_absolute() or not folder.is_dir():
-            raise UsageError(f"The profile {name} of {spec.name} is not the full path of a folder. Log in there first.")
-        elif Path.home().resolve().is_relative_to(folder.resolve()):
-            raise UsageError(f"The profile {name} would let {spec.name} write your home. Name its own folder.")
-        else:
-            found.append(Account(name, folder.resolve()))
-    return found
+    if names:
+        return [_account_named(name, spec, program) for name in names]
+
+    tokens = {name: settings.variables(name).get("", "").strip() for name in spec.secrets}
+    if any(tokens.values()):
+        return [Account(name, variables={name: token}) for name, token in tokens.items() if token]
+
+    auth_mode = settings.variables("DEILE_").get(f"{config.variable_name(spec.name)}_AUTH", "")
+    if auth_mode.strip().lower() == "oauth":
+        return [_account_named(program.login or "", spec, program)]
+    return [Account(API_KEY)]
 
 
-def model_for(app: App, spec: WorkerSpec, program: Program, named: str | None) -> Model:
-    """For the API key: the named model, or else the user's usual one or the nearest that this CLI can reach."""
+def _account_named(name: str, spec: WorkerSpec, program: Program) -> Account:
+    if name.lower() == API_KEY:
+        return Account(API_KEY)
+    if not program.login:
+        raise UsageError(f"{spec.name} has no login of its own. Remove it from {config.PROFILES.key}.")
+    directory = Path(name).expanduser()
+    if not directory.is_absolute() or not directory.is_dir():
+        raise UsageError(
+            f"The profile {name} of {spec.name} is not the absolute path of a directory."
+            f" Log in there first: `deile workers login {spec.name} --profile DIRECTORY`."
+        )
+    if Path.home().resolve().is_relative_to(directory.resolve()):
+        raise UsageError(
+            f"The profile {name} would let {spec.name} write to your whole home directory."
+            f" Use a dedicated directory, such as {program.login}."
+        )
+    return Account(name, directory.resolve())
+
+
+def choose_model(app: App, spec: WorkerSpec, program: Program, requested: str | None) -> Model:
+    """The model to use with an API key: the requested one, else `model.preferred`, else the closest by tier.
+
+    Only providers whose API the CLI speaks are considered.
+    """
     models = Models(app)
-    usable = [name for name, provider in models.providers.items() if provider.taps.keys() & program.apis]
-    provider, slash, rest = (named or "").partition("/")
-    if named:
-        model = models.route(f"{provider}:{rest}" if slash and provider in models.providers else named)[0]
+    usable = {name: provider for name, provider in models.providers.items() if provider.taps.keys() & program.apis}
+    if requested:
+        prefix, slash, model_id = requested.partition("/")
+        if slash and prefix in models.providers:  # CLIs write PROVIDER/MODEL.
+            requested = f"{prefix}:{model_id}"
+        model = models.route(requested)[0]
         if model.provider not in usable:
-            raise UsageError(f"{spec.name} cannot reach {model}. Give it a model of {', '.join(usable)}.")
+            raise UsageError(f"{spec.name} cannot reach {model}. Choose a model from one of: {', '.join(usable)}.")
         return model
-    settings, known = app.settings, app.catalog.settings
-    preferred, tier = settings[known["model.preferred"]], settings[known["model.tier"]]
-    listed = [model for model in models.listed() if model.tier]
-    listed.sort(key=lambda model: (models.providers[model.provider].last_resort, model.tier != tier, model.tier))
-    for model in [*([models.find(str(preferred))] if preferred else []), *listed]:
+
+    tier = app.settings[core_settings.TIER]
+    candidates = [model for model in models.listed() if model.tier]
+    candidates.sort(key=lambda model: (models.providers[model.provider].last_resort, model.tier != tier, model.tier))
+    if preferred := app.settings[core_settings.MODEL]:
+        candidates.insert(0, models.find(preferred))
+    for model in candidates:
         if model.provider in usable and models.active(model.provider):
             return model
-    keys = [provider.secrets[0] for provider in map(models.providers.__getitem__, usable) if provider.secrets]
+
+    keys = " or ".join(provider.secrets[0] for provider in usable.values() if provider.secrets)
     login = f", or a login of its own in {config.PROFILES.key}" if program.login else ""
-    raise UsageError(f"{spec.name} needs {' or '.join(keys) or 'a provider that it can reach'}{login}.")
+    raise UsageError(f"{spec.name} needs {keys or 'a provider that it can reach'}{login}.")
 
 
-def identity(app: App, account: Account, model: Model | None, failure: str) -> str:
-    """What rests. A new key or token is a new account, and so is tried at once. A key's rate limits are by model."""
-    name, secret = account.name, "".join(account.variables.values())
+def cooldown_key(app: App, account: Account, model: Model | None, failure: str) -> str:
+    """The key under which a cooldown for this kind of failure is stored.
+
+    It includes a hash of the secret, so a new key or token is tried at once. An API key's rate limit covers one model.
+    """
     if model:
         provider = Models(app).providers[model.provider]
-        given = app.settings.credentials(provider.secrets, provider.url_variable)
-        name, secret = f"{model if failure == 'rate_limit' else model.provider} {KEY}", f"{given.key} {given.url}"
+        credentials = app.settings.credentials(provider.secrets, provider.url_variable)
+        scope = model if failure == "rate_limit" else model.provider
+        name = f"{scope} {API_KEY}"
+        secret = f"{credentials.key} {credentials.url}"
+    else:
+        name = account.name
+        secret = "".join(account.variables.values())
     return f"{name}#{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:8]}"
 
 
 @dataclass(frozen=True)
-class Rest:
-    account: str
+class Cooldown:
+    key: str
     error: ProviderError
     until: float
 
     def __str__(self) -> str:
-        why = {"auth": "was refused", "credit": "has no credit"}.get(self.error.failure, "is at its rate limit")
+        account = self.key.rpartition("#")[0]
+        reason = {"auth": "was refused", "credit": "has no credit"}.get(self.error.failure, "is at its rate limit")
         until = f"{datetime.fromtimestamp(self.until, UTC):%Y-%m-%d %H:%M} UTC"
-        return f"{self.account.rpartition('#')[0]} {why}, and rests until {until}: {str(self.error).rstrip('.')}."
+        return f"{account} {reason}, and is on cooldown until {until}: {str(self.error).rstrip('.')}."
 
 
-async def rests(app: App, worker: str) -> dict[str, Rest]:
-    rows = await app.store.query("SELECT * FROM fleet_rests WHERE worker = ? AND until > ?", worker, time.time())
+async def active_cooldowns(store: Store, worker: str) -> dict[str, Cooldown]:
+    rows = await store.query("SELECT * FROM fleet_rests WHERE worker = ? AND until > ?", worker, time.time())
     return {
-        row["account"]: Rest(row["account"], ProviderError(row["failure"], row["reason"]), row["until"]) for row in rows
+        row["account"]: Cooldown(row["account"], ProviderError(row["failure"], row["reason"]), row["until"])
+        for row in rows
     }
 
 
-async def lay_off(app: App, worker: str, account: str, error: ProviderError) -> Rest:
-    until = time.time() + (app.settings[config.REST] if error.retry_after is None else error.retry_after)
-    row = worker, account, error.failure, app.redact(str(error)), until
+async def start_cooldown(app: App, worker: str, key: str, error: ProviderError) -> Cooldown:
+    duration = app.settings[config.COOLDOWN] if error.retry_after is None else error.retry_after
+    until = time.time() + duration
+    row = (worker, key, error.failure, app.redact(str(error)), until)
     await app.store.query("INSERT OR REPLACE INTO fleet_rests VALUES (?, ?, ?, ?, ?)", *row)
-    return Rest(account, error, until)
+    return Cooldown(key, error, until)
 
 
-async def wake(app: App, worker: str | None) -> int:
-    rows = await app.store.query("DELETE FROM fleet_rests WHERE worker = coalesce(?, worker) RETURNING until", worker)
+async def clear_cooldowns(store: Store, worker: str | None) -> int:
+    """Clear the cooldowns of one worker, or of all. Return how many were still active."""
+    rows = await store.query("DELETE FROM fleet_rests WHERE worker = coalesce(?, worker) RETURNING until", worker)
     return sum(row["until"] > time.time() for row in rows)

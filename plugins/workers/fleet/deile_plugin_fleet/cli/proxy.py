@@ -1,4 +1,8 @@
-"""The metering proxy. It holds the real key, reaches one provider, pays for each call, and sees each error first."""
+"""The metering proxy between a coding CLI and its provider.
+
+The CLI gets a temporary token, and the proxy adds the real key. The proxy reserves money before each call, records the
+cost afterwards, and sees provider errors before the CLI does.
+"""
 
 import asyncio
 import functools
@@ -9,7 +13,6 @@ import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import httpx
 from starlette.requests import ClientDisconnect, Request
@@ -34,24 +37,27 @@ from deile.api import (
     retry_wait,
     serving,
 )
+from deile.internal import core_settings
 
 _BODY_BYTES = 32_000_000
 _BYTES_PER_TOKEN = 4
-_LINGER_S = 1
-_KEYED = ("x-api-key", "x-goog-api-key")
-_FORWARDED = re.compile(r"accept|user-agent|anthropic-(version|beta)|openai-beta|originator|session.id|x-app")
-_ENDS_THE_RUN = ("auth", "credit", "rate_limit", "unavailable", "unreachable")
-"""Left to themselves, CLIs retry these for minutes, or report them as success."""
-_certificates = functools.cache(httpx.create_ssl_context)
+_SHUTDOWN_WAIT_S = 1
+_KEY_HEADERS = ("x-api-key", "x-goog-api-key")
+_FORWARDED_HEADERS = re.compile(r"accept|user-agent|anthropic-(version|beta)|openai-beta|originator|session.id|x-app")
+_FATAL_FAILURES = ("auth", "credit", "rate_limit", "unavailable", "unreachable")
+"""These end the run. A CLI would retry them for minutes, or report them as success."""
+_ssl_context = functools.cache(httpx.create_ssl_context)
 
 
 @dataclass
 class _Reply:
+    """What has been seen of the provider's reply to one call."""
+
     billed: Billed | None = None
     error: ProviderError | None = None
     events: int = 0
-    begun: bool = False
-    whole: bool = False
+    started: bool = False
+    complete: bool = False
 
 
 @dataclass
@@ -61,43 +67,46 @@ class Proxy:
     meter: Meter
     listener: Listener
     stop: asyncio.Future[DeileError] = field(default_factory=asyncio.Future)
-    """Set when the run cannot go on."""
+    """Resolved, with the reason, when the run must stop."""
     error: ProviderError | None = None
-    """Why the last call failed, if it did."""
+    """The error of the last call, if it failed."""
     calls: int = 0
 
     def __post_init__(self) -> None:
         self._spec = Models(self.app).providers[self.model.provider]
-        self._given = self.app.settings.credentials(self._spec.secrets, self._spec.url_variable)
+        self._credentials = self.app.settings.credentials(self._spec.secrets, self._spec.url_variable)
         self._taps: list[type[Tap]] = [self.app.catalog.load(target) for target in self._spec.taps.values()]
-        self._models, self._broken = {self.model.id: self.model}, 0
-        self._last: dict[str, tuple[bytes, int]] = {}
+        self._models = {self.model.id: self.model}
+        self._broken_streams = 0
+        self._last_request: dict[str, tuple[bytes, int]] = {}  # By model: its body and its count of input tokens.
         self._relays: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def serve(self, apis: tuple[str, ...]) -> AsyncIterator[Endpoint]:
-        token, routes = f"deile-{secrets.token_hex(20)}", [Route("/{path:path}", self, methods=["POST"])]
-        timeout = httpx.Timeout(self._setting("model.timeout_s"), connect=10)
+        token = f"deile-{secrets.token_hex(20)}"
+        routes = [Route("/{path:path}", self, methods=["POST"])]
+        timeout = httpx.Timeout(self.app.settings[core_settings.SILENCE], connect=10)
         async with (
-            httpx.AsyncClient(timeout=timeout, verify=_certificates()) as self._client,
-            serving(routes, "127.0.0.1", 0, token, keyed=_KEYED) as port,
+            httpx.AsyncClient(timeout=timeout, verify=_ssl_context()) as self._client,
+            serving(routes, "127.0.0.1", 0, token, keyed=_KEY_HEADERS) as port,
         ):
             try:
                 yield Endpoint(next(api for api in apis if api in self._spec.taps), f"http://127.0.0.1:{port}", token)
             finally:
-                await self._hang_up()
+                await self._shut_down()
 
-    async def _hang_up(self) -> None:
-        """A CLI can exit on a reply's last words, a moment before its count arrives."""
-        self._halt(DeileError("The run is over."))
+    async def _shut_down(self) -> None:
+        """Wait briefly for open calls: a CLI can exit on a reply's last text, just before the token counts arrive."""
+        self._stop_run(DeileError("The run is over."))
         if self._relays:
-            await asyncio.wait(self._relays, timeout=_LINGER_S)
+            await asyncio.wait(self._relays, timeout=_SHUTDOWN_WAIT_S)
         for relay in self._relays:
             relay.cancel()
         await asyncio.gather(*self._relays, return_exceptions=True)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._relays.add(relay := asyncio.create_task(self._answer(Request(scope, receive), send)))
+        relay = asyncio.create_task(self._answer(Request(scope, receive), send))
+        self._relays.add(relay)
         relay.add_done_callback(self._relays.discard)
         await asyncio.wait([relay])
 
@@ -110,14 +119,14 @@ class Proxy:
             return
         except ClientDisconnect:
             return
-        except Exception as error:  # noqa: BLE001  Whatever goes wrong with the metering, the run must not go on blind.
+        except Exception as error:  # noqa: BLE001  Any failure of the metering must stop the run.
             failure = error if isinstance(error, DeileError) else DeileError(f"The proxy failed: {error!r}")
-        if isinstance(failure, ProviderError) and failure.failure not in _ENDS_THE_RUN:
+        if isinstance(failure, ProviderError) and failure.failure not in _FATAL_FAILURES:
             status = 404 if failure.failure == "model" else 400
         else:
             status = 400
-            self._halt(failure)
-        if not reply.begun:
+            self._stop_run(failure)
+        if not reply.started:
             body = {
                 "type": "error",
                 "error": {"type": "invalid_request_error", "message": self.app.redact(str(failure))},
@@ -125,112 +134,119 @@ class Proxy:
             await JSONResponse(body, status)(request.scope, request.receive, send)
 
     async def _relay(self, request: Request, send: Send, reply: _Reply) -> None:
-        raw = await _body(request)
-        with _understood():
-            tap = self._tap(request.url.path, raw)
-            model, wanted = self._model(tap.model), tap.max_output or self._setting("model.max_output_tokens")
-        for tried in itertools.count(1):
-            most = int(min(wanted, model.max_output or wanted))
+        """Forward one call within the caps, retrying where the provider's error allows it."""
+        raw = await _read_body(request)
+        with _rejecting_malformed_requests():
+            tap = self._find_tap(request.url.path, raw)
+            model = self._model(tap.model)
+            requested_output = tap.max_output or self.app.settings[core_settings.MAX_OUTPUT]
+        max_output = max(1, int(min(requested_output, model.max_output or requested_output)))
+        for attempt in itertools.count(1):
             with self.app.telemetry.span("deile.llm.call", model.attributes) as span:
-                reservation = await self.meter.reserve(model, self._bound(model, raw), max(1, most), None)
+                reservation = await self.meter.reserve(model, self._max_input_tokens(model, raw), max_output, None)
                 try:
                     await self._forward(request, tap, reservation.max_output, send, reply)
                     break
                 except ProviderError as error:
-                    self.error, span["error.type"] = error, error.failure
-                    if (wait := retry_wait(self.app.settings, error, tried)) is None:
+                    self.error = error
+                    span["error.type"] = error.failure
+                    wait = retry_wait(self.app.settings, error, attempt)
+                    if wait is None:
                         raise
                     self.listener(Notice(f"{model}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))
                 finally:
-                    await self._pay(reservation, reply, raw)
+                    await self._settle(reservation, reply, raw)
             await asyncio.sleep(wait)
-        # A stream that broke is the CLI's to try again, but not for ever.
-        self.error, self._broken = reply.error, (self._broken + 1 if reply.error else 0)
-        if reply.error and retry_wait(self.app.settings, reply.error, self._broken) is None:
+        # The CLI retries a broken stream by itself, so the proxy only limits how many can break in a row.
+        self.error = reply.error
+        self._broken_streams = self._broken_streams + 1 if reply.error else 0
+        if reply.error and retry_wait(self.app.settings, reply.error, self._broken_streams) is None:
             raise reply.error
         if reply.billed and reply.billed.usage.output_tokens >= reservation.max_output:
             reservation.blame_cap()
 
-    def _tap(self, path: str, raw: bytes) -> Tap:
-        for kind in self._taps:
-            if found := re.search(f"(?:{kind.route})$", path):
-                return kind(self._spec, found[0], json.loads(raw))
+    def _find_tap(self, path: str, raw: bytes) -> Tap:
+        for tap_class in self._taps:
+            if match := re.search(f"(?:{tap_class.route})$", path):
+                return tap_class(self._spec, match[0], json.loads(raw))
         raise ProviderError("model", f"{path} is not a route that DEILE can meter")
 
     def _model(self, name: str) -> Model:
-        """A CLI may use other models on the side, but none that would escape the caps."""
+        """A CLI may also call other models of the provider, but only those with a price, so that the caps hold."""
         if name not in self._models:
             self._models[name] = Models(self.app).find(f"{self.model.provider}:{name}")
         if name != self.model.id and not self._models[name].price:
             raise ProviderError("model", f"the price of {name} is unknown")
         return self._models[name]
 
-    def _bound(self, model: Model, raw: bytes) -> int:
-        """No token is shorter than a byte, and what the last request shares with this one has been counted."""
-        last, tokens = self._last.get(model.id, (b"", 0))
-        start = _shared(last, raw)
-        return min(len(raw), tokens + len(raw) - start - _shared(last[start:][::-1], raw[start:][::-1]))
+    def _max_input_tokens(self, model: Model, raw: bytes) -> int:
+        """An upper bound: the previous request's token count, plus one token for each byte that differs from it."""
+        previous, previous_tokens = self._last_request.get(model.id, (b"", 0))
+        prefix = _common_prefix_length(previous, raw)
+        suffix = _common_prefix_length(previous[prefix:][::-1], raw[prefix:][::-1])
+        return min(len(raw), previous_tokens + len(raw) - prefix - suffix)
 
     async def _forward(self, request: Request, tap: Tap, max_output: int, send: Send, reply: _Reply) -> None:
-        """Raises only before the CLI has been sent anything."""
-        with _understood():
+        """Send the call to the provider. Once the CLI has received data, errors go in `reply` and are not raised."""
+        with _rejecting_malformed_requests():
             content = json.dumps(tap.bounded(max_output), separators=(",", ":")).encode()
-        if not (key := self._given.key or "none").isascii() or not key.isprintable():
-            raise ProviderError("auth", "the key holds a character that no key has")
-        base = httpx.URL(self._given.url or self._spec.url or "")
+        key = self._credentials.key or "none"
+        if not key.isascii() or not key.isprintable():
+            raise ProviderError("auth", "the API key contains an invalid character")
+        base = httpx.URL(self._credentials.url or self._spec.url or "")
         query = {name: value for name, value in request.query_params.items() if name in ("alt", "beta")}
         url = base.copy_with(path=base.path.rstrip("/") + tap.path).copy_merge_params(query)
-        headers = {name: value for name, value in request.headers.items() if _FORWARDED.fullmatch(name)}
+        headers = {name: value for name, value in request.headers.items() if _FORWARDED_HEADERS.fullmatch(name)}
         headers |= {"content-type": "application/json", **tap.authorization(key)}
-        reply.whole = False
+        reply.complete = False
         try:
             async with self._client.stream("POST", url, content=content, headers=headers) as response:
                 if response.status_code != 200:
-                    reply.whole = True
-                    raise _refusal(response.status_code, await response.aread(), dict(response.headers))
-                await self._pass_on(response, tap, send, reply)
+                    reply.complete = True
+                    raise _provider_error(response.status_code, await response.aread(), dict(response.headers))
+                await self._stream_back(response, tap, send, reply)
         except httpx.RequestError as error:
-            reply.whole = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.UnsupportedProtocol)
-            if not reply.begun:
+            reply.complete = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.UnsupportedProtocol)
+            if not reply.started:
                 raise ProviderError("unreachable", f"cannot reach {url.netloc.decode()} ({error!r})") from None
             reply.error = ProviderError("unavailable", "the reply was cut off")
         await send({"type": "http.response.body"})
 
-    async def _pass_on(self, response: httpx.Response, tap: Tap, send: Send, reply: _Reply) -> None:
-        kind = response.headers.get("content-type", "application/json")
-        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", kind.encode())]})
-        reply.begun, self.calls, rest = True, self.calls + 1, bytearray()
+    async def _stream_back(self, response: httpx.Response, tap: Tap, send: Send, reply: _Reply) -> None:
+        content_type = response.headers.get("content-type", "application/json")
+        headers = [(b"content-type", content_type.encode())]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        reply.started = True
+        self.calls += 1
+        pending = bytearray()
         async for chunk in response.aiter_bytes():
-            rest += chunk
-            if len(rest) > _BODY_BYTES:
+            pending += chunk
+            if len(pending) > _BODY_BYTES:
                 raise DeileError(f"{self.model.provider} sent an event of more than {_BODY_BYTES // 1_000_000} MB.")
-            if kind.startswith("text/event-stream") and b"\n" in chunk:
-                *lines, rest = rest.split(b"\n")
+            if content_type.startswith("text/event-stream") and b"\n" in chunk:
+                *lines, pending = pending.split(b"\n")
                 for line in lines:
                     if line.startswith(b"data:"):
-                        _read(tap, line[5:], reply)
+                        _read_event(tap, line[5:], reply)
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
-        _read(tap, rest.removeprefix(b"data:"), reply)
-        reply.whole = True
+        _read_event(tap, pending.removeprefix(b"data:"), reply)
+        reply.complete = True
 
-    async def _pay(self, reservation: Reservation, reply: _Reply, raw: bytes) -> None:
-        if reply.whole and not reply.begun:
+    async def _settle(self, reservation: Reservation, reply: _Reply, raw: bytes) -> None:
+        if reply.complete and not reply.started:  # The provider refused the call, or was never reached.
             await self.meter.release(reservation)
             return
         if reply.billed and reply.billed.usage.input_tokens > 0:
-            self._last[reservation.model.id] = raw, reply.billed.usage.input_tokens
-        guess = Usage(len(raw) // _BYTES_PER_TOKEN, reply.events)
-        await self.meter.settle(reservation, reply.billed, guess, cut=not reply.whole)
+            self._last_request[reservation.model.id] = raw, reply.billed.usage.input_tokens
+        estimate = Usage(len(raw) // _BYTES_PER_TOKEN, reply.events)
+        await self.meter.settle(reservation, reply.billed, estimate, cut=not reply.complete)
 
-    def _halt(self, error: DeileError) -> None:
+    def _stop_run(self, error: DeileError) -> None:
         if not self.stop.done():
             self.stop.set_result(error)
 
-    def _setting(self, key: str) -> Any:
-        return self.app.settings[self.app.catalog.settings[key]]
 
-
-async def _body(request: Request) -> bytes:
+async def _read_body(request: Request) -> bytes:
     raw = bytearray()
     async for chunk in request.stream():
         raw += chunk
@@ -240,15 +256,15 @@ async def _body(request: Request) -> bytes:
 
 
 @contextmanager
-def _understood() -> Iterator[None]:
+def _rejecting_malformed_requests() -> Iterator[None]:
     try:
         yield
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise ProviderError("invalid", f"the request cannot be metered ({error!r})") from None
 
 
-def _read(tap: Tap, data: bytes | bytearray, reply: _Reply) -> None:
-    """What cannot be read is left to the estimate."""
+def _read_event(tap: Tap, data: bytes | bytearray, reply: _Reply) -> None:
+    """Take the usage or the error from one event. If an event cannot be parsed, the cost is estimated later."""
     reply.events += 1
     if b'"usage' in data or b'"error"' in data:
         try:
@@ -261,7 +277,7 @@ def _read(tap: Tap, data: bytes | bytearray, reply: _Reply) -> None:
             pass
 
 
-def _refusal(status: int, content: bytes, headers: dict[str, str]) -> ProviderError:
+def _provider_error(status: int, content: bytes, headers: dict[str, str]) -> ProviderError:
     text = content[:10_000].decode(errors="replace")
     try:
         message = str(json.loads(text)["error"]["message"])
@@ -270,10 +286,13 @@ def _refusal(status: int, content: bytes, headers: dict[str, str]) -> ProviderEr
     return ProviderError.from_http(status, message, codes=text, headers=headers)
 
 
-def _shared(one: bytes, other: bytes) -> int:
-    """The length of their common start."""
-    low, high = 0, min(len(one), len(other))
+def _common_prefix_length(first: bytes, second: bytes) -> int:
+    """A binary search, because comparing slices is much faster than comparing byte by byte in Python."""
+    low, high = 0, min(len(first), len(second))
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle - 1)
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
     return low

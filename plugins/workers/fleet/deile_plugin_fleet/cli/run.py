@@ -1,4 +1,4 @@
-"""One run of a CLI: confined, watched, and believed only as far as it must be."""
+"""One run of a coding CLI: start it in the sandbox, read its events, and check that it really answered."""
 
 import asyncio
 from contextlib import AsyncExitStack, aclosing
@@ -33,31 +33,40 @@ from deile.api import (
     talking,
 )
 from deile.hookspecs import Program, WorkerSpec
+from deile.internal import core_settings
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli.accounts import Account
-from deile_plugin_fleet.cli.homes import home_for
+from deile_plugin_fleet.cli.homes import prepare_home
 from deile_plugin_fleet.cli.proxy import Proxy
 
-_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
-_INHERITED += ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")  # type: ignore[assignment]
-_EXIT_S, _SAVE_S, _OVERHEAR_S = 3, 1, 0.5
-_LINE_CHARACTERS = 30_000
+_INHERITED_VARIABLES = (
+    *("PATH", "LANG", "LC_ALL", "TZ"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"),
+)
+_EXIT_WAIT_S = 3
+_SAVE_WAIT_S = 1
+_STDERR_POLL_S = 0.5
+_STDERR_CHARACTERS = 30_000
 
 
-class Session(Record):
-    """A CLI's own name for one of DEILE's sessions, and the account that holds it."""
+class CliSession(Record):
+    """Links a DEILE session to the CLI's own session, and to the account that it was started on."""
 
     kind = "fleet.session"
 
     account: str
     native: str
+    """The CLI's id for the session."""
     reported: Usage = Usage()
     micros: int = 0
-    """These two are what its last report of running totals came to."""
+    """For a CLI that reports running totals, `reported` and `micros` are the totals of its last report."""
 
 
 @dataclass(frozen=True)
 class Cli:
+    """An installed coding CLI."""
+
     app: App
     spec: WorkerSpec
     program: Program
@@ -65,11 +74,11 @@ class Cli:
     binary: str
 
     def variables(self, home: Path) -> dict[str, str]:
-        """All that it gets of the user's environment."""
+        """The CLI's base environment. It inherits only a few of the user's variables."""
         env = self.app.env
         direct = ",".join(filter(None, ["127.0.0.1", env.get("NO_PROXY") or env.get("no_proxy")]))
         fixed = {"HOME": str(home), "NO_COLOR": "1", "NO_PROXY": direct, "no_proxy": direct}
-        return {name: env[name] for name in _INHERITED if name in env} | fixed
+        return {name: env[name] for name in _INHERITED_VARIABLES if name in env} | fixed
 
 
 @dataclass
@@ -78,147 +87,181 @@ class Run:
     task: Task
     account: Account
     model: Model | None
-    """None on a login."""
+    """None if the account is a login."""
     session: str
-    known: Session | None
-    """Set once there is a session to go on with."""
+    cli_session: CliSession | None
+    """None until the CLI has a session that can be resumed."""
     listener: Listener
-    active: bool = False
-    """It has shown that its model is at work."""
+    model_was_called: bool = False
 
     def __post_init__(self) -> None:
-        app, task = self.cli.app, self.task
-        self._meter = Meter(app, self.listener, self.session, task.subject or task.stage, task.stage, task.caps)
-        self._text = self._said = ""
+        task = self.task
+        subject = task.subject or task.stage
+        self._meter = Meter(self.cli.app, self.listener, self.session, subject, task.stage, task.caps)
+        self._answer = ""
+        self._stderr = ""
 
     async def answer(self) -> str:
-        """The final message. An exit code of 0 proves nothing."""
-        cli, app, folder, model = self.cli, self.cli.app, self.task.folder.resolve(), self.model
-        room = await self._meter.room(model.provider if model else None)
-        home = self.account.folder or await home_for(app, cli.spec.name, folder, fresh=not self.known)
-        proxy = Proxy(app, model, self._meter, self.listener) if model else None
+        """Run the CLI and return its final message. Exit code 0 is not enough: CLIs also exit 0 after an error."""
+        proxy = Proxy(self.cli.app, self.model, self._meter, self.listener) if self.model else None
         async with AsyncExitStack() as exits:
-            scratch = exits.enter_context(scratch_folder())
-            (files := scratch / "launch").mkdir()
-            effort = self.task.route.effort or str(app.settings[app.catalog.settings["model.reasoning_effort"]])
-            launch = Launch(
-                self.task.stage,
-                self.task.brief,
-                folder=folder,
-                home=home,
-                scratch=files,
-                session=self.known.native if self.known else self.session,
-                resumed=bool(self.known),
-                model=model.id if model else self._own_model(),
-                effort=native_effort(effort, cli.adapter.efforts),
-                endpoint=await exits.enter_async_context(proxy.serve(cli.program.apis)) if proxy else None,
-                budget_usd=room.micros / 1e6 if room and room.micros else None,
-                settings=app.settings,
-            )
-            adapter = cli.adapter(launch)
-            command, extra = adapter.command(), app.settings.variables(f"DEILE_CLI_{config.upper(cli.spec)}_ENV_")
-            env = {**cli.variables(scratch if self.account.folder else home), **self.account.variables}
-            # On a key the adapter has the last word, or a variable could lead the calls past the proxy.
-            env |= {**extra, **command.variables} if proxy else {**command.variables, **extra}
-            prepared = self.task.prepared or PreparedCheckout()
-            sandbox = prepared.apply(app.sandbox(scratch, [folder], login=home))
-            sandbox = replace(sandbox, own_home=False)  # The CLI has a writable home already.
-            for_tests = {name: value for name, value in prepared.variables.items() if name not in command.variables}
-            argv, env = sandbox.wrap([cli.binary, *command.arguments], env, for_tests)
-            process, output, input = await exits.enter_async_context(talking(argv, cwd=folder, env=env))
-            listening = asyncio.create_task(self._listen(adapter, output, input))
-            exits.push_async_callback(_ended, listening)
-            stop = proxy.stop if proxy else asyncio.create_task(self._overhear(adapter, process))
-            if not proxy:
+            adapter, argv, env = await self._prepare(exits, proxy)
+            started = talking(argv, cwd=self.task.folder.resolve(), env=env)
+            process, stdout, stdin = await exits.enter_async_context(started)
+            reading = asyncio.create_task(self._read_events(adapter, stdout, stdin))
+            exits.push_async_callback(_cancel, reading)
+            if proxy:
+                stop = proxy.stop
+            else:
+                stop = asyncio.create_task(self._watch_stderr(adapter, process))
                 exits.callback(stop.cancel)
-            ends: list[asyncio.Future[Any]] = [listening, stop]
-            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-            self.active |= bool(proxy and proxy.calls)
+            endings: list[asyncio.Future[Any]] = [reading, stop]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            if proxy and proxy.calls:
+                self.model_was_called = True
             if stop.done():
-                if proxy:  # It can spend no more, and may not yet have saved its last step for a resume.
-                    await process.wait(_SAVE_S)
+                if proxy:  # The CLI can spend no more. Give it a moment to save its last step for a resume.
+                    await process.wait(_SAVE_WAIT_S)
                 raise stop.result()
-            failure = listening.result()
-            input.close()
-            code = None if failure else await process.wait(_EXIT_S)
-        unanswered = failure or code or not self._text.strip()  # What one said before it crashed is no answer.
-        if proxy and proxy.error and unanswered:
-            raise proxy.error
-        if failure and not proxy:
-            raise failure
-        if unanswered:
-            await self._meter.room()
-            said = one_line(str(failure or (self._said + process.read())[-600:]), 400) or "It said nothing."
-            raise ProviderError(
-                "no_result", f"{cli.spec.name} gave no answer{f' (exit {code})' if code else ''}. {said}"
-            )
-        if proxy and not proxy.calls:
-            raise proxy.error or DeileError(
-                f"{cli.spec.name} answered without the metering proxy, so no cap covers it."
-            )
-        return self._text
+            failure = reading.result()
+            stdin.close()
+            exit_code = None if failure else await process.wait(_EXIT_WAIT_S)
+        await self._check_outcome(process, proxy, failure, exit_code)
+        return self._answer
 
-    def _own_model(self) -> str | None:
-        """On a login, any name that the CLI knows will do."""
+    async def _prepare(self, exits: AsyncExitStack, proxy: Proxy | None) -> tuple[Adapter, list[str], dict[str, str]]:
+        """Create the CLI's directories and start the proxy. Return the adapter, argv and environment."""
+        cli = self.cli
+        app = cli.app
+        directory = self.task.folder.resolve()
+        remaining = await self._meter.room(self.model.provider if self.model else None)
+        home = self.account.directory
+        if home is None:
+            home = await prepare_home(app.home, cli.spec.name, directory, fresh=not self.cli_session)
+        scratch = exits.enter_context(scratch_folder())
+        launch_files = scratch / "launch"
+        launch_files.mkdir()
+        effort = self.task.route.effort or app.settings[core_settings.EFFORT]
+        launch = Launch(
+            self.task.stage,
+            self.task.brief,
+            folder=directory,
+            home=home,
+            scratch=launch_files,
+            session=self.cli_session.native if self.cli_session else self.session,
+            resumed=bool(self.cli_session),
+            model=self.model.id if self.model else self._model_on_login(),
+            effort=native_effort(effort, cli.adapter.efforts),
+            endpoint=await exits.enter_async_context(proxy.serve(cli.program.apis)) if proxy else None,
+            budget_usd=remaining.micros / 1e6 if remaining and remaining.micros else None,
+            settings=app.settings,
+        )
+        adapter = cli.adapter(launch)
+        command = adapter.command()
+
+        env = {**cli.variables(scratch if self.account.directory else home), **self.account.variables}
+        user_variables = app.settings.variables(f"DEILE_CLI_{config.variable_name(cli.spec.name)}_ENV_")
+        if proxy:  # The adapter's variables win, or one of the user's could route the calls around the proxy.
+            env |= {**user_variables, **command.variables}
+        else:
+            env |= {**command.variables, **user_variables}
+
+        prepared = self.task.prepared or PreparedCheckout()
+        sandbox = prepared.apply(app.sandbox(scratch, [directory], login=home))
+        sandbox = replace(sandbox, own_home=False)  # The CLI already has a writable home.
+        test_variables = {name: value for name, value in prepared.variables.items() if name not in command.variables}
+        argv, env = sandbox.wrap([cli.binary, *command.arguments], env, test_variables)
+        return adapter, argv, env
+
+    async def _check_outcome(
+        self, process: Process, proxy: Proxy | None, failure: ProviderError | None, exit_code: int | None
+    ) -> None:
+        """Raise the most specific error that is known, unless the CLI answered and its calls were metered."""
+        name = self.cli.spec.name
+        # Text that the CLI printed before it crashed does not count as an answer.
+        if failure or exit_code or not self._answer.strip():
+            if proxy and proxy.error:
+                raise proxy.error
+            if failure and not proxy:
+                raise failure
+            await self._meter.room()  # Raises if a cap was reached.
+            output = str(failure) if failure else (self._stderr + process.read())[-600:]
+            detail = one_line(output, 400) or "It printed nothing."
+            exit_note = f" (exit {exit_code})" if exit_code else ""
+            raise ProviderError("no_result", f"{name} gave no answer{exit_note}. {detail}")
+        if proxy and not proxy.calls:
+            raise proxy.error or DeileError(f"{name} answered without the metering proxy, so no cap covers its calls.")
+
+    def _model_on_login(self) -> str | None:
+        """The model name to pass to a CLI on a login, where it need not be in DEILE's catalog."""
         provider, _, name = (self.task.route.model or "").partition(":")
         return name if provider in Models(self.cli.app).providers else self.task.route.model
 
-    async def _listen(
-        self, adapter: Adapter, output: asyncio.StreamReader, input: asyncio.StreamWriter
+    async def _read_events(
+        self, adapter: Adapter, stdout: asyncio.StreamReader, stdin: asyncio.StreamWriter
     ) -> ProviderError | None:
-        async with aclosing(adapter.converse(output, input)) as signs:
-            async for sign in signs:
-                match sign:
-                    case Began(session=native) if not self.known or self.known.native != native:
-                        await self._remember(Session(account=self.account.name, native=native))
+        """Handle the CLI's events until its output ends. Return the first error that it reports."""
+        async with aclosing(adapter.converse(stdout, stdin)) as events:
+            async for event in events:
+                match event:
+                    case Began(session=native) if not self.cli_session or self.cli_session.native != native:
+                        await self._save_session(CliSession(account=self.account.name, native=native))
                         if self.task.started:
                             await self.task.started(self.session)
                     case Answered(text=text):
-                        self._text = text
+                        self._answer = text
                     case ToolStarted():
-                        self.active = True
-                        self.listener(ToolStarted(sign.call_id, sign.name, one_line(self.cli.app.redact(sign.caption))))
-                        self.listener(ToolFinished(sign.call_id, sign.name, True, ""))
+                        self.model_was_called = True
+                        self.listener(
+                            ToolStarted(event.call_id, event.name, one_line(self.cli.app.redact(event.caption)))
+                        )
+                        self.listener(ToolFinished(event.call_id, event.name, True, ""))
                     case Billed() if not self.model:
-                        await self._book(sign)
+                        await self._record_reported_cost(event)
                     case ProviderError():
-                        return sign
+                        return event
         return None
 
-    async def _overhear(self, adapter: Adapter, process: Process) -> DeileError:
-        rest = ""
+    async def _watch_stderr(self, adapter: Adapter, process: Process) -> DeileError:
+        """Return the first provider error that the adapter recognises on stderr."""
+        partial_line = ""
         while True:
-            await asyncio.sleep(_OVERHEAR_S)
-            heard = process.read()
-            *lines, rest = (rest[-_LINE_CHARACTERS:] + heard).split("\n")
-            self._said = (self._said + heard)[-_LINE_CHARACTERS:]
-            if failure := next(filter(None, map(adapter.overhear, lines)), None):
-                return failure
+            await asyncio.sleep(_STDERR_POLL_S)
+            text = process.read()
+            *lines, partial_line = (partial_line[-_STDERR_CHARACTERS:] + text).split("\n")
+            self._stderr = (self._stderr + text)[-_STDERR_CHARACTERS:]
+            for line in lines:
+                if failure := adapter.overhear(line):
+                    return failure
 
-    async def _book(self, billed: Billed) -> None:
-        """On a login there is only the CLI's word. Its running totals count from where the last run left them."""
-        usage, micros, known = billed.usage, billed.micros, self.known
+    async def _record_reported_cost(self, billed: Billed) -> None:
+        """Record what the CLI says that it used. On a login there is no proxy to measure it."""
+        usage = billed.usage
+        micros = billed.micros
+        previous = self.cli_session
         async with self.cli.app.store.transaction():
-            if self.cli.adapter.cumulative and known and usage.input_tokens:
-                await self._remember(known.model_copy(update={"reported": usage, "micros": micros or 0}))
-                if usage.input_tokens >= known.reported.input_tokens:
-                    usage = Usage(
-                        *(max(0, now - then) for now, then in zip(astuple(usage), astuple(known.reported), strict=True))
-                    )
-                    micros = micros and max(0, micros - known.micros)
+            if self.cli.adapter.cumulative and previous and usage.input_tokens:
+                await self._save_session(previous.model_copy(update={"reported": usage, "micros": micros or 0}))
+                # These are running totals, so subtract the last report. A lower total means that the count restarted.
+                if usage.input_tokens >= previous.reported.input_tokens:
+                    pairs = zip(astuple(usage), astuple(previous.reported), strict=True)
+                    usage = Usage(*(max(0, total - earlier) for total, earlier in pairs))
+                    if micros:
+                        micros = max(0, micros - previous.micros)
             if usage.input_tokens or micros:
-                name = self._own_model() or "default"
+                name = self._model_on_login() or "default"
                 listed = next((model for model in Models(self.cli.app).listed() if model.id == name), None)
-                micros = listed.cost(usage) if listed and micros is None else micros
+                if listed and micros is None:
+                    micros = listed.cost(usage)
                 await self._meter.book(Charge(provider=self.cli.spec.name, model=name, usage=usage, micros=micros))
         if not self.cli.adapter.cumulative:
-            await self._meter.room()
+            await self._meter.room()  # Raises if a cap was reached.
 
-    async def _remember(self, known: Session) -> None:
-        self.known = known
-        await self.cli.app.ledger.append(known, session=self.session, subject=self.task.subject)
+    async def _save_session(self, cli_session: CliSession) -> None:
+        self.cli_session = cli_session
+        await self.cli.app.ledger.append(cli_session, session=self.session, subject=self.task.subject)
 
 
-async def _ended(task: asyncio.Task[ProviderError | None]) -> None:
+async def _cancel(task: asyncio.Task[ProviderError | None]) -> None:
     task.cancel()
     await asyncio.gather(task, return_exceptions=True)

@@ -1,7 +1,6 @@
-"""A coding CLI as a worker: which account it runs on, which session it goes on with, and what it does when dry."""
+"""A coding CLI as a worker: chooses the account and the session, and moves to the next account when one is used up."""
 
 import asyncio
-import itertools
 import time
 from uuid import uuid4
 
@@ -20,27 +19,30 @@ from deile.api import (
     retry_wait,
 )
 from deile.hookspecs import Program, Route, WorkerSpec
+from deile.internal import core_settings
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli import accounts
-from deile_plugin_fleet.cli.accounts import Account
-from deile_plugin_fleet.cli.run import Cli, Run, Session
-
-_DRY = ("auth", "credit", "rate_limit")
+from deile_plugin_fleet.cli.accounts import COOLDOWN_FAILURES, Account, Cooldown
+from deile_plugin_fleet.cli.run import Cli, CliSession, Run
 
 
-def program_of(app: App, spec: WorkerSpec) -> Program:
+def resolve_program(app: App, spec: WorkerSpec) -> Program:
+    """The worker's declared program, as its adapter adjusts it for the user's settings."""
     program: Program = app.catalog.load(spec.target).program(spec.program, app.settings)
     return program
 
 
-def installed(app: App, spec: WorkerSpec) -> Cli | None:
-    program = program_of(app, spec)
-    binary = next(filter(None, (find_program(name, app.env.get("PATH")) for name in program.binaries)), None)
-    return Cli(app, spec, program, app.catalog.load(spec.target), binary) if binary else None
+def find_cli(app: App, spec: WorkerSpec) -> Cli | None:
+    """None if the CLI is not installed."""
+    program = resolve_program(app, spec)
+    for name in program.binaries:
+        if binary := find_program(name, app.env.get("PATH")):
+            return Cli(app, spec, program, app.catalog.load(spec.target), binary)
+    return None
 
 
-def warn_of_strays(app: App) -> None:
-    """Under a mistyped name, work would run here and on the paid key with no word of it."""
+def warn_about_unknown_workers(app: App) -> None:
+    """A mistyped name in the settings would otherwise make work run locally, on the paid key, with no warning."""
     for setting in (config.PROFILES, config.ENDPOINTS):
         for name in app.settings[setting]:
             try:
@@ -51,79 +53,103 @@ def warn_of_strays(app: App) -> None:
 
 class CliWorker(Worker):
     async def check(self, route: Route) -> None:
-        self._plan(route)
+        self._resolve(route)
 
     async def work(self, task: Task, listener: Listener) -> Outcome:
-        (cli, plan), name, dry = self._plan(task.route), self.spec.name, list[accounts.Rest]()
-        with self.app.lease(f"folder {task.folder.resolve()}", held=f"Another worker is at work in {task.folder}."):
-            for account, model in plan:
-                identities = {failure: accounts.identity(self.app, account, model, failure) for failure in _DRY}
-                resting = await accounts.rests(self.app, name)
-                if not (rest := next(filter(None, map(resting.get, identities.values())), None)):
-                    if dry:
-                        listener(Notice(f"{name}: {dry[-1]} Going on with {account}."))
-                    try:
-                        return await self._persist(cli, task, account, model, listener)
-                    except ProviderError as error:
-                        if error.failure not in _DRY:
-                            raise
-                        rest = await accounts.lay_off(self.app, name, identities[error.failure], error)
-                dry.append(rest)
-        first = min(dry, key=lambda rest: rest.until)
-        text = f"{name} cannot go on. {' '.join(map(str, dry))} `deile workers wake` ends the rest."
-        raise ProviderError(first.error.failure, text, retry_after=max(0.0, first.until - time.time()))
+        cli, candidates = self._resolve(task.route)
+        name = self.spec.name
+        cooldowns: list[Cooldown] = []
+        with self.app.lease(f"folder {task.folder.resolve()}", held=f"Another worker is running in {task.folder}."):
+            for account, model in candidates:
+                keys = {
+                    failure: accounts.cooldown_key(self.app, account, model, failure) for failure in COOLDOWN_FAILURES
+                }
+                active = await accounts.active_cooldowns(self.app.store, name)
+                cooldown = next((active[key] for key in keys.values() if key in active), None)
+                if cooldown:
+                    cooldowns.append(cooldown)
+                    continue
+                if cooldowns:
+                    listener(Notice(f"{name}: {cooldowns[-1]} Continuing with {account}."))
+                try:
+                    return await self._run_with_retries(cli, task, account, model, listener)
+                except ProviderError as error:
+                    if error.failure not in COOLDOWN_FAILURES:
+                        raise
+                    cooldowns.append(await accounts.start_cooldown(self.app, name, keys[error.failure], error))
+        earliest = min(cooldowns, key=lambda cooldown: cooldown.until)
+        reasons = " ".join(map(str, cooldowns))
+        raise ProviderError(
+            earliest.error.failure,
+            f"{name} has no usable account. {reasons} To retry now, run `deile workers wake`.",
+            retry_after=max(0.0, earliest.until - time.time()),
+        )
 
-    def _plan(self, route: Route) -> tuple[Cli, list[tuple[Account, Model | None]]]:
-        app, spec = self.app, self.spec
-        warn_of_strays(app)
-        if not (cli := installed(app, spec)):
-            program = program_of(app, spec)
+    def _resolve(self, route: Route) -> tuple[Cli, list[tuple[Account, Model | None]]]:
+        """The CLI, and the accounts to try in order. An API key comes with its model; a login with None."""
+        app = self.app
+        spec = self.spec
+        warn_about_unknown_workers(app)
+        cli = find_cli(app, spec)
+        if not cli:
+            program = resolve_program(app, spec)
             raise UsageError(f"The worker {spec.name} needs {program.binaries[0]} on the PATH: {program.install}")
-        if not app.settings[app.catalog.settings["sandbox.network"]]:
-            raise UsageError(f"{spec.name} must reach its model, but sandbox.network is off. Use the worker deile.")
+        if not app.settings[core_settings.NETWORK]:
+            raise UsageError(
+                f"{spec.name} needs the network to reach its model, but sandbox.network is off."
+                " Turn it on, or use the worker deile."
+            )
         return cli, [
-            (account, accounts.model_for(app, spec, cli.program, route.model) if account.metered else None)
-            for account in accounts.accounts(app, spec, cli.program)
+            (account, accounts.choose_model(app, spec, cli.program, route.model) if account.is_api_key else None)
+            for account in accounts.configured_accounts(app.settings, spec, cli.program)
         ]
 
-    async def _persist(
+    async def _run_with_retries(
         self, cli: Cli, task: Task, account: Account, model: Model | None, listener: Listener
     ) -> Outcome:
-        whole = not task.resume or task.fresh_above is not None
-        known, session = await self._earlier(cli, task, account, model), task.resume
-        for tried in itertools.count(1):
-            if not (known or whole):
-                raise ProviderError("no_result", f"{self.spec.name} cannot go on with its session on {account}.")
-            run = Run(cli, task, account, model, session if known and session else str(uuid4()), known, listener)
+        # A brief that only follows up on an earlier one makes no sense in a new session.
+        can_start_afresh = not task.resume or task.fresh_above is not None
+        cli_session = await self._session_to_resume(cli, task, account, model)
+        session = task.resume
+        attempt = 0
+        while True:
+            attempt += 1
+            if not cli_session and not can_start_afresh:
+                raise ProviderError("no_result", f"{self.spec.name} cannot resume its session on {account}.")
+            if not cli_session or not session:
+                session = str(uuid4())
+            run = Run(cli, task, account, model, session, cli_session, listener)
             try:
                 return Outcome(await run.answer(), run.session)
             except ProviderError as error:
-                if error.failure == "no_result" and known and whole and not run.active:
+                resume_failed = error.failure == "no_result" and cli_session and not run.model_was_called
+                if resume_failed and can_start_afresh:
                     listener(Notice(f"{error} Starting a new session."))
-                    known = None
+                    cli_session = None
                     continue
-                # On a key, the proxy has done the waiting.
-                if (
-                    model
-                    or error.failure != "rate_limit"
-                    or (wait := retry_wait(self.app.settings, error, tried)) is None
-                ):
+                # With an API key, the proxy has already waited and retried.
+                if account.is_api_key or error.failure != "rate_limit":
+                    raise
+                wait = retry_wait(self.app.settings, error, attempt)
+                if wait is None:
                     raise
                 listener(Notice(f"{self.spec.name}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))
             await asyncio.sleep(wait)
-            known, session = run.known if cli.program.resumes else None, run.session
-        raise AssertionError
+            cli_session = run.cli_session if cli.program.resumes else None
 
-    async def _earlier(self, cli: Cli, task: Task, account: Account, model: Model | None) -> Session | None:
-        """The session to go on with. Its size is that of its last call, and not the sum of them."""
-        found = await self.app.ledger.read(Session, session=task.resume, last=1) if task.resume else []
-        if not (found and cli.program.resumes and found[0].record.account == account.name):
+    async def _session_to_resume(
+        self, cli: Cli, task: Task, account: Account, model: Model | None
+    ) -> CliSession | None:
+        """None if there is no session, if it was started on another account, or if its context is too full."""
+        if not task.resume or not cli.program.resumes:
+            return None
+        entries = await self.app.ledger.read(CliSession, session=task.resume, last=1)
+        if not entries or entries[0].record.account != account.name:
             return None
         if model and model.window and task.fresh_above is not None:
             charges = [entry.record for entry in await self.app.ledger.read(Charge, session=task.resume, last=10)]
-            sizes = [
-                charge.usage.input_tokens for charge in charges if charge.model == model.id and not charge.estimated
-            ]
-            if sizes and sizes[-1] >= model.window * task.fresh_above:
+            measured = [charge for charge in charges if charge.model == model.id and not charge.estimated]
+            # The size of the context is the input of the last call, not the sum over all calls.
+            if measured and measured[-1].usage.input_tokens >= model.window * task.fresh_above:
                 return None
-        return found[0].record
+        return entries[0].record

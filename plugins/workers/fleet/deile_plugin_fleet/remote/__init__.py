@@ -1,1 +1,1 @@
-"""A worker on another machine: its server, its client, and what passes between them."""
+"""Running a worker on another machine: the server, the client, and the messages between them."""

@@ -1,4 +1,4 @@
-"""`deile worker serve`: one worker behind its routes, from recovery to drain."""
+"""`deile worker serve`: recover earlier tasks, serve the HTTP routes, and drain on shutdown."""
 
 import asyncio
 import time
@@ -8,69 +8,80 @@ from pathlib import Path
 
 from deile.api import App, DeileError, UsageError, serving
 from deile.hookspecs import WorkerSpec
+from deile.internal import core_settings
 from deile_plugin_fleet import config
-from deile_plugin_fleet.remote import wire
-from deile_plugin_fleet.remote.desk import Desk
 from deile_plugin_fleet.remote.routes import Routes
+from deile_plugin_fleet.remote.task_manager import TaskManager
 
-_RELOAD_S, _SWEEP_S, _COLLECT_S = 2, 600, 3
+_RELOAD_INTERVAL_S = 2
+_CLEAN_INTERVAL_S = 600
+_COLLECTION_TIME_S = 3
 
 
 async def serve(app: App, spec: WorkerSpec) -> None:
-    settings, token = app.settings, wire.token(app.settings, spec.name)
-    host, port = settings[config.HOST], spec.port if settings[config.PORT] is None else settings[config.PORT]
+    settings = app.settings
+    token = config.bearer_token(settings, spec.name)
+    host = settings[config.HOST]
+    port = spec.port if settings[config.PORT] is None else settings[config.PORT]
     if port is None:
-        raise UsageError(f"{spec.name} has no port of its own. Pass --port.")
-    if not (app.sandbox(app.home, []).backend or settings[app.catalog.settings["sandbox.mode"]] == "off"):
-        raise UsageError("Nothing here can confine workers. Install bubblewrap, or accept that with sandbox.mode=off.")
+        raise UsageError(f"The worker {spec.name} has no default port. Pass --port.")
+    if not app.sandbox(app.home, []).backend and settings[core_settings.SANDBOX] != "off":
+        raise UsageError(
+            "This machine has no sandbox for workers. Install bubblewrap, or set sandbox.mode=off to run without one."
+        )
     async with AsyncExitStack() as exits:
-        routes = Routes(desk := await exits.enter_async_context(open_desk(app, spec)))
+        tasks = await exits.enter_async_context(open_task_manager(app, spec))
+        routes = Routes(tasks)
         await app.telemetry.announce("worker")
         try:
             port = await exits.enter_async_context(serving(routes.all(), host, port, token, public=["/v1/health"]))
         except (OSError, OverflowError) as error:
             raise UsageError(f"Cannot listen on {host}:{port}: {error}. Pass another --host or --port.") from error
-        address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         if not settings[config.REPOS]:
-            app.out.warn(f"{config.REPOS.key} is empty, so work on any repository is refused.")
+            app.out.warn(f"{config.REPOS.key} is empty, so every task on a repository will be refused.")
         text = f"Serving {spec.name} on {address}."
         app.out.progress(f"{text} Ctrl-C stops.", data={"type": "serving", "text": text, "address": address})
         try:
-            await _keep_house(desk)
+            await _maintain(tasks)
         except asyncio.CancelledError as signal:
             routes.draining = True
-            await _drain(desk, app.settings[config.DRAIN] if signal.args == ("SIGTERM",) else 0)
-            if signal.args != ("SIGTERM",):
+            terminated = signal.args == ("SIGTERM",)
+            await _drain(tasks, app.settings[config.DRAIN_TIME] if terminated else 0)
+            if not terminated:
                 raise
 
 
 @asynccontextmanager
-async def open_desk(app: App, spec: WorkerSpec) -> AsyncIterator[Desk]:
+async def open_task_manager(app: App, spec: WorkerSpec) -> AsyncIterator[TaskManager]:
     root = Path(app.settings[config.ROOT] or app.home / "workers" / "served").expanduser().resolve() / spec.name
     root.mkdir(parents=True, exist_ok=True, mode=0o700)
     with app.lease(f"serving {root}", held=f"A server for {spec.name} is using {root} already."):
-        await (desk := Desk(app, spec, root)).recover()
-        yield desk
+        tasks = TaskManager(app, spec, root)
+        await tasks.recover()
+        yield tasks
 
 
-async def _keep_house(desk: Desk) -> None:
-    """A new key or allowlist needs no restart."""
-    app, swept = desk.app, -float(_SWEEP_S)
+async def _maintain(tasks: TaskManager) -> None:
+    """Remove expired tasks, and reload the settings so that a new key or allowlist needs no restart."""
+    app = tasks.app
+    next_clean_at = 0.0
     while True:
-        if time.monotonic() > swept + _SWEEP_S:
-            swept = time.monotonic()
-            await desk.clean(desk.expired())
-        await asyncio.sleep(_RELOAD_S)
+        if time.monotonic() > next_clean_at:
+            next_clean_at = time.monotonic() + _CLEAN_INTERVAL_S
+            await tasks.clean(tasks.expired())
+        await asyncio.sleep(_RELOAD_INTERVAL_S)
         try:
             app.reload()
         except DeileError as error:
-            app.out.warn(f"The earlier settings still hold. {error}")
+            app.out.warn(f"The settings could not be reloaded, so the previous ones stay in force. {error}")
 
 
-async def _drain(desk: Desk, patience_s: float) -> None:
-    """Let tasks finish, stop the rest with their work kept, and give callers a moment to collect it."""
-    desk.app.out.progress(f"Stopping. Tasks in flight: {len(desk.live)}.")
+async def _drain(tasks: TaskManager, timeout_s: float) -> None:
+    """Give tasks `timeout_s` to finish, stop the rest with their work saved, and let callers collect the results."""
+    tasks.app.out.progress(f"Stopping. Tasks in flight: {len(tasks.running)}.")
+    all_finished = asyncio.gather(*(running.finished.wait() for running in tasks.running.values()))
     with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(*(live.ended.wait() for live in desk.live.values())), patience_s)
-    await desk.stop(*desk.live)
-    await asyncio.sleep(desk.last_end + _COLLECT_S - time.monotonic())
+        await asyncio.wait_for(all_finished, timeout_s)
+    await tasks.stop(*tasks.running)
+    await asyncio.sleep(tasks.last_finished_at + _COLLECTION_TIME_S - time.monotonic())

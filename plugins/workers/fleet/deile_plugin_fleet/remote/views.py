@@ -1,23 +1,28 @@
-"""A task as each route shows it, under the names of every kind of worker."""
+"""The JSON that each route returns for a task.
+
+Clients of different workers read the same value under different keys, so some values appear twice. The keys, including
+the Portuguese ones, are part of the HTTP API.
+"""
 
 import time
 from pathlib import Path
 
 from deile.api import Spend
 from deile_plugin_fleet.remote import wire
-from deile_plugin_fleet.remote.wire import Result
+from deile_plugin_fleet.remote.wire import TaskState
 
 View = dict[str, object]
-_ENDS = {None: "natural", wire.TIMEOUT: "timeout", wire.LIMIT: "cap_iteracoes"}
+_END_REASONS = {None: "natural", wire.TIMEOUT: "timeout", wire.LIMIT: "cap_iteracoes"}
 
 
-def result(state: Result, worker: str) -> View:
-    elapsed, running = _elapsed(state), state.ok is None
+def result(state: TaskState, worker: str) -> View:
+    elapsed = _elapsed(state)
+    running = state.ok is None
     resume = {
         "ended": "concluido" if state.ok else "incompleto",
         "pr_url": None,
         "motivo_bloqueio": None,
-        "motivo_fim_loop": _ENDS.get(state.error_code, "erro"),
+        "motivo_fim_loop": _END_REASONS.get(state.error_code, "erro"),
         "fingerprint": state.head,
         "tentativa": state.attempt,
         "budget_acumulado_s": elapsed,
@@ -40,7 +45,7 @@ def result(state: Result, worker: str) -> View:
     }
 
 
-def progress(state: Result, worker: str) -> View:
+def progress(state: TaskState, worker: str) -> View:
     return state.model_dump(include={"task_id", "ok", "progress_lines", "started_at", "files", "error"}) | {
         "phase": "running" if state.ok is None else "finished",
         "current_activity": next(reversed(state.progress_lines), None),
@@ -48,9 +53,9 @@ def progress(state: Result, worker: str) -> View:
     }
 
 
-def resume_info(state: Result, worker: str) -> View:
-    kept = {"task_id", "session_id", "workdir", "attempt", "prev_task_id", "stage", "branch", "model", "channel_id"}
-    return state.model_dump(include=kept) | {
+def resume_info(state: TaskState, worker: str) -> View:
+    fields = {"task_id", "session_id", "workdir", "attempt", "prev_task_id", "stage", "branch", "model", "channel_id"}
+    return state.model_dump(include=fields) | {
         "workdir_exists": bool(state.workdir) and Path(state.workdir).is_dir(),
         "claude_alive": state.ok is None,
         "last_completed_at": state.finished_at,
@@ -64,29 +69,29 @@ def resume_info(state: Result, worker: str) -> View:
     }
 
 
-def command(state: Result, worker: str) -> View:
+def command(state: TaskState, worker: str) -> View:
     return {"worker": worker, **state.model_dump(include={"task_id", "stage", "model", "workdir", "brief"})}
 
 
-def chat(state: Result, worker: str) -> View:
+def chat(state: TaskState, worker: str) -> View:
     turns = [{"role": "user", "content": state.brief}, {"role": "assistant", "content": state.result}]
     return {"task_id": state.task_id, "turns": [turn for turn in turns if turn["content"]]}
 
 
-def stdout(state: Result, worker: str) -> View:
+def stdout(state: TaskState, worker: str) -> View:
     lines = filter(None, [*state.progress_lines, state.result])
     return {"task_id": state.task_id, "stdout": "\n".join(lines), "stderr": state.error or ""}
 
 
-def _elapsed(state: Result) -> float:
+def _elapsed(state: TaskState) -> float:
     return round((state.finished_at or time.time()) - state.started_at, 3) if state.started_at else 0
 
 
-def _spend(state: Result, model: str | None = None) -> Spend:
+def _spend(state: TaskState, model: str | None = None) -> Spend:
     return sum((charge.spend for charge in state.charges if model in (None, charge.model)), Spend())
 
 
-def _usage(state: Result, worker: str) -> View:
+def _usage(state: TaskState, worker: str) -> View:
     tokens = {}
     for model in dict.fromkeys(charge.model for charge in state.charges):
         usage = _spend(state, model).usage

@@ -1,49 +1,60 @@
-"""What a worker's server is asked, and what it answers. The names are the outside contract."""
+"""The requests and responses of a worker's server. Field names are part of the HTTP API and must not change."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from deile.api import Charge, CommandResult, EnvironmentSpec, Settings, UsageError
+from deile.api import Charge, CommandResult, EnvironmentSpec
 from deile.hookspecs import Stage
-from deile_plugin_fleet import config
 
 BODY_BYTES = 4_000_000
 BUNDLE_BYTES = 500_000_000
-INTERRUPTED, LIMIT, TIMEOUT, WRONG = "INTERRUPTED", "LIMIT_REACHED", "WORKER_TIMEOUT", "WORKER_BAD_REQUEST"
+
+SERVER_HEADER = "X-Deile-Server"
+"""Names the server that a request is meant for. A server with another name rejects the request."""
+
+# The values of `error_code` that the client acts on.
+INTERRUPTED = "INTERRUPTED"
+LIMIT = "LIMIT_REACHED"
+TIMEOUT = "WORKER_TIMEOUT"
+BAD_REQUEST = "WORKER_BAD_REQUEST"
 
 Commit = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
-Line = Annotated[str, StringConstraints(max_length=500, pattern=r"^[^\x00-\x1f]*$")]
+ShortText = Annotated[str, StringConstraints(max_length=500, pattern=r"^[^\x00-\x1f]*$")]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Offer(BaseModel):
-    """The caller's latest commits. The answer lists those that the server has."""
+    """The caller's latest commits. The response lists those that the server already has."""
 
-    repo: Line
+    repo: ShortText
     commits: list[Commit] = Field(max_length=1000)
 
 
 class Code(BaseModel):
-    repo: Line
+    """The code that a task works on, which the caller has already uploaded."""
+
+    repo: ShortText
     snapshot: Commit
     """Its parent is the commit to check out, and its tree is the work tree."""
     branch: Annotated[str, StringConstraints(pattern=r"^\w[^\x00-\x20]{0,250}$")] = "work"
-    litter: tuple[Line, ...] = ()
-    name: Line = "DEILE"
-    email: Line = "deile@localhost"
+    litter: tuple[ShortText, ...] = ()
+    """Patterns for generated files, which are never sent back."""
+    name: ShortText = "DEILE"
+    email: ShortText = "deile@localhost"
 
 
 class Budget(BaseModel):
     micros: int = Field(ge=0)
+    """In millionths of a US dollar."""
     chosen: bool = True
-    providers: dict[Line, "Budget"] = {}
-    """Tighter ones, each for the calls to one provider."""
+    """Whether the user set this cap. If not, it is a default."""
+    providers: dict[ShortText, "Budget"] = {}
+    """Lower limits for the calls to particular providers."""
 
 
-class Commands(BaseModel):
-    """As in `VerifyRequest`."""
+class VerifyCommands(BaseModel):
+    """The fields of a `VerifyRequest` that say what to run."""
 
     tests: bool = True
     only: tuple[str, ...] = ()
@@ -52,41 +63,49 @@ class Commands(BaseModel):
     baseline: bool = False
 
 
-class Earlier(BaseModel):
-    repo: Line = ""
+class ResumeOptions(BaseModel):
+    repo: ShortText = ""
 
 
 class Dispatch(BaseModel):
+    """The body of `POST /v1/dispatch`."""
+
     brief: str = Field(min_length=1, max_length=1_000_000)
-    channel_id: Line = Field(min_length=1)
+    channel_id: ShortText = Field(min_length=1)
     wait_for_result: bool = True
     stage: Stage | None = None
-    persona: Line | None = None
-    preferred_model: Line | None = None
-    cli_model: Line | None = None
-    preferred_reasoning: Line | None = None
-    resume_session_id: Line | None = None
-    prev_task_id: Line | None = None
+    persona: ShortText | None = None
+    preferred_model: ShortText | None = None
+    cli_model: ShortText | None = None
+    preferred_reasoning: ShortText | None = None
+    resume_session_id: ShortText | None = None
+    prev_task_id: ShortText | None = None
     timeout_s: Seconds | None = None
     history: str | list[Any] | None = None
     attachments: list[Any] | None = None
-    resume: Earlier | None = None
+    """Not supported. It is read so that the task is rejected, and not run without its attachments."""
+    resume: ResumeOptions | None = None
+    """Not supported. It is read so that a task which names a repository is rejected, and not run without code."""
 
     task_id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{12,32}$")] | None = None
-    """A caller that names its task can always repeat the request."""
+    """Chosen by the caller, which makes the request safe to repeat."""
     code: Code | None = None
     budget: Budget | None = None
     fresh_above: float | None = None
+    """Start a new session if the resumed one fills more than this share of the model's context window."""
     heartbeat_s: Seconds | None = None
-    """The task is stopped if nobody asks for it for so long."""
+    """The task is stopped if nobody polls it for this many seconds."""
     environment: EnvironmentSpec | None = None
-    """The server builds and caches it."""
-    trial: Commands | None = None
-    traceparent: Line | None = Field(default=None, exclude=True)
-    """From the header of that name."""
+    """The server builds and caches this environment."""
+    trial: VerifyCommands | None = None
+    """If given, the server runs these commands in place of a model."""
+    traceparent: ShortText | None = Field(default=None, exclude=True)
+    """Copied from the HTTP header of the same name."""
 
 
-class Result(BaseModel):
+class TaskState(BaseModel):
+    """All that a server knows about a task."""
+
     task_id: str
     channel_id: str = ""
     repo: str = ""
@@ -100,43 +119,30 @@ class Result(BaseModel):
     started_at: float = 0
     finished_at: float | None = None
     ok: bool | None = None
-    """None while it runs."""
+    """None while the task is running."""
     session_id: str | None = None
     result: str = ""
     error_code: str | None = None
     error: str | None = None
     failure: str | None = None
-    """As in `ProviderError`, or the account of the cap that was reached."""
+    """The `failure` of a `ProviderError`, or the account of the cap that was reached."""
     retry_after: float | None = None
     start: str | None = None
-    """The commit that it was given."""
+    """The commit that the task started from."""
     head: str | None = None
     files: list[str] = []
     trials: list[CommandResult] = []
     charges: list[Charge] = []
-    """So far, and only ever added to."""
+    """The charges so far. The list only grows."""
     progress_lines: list[str] = []
     progress_count: int = 0
 
 
 def account(task: str, provider: str = "") -> str:
-    """On a server, what a task's costs are filed and capped under."""
+    """The ledger account under which a server records and caps a task's costs."""
     return f"task {task} {provider}".rstrip()
 
 
-SERVER = "X-Deile-Server"
-"""The header that names the server which a request is meant for."""
-
-
-def token(settings: Settings, kind: str) -> str:
-    for given in map(settings.variables, config.families(kind)):
-        found = given.get("BEARER_TOKEN") or given.get("AUTH_TOKEN")
-        if not found and (file := given.get("AUTH_TOKEN_FILE")):
-            found = Path(file).expanduser().read_text("utf-8-sig", errors="replace")
-        if found is not None:
-            if len(found := found.strip()) < 16 or not all("!" <= letter <= "~" for letter in found):
-                raise UsageError(
-                    "A worker's token is 16 or more ASCII characters, with no space: `openssl rand -hex 24`."
-                )
-            return found
-    raise UsageError("Set DEILE_WORKER_BEARER_TOKEN, to the same secret for a worker's server and for its callers.")
+def task_lease(task: str) -> str:
+    """The name of the lease that a caller holds while it polls a task."""
+    return f"ticket {task}"

@@ -1,0 +1,104 @@
+"""The caller's record of each task that it sent to a server. It is kept until all of the task's costs are recorded."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from deile.api import App, Cap, LeaseHeld, Meter, UsageError
+from deile.hookspecs import Stage
+from deile.internal import Store
+from deile_plugin_fleet.remote import wire
+from deile_plugin_fleet.remote.connection import Connection
+from deile_plugin_fleet.remote.wire import TaskState
+
+_ABANDONED_AFTER_S = 86_400
+
+
+class SentTask(BaseModel):
+    """Stored as JSON in the table `fleet_tickets`, so the field names must not change."""
+
+    task: str
+    """The task's id on the server."""
+    worker: str
+    endpoint: str
+    folder: str
+    """The local clone, or an empty string for a task without code."""
+    digest: str
+    """A hash of the request, by which a restarted caller recognises the same task."""
+    session: str | None = None
+    """The session that is charged, if it is not the worker's own."""
+    subject: str = ""
+    stage: Stage | None = None
+    caps: tuple[Cap, ...] = ()
+    state: tuple[str, str] | None = None
+    """The local clone's HEAD and tree when it was last synchronised. If they differ now, someone else changed it."""
+    booked: int = 0
+    """How many of the task's charges are in the local ledger."""
+    lost: bool = False
+    """The server stopped answering. The task has certainly stopped, but its final state is unknown."""
+    at: float = Field(default_factory=time.time)
+
+    def was_sent_over(self, connection: Connection) -> bool:
+        """Whether this task went to the connection's server. A named server (`URL#NAME`) can change its address."""
+        same_server = self.endpoint.rpartition("#")[2] == connection.endpoint.rpartition("#")[2]
+        return same_server and self.worker == connection.worker
+
+    async def save(self, store: Store) -> None:
+        await store.query("INSERT OR REPLACE INTO fleet_tickets VALUES (?, ?)", self.task, self.model_dump_json())
+
+    async def delete(self, store: Store) -> None:
+        await store.query("DELETE FROM fleet_tickets WHERE task = ?", self.task)
+
+    def meter(self, app: App, worker_session: str | None) -> Meter:
+        session = self.session or worker_session or self.task
+        return Meter(app, lambda _: None, session, self.subject or self.stage, self.stage, self.caps)
+
+    async def record_charges(self, app: App, state: TaskState) -> None:
+        """Add the task's new charges to the ledger.
+
+        The count is saved in the same transaction, so each charge is recorded once, however many processes poll.
+        """
+        if len(state.charges) <= self.booked:
+            return
+        async with app.store.transaction():
+            stored = next((sent for sent in await load_sent_tasks(app.store) if sent.task == self.task), None)
+            if stored is None:  # Another process has recorded everything and deleted the row.
+                self.booked = len(state.charges)
+                return
+            for charge in state.charges[stored.booked :]:
+                await self.meter(app, state.session_id).book(charge)
+            self.booked = max(len(state.charges), stored.booked)
+            await self.save(app.store)
+
+
+async def load_sent_tasks(store: Store) -> list[SentTask]:
+    return [SentTask.model_validate_json(data) for (data,) in await store.query("SELECT data FROM fleet_tickets")]
+
+
+async def collect_costs(app: App, connection: Connection, *, skip_directory: str | None = None) -> bool:
+    """Record the costs of this server's tasks that no process is polling. Return False if the server withheld some."""
+    complete = True
+    for sent in await load_sent_tasks(app.store):
+        if not sent.was_sent_over(connection) or sent.folder == skip_directory:
+            continue
+        with suppress(LeaseHeld), app.lease(wire.task_lease(sent.task), held=""):
+            try:
+                state = await connection.poll(sent.task)
+            except UsageError as error:  # One refusal must not block the other tasks.
+                app.out.warn(f"The costs of the task {sent.task} cannot be fetched. {error}")
+                complete = False
+                continue
+            if state:
+                await sent.record_charges(app, state)
+            still_running = state is not None and state.ok is None
+            if _is_abandoned(sent) and not still_running:
+                await sent.delete(app.store)
+    return complete
+
+
+def _is_abandoned(sent: SentTask) -> bool:
+    """Whether no caller will come back for the task's changes."""
+    clone_exists = bool(sent.folder) and Path(sent.folder).is_dir()
+    return not clone_exists or sent.at < time.time() - _ABANDONED_AFTER_S

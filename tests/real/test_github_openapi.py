@@ -1,4 +1,4 @@
-"""The GitHub forge's requests, and the test server's replies, against the API description that GitHub publishes."""
+"""Checks the GitHub forge's requests, and the fake GitHub's replies, against GitHub's published API description."""
 
 import ast
 import fcntl
@@ -25,7 +25,7 @@ from deile.testing.contracts import HostedForgeContract, connected
 PACKAGE = "@octokit/openapi@24.0.0"
 CACHE = Path(__file__).parents[2] / ".cache" / "octokit-openapi-24.0.0.json"
 PLUGIN = Path(deile_plugin_github.__file__).parent
-SENDERS = {"request", "pages", "listed", "every", "graphql", "_send", "_as_app"}
+SENDERS = {"request", "pages", "listed", "get_all", "graphql", "_send", "_as_app"}
 
 
 class Description:
@@ -36,7 +36,7 @@ class Description:
         self._paths = [(re.compile(re.sub(r"\{(\w+)\}", _segment, template)), template) for template in templates]
         self._validators = {}
 
-    def faults(self, request, reply):
+    def violations(self, request, reply):
         """What is wrong with one exchange."""
         path, method = request.path.removeprefix("/api/v3"), request.method.lower()
         fitting = (self._document["paths"][template] for pattern, template in self._paths if pattern.fullmatch(path))
@@ -61,7 +61,7 @@ class Description:
         if schema is None:
             return [] if value is None else ["a body where there is none"]
         if (key := (id(schema), closed)) not in self._validators:
-            self._validators[key] = jsonschema.Draft4Validator(self._plain(schema, closed))
+            self._validators[key] = jsonschema.Draft4Validator(self._to_json_schema(schema, closed))
         return [f"{error.json_path}: {error.message[:200]}" for error in self._validators[key].iter_errors(value)]
 
     def _resolved(self, node):
@@ -69,18 +69,18 @@ class Description:
             return node
         return self._resolved(functools.reduce(dict.__getitem__, node["$ref"].split("/")[1:], self._document))
 
-    def _plain(self, node, closed):
-        """As JSON Schema, which has no `nullable`. If it is `closed`, an unknown key is a fault."""
+    def _to_json_schema(self, node, closed):
+        """Convert an OpenAPI schema, with its `nullable`, to JSON Schema. If `closed`, unknown keys are violations."""
         node = dict(self._resolved(node))
         if "properties" in node:
-            node["properties"] = {name: self._plain(part, closed) for name, part in node["properties"].items()}
+            node["properties"] = {name: self._to_json_schema(part, closed) for name, part in node["properties"].items()}
             if closed:
                 node.setdefault("additionalProperties", False)
         for name in ("items", "additionalProperties"):
             if isinstance(node.get(name), dict):
-                node[name] = self._plain(node[name], closed)
+                node[name] = self._to_json_schema(node[name], closed)
         for name in node.keys() & {"allOf", "anyOf", "oneOf"}:
-            node[name] = [self._plain(part, closed) for part in node[name]]
+            node[name] = [self._to_json_schema(part, closed) for part in node[name]]
         return {"anyOf": [{"type": "null"}, node]} if node.get("nullable") else node
 
 
@@ -100,11 +100,12 @@ def _description():
     with CACHE.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not CACHE.exists():
-            with tempfile.TemporaryDirectory(dir=CACHE.parent) as folder:
-                subprocess.run(["npm", "pack", "--silent", "--ignore-scripts", PACKAGE], cwd=folder, check=True)
-                with tarfile.open(next(Path(folder).glob("*.tgz"))) as archive:
+            with tempfile.TemporaryDirectory(dir=CACHE.parent) as directory:
+                subprocess.run(["npm", "pack", "--silent", "--ignore-scripts", PACKAGE], cwd=directory, check=True)
+                with tarfile.open(next(Path(directory).glob("*.tgz"))) as archive:
                     content = archive.extractfile("package/generated/api.github.com.json").read()
-                (draft := Path(folder, "draft")).write_bytes(content)
+                draft = Path(directory, "draft")
+                draft.write_bytes(content)
                 draft.replace(CACHE)
     return Description(json.loads(CACHE.read_bytes()))
 
@@ -117,7 +118,7 @@ def description(needs):
 
 @pytest.fixture
 def site(tmp_path, description):
-    """The test fails if any exchange with it departs from the description."""
+    """Fails the test if any request or reply violates the description."""
     site = GitHubSite(tmp_path / "site")
     answer, site.exchanges = site.api, []
 
@@ -130,12 +131,12 @@ def site(tmp_path, description):
     site.api = recorded
     yield site
     site.stop()
-    faults = {
-        f"{request.method} {request.path}: {fault}"
+    violations = {
+        f"{request.method} {request.path}: {violation}"
         for request, reply in site.exchanges
-        for fault in description.faults(request, reply)
+        for violation in description.violations(request, reply)
     }
-    assert not faults, "\n".join(sorted(faults))
+    assert not violations, "\n".join(sorted(violations))
 
 
 @pytest.fixture
@@ -238,12 +239,12 @@ def test_a_tour_of_every_request_in_the_plugin(user, site):
     assert sorted(_sending_lines() - lines) == []
 
 
-def test_each_kind_of_departure_is_caught(user, site, description):
+def test_each_kind_of_violation_is_caught(user, site, description):
     with connected(user) as forge:
         forge.open_issue("A title", "", key="k")
     (listing, page), (posting, posted) = site.exchanges[-2:]
     untitled = {name: value for name, value in posted.body.items() if name != "title"}
-    for request, reply, said in [
+    for request, reply, expected in [
         (replace(listing, path=f"{listing.path}z"), page, "no such operation"),
         (replace(listing, method="DELETE"), page, "no such operation"),
         (replace(listing, query={"limit": "5"}), page, "unknown query limit"),
@@ -254,6 +255,6 @@ def test_each_kind_of_departure_is_caught(user, site, description):
         (posting, Reply(201, untitled), "'title' is a required property"),
         (posting, Reply(201, posted.body | {"title": None}), "None is not of type 'string'"),
     ]:
-        [fault] = description.faults(request, reply)
-        assert said in fault
-    assert description.faults(posting, Reply(201, posted.body | {"user": None})) == []
+        [violation] = description.violations(request, reply)
+        assert expected in violation
+    assert description.violations(posting, Reply(201, posted.body | {"user": None})) == []

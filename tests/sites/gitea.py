@@ -20,11 +20,11 @@ from deile.testing import Posted, Site
 
 VERSION = "1.25.5"
 SCOPES = "write:repository,write:issue,read:user,read:organization"
-"""Of the token of `deile-one`: what a user is told to grant, and no more."""
+"""The scopes of `deile-one`'s token: exactly those that the docs tell a user to grant."""
 
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 _SETTINGS = """\
-WORK_PATH = {folder}
+WORK_PATH = {directory}
 [server]
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
@@ -33,7 +33,7 @@ DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
-PATH = {folder}/gitea.db
+PATH = {directory}/gitea.db
 SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 60000
 [security]
@@ -48,28 +48,32 @@ LEVEL = Warn
 
 
 class Gitea:
-    """Its accounts are `admin`, `owner`, `maintainer`, `stranger` and `deile-one`. Only the first is special."""
+    """Has the accounts `admin`, `owner`, `maintainer`, `stranger` and `deile-one`. Only `admin` is an administrator."""
 
     def __enter__(self):
-        binary, root = conda.programs("gitea", f"gitea={VERSION}") / "gitea", os.geteuid() == 0
+        binary = conda.programs("gitea", f"gitea={VERSION}") / "gitea"
+        is_root = os.geteuid() == 0
         with ExitStack() as exits:
-            # Gitea refuses to run as root, and `nobody` may reach neither the checkout nor root's own TMPDIR.
-            folder = Path(
-                exits.enter_context(tempfile.TemporaryDirectory(prefix="gitea-", dir="/tmp" if root else None))
-            )
-            self._options = {"cwd": folder, "env": {"HOME": str(folder), "PATH": os.environ["PATH"]}}
+            # Gitea refuses to run as root, and `nobody` can read neither the checkout nor root's TMPDIR.
+            temporary = tempfile.TemporaryDirectory(prefix="gitea-", dir="/tmp" if is_root else None)
+            directory = Path(exits.enter_context(temporary))
+            self._options = {"cwd": directory, "env": {"HOME": str(directory), "PATH": os.environ["PATH"]}}
             with socket.socket() as probe:
                 probe.bind(("127.0.0.1", 0))
                 port = probe.getsockname()[1]
-            (settings := folder / "app.ini").write_text(_SETTINGS.format(folder=folder, port=port))
-            if root:
-                nobody, binary = pwd.getpwnam("nobody"), shutil.copy(binary, folder)
+            settings = directory / "app.ini"
+            settings.write_text(_SETTINGS.format(directory=directory, port=port))
+            if is_root:
+                nobody = pwd.getpwnam("nobody")
+                binary = shutil.copy(binary, directory)
                 self._options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-                for path in (folder, settings):
+                for path in (directory, settings):
                     os.chown(path, nobody.pw_uid, nobody.pw_gid)
-            self._command, self._password = [binary, "--config", settings], secrets.token_hex()
-            self.url, self.log = f"http://127.0.0.1:{port}", folder / "output.log"
-            self.http = exits.enter_context(httpx.Client(base_url=self.url, timeout=_PATIENCE_S, trust_env=False))
+            self._command = [binary, "--config", settings]
+            self._password = secrets.token_hex()
+            self.url = f"http://127.0.0.1:{port}"
+            self.log = directory / "output.log"
+            self.http = exits.enter_context(httpx.Client(base_url=self.url, timeout=_TIMEOUT_S, trust_env=False))
 
             self.run("migrate")
             admin = ("--username", "admin", "--email", "admin@example.invalid", "--password", self._password)
@@ -77,7 +81,7 @@ class Gitea:
             with self.log.open("w") as log:
                 server = subprocess.Popen([*self._command, "web"], stdout=log, stderr=log, **self._options)
             exits.callback(_stop, server)
-            self._await(server)
+            self._wait_until_ready(server)
             self.tokens = {"admin": self.token("admin", "all")}
             for login in ("owner", "maintainer", "stranger"):
                 self.add_user(login)
@@ -110,8 +114,8 @@ class Gitea:
         assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
         return reply.json() if reply.content else None
 
-    def _await(self, server):
-        deadline = time.monotonic() + _PATIENCE_S
+    def _wait_until_ready(self, server):
+        deadline = time.monotonic() + _TIMEOUT_S
         while server.poll() is None and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
                 if self.http.get("/api/healthz").is_success:
@@ -121,10 +125,13 @@ class Gitea:
 
 
 class GiteaSite(Site):
-    """A public repository of `owner`; or of a new organisation, whose team `writers` then holds those who write."""
+    """A new repository. It belongs to `owner`, or to a new organisation whose team `writers` has write access."""
 
     def __init__(self, gitea, *, organisation=False, private=False):
-        self.gitea, self.name, self._lock, self._forked = gitea, f"r{secrets.token_hex(5)}", threading.Lock(), False
+        self.gitea = gitea
+        self.name = f"r{secrets.token_hex(5)}"
+        self._lock = threading.Lock()
+        self._forked = False
         self.owner = f"org-{self.name}" if organisation else "owner"
         self.path = f"{self.owner}/{self.name}"
         self.url = self._git_url("maintainer", self.path)
@@ -209,7 +216,7 @@ class GiteaSite(Site):
         self.api("POST", f"statuses/{commit}", context=name, state=state, description=log)
 
     def fail_job(self, lines):
-        """Be an Actions runner for one job: take the next that is queued, log these lines, and fail it."""
+        """Act as an Actions runner for one job: take the next queued job, log these lines, and fail it."""
         headers = {}
 
         def call(method, **fields):
@@ -219,7 +226,8 @@ class GiteaSite(Site):
         token = self.api("POST", "actions/runners/registration-token", "owner")["token"]
         runner = call("Register", name="runner", token=token, labels=["anywhere"])["runner"]
         headers |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
-        deadline, now = time.monotonic() + _PATIENCE_S, datetime.now(UTC).isoformat()
+        deadline = time.monotonic() + _TIMEOUT_S
+        now = datetime.now(UTC).isoformat()
         while not (task := call("FetchTask").get("task")):
             assert time.monotonic() < deadline, "No job was queued."
             time.sleep(0.2)
@@ -230,7 +238,8 @@ class GiteaSite(Site):
         self.protect(required_approvals=1)
 
     def merge(self, number):
-        deadline, path = time.monotonic() + _PATIENCE_S, f"repos/{self.path}/pulls/{number}/merge"
+        deadline = time.monotonic() + _TIMEOUT_S
+        path = f"repos/{self.path}/pulls/{number}/merge"
         while not (reply := self.gitea.request("maintainer", "POST", path, Do="merge")).is_success:
             assert "try again later" in reply.text and time.monotonic() < deadline, reply.text
             time.sleep(0.2)
@@ -243,10 +252,10 @@ class GiteaSite(Site):
 
     def _posted(self, item):
         number = item["number"]
-        said = self.api("GET", f"issues/{number}/comments") if item["comments"] else []
+        comments = self.api("GET", f"issues/{number}/comments") if item["comments"] else []
         for review in self._all(f"pulls/{number}/reviews?") if "head" in item else []:
             if review["comments_count"]:
-                said += self.api("GET", f"pulls/{number}/reviews/{review['id']}/comments")
+                comments += self.api("GET", f"pulls/{number}/reviews/{review['id']}/comments")
         return Posted(
             number,
             item["title"],
@@ -255,7 +264,7 @@ class GiteaSite(Site):
             "merged" if item.get("merged") else item["state"],
             frozenset(label["name"] for label in item["labels"]),
             frozenset(_logins(item)),
-            [(one["user"]["login"], one["body"]) for one in sorted(said, key=lambda one: one["id"])],
+            [(entry["user"]["login"], entry["body"]) for entry in sorted(comments, key=lambda entry: entry["id"])],
             item["head"]["label"] if "head" in item else "",
         )
 
@@ -263,7 +272,7 @@ class GiteaSite(Site):
         found = []
         while len(page := self.api("GET", f"{start}limit=50&page={len(found) // 50 + 1}")) == 50:
             found += page
-        return sorted(found + page, key=lambda one: one["id"])
+        return sorted(found + page, key=lambda entry: entry["id"])
 
     def _label(self, name):
         with self._lock:

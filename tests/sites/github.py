@@ -1,4 +1,4 @@
-"""A GitHub Enterprise Server with one repository, on a loopback port."""
+"""A fake GitHub Enterprise Server with one repository, on a loopback port."""
 
 import functools
 import itertools
@@ -27,12 +27,14 @@ def _locked(method):
 class GitHubSite(Loopback, Site):
     """Call `stop` when done. The attributes with a docstring are there for tests to set."""
 
-    APP, APP_ID, INSTALLATION = "deile-app", "4711", 42
+    APP = "deile-app"
+    APP_ID = "4711"
+    INSTALLATION = 42
     ELSEWHERE = "acme/elsewhere"
 
     def __init__(self, root):
         super().__init__(root, {})
-        self.path = self._home = "acme/widgets"
+        self.path = self._git_path = "acme/widgets"
         self.prefix = "/api/v3"
         """Where the REST API is."""
         self.roles = {"maintainer": "maintain", "deile-one": "write", "stranger": "read"}
@@ -40,30 +42,43 @@ class GitHubSite(Loopback, Site):
         self.methods = ["merge", "squash", "rebase"]
         """The allowed ways to merge. A rebase leaves one commit, as a squash does."""
         self.required_checks = []
-        """Those of the classic protection of `main`."""
+        """The checks that the classic branch protection of `main` requires."""
         self.strict = False
         """Whether a branch must be up to date with `main`."""
         self.rules = []
-        """What rulesets say of `main`. They are shown, and not enforced."""
+        """The rulesets' rules for `main`. They are reported, but not enforced."""
         self.queue = None
         """A list turns the merge queue on. `run_queue` merges what is in it."""
         self.graphql = True
         """Whether GraphQL answers."""
         self.makes_labels = True
-        """Whether the API makes a label that it does not know, or drops it."""
+        """Whether adding an unknown label creates it. If not, the label is silently dropped."""
         self.token_life_s = 3600
-        """What the App is told of its tokens."""
+        """The lifetime that is reported for the App's tokens."""
         self.storage = self.address
         """Where the logs of jobs are fetched from."""
-        self.items, self.pull_items, self.notes, self.labels, self.tips = {}, {}, {}, {}, {}
-        self.deleted, self.transferred, self.former_paths = set(), {}, set()
-        self.check_runs, self.workflow_runs, self.statuses, self.merge_results = {}, [], {}, {}
-        self._numbers, self._ids = itertools.count(1), itertools.count(1001)
-        self._approval, self._app_key, self._trees, self._computed = False, None, {}, set()
-        self.create(self._home)
-        self.git(self._home, "config", "receive.hideRefs", "refs/pull")
-        self.pushed(self._home)
-        self.url = self._git_url("maintainer", self._home)
+        self.items = {}
+        self.pull_items = {}
+        self.notes = {}
+        self.labels = {}
+        self.tips = {}
+        self.deleted = set()
+        self.transferred = {}
+        self.former_paths = set()
+        self.check_runs = {}
+        self.workflow_runs = []
+        self.statuses = {}
+        self.merge_results = {}
+        self._numbers = itertools.count(1)
+        self._ids = itertools.count(1001)
+        self._approval = False
+        self._app_key = None
+        self._trees = {}
+        self._computed = set()
+        self.create(self._git_path)
+        self.git(self._git_path, "config", "receive.hideRefs", "refs/pull")
+        self.pushed(self._git_path)
+        self.url = self._git_url("maintainer", self._git_path)
         self.env = {
             "DEILE_GITHUB_HOST": self.address,
             "GITHUB_TOKEN": self.token_for("deile-one"),
@@ -93,7 +108,7 @@ class GitHubSite(Loopback, Site):
         return self.roles.get(login) in ("write", "maintain", "admin")
 
     def may_push(self, login, path):
-        return self.writes(login) if path == self._home else path.startswith(f"{login}/")
+        return self.writes(login) if path == self._git_path else path.startswith(f"{login}/")
 
     @_locked
     def token_for(self, login):
@@ -114,11 +129,11 @@ class GitHubSite(Loopback, Site):
         form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
         return {"GITHUB_APP_ID": self.APP_ID, "GITHUB_APP_PRIVATE_KEY": key.private_bytes(*form).decode()}
 
-    def is_app(self, proof):
+    def is_app(self, app_jwt):
         import jwt
 
         try:
-            claims = self._app_key and jwt.decode(proof, self._app_key, ["RS256"], issuer=self.APP_ID)
+            claims = self._app_key and jwt.decode(app_jwt, self._app_key, ["RS256"], issuer=self.APP_ID)
         except jwt.PyJWTError:
             return False
         return bool(claims) and claims["exp"] <= time.time() + 600
@@ -128,7 +143,7 @@ class GitHubSite(Loopback, Site):
 
     @_locked
     def rename(self, path):
-        """The API redirects from the old path. Git goes on serving only that one."""
+        """Afterwards the API redirects from the old path, while git still serves only the old path."""
         self.former_paths.add(self.path)
         self.tips = {(path if at == self.path else at, branch): tip for (at, branch), tip in self.tips.items()}
         for item in self.pull_items.values():
@@ -143,7 +158,7 @@ class GitHubSite(Loopback, Site):
         self.items[item.number] = item
         return item
 
-    def _happen(self, item, kind, actor, what):
+    def _add_event(self, item, kind, actor, what):
         item.updated = self.now()
         item.events.append((next(self._ids), kind, actor, item.updated, what))
 
@@ -157,48 +172,56 @@ class GitHubSite(Loopback, Site):
     @_locked
     def open_issues(self, count, labels=(), by="maintainer"):
         """A backlog, last touched a day ago. Returns the numbers."""
-        names, at = [self._spelled(name) for name in labels], self.now() - 86_400
-        made = [self._add(f"Old issue {index}", "", by, at, labels=list(names)) for index in range(count)]
-        for item in made:
+        names, at = [self._label_name(name) for name in labels], self.now() - 86_400
+        created = [self._add(f"Old issue {index}", "", by, at, labels=list(names)) for index in range(count)]
+        for item in created:
             item.events += [(next(self._ids), "labeled", by, at, name) for name in names]
-        return [item.number for item in made]
+        return [item.number for item in created]
 
     @_locked
     def edit(self, number, *, title=None, body=None, by="maintainer"):
         item = self.items[number]
         if title not in (None, item.title):
-            self._happen(item, "renamed", by, (item.title, title))
+            self._add_event(item, "renamed", by, (item.title, title))
             item.title = title
         if body not in (None, item.body):
-            item.body, item.updated = body, self.now()
+            item.body = body
+            item.updated = self.now()
             item.edited = item.updated, by
 
-    def _spelled(self, name):
+    def _label_name(self, name):
         return self.labels.setdefault(name.lower(), (name, "ededed", ""))[0]
 
     @_locked
     def label(self, number, name, *, remove=False, pull=False, by="maintainer"):
-        item, name = self.items[number], self._spelled(name)
-        if (name in item.labels) == remove:
-            (item.labels.remove if remove else item.labels.append)(name)
-            self._happen(item, "unlabeled" if remove else "labeled", by, name)
+        item = self.items[number]
+        name = self._label_name(name)
+        if remove and name in item.labels:
+            item.labels.remove(name)
+            self._add_event(item, "unlabeled", by, name)
+        elif not remove and name not in item.labels:
+            item.labels.append(name)
+            self._add_event(item, "labeled", by, name)
 
     @_locked
     def assign(self, number, login, *, pull=False, by="maintainer"):
-        if login not in (item := self.items[number]).assignees:
+        item = self.items[number]
+        if login not in item.assignees:
             item.assignees.append(login)
-            self._happen(item, "assigned", by, login)
+            self._add_event(item, "assigned", by, login)
 
     @_locked
     def add_note(self, number, author, body, **fields):
-        item, note = self.items[number], Note(next(self._ids), author, body, self.now(), **fields)
+        item = self.items[number]
+        note = Note(next(self._ids), author, body, self.now(), **fields)
         if note.state in ("APPROVED", "CHANGES_REQUESTED") and author == item.author:
             verb = "approve" if note.state == "APPROVED" else "request changes on"
             raise Refused(422, "Unprocessable Entity", f"Can not {verb} your own pull request")
         if note.state and author in item.reviewers:
             item.reviewers.remove(author)
         item.notes.append(note)
-        item.updated, self.notes[note.id] = note.at, (item, note)
+        item.updated = note.at
+        self.notes[note.id] = (item, note)
         return note
 
     def comment(self, number, text, *, by="maintainer", pull=False):
@@ -206,8 +229,10 @@ class GitHubSite(Loopback, Site):
 
     @_locked
     def close(self, number, *, pull=False):
-        if (item := self.items[number]).state == "open":
-            item.state, item.updated = "closed", self.now()
+        item = self.items[number]
+        if item.state == "open":
+            item.state = "closed"
+            item.updated = self.now()
 
     @_locked
     def delete(self, number):
@@ -230,8 +255,9 @@ class GitHubSite(Loopback, Site):
 
     @_locked
     def fork_url(self):
-        if not (fork := self.root / "stranger/widgets.git").exists():
-            shutil.copytree(self.root / f"{self._home}.git", fork)
+        fork = self.root / "stranger/widgets.git"
+        if not fork.exists():
+            shutil.copytree(self.root / f"{self._git_path}.git", fork)
             self.pushed("stranger/widgets")
         return self._git_url("stranger", "stranger/widgets")
 
@@ -246,7 +272,7 @@ class GitHubSite(Loopback, Site):
         for item in self.pull_items.values():
             if (item.state, item.source, item.branch, item.base) == ("open", source, branch, base):
                 raise invalid(f"A pull request already exists for {source.partition('/')[0]}:{branch}.")
-        if self._holds(self.tips[self.path, base], self.tips[source, branch]):
+        if self._contains(self.tips[self.path, base], self.tips[source, branch]):
             raise invalid(f"No commits between {base} and {branch}")
         item = self._add(title, body, author, branch=branch, base=base, source=source)
         self.pull_items[item.number] = item
@@ -256,21 +282,21 @@ class GitHubSite(Loopback, Site):
     @_locked
     def request_review(self, number, login):
         self.pull_items[number].reviewers.append(login)
-        self._happen(self.pull_items[number], "review_requested", "maintainer", login)
+        self._add_event(self.pull_items[number], "review_requested", "maintainer", login)
 
     def review(self, number, text, *, approve):
         self.add_note(number, "maintainer", text, state="APPROVED" if approve else "CHANGES_REQUESTED")
 
     @_locked
     def remark(self, number, path, line, text):
-        self.add_note(number, "maintainer", "", state="COMMENTED")  # A remark on its own comes in an empty review.
+        self.add_note(number, "maintainer", "", state="COMMENTED")  # GitHub wraps a line comment in an empty review.
         self.add_note(number, "maintainer", text, path=path, line=line)
 
     # CI
 
     @_locked
     def report(self, commit, name, state, log=""):
-        """As the one job of a workflow of that name. After it has ended, a report is that of a second attempt."""
+        """Report the only job of the workflow `name`. A report after it has finished counts as a second attempt."""
         workflow = next((run for run in self.workflow_runs if (run.commit, run.name) == (commit, name)), None)
         workflow = workflow or self.start_workflow(commit, name)
         workflow.conclusion = _CONCLUSIONS[state]
@@ -278,7 +304,8 @@ class GitHubSite(Loopback, Site):
 
     @_locked
     def start_workflow(self, commit, name, conclusion=None):
-        self.workflow_runs.append(run := WorkflowRun(next(self._ids), commit, name, conclusion))
+        run = WorkflowRun(next(self._ids), commit, name, conclusion)
+        self.workflow_runs.append(run)
         return run
 
     @_locked
@@ -296,7 +323,7 @@ class GitHubSite(Loopback, Site):
         self._approval = True
 
     def shown_state(self, item):
-        """The first look after either branch has moved only sets the computing off."""
+        """As on GitHub, the first request after either branch has moved gets "unknown"."""
         pair = self.tips.get((self.path, item.base)), item.head
         known = pair in self._computed
         self._computed.add(pair)
@@ -305,7 +332,7 @@ class GitHubSite(Loopback, Site):
     def merge_state(self, item):
         if item.state != "open":
             return "unknown"
-        if not self._tree(item):
+        if not self._merged_tree(item):
             return "dirty"
         if item.draft:
             return "draft"
@@ -315,7 +342,7 @@ class GitHubSite(Loopback, Site):
         reviews = [note for note in item.notes if note.state in ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")]
         verdicts = {note.author: note.state for note in reviews if self.writes(note.author)}.values()
         if item.base == "main":
-            if self.strict and not self._holds(item.head, self.tips[self.path, "main"]):
+            if self.strict and not self._contains(item.head, self.tips[self.path, "main"]):
                 return "behind"
             if set(self.required_checks) - green or (self._approval and set(verdicts) - {"DISMISSED"} != {"APPROVED"}):
                 return "blocked"
@@ -324,26 +351,28 @@ class GitHubSite(Loopback, Site):
     @_locked
     def merge(self, number, method="merge", message=None):
         item = self.pull_items[number]
-        assert item.state == "open" and self._tree(item), "It is closed, or conflicts with its base."
+        assert item.state == "open" and self._merged_tree(item), "It is closed, or conflicts with its base."
         base = self.tips[self.path, item.base]
         parents = ["-p", base, "-p", item.head] if method == "merge" else ["-p", base]
         message = message or f"Merge pull request #{number}\n\n{item.title}"
-        commit = self.git(self._home, "commit-tree", self._tree(item), *parents, "-m", message)
-        self.git(self._home, "update-ref", f"refs/heads/{item.base}", commit, base)
-        self._merged(item, commit)
-        self.pushed(self._home)
+        commit = self.git(self._git_path, "commit-tree", self._merged_tree(item), *parents, "-m", message)
+        self.git(self._git_path, "update-ref", f"refs/heads/{item.base}", commit, base)
+        self._mark_merged(item, commit)
+        self.pushed(self._git_path)
 
     @_locked
     def run_queue(self):
         while self.queue:
             self.merge(self.queue.pop(0))
 
-    def _merged(self, item, commit):
-        item.state, item.merge_commit, item.updated = "merged", commit, self.now()
+    def _mark_merged(self, item, commit):
+        item.state = "merged"
+        item.merge_commit = commit
+        item.updated = self.now()
         if item.base == "main":
-            self._obey(item.body)
+            self._close_referenced_issues(item.body)
 
-    def _obey(self, text):
+    def _close_referenced_issues(self, text):
         issue = rf"(?:(?:{self.path})?#|gh-|{re.escape(self.address)}/{self.path}/issues/)(\d+)"
         for number in map(int, re.findall(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+{issue}", text, re.I)):
             if number in self.items:
@@ -353,39 +382,44 @@ class GitHubSite(Loopback, Site):
 
     @_locked
     def pushed(self, path):
-        name, before = self.path if path == self._home else path, self.tips.get((self.path, "main"))
+        name = self.path if path == self._git_path else path
+        before = self.tips.get((self.path, "main"))
         lines = self.git(path, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads").splitlines()
         self.tips = {key: tip for key, tip in self.tips.items() if key[0] != name}
         self.tips |= {(name, line.split()[0]): line.split()[1] for line in lines}
-        moved = before and (main := self.tips[self.path, "main"]) != before
+        main = self.tips[self.path, "main"] if before else None
+        moved = main != before
         for item in [item for item in self.pull_items.values() if item.state == "open"]:
-            if moved and item.base == "main" and self._holds(main, item.head):
-                self._merged(item, main)
+            if moved and item.base == "main" and self._contains(main, item.head):
+                self._mark_merged(item, main)
             elif (item.source, item.branch) not in self.tips or (self.path, item.base) not in self.tips:
                 self.close(item.number)
             elif self.tips[item.source, item.branch] != item.head:
                 self._follow(item)
         if moved:
-            self._obey(self.git(self._home, "log", "--format=%B", f"{before}..{main}"))
+            self._close_referenced_issues(self.git(self._git_path, "log", "--format=%B", f"{before}..{main}"))
 
     def _follow(self, item):
-        item.head, item.updated, ref = self.tips[item.source, item.branch], self.now(), f"refs/pull/{item.number}/head"
+        item.head = self.tips[item.source, item.branch]
+        item.updated = self.now()
+        ref = f"refs/pull/{item.number}/head"
         if item.source == self.path:
-            self.git(self._home, "update-ref", ref, item.head)
+            self.git(self._git_path, "update-ref", ref, item.head)
         else:
             self.git(
-                self._home, "fetch", "--quiet", f"{self.root}/{item.source}.git", f"+refs/heads/{item.branch}:{ref}"
+                self._git_path, "fetch", "--quiet", f"{self.root}/{item.source}.git", f"+refs/heads/{item.branch}:{ref}"
             )
         if self.queue and item.number in self.queue:
             self.queue.remove(item.number)
 
-    def _holds(self, tip, commit):
-        return self.git(self._home, "merge-base", "--is-ancestor", commit, tip, check=False) is not None
+    def _contains(self, tip, commit):
+        return self.git(self._git_path, "merge-base", "--is-ancestor", commit, tip, check=False) is not None
 
-    def _tree(self, item):
+    def _merged_tree(self, item):
         """What a merge would give, or None for a conflict."""
-        if (pair := (self.tips[self.path, item.base], item.head)) not in self._trees:
-            self._trees[pair] = self.git(self._home, "merge-tree", "--write-tree", *pair, check=False)
+        pair = (self.tips[self.path, item.base], item.head)
+        if pair not in self._trees:
+            self._trees[pair] = self.git(self._git_path, "merge-tree", "--write-tree", *pair, check=False)
         return self._trees[pair]
 
 

@@ -1,4 +1,4 @@
-"""The routes of the GitHub server. Each answers one request from the state of its site."""
+"""The routes of the fake GitHub. Each answers one request from the state of its `GitHubSite`."""
 
 import hashlib
 import json
@@ -29,14 +29,14 @@ def invalid(message, code="custom"):
     return Refused(422, "Validation Failed", {"resource": "Item", "code": code, "message": message})
 
 
-def _found(thing):
+def _or_404(thing):
     if not thing:
         raise Refused(404, "Not Found")
     return thing
 
 
 def route(line):
-    """A path without a slash in front is under the repository."""
+    """Register a handler. A path without a leading slash is relative to the repository."""
     method, _, path = line.partition(" ")
     pattern = re.compile(re.sub(r"\{\w+\}", lambda part: _SEGMENTS[part[0]], path))
 
@@ -49,7 +49,10 @@ def route(line):
 
 class Exchange:
     def __init__(self, site, request):
-        self.site, self.request, self.query, self.json = site, request, request.query, request.json
+        self.site = site
+        self.request = request
+        self.query = request.query
+        self.json = request.json
         self.shapes = Shapes(site)
         self.token = request.headers.get("authorization", "").partition(" ")[2]
         self.login = site.passwords.get(self.token)
@@ -69,11 +72,12 @@ class Exchange:
         return Reply(200, content, {"Content-Type": "application/json", **reply.headers, **etag})
 
     def _routed(self):
-        path, site = self.request.path, self.site
+        path = self.request.path
+        site = self.site
         if path == f"{site.prefix.removesuffix('/v3')}/graphql" and site.graphql:
             path = "/graphql"
         else:
-            path = _found(path.startswith(f"{site.prefix}/") and path.removeprefix(site.prefix))
+            path = _or_404(path.startswith(f"{site.prefix}/") and path.removeprefix(site.prefix))
         as_app = re.fullmatch("/app(/.*)?|/repos/[^/]+/[^/]+/installation", path)
         if as_app and not site.is_app(self.token):
             raise Refused(401, "A JSON web token could not be decoded")
@@ -85,7 +89,7 @@ class Exchange:
                 return self._moved(f"{site.path}/{path}".rstrip("/"))
             if name == site.ELSEWHERE:
                 return self.shapes.issue(site.transferred[int(path.partition("/")[2])], name)
-            _found(name == site.path.lower())
+            _or_404(name == site.path.lower())
         for method, pattern, numeric, answer in _ROUTES:
             if method == self.request.method and (parts := pattern.fullmatch(path)):
                 words = zip(parts.groups(), numeric, strict=True)
@@ -99,9 +103,10 @@ class Exchange:
         )
 
     def _page(self, rows, shape, wrap=lambda shaped: shaped):
-        size, page = min(int(self.query.get("per_page", 30)), 100), int(self.query.get("page", 1))
-        following = f"{self.site.address}{self.request.path}?{urlencode(self.query | {'page': page + 1})}"
-        link = {"Link": f'<{following}>; rel="next"'} if len(rows) > page * size else {}
+        size = min(int(self.query.get("per_page", 30)), 100)
+        page = int(self.query.get("page", 1))
+        next_url = f"{self.site.address}{self.request.path}?{urlencode(self.query | {'page': page + 1})}"
+        link = {"Link": f'<{next_url}>; rel="next"'} if len(rows) > page * size else {}
         return Reply(200, wrap([shape(row) for row in rows[(page - 1) * size : page * size]]), link)
 
     def _listed(self, items):
@@ -114,22 +119,24 @@ class Exchange:
     def _item(self, number):
         if number in self.site.deleted:
             raise Refused(410, "This issue was deleted")
-        return _found(self.site.items.get(number))
+        return _or_404(self.site.items.get(number))
 
     def _pull(self, number):
-        return _found(self.site.pull_items.get(number))
+        return _or_404(self.site.pull_items.get(number))
 
-    def _writer(self):
+    def _require_write_access(self):
         if not self.site.writes(self.login):
             raise Refused(403, "Must have push access to repository")
 
     def _body(self):
-        if len(body := self.json.get("body") or "") > 65_536:
+        body = self.json.get("body") or ""
+        if len(body) > 65_536:
             raise invalid("Body is too long (maximum is 65536 characters)")
         return body
 
     def _title(self):
-        if not (title := self.json["title"]).strip() or len(title) > 256:
+        title = self.json["title"]
+        if not title.strip() or len(title) > 256:
             raise invalid("title is blank or too long")
         return title
 
@@ -166,7 +173,7 @@ class Exchange:
 
     @route("POST /app/installations/{n}/access_tokens")
     def grant(self, installation):
-        _found(installation == self.site.INSTALLATION)
+        _or_404(installation == self.site.INSTALLATION)
         if [name.lower() for name in self.json["repositories"]] != [self.site.path.partition("/")[2].lower()]:
             raise invalid("There is at least one repository that does not exist or is not accessible")
         token = self.site.token_for(f"{self.site.APP}[bot]")
@@ -179,18 +186,18 @@ class Exchange:
 
     @route("GET collaborators/{word}/permission")
     def permission(self, login):
-        role = _found(self.site.roles.get(login.lower()))
+        role = _or_404(self.site.roles.get(login.lower()))
         rough = {"maintain": "write", "triage": "read"}.get(role, role)
         return {"permission": rough, "role_name": role, "user": self.shapes.user(login) | {"role_name": role}}
 
     @route("GET git/ref/heads/{rest}")
     def ref(self, branch):
-        return self.shapes.ref(branch, _found(self.site.tips.get((self.site.path, branch))))
+        return self.shapes.ref(branch, _or_404(self.site.tips.get((self.site.path, branch))))
 
     @route("GET branches/{rest}")
     def branch(self, name):
         required = self.site.required_checks if name == "main" else []
-        return self.shapes.branch(name, _found(self.site.tips.get((self.site.path, name))), required)
+        return self.shapes.branch(name, _or_404(self.site.tips.get((self.site.path, name))), required)
 
     @route("GET rules/branches/{rest}")
     def rules(self, branch):
@@ -217,9 +224,11 @@ class Exchange:
 
     @route("PATCH issues/{n}")
     def edit(self, number):
-        if (item := self._item(number)).author != self.login:
-            self._writer()
-        title, body = self._title() if "title" in self.json else None, self._body() if "body" in self.json else None
+        item = self._item(number)
+        if item.author != self.login:
+            self._require_write_access()
+        title = self._title() if "title" in self.json else None
+        body = self._body() if "body" in self.json else None
         self.site.edit(number, title=title, body=body, by=self.login)
         if self.json.get("state") == "closed":
             self.site.close(number)
@@ -240,7 +249,7 @@ class Exchange:
     @route("POST issues/{n}/labels")
     def label(self, number):
         item = self._item(number)
-        self._writer()
+        self._require_write_access()
         if any(len(name) > 50 for name in self.json["labels"]):
             raise invalid("name is too long (maximum is 50 characters)", "invalid")
         for name in self.json["labels"]:
@@ -251,7 +260,7 @@ class Exchange:
     @route("DELETE issues/{n}/labels/{word}")
     def unlabel(self, number, name):
         item = self._item(number)
-        self._writer()
+        self._require_write_access()
         if name not in item.labels:  # GitHub probably ignores case here, but does not promise to.
             raise Refused(404, "Label does not exist")
         self.site.label(number, name, remove=True, by=self.login)
@@ -263,7 +272,7 @@ class Exchange:
 
     @route("POST labels")
     def define_label(self):
-        self._writer()
+        self._require_write_access()
         name, colour, description = self.json["name"], self.json["color"], self.json.get("description", "")
         if name.lower() in self.site.labels:
             raise invalid("name is taken", "already_exists")
@@ -286,7 +295,8 @@ class Exchange:
 
     @route("GET issues/{n}/comments")
     def comments(self, number):
-        return self._notes(item := self._item(number), item.comments)
+        item = self._item(number)
+        return self._notes(item, item.comments)
 
     @route("POST issues/{n}/comments")
     def comment(self, number):
@@ -294,26 +304,28 @@ class Exchange:
 
     @route("PATCH {word}/comments/{n}")
     def rewrite(self, kind, id):
-        item, note = _found(self.site.notes.get(id))
-        _found(note in item.notes and not note.state and kind == ("pulls" if note.path else "issues"))
+        item, note = _or_404(self.site.notes.get(id))
+        _or_404(note in item.notes and not note.state and kind == ("pulls" if note.path else "issues"))
         if note.author != self.login:
-            self._writer()
+            self._require_write_access()
         note.body, item.updated = self._body(), self.site.now()
         return self.shapes.note(item, note)
 
     @route("GET pulls/{n}/comments")
     def remarks(self, number):
-        return self._notes(item := self._pull(number), [note for note in item.notes if note.path])
+        item = self._pull(number)
+        return self._notes(item, [note for note in item.notes if note.path])
 
     @route("POST pulls/{n}/comments/{n}/replies")
     def reply(self, number, id):
         item = self._pull(number)
-        first = _found(next((note for note in item.notes if note.id == id and note.path and not note.parent), None))
+        first = _or_404(next((note for note in item.notes if note.id == id and note.path and not note.parent), None))
         return self._write_note(item, path=first.path, line=first.line, parent=id)
 
     @route("GET pulls/{n}/reviews")
     def reviews(self, number):
-        return self._notes(item := self._pull(number), [note for note in item.notes if note.state])
+        item = self._pull(number)
+        return self._notes(item, [note for note in item.notes if note.state])
 
     @route("POST pulls/{n}/reviews")
     def review(self, number):
@@ -330,7 +342,7 @@ class Exchange:
 
     @route("POST pulls")
     def open_pull(self):
-        self._writer()
+        self._require_write_access()
         head, base = self.json["head"], self.json["base"]
         item = self.site.add_pull(self.login, self.site.path, head, base, self._title(), self._body())
         item.draft = self.json.get("draft", False)
@@ -338,12 +350,15 @@ class Exchange:
 
     @route("GET pulls/{n}")
     def pull(self, number):
-        return self.shapes.pull(item := self._pull(number), self.site.shown_state(item))
+        item = self._pull(number)
+        return self.shapes.pull(item, self.site.shown_state(item))
 
     @route("PUT pulls/{n}/merge")
     def merge(self, number):
-        item, site, method = self._pull(number), self.site, self.json.get("merge_method", "merge")
-        self._writer()
+        site = self.site
+        item = self._pull(number)
+        method = self.json.get("merge_method", "merge")
+        self._require_write_access()
         state = site.merge_state(item)
         if item.state != "open" or state in ("dirty", "draft"):
             raise Refused(405, "Pull Request is not mergeable")
@@ -363,9 +378,10 @@ class Exchange:
 
     @route("PUT pulls/{n}/merge-async")
     def enqueue(self, number):
-        item, site = self._pull(number), self.site
-        self._writer()
-        _found(site.queue is not None)
+        site = self.site
+        item = self._pull(number)
+        self._require_write_access()
+        _or_404(site.queue is not None)
         enqueued = {"status": "enqueued", "details": {"message": "In the merge queue."}}
         if item.state == "merged":
             return {"status": "merged", "details": {"message": "Merged.", "sha": item.merge_commit}}
@@ -384,7 +400,7 @@ class Exchange:
 
     @route("GET pulls/{n}/merge-async/{word}")
     def merge_result(self, number, id):
-        return _found(self.site.merge_results.get(id))
+        return _or_404(self.site.merge_results.get(id))
 
     def _counted(self, name, rows, shape, **more):
         return self._page(rows, shape, lambda shaped: {"total_count": len(rows), name: shaped, **more})
@@ -396,9 +412,13 @@ class Exchange:
 
     @route("GET commits/{word}/status")
     def status(self, commit):
-        rows = [(name, *told) for name, told in self.site.statuses.get(commit, {}).items()]
+        rows = [(name, *status) for name, status in self.site.statuses.get(commit, {}).items()]
         states = {row[1] for row in rows}
-        state = "failure" if states & {"error", "failure"} else "success" if states == {"success"} else "pending"
+        state = "pending"
+        if states & {"error", "failure"}:
+            state = "failure"
+        elif states == {"success"}:
+            state = "success"
         more = {"state": state, "sha": commit, "repository": self.repository()}
         more |= dict.fromkeys(["url", "commit_url"], self.shapes.url)
         return self._counted("statuses", rows, lambda row: self.shapes.status(*row), **more)
@@ -410,14 +430,14 @@ class Exchange:
 
     @route("GET check-runs/{n}")
     def check_run(self, id):
-        return self.shapes.check_run(_found(self.site.check_runs.get(id)))
+        return self.shapes.check_run(_or_404(self.site.check_runs.get(id)))
 
     @route("GET check-runs/{n}/annotations")
     def annotations(self, id):
-        failed = _found(self.site.check_runs.get(id)).conclusion == "failure"
+        failed = _or_404(self.site.check_runs.get(id)).conclusion == "failure"
         return self._page(["Process completed with exit code 1."] if failed else [], self.shapes.annotation)
 
     @route("GET actions/jobs/{n}/logs")
     def log(self, id):
-        _found(_found(self.site.check_runs.get(id)).app == "github-actions")
+        _or_404(_or_404(self.site.check_runs.get(id)).app == "github-actions")
         return Reply(302, headers={"Location": f"{self.site.storage}/logs/{id}"})

@@ -1,4 +1,4 @@
-"""What the GitHub server stores, and the JSON for it, with every field that GitHub's API description requires."""
+"""What the fake GitHub stores, and its JSON, with every field that GitHub's API description requires."""
 
 import functools
 import time
@@ -17,7 +17,7 @@ _REPOSITORY_COUNTS = """forks_count stargazers_count watchers_count size open_is
 
 @dataclass
 class Note:
-    """A comment, a remark on a line (with a path), or a review (with a state)."""
+    """A comment, a review comment (if it has a path), or a review (if it has a state)."""
 
     id: int
     author: str | None
@@ -74,7 +74,7 @@ class CheckRun:
 @dataclass
 class WorkflowRun:
     id: int
-    """That of its check suite too."""
+    """Also the id of its check suite."""
     commit: str
     name: str
     conclusion: str | None

@@ -1,7 +1,7 @@
-"""A GitLab with one project in a subgroup. It refuses routes and parameters that it does not know.
+"""A fake GitLab with one project in a subgroup. It rejects routes and parameters that it does not know.
 
-It keeps the habits that hurt: notes, labels and assignees move an item's update time at most once a minute, the entries
-of the list of merge requests are cached, labels from someone without the role are ignored, and posted text executes.
+It reproduces GitLab's awkward behaviour: notes, labels and assignees change an item's update time at most once a
+minute, the list of merge requests is cached, labels from a user without the role are ignored, and quick actions run.
 """
 
 import functools
@@ -50,15 +50,18 @@ class GitLabSite(Api, Loopback, Site):
         self.members = {"deile-one": {"access_level": DEVELOPER}}
         self.inherited = {"maintainer": {"access_level": MAINTAINER}}
         """The members of the group."""
-        self.merge_level, self.approval_required = DEVELOPER, False
+        self.merge_level = DEVELOPER
+        self.approval_required = False
         self.items = {"issues": {}, "merge_requests": {}}
-        self.labels, self.pipelines, self._activity = {}, [], []
+        self.labels = {}
+        self.pipelines = []
+        self._activity = []
         self._ids = itertools.count(1000)
         self.create(self.repository)
         self.git(self.repository, "config", "receive.hideRefs", "refs/merge-requests")
         self._heads = {self.repository: self._branches(self.repository), self._fork: {}}
 
-    # What people do.
+    # Actions for tests to call.
 
     @_locked
     def open_issue(self, title, body="", labels=(), by="maintainer"):
@@ -66,19 +69,20 @@ class GitLabSite(Api, Loopback, Site):
 
     @_locked
     def open_issues(self, count, labels=(), age_s=3600):
-        """Many at once, as the maintainer did some time ago. Returns their numbers."""
-        made = [self._open("issues", "maintainer", f"Issue {index}", "", labels) for index in range(count)]
-        for item in made:
+        """Open many issues, dated `age_s` ago. Returns their numbers."""
+        created = [self._open("issues", "maintainer", f"Issue {index}", "", labels) for index in range(count)]
+        for item in created:
             item.created = item.updated = item.created - age_s
-        return [item.iid for item in made]
+        return [item.iid for item in created]
 
     @_locked
     def edit(self, number, *, title=None, body=None, by="maintainer"):
-        self._rewrite(self.items["issues"][number], by, title, body)
+        self._edit_text(self.items["issues"][number], by, title, body)
 
     @_locked
     def label(self, number, name, *, remove=False, pull=False):
-        self._relabel(self.item(number, pull), "maintainer", *(([], [name]) if remove else ([name], [])))
+        added, removed = ([], [name]) if remove else ([name], [])
+        self._relabel(self.item(number, pull), "maintainer", added, removed)
 
     @_locked
     def assign(self, number, login, *, pull=False):
@@ -87,15 +91,15 @@ class GitLabSite(Api, Loopback, Site):
 
     @_locked
     def comment(self, number, text, *, by="maintainer", pull=False, **fields):
-        self._say(self.item(number, pull), by, text, **fields)
+        self._add_comment(self.item(number, pull), by, text, **fields)
 
     @_locked
     def close(self, number, *, pull=False):
-        self._become(self.item(number, pull), "maintainer", "closed")
+        self._set_state(self.item(number, pull), "maintainer", "closed")
 
     @_locked
     def open_pull(self, branch, title, body="", *, fork=False):
-        return self._propose("stranger" if fork else "maintainer", branch, "main", title, body, fork).iid
+        return self._open_merge_request("stranger" if fork else "maintainer", branch, "main", title, body, fork).iid
 
     @_locked
     def fork_url(self):
@@ -114,7 +118,7 @@ class GitLabSite(Api, Loopback, Site):
     def review(self, number, text, *, approve):
         if text:
             self.comment(number, text, pull=True)
-        self._judge(self.item(number, True), "maintainer", approve)
+        self._add_review(self.item(number, True), "maintainer", approve)
 
     @_locked
     def remark(self, number, path, line, text):
@@ -129,7 +133,7 @@ class GitLabSite(Api, Loopback, Site):
 
     @_locked
     def pipeline(self, commit, *, merged_into=None, **fields):
-        """Start one. With a merge request's number, it runs on the merge of `commit` into that one's base."""
+        """Start a pipeline. With a merge request's number, it runs on `commit` merged into that request's base."""
         ref = next((name for name, head in self._heads[self.repository].items() if head == commit), "main")
         run = {"id": next(self._ids), "project_id": PROJECT, "sha": commit, "ref": ref, "source": "push"}
         if merged_into:
@@ -146,7 +150,7 @@ class GitLabSite(Api, Loopback, Site):
 
     @_locked
     def job(self, pipeline, name, status, log=None, **fields):
-        """Run or retry one. Without a log it is a status from outside."""
+        """Run or retry a job. Without a log, it is an external status."""
         job = {"id": next(self._ids), "name": name, "status": status, "allow_failure": False, "description": None}
         pipeline["jobs"][name] = job | {"pipeline_id": pipeline["id"], "target_url": None, "log": log, **fields}
         jobs = pipeline["jobs"].values()
@@ -159,7 +163,7 @@ class GitLabSite(Api, Loopback, Site):
 
     @_locked
     def merge(self, number):
-        self._land(self.item(number, True), "maintainer")
+        self._merge(self.item(number, True), "maintainer")
 
     @_locked
     def issues(self):
@@ -182,7 +186,7 @@ class GitLabSite(Api, Loopback, Site):
             self._touch(item)
         return note
 
-    # What follows from it.
+    # GitLab's own behaviour.
 
     def _url(self, login, repository):
         return f"{self.address.replace('://', f'://{login}:{TOKENS[login]}@')}/{repository}.git"
@@ -194,16 +198,16 @@ class GitLabSite(Api, Loopback, Site):
         return max(members.get(login, {}).get("access_level", 0) for members in (self.members, self.inherited))
 
     def _posted(self, item):
-        said = [(note["author"]["username"], note["body"]) for note in item.notes if not note["system"]]
+        texts = [(note["author"]["username"], note["body"]) for note in item.notes if not note["system"]]
         state, labels = item.state.replace("opened", "open"), frozenset(item.labels)
         people = frozenset([*item.assignees, *item.reviewers])
-        return Posted(item.iid, item.title, item.description, item.author, state, labels, people, said, item.branch)
+        return Posted(item.iid, item.title, item.description, item.author, state, labels, people, texts, item.branch)
 
     def _touch(self, item):
         if time.time() - item.updated > _THROTTLE_S:
             item.updated = time.time()
 
-    def _happened(self, action, by):
+    def _add_activity(self, action, by):
         event = {
             "id": next(self._ids),
             "action_name": action,
@@ -222,19 +226,20 @@ class GitLabSite(Api, Loopback, Site):
         now, number = time.time(), next(reversed(self.items[kind]), 0) + 1
         item = self.items[kind][number] = Item(kind, number, title.strip(), "", by, now, now, **fields)
         self._relabel(item, by, labels, [])
-        item.description = self._execute(item, by, body)
-        self._happened("opened", by)
+        item.description = self._run_quick_actions(item, by, body)
+        self._add_activity("opened", by)
         return item
 
-    def _rewrite(self, item, by, title, body):
+    def _edit_text(self, item, by, title, body):
         notes = []
         if title is not None and title != item.title:
             notes.append(f'<p>changed title from <code class="idiff">{item.title}</code> to <code>{title}</code></p>')
             item.title = title
-        if body is not None and (body := self._execute(item, by, body)) != item.description:
+        if body is not None and (body := self._run_quick_actions(item, by, body)) != item.description:
             ticked = [task for task in re.findall(r"- \[x\] (.+)", body) if f"- [ ] {task}" in item.description]
             notes += [f"marked the checklist item **{task}** as completed" for task in ticked]
-            notes += [] if ticked else ["changed the description"]
+            if not ticked:
+                notes.append("changed the description")
             item.description = body
         for text in notes:
             item.updated = time.time()
@@ -255,39 +260,40 @@ class GitLabSite(Api, Loopback, Site):
     def _assign(self, item, by, logins):
         logins = list(dict.fromkeys(logins))
         changes = {"assigned to": set(logins) - set(item.assignees), "unassigned": set(item.assignees) - set(logins)}
-        said = [f"{verb} @{' and @'.join(sorted(names))}" for verb, names in changes.items() if names]
-        if said and self._level(by) >= REPORTER:
+        texts = [f"{verb} @{' and @'.join(sorted(names))}" for verb, names in changes.items() if names]
+        if texts and self._level(by) >= REPORTER:
             item.assignees = logins
-            self.note(item, by, " and ".join(said))
+            self.note(item, by, " and ".join(texts))
 
-    def _become(self, item, by, state):
+    def _set_state(self, item, by, state):
         if item.state not in (state, "merged"):
-            item.state, item.updated = state, time.time()
+            item.state = state
+            item.updated = time.time()
             self._record(item, "state", by, state=state)
-            self._happened(state, by)
+            self._add_activity(state, by)
 
-    def _judge(self, item, by, approve):
+    def _add_review(self, item, by, approve):
         item.reviewers[by] = "approved" if approve else "requested_changes"
         self.note(item, by, "approved this merge request" if approve else "requested changes")
         if approve:
-            self._happened("approved", by)
+            self._add_activity("approved", by)
 
-    def _say(self, item, by, text, **fields):
+    def _add_comment(self, item, by, text, **fields):
         if not text.strip() or len(text) > 1_000_000:
             raise Refused(400, {"note": ["is blank or too long"]})
-        if not (text := self._execute(item, by, text)):
+        if not (text := self._run_quick_actions(item, by, text)):
             return Reply(202, {"commands_changes": {}, "summary": []})
-        self._happened("commented on", by)
+        self._add_activity("commented on", by)
         return self.note(item, by, text, system=False, **fields)
 
-    def _execute(self, item, by, text):
+    def _run_quick_actions(self, item, by, text):
         """The text without its quick actions, which are run. Unlike GitLab, it makes no exception for code blocks."""
         text = text.replace("\r", "")
         for command, argument in _COMMAND.findall(text) if self._level(by) >= REPORTER or by == item.author else ():
             names = [name.strip('"') for name in re.findall(r'[~@]("[^"]+"|\S+)', argument)]
             match command.lower():
                 case "close" | "reopen" as verb:
-                    self._become(item, by, "closed" if verb == "close" else "opened")
+                    self._set_state(item, by, "closed" if verb == "close" else "opened")
                 case "label":
                     self._relabel(item, by, [name for name in names if name in self.labels], [])
                 case "unlabel":
@@ -295,10 +301,10 @@ class GitLabSite(Api, Loopback, Site):
                 case "assign":
                     self._assign(item, by, item.assignees + names)
                 case "approve" if item.branch and self._level(by) >= DEVELOPER:
-                    self._judge(item, by, True)
+                    self._add_review(item, by, True)
                 case "merge" if item.branch and self._level(by) >= self.merge_level:
                     if self._merge_status(item) == "mergeable":
-                        self._land(item, by)
+                        self._merge(item, by)
         return _COMMAND.sub("", text).rstrip()
 
     # Git.
@@ -316,13 +322,13 @@ class GitLabSite(Api, Loopback, Site):
                     self._follow(item)
                     self.note(item, by, "added 1 commit")
                 else:
-                    self._become(item, by, "closed")
+                    self._set_state(item, by, "closed")
             elif item.base in moved and path == self.repository and self._contains(heads.get(item.base), item.sha):
-                self._become(item, by, "merged")
+                self._set_state(item, by, "merged")
         if path == self.repository and moved:
-            self._happened("pushed to", by)
+            self._add_activity("pushed to", by)
             if "main" in moved:
-                self._close_by(self.git(path, "log", "--format=%B", f"{before['main']}..main"), by)
+                self._close_referenced_issues(self.git(path, "log", "--format=%B", f"{before['main']}..main"), by)
 
     def _branches(self, path):
         lines = self.git(path, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
@@ -342,7 +348,8 @@ class GitLabSite(Api, Loopback, Site):
         return self.git(self.repository, "commit-tree", tree, "-m", message, *options)
 
     def _follow(self, item):
-        source, ref = self._fork if item.fork else self.repository, f"refs/merge-requests/{item.iid}/head"
+        source = self._fork if item.fork else self.repository
+        ref = f"refs/merge-requests/{item.iid}/head"
         item.sha = self._heads[source][item.branch]
         if item.fork:
             self.git(self.repository, "fetch", "--quiet", f"{self.root}/{source}.git", f"+{item.branch}:{ref}")
@@ -352,7 +359,7 @@ class GitLabSite(Api, Loopback, Site):
         if runs := [run for run in self.pipelines if run["sha"] == item.sha]:
             item.extra["head_pipeline"] = runs[-1]
 
-    def _propose(self, by, branch, base, title, body, fork=False):
+    def _open_merge_request(self, by, branch, base, title, body, fork=False):
         if branch not in self._heads[self._fork if fork else self.repository] or not self._tip(base):
             raise Refused(400, {"source_branch or target_branch": ["does not exist"]})
         for item in self.items["merge_requests"].values():
@@ -360,20 +367,20 @@ class GitLabSite(Api, Loopback, Site):
                 raise Refused(409, [f"A merge request is open for this source branch: !{item.iid}"])
         item = self._open("merge_requests", by, title, "", branch=branch, base=base, fork=fork)
         self._follow(item)
-        item.description = self._execute(item, by, body)
+        item.description = self._run_quick_actions(item, by, body)
         return item
 
-    def _close_by(self, text, by):
+    def _close_referenced_issues(self, text, by):
         for number in re.findall(r"\d+", " ".join(_CLOSING.findall(text))):
             if issue := self.items["issues"].get(int(number)):
-                self._become(issue, by, "closed")
+                self._set_state(issue, by, "closed")
 
     def _merge_status(self, item):
         if item.state != "opened":
             return "not_open"
         base, run = self._tip(item.base), item.extra.get("head_pipeline", {})
         gated = self.project["only_allow_merge_if_pipeline_succeeds"]
-        holds = {
+        blockers = {
             "draft_status": self._draft(item),
             "conflict": not self._merged_tree(base, item.sha),
             "need_rebase": self.project["merge_method"] != "merge" and not self._contains(item.sha, base),
@@ -382,12 +389,12 @@ class GitLabSite(Api, Loopback, Site):
             "requested_changes": "requested_changes" in item.reviewers.values(),
             "not_approved": self.approval_required and "approved" not in item.reviewers.values(),
         }
-        return next((status for status, held in holds.items() if held), "mergeable")
+        return next((status for status, applies in blockers.items() if applies), "mergeable")
 
     def _draft(self, item):
         return bool(re.match(r"draft:|\[draft\]|\(draft\)", item.title, re.I))
 
-    def _land(self, item, by, message=None, squash_message=None):
+    def _merge(self, item, by, message=None, squash_message=None):
         base, head = self._tip(item.base), item.sha
         tree = self._merged_tree(base, head)
         if self.project["squash_option"] == "always":
@@ -395,7 +402,7 @@ class GitLabSite(Api, Loopback, Site):
         if self.project["merge_method"] != "ff":
             head = item.extra["merge_commit_sha"] = self._commit(tree, message or f"Merge {item.branch}", base, head)
         self.git(self.repository, "update-ref", f"refs/heads/{item.base}", head, base)
-        self._become(item, by, "merged")
+        self._set_state(item, by, "merged")
         self.pushed(self.repository, by)
         if item.base == "main":
-            self._close_by(f"{item.title}\n{item.description}", by)
+            self._close_referenced_issues(f"{item.title}\n{item.description}", by)

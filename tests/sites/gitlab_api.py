@@ -1,4 +1,4 @@
-"""The REST routes of the loopback GitLab."""
+"""The REST routes of the fake GitLab."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ def _route(method, pattern, parameters=""):
     return declare
 
 
-def _found(thing, what):
+def _or_404(thing, what):
     if not thing:
         raise Refused(404, f"404 {what} Not Found")
     return thing
@@ -43,13 +43,13 @@ class Api:
         token = request.headers.get("private-token") or request.headers.get("authorization", "").removeprefix("Bearer ")
         for method, pattern, parameters, answer in _ROUTES if request.path.startswith(self._api) else ():
             if method == request.method and (match := pattern.fullmatch(request.path[len(self._api) :])):
-                given = request.query | (request.json or {})
+                params = request.query | (request.json or {})
                 try:
                     if not (login := self.passwords.get(token)):
                         raise Refused(401, "401 Unauthorized")
-                    if unknown := given.keys() - parameters - ({"page", "per_page"} if method == "GET" else set()):
+                    if unknown := params.keys() - parameters - ({"page", "per_page"} if method == "GET" else set()):
                         raise Refused(400, f"Unknown parameters: {sorted(unknown)}")
-                    return self._reply(request, answer(self, login, given, *map(unquote, match.groups())))
+                    return self._reply(request, answer(self, login, params, *map(unquote, match.groups())))
                 except Refused as refusal:
                     return Reply(refusal.args[0], {"message": refusal.args[1]})
         return Reply(404, {"error": "404 Not Found"})
@@ -75,19 +75,21 @@ class Api:
         return Reply(304, b"", headers) if same else Reply(200, body, headers)
 
     def _json(self, item):
-        shown = {"id": item.iid + 500_000, "iid": item.iid, "title": item.title, "state": item.state}
-        shown |= {"description": item.description or None, "labels": sorted(item.labels)}
-        shown |= {"created_at": timestamp(item.created), "updated_at": timestamp(item.updated)}
-        shown |= {"author": self._user(item.author), "assignees": [self._user(login) for login in item.assignees]}
-        shown |= {"user_notes_count": sum(not note["system"] for note in item.notes)}
-        shown |= {"web_url": f"{self.site}/{PATH}/-/{item.kind}/{item.iid}"}
+        fields = {"id": item.iid + 500_000, "iid": item.iid, "title": item.title, "state": item.state}
+        fields |= {"description": item.description or None, "labels": sorted(item.labels)}
+        fields |= {"created_at": timestamp(item.created), "updated_at": timestamp(item.updated)}
+        fields |= {"author": self._user(item.author), "assignees": [self._user(login) for login in item.assignees]}
+        fields |= {"user_notes_count": sum(not note["system"] for note in item.notes)}
+        fields |= {"web_url": f"{self.site}/{PATH}/-/{item.kind}/{item.iid}"}
         if item.branch:
-            shown |= {"source_branch": item.branch, "target_branch": item.base, "sha": item.sha}
-            shown |= {"source_project_id": FORK_PROJECT if item.fork else PROJECT, "target_project_id": PROJECT}
-            shown |= {"reviewers": [self._user(login) for login in item.reviewers], "draft": self._draft(item)}
-            shown |= {"merge_commit_sha": None, "squash_commit_sha": None, "detailed_merge_status": "unchecked"}
-        shown |= item.extra
-        return shown | ({"head_pipeline": self._run(shown["head_pipeline"])} if "head_pipeline" in shown else {})
+            fields |= {"source_branch": item.branch, "target_branch": item.base, "sha": item.sha}
+            fields |= {"source_project_id": FORK_PROJECT if item.fork else PROJECT, "target_project_id": PROJECT}
+            fields |= {"reviewers": [self._user(login) for login in item.reviewers], "draft": self._draft(item)}
+            fields |= {"merge_commit_sha": None, "squash_commit_sha": None, "detailed_merge_status": "unchecked"}
+        fields |= item.extra
+        return fields | (
+            {"head_pipeline": self._pipeline_json(fields["head_pipeline"])} if "head_pipeline" in fields else {}
+        )
 
     def _listed(self, item):
         if not item.branch:
@@ -96,179 +98,180 @@ class Api:
             item.cached = key, {name: value for name, value in self._json(item).items() if name != "head_pipeline"}
         return item.cached[1]
 
-    def _run(self, pipeline):
+    def _pipeline_json(self, pipeline):
         return {name: value for name, value in pipeline.items() if name != "jobs"}
 
-    def _at(self, kind, number):
-        return _found(self.items[kind].get(int(number)), kind)
+    def _item_or_404(self, kind, number):
+        return _or_404(self.items[kind].get(int(number)), kind)
 
-    def _sorted(self, items, given):
-        state, order = given.get("state", "all"), given.get("order_by", "created_at")
+    def _sorted(self, items, params):
+        state, order = params.get("state", "all"), params.get("order_by", "created_at")
         if state not in ("all", "opened", "closed", "merged") or order not in ("created_at", "updated_at"):
             raise Refused(400, "state or order_by does not have a valid value")
         chosen, moment = [item for item in items if state in ("all", item.state)], order.removesuffix("_at")
-        return sorted(chosen, key=lambda item: (getattr(item, moment), item.iid), reverse=given.get("sort") != "asc")
+        return sorted(chosen, key=lambda item: (getattr(item, moment), item.iid), reverse=params.get("sort") != "asc")
 
     @_route("GET", "/user")
-    def _get_user(self, by, given):
+    def _get_user(self, by, params):
         return self._user(by)
 
     @_route("GET", "/users", "username")
-    def _get_users(self, by, given):
-        return [self._user(login) for login in list(self.users) if login.lower() == given["username"].lower()]
+    def _get_users(self, by, params):
+        return [self._user(login) for login in list(self.users) if login.lower() == params["username"].lower()]
 
     @_route("GET", "/projects/([^/]+)")
-    def _get_project(self, by, given, name):
-        return _found(name.lower() in (PATH, str(PROJECT)) and self.project, "Project")
+    def _get_project(self, by, params, name):
+        return _or_404(name.lower() in (PATH, str(PROJECT)) and self.project, "Project")
 
     @_route("GET", "members/all/([0-9]+)")
-    def _get_member(self, by, given, number):
+    def _get_member(self, by, params, number):
         login = next((login for login, known in self.users.items() if known == int(number)), None)
-        member = _found(self.members.get(login) or self.inherited.get(login), "Member")
+        member = _or_404(self.members.get(login) or self.inherited.get(login), "Member")
         return self._user(login) | {"expires_at": None, "membership_state": "active"} | member
 
     @_route("GET", "events")
-    def _get_events(self, by, given):
+    def _get_events(self, by, params):
         return self._activity[::-1]
 
     @_route("GET", "labels")
-    def _get_labels(self, by, given):
+    def _get_labels(self, by, params):
         return list(self.labels.values())
 
     @_route("POST", "labels", "name color description")
-    def _post_label(self, by, given):
+    def _post_label(self, by, params):
         if self._level(by) < REPORTER:
             raise Refused(403, "403 Forbidden")
-        if given["name"] in self.labels:
+        if params["name"] in self.labels:
             raise Refused(409, "Label already exists")
-        if "," in given["name"] or not re.fullmatch(r"#([0-9a-fA-F]{3}){1,2}", given["color"]):
+        if "," in params["name"] or not re.fullmatch(r"#([0-9a-fA-F]{3}){1,2}", params["color"]):
             raise Refused(400, {"title or color": ["is invalid"]})
-        return self.labels.setdefault(given["name"], given)
+        return self.labels.setdefault(params["name"], params)
 
     @_route("GET", "repository/branches/([^/]+)")
-    def _get_branch(self, by, given, name):
-        return {"name": name, "commit": {"id": _found(self._tip(name), "Branch")}}
+    def _get_branch(self, by, params, name):
+        return {"name": name, "commit": {"id": _or_404(self._tip(name), "Branch")}}
 
     @_route("GET", "repository/commits/([0-9a-f]+)")
-    def _get_commit(self, by, given, sha):
+    def _get_commit(self, by, params, sha):
         line = self.git(self.repository, "rev-list", "--parents", "-1", sha, check=False)
-        return {"id": sha, "parent_ids": _found(line, "Commit").split()[1:]}
+        return {"id": sha, "parent_ids": _or_404(line, "Commit").split()[1:]}
 
     @_route("GET", "repository/commits/([0-9a-f]+)/statuses")
-    def _get_statuses(self, by, given, sha):
+    def _get_statuses(self, by, params, sha):
         jobs = [job for run in self.pipelines if run["sha"] == sha for job in run["jobs"].values()]
         return [{name: value for name, value in job.items() if name != "log"} for job in jobs]
 
     @_route("GET", "pipelines", "sha")
-    def _get_pipelines(self, by, given):
+    def _get_pipelines(self, by, params):
         ours = [run for run in reversed(self.pipelines) if run["project_id"] == PROJECT]
-        return [self._run(run) for run in ours if given.get("sha") in (None, run["sha"])]
+        return [self._pipeline_json(run) for run in ours if params.get("sha") in (None, run["sha"])]
 
     @_route("GET", "jobs/([0-9]+)/trace")
-    def _get_trace(self, by, given, number):
+    def _get_trace(self, by, params, number):
         jobs = [job for run in self.pipelines for job in run["jobs"].values() if job["id"] == int(number)]
-        return Reply(200, _found([job for job in jobs if job["log"] is not None], "Job")[0]["log"].encode())
+        return Reply(200, _or_404([job for job in jobs if job["log"] is not None], "Job")[0]["log"].encode())
 
     @_route("GET", "issues", "state order_by sort author_id")
-    def _get_issues(self, by, given):
+    def _get_issues(self, by, params):
         items = self.items["issues"].values()
-        if "author_id" in given:
-            items = [item for item in items if self.users[item.author] == int(given["author_id"])]
-        return self._sorted(items, given)
+        if "author_id" in params:
+            items = [item for item in items if self.users[item.author] == int(params["author_id"])]
+        return self._sorted(items, params)
 
     @_route("POST", "issues", "title description labels")
-    def _post_issue(self, by, given):
-        labels = _split(given.get("labels"))
-        return self._json(self._open("issues", by, given["title"], given.get("description", ""), labels))
+    def _post_issue(self, by, params):
+        labels = _split(params.get("labels"))
+        return self._json(self._open("issues", by, params["title"], params.get("description", ""), labels))
 
     @_route("GET", "merge_requests", "state order_by sort source_branch")
-    def _get_pulls(self, by, given):
+    def _get_pulls(self, by, params):
         items = self.items["merge_requests"].values()
-        return self._sorted([item for item in items if given.get("source_branch") in (None, item.branch)], given)
+        return self._sorted([item for item in items if params.get("source_branch") in (None, item.branch)], params)
 
     @_route("POST", "merge_requests", "source_branch target_branch title description")
-    def _post_pull(self, by, given):
+    def _post_pull(self, by, params):
         if self._level(by) < DEVELOPER:
             raise Refused(403, "403 Forbidden")
-        branches = given["source_branch"], given["target_branch"]
-        return self._json(self._propose(by, *branches, given["title"], given.get("description", "")))
+        branches = params["source_branch"], params["target_branch"]
+        return self._json(self._open_merge_request(by, *branches, params["title"], params.get("description", "")))
 
     @_route("GET", _ITEM)
-    def _get_item(self, by, given, kind, number):
-        item = self._at(kind, number)
+    def _get_item(self, by, params, kind, number):
+        item = self._item_or_404(kind, number)
         if not item.branch or "detailed_merge_status" in item.extra:
             return self._json(item)
-        # The first look after a push only starts the check.
-        checked, item.checked = item.checked, (item.sha, self._tip(item.base))
+        # The first request after a push only starts the mergeability check.
+        checked = item.checked
+        item.checked = (item.sha, self._tip(item.base))
         waiting = checked != item.checked and item.state == "opened"
         return self._json(item) | {"detailed_merge_status": "checking" if waiting else self._merge_status(item)}
 
     @_route("PUT", _ITEM, "title description add_labels remove_labels assignee_ids state_event")
-    def _put_item(self, by, given, kind, number):
-        item = self._at(kind, number)
-        if not given:
+    def _put_item(self, by, params, kind, number):
+        item = self._item_or_404(kind, number)
+        if not params:
             raise Refused(400, "at least one parameter must be provided")
         if self._level(by) < REPORTER and by != item.author:
             raise Refused(403, "403 Forbidden")
-        self._rewrite(item, by, given.get("title"), given.get("description"))
-        self._relabel(item, by, _split(given.get("add_labels")), _split(given.get("remove_labels")))
-        if "assignee_ids" in given:
-            self._assign(item, by, [login for login, known in self.users.items() if known in given["assignee_ids"]])
-        if "state_event" in given:
-            self._become(item, by, {"close": "closed", "reopen": "opened"}[given["state_event"]])
+        self._edit_text(item, by, params.get("title"), params.get("description"))
+        self._relabel(item, by, _split(params.get("add_labels")), _split(params.get("remove_labels")))
+        if "assignee_ids" in params:
+            self._assign(item, by, [login for login, known in self.users.items() if known in params["assignee_ids"]])
+        if "state_event" in params:
+            self._set_state(item, by, {"close": "closed", "reopen": "opened"}[params["state_event"]])
         return self._json(item)
 
     @_route("GET", f"{_ITEM}/resource_(label|state|milestone)_events")
-    def _get_resource_events(self, by, given, kind, number, what):
-        return self._at(kind, number).events[what]
+    def _get_resource_events(self, by, params, kind, number, what):
+        return self._item_or_404(kind, number).events[what]
 
     @_route("GET", f"{_ITEM}/discussions")
-    def _get_discussions(self, by, given, kind, number):
+    def _get_discussions(self, by, params, kind, number):
         threads = {}
-        for note in self._at(kind, number).notes:
+        for note in self._item_or_404(kind, number).notes:
             thread = {"id": note["thread"], "individual_note": note["type"] is None, "notes": []}
-            shown = {name: value for name, value in note.items() if name != "thread"}
-            threads.setdefault(note["thread"], thread)["notes"].append(shown)
+            fields = {name: value for name, value in note.items() if name != "thread"}
+            threads.setdefault(note["thread"], thread)["notes"].append(fields)
         return list(threads.values())
 
     @_route("POST", f"{_ITEM}/notes", "body")
-    def _post_note(self, by, given, kind, number):
-        return self._say(self._at(kind, number), by, given["body"])
+    def _post_note(self, by, params, kind, number):
+        return self._add_comment(self._item_or_404(kind, number), by, params["body"])
 
     @_route("POST", f"{_ITEM}/discussions/([0-9a-f]+)/notes", "body")
-    def _post_reply(self, by, given, kind, number, thread):
-        item = self._at(kind, number)
-        first = _found([note for note in item.notes if note["thread"] == thread], "Discussion")[0]
+    def _post_reply(self, by, params, kind, number, thread):
+        item = self._item_or_404(kind, number)
+        first = _or_404([note for note in item.notes if note["thread"] == thread], "Discussion")[0]
         first["type"] = first["type"] or "DiscussionNote"
         shared = {name: first[name] for name in ("type", "position", "internal") if name in first}
-        return self._say(item, by, given["body"], thread=thread, **shared)
+        return self._add_comment(item, by, params["body"], thread=thread, **shared)
 
     @_route("PUT", f"{_ITEM}(?:/discussions/[0-9a-f]+)?/notes/([0-9]+)", "body")
-    def _put_note(self, by, given, kind, number, which):
-        item = self._at(kind, number)
-        note = _found([note for note in item.notes if note["id"] == int(which)], "Note")[0]
+    def _put_note(self, by, params, kind, number, which):
+        item = self._item_or_404(kind, number)
+        note = _or_404([note for note in item.notes if note["id"] == int(which)], "Note")[0]
         if note["system"] or note["author"]["username"] != by:
             raise Refused(403, "403 Forbidden")
-        note |= {"body": self._execute(item, by, given["body"]), "updated_at": timestamp(time.time())}
+        note |= {"body": self._run_quick_actions(item, by, params["body"]), "updated_at": timestamp(time.time())}
         self._touch(item)
         return note
 
     @_route("GET", "merge_requests/([0-9]+)/reviewers")
-    def _get_reviewers(self, by, given, number):
-        item = self._at("merge_requests", number)
+    def _get_reviewers(self, by, params, number):
+        item = self._item_or_404("merge_requests", number)
         since = {"created_at": timestamp(item.created)}
         return [{"user": self._user(login), "state": state, **since} for login, state in item.reviewers.items()]
 
     @_route("PUT", "merge_requests/([0-9]+)/merge", "sha merge_commit_message squash_commit_message squash")
-    def _put_merge(self, by, given, number):
-        item = self._at("merge_requests", number)
-        if "sha" not in given:
+    def _put_merge(self, by, params, number):
+        item = self._item_or_404("merge_requests", number)
+        if "sha" not in params:
             raise Refused(400, "This group requires a SHA")
         if self._level(by) < self.merge_level:
             raise Refused(401, "401 Unauthorized")
-        if given["sha"] != item.sha:
+        if params["sha"] != item.sha:
             raise Refused(409, f"The head of the source branch is {item.sha}")
         if self._merge_status(item) != "mergeable":
             raise Refused(405, "405 Method Not Allowed")
-        self._land(item, by, given.get("merge_commit_message"), given.get("squash_commit_message"))
+        self._merge(item, by, params.get("merge_commit_message"), params.get("squash_commit_message"))
         return self._json(item)

@@ -1,11 +1,15 @@
-"""What the loopback GitLab and its routes both know: the projects, the roles and an item."""
+"""What the fake GitLab and its routes share: the projects, the roles, and the model of an issue or merge request."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-PATH, FORK = "acme/tools/app", "stranger/app"
-PROJECT, FORK_PROJECT = 42, 43
-REPORTER, DEVELOPER, MAINTAINER = 20, 30, 40
+PATH = "acme/tools/app"
+FORK = "stranger/app"
+PROJECT = 42
+FORK_PROJECT = 43
+REPORTER = 20
+DEVELOPER = 30
+MAINTAINER = 40
 
 
 @dataclass
@@ -23,7 +27,7 @@ class Item:
     notes: list = field(default_factory=list)
     events: dict = field(default_factory=lambda: {"label": [], "state": [], "milestone": []})
     extra: dict = field(default_factory=dict)
-    """Fields that are laid over its JSON."""
+    """Fields that override those of its JSON."""
     branch: str = ""
     base: str = "main"
     fork: bool = False

@@ -1,4 +1,4 @@
-"""What the GitHub and GitLab servers share: a threaded HTTP server with real git behind it, and faults on demand."""
+"""The base of the fake GitHub and GitLab: a threaded HTTP server that serves real git, and can inject faults."""
 
 import base64
 import gzip
@@ -35,15 +35,16 @@ class Reply:
 
 
 class Loopback:
-    """Subclasses answer the API in `api`, and hear of pushes in `pushed`. Bare repositories are `root/PATH.git`."""
+    """Subclasses implement `api`, and are told of pushes through `pushed`. Bare repositories are at `root/PATH.git`."""
 
     def __init__(self, root, passwords):
-        self.root, self.passwords = root, passwords
-        """Who each git password belongs to."""
+        self.root = root
+        self.passwords = passwords
+        """Maps each git password to its login."""
         self.requests = []
-        """Those to the API."""
+        """The API requests so far."""
         self.before = self.after = lambda request: None
-        """Called around each request to the API. A `Reply` that either returns is sent instead; "drop" hangs up."""
+        """Called around each API request. Either can return a `Reply` to send instead, or "drop" to disconnect."""
         self.lock = threading.RLock()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
@@ -91,7 +92,8 @@ class Loopback:
 
     def _git(self, request, path):
         given = base64.b64decode(request.headers.get("authorization", "").removeprefix("Basic ")).decode()
-        if (login := self.passwords.get(given.partition(":")[2])) is None:
+        login = self.passwords.get(given.partition(":")[2])
+        if login is None:
             return Reply(401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         pushes = "git-receive-pack" in (request.query.get("service"), request.path.rpartition("/")[2])
         if pushes and not self.may_push(login, path):
@@ -119,14 +121,18 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def _answer(self):
-        url, headers = urlsplit(self.path), {name.lower(): value for name, value in self.headers.items()}
-        body = self.rfile.read(length := int(headers.get("content-length", 0)))
-        while headers.get("transfer-encoding") == "chunked" and (size := int(self.rfile.readline() or b"0", 16)) >= 0:
+        url = urlsplit(self.path)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        length = int(headers.get("content-length", 0))
+        body = self.rfile.read(length)
+        while headers.get("transfer-encoding") == "chunked":
+            size = int(self.rfile.readline() or b"0", 16)
             body += self.rfile.read(size + 2)[:size]
             if not size:
                 break
         request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
-        if len(body) < length or (reply := self.server.owner._serve(request)) == "drop":
+        reply = "drop" if len(body) < length else self.server.owner._serve(request)
+        if reply == "drop":
             self.close_connection = True
             return
         raw = isinstance(reply.body, bytes)

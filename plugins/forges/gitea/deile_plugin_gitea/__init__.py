@@ -6,10 +6,14 @@ DEILE_API = 1
 
 TOKENS = ("GITEA_TOKEN",)
 HOSTS = Setting(
-    "forge.gitea_host", str, "", "Gitea's host names or base URLs, with commas between", variables=("DEILE_GITEA_HOST",)
+    "forge.gitea_host",
+    str,
+    "",
+    "The host names or base URLs of Gitea servers, separated by commas",
+    variables=("DEILE_GITEA_HOST",),
 )
 
-_FIRST = """
+_CREATE_TABLES = """
 CREATE TABLE gitea_sightings (
     id INTEGER PRIMARY KEY,
     repo TEXT NOT NULL,
@@ -33,4 +37,4 @@ def deile_settings() -> list[Setting[object]]:
 
 @hookimpl
 def deile_tables() -> list[Tables]:
-    return [Tables("gitea", (_FIRST,))]
+    return [Tables("gitea", (_CREATE_TABLES,))]

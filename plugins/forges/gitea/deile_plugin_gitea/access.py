@@ -1,12 +1,16 @@
-"""Who may push. Gitea tells only admins, and even then leaves out what a team grants unit by unit."""
+"""Works out whether a user may push.
+
+Gitea answers that directly only to administrators, and even then ignores the per-unit permissions of teams. So the
+answer is deduced from the list of assignable users, from the teams and from the collaborators.
+"""
 
 from pydantic import Field
 
 from deile.api import HttpError, UsageError
 from deile_plugin_gitea import wire
-from deile_plugin_gitea.client import Client, segment
+from deile_plugin_gitea.client import Client, url_segment
 
-_ADMINISTERS = ("admin", "owner")
+_ADMIN_ROLES = ("admin", "owner")
 
 
 class _Access(wire.Reply):
@@ -21,66 +25,73 @@ class _Team(wire.Reply):
     units_map: dict[str, str] = Field(default_factory=dict)
 
     @property
-    def pushes(self) -> bool:
-        return self.permission in _ADMINISTERS or self.units_map.get("repo.code") in ("write", *_ADMINISTERS)
+    def can_push(self) -> bool:
+        return self.permission in _ADMIN_ROLES or self.units_map.get("repo.code") in ("write", *_ADMIN_ROLES)
 
 
 async def assignable(client: Client, login: str) -> bool:
-    """True of every writer; and in an organisation, of those whose team only triages or reads pull requests."""
-    return _among(login, await client.get(list[wire.User], "assignees"))
+    """True for everyone who may push. In an organisation, also for members of teams that only triage or review."""
+    return _includes(login, await client.get(list[wire.User], "assignees"))
 
 
 async def may_push(client: Client, owner: str, login: str) -> bool:
-    user = segment(login)
-    told = await client.request("GET", f"collaborators/{user}/permission", expect=[403, 404])
-    permission = told.parse(_Access).permission if told.status == 200 else None
-    if permission in _ADMINISTERS:
+    user = url_segment(login)
+    response = await client.request("GET", f"collaborators/{user}/permission", expect=[403, 404])
+    permission = response.parse(_Access).permission if response.status == 200 else None
+    if permission in _ADMIN_ROLES:
         return True
     if not await assignable(client, login):
         return False
     teams = await client.request("GET", "teams", expect=[405])
-    if teams.status == 405:  # A person's repository has none.
+    if teams.status == 405:  # A personal repository has no teams, so only those who may push are assignable.
         return True
 
-    organisation = segment(owner)
-    standing = await client.find(_Access, f"{client.root}/users/{user}/orgs/{organisation}/permissions")
-    if standing and standing.is_owner:
+    organisation = url_segment(owner)
+    membership = await client.find(_Access, f"{client.root}/users/{user}/orgs/{organisation}/permissions")
+    if membership and membership.is_owner:
         return True
-    joined, hidden, inside = False, list[_Team](), False
+
+    in_a_visible_team = False
+    hidden_teams: list[_Team] = []
+    deile_is_in_organisation = False
     for team in teams.parse(list[_Team]):
-        if standing and team.permission == "owner":
+        if membership and team.permission == "owner":  # The user is already known not to be an owner.
             continue
         try:
-            member = _among(login, await client.every(wire.User, f"{client.root}/teams/{team.id}/members"))
+            members = await client.get_all(wire.User, f"{client.root}/teams/{team.id}/members")
         except HttpError as error:
             if error.response.status not in (403, 404):
                 raise
-            hidden.append(team)
-            inside = error.response.status == 403  # Those outside the organisation get 404.
-        else:
-            if member and team.pushes:
+            hidden_teams.append(team)
+            deile_is_in_organisation = error.response.status == 403  # An account outside it gets 404.
+            continue
+        if _includes(login, members):
+            if team.can_push:
                 return True
-            joined |= member
-    if inside and not await _holds(client, f"{client.root}/orgs/{organisation}/members/{user}"):
-        hidden = []
+            in_a_visible_team = True
+    if deile_is_in_organisation and not await _exists(client, f"{client.root}/orgs/{organisation}/members/{user}"):
+        hidden_teams = []  # The user is not a member, and so is in none of them.
 
-    # Something makes this account assignable: it is enough that all that might have, or none, lets it push.
-    if not joined and all(team.pushes for team in hidden):
+    # Something makes the user assignable. The answer is certain if all of the possible reasons allow pushing, or none.
+    if not in_a_visible_team and all(team.can_push for team in hidden_teams):
         return True
-    collaborator = await _holds(client, f"collaborators/{user}")
-    if collaborator and permission == "write":
+    is_collaborator = await _exists(client, f"collaborators/{user}")
+    if is_collaborator and permission == "write":
         return True
-    if not any(team.pushes for team in hidden) and not (collaborator and permission is None):
+    might_push_as_collaborator = is_collaborator and permission is None
+    if not any(team.can_push for team in hidden_teams) and not might_push_as_collaborator:
         return False
-    remedy = (
-        f"Add DEILE's account to the teams {', '.join(team.name for team in hidden)}, or make" if hidden else "Make"
-    )
-    raise UsageError(f"Gitea does not show whether {login} may push. {remedy} that account an owner of {owner}.")
+    if hidden_teams:
+        names = ", ".join(team.name for team in hidden_teams)
+        remedy = f"Add DEILE's account to the teams {names}, or make that account an owner of {owner}."
+    else:
+        remedy = f"Make DEILE's account an owner of {owner}."
+    raise UsageError(f"Gitea does not show whether {login} may push. {remedy}")
 
 
-async def _holds(client: Client, path: str) -> bool:
+async def _exists(client: Client, path: str) -> bool:
     return (await client.request("GET", path, expect=[404])).status != 404
 
 
-def _among(login: str, users: list[wire.User]) -> bool:
+def _includes(login: str, users: list[wire.User]) -> bool:
     return any(user.name.lower() == login.lower() for user in users)

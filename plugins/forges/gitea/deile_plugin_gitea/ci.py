@@ -1,4 +1,4 @@
-"""Commit statuses, through which Gitea Actions and every other CI report."""
+"""Reads a commit's CI results. Gitea Actions and every other CI system report them as commit statuses."""
 
 import itertools
 import re
@@ -7,10 +7,10 @@ from typing import Literal
 
 from deile.api import CiCheck, HttpError
 from deile_plugin_gitea import wire
-from deile_plugin_gitea.client import PAGE, Client, segment
+from deile_plugin_gitea.client import PAGE_SIZE, Client, url_segment
 
 _LOG_BYTES = 20_000
-# Gitea itself lets a warning pass.
+# A warning counts as passed, as it does in Gitea.
 _STATES: dict[str, Literal["passed", "failed"]] = {
     "success": "passed",
     "skipped": "passed",
@@ -37,36 +37,45 @@ class _Branch(wire.Reply):
     status_check_contexts: tuple[str, ...] = ()
 
 
-class _Work(wire.Reply):
+class _RunOrJob(wire.Reply):
     id: int
     html_url: str = ""
 
 
 class _Listing(wire.Reply):
-    workflow_runs: tuple[_Work, ...] = ()
-    jobs: tuple[_Work, ...] = ()
+    workflow_runs: tuple[_RunOrJob, ...] = ()
+    jobs: tuple[_RunOrJob, ...] = ()
 
 
 async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]:
-    found: dict[str, CiCheck] = {}
+    """With a `base` branch, its required checks are included even if they have not reported."""
+    results: dict[str, CiCheck] = {}
     for page in itertools.count(1):
-        combined = await client.get(_Combined, f"commits/{segment(commit)}/status", limit=PAGE, page=page)
-        if not (more := {one.context: _check(client, commit, one) for one in combined.statuses}).keys() - found:
+        combined = await client.get(_Combined, f"commits/{url_segment(commit)}/status", limit=PAGE_SIZE, page=page)
+        page_results = {status.context: _to_check(client, commit, status) for status in combined.statuses}
+        if page_results.keys() <= results.keys():  # Nothing new, so the last page has been read.
             break
-        found |= more
-    if skipped := {name for name, check in found.items() if not check.ran}:
-        found |= await _earlier_results(client, commit, skipped)
-    rules = await client.find(_Branch, f"branches/{segment(base)}") if base else None
-    required = (rules.status_check_contexts or ("*",)) if rules and rules.enable_status_check else ()
-    absent = [pattern for pattern in required if not any(_matches(name, pattern) for name in found)]
-    return [*found.values(), *(CiCheck(name, "pending", summary="Required, and yet to report.") for name in absent)]
+        results |= page_results
+    if skipped := {name for name, check in results.items() if not check.ran}:
+        results |= await _earlier_results(client, commit, skipped)
+    required = await _required_patterns(client, base) if base else ()
+    missing = [pattern for pattern in required if not any(_matches(name, pattern) for name in results)]
+    summary = "This required check has not reported."
+    return [*results.values(), *(CiCheck(name, "pending", summary=summary) for name in missing)]
+
+
+async def _required_patterns(client: Client, branch: str) -> tuple[str, ...]:
+    protection = await client.find(_Branch, f"branches/{url_segment(branch)}")
+    if not protection or not protection.enable_status_check:
+        return ()
+    return protection.status_check_contexts or ("*",)
 
 
 async def _earlier_results(client: Client, commit: str, names: set[str]) -> dict[str, CiCheck]:
     """The last real result of each of these skipped checks. A skipped run replaces nothing."""
-    history = await client.every(_Status, f"commits/{segment(commit)}/statuses")
+    history = await client.get_all(_Status, f"commits/{url_segment(commit)}/statuses")
     return {
-        status.context: _check(client, commit, status)
+        status.context: _to_check(client, commit, status)
         for status in sorted(history, key=lambda status: status.id)
         if status.context in names and status.status not in ("skipped", "pending")
     }
@@ -77,24 +86,24 @@ async def log(client: Client, check: CiCheck) -> str:
         return check.summary
     commit, _, job = check.id.partition(" ")
     try:
-        found = await client.public(f"{job}/logs", "text/plain", _LOG_BYTES)
-        if not found and (number := await _job_id(client, commit, job)):
-            found = await client.request("GET", f"actions/jobs/{number}/logs", tail=_LOG_BYTES)
+        response = await client.get_web_page(f"{job}/logs", "text/plain", _LOG_BYTES)
+        if not response and (job_id := await _job_id(client, commit, job)):
+            response = await client.request("GET", f"actions/jobs/{job_id}/logs", tail=_LOG_BYTES)
     except HttpError:  # Only the repository's owner may list runs, and logs expire.
         return check.summary
-    return found.content.decode(errors="replace") if found else check.summary
+    return response.content.decode(errors="replace") if response else check.summary
 
 
 async def _job_id(client: Client, commit: str, job: str) -> int | None:
-    """A job's page is numbered within the repository and the run, while the API wants ids."""
-    for run in (await client.get(_Listing, "actions/runs", head_sha=commit, limit=PAGE)).workflow_runs:
+    """Find a job's id, which the API needs. The URL of its web page has only its position in the run."""
+    for run in (await client.get(_Listing, "actions/runs", head_sha=commit, limit=PAGE_SIZE)).workflow_runs:
         if run.html_url.endswith(f"/{job.partition('/jobs/')[0]}"):
             jobs = (await client.get(_Listing, f"actions/runs/{run.id}/jobs")).jobs
             return next((found.id for found in jobs if found.html_url.endswith(f"/{job}")), None)
     return None
 
 
-def _check(client: Client, commit: str, status: _Status) -> CiCheck:
+def _to_check(client: Client, commit: str, status: _Status) -> CiCheck:
     job = re.search(rf"/{re.escape(client.address.path)}/(actions/runs/\d+/jobs/\d+)$", status.target_url, re.I)
     return CiCheck(
         status.context,
@@ -107,8 +116,8 @@ def _check(client: Client, commit: str, status: _Status) -> CiCheck:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """Gitea's patterns have `{a,b}` and backslashes too."""
+    """Match a check's name against a pattern in Gitea's syntax, which has `{a,b}` and backslash escapes."""
     if choice := re.search(r"(?<!\\)\{([^{}]*)\}", pattern):
         before, after = pattern[: choice.start()], pattern[choice.end() :]
-        return any(_matches(name, before + one + after) for one in choice[1].split(","))
+        return any(_matches(name, before + alternative + after) for alternative in choice[1].split(","))
     return fnmatchcase(name, re.sub(r"\\(.)", r"[\1]", pattern))

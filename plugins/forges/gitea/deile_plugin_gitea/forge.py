@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self
 
 from deile.api import (
     Address,
@@ -20,12 +20,12 @@ from deile.api import (
     RetryLater,
     UsageError,
 )
-from deile_plugin_gitea import TOKENS, access, ci, merging, talk, wire
-from deile_plugin_gitea.client import HOW, PAGE, Client, segment
+from deile_plugin_gitea import TOKENS, access, ci, comments, merging, wire
+from deile_plugin_gitea.client import PAGE_SIZE, TOKEN_ADVICE, Client, url_segment
 from deile_plugin_gitea.history import History
 from deile_plugin_gitea.labels import Labels
 
-_LAG_S = 5  # A change is dated in whole seconds, before its transaction ends.
+_LAG_S = 5  # How late a change can appear: Gitea dates it in whole seconds, before its transaction commits.
 
 
 class GiteaForge(HostedForge):
@@ -33,23 +33,28 @@ class GiteaForge(HostedForge):
 
     def __init__(self, app: App, address: Address, client: Client) -> None:
         super().__init__(app, address, client)
-        self._client, self._history = client, History(app, client, self.key)
+        self._client = client
+        self._history = History(app.store, client, self.key)
         self._repository: wire.Repository
         self._labels: Labels
 
     @classmethod
     async def connect(cls, app: App, address: Address | None) -> Self:
-        assert address
-        client = Client(address, cls.token(app, address, TOKENS, HOW), **cls.timing(app))
+        if address is None:
+            raise UsageError("No Gitea repository is known. Set forge.repo, or add the remote origin.")
+        client = Client(address, cls.token(app, address, TOKENS, TOKEN_ADVICE), **cls.timing(app))
         forge = cls(app, address, client)
-        if not (user := await client.find(wire.User, f"{client.root}/user")):
+        user = await client.find(wire.User, f"{client.root}/user")
+        if not user:
             raise UsageError(f"There is no Gitea at {address.site}. Set DEILE_GITEA_HOST to its base URL.")
-        if not (repository := await client.find(wire.Repository, "")):
+        repository = await client.find(wire.Repository, "")
+        if not repository:
             raise NotFound(
-                f"{address.site} shows {user.login} no repository {address.path}. Check forge.repo, and give that"
-                " account write access."
+                f"{address.site} has no repository {address.path} that {user.login} can see. Check forge.repo, and give"
+                " that account write access."
             )
-        forge.account, forge._repository = user.login, repository
+        forge.account = user.login
+        forge._repository = repository
         forge._labels = Labels(client, repository.owner.login)
         return forge
 
@@ -60,28 +65,28 @@ class GiteaForge(HostedForge):
         return self._repository.default_branch
 
     async def tip(self, branch: str) -> str | None:
-        return await self._client.commit(f"refs/heads/{branch}")
+        return await self._client.resolve_ref(f"refs/heads/{branch}")
 
     async def has_write_access(self, login: str) -> bool:
         return await access.may_push(self._client, self._repository.owner.login, login)
 
     async def changes(self, cursor: str | None) -> tuple[Sequence[Issue | PullRequest], str]:
-        items, following = await self.recent(cursor, _LAG_S, lambda since: [self._changed(since)], newest_first=False)
-        await self._history.note(items)
-        return items, following
+        items, next_cursor = await self.recent(cursor, _LAG_S, lambda since: [self._changed(since)], newest_first=False)
+        await self._history.record_versions(items)
+        return items, next_cursor
 
     async def _changed(self, since: datetime | None) -> AsyncIterator[tuple[HttpResponse, list[Issue | PullRequest]]]:
-        """The list of issues holds pull requests too, though without their branches."""
+        """The list of issues includes pull requests, but without their branches, so each of those is fetched."""
         query = {"state": "all", "since": since.isoformat()} if since else {"state": "open"}
-        async for page in self.http.pages("issues", {**query, "limit": PAGE}):
+        async for page in self.http.pages("issues", {**query, "limit": PAGE_SIZE}):
             listed = page.parse(list[wire.Issue])
-            items = [await self.pull_request(one.number) if one.pull_request else self._issue(one) for one in listed]
+            items = [await self.pull_request(row.number) if row.pull_request else self._issue(row) for row in listed]
             yield page, [item for item in items if item]
 
     async def issues(self, *, closed: bool = False) -> Sequence[Issue]:
         state = "all" if closed else "open"
-        listed = await self.http.listed(wire.Issue, "issues", {"type": "issues", "state": state, "limit": PAGE})
-        return sorted({one.number: self._issue(one) for one in listed}.values(), key=lambda issue: issue.number)
+        listed = await self.http.listed(wire.Issue, "issues", {"type": "issues", "state": state, "limit": PAGE_SIZE})
+        return sorted({row.number: self._issue(row) for row in listed}.values(), key=lambda issue: issue.number)
 
     async def issue(self, number: int) -> Issue:
         found = await self._client.find(wire.Issue, f"issues/{number}") if number > 0 else None
@@ -92,9 +97,9 @@ class GiteaForge(HostedForge):
     async def own_issues(self) -> Sequence[Issue]:
         query = {"type": "issues", "state": "all", "created_by": self.account}
         found: list[Issue] = []
-        async for page in self.http.pages("issues", {**query, "limit": PAGE}):
+        async for page in self.http.pages("issues", {**query, "limit": PAGE_SIZE}):
             found += map(self._issue, page.parse(list[wire.Issue]))
-            if len(found) >= PAGE:  # An admin can make pages shorter.
+            if len(found) >= PAGE_SIZE:  # An admin can make pages shorter.
                 break
         return found
 
@@ -105,12 +110,17 @@ class GiteaForge(HostedForge):
     async def patch_issue(self, issue: Issue, text: tuple[str, str] | None, assignee: str | None, close: bool) -> None:
         path = f"issues/{issue.number}"
         if assignee:
-            # Whom it cannot assign, Gitea answers with 500.
+            # Gitea answers 500 for a user who cannot be assigned.
             everyone = {"assignees": [*issue.assignees, assignee]}
             response = await self.http.request("PATCH", path, json=everyone, expect=[403, 422, 500])
             if response.status == 500 and await access.assignable(self._client, assignee):
                 raise RetryLater(f"Gitea failed to assign #{issue.number} to {assignee}.")
-        if fields := ({"title": text[0], "body": text[1]} if text else {}) | ({"state": "closed"} if close else {}):
+        fields = {}
+        if text:
+            fields["title"], fields["body"] = text
+        if close:
+            fields["state"] = "closed"
+        if fields:
             await self.http.request("PATCH", path, json=fields)
 
     async def relabel(
@@ -119,46 +129,53 @@ class GiteaForge(HostedForge):
         await self._labels.change(on.number, add, remove)
 
     async def define_labels(self, labels: Collection[Label]) -> Sequence[str]:
-        return (await self._labels.define(labels))[1]
+        _, created = await self._labels.define(labels)
+        return created
 
     async def history(self, on: Issue | PullRequest) -> Sequence[Happening]:
-        if not (now := await self._client.find(wire.Issue, f"issues/{on.number}")):
+        current = await self._client.find(wire.Issue, f"issues/{on.number}")
+        if not current:
             raise NotFound(f"#{on.number} is no longer in {self.address.path}.")
-        return await self._history.of(on, self._issue(now), now.created_at, self.account)
+        return await self._history.timeline(on, self._issue(current), current.created_at, self.account)
 
     async def comments(self, on: Issue | PullRequest) -> Sequence[Comment]:
-        return await talk.read(self._client, on, self.unmark)
+        return await comments.read(self._client, on, self.unmark)
 
     async def post_comment(
         self, on: Issue | PullRequest, body: str, *, replacing: Comment | None, thread: str | None
     ) -> None:
-        await talk.post(self._client, on.number, body, replacing, thread)
+        await comments.post(self._client, on.number, body, replacing, thread)
 
     async def pull_request(self, which: int | str) -> PullRequest | None:
-        number = which if isinstance(which, int) else await self._latest_from(which)
-        if number < 1 or not (found := await self._client.find(wire.Pull, f"pulls/{number}")):
+        number = which if isinstance(which, int) else await self._latest_pull_number(which)
+        found = await self._client.find(wire.Pull, f"pulls/{number}") if number > 0 else None
+        if not found:
             return None
         pull = self._pull(found)
         if pull.state == "open":
-            return replace(pull, assignees=pull.assignees | await talk.awaited(self._client, found))
-        # The head that Gitea gives goes on following the branch after the end.
-        return replace(pull, head=await self._client.commit(pull.ref) or pull.head)
+            return replace(pull, assignees=pull.assignees | await comments.pending_reviewers(self._client, found))
+        # After a pull request closes, the head that Gitea reports keeps following the branch. Its ref does not.
+        return replace(pull, head=await self._client.resolve_ref(pull.ref) or pull.head)
 
-    async def _latest_from(self, branch: str) -> int:
-        """Its number, or 0. Lists cannot be filtered by branch, and asking by base and branch gives the oldest."""
-        path = f"pulls/{segment(self._repository.default_branch)}/{segment(branch)}"
+    async def _latest_pull_number(self, branch: str) -> int:
+        """The number of the branch's latest pull request, or 0.
+
+        Gitea cannot filter the list by branch, and a lookup by base and branch returns the oldest.
+        """
+        path = f"pulls/{url_segment(self._repository.default_branch)}/{url_segment(branch)}"
         oldest = await self._client.find(wire.Pull, path)
-        oldest = oldest if oldest and not oldest.fork else None
+        if oldest and oldest.fork:
+            oldest = None
         if oldest and oldest.state == "open":
             return oldest.number
         if not oldest and not await self._client.find(list[wire.Pull], "pulls", state="all", limit=1):
             return 0  # Without a first commit, the list is a 404.
         for state in ("open", "closed"):
-            async for page in self.http.pages("pulls", {"state": state, "limit": PAGE}):
+            async for page in self.http.pages("pulls", {"state": state, "limit": PAGE_SIZE}):
                 listed = page.parse(list[wire.Pull])
-                if ours := [pull.number for pull in listed if pull.head.label == branch and not pull.fork]:
-                    return max(ours)
-                if state == "closed" and not oldest:  # Or each new branch would cost the whole past.
+                if numbers := [pull.number for pull in listed if pull.head.label == branch and not pull.fork]:
+                    return max(numbers)
+                if state == "closed" and not oldest:  # One page only, or each new branch would read the whole history.
                     break
         return oldest.number if oldest else 0
 
@@ -168,7 +185,9 @@ class GiteaForge(HostedForge):
         return None if response.status == 409 else self._pull(response.parse(wire.Pull))
 
     async def ci(self, on: PullRequest | str) -> Sequence[CiCheck]:
-        return await ci.checks(self._client, *((on, None) if isinstance(on, str) else (on.head, on.base)))
+        if isinstance(on, str):
+            return await ci.checks(self._client, on, None)
+        return await ci.checks(self._client, on.head, on.base)
 
     async def ci_log(self, check: CiCheck) -> str:
         return await ci.log(self._client, check)
@@ -193,12 +212,13 @@ class GiteaForge(HostedForge):
         )
 
     def _pull(self, found: wire.Pull) -> PullRequest:
+        open_or_closed: Literal["open", "closed"] = "open" if found.state == "open" else "closed"
         return PullRequest(
             found.number,
             found.head.label,
             found.base.label,
             found.head.sha,
-            "merged" if found.merged else "open" if found.state == "open" else "closed",
+            "merged" if found.merged else open_or_closed,
             ref=f"refs/pull/{found.number}/head",
             updated=found.updated_at,
             merge_commit=found.merge_commit_sha if found.merged else None,

@@ -1,7 +1,8 @@
-"""Who did what to an item. The API's timeline has everything but edits of the body.
+"""An item's timeline. Gitea's API reports everything except edits of the body.
 
-The web pages of a public repository date those. Elsewhere there is only the item's update time, which any comment
-moves too. So each text that is seen is noted with that time: it is known to have stood at a label of that second.
+For a public repository, the web pages give the times of those edits. For a private one there is only the item's update
+time, which any comment changes too. So DEILE stores a hash of each version that it sees, with its update time. If that
+time is the second in which a label was added, the label is known to have been added to that version.
 """
 
 import hashlib
@@ -11,14 +12,15 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from urllib.parse import unquote
 
-from deile.api import App, DeileError, Happening, Issue, PullRequest
+from deile.api import DeileError, Happening, Issue, PullRequest
+from deile.internal import Store
 from deile_plugin_gitea import wire
 from deile_plugin_gitea.client import Client
 
-_WHEN = re.compile(r'<relative-time [^<>]*\bdatetime="(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d))"')
-# The name beside the picture may be a full name, which its owner chooses freely.
-_WHO = re.compile(r'<img [^<>]*\bsrc="[^"]*/user/avatar/([^/"]+)/\d+"')
-_KEEPS_EVERY_EDIT = re.compile(r"1\.(2[5-9]|[3-9]\d)\.")
+_EDIT_TIME = re.compile(r'<relative-time [^<>]*\bdatetime="(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d))"')
+# The login is taken from the avatar's URL. The name beside it may be a display name, which anyone can choose.
+_EDITOR = re.compile(r'<img [^<>]*\bsrc="[^"]*/user/avatar/([^/"]+)/\d+"')
+_VERSIONS_WITH_FULL_HISTORY = re.compile(r"1\.(2[5-9]|[3-9]\d)\.")
 
 
 class _Server(wire.Reply):
@@ -31,42 +33,57 @@ class _Revision(wire.Reply):
 
 
 class History:
-    def __init__(self, app: App, client: Client, key: str) -> None:
-        self._app, self._client, self._key = app, client, key
+    def __init__(self, store: Store, client: Client, repo_key: str) -> None:
+        self._store = store
+        self._client = client
+        self._key = repo_key
         self._version: str | None = None
 
-    async def note(self, items: Sequence[Issue | PullRequest]) -> None:
-        live = [item for item in items if (item.open if isinstance(item, Issue) else item.state == "open")]
-        if live:
-            await self._app.store.query(
+    async def record_versions(self, items: Sequence[Issue | PullRequest]) -> None:
+        """Store the current version of each open item, and delete the versions of closed ones."""
+        open_items = [item for item in items if (item.open if isinstance(item, Issue) else item.state == "open")]
+        if open_items:
+            await self._store.query(
                 "INSERT OR IGNORE INTO gitea_sightings (repo, number, updated, digest) SELECT ?,"
                 " json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')"
                 " FROM json_each(?)",
                 self._key,
-                json.dumps([(item.number, int(item.updated.timestamp()), _digest(item)) for item in live]),
+                json.dumps([(item.number, int(item.updated.timestamp()), _text_hash(item)) for item in open_items]),
             )
-        if ended := {item.number for item in items} - {item.number for item in live}:
-            await self._app.store.query(
+        if closed := {item.number for item in items} - {item.number for item in open_items}:
+            await self._store.query(
                 "DELETE FROM gitea_sightings WHERE repo = ? AND number IN (SELECT value FROM json_each(?))",
                 self._key,
-                json.dumps(list(ended)),
+                json.dumps(list(closed)),
             )
 
-    async def of(self, asked: Issue | PullRequest, now: Issue, created: datetime, account: str) -> list[Happening]:
-        # Without a page it comes whole. Its pages are filtered after they are cut, so none tells that it is the last.
-        response = await self._client.request("GET", f"issues/{now.number}/timeline")
-        events = [] if response.content.strip() == b"null" else response.parse(list[wire.Event])
-        found = [happening for event in events if (happening := _happening(event))]
-        if (edits := await self._dated_edits(now.number, created)) is None:
-            await self.note([now])
-            since = await self._standing_since(now, found, account) if _digest(asked) == _digest(now) else None
-            latest = max([now.updated, *(happening.at for happening in found)])
-            edits = [Happening("edited", "", since - timedelta(seconds=1) if since else latest)]
-        return sorted(found + edits, key=lambda happening: (happening.at, happening.kind == "edited"))
+    async def timeline(
+        self, as_read: Issue | PullRequest, current: Issue, created: datetime, account: str
+    ) -> list[Happening]:
+        """`as_read` is the item as the caller has it, and `current` is a fresh copy. `account` is DEILE's login."""
+        # No page is requested, so the whole timeline comes. Gitea filters after paging, which hides the last page.
+        response = await self._client.request("GET", f"issues/{current.number}/timeline")
+        rows = [] if response.content.strip() == b"null" else response.parse(list[wire.Event])
+        events = [event for event in map(_to_timeline_event, rows) if event]
+        edits = await self._edits_from_web_page(current.number, created)
+        if edits is None:
+            edits = [Happening("edited", "", await self._latest_possible_edit(as_read, current, events, account))]
+        return sorted(events + edits, key=lambda event: (event.at, event.kind == "edited"))
 
-    async def _dated_edits(self, number: int, created: datetime) -> list[Happening] | None:
-        """None where they cannot be read, or an edit might be missing from them."""
-        if not (page := await self._client.public(f"issues/{number}/content-history/list", "application/json")):
+    async def _latest_possible_edit(
+        self, as_read: Issue | PullRequest, current: Issue, events: list[Happening], account: str
+    ) -> datetime:
+        await self.record_versions([current])
+        if _text_hash(as_read) == _text_hash(current):
+            unchanged_since = await self._unchanged_since(current, events, account)
+            if unchanged_since:
+                return unchanged_since - timedelta(seconds=1)
+        return max([current.updated, *(event.at for event in events)])
+
+    async def _edits_from_web_page(self, number: int, created: datetime) -> list[Happening] | None:
+        """None if the edits cannot be read, or if some might be missing."""
+        page = await self._client.get_web_page(f"issues/{number}/content-history/list", "application/json")
+        if not page:
             return None
         self._version = self._version or (await self._client.get(_Server, f"{self._client.root}/version")).version
         try:
@@ -75,40 +92,45 @@ class History:
             return None
         edits = []
         for revision in sorted(revisions, key=lambda revision: revision.value):
-            if not (when := _WHEN.search(revision.name)):
+            time = _EDIT_TIME.search(revision.name)
+            if not time:
                 return None
-            who = _WHO.match(revision.name)
-            edits.append(Happening("edited", unquote(who[1]) if who else "", datetime.fromisoformat(when[1])))
+            editor = _EDITOR.match(revision.name)
+            edits.append(Happening("edited", unquote(editor[1]) if editor else "", datetime.fromisoformat(time[1])))
         if len(edits) > 1 and edits[0].at == created:
-            del edits[0]  # The text that it was opened with.
-        return edits if _KEEPS_EVERY_EDIT.match(self._version) else None
+            del edits[0]  # The original text, which is not an edit.
+        return edits if _VERSIONS_WITH_FULL_HISTORY.match(self._version) else None
 
-    async def _standing_since(self, now: Issue, happenings: list[Happening], account: str) -> datetime | None:
-        """The time of a label from which on this text was seen under each one that another account added."""
-        rows = await self._app.store.query(
+    async def _unchanged_since(self, current: Issue, events: list[Happening], account: str) -> datetime | None:
+        """The time of the earliest label that is known to have been added to the current text, or None.
+
+        Every later label from an account other than DEILE's must be known to have been added to that text too.
+        """
+        rows = await self._store.query(
             "SELECT updated, digest FROM gitea_sightings WHERE repo = ? AND number = ? ORDER BY updated, id",
             self._key,
-            now.number,
+            current.number,
         )
-        # A text that is seen to replace another may have come later in the label's own second.
-        seen = {
+        # A version that replaced another is not counted: the edit may have followed the label within the same second.
+        confirmed_times = {
             row["updated"]
-            for before, row in zip([*rows[:1], *rows], rows, strict=False)
-            if before["digest"] == row["digest"] == _digest(now)
+            for previous, row in zip([*rows[:1], *rows], rows, strict=False)
+            if previous["digest"] == row["digest"] == _text_hash(current)
         }
         since = None
-        for happening in happenings:
-            if happening.kind != "labelled":
+        for event in events:
+            if event.kind != "labelled":
                 continue
-            if int(happening.at.timestamp()) in seen:
-                since = since or happening.at
-            elif happening.actor.lower() != account.lower():
+            if int(event.at.timestamp()) in confirmed_times:
+                since = since or event.at
+            elif event.actor.lower() != account.lower():
                 since = None
         return since
 
 
-def _happening(event: wire.Event) -> Happening | None:
-    actor, at = event.author, event.created_at
+def _to_timeline_event(event: wire.Event) -> Happening | None:
+    actor = event.author
+    at = event.created_at
     match event.type:
         case "label" if event.label:
             return Happening("labelled" if event.body == "1" else "unlabelled", actor, at, event.label.name.lower())
@@ -121,5 +143,5 @@ def _happening(event: wire.Event) -> Happening | None:
     return None
 
 
-def _digest(item: Issue | PullRequest) -> str:
+def _text_hash(item: Issue | PullRequest) -> str:
     return hashlib.sha256(json.dumps([item.title, item.body]).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""The guarded merge, and what each refusal waits for."""
+"""Merges one exact commit, and turns each of Gitea's refusals into a reason to wait."""
 
 import asyncio
 
@@ -17,18 +17,19 @@ class _Comparison(wire.Reply):
 async def merge(client: Client, pull: PullRequest, onto: str, message: str) -> None:
     title, _, rest = message.partition("\n")
     method = _method(await client.get(wire.Repository, ""))
-    order = {"Do": method, "head_commit_id": pull.head, "MergeTitleField": title, "MergeMessageField": rest}
+    body = {"Do": method, "head_commit_id": pull.head, "MergeTitleField": title, "MergeMessageField": rest}
     for wait in (*_CHECKING_WAITS_S, None):
-        if (now := await _read(client, pull)).merged:
+        current = await _read(client, pull)
+        if current.merged:
             return
-        _check(pull, now)
-        if method == "fast-forward-only" and await _behind(client, pull, onto):
+        _check_unchanged(pull, current)
+        if method == "fast-forward-only" and await _is_behind(client, pull, onto):
             raise MergeWaits("This repository only fast-forwards. Bring the branch up to date.", until="updated")
-        if await client.commit(f"refs/heads/{pull.base}") != onto:
+        if await client.resolve_ref(f"refs/heads/{pull.base}") != onto:
             raise MergeWaits(f"{pull.base} moved after the change was verified.", until="forge")
         try:
             response = await client.request(
-                "POST", f"pulls/{pull.number}/merge", json=order, expect=[403, 404, 405, 409, 422, 423]
+                "POST", f"pulls/{pull.number}/merge", json=body, expect=[403, 404, 405, 409, 422, 423]
             )
         except RetryLater:
             if (await _read(client, pull)).merged:
@@ -39,7 +40,7 @@ async def merge(client: Client, pull: PullRequest, onto: str, message: str) -> N
             break
         await asyncio.sleep(wait)
     if not (await _read(client, pull)).merged:
-        raise await _refusal(client, pull, onto, response)
+        raise await _explain_refusal(client, pull, onto, response)
 
 
 async def _read(client: Client, pull: PullRequest) -> wire.Pull:
@@ -57,44 +58,44 @@ def _method(repository: wire.Repository) -> str:
     return next((method for method in allowed if allowed[method]), "merge")
 
 
-def _check(pull: PullRequest, now: wire.Pull) -> None:
-    if now.state != "open":
+def _check_unchanged(pull: PullRequest, current: wire.Pull) -> None:
+    if current.state != "open":
         raise MergeWaits(f"#{pull.number} was closed. Reopen it to have it merged.")
-    if now.base.label != pull.base:
-        raise MergeWaits(f"#{pull.number} was verified for {pull.base}. Point it at that branch again.")
-    if now.head.sha != pull.head:
+    if current.base.label != pull.base:
+        raise MergeWaits(f"#{pull.number} was verified against {pull.base}. Change its base back to that branch.")
+    if current.head.sha != pull.head:
         raise MergeWaits(_HEAD_MOVED, until="forge")
-    if now.draft:
+    if current.draft:
         raise MergeWaits(f"#{pull.number} is a draft. Take the WIP prefix off its title.")
 
 
 async def _check_dependencies(client: Client, pull: PullRequest) -> None:
-    """Gitea answers an open one with a bare 500."""
+    """Gitea answers a merge with a bare 500 if the pull request depends on an open issue."""
     for issue in await client.find(list[wire.Issue], f"issues/{pull.number}/dependencies") or ():
         if issue.state == "open":
             raise MergeWaits(f"#{pull.number} depends on {issue.html_url}. Close that, or remove the dependency.")
 
 
-async def _behind(client: Client, pull: PullRequest, onto: str) -> bool:
+async def _is_behind(client: Client, pull: PullRequest, onto: str) -> bool:
     path = f"compare/{pull.head}...{onto}"
     return (await client.get(_Comparison, path, files="false", verification="false")).total_commits > 0
 
 
-async def _refusal(client: Client, pull: PullRequest, onto: str, response: HttpResponse) -> MergeWaits:
-    said = response.message.lower()
+async def _explain_refusal(client: Client, pull: PullRequest, onto: str, response: HttpResponse) -> MergeWaits:
+    reason = response.message.lower()
     if response.status < 300:
         return MergeWaits("Gitea accepted the merge, and does not show it yet.", until="forge")
-    if "out of date" in said:
+    if "out of date" in reason:
         return MergeWaits(_HEAD_MOVED, until="forge")
-    if "try again later" in said:
-        # It says the same of a conflict, which only a branch that lacks part of its base can have.
-        if await _behind(client, pull, onto):
+    if "try again later" in reason:
+        # Gitea gives the same answer for a conflict, which is only possible if the branch is behind its base.
+        if await _is_behind(client, pull, onto):
             return MergeWaits(f"The branch may conflict with {pull.base}. Bring it up to date.", until="updated")
         return MergeWaits("Gitea is still checking whether it can merge.", until="forge")
-    if "behind" in said or (response.status == 409 and "pushrejected" not in said):
+    if "behind" in reason or (response.status == 409 and "pushrejected" not in reason):
         return MergeWaits(f"Gitea wants the branch brought up to date with {pull.base}.", until="updated")
-    if "status check" in said:
+    if "status check" in reason:
         states = {check.state for check in await ci.checks(client, pull.head, pull.base)}
         if "pending" in states or "failed" not in states:
-            return MergeWaits("A required check has yet to pass.", until="forge")
-    return MergeWaits(f"Gitea refuses to merge #{pull.number}: {response.message.rstrip('.')}. See to it at {pull.url}")
+            return MergeWaits("A required check has not passed yet.", until="forge")
+    return MergeWaits(f"Gitea refuses to merge #{pull.number}: {response.message.rstrip('.')}. See {pull.url}")

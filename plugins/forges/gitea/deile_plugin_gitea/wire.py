@@ -1,4 +1,4 @@
-"""Gitea's replies, as far as they are read."""
+"""Models of Gitea's replies, with only the fields that DEILE reads."""
 
 from datetime import datetime
 from typing import Any
@@ -10,7 +10,7 @@ class Reply(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, fields: Any) -> Any:
-        """Gitea writes null for an empty list, too."""
+        """Drop null fields so that defaults apply. Gitea sends null even for an empty list."""
         return {name: value for name, value in fields.items() if value is not None} if type(fields) is dict else fields
 
 
@@ -40,18 +40,18 @@ class Label(Reply):
     name: str
 
 
-class Written(Reply):
+class Authored(Reply):
     user: User = User()
     original_author: str = ""
     body: str = ""
 
     @property
     def author(self) -> str:
-        """What was imported from another forge is filed under the importer, who did not write it."""
+        """Empty for content imported from another forge, which Gitea attributes to whoever imported it."""
         return "" if self.original_author else self.user.name
 
 
-class Item(Written):
+class Item(Authored):
     number: int
     title: str
     state: str
@@ -67,16 +67,16 @@ class Issue(Item):
     pull_request: Reply | None = None
 
 
-class End(Reply):
+class BranchRef(Reply):
     label: str = ""
-    """The branch. `ref` loses it when the branch is deleted."""
+    """The branch's name. Unlike `ref`, it is kept when the branch is deleted."""
     sha: str = ""
     repo_id: int = -1
 
 
 class Pull(Item):
-    head: End
-    base: End
+    head: BranchRef
+    base: BranchRef
     merged: bool = False
     merge_commit_sha: str | None = None
     draft: bool = False
@@ -84,11 +84,11 @@ class Pull(Item):
 
     @property
     def fork(self) -> bool:
-        """Any reader can push to `refs/for/`, which makes a pull request in this repository with no branch."""
+        """Also true without a branch: any reader can open such a pull request by pushing to `refs/for/`."""
         return self.head.repo_id != self.base.repo_id or not self.head.label
 
 
-class Comment(Written):
+class Comment(Authored):
     id: int
     created_at: datetime
     path: str = ""
@@ -96,7 +96,7 @@ class Comment(Written):
     original_position: int = 0
 
 
-class Review(Written):
+class Review(Authored):
     id: int
     state: str = ""
     submitted_at: datetime
@@ -104,7 +104,7 @@ class Review(Written):
     comments_count: int = 0
 
 
-class Event(Written):
+class Event(Authored):
     type: str
     created_at: datetime
     label: Label | None = None

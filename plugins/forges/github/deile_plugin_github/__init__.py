@@ -12,14 +12,14 @@ HOSTS = Setting(
     "forge.github_host",
     str,
     "github.com",
-    "GitHub's host names or base URLs, with commas between",
+    "The host names or base URLs of GitHub servers, separated by commas",
     variables=("DEILE_GITHUB_HOST",),
 )
 API_PREFIX = Setting(
     "forge.github_api_prefix",
     str,
     "api",
-    "The path of the REST API on a host other than github.com; `api` stands for the usual place",
+    "The path of the REST API on GitHub Enterprise Server; `api` means the default, /api/v3",
     variables=("DEILE_GITHUB_API_PREFIX",),
 )
 

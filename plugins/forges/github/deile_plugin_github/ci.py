@@ -1,4 +1,4 @@
-"""CI reports in two ways, as check runs and as commit statuses. A commit is green only if both are."""
+"""Reads a commit's CI results. GitHub has both check runs and commit statuses, and all of them must pass."""
 
 from contextlib import suppress
 from typing import Literal
@@ -6,39 +6,45 @@ from urllib.parse import quote
 
 from deile.api import CiCheck, HttpError, NotFound
 from deile_plugin_github import wire
-from deile_plugin_github.client import PAGE, Client
+from deile_plugin_github.client import PAGE_SIZE, Client
 
 _LOG_BYTES = 20_000
 _FAILURES = ("failure", "error", "cancelled", "timed_out", "startup_failure", "stale")
 
 
 async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]:
-    """With a base, the checks that it requires are included."""
-    # Workflows are read first: one that has finished by now has made all of its jobs.
-    workflows = await _workflows(client, commit)
+    """With a `base` branch, its required checks are included even if they have not started."""
+    # Workflows are read before jobs, so that a workflow which shows as finished has all of its jobs listed.
+    workflows = await _workflow_runs(client, commit)
     latest = _latest_runs(workflows)
-    path, query = f"{client.repo}/commits/{quote(commit)}", {"per_page": PAGE}
+    path = f"{client.repo}/commits/{quote(commit)}"
+    query = {"per_page": PAGE_SIZE}
     pages = client.pages(f"{path}/check-runs", query)
     runs = [run async for page in pages for run in page.parse(wire.CheckRuns).check_runs]
-    # Two workflows may each have a job of the same name.
+    # Keep the latest run of each job. The suite is part of the key, because two workflows can have jobs of one name.
     runs = list({(run.suite, run.name): run for run in sorted(runs, key=lambda run: run.id)}.values())
     runs = [run for run in runs if not _is_replaced(run, runs, workflows)]
-    found = [
-        _check(run, run.title or run.summary[:500], f"{'job' if run.app == 'github-actions' else 'run'}-{run.id}")
-        for run in runs
-    ]
-    # A job shows only once those that it needs are done, and none shows if the workflow is invalid or awaits approval.
-    shown = {(run.suite, _state(run.conclusion)) for run in runs}
-    for run in latest:
-        if (state := _state(run.conclusion)) != "passed" and (run.check_suite_id, state) not in shown:
-            found.append(_check(run))
+    results = []
+    for job in runs:
+        kind = "job" if job.app == "github-actions" else "run"  # Only a job of Actions has a log to download.
+        results.append(_to_check(job, job.title or job.summary[:500], f"{kind}-{job.id}"))
+    # A job is listed only once its dependencies finish, and never if the workflow is invalid or awaits approval.
+    # So a workflow that has not passed is reported itself, unless one of its jobs already shows the same state.
+    job_states = {(run.suite, _state(run.conclusion)) for run in runs}
+    for workflow in latest:
+        state = _state(workflow.conclusion)
+        if state != "passed" and (workflow.check_suite_id, state) not in job_states:
+            results.append(_to_check(workflow))
     async for page in client.pages(f"{path}/status", query):
-        found += [
+        results += [
             CiCheck(status.context, _state(status.state), summary=status.description, url=status.target_url)
             for status in page.parse(wire.Statuses).statuses
         ]
-    missing = await _required(client, base) - {check.name for check in found} if base else set()
-    return found + [CiCheck(name, "pending", summary="It is required, and has not begun.") for name in sorted(missing)]
+    if base:
+        missing = await _required_checks(client, base) - {check.name for check in results}
+        summary = "This required check has not started."
+        results += [CiCheck(name, "pending", summary=summary) for name in sorted(missing)]
+    return results
 
 
 async def log(client: Client, check: CiCheck) -> str:
@@ -47,17 +53,26 @@ async def log(client: Client, check: CiCheck) -> str:
         path = f"{client.repo}/actions/jobs/{number}/logs"
         reply = await client.request("GET", path, tail=10 * _LOG_BYTES, expect=[401, 403, 404, 410])
         if reply.status == 200:
-            # What follows the last error is the runner's cleaning up.
-            error = reply.content.rfind(b"##[error]")
-            end = reply.content.find(b"\n", error) if error >= 0 else -1
-            return reply.content[: end + 1 or None][-_LOG_BYTES:].decode(errors="replace")
+            return _up_to_last_error(reply.content)[-_LOG_BYTES:].decode(errors="replace")
     if kind:
         with suppress(NotFound):
             run = await client.get(wire.CheckRun, f"check-runs/{number}")
-            notes = await client.get(list[wire.Annotation], f"check-runs/{number}/annotations")
-            parts = [run.title, run.summary, run.text, *(f"{at.path}:{at.start_line}: {at.message}" for at in notes)]
+            annotations = await client.get(list[wire.Annotation], f"check-runs/{number}/annotations")
+            parts = [
+                run.title,
+                run.summary,
+                run.text,
+                *(f"{note.path}:{note.start_line}: {note.message}" for note in annotations),
+            ]
             return "\n".join(filter(None, parts))[-_LOG_BYTES:] or check.summary
     return check.summary
+
+
+def _up_to_last_error(log: bytes) -> bytes:
+    """What follows the last error line is only the runner's cleanup."""
+    error = log.rfind(b"##[error]")
+    line_end = log.find(b"\n", error) if error >= 0 else -1
+    return log[: line_end + 1] if line_end >= 0 else log
 
 
 def _latest_runs(workflows: list[wire.WorkflowRun]) -> list[wire.WorkflowRun]:
@@ -68,11 +83,11 @@ def _latest_runs(workflows: list[wire.WorkflowRun]) -> list[wire.WorkflowRun]:
 
 def _is_replaced(job: wire.CheckRun, jobs: list[wire.CheckRun], workflows: list[wire.WorkflowRun]) -> bool:
     """Whether a later run of the job's workflow takes its place. One that skips the job does not."""
-    own = next((run for run in workflows if run.check_suite_id == job.suite), None)
-    if own is None:
+    workflow = next((run for run in workflows if run.check_suite_id == job.suite), None)
+    if workflow is None:
         return False
     for later in workflows:
-        if later.id <= own.id or (later.workflow_id, later.event) != (own.workflow_id, own.event):
+        if later.id <= workflow.id or (later.workflow_id, later.event) != (workflow.workflow_id, workflow.event):
             continue
         later_jobs = [other for other in jobs if other.suite == later.check_suite_id]
         ran = {other.name for other in later_jobs if other.conclusion != "skipped"}
@@ -89,24 +104,24 @@ def _state(outcome: str) -> Literal["pending", "passed", "failed"]:
     return "failed" if outcome in _FAILURES else "pending"
 
 
-def _check(run: wire.Run, summary: str = "", id: str = "") -> CiCheck:
+def _to_check(run: wire.Run, summary: str = "", id: str = "") -> CiCheck:
     if run.conclusion == "action_required":
-        summary = f"It waits for a person to approve it or act on it. {summary}".strip()
+        summary = f"This check waits for a person to approve it or act on it. {summary}".strip()
     summary = summary or run.conclusion or run.status
     ran = run.conclusion not in ("neutral", "skipped")
     return CiCheck(run.name or "workflow", _state(run.conclusion), summary=summary, url=run.html_url, ran=ran, id=id)
 
 
-async def _workflows(client: Client, commit: str) -> list[wire.WorkflowRun]:
-    """Oldest first. There are none where Actions is off, or closed to the token."""
+async def _workflow_runs(client: Client, commit: str) -> list[wire.WorkflowRun]:
+    """Oldest first. Empty if Actions is disabled, or the token may not read it."""
     with suppress(HttpError, NotFound):
-        pages = client.pages(f"{client.repo}/actions/runs", {"head_sha": commit, "per_page": PAGE})
+        pages = client.pages(f"{client.repo}/actions/runs", {"head_sha": commit, "per_page": PAGE_SIZE})
         runs = [run async for page in pages for run in page.parse(wire.WorkflowRuns).workflow_runs]
         return sorted(runs, key=lambda run: run.id)
     return []
 
 
-async def _required(client: Client, base: str) -> set[str]:
+async def _required_checks(client: Client, base: str) -> set[str]:
     names = {check.context for rule in await client.rules(base) for check in rule.required}
     with suppress(HttpError, NotFound):
         names.update((await client.get(wire.Branch, f"branches/{quote(base)}")).required)

@@ -1,10 +1,10 @@
-"""Who did what to an issue. REST has no event for an edit of the body, so GraphQL is asked for that."""
+"""An issue's timeline. The REST API has no event for an edit of the body, so that comes from GraphQL."""
 
 from deile.api import Happening
 from deile_plugin_github import wire
 from deile_plugin_github.client import Client
 
-_EDITS = """query($owner: String!, $name: String!, $number: Int!) {
+_LAST_EDIT_QUERY = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) {
     issueOrPullRequest(number: $number) { ... on Comment { lastEditedAt editor { login type: __typename } } }
   }
@@ -12,29 +12,34 @@ _EDITS = """query($owner: String!, $name: String!, $number: Int!) {
 
 
 async def history(client: Client, number: int) -> list[Happening]:
-    found = [told for event in await client.every(wire.Event, f"issues/{number}/events") if (told := _told(event))]
+    timeline = []
+    for row in await client.get_all(wire.Event, f"issues/{number}/events"):
+        if event := _to_timeline_event(row):
+            timeline.append(event)
     owner, _, name = client.path.partition("/")
-    edits = (await client.graphql(_EDITS, owner=owner, name=name, number=number)).item
-    if edits is None:
-        found.append(Happening("edited", "", (await client.get(wire.Issue, f"issues/{number}")).updated_at))
-    elif edits.at:
-        # GraphQL names a bot without its suffix, and a person could have that name.
-        editor = edits.editor.login.removesuffix("[bot]") + ("[bot]" if edits.editor.type == "Bot" else "")
-        found.append(Happening("edited", editor, edits.at))
-    # Times are whole seconds, so an edit in the same second as a label may have come after it.
-    return sorted(found, key=lambda told: (told.at, told.kind == "edited"))
+    last_edit = (await client.graphql(_LAST_EDIT_QUERY, owner=owner, name=name, number=number)).item
+    if last_edit is None:  # Without GraphQL, the last update has to be treated as an edit by an unknown person.
+        issue = await client.get(wire.Issue, f"issues/{number}")
+        timeline.append(Happening("edited", "", issue.updated_at))
+    elif last_edit.at:
+        editor = last_edit.editor.login.removesuffix("[bot]")
+        if last_edit.editor.is_bot:  # GraphQL omits the suffix, and without it the name could be a person's.
+            editor += "[bot]"
+        timeline.append(Happening("edited", editor, last_edit.at))
+    # Times are whole seconds, so an edit in the same second as a label is assumed to have come after it.
+    return sorted(timeline, key=lambda event: (event.at, event.kind == "edited"))
 
 
-def _told(event: wire.Event) -> Happening | None:
-    actor, at = event.actor.login, event.created_at
+def _to_timeline_event(event: wire.Event) -> Happening | None:
+    actor = event.actor.login
+    at = event.created_at
     match event.event:
         case "labeled" if event.label:
-            return Happening("labelled", actor, at, event.label.name.lower(), robot=event.actor.type == "Bot")
+            return Happening("labelled", actor, at, event.label.name.lower(), robot=event.actor.is_bot)
         case "unlabeled" if event.label:
             return Happening("unlabelled", actor, at, event.label.name.lower())
-        case "assigned":  # Its actor can be whoever was assigned.
-            who = event.assigner
-            return Happening("assigned", who.login, at, event.assignee.login, robot=who.type == "Bot")
+        case "assigned":  # `actor` can be the assignee here, so `assigner` is used.
+            return Happening("assigned", event.assigner.login, at, event.assignee.login, robot=event.assigner.is_bot)
         case "review_requested" if event.requested_reviewer.login:
             return Happening("review_requested", event.review_requester.login, at, event.requested_reviewer.login)
         case "renamed":

@@ -1,4 +1,4 @@
-"""Acting as a GitHub App: its key earns a token for one repository, which lasts an hour."""
+"""Authenticating as a GitHub App. Its private key is exchanged for a one-hour token for a single repository."""
 
 import asyncio
 import time
@@ -8,26 +8,29 @@ import jwt
 
 from deile.api import Address, App, DeileError, HttpResponse, RetryLater, UsageError
 from deile_plugin_github import APP_ID, APP_KEYS, INSTALLATION, wire
-from deile_plugin_github.client import Client, bearing
+from deile_plugin_github.client import Client, auth_headers
 
-_MARGIN_S = 600  # A token that is handed to git must outlast a long push.
+_RENEW_EARLY_S = 600  # A token that is handed to git must outlast a long push.
 
 
 class AppClient(Client):
     def __init__(self, app: App, address: Address, app_id: str) -> None:
-        self._app_id, self._key = app_id, _private_key(app)
+        self._app_id = app_id
+        self._key = _private_key(app)
         self._installation = app.settings.credentials([INSTALLATION]).key
         if self._installation and not self._installation.isdecimal():
             raise UsageError(f"{INSTALLATION} must be a number. Leave it out to have it looked up.")
         super().__init__(app, address, "", "the GitHub App")
-        self._renewing, self._renew_at = asyncio.Lock(), 0.0
+        self._renewing = asyncio.Lock()
+        self._renew_at = 0.0
 
     async def sign_in(self) -> tuple[str, wire.Repository]:
         if self._installation:
             slug = (await self._as_app("GET", "app")).parse(wire.Integration).slug
         else:
-            found = (await self._as_app("GET", f"{self.repo}/installation")).parse(wire.Installation)
-            self._installation, slug = str(found.id), found.app_slug
+            installation = (await self._as_app("GET", f"{self.repo}/installation")).parse(wire.Installation)
+            self._installation = str(installation.id)
+            slug = installation.app_slug
         for repository in (await self._renew()).repositories:
             if repository.full_name.lower() == self.path.lower():
                 self.path = repository.full_name
@@ -44,22 +47,24 @@ class AppClient(Client):
         if response.status != 401:
             return super().error(method, response)
         self._renew_at = 0
-        return RetryLater("GitHub no longer takes the App's token. The next request asks for a new one.")
+        return RetryLater("GitHub rejected the App's token. The next request will get a new one.")
 
-    async def _renew(self) -> wire.Grant:
-        path, only = f"app/installations/{self._installation}/access_tokens", [self.path.partition("/")[2]]
-        grant = (await self._as_app("POST", path, {"repositories": only})).parse(wire.Grant)
-        self._token, self._renew_at = grant.token, grant.expires_at.timestamp() - _MARGIN_S
-        return grant
+    async def _renew(self) -> wire.AccessToken:
+        path = f"app/installations/{self._installation}/access_tokens"
+        _, _, repository_name = self.path.partition("/")
+        access = (await self._as_app("POST", path, {"repositories": [repository_name]})).parse(wire.AccessToken)
+        self._token = access.token
+        self._renew_at = access.expires_at.timestamp() - _RENEW_EARLY_S
+        return access
 
     async def _as_app(self, method: str, path: str, body: object = None) -> HttpResponse:
-        now = int(time.time())  # The claims leave a minute either way for a clock that is off.
+        now = int(time.time())  # The claims allow for a clock that is off by a minute either way.
         try:
-            proof = jwt.encode({"iss": self._app_id, "iat": now - 60, "exp": now + 540}, self._key, "RS256")
+            app_jwt = jwt.encode({"iss": self._app_id, "iat": now - 60, "exp": now + 540}, self._key, "RS256")
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             raise UsageError(f"{APP_KEYS[0]} is not an RSA private key. Use the App's .pem file as it came.") from None
         reply = await self.request(
-            method, path, json=body, headers=bearing(proof), repeatable=True, expect=[401, 404, 422]
+            method, path, json=body, headers=auth_headers(app_jwt), repeatable=True, expect=[401, 404, 422]
         )
         if reply.status == 401:
             raise UsageError(
@@ -71,15 +76,16 @@ class AppClient(Client):
 
 
 def _private_key(app: App) -> str:
-    if not (given := app.settings.credentials(APP_KEYS).key):
+    value = app.settings.credentials(APP_KEYS).key
+    if not value:
         raise UsageError(f"{APP_ID} is set, but {APP_KEYS[0]} is not. Set it to the App's key, or to its file.")
-    if "-----BEGIN" in given:
-        return given.replace("\\n", "\n")
+    if "-----BEGIN" in value:
+        return value.replace("\\n", "\n")
     try:
-        file = Path(given).expanduser().resolve()
+        file = Path(value).expanduser().resolve()
         key = file.read_text("ascii")
     except (OSError, ValueError, RuntimeError):
-        # The value is left out, for it may be a key in some other form.
+        # The message omits the value, which may be a key in another format.
         raise UsageError(f"{APP_KEYS[0]} is neither a key in PEM form nor a file that holds one.") from None
     if not any(file.is_relative_to(hidden.resolve()) for hidden in (app.home, Path("/run/secrets"))):
         app.out.warn(f"Commands and workers may be able to read the GitHub App's key file. Move it into {app.home}.")

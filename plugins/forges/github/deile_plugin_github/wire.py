@@ -1,4 +1,4 @@
-"""GitHub's replies, with only the fields that are read."""
+"""Models of GitHub's replies, with only the fields that DEILE reads."""
 
 from datetime import datetime
 from typing import Annotated
@@ -10,10 +10,14 @@ class User(BaseModel):
     login: str = ""
     type: str = ""
 
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot"
 
-Someone = Annotated[User, BeforeValidator(lambda user: user or {})]
+
+NullableUser = Annotated[User, BeforeValidator(lambda user: user or {})]
 """A deleted account can be null."""
-People = Annotated[list[Someone], BeforeValidator(lambda users: users or [])]
+UserList = Annotated[list[NullableUser], BeforeValidator(lambda users: users or [])]
 Text = Annotated[str, BeforeValidator(lambda text: text or "")]
 
 
@@ -28,7 +32,7 @@ class Label(BaseModel):
 class Repository(BaseModel):
     full_name: str
     default_branch: str
-    # Not every token is shown these. A method that turns out to be forbidden costs one request.
+    # Hidden from some tokens. Trying a method that turns out to be forbidden only costs one request.
     allow_merge_commit: bool | None = None
     allow_squash_merge: bool | None = None
     allow_rebase_merge: bool | None = None
@@ -43,7 +47,7 @@ class Integration(BaseModel):
     slug: str
 
 
-class Grant(BaseModel):
+class AccessToken(BaseModel):
     token: str = Field(repr=False)
     expires_at: datetime
     repositories: list[Repository] = []
@@ -62,9 +66,9 @@ class Item(BaseModel):
     title: str
     body: Text = ""
     state: str
-    user: Someone = User()
+    user: NullableUser = User()
     labels: list[Label] = []
-    assignees: People = []
+    assignees: UserList = []
     updated_at: datetime
     html_url: str = ""
 
@@ -75,17 +79,17 @@ class Issue(Item):
     pull_request: object = None
 
 
-class End(BaseModel):
+class BranchRef(BaseModel):
     ref: str
     sha: str
     repository: int | None = Field(None, validation_alias=AliasPath("repo", "id"))
 
 
 class Pull(Item):
-    head: End
-    base: End
+    head: BranchRef
+    base: BranchRef
     draft: bool = False
-    requested_reviewers: People = []
+    requested_reviewers: UserList = []
     merged_at: datetime | None = None
     merge_commit_sha: str | None = None
     mergeable: bool | None = None
@@ -94,12 +98,12 @@ class Pull(Item):
 
 class Comment(BaseModel):
     id: int
-    user: Someone = User()
+    user: NullableUser = User()
     body: Text = ""
     created_at: datetime
 
 
-class Remark(Comment):
+class ReviewComment(Comment):
     path: str
     line: int | None = None
     original_line: int | None = None
@@ -108,7 +112,7 @@ class Remark(Comment):
 
 class Review(BaseModel):
     id: int
-    user: Someone = User()
+    user: NullableUser = User()
     body: Text = ""
     state: str
     submitted_at: datetime | None = None
@@ -117,24 +121,24 @@ class Review(BaseModel):
 class Event(BaseModel):
     event: str
     created_at: datetime
-    actor: Someone = User()
+    actor: NullableUser = User()
     label: Label | None = None
-    assignee: Someone = User()
-    assigner: Someone = User()
-    requested_reviewer: Someone = User()
-    review_requester: Someone = User()
+    assignee: NullableUser = User()
+    assigner: NullableUser = User()
+    requested_reviewer: NullableUser = User()
+    review_requester: NullableUser = User()
 
 
-class Problem(BaseModel):
+class GraphError(BaseModel):
     type: Text = ""
 
 
-class Edits(BaseModel):
+class LastEdit(BaseModel):
     at: datetime | None = Field(validation_alias="lastEditedAt")
-    editor: Someone = User()
+    editor: NullableUser = User()
 
 
-class Queueing(BaseModel):
+class QueueEntry(BaseModel):
     id: str
     queued: bool = Field(validation_alias="isInMergeQueue")
 
@@ -143,10 +147,10 @@ class Graph(BaseModel):
     """The reply to any of the GraphQL queries."""
 
     viewer: Text = Field("", validation_alias=AliasPath("data", "viewer", "login"))
-    item: Edits | None = Field(None, validation_alias=AliasPath("data", "repository", "issueOrPullRequest"))
-    pull: Queueing | None = Field(None, validation_alias=AliasPath("data", "repository", "pullRequest"))
+    item: LastEdit | None = Field(None, validation_alias=AliasPath("data", "repository", "issueOrPullRequest"))
+    pull: QueueEntry | None = Field(None, validation_alias=AliasPath("data", "repository", "pullRequest"))
     dequeued: dict[str, object] | None = Field(None, validation_alias=AliasPath("data", "dequeuePullRequest"))
-    errors: list[Problem] = []
+    errors: list[GraphError] = []
 
 
 class Run(BaseModel):
@@ -214,7 +218,7 @@ class Merged(BaseModel):
     merged: bool
 
 
-class Queued(BaseModel):
+class QueueResult(BaseModel):
     status: str
     message: str = Field("", validation_alias=AliasPath("details", "message"))
     uuid: str = Field("", validation_alias=AliasPath("details", "uuid"))

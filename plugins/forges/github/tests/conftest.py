@@ -26,7 +26,7 @@ def forge(user):
 
 @pytest.fixture
 def refuse(site):
-    """`refuse("GET", "/user", reply)` answers so whenever a request's path ends that way."""
+    """`refuse("GET", "/user", reply)` sends `reply` to every GET whose path ends in /user."""
 
     def arrange(method, ending, reply):
         site.before = lambda request: reply if request.method == method and request.path.endswith(ending) else None

@@ -13,7 +13,7 @@ def states(checks):
     return sorted((check.name, check.state) for check in checks)
 
 
-def test_check_runs_and_statuses_both_count_and_the_unknown_is_not_green(forge, site, commit):
+def test_check_runs_and_statuses_both_count_and_an_unknown_state_does_not_pass(forge, site, commit):
     runs = {"neutral": "passed", "skipped": "passed", "cancelled": "failed", "timed_out": "failed"}
     runs |= {"action_required": "pending", "novel": "pending"}
     statuses = {"success": "passed", "error": "failed", "pending": "pending"}
@@ -31,7 +31,7 @@ def test_a_failure_past_the_first_page_counts(forge, site, commit):
     assert [check.name for check in forge.ci(commit) if check.state == "failed"] == ["job 0", "status 119"]
 
 
-def test_a_job_is_hidden_by_a_later_run_of_its_workflow_but_not_by_a_namesake(forge, site, commit):
+def test_a_job_is_replaced_by_a_later_run_of_its_workflow_but_not_by_a_job_of_the_same_name(forge, site, commit):
     for workflow, conclusion in [("unit", "cancelled"), ("docs", "failure"), ("unit", "success")]:
         site.add_check_run(commit, "build", conclusion, suite=site.start_workflow(commit, workflow, conclusion).id)
     assert states(forge.ci(commit)) == [("build", "failed"), ("build", "passed")]
@@ -55,7 +55,7 @@ def test_a_skipped_run_does_not_replace_a_workflow_that_could_not_start(forge, s
     assert states(forge.ci(commit)) == [("unit", "failed")]
 
 
-def test_a_workflow_speaks_for_the_jobs_that_it_has_not_made(forge, site, commit):
+def test_a_workflow_without_jobs_is_reported_as_a_check(forge, site, commit):
     site.add_check_run(commit, "first job", "success", suite=site.start_workflow(commit, "running").id)
     site.start_workflow(commit, "invalid", "startup_failure")
     site.start_workflow(commit, "held", "action_required")
@@ -95,7 +95,7 @@ def test_a_long_log_is_cut_to_what_led_to_the_error(forge, site, commit):
     assert "expected 10, got 7" in log and log.endswith("exit code 1.\n")
 
 
-def test_without_a_log_there_is_what_the_check_says(forge, site, commit, refuse):
+def test_without_a_log_the_checks_own_output_is_used(forge, site, commit, refuse):
     site.report(commit, "expired", "failed")
     site.add_check_run(commit, "other app", "failure", "Coverage fell", app="coverage")
     site.set_status(commit, "status", "failure", "3 tests failed")

@@ -11,7 +11,7 @@ def stop_the_clock(site):
     site.now = lambda: moment
 
 
-def test_what_is_no_longer_an_issue_here_is_not_found(forge, site):
+def test_a_number_that_is_not_an_issue_of_this_repository_is_not_found(forge, site):
     deleted, moved, pull = site.open_issue("Deleted"), site.open_issue("Moved"), forge.propose()
     site.delete(deleted)
     site.transfer(moved)
@@ -27,7 +27,7 @@ def test_a_renamed_repository_keeps_its_issues_and_pull_requests(forge, site):
     assert forge.pull_request(pull.branch).number == pull.number
 
 
-def test_an_idle_look_at_ten_thousand_issues_takes_four_requests(user, site):
+def test_an_idle_poll_of_ten_thousand_issues_takes_four_requests(user, site):
     numbers = site.open_issues(10_000, ["bug"])
     with connected(user) as forge:
         items, cursor = forge.changes(None)
@@ -54,7 +54,7 @@ def test_pages_of_old_pull_requests_are_not_searched_for_issues(forge, site):
     assert (forge.changes(cursor)[0], len(site.requests)) == ([], 2)
 
 
-def test_a_review_in_the_second_of_the_last_look_is_news(forge, site):
+def test_a_review_in_the_same_second_as_the_last_poll_is_found(forge, site):
     pull = forge.propose()
     soon = site.now() + 30
     site.now = lambda: soon
@@ -98,7 +98,7 @@ def test_without_graphql_an_edit_cannot_be_ruled_out(forge, site, refuse, reply)
     assert [(found.kind, found.actor) for found in forge.history(issue)] == [("labelled", "maintainer"), ("edited", "")]
 
 
-def test_a_limit_on_graphql_is_a_wait_and_no_edit(forge, site, refuse):
+def test_a_graphql_rate_limit_is_retried_and_not_taken_for_an_edit(forge, site, refuse):
     refuse("POST", "/graphql", Reply(200, {"errors": [{"type": "RATE_LIMITED"}]}, {"Retry-After": "90"}))
     with pytest.raises(RetryLater) as later:
         forge.history(forge.issue(site.open_issue("Any")))
@@ -151,14 +151,14 @@ def test_a_reply_is_rewritten_in_its_thread_and_outlives_it(forge, site):
         ("maintainer:PENDING", []),
     ],
 )
-def test_an_objection_stands_until_its_author_lifts_it(forge, site, reviews, objectors):
+def test_a_request_for_changes_stands_until_its_author_withdraws_it(forge, site, reviews, objectors):
     pull = forge.propose()
     for author, state in (review.split(":") for review in reviews.split()):
         site.add_note(pull.number, author, "Not sent yet" if state == "PENDING" else "", state=state)
     assert [(found.author, found.objects) for found in forge.comments(pull)] == [(name, True) for name in objectors]
 
 
-def test_deleted_accounts_and_forks_are_nobodys(forge, site):
+def test_deleted_accounts_and_deleted_forks_have_no_owner(forge, site):
     site.comment(number := site.open_issue("Orphan", by=None, labels=["go"]), "Boo", by=None)
     issue = forge.issue(number)
     assert {issue.author, forge.comments(issue)[0].author, forge.history(issue)[0].actor} == {""}
@@ -168,7 +168,7 @@ def test_deleted_accounts_and_forks_are_nobodys(forge, site):
     assert forge.pull_request(number).fork
 
 
-def test_triage_is_not_write_access_and_a_doubt_is_no_answer(forge, site, refuse):
+def test_triage_is_not_write_access_and_a_failed_lookup_is_an_error(forge, site, refuse):
     site.roles |= {"helper": "triage", "boss": "admin"}
     assert [forge.can_write(login) for login in ("helper", "boss", "dependabot[bot]")] == [False, True, False]
     refuse("GET", "/permission", refusal(403, "Must have push access to view collaborator permission."))

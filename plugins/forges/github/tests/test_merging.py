@@ -33,7 +33,7 @@ def test_a_merge_commit_has_our_message_which_closes_nothing(forge, site, pull):
     assert site.requests[site.requests.index(sent(site)[0]) - 1].path.endswith("/git/ref/heads/main")
 
 
-def test_closing_words_that_are_not_defused_do_act(forge, site, pull):
+def test_closing_keywords_that_are_not_escaped_close_issues(forge, site, pull):
     by_commit, by_body = site.open_issue("One"), site.open_issue("Two")
     site.edit(pull.number, body=f"Resolves: acme/widgets#{by_body}")
     site.merge(pull.number, message=f"Fixed #{by_commit}")
@@ -48,7 +48,7 @@ def test_closing_words_that_are_not_defused_do_act(forge, site, pull):
         (["rebase"], [{"type": "pull_request", "parameters": {"allowed_merge_methods": ["rebase"]}}], ["rebase"]),
     ],
 )
-def test_a_forbidden_method_gives_way_to_the_next(forge, site, pull, methods, rules, tried):
+def test_after_a_forbidden_merge_method_the_next_is_tried(forge, site, pull, methods, rules, tried):
     site.methods, site.rules = methods, rules
     merge(forge, pull)
     assert [request.json["merge_method"] for request in sent(site)] == tried
@@ -77,7 +77,8 @@ def test_a_conflict_or_a_strict_base_asks_for_an_update(forge, site, pull, name)
 
 
 @pytest.mark.parametrize(
-    ("field", "value", "said"), [("draft", True, "draft"), ("state", "closed", "closed"), ("base", "other", "aims at")]
+    ("field", "value", "said"),
+    [("draft", True, "draft"), ("state", "closed", "closed"), ("base", "other", "now targets")],
 )
 def test_what_a_person_changed_waits_for_a_person(forge, site, pull, field, value, said):
     site.push({"other.txt": "x\n"}, "other")
@@ -109,13 +110,13 @@ def test_a_push_at_the_last_moment_is_stopped_by_the_guard(forge, site, pull):
         (403, "Resource not accessible by integration", "person"),
     ],
 )
-def test_a_refusal_is_sorted_and_quoted(forge, site, pull, refuse, status, said, until):
+def test_a_refusal_is_classified_and_quoted(forge, site, pull, refuse, status, said, until):
     refuse("PUT", "/merge", refusal(status, said))
     found, why = waits(forge, pull)
     assert (found, said in why, len(sent(site))) == (until, True, 1)
 
 
-def test_after_trouble_the_pull_request_is_read_and_nothing_is_repeated(forge, site, pull, refuse):
+def test_after_a_failed_request_the_pull_request_is_read_and_nothing_is_repeated(forge, site, pull, refuse):
     refuse("PUT", "/merge", refusal(502, "Bad Gateway"))
     with pytest.raises(RetryLater):
         merge(forge, pull)
@@ -141,6 +142,9 @@ def test_a_merge_queue_gets_the_named_commit_once(forge, site, pull, ruled):
 def test_a_queue_that_refuses_or_is_out_of_reach_needs_a_person(forge, site, pull, refuse):
     site.queue, site.rules = [], [{"type": "merge_queue"}]
     site.require_approval()
-    assert waits(forge, pull) == ("person", f"The merge queue refuses it: The rules are not met. See {pull.url}.")
+    assert waits(forge, pull) == (
+        "person",
+        f"The merge queue refused the pull request: The rules are not met. See {pull.url}.",
+    )
     refuse("PUT", "/merge-async", refusal(404, "Not Found"))
     assert waits(forge, pull) == ("person", f"DEILE cannot use the merge queue here (Not Found). Add {pull.url} to it.")

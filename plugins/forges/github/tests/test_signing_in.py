@@ -35,7 +35,7 @@ def grants(site):
         ),
     ],
 )
-def test_where_the_api_is(site_url, prefix, rest, graphql):
+def test_the_api_urls_for_each_kind_of_host(site_url, prefix, rest, graphql):
     assert endpoints(site_url, prefix) == (rest, graphql)
 
 
@@ -76,7 +76,7 @@ def test_the_token_of_actions_acts_as_its_bot(user, site, token):
 
 def test_a_bot_that_cannot_be_named_is_guessed_only_inside_actions(user, site):
     user.env["GITHUB_TOKEN"], site.graphql = site.token_for("github-actions[bot]"), False
-    with pytest.raises(UsageError, match="whose GITHUB_TOKEN"), connected(user):
+    with pytest.raises(UsageError, match="which account GITHUB_TOKEN belongs to"), connected(user):
         pass
     user.env["GITHUB_ACTIONS"] = "true"
     with connected(user) as forge:
@@ -155,7 +155,7 @@ def test_no_command_sees_the_variables_of_the_app(as_app):
     assert "GITHUB_APP" not in ran["text"] and "GITHUB_TOKEN" not in ran["text"]
 
 
-def test_a_token_that_an_organisation_turns_away_is_not_taken_for_a_bot(user, refuse):
+def test_a_token_that_an_organisation_rejects_is_not_taken_for_a_bot(user, refuse):
     refuse("GET", "/user", refusal(403, "Resource protected by organization SAML enforcement."))
     with pytest.raises(UsageError, match="SAML"), connected(user):
         pass

@@ -9,14 +9,14 @@ HOSTS = Setting(
     "forge.gitlab_host",
     str,
     "gitlab.com",
-    "GitLab's host names or base URLs, with commas between",
+    "The host names or base URLs of GitLab servers, separated by commas",
     variables=("DEILE_GITLAB_HOST",),
 )
 API_VERSION = Setting(
     "forge.gitlab_api_version",
     int,
     4,
-    "The version in the path of GitLab's API",
+    "The version number in the URL of GitLab's API",
     minimum=1,
     variables=("DEILE_GITLAB_API_VERSION",),
 )

@@ -26,13 +26,13 @@ from deile.api import (
     UsageError,
 )
 from deile_plugin_gitlab import API_VERSION, TOKENS, ci, merging, notes, wire
-from deile_plugin_gitlab.client import HOW, PAGE, Client
+from deile_plugin_gitlab.client import PAGE_SIZE, TOKEN_ADVICE, Client
 
 Item = Issue | PullRequest
 Pages = AsyncIterator[tuple[HttpResponse, Sequence[Item]]]
 
-_THROTTLE_S = 60
-_REPLAY_S = 300
+_SWEEP_INTERVAL_S = 60  # GitLab changes an item's update time at most once in this time.
+_WEBHOOK_MAX_AGE_S = 300
 _STATES: dict[str, Literal["open", "merged"]] = {"opened": "open", "locked": "open", "merged": "merged"}
 
 
@@ -40,20 +40,24 @@ class GitLabForge(HostedForge):
     templates = ".gitlab/issue_templates"
     http: Client
     _user: wire.User
-    _spellings: dict[str, str] | None = None
+    _label_names: dict[str, str] | None = None
 
     @classmethod
     async def connect(cls, app: App, address: Address | None) -> Self:
-        assert address
+        if address is None:
+            raise UsageError("No GitLab project is known. Set forge.repo, or add the remote origin.")
         client = Client(
-            address.site, app.settings[API_VERSION], cls.token(app, address, TOKENS, HOW), **cls.timing(app)
+            address.site, app.settings[API_VERSION], cls.token(app, address, TOKENS, TOKEN_ADVICE), **cls.timing(app)
         )
         forge = cls(app, address, client)
-        if not (user := await client.maybe(wire.User, "user")) or not user.username:
+        user = await client.find(wire.User, "user")
+        if not user or not user.username:
             raise UsageError(f"{client.base} is not GitLab's API. Check DEILE_GITLAB_HOST and {API_VERSION.key}.")
-        await client.find(address.path)
-        forge._user, forge.account = user, user.username
-        forge.address = replace(address, path=client.project.path_with_namespace)  # Git may follow no redirect.
+        await client.load_project(address.path)
+        forge._user = user
+        forge.account = user.username
+        # The project may have moved, and git may be set not to follow redirects.
+        forge.address = replace(address, path=client.project.path_with_namespace)
         return forge
 
     async def git_login(self) -> tuple[str, str]:
@@ -62,37 +66,46 @@ class GitLabForge(HostedForge):
     async def default_branch(self) -> str:
         if branch := self.http.project.default_branch:
             return branch
-        raise UsageError(f"{self.address.path} has no branch that {self.account} can see. Push one, or raise its role.")
+        raise UsageError(
+            f"{self.address.path} has no branch that {self.account} can see. Push one, or raise that account's role."
+        )
 
     async def tip(self, branch: str) -> str | None:
         return await self.http.tip(branch)
 
     async def has_write_access(self, login: str) -> bool:
         user = await self.http.user(login)
-        member = await self.http.maybe(wire.Member, self.http.at(f"members/all/{user.id}")) if user else None
-        return member is not None and member.writes
+        member = await self.http.find(wire.Member, self.http.project_path(f"members/all/{user.id}")) if user else None
+        return member is not None and member.can_write
 
     async def changes(self, cursor: str | None) -> tuple[Sequence[Item], str]:
-        """For a minute after an item's update time has moved, notes and labels may leave it where it is.
+        """Return the items that changed since `cursor`, and the next cursor.
 
-        Such a change need not show in a list at all. So all that is recent is given again when the project's activity
-        has a new entry, as it does for a comment or a push; and once a minute, for what makes no entry.
+        For a minute after GitLab changes an item's update time, further notes and labels may not change it again. So
+        all recent items are returned whenever the project's activity feed changes, as it does for a comment or a push,
+        and in a sweep once a minute, for changes that the feed does not show.
         """
-        known, latest, swept, swept_at = json.loads(cursor) if cursor else (None, None, None, 0)
-        activity = await self.http.request("GET", self.http.at("events"), query={"per_page": 5}, expect=[403, 404])
-        pulse, now = hashlib.sha256(activity.content).hexdigest(), time.time()
-        sweep = abs(now - swept_at) >= _THROTTLE_S
-        items, latest = await self.recent(
-            swept if sweep else latest,
-            _THROTTLE_S + 10,
-            lambda since: [self._changed("issues", since), self._changed("merge_requests", since)],
-            newest_first=pulse == known and not sweep,
+        old_feed_hash, position, sweep_position, swept_at = json.loads(cursor) if cursor else (None, None, None, 0)
+        feed = await self.http.request(
+            "GET", self.http.project_path("events"), query={"per_page": 5}, expect=[403, 404]
         )
-        return items, json.dumps([pulse, latest, *((latest, now) if sweep else (swept, swept_at))])
+        feed_hash = hashlib.sha256(feed.content).hexdigest()
+        now = time.time()
+        sweep = abs(now - swept_at) >= _SWEEP_INTERVAL_S
+        items, position = await self.recent(
+            sweep_position if sweep else position,
+            _SWEEP_INTERVAL_S + 10,
+            lambda since: [self._changed("issues", since), self._changed("merge_requests", since)],
+            newest_first=feed_hash == old_feed_hash and not sweep,
+        )
+        if sweep:
+            sweep_position = position
+            swept_at = now
+        return items, json.dumps([feed_hash, position, sweep_position, swept_at])
 
     async def _changed(self, kind: str, since: datetime | None) -> Pages:
         query = {"state": "all" if since else "opened", "order_by": "updated_at", "sort": "desc"}
-        async for page in self.http.pages(self.http.at(kind), {**query, "per_page": PAGE}):
+        async for page in self.http.pages(self.http.project_path(kind), {**query, "per_page": PAGE_SIZE}):
             items: Sequence[Item]
             if kind == "issues":
                 items = [self._issue(found) for found in page.parse(list[wire.Issue])]
@@ -104,73 +117,84 @@ class GitLabForge(HostedForge):
 
     async def issues(self, *, closed: bool = False) -> Sequence[Issue]:
         state = "all" if closed else "opened"
-        found = await self.http.every(
-            wire.Issue, self.http.at("issues"), state=state, order_by="created_at", sort="asc"
+        found = await self.http.get_all(
+            wire.Issue, self.http.project_path("issues"), state=state, order_by="created_at", sort="asc"
         )
         return list({issue.iid: self._issue(issue) for issue in found}.values())
 
     async def issue(self, number: int) -> Issue:
-        found = await self.http.maybe(wire.Issue, self.http.at(f"issues/{number}"))
-        if not found or found.moved_to_id:
-            raise NotFound(f"{self.address.path} has no issue #{number}{' since it was moved' if found else ''}.")
+        found = await self.http.find(wire.Issue, self.http.project_path(f"issues/{number}"))
+        if not found:
+            raise NotFound(f"{self.address.path} has no issue #{number}.")
+        if found.moved_to_id:
+            raise NotFound(f"{self.address.path} has no issue #{number} since it was moved.")
         return self._issue(found)
 
     async def own_issues(self) -> Sequence[Issue]:
         query: dict[str, str | int] = {"author_id": self._user.id, "order_by": "created_at", "sort": "desc"}
-        page = await self.http.request("GET", self.http.at("issues"), query={**query, "per_page": PAGE})
+        page = await self.http.request("GET", self.http.project_path("issues"), query={**query, "per_page": PAGE_SIZE})
         return [self._issue(found) for found in page.parse(list[wire.Issue])]
 
     async def post_issue(self, title: str, body: str, labels: Collection[str]) -> Issue:
-        fields = {"title": title, "description": body, "labels": await self._spelled(labels)}
-        issue = self._issue((await self.http.request("POST", self.http.at("issues"), json=fields)).parse(wire.Issue))
-        self._confirm_labels(issue.url, {name.lower() for name in labels} - issue.labels)
+        fields = {"title": title, "description": body, "labels": await self._label_list(labels)}
+        issue = self._issue(
+            (await self.http.request("POST", self.http.project_path("issues"), json=fields)).parse(wire.Issue)
+        )
+        self._raise_if_labels_ignored(issue.url, {name.lower() for name in labels} - issue.labels)
         return issue
 
     async def patch_issue(self, issue: Issue, text: tuple[str, str] | None, assignee: str | None, close: bool) -> None:
         fields: dict[str, object] = {"title": text[0], "description": text[1]} if text else {}
         if assignee and (user := await self.http.user(assignee)):
-            # Where only one assignee is allowed, the first stays.
-            present = (await self.http.one(wire.Issue, self.http.of(issue))).assignees
-            fields["assignee_ids"] = [someone.id for someone in (*present, user)]
-        if fields := fields | ({"state_event": "close"} if close else {}):
-            await self.http.request("PUT", self.http.of(issue), json=fields)
+            # The new assignee goes last: on plans that allow only one, GitLab keeps the first.
+            present = (await self.http.get(wire.Issue, self.http.item_path(issue))).assignees
+            fields["assignee_ids"] = [person.id for person in (*present, user)]
+        if close:
+            fields["state_event"] = "close"
+        if fields:
+            await self.http.request("PUT", self.http.item_path(issue), json=fields)
 
     async def relabel(self, on: Item, *, add: Collection[str] = (), remove: Collection[str] = ()) -> None:
-        present = (await self.http.one(wire.Issuable, self.http.of(on))).labels  # To GitLab, case matters.
+        present = (await self.http.get(wire.Issuable, self.http.item_path(on))).labels  # To GitLab, case matters.
         unwanted = {name.lower() for name in remove}
         adding = [name for name in add if name.lower() not in {*map(str.lower, present), *unwanted}]
         removing = ",".join(name for name in present if name.lower() in unwanted)
-        fields = {"add_labels": await self._spelled(adding), "remove_labels": removing}
-        if fields := {name: value for name, value in fields.items() if value}:
-            reply = await self.http.request("PUT", self.http.of(on), json=fields)
+        fields = {"add_labels": await self._label_list(adding), "remove_labels": removing}
+        fields = {name: value for name, value in fields.items() if value}
+        if fields:
+            reply = await self.http.request("PUT", self.http.item_path(on), json=fields)
             after = {name.lower() for name in reply.parse(wire.Issuable).labels}
-            self._confirm_labels(on.url, ({name.lower() for name in adding} - after) | (unwanted & after))
+            self._raise_if_labels_ignored(on.url, ({name.lower() for name in adding} - after) | (unwanted & after))
 
     async def define_labels(self, labels: Collection[Label]) -> Sequence[str]:
-        self._spellings, made = None, []
+        self._label_names = None  # Read them afresh.
+        created = []
         known = await self._known_labels()
         for label in labels:
             if label.name.lower() not in known:
                 fields = {"name": label.name, "color": f"#{label.colour}", "description": label.description}
-                reply = await self.http.request("POST", self.http.at("labels"), json=fields, expect=[409])
+                reply = await self.http.request("POST", self.http.project_path("labels"), json=fields, expect=[409])
                 known[label.name.lower()] = label.name
-                made += [label.name] if reply.status != 409 else []
-        return made
+                if reply.status != 409:
+                    created.append(label.name)
+        return created
 
     async def _known_labels(self) -> dict[str, str]:
-        if self._spellings is None:
-            labels = await self.http.every(wire.Label, self.http.at("labels"))
-            self._spellings = {label.name.lower(): label.name for label in labels}
-        return self._spellings
+        """Maps each label's name in lower case to its real spelling."""
+        if self._label_names is None:
+            labels = await self.http.get_all(wire.Label, self.http.project_path("labels"))
+            self._label_names = {label.name.lower(): label.name for label in labels}
+        return self._label_names
 
-    async def _spelled(self, names: Collection[str]) -> str:
-        """As the project or its groups spell them, for another case would make another label."""
-        if split := next((name for name in names if "," in name), None):
-            raise UsageError(f"GitLab allows no comma in a label: '{split}'.")
+    async def _label_list(self, names: Collection[str]) -> str:
+        """Join the names with commas, spelled as in the project. A different case would create a second label."""
+        for name in names:
+            if "," in name:
+                raise UsageError(f"GitLab allows no comma in a label: '{name}'.")
         known = await self._known_labels() if names else {}
         return ",".join(known.setdefault(name.lower(), name) for name in names)
 
-    def _confirm_labels(self, url: str, ignored: Collection[str]) -> None:
+    def _raise_if_labels_ignored(self, url: str, ignored: Collection[str]) -> None:
         if ignored:
             raise UsageError(
                 f"GitLab ignored the change of {', '.join(sorted(ignored))} on {url}. Give {self.account} the"
@@ -178,12 +202,13 @@ class GitLabForge(HostedForge):
             )
 
     async def history(self, on: Item) -> Sequence[Happening]:
-        doubted = isinstance(on, Issue) and not await self.can_write(on.author)
-        return await notes.history(self.http, self.http.of(on), on.updated if doubted else None)
+        # If the author has no write access, an unexplained update must count as an edit.
+        untrusted_author = isinstance(on, Issue) and not await self.can_write(on.author)
+        return await notes.history(self.http, self.http.item_path(on), on.updated if untrusted_author else None)
 
     async def comments(self, on: Item) -> Sequence[Comment]:
-        threads = await self.http.every(wire.Discussion, f"{self.http.of(on)}/discussions")
-        # What enters a brief can come out in public, so internal notes stay out.
+        threads = await self.http.get_all(wire.Discussion, f"{self.http.item_path(on)}/discussions")
+        # Internal notes are left out, because a worker could repeat them in public.
         found = [
             self._comment(note, thread)
             for thread in threads
@@ -191,16 +216,17 @@ class GitLabForge(HostedForge):
             if not (note.system or note.internal or note.confidential)
         ]
         if isinstance(on, PullRequest):
-            reviewers = await self.http.every(wire.Reviewer, f"{self.http.of(on)}/reviewers")
-            found += notes.objections([note for thread in threads for note in thread.notes], reviewers)
+            reviewers = await self.http.get_all(wire.Reviewer, f"{self.http.item_path(on)}/reviewers")
+            found += notes.change_requests([note for thread in threads for note in thread.notes], reviewers)
         return sorted(found, key=lambda comment: comment.at)
 
     async def post_comment(self, on: Item, body: str, *, replacing: Comment | None, thread: str | None) -> None:
-        path, fields = self.http.of(on), {"body": body}
+        path = self.http.item_path(on)
+        fields = {"body": body}
         with suppress(NotFound):  # Someone has deleted the note or the thread.
             if replacing:
-                within = f"/discussions/{replacing.thread}" if replacing.thread else ""
-                await self.http.request("PUT", f"{path}{within}/notes/{replacing.id}", json=fields)
+                discussion = f"/discussions/{replacing.thread}" if replacing.thread else ""
+                await self.http.request("PUT", f"{path}{discussion}/notes/{replacing.id}", json=fields)
                 return
             if thread:
                 await self.http.request("POST", f"{path}/discussions/{thread}/notes", json=fields)
@@ -208,19 +234,20 @@ class GitLabForge(HostedForge):
         await self.http.request("POST", f"{path}/notes", json=fields)
 
     async def pull_request(self, which: int | str) -> PullRequest | None:
-        path = self.http.at("merge_requests")
+        path = self.http.project_path("merge_requests")
         if isinstance(which, str):
-            listed = await self.http.every(wire.MergeRequest, path, source_branch=which, state="all")
-            if not (ours := [found for found in listed if found.source_project_id == self.http.project.id]):
+            listed = await self.http.get_all(wire.MergeRequest, path, source_branch=which, state="all")
+            candidates = [found for found in listed if found.source_project_id == self.http.project.id]
+            if not candidates:
                 return None
             # GitLab caches the entries of this list for hours, so only the number is taken from it.
-            which = max(ours, key=lambda found: (found.state == "opened", found.iid)).iid
-        found = await self.http.maybe(wire.MergeRequest, f"{path}/{which}")
+            which = max(candidates, key=lambda found: (found.state == "opened", found.iid)).iid
+        found = await self.http.find(wire.MergeRequest, f"{path}/{which}")
         return await self._with_head(found) if found else None
 
     async def post_pull_request(self, branch: str, base: str, title: str, body: str) -> PullRequest | None:
         fields = {"source_branch": branch, "target_branch": base, "title": title, "description": body}
-        reply = await self.http.request("POST", self.http.at("merge_requests"), json=fields, expect=[409])
+        reply = await self.http.request("POST", self.http.project_path("merge_requests"), json=fields, expect=[409])
         return None if reply.status == 409 else await self._with_head(reply.parse(wire.MergeRequest))
 
     async def _with_head(self, found: wire.MergeRequest) -> PullRequest:
@@ -244,12 +271,14 @@ class GitLabForge(HostedForge):
             return True
         try:
             key = base64.b64decode(secret[6:], validate=True) if secret.startswith("whsec_") else secret.encode()
-            fresh = abs(int(sent := headers.get("webhook-timestamp", "")) - int(time.time())) <= _REPLAY_S
+            sent = headers.get("webhook-timestamp", "")
+            fresh = abs(int(sent) - int(time.time())) <= _WEBHOOK_MAX_AGE_S
         except ValueError:
             return False
         digest = hmac.digest(key, f"{headers.get('webhook-id', '')}.{sent}.".encode() + body, "sha256")
-        given = headers.get("webhook-signature", "").encode().split()
-        return bool(key) and fresh and any(hmac.compare_digest(one, b"v1," + base64.b64encode(digest)) for one in given)
+        expected = b"v1," + base64.b64encode(digest)
+        signatures = headers.get("webhook-signature", "").encode().split()
+        return bool(key) and fresh and any(hmac.compare_digest(signature, expected) for signature in signatures)
 
     def _issue(self, found: wire.Issue) -> Issue:
         body, key = self.unmark(found.description, found.author.username)
@@ -268,7 +297,7 @@ class GitLabForge(HostedForge):
         )
 
     def _pull(self, found: wire.MergeRequest) -> PullRequest:
-        landed = found.merge_commit_sha or found.squash_commit_sha or found.sha  # The last is a fast-forward.
+        merge_commit = found.merge_commit_sha or found.squash_commit_sha or found.sha  # The last is a fast-forward.
         return PullRequest(
             found.iid,
             found.source_branch,
@@ -277,7 +306,7 @@ class GitLabForge(HostedForge):
             _STATES.get(found.state, "closed"),
             ref=f"refs/merge-requests/{found.iid}/head",
             updated=found.updated_at,
-            merge_commit=landed if found.state == "merged" else None,
+            merge_commit=merge_commit if found.state == "merged" else None,
             title=found.title,
             body=self.unmark(found.description, found.author.username)[0],
             author=found.author.username,
@@ -296,7 +325,7 @@ class GitLabForge(HostedForge):
             body,
             note.created_at,
             key=key,
-            # A reply would turn a lone note into an open thread, and those can block the merge.
+            # A reply would turn a single note into an unresolved thread, which can block the merge.
             thread=None if thread.individual_note else thread.id,
             place=note.position.place if note.position else "",
             robot=note.author.robot,

@@ -1,4 +1,4 @@
-"""One guarded merge, now or not at all."""
+"""Merges one exact commit immediately, or says what the merge waits for. Auto-merge is never used."""
 
 import asyncio
 from typing import Literal
@@ -9,7 +9,7 @@ from deile_plugin_gitlab.client import Client
 
 _POLLS_S = (0.2, 0.8, 2.0)
 _COMPUTING = ("unchecked", "checking", "preparing", "approvals_syncing")
-_WAITS: dict[str | None, tuple[Literal["person", "forge", "updated"], str]] = {
+_WAIT_REASONS: dict[str | None, tuple[Literal["person", "forge", "updated"], str]] = {
     **dict.fromkeys(_COMPUTING, ("forge", "is still being checked by GitLab.")),
     "ci_still_running": ("forge", "waits for its pipeline."),
     "merge_time": ("forge", "is set to merge only after a later date."),
@@ -26,58 +26,62 @@ _WAITS: dict[str | None, tuple[Literal["person", "forge", "updated"], str]] = {
 
 
 async def merge(client: Client, pull: PullRequest, onto: str, message: str) -> None:
-    name, project = f"!{pull.number}", client.project
-    now = await _settled(client, pull)
-    if now.state == "merged":
+    name = f"!{pull.number}"
+    project = client.project
+    current = await _read_when_checked(client, pull)
+    if current.state == "merged":
         return
-    _check(now, pull)
+    _check_mergeable(current, pull)
     if project.merge_trains_enabled and project.merge_pipelines_enabled:
-        raise MergeWaits(f"The project uses a merge train, which a direct merge would jump. Add {name} to the train.")
+        raise MergeWaits(f"The project uses a merge train, which a direct merge would bypass. Add {name} to the train.")
     if await client.tip(pull.base) != onto:
         raise MergeWaits(f"{pull.base} has moved since {name} was verified.", until="forge")
 
-    # The project sets the method, and an author's choice to squash stands, so either message may be the one used.
-    order = {"sha": pull.head, "merge_commit_message": message, "squash_commit_message": message}
+    # The project chooses the merge method and the author may choose to squash, so both messages are sent.
+    body = {"sha": pull.head, "merge_commit_message": message, "squash_commit_message": message}
     try:
         reply = await client.request(
             "PUT",
-            f"{client.of(pull)}/merge",
-            json={**order, "squash": project.squash_option == "always"},
+            f"{client.item_path(pull)}/merge",
+            json={**body, "squash": project.squash_option == "always"},
             expect=[401, 403, 405, 406, 409, 422],
             repeatable=False,
         )
     except RetryLater:
-        if (await _settled(client, pull)).state == "merged":
+        if (await _read_when_checked(client, pull)).state == "merged":
             return
         raise
-    # This read also tells the 401 of a revoked token from that of a protected branch.
-    if (now := await _settled(client, pull)).state == "merged":
+    # If a 401 above came from a revoked token and not from a protected branch, this read raises.
+    current = await _read_when_checked(client, pull)
+    if current.state == "merged":
         return
     if reply.status in (401, 403):
         raise MergeWaits(
             f"The account of {TOKENS[0]} may not merge into {pull.base}. Allow it under the project's protected"
             f" branches, or merge {name} yourself."
         )
-    _check(now, pull)
+    _check_mergeable(current, pull)
     if reply.status in (406, 422):
-        raise MergeWaits(f"GitLab could not merge {name}: {now.merge_error or reply.message}. See its page.")
+        raise MergeWaits(f"GitLab could not merge {name}: {current.merge_error or reply.message}. See {pull.url}")
     raise MergeWaits(f"GitLab has not merged {name} yet (HTTP {reply.status}).", until="forge")
 
 
-async def _settled(client: Client, pull: PullRequest) -> wire.MergeRequest:
-    now = await client.one(wire.MergeRequest, client.of(pull))
+async def _read_when_checked(client: Client, pull: PullRequest) -> wire.MergeRequest:
+    """Read the merge request, waiting a little if GitLab is still checking or merging it."""
+    current = await client.get(wire.MergeRequest, client.item_path(pull))
     for pause in _POLLS_S:
-        if now.state == "locked" or (now.state == "opened" and now.detailed_merge_status in _COMPUTING):
+        if current.state == "locked" or (current.state == "opened" and current.detailed_merge_status in _COMPUTING):
             await asyncio.sleep(pause)
-            now = await client.one(wire.MergeRequest, client.of(pull))
-    return now
+            current = await client.get(wire.MergeRequest, client.item_path(pull))
+    return current
 
 
-def _check(now: wire.MergeRequest, pull: PullRequest) -> None:
-    if now.state == "locked":
+def _check_mergeable(current: wire.MergeRequest, pull: PullRequest) -> None:
+    if current.state == "locked":
         raise MergeWaits(f"GitLab is merging !{pull.number}.", until="forge")
-    if (now.sha, now.target_branch) != (pull.head, pull.base):
-        raise MergeWaits(f"!{pull.number} has another head or base than was verified.", until="forge")
-    if (status := now.detailed_merge_status) != "mergeable":
-        until, why = _WAITS.get(status, ("person", f"is held back by GitLab ({status}). See its page."))
-        raise MergeWaits(f"!{pull.number} {why}", until=until)
+    if (current.sha, current.target_branch) != (pull.head, pull.base):
+        raise MergeWaits(f"The head or the base of !{pull.number} changed after it was verified.", until="forge")
+    status = current.detailed_merge_status
+    if status != "mergeable":
+        until, reason = _WAIT_REASONS.get(status, ("person", f"is blocked by GitLab ({status}). See {pull.url}"))
+        raise MergeWaits(f"!{pull.number} {reason}", until=until)

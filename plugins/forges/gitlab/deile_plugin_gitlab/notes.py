@@ -1,4 +1,4 @@
-"""What system notes tell: GitLab has no other record of edits, assignments and reviews."""
+"""Reads edits, assignments and reviews from system notes, which are GitLab's only record of them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,10 @@ from deile.api import Comment, Happening
 from deile_plugin_gitlab import wire
 from deile_plugin_gitlab.client import Client
 
-# An edit that ticks a box is noted as the tick alone, whatever else it changed.
+# An edit that ticks a checkbox is recorded only as that tick, whatever else it changed.
 _EDIT = re.compile(r"(<p>)?(changed (the )?(title|description)|marked the (task|checklist item))", re.IGNORECASE)
 _NAMES = r"((?:@[\w.-]+(?:,? and |, )?)+)"
-_ASKED: dict[Literal["assigned", "review_requested"], str] = {
+_REQUEST_PREFIXES: dict[Literal["assigned", "review_requested"], str] = {
     "assigned": "assigned to ",
     "review_requested": "requested review from ",
 }
@@ -21,64 +21,72 @@ _SAME_REQUEST = timedelta(seconds=2)
 
 
 async def history(client: Client, path: str, updated: datetime | None) -> list[Happening]:
-    """With `updated`, a last change that nothing on record explains counts as an edit."""
-    labels = await client.every(wire.LabelEvent, f"{path}/resource_label_events")
-    notes = [note for thread in await client.every(wire.Discussion, f"{path}/discussions") for note in thread.notes]
-    told = [*_labellings(labels), *(happening for note in notes if note.system for happening in _happenings(note))]
-    recorded = [event.created_at for event in labels] + [note.touched for note in notes]
-    if updated and recorded and updated > max(recorded) + _SAME_REQUEST:
+    """An item's timeline. If `updated` is given and no recorded event explains it, it is treated as an edit."""
+    labels = await client.get_all(wire.LabelEvent, f"{path}/resource_label_events")
+    notes = [note for thread in await client.get_all(wire.Discussion, f"{path}/discussions") for note in thread.notes]
+    timeline = [*_label_events(labels), *(event for note in notes if note.system for event in _note_events(note))]
+    known_times = [event.created_at for event in labels] + [note.last_changed for note in notes]
+    if updated and known_times and updated > max(known_times) + _SAME_REQUEST:
         for kind in ("state", "milestone"):
-            recorded += [event.created_at for event in await client.every(wire.Event, f"{path}/resource_{kind}_events")]
-        if updated > max(recorded) + _SAME_REQUEST:
-            told.append(Happening("edited", "", updated))
-    # Whoever labels an issue in the second of an edit has not read that edit.
-    told.sort(key=lambda found: (found.at.replace(microsecond=0), found.kind == "edited", found.at))
-    return [replace(found, at=found.at.replace(microsecond=0)) for found in told]
+            known_times += [
+                event.created_at for event in await client.get_all(wire.Event, f"{path}/resource_{kind}_events")
+            ]
+        if updated > max(known_times) + _SAME_REQUEST:
+            timeline.append(Happening("edited", "", updated))
+    # An edit in the same second as a label is sorted after it: whoever added the label cannot have read the edit.
+    timeline.sort(key=lambda event: (event.at.replace(microsecond=0), event.kind == "edited", event.at))
+    return [replace(event, at=event.at.replace(microsecond=0)) for event in timeline]
 
 
-def objections(notes: Sequence[wire.Note], reviewers: Sequence[wire.Reviewer]) -> list[Comment]:
-    """A reviewer's state forgets an objection when a new review is requested, and the notes do not."""
-    standing: dict[str, Comment] = {}
+def change_requests(notes: Sequence[wire.Note], reviewers: Sequence[wire.Reviewer]) -> list[Comment]:
+    """The requests for changes that still apply.
+
+    Notes are read as well as reviewers, because asking for a new review resets a reviewer's state.
+    """
+    open_requests: dict[str, Comment] = {}
     for note in sorted((note for note in notes if note.system), key=lambda note: note.id):
         body = note.body or ""
         if body.startswith("requested changes"):
-            standing[note.author.username] = _objection(str(note.id), note.author, note.created_at)
+            open_requests[note.author.username] = _change_request(str(note.id), note.author, note.created_at)
         elif body.startswith("approved this merge request"):
-            standing.pop(note.author.username, None)
-        elif body.startswith(("removed review request for ", _ASKED["review_requested"])):
-            for login in _named(body.partition("removed review request for ")[2]):
-                standing.pop(login, None)
+            open_requests.pop(note.author.username, None)
+        elif body.startswith(("removed review request for ", _REQUEST_PREFIXES["review_requested"])):
+            for login in _leading_logins(body.partition("removed review request for ")[2]):
+                open_requests.pop(login, None)
     for reviewer in reviewers:
         user = reviewer.user
         if reviewer.state == "requested_changes":
-            standing.setdefault(user.username, _objection(f"reviewer-{user.id}", user, reviewer.created_at))
+            open_requests.setdefault(user.username, _change_request(f"reviewer-{user.id}", user, reviewer.created_at))
         elif reviewer.state == "approved":
-            standing.pop(user.username, None)
-    return list(standing.values())
+            open_requests.pop(user.username, None)
+    return list(open_requests.values())
 
 
-def _objection(name: str, user: wire.User, at: datetime) -> Comment:
+def _change_request(name: str, user: wire.User, at: datetime) -> Comment:
     return Comment(name, user.username, "Requested changes.", at, objects=True, robot=user.robot)
 
 
-def _labellings(events: Sequence[wire.LabelEvent]) -> Iterator[Happening]:
+def _label_events(events: Sequence[wire.LabelEvent]) -> Iterator[Happening]:
     for event in events:
         if event.label:
-            who, at, name, added = event.user, event.created_at, event.label.name.lower(), event.action == "add"
-            yield Happening("labelled" if added else "unlabelled", who.username, at, name, robot=who.robot)
+            kind: Literal["labelled", "unlabelled"] = "labelled" if event.action == "add" else "unlabelled"
+            yield Happening(
+                kind, event.user.username, event.created_at, event.label.name.lower(), robot=event.user.robot
+            )
 
 
-def _happenings(note: wire.Note) -> Iterator[Happening]:
-    body, actor = note.body or "", note.author.username
+def _note_events(note: wire.Note) -> Iterator[Happening]:
+    body = note.body or ""
+    actor = note.author.username
     if _EDIT.match(body):
-        yield Happening("edited", actor, note.touched)  # Should a later edit be folded into this note, it counts.
-    for kind, opening in _ASKED.items():
-        if body.startswith(opening):
-            for login in _named(body[len(opening) :]):
+        yield Happening("edited", actor, note.last_changed)  # GitLab can merge a later edit into an existing note.
+    for kind, prefix in _REQUEST_PREFIXES.items():
+        if body.startswith(prefix):
+            for login in _leading_logins(body[len(prefix) :]):
                 yield Happening(kind, actor, note.created_at, login, robot=note.author.robot)
 
 
-def _named(text: str) -> list[str]:
-    """The logins that open a text such as `@a, @b, and @c and unassigned @d`."""
+def _leading_logins(text: str) -> list[str]:
+    """The logins at the start of a text. For `@a, @b, and @c and unassigned @d`, they are a, b and c."""
     names = re.match(_NAMES, text)
     return re.findall(r"@([\w.-]+)", names[1]) if names else []

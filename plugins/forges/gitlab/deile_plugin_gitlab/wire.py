@@ -1,4 +1,4 @@
-"""GitLab's replies, as far as they are read."""
+"""Models of GitLab's replies, with only the fields that DEILE reads."""
 
 import re
 from datetime import UTC, date, datetime
@@ -16,11 +16,11 @@ class User(BaseModel):
 
     @property
     def robot(self) -> bool:
-        # Most replies leave `bot` out, but the accounts of access tokens have telling names.
+        # Most replies omit `bot`, but the accounts behind access tokens can be recognised by name.
         return self.bot or bool(re.match(r"(project|group)_\d+_bot|service_account_", self.username))
 
 
-Someone = Annotated[User, BeforeValidator(lambda user: user or {})]
+NullableUser = Annotated[User, BeforeValidator(lambda user: user or {})]
 Users = Annotated[list[User], BeforeValidator(lambda users: users or [])]
 
 
@@ -31,7 +31,7 @@ class Member(BaseModel):
     expires_at: date | None = None
 
     @property
-    def writes(self) -> bool:
+    def can_write(self) -> bool:
         # An expired membership is listed until a background job removes it.
         current = not self.expires_at or self.expires_at > datetime.now(UTC).date()
         active = self.state == "active" and self.membership_state in (None, "active")
@@ -57,7 +57,7 @@ class Issuable(BaseModel):
     updated_at: AwareDatetime
     labels: list[str]
     description: str | None = None
-    author: Someone = User()
+    author: NullableUser = User()
     assignees: Users = []
     web_url: str = ""
 
@@ -92,7 +92,7 @@ class MergeRequest(Issuable):
 
 
 class Status(BaseModel):
-    """A job, or what an outside system reported."""
+    """A job, or a status from an external CI system."""
 
     id: int
     name: str
@@ -103,7 +103,7 @@ class Status(BaseModel):
     description: str | None = None
     target_url: str | None = None
 
-    def within(self, pipeline: Pipeline) -> bool:
+    def belongs_to(self, pipeline: Pipeline) -> bool:
         # Releases before late 2023 do not name the pipeline.
         return self.pipeline_id == pipeline.id if self.pipeline_id else self.ref == pipeline.ref
 
@@ -127,7 +127,7 @@ class Event(BaseModel):
 
 class LabelEvent(Event):
     action: str
-    user: Someone = User()
+    user: NullableUser = User()
     label: Label | None = None
 
 
@@ -139,8 +139,11 @@ class Position(BaseModel):
 
     @property
     def place(self) -> str:
-        path, line = (self.new_path, self.new_line) if self.new_line else (self.old_path, self.old_line)
-        return f"{path}:{line}" if line else self.new_path or ""
+        if self.new_line:
+            return f"{self.new_path}:{self.new_line}"
+        if self.old_line:
+            return f"{self.old_path}:{self.old_line}"
+        return self.new_path or ""
 
 
 class Note(Event):
@@ -148,13 +151,13 @@ class Note(Event):
     system: bool
     body: str | None = None
     updated_at: AwareDatetime | None = None
-    author: Someone = User()
+    author: NullableUser = User()
     position: Position | None = None
     internal: bool | None = None
     confidential: bool | None = None
 
     @property
-    def touched(self) -> datetime:
+    def last_changed(self) -> datetime:
         return max(self.created_at, self.updated_at or self.created_at)
 
 
@@ -165,5 +168,5 @@ class Discussion(BaseModel):
 
 
 class Reviewer(Event):
-    user: Someone = User()
+    user: NullableUser = User()
     state: str = ""

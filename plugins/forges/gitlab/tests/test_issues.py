@@ -12,7 +12,7 @@ from deile.testing.contracts import connected
 
 
 @pytest.mark.parametrize("site", ["/git"], indirect=True)
-def test_a_subgroup_under_a_prefix_is_found_once_and_then_goes_by_number(gitlab, site):
+def test_a_subgroup_under_a_prefix_is_found_once_and_then_addressed_by_id(gitlab, site):
     pull, issue = gitlab.propose(), gitlab.open_issue("One", "")
     gitlab.comment(pull, "On the change")
 
@@ -35,7 +35,7 @@ def test_a_token_without_the_scope_is_named(gitlab, site):
         gitlab.open_issue("One", "")
 
 
-def test_only_a_current_and_active_developer_writes(gitlab, site):
+def test_only_a_current_and_active_developer_has_write_access(gitlab, site):
     people = {
         "developer": {},
         "leaving": {"expires_at": "2999-01-01"},
@@ -49,7 +49,7 @@ def test_only_a_current_and_active_developer_writes(gitlab, site):
     assert [login for login in people if gitlab.can_write(login)] == ["developer", "leaving"]
 
 
-def test_a_moved_issue_is_gone_and_a_deleted_author_is_nobody(gitlab, site):
+def test_a_moved_issue_is_gone_and_a_deleted_author_has_no_login(gitlab, site):
     moved, orphan = site.open_issue("Moved"), site.open_issue("Orphan")
     site.item(moved).extra["moved_to_id"] = 7
     site.item(orphan).extra |= {"author": None, "assignees": None}
@@ -85,7 +85,7 @@ def test_an_assignee_is_added_to_the_others(gitlab, site):
     assert site.issues()[number].assignees == {"maintainer", "deile-one"}
 
 
-def test_an_idle_look_at_ten_thousand_issues_takes_five_requests(workspace, site):
+def test_an_idle_poll_of_ten_thousand_issues_takes_five_requests(workspace, site):
     workspace.env |= site.env
     numbers = site.open_issues(10_000)
     with connected(workspace) as forge:
@@ -108,7 +108,7 @@ def quiet(gitlab):
     raise AssertionError("The changes never end.")
 
 
-def test_a_comment_that_leaves_the_update_time_is_news_even_past_the_first_page(gitlab, site):
+def test_a_comment_that_does_not_change_the_update_time_is_found_even_past_the_first_page(gitlab, site):
     number = site.open_issues(120, age_s=20)[0]
     cursor, before = quiet(gitlab), site.item(number).updated
     for text in ("One", "Two"):
@@ -118,7 +118,7 @@ def test_a_comment_that_leaves_the_update_time_is_news_even_past_the_first_page(
     assert site.item(number).updated == before
 
 
-def test_a_change_that_shows_nowhere_comes_within_a_minute(gitlab, site, monkeypatch):
+def test_a_change_outside_the_activity_feed_is_found_within_a_minute(gitlab, site, monkeypatch):
     pull = gitlab.propose()
     site.request_review(pull.number, "maintainer")
     site.item(pull.number, True).updated -= 20
@@ -186,7 +186,7 @@ def test_an_answer_to_a_deleted_thread_is_still_posted(gitlab, site):
     assert site.issues()[issue.number].comments == [("deile-one", "An answer")]
 
 
-def test_the_site_acts_on_text_that_was_not_defused(site):
+def test_the_fake_gitlab_runs_quick_actions_that_are_not_escaped(site):
     commanded, named = site.open_issue("One"), site.open_issue("Two")
     site.comment(commanded, "Bye\n\r/CLOSE")
     site.push({"a": "a"}, "topic")

@@ -85,7 +85,7 @@ def test_a_required_pipeline_is_pending_before_it_starts(workspace, site, pull):
         assert states(gitlab, pull) == {"pipeline": "pending"}
 
 
-def test_an_objection_outlasts_a_new_request_and_ends_with_its_reviewer(gitlab, site, pull):
+def test_a_request_for_changes_survives_a_new_review_request_and_is_ended_by_its_reviewer(gitlab, site, pull):
     site.review(pull.number, "", approve=False)
     site.request_review(pull.number, "maintainer")
     assert [(found.author, found.objects) for found in gitlab.comments(pull)] == [("maintainer", True)]
@@ -148,7 +148,7 @@ def test_any_method_names_the_commit_and_its_message_closes_nothing(workspace, s
     assert site.issues()[bystander].state == "open"
 
 
-def test_a_merge_train_is_not_jumped(workspace, site, pull):
+def test_a_merge_train_is_not_bypassed(workspace, site, pull):
     site.project |= {"merge_trains_enabled": True, "merge_pipelines_enabled": True}
     with connected(workspace) as gitlab:
         assert "train" in str(waits(gitlab, pull))

@@ -4,7 +4,7 @@ from deile.hookspecs import ForgeSpec, Tables, hookimpl
 
 DEILE_API = 1
 
-_FIRST = """
+_CREATE_TABLES = """
 CREATE TABLE local_issues (
     repo TEXT NOT NULL,
     number INTEGER NOT NULL,
@@ -41,7 +41,7 @@ CREATE TABLE local_comments (
 """
 
 
-_SECOND = """
+_ADD_UPDATE_TIMES = """
 ALTER TABLE local_issues ADD COLUMN key TEXT;
 ALTER TABLE local_issues ADD COLUMN assignees TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE local_issues ADD COLUMN updated TEXT NOT NULL DEFAULT '1970-01-01T00:00:00+00:00';
@@ -59,4 +59,4 @@ def deile_forges() -> list[ForgeSpec]:
 
 @hookimpl
 def deile_tables() -> list[Tables]:
-    return [Tables("local", (_FIRST, _SECOND))]
+    return [Tables("local", (_CREATE_TABLES, _ADD_UPDATE_TIMES))]

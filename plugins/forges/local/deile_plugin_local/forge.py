@@ -1,4 +1,4 @@
-"""Issues, pull requests and comments, as rows of the store."""
+"""The local forge: issues, pull requests and comments are rows in DEILE's store."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -16,25 +16,28 @@ _ISSUES = """
     FROM local_issues WHERE repo = ?
 """
 _PULLS = "SELECT * FROM local_pulls WHERE repo = ?"
-_LAG = timedelta(seconds=2)  # Between another process's look at the clock and its commit.
+_LAG = timedelta(seconds=2)  # The time that another process may take between reading the clock and committing.
 
 
 class LocalForge(Forge):
     def __init__(self, app: App, repository: Repository) -> None:
-        common = repository.common
-        self.key = app.redact.within(f"local:{common.parent if common.name == '.git' else common}")
-        self._store, self._redact, self._repository = app.store, app.redact.within, repository
+        git_directory = repository.git_directory
+        location = git_directory.parent if git_directory.name == ".git" else git_directory
+        self.key = app.redact.within(f"local:{location}")
+        self._store = app.store
+        self._redact = app.redact.within
+        self._repository = repository
 
     @classmethod
     async def connect(cls, app: App, address: Address | None) -> Self:
         return cls(app, await Repository.find(app.git()))
 
     async def remote(self) -> Remote:
-        return Remote(str(self._repository.common))
+        return Remote(str(self._repository.git_directory))
 
     async def default_branch(self) -> str:
         branch = await self._repository.default_branch()
-        await self._repository.check(branch)
+        await self._repository.check_usable(branch)
         return branch
 
     async def tip(self, branch: str) -> str | None:
@@ -45,13 +48,13 @@ class LocalForge(Forge):
 
     async def changes(self, cursor: str | None) -> tuple[Sequence[Issue | PullRequest], str]:
         for row in await self._store.query(f"{_PULLS} AND state = 'open'", self.key):
-            await self._refreshed(row)
-        following = (datetime.now(UTC) - _LAG).isoformat()
+            await self._sync_with_git(row)
+        next_cursor = (datetime.now(UTC) - _LAG).isoformat()
         issues = await self._store.query(f"{_ISSUES} AND iif(?2 IS NOT NULL, updated >= ?2, open)", self.key, cursor)
         pulls = await self._store.query(
             f"{_PULLS} AND iif(?2 IS NOT NULL, updated >= ?2, state = 'open')", self.key, cursor
         )
-        return [*map(_issue, issues), *map(_pull, pulls)], following
+        return [*map(_issue, issues), *map(_pull, pulls)], next_cursor
 
     async def issues(self, *, closed: bool = False) -> Sequence[Issue]:
         rows = await self._store.query(f"{_ISSUES} AND (open OR ?) ORDER BY number", self.key, closed)
@@ -69,7 +72,15 @@ class LocalForge(Forge):
             "INSERT INTO local_issues (repo, number, title, body, labels, author, key, updated)"
             " SELECT ?1, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ? FROM local_issues WHERE repo = ?1"
             " RETURNING *, 0 AS comments",
-            *(self.key, self._redact(title), self._redact(body), _labels(labels), await self._author(key), key, _now()),
+            *(
+                self.key,
+                self._redact(title),
+                self._redact(body),
+                _labels_json(labels),
+                await self._author(key),
+                key,
+                _now(),
+            ),
         )
         return _issue(row)
 
@@ -89,7 +100,7 @@ class LocalForge(Forge):
             sql = f"SELECT labels FROM local_{_kind(on)}s WHERE repo = ? AND number = ?"
             ((stored,),) = await self._store.query(sql, self.key, on.number)
             labels = {*json.loads(stored), *map(str.lower, add)}.difference(map(str.lower, remove))
-            await self._update(on, labels=_labels(labels))
+            await self._update(on, labels=_labels_json(labels))
 
     async def comments(self, on: Issue | PullRequest) -> Sequence[Comment]:
         sql = "SELECT * FROM local_comments WHERE repo = ? AND target = ? ORDER BY id"
@@ -114,17 +125,20 @@ class LocalForge(Forge):
     async def pull_request(self, which: int | str) -> PullRequest | None:
         sql = f"{_PULLS} AND {'number' if isinstance(which, int) else 'branch'} = ? ORDER BY number DESC LIMIT 1"
         for row in await self._store.query(sql, self.key, which):
-            return await self._refreshed(row)
+            return await self._sync_with_git(row)
         return None
 
     async def open_pull_request(
         self, branch: str, base: str, title: str, body: str, *, closes: int | None = None
     ) -> PullRequest:
-        if (existing := await self.pull_request(branch)) and existing.state == "open":
+        existing = await self.pull_request(branch)
+        if existing and existing.state == "open":
             return existing
-        if (head := await self.tip(branch)) is None:
+        head = await self.tip(branch)
+        if head is None:
             raise UsageError(f"There is no branch {branch} to open a pull request from.")
-        body += f"\n\nCloses #{closes}" if closes else ""
+        if closes:
+            body += f"\n\nCloses #{closes}"
         (row,) = await self._store.query(
             "INSERT INTO local_pulls (repo, number, branch, base, head, title, body, updated)"
             " SELECT ?1, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ? FROM local_pulls WHERE repo = ?1 RETURNING *",
@@ -136,28 +150,33 @@ class LocalForge(Forge):
         current = await self.pull_request(pull_request.number)
         if current and current.state == "merged":
             return
-        if not current or (current.state, current.head, await self.tip(current.base)) != (
-            "open",
-            pull_request.head,
-            onto,
+        if (
+            not current
+            or current.state != "open"
+            or current.head != pull_request.head
+            or await self.tip(current.base) != onto
         ):
             raise MergeWaits("A branch moved after the change was verified.")
         commit = await self._repository.merge_commit(onto, current.head, self._redact(message))
-        await self._repository.advance(current.base, commit)
+        await self._repository.fast_forward(current.base, commit)
         await self._update(current, state="merged", merge_commit=commit)
 
-    async def _refreshed(self, row: Row) -> PullRequest:
-        """Git is the truth: a person may have pushed, merged or deleted the branch, or a crash hidden our merge."""
-        if (pull := _pull(row)).state != "open":
+    async def _sync_with_git(self, row: Row) -> PullRequest:
+        """Update an open pull request from git.
+
+        A person may have pushed, merged or deleted its branch, or DEILE may have crashed just after merging it.
+        """
+        pull = _pull(row)
+        if pull.state != "open":
             return pull
-        head, base = await self.tip(pull.branch), await self.tip(pull.base)
+        head = await self.tip(pull.branch)
+        base = await self.tip(pull.base)
         if head and not (base and await self._repository.git.contains(base, head)):
             actual = replace(pull, head=head)
-        # The head that was last seen decides: a branch that is reset to its base is in the base too, unmerged.
-        elif base and (commit := await self._repository.landing(base, pull.head)):
-            actual = replace(pull, state="merged", merge_commit=commit)
         else:
-            actual = replace(pull, state="closed")
+            # Look for the head that was last seen. A branch that was reset to its base is in the base too, unmerged.
+            commit = await self._repository.find_merge_commit(base, pull.head) if base else None
+            actual = replace(pull, state="merged", merge_commit=commit) if commit else replace(pull, state="closed")
         if actual != pull:
             await self._store.query(
                 "UPDATE local_pulls SET head = ?, state = ?, merge_commit = ?, updated = ?"
@@ -172,14 +191,19 @@ class LocalForge(Forge):
         await self._store.query(sql, *columns.values(), _now(), self.key, item.number)
 
     async def _author(self, key: str | None) -> str:
-        return (
-            "DEILE" if key else str(self._redact(await self._repository.git("config", "--default", "you", "user.name")))
-        )
+        """Only the pipeline writes with an idempotency key. Anything else comes from the user."""
+        if key:
+            return "DEILE"
+        return str(self._redact(await self._repository.git("config", "--default", "you", "user.name")))
 
 
 def _issue(row: Row) -> Issue:
     return Issue(
-        *(row["number"], row["title"], row["body"], frozenset(json.loads(row["labels"])), bool(row["open"])),
+        row["number"],
+        row["title"],
+        row["body"],
+        frozenset(json.loads(row["labels"])),
+        bool(row["open"]),
         author=row["author"],
         updated=datetime.fromisoformat(row["updated"]),
         assignees=frozenset(json.loads(row["assignees"])),
@@ -190,7 +214,11 @@ def _issue(row: Row) -> Issue:
 
 def _pull(row: Row) -> PullRequest:
     return PullRequest(
-        *(row["number"], row["branch"], row["base"], row["head"], row["state"]),
+        row["number"],
+        row["branch"],
+        row["base"],
+        row["head"],
+        row["state"],
         ref=f"refs/heads/{row['branch']}",
         updated=datetime.fromisoformat(row["updated"]),
         merge_commit=row["merge_commit"],
@@ -201,7 +229,7 @@ def _pull(row: Row) -> PullRequest:
     )
 
 
-def _labels(labels: Collection[str]) -> str:
+def _labels_json(labels: Collection[str]) -> str:
     return json.dumps(sorted({label.lower() for label in labels}))
 
 

@@ -1,4 +1,4 @@
-"""For testing a provider in this process. A plugin's own `provider` fixture makes the one under test."""
+"""Fixtures for testing a provider in this process. Each plugin's own `provider` fixture builds the one under test."""
 
 import asyncio
 import json
@@ -18,18 +18,18 @@ def ask(provider):
     """One call, by default to the scripted server."""
 
     async def once(request, used):
-        heard = SimpleNamespace(reply=None, error=None, billed=[], chunks=[])
+        outcome = SimpleNamespace(reply=None, error=None, billed=[], chunks=[])
         try:
             async for chunk in used.stream(request):
-                heard.chunks.append(chunk)
+                outcome.chunks.append(chunk)
                 if isinstance(chunk, Reply):
-                    heard.reply = chunk
+                    outcome.reply = chunk
                 elif isinstance(chunk, Billed):
-                    heard.billed.append(chunk)
+                    outcome.billed.append(chunk)
         except ProviderError as error:
-            heard.error = error
+            outcome.error = error
         await used.close()
-        return heard
+        return outcome
 
     def ask(model, *messages, through=None, **options):
         request = Request(model, messages, **{"system": "Be exact.", "tools": TOOLS} | options)

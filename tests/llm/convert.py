@@ -35,25 +35,25 @@ def describe(writer, config):
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def add_vocabulary(writer, folder):
-    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+def add_vocabulary(writer, directory):
+    tokenizer = json.loads((directory / "tokenizer.json").read_bytes())
     ids, special = tokenizer["model"]["vocab"], {token["content"] for token in tokenizer["added_tokens"]}
     tokens = sorted(ids, key=ids.get)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
-    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
+    gguf.SpecialVocab(directory, load_merges=True).add_to_gguf(writer)
 
 
-def convert(folder, output):
-    config = json.loads((folder / "config.json").read_bytes())
+def convert(directory, output):
+    config = json.loads((directory / "config.json").read_bytes())
     writer = gguf.GGUFWriter(output, "llama")
     describe(writer, config)
-    add_vocabulary(writer, folder)
+    add_vocabulary(writer, directory)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head = config["hidden_size"] // config["num_attention_heads"]
-    for name, weights in tensors(folder / "model.safetensors"):
+    for name, weights in tensors(directory / "model.safetensors"):
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             # Transformers rotates the two halves of a head against each other, and llama.cpp rotates neighbours.
             weights = weights.reshape(-1, 2, head // 2, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
@@ -71,7 +71,8 @@ def convert(folder, output):
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     with TemporaryDirectory(dir=target.parent) as scratch:
-        folder, wanted = Path(scratch), ["*.json", "model.safetensors"]
-        snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", local_dir=folder, allow_patterns=wanted)
-        convert(folder, folder / target.name)
-        (folder / target.name).rename(target)
+        directory = Path(scratch)
+        wanted = ["*.json", "model.safetensors"]
+        snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", local_dir=directory, allow_patterns=wanted)
+        convert(directory, directory / target.name)
+        (directory / target.name).rename(target)

@@ -1,4 +1,4 @@
-"""Chat Completions, Responses and Messages, through the `deile` command, against a server that is not ours."""
+"""Chat Completions, Responses and Messages, through the `deile` command, against llama.cpp's server."""
 
 from itertools import pairwise
 
@@ -14,7 +14,7 @@ def test_an_answer_arrives_and_its_usage_is_the_servers_own_count(user, llama, m
     ran = user.deile("--json", "--model", model, "What is the capital of France?")
     assert ran.code == 0, ran.stderr
     assert "Paris" in ran.result["text"]
-    assert booked(ran) == since(before, llama)
+    assert recorded_usage(ran) == counted_since(before, llama)
 
 
 @each_protocol
@@ -25,11 +25,11 @@ def test_a_streamed_call_runs_and_its_result_reaches_the_model(user, weather, ll
     (finished,) = [event for event in ran.events if event["type"] == "tool_finished"]
     assert (finished["ok"], finished["text"]) == (True, "It is 37 degrees in Paris.")
     assert "37" in ran.result["text"]
-    assert booked(ran) == since(before, llama)
+    assert recorded_usage(ran) == counted_since(before, llama)
 
 
 @pytest.mark.parametrize(("first", "second"), list(pairwise([CHAT, RESPONSES, RESPONSES, MESSAGES, CHAT])))
-def test_a_session_with_calls_in_it_goes_on_over_any_protocol(user, weather, first, second):
+def test_a_session_with_calls_in_it_continues_over_any_protocol(user, weather, first, second):
     earlier = user.deile("--json", "--model", first, "Get the weather in the city of Paris.")
     assert earlier.code == 0, earlier.stderr
     ran = user.deile("--json", "--continue", "--model", second, "Get the weather in the city of Rome.")
@@ -39,7 +39,7 @@ def test_a_session_with_calls_in_it_goes_on_over_any_protocol(user, weather, fir
 
 
 @each_protocol
-def test_the_output_bound_holds_and_a_cut_reply_is_not_an_answer(user, model):
+def test_the_output_limit_holds_and_a_cut_reply_is_not_an_answer(user, model):
     user.configure({"model.max_output_tokens": 16})
     ran = user.deile("--json", "--model", model, "Write a long story about a dragon.")
     assert "reached the output limit" in ran.stderr + ran.stdout
@@ -55,16 +55,16 @@ def test_a_wrong_key_names_its_variable(user, model):
 
 
 @each_protocol
-def test_an_overflow_is_told_from_other_failures(user, model):
+def test_an_overflow_is_distinguished_from_other_failures(user, model):
     ran = user.deile("--model", model, "Count these.", stdin="word " * 3_000)
     assert ran.code == 1
     assert "does not fit this model" in ran.stderr
 
 
-def booked(ran):
+def recorded_usage(ran):
     usage = ran.result["usage"]
     return usage["input_tokens"] - usage["cached_tokens"], usage["output_tokens"]
 
 
-def since(before, llama):
+def counted_since(before, llama):
     return tuple(now - then for now, then in zip(llama.counts(), before, strict=True))

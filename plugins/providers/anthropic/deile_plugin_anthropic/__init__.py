@@ -4,7 +4,7 @@ from deile.hookspecs import ModelSpec, Price, ProviderSpec, hookimpl
 
 DEILE_API = 1
 
-# The price of a cache write is that of the five-minute cache, the only one that is asked for.
+# Cache writes are priced for the five-minute cache, which is the only one that DEILE uses.
 _MODELS = (
     ModelSpec("claude-opus-4-8", tier=1, window=1_000_000, price=Price(5, 25, 0.50, 6.25), max_output=128_000),
     ModelSpec("claude-sonnet-4-6", tier=2, window=1_000_000, price=Price(3, 15, 0.30, 3.75), max_output=64_000),

@@ -1,11 +1,11 @@
-"""From the events of a Messages stream to DEILE's reply."""
+"""Builds DEILE's reply from the events of a Messages stream."""
 
 import json
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from deile.api import AssistantMessage, Billed, Chunk, ProviderError, ReasoningDelta, Reply, TextDelta, ToolCall, Usage
-from deile_plugin_anthropic.state import Json, native
+from deile_plugin_anthropic.state import Json, native_state
 
 _STOPS: dict[str, Literal["complete", "length", "refusal"]] = {
     "end_turn": "complete",
@@ -14,7 +14,7 @@ _STOPS: dict[str, Literal["complete", "length", "refusal"]] = {
     "max_tokens": "length",
     "refusal": "refusal",
 }
-_FRAGMENTS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _BYTES_PER_TOKEN = 4
 
 
@@ -23,9 +23,10 @@ class _Block:
     start: Json
     fragments: list[str] = field(default_factory=list)
 
-    def whole(self) -> Json | None:
-        """None for blank text, which the service sends but does not take back, and for unknown kinds."""
-        start, streamed = self.start, "".join(self.fragments)
+    def finish(self) -> Json | None:
+        """The complete block. None for an unknown type, and for blank text, which the API rejects in a request."""
+        start = self.start
+        streamed = "".join(self.fragments)
         match start.get("type"):
             case "text" if streamed.strip():
                 return {"type": "text", "text": streamed}
@@ -39,18 +40,18 @@ class _Block:
         return None
 
 
-class Draft:
+class ReplyBuilder:
     def __init__(self) -> None:
         self._blocks: list[_Block] = []
         self._open: dict[int | None, _Block] = {}
         self._counts: dict[str, int] = {}
-        self._ending: Json = {}
-        self._written = 0
+        self._final_delta: Json = {}
+        self._characters = 0
 
     def add(self, event: Json) -> list[Chunk]:
         match event.get("type"):
             case "message_start":
-                return self._count(event["message"].get("usage") or {}, final=False)
+                return self._update_usage(event["message"].get("usage") or {}, final=False)
             case "content_block_start":
                 start = event["content_block"]
                 block = self._open[event.get("index")] = _Block(start)
@@ -60,48 +61,53 @@ class Draft:
                 block, delta = self._open[event.get("index")], event["delta"]
                 if delta.get("type") == "signature_delta":
                     block.start["signature"] = delta["signature"]
-                elif name := _FRAGMENTS.get(delta.get("type")):
+                elif name := _DELTA_FIELDS.get(delta.get("type")):
                     return self._extend(block, delta[name])
             case "message_delta":
                 if event["delta"].get("stop_reason"):
-                    self._ending = event["delta"]
+                    self._final_delta = event["delta"]
                 counts = event.get("usage") or {}
-                return self._count(counts, final=bool(self._ending and counts.get("output_tokens") is not None))
+                return self._update_usage(
+                    counts, final=bool(self._final_delta and counts.get("output_tokens") is not None)
+                )
         return []
 
     def reply(self) -> Reply | None:
-        """None if the stream was cut."""
-        if not (reason := self._ending.get("stop_reason")):
+        """None if the stream ended early."""
+        reason = self._final_delta.get("stop_reason")
+        if not reason:
             return None
         if reason == "model_context_window_exceeded":
             raise ProviderError("overflow", "the reply ran into the end of the context window")
         if reason not in _STOPS:
             raise ProviderError("unavailable", f"the reply stopped for {reason}")
-        blocks = [whole for block in self._blocks if (whole := block.whole())]
+        blocks = [block for block in map(_Block.finish, self._blocks) if block]
         text = "".join(
             piece for block in self._blocks if block.start.get("type") == "text" for piece in block.fragments
         )
         if reason == "refusal":
-            text = (self._ending.get("stop_details") or {}).get("explanation") or text
-        calls = tuple(ToolCall(b["id"], b["name"], b["arguments"]) for b in blocks if b["type"] == "tool_use")
-        return Reply(AssistantMessage(text, calls, native(blocks)), _STOPS[reason])
+            text = (self._final_delta.get("stop_details") or {}).get("explanation") or text
+        calls = tuple(
+            ToolCall(block["id"], block["name"], block["arguments"]) for block in blocks if block["type"] == "tool_use"
+        )
+        return Reply(AssistantMessage(text, calls, native_state(blocks)), _STOPS[reason])
 
     def _extend(self, block: _Block, fragment: str) -> list[Chunk]:
         if not fragment:
             return []
         block.fragments.append(fragment)
-        self._written += len(fragment)
+        self._characters += len(fragment)
         match block.start.get("type"):
             case "text":
                 return [TextDelta(fragment)]
             case "thinking":
                 return [ReasoningDelta(fragment)]
-        # Long arguments take minutes. This shows that the call is alive, and what it has cost should it be cut.
+        # Long tool arguments take minutes. This estimate shows progress, and is charged if the stream breaks.
         usage = self._usage()
-        output = max(usage.output_tokens, self._written // _BYTES_PER_TOKEN)
+        output = max(usage.output_tokens, self._characters // _BYTES_PER_TOKEN)
         return [Billed(replace(usage, output_tokens=output), final=False)]
 
-    def _count(self, counts: Json, *, final: bool) -> list[Chunk]:
+    def _update_usage(self, counts: Json, *, final: bool) -> list[Chunk]:
         self._counts |= {name: value for name, value in counts.items() if isinstance(value, int)}
         return [Billed(self._usage(), final=final and "input_tokens" in self._counts)]
 

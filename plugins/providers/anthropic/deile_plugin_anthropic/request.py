@@ -1,4 +1,4 @@
-"""From DEILE's conversation to the body of a Messages request."""
+"""Converts DEILE's conversation into the body of a Messages request."""
 
 import json
 from collections.abc import Sequence
@@ -6,46 +6,44 @@ from itertools import groupby
 
 from deile.api import AssistantMessage, Message, Request, ToolResult, UserMessage
 from deile_plugin_anthropic import thinking
-from deile_plugin_anthropic.state import Json, signed_layout
+from deile_plugin_anthropic.state import Json, signed_blocks
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
-_parse = json.JSONDecoder(parse_constant=str).decode  # Python reads NaN, but the service does not.
+_parse = json.JSONDecoder(parse_constant=str).decode  # Turns NaN into a string: Python accepts it, the API does not.
 
 
-def body(request: Request) -> Json:
+def build_body(request: Request) -> Json:
     fields = thinking.fields(request)
-    replay = fields.get("thinking") != {"type": "disabled"}
-    messages = _messages(request.messages, replay)
+    send_thinking = fields.get("thinking") != {"type": "disabled"}
+    messages = _messages(request.messages, send_thinking)
     system = [{"type": "text", "text": request.system, **_CACHED}] if request.system.strip() else []
     tools = [
         {"name": tool.name, "description": tool.description, "input_schema": {"type": "object", **tool.parameters}}
         for tool in request.tools
     ]
-    if system or tools:  # A bare question is never asked twice, and writing it to the cache costs a quarter more.
-        _mark(messages)
-    return {
-        "model": request.model,
-        "max_tokens": request.max_output,
-        "stream": True,
-        **fields,
-        **({"tools": tools} if tools else {}),
-        **({"system": system} if system else {}),
-        "messages": messages,
-    }
+    if system or tools:  # Otherwise it is a one-off question, and a cache write costs 25% more.
+        _add_cache_markers(messages)
+    body = {"model": request.model, "max_tokens": request.max_output, "stream": True, **fields}
+    if tools:
+        body["tools"] = tools
+    if system:
+        body["system"] = system
+    body["messages"] = messages
+    return body
 
 
-def _mark(messages: list[Json]) -> None:
-    """Cache up to the end, and name the end of the previous request: the service looks only 20 blocks back for it."""
+def _add_cache_markers(messages: list[Json]) -> None:
+    """Mark the end of this request, and the end of the previous one: the API only looks 20 blocks back by itself."""
     replies = (index for index in reversed(range(1, len(messages))) if messages[index]["role"] == "assistant")
     for end in (len(messages), next(replies, len(messages))):
         if messages[end - 1]["role"] == "user":
             messages[end - 1]["content"][-1].update(_CACHED)
 
 
-def _messages(history: Sequence[Message], replay: bool) -> list[Json]:
+def _messages(history: Sequence[Message], send_thinking: bool) -> list[Json]:
     messages: list[Json] = []
-    for role, run in groupby(history, key=lambda message: message.role):
-        contents = [_blocks(message, replay) for message in run]
+    for role, group in groupby(history, key=lambda message: message.role):
+        contents = [_blocks(message, send_thinking) for message in group]
         if role == "tool":
             messages.append({"role": "user", "content": [block for content in contents for block in content]})
         else:
@@ -53,7 +51,7 @@ def _messages(history: Sequence[Message], replay: bool) -> list[Json]:
     return messages
 
 
-def _blocks(message: Message, replay: bool) -> list[Json]:
+def _blocks(message: Message, send_thinking: bool) -> list[Json]:
     match message:
         case UserMessage(text=text, images=images):
             pictures = [
@@ -70,8 +68,8 @@ def _blocks(message: Message, replay: bool) -> list[Json]:
                 {"type": "tool_use", "id": call.id, "name": call.name, "input": _parse(call.arguments or "{}")}
                 for call in message.calls
             )
-            if layout := signed_layout(message) if replay else None:
-                return [next(calls) if block["type"] == "tool_use" else block for block in layout]
+            if send_thinking and (blocks := signed_blocks(message)):
+                return [next(calls) if block["type"] == "tool_use" else block for block in blocks]
             return [*_text(message.text), *calls]
 
 

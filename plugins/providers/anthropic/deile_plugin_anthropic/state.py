@@ -1,4 +1,4 @@
-"""What is kept of a reply so that its thinking can be sent back unchanged and in its place."""
+"""Stores a reply's thinking blocks, so that later requests can send them back unchanged and in order."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,15 +11,15 @@ _API = "messages"
 _THINKING = ("thinking", "redacted_thinking")
 
 
-def native(blocks: Sequence[Json]) -> Native | None:
-    """The reply's blocks in order. A call is only a placeholder, for the core may give it another id or name."""
+def native_state(blocks: Sequence[Json]) -> Native | None:
+    """The blocks to store. A tool call is stored as a placeholder, because the core may change its id or name."""
     if not any(block["type"] in _THINKING for block in blocks):
         return None
     return Native(_API, [{"type": "tool_use"} if block["type"] == "tool_use" else block for block in blocks])
 
 
-def signed_layout(message: AssistantMessage) -> list[Json] | None:
-    """The kept blocks, unless a secret was redacted in the thinking, which then no longer fits its signature."""
+def signed_blocks(message: AssistantMessage) -> list[Json] | None:
+    """The stored blocks, or None. Thinking in which a secret was redacted no longer matches its signature."""
     if message.native is None or message.native.api != _API:
         return None
     blocks: list[Json] = message.native.data

@@ -1,22 +1,22 @@
-"""Metering the calls that coding CLIs make."""
+"""Lets the metering proxy limit and measure the Messages calls that coding CLIs make."""
 
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 from deile.api import Billed, ProviderError, Tap
-from deile_plugin_anthropic.reply import Draft
+from deile_plugin_anthropic.reply import ReplyBuilder
 
-_DEARER = ("speed", "service_tier", "inference_geo")
-_LEAST_THINKING = 1024
+_PRICE_RAISING_FIELDS = ("speed", "service_tier", "inference_geo")
+_MIN_THINKING_BUDGET = 1024
 
 
 class MessagesTap(Tap):
     route = "/v1/messages"
 
     @cached_property
-    def _draft(self) -> Draft:
-        return Draft()
+    def _builder(self) -> ReplyBuilder:
+        return ReplyBuilder()
 
     @property
     def max_output(self) -> int | None:
@@ -26,10 +26,13 @@ class MessagesTap(Tap):
         return {"x-api-key": key}
 
     def bounded(self, max_output: int) -> dict[str, Any]:
-        body = {name: value for name, value in self.body.items() if name not in _DEARER}
-        if (thinking := body.get("thinking") or {}).get("budget_tokens", 0) >= max_output:
-            fits = max_output > _LEAST_THINKING
-            body["thinking"] = thinking | {"budget_tokens": max_output - 1} if fits else {"type": "disabled"}
+        body = {name: value for name, value in self.body.items() if name not in _PRICE_RAISING_FIELDS}
+        thinking = body.get("thinking") or {}
+        if thinking.get("budget_tokens", 0) >= max_output:
+            if max_output > _MIN_THINKING_BUDGET:
+                body["thinking"] = thinking | {"budget_tokens": max_output - 1}
+            else:
+                body["thinking"] = {"type": "disabled"}
         return body | {"max_tokens": max_output}
 
     def read(self, event: dict[str, Any]) -> Billed | None:
@@ -42,4 +45,4 @@ class MessagesTap(Tap):
                 pass
             case _:
                 return None
-        return next((chunk for chunk in self._draft.add(event) if isinstance(chunk, Billed)), None)
+        return next((chunk for chunk in self._builder.add(event) if isinstance(chunk, Billed)), None)

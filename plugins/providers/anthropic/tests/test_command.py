@@ -9,7 +9,7 @@ def unmarked(value):
     return json.loads(json.dumps(value), object_hook=lambda one: {k: v for k, v in one.items() if k != "cache_control"})
 
 
-def test_a_token_alone_activates_it_and_cache_writes_have_their_own_price(workspace, server):
+def test_a_token_alone_activates_the_provider_and_cache_writes_have_their_own_price(workspace, server):
     del workspace.env["OPENAI_API_KEY"], workspace.env["OPENAI_BASE_URL"]
     workspace.env |= {"ANTHROPIC_AUTH_TOKEN": "gateway-token", "ANTHROPIC_BASE_URL": server.url}
     workspace.configure({"model.tier": 2})
@@ -20,7 +20,7 @@ def test_a_token_alone_activates_it_and_cache_writes_have_their_own_price(worksp
     assert ran.result["cost_usd"] == (3_000 + 1_800 + 11_250 + 1_500) / 1_000_000
 
 
-def test_it_takes_over_a_tool_loop_and_each_request_extends_the_last_across_a_resume(workspace, server):
+def test_the_provider_takes_over_a_tool_loop_and_each_request_extends_the_last_across_a_resume(workspace, server):
     workspace.env |= {"ANTHROPIC_API_KEY": "anthropic-key", "ANTHROPIC_BASE_URL": server.url}
     workspace.configure({"model.fallbacks": ["anthropic:claude-opus-5-5"]})
     workspace.write({f"{n}.txt": f"file {n}" for n in range(51)})

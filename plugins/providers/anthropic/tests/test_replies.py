@@ -85,12 +85,12 @@ def test_arguments_that_were_cut_still_count(server, ask):
 
 
 @pytest.mark.parametrize("data", ["<html>", "[1]", '{"type": "content_block_delta", "index": 3}'])
-def test_a_garbled_stream_is_a_passing_failure(ask, canned, data):
+def test_a_garbled_stream_is_a_temporary_failure(ask, canned, data):
     heard = ask(MODEL, QUESTION, through=canned(START, raw=f"event: message_delta\ndata: {data}\n\n"))
     assert (heard.reply, heard.error.failure) == (None, "unavailable")
 
 
-def test_a_gateways_error_page_is_sorted_by_its_status(ask, canned):
+def test_a_gateways_error_page_is_classified_by_its_status(ask, canned):
     assert ask(MODEL, QUESTION, through=canned(raw="<h1>Bad Gateway</h1>", status=502)).error.failure == "unavailable"
 
 
@@ -103,11 +103,11 @@ def test_a_gateways_error_page_is_sorted_by_its_status(ask, canned):
         (Fail(400, "This model does not support the effort parameter"), "effort"),
     ],
 )
-def test_the_services_own_errors_are_sorted(server, ask, fail, failure):
+def test_the_services_own_errors_are_classified(server, ask, fail, failure):
     server.script(fail)
     assert ask(MODEL, QUESTION).error.failure == failure
 
 
-def test_a_ping_is_a_sign_of_life(ask, canned):
+def test_a_ping_counts_as_activity(ask, canned):
     heard = ask(MODEL, QUESTION, through=canned({"type": "ping"}, {"type": "ping"}))
     assert heard.chunks == [ReasoningDelta("")] * 2

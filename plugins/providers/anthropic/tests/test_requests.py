@@ -39,7 +39,7 @@ def test_each_generation_is_offered_only_the_efforts_that_it_takes(server, provi
 
 
 @pytest.mark.parametrize(("bound", "sent"), [(8_000, "7000"), (1_200, "1050"), (1_024, "none"), (64, "none")])
-def test_a_thinking_budget_gives_way_to_the_output_bound(server, ask, bound, sent):
+def test_a_thinking_budget_shrinks_to_fit_the_output_limit(server, ask, bound, sent):
     server.script(Say("Noon."))
     assert ask("claude-haiku-4-5", QUESTION, effort="max", max_output=bound).reply
     assert (server.requests[0].effort, server.requests[0].max_output) == (sent, bound)

@@ -47,7 +47,7 @@ def send():
         ({"model": "claude-opus-5-6", "thinking": {"type": "disabled"}}, "not supported"),
     ],
 )
-def test_it_refuses(send, fields, complaint):
+def test_the_scripted_server_refuses(send, fields, complaint):
     with pytest.raises(anthropic.BadRequestError, match=complaint):
         send(**fields)
 

@@ -9,8 +9,8 @@ from google.genai import Client, errors, types
 
 from deile.api import Chunk, Provider, ProviderError, Request
 from deile_plugin_gemini import API_VERSION, thinking
-from deile_plugin_gemini.reply import Draft
-from deile_plugin_gemini.request import Json, body
+from deile_plugin_gemini.reply import ReplyBuilder
+from deile_plugin_gemini.request import Json, build_body
 
 _RETRY_DELAY = re.compile(r"'retryDelay': '(\d+(?:\.\d+)?)s'")
 
@@ -25,20 +25,21 @@ class Gemini(Provider):
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
         if ".." in request.model:
             raise ProviderError("model", "no model has such an id")
-        draft, fields = Draft(), body(request)
+        builder = ReplyBuilder()
+        fields = build_body(request)
         try:
             async for response in await self._send(request.model, fields):
-                for chunk in draft.add(response):
+                for chunk in builder.add(response):
                     yield chunk
         except errors.APIError as error:
-            raise _sorted(error) from error
+            raise _classify_error(error) from error
         except (httpx2.RequestError, httpx2.InvalidURL) as error:
-            if not draft.started:
+            if not builder.started:
                 host = re.sub(r"^\w+://([^/@]*@)?|/.*", "", self.credentials.url or "")
                 raise ProviderError("unreachable", f"cannot reach {host}") from error
         except (ValueError, TypeError, AttributeError) as error:
             raise ProviderError("unavailable", "the reply is not a generateContent stream") from error
-        if reply := draft.reply():
+        if reply := builder.reply():
             yield reply
 
     async def close(self) -> None:
@@ -47,22 +48,22 @@ class Gemini(Provider):
 
     async def _send(self, model: str, fields: Json) -> AsyncIterator[types.GenerateContentResponse]:
         config = types.GenerateContentConfig(
-            # Typed contents are converted anew on every step. `extra_body` replaces them and is sent as it is.
+            # `extra_body` is sent as it is and overrides `contents`, which the SDK would convert again on every step.
             http_options=types.HttpOptions(extra_body=fields),
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
-            automatic_continuation=False,  # Each further request is billed, beyond what was set aside for this one.
+            automatic_continuation=False,  # Further requests would cost more than was reserved for this one.
         )
         return await self._connect().aio.models.generate_content_stream(model=quote(model), contents="-", config=config)
 
     def _connect(self) -> Client:
         key = self.credentials.key or "none"  # Given no key, the SDK would look for one itself.
         if not (key.isascii() and key.isprintable()):
-            raise ProviderError("auth", "the key holds a character that no key has")
+            raise ProviderError("auth", "the API key contains an invalid character")
         if self._client is None:
             version = self.settings[API_VERSION]
-            # With a client of ours the SDK never takes aiohttp, where it retries by itself, and no redirect is
-            # followed, which would carry the key's header to another host.
-            self._http = httpx2.AsyncClient(event_hooks={"request": [_limit_connecting]})
+            # Passing a client stops the SDK from using aiohttp, with its own retries. This client follows no redirects,
+            # which would carry the API key to another host.
+            self._http = httpx2.AsyncClient(event_hooks={"request": [_set_connect_timeout]})
             options = types.HttpOptions(
                 base_url=self.credentials.url,
                 api_version="v1beta" if version == "beta" else version,
@@ -72,12 +73,12 @@ class Gemini(Provider):
         return self._client
 
 
-async def _limit_connecting(request: httpx2.Request) -> None:
-    """The SDK has one timeout for every phase, and a model may think in silence for minutes."""
+async def _set_connect_timeout(request: httpx2.Request) -> None:
+    """Limit only the time to connect. The SDK has one timeout for all phases, and a model may think for minutes."""
     request.extensions["timeout"] = httpx2.Timeout(None, connect=10).as_dict()
 
 
-def _sorted(error: errors.APIError) -> ProviderError:
+def _classify_error(error: errors.APIError) -> ProviderError:
     details = str(error.details)
     headers = dict(error.response.headers) if isinstance(error.response, httpx2.Response) else {}
     if delay := _RETRY_DELAY.search(details):

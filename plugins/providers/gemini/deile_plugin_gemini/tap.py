@@ -1,4 +1,4 @@
-"""Metering the calls that coding CLIs make."""
+"""Lets the metering proxy limit and measure the generateContent calls that coding CLIs make."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,7 +22,7 @@ class GeminiTap(Tap):
 
     def bounded(self, max_output: int) -> dict[str, Any]:
         if any("_" in name for name in (*self.body, *self.body.get("generationConfig", ()))):
-            raise ProviderError("invalid", "fields must be named in camel case, or the bound could be passed by")
+            raise ProviderError("invalid", "fields must be named in camel case, or they could bypass the output limit")
         config = {
             name: value for name, value in self.body.get("generationConfig", {}).items() if name != "candidateCount"
         }
@@ -31,12 +31,12 @@ class GeminiTap(Tap):
     def read(self, event: dict[str, Any]) -> Billed | None:
         if error := event.get("error"):
             raise ProviderError.from_http(error.get("code"), str(error.get("message")), codes=str(error))
-        count = (event.get("usageMetadata") or {}).get
-        if not count("promptTokenCount"):
+        counts = event.get("usageMetadata") or {}
+        if not counts.get("promptTokenCount"):
             return None
         usage = Usage(
-            count("promptTokenCount", 0) + count("toolUsePromptTokenCount", 0),
-            count("candidatesTokenCount", 0) + count("thoughtsTokenCount", 0),
-            count("cachedContentTokenCount", 0),
+            counts["promptTokenCount"] + counts.get("toolUsePromptTokenCount", 0),
+            counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),
+            counts.get("cachedContentTokenCount", 0),
         )
         return Billed(usage, final=all(candidate.get("finishReason") for candidate in event.get("candidates") or ()))

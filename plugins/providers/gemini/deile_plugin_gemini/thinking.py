@@ -1,4 +1,4 @@
-"""How each generation of Gemini is told to think."""
+"""The thinking parameters for each generation of Gemini."""
 
 import re
 from typing import Any
@@ -16,32 +16,33 @@ _EFFORTS = (
     (r"gemini-", _LEVELS),
 )
 _BUDGETS = {"low": 2_048, "medium": 8_192, "high": 24_576}
-_SMALLEST_BUDGET = 512  # Flash-Lite's; the others go lower.
+_MIN_BUDGET = 512  # The minimum of Flash-Lite. Other models accept less.
 
 
 def efforts(model: str) -> tuple[str, ...]:
-    return next((levels for pattern, levels in _EFFORTS if re.match(pattern, _bare(model))), ())
+    return next((levels for pattern, levels in _EFFORTS if re.match(pattern, _without_prefix(model))), ())
 
 
-def signs_calls(model: str) -> bool:
-    """Whether it refuses a call that comes back without a thought signature."""
-    return bool(re.match(r"gemini-(?![12]\.)", _bare(model)))
+def needs_signatures(model: str) -> bool:
+    """Whether the model rejects an earlier tool call that has no thought signature."""
+    return bool(re.match(r"gemini-(?![12]\.)", _without_prefix(model)))
 
 
 def config(request: Request) -> dict[str, Any]:
-    model, effort = _bare(request.model), request.effort
+    model = _without_prefix(request.model)
+    effort = request.effort
     if effort == "none":
         return {"thinkingBudget": 0}
     if effort is None:
-        # Asking for thoughts is an error where there are none.
+        # Asking for thoughts is an error on a model that does not think by default.
         thinks = efforts(model) and not model.startswith("gemini-2.5-flash-lite")
         return {"includeThoughts": True} if thinks else {}
     if model.startswith("gemini-2.5"):
-        # The output bound covers thinking too, so a share of it is kept for the answer.
-        budget = max(_SMALLEST_BUDGET, min(_BUDGETS[effort], request.max_output * 7 // 8))
+        # The output limit includes thinking, so an eighth of it is kept for the answer.
+        budget = max(_MIN_BUDGET, min(_BUDGETS[effort], request.max_output * 7 // 8))
         return {"includeThoughts": True, "thinkingBudget": budget}
     return {"includeThoughts": True, "thinkingLevel": effort.upper()}
 
 
-def _bare(model: str) -> str:
+def _without_prefix(model: str) -> str:
     return model.removeprefix("models/")

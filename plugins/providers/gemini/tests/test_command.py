@@ -21,7 +21,7 @@ def test_the_other_key_and_api_version_work_and_a_long_prompt_has_its_own_price(
     assert (ran.result["cost_usd"], ran.stderr) == ((800_000 + 40_000 + 1_800) / 1_000_000, "")
 
 
-def test_it_takes_over_a_tool_loop_and_each_request_extends_the_last_across_a_resume(workspace, server):
+def test_the_provider_takes_over_a_tool_loop_and_each_request_extends_the_last_across_a_resume(workspace, server):
     workspace.env |= {"GOOGLE_API_KEY": "google-key", "GOOGLE_GEMINI_BASE_URL": server.url}
     workspace.configure({"model.fallbacks": ["gemini:gemini-3.5-flash"]})
     workspace.write({f"{n}.txt": f"file {n}" for n in range(51)})

@@ -64,7 +64,7 @@ def test_a_reply_that_stops_for_another_reason_is_not_used(ask, canned, reason, 
 
 
 @pytest.mark.parametrize(("ending", "stop"), [({"finishReason": "CONTINUATION"}, "length"), ({}, None)])
-def test_the_sdk_never_goes_on_by_itself(ask, canned, ending, stop):
+def test_the_sdk_never_continues_a_reply_by_itself(ask, canned, ending, stop):
     reply = ask(MODEL, QUESTION, through=canned(chunk({"text": "No"}, continuationToken="b25l", **ending))).reply
     assert (reply and reply.stop, len(canned.bodies)) == (stop, 1)
 
@@ -82,12 +82,12 @@ def test_the_wait_is_read_from_the_errors_details(ask, canned):
 
 
 @pytest.mark.parametrize("data", ["<html>", '{"candidates": 3}', '{"error": "down"}'])
-def test_a_garbled_stream_is_a_passing_failure(ask, canned, data):
+def test_a_garbled_stream_is_a_temporary_failure(ask, canned, data):
     heard = ask(MODEL, QUESTION, through=canned(chunk({"text": "No"}), raw=f"data: {data}\n\n"))
     assert (heard.reply, heard.error.failure) == (None, "unavailable")
 
 
-def test_a_gateways_error_page_is_sorted_by_its_status(ask, canned):
+def test_a_gateways_error_page_is_classified_by_its_status(ask, canned):
     assert ask(MODEL, QUESTION, through=canned(raw="<h1>Bad Gateway</h1>", status=502)).error.failure == "unavailable"
 
 
@@ -99,6 +99,6 @@ def test_a_gateways_error_page_is_sorted_by_its_status(ask, canned):
         (Fail(400, "Thinking level MINIMAL is not supported for this model"), "effort"),
     ],
 )
-def test_the_services_own_errors_are_sorted(server, ask, fail, failure):
+def test_the_services_own_errors_are_classified(server, ask, fail, failure):
     server.script(fail)
     assert ask(MODEL, QUESTION).error.failure == failure

@@ -42,7 +42,7 @@ def test_each_generation_is_offered_only_the_efforts_that_it_takes(server, provi
 
 
 @pytest.mark.parametrize(("bound", "sent"), [(8_000, "7000"), (64, "512")])
-def test_a_thinking_budget_gives_way_to_the_output_bound_as_far_as_it_can(server, ask, bound, sent):
+def test_a_thinking_budget_shrinks_to_fit_the_output_limit_as_far_as_it_can(server, ask, bound, sent):
     server.script(Say("Noon."))
     assert ask("gemini-2.5-flash-lite", QUESTION, effort="high", max_output=bound).reply
     assert (server.requests[0].effort, server.requests[0].max_output) == (sent, bound)
@@ -64,7 +64,7 @@ def test_a_result_repeats_the_services_id_and_not_the_cores(server, ask, fault, 
     assert server.requests[1].body["contents"][2]["parts"][0]["functionResponse"].get("id") == sent
 
 
-def test_a_signature_that_was_taken_for_a_secret_gives_way_to_the_placeholder(server, ask):
+def test_a_signature_that_was_redacted_is_replaced_by_the_placeholder(server, ask):
     server.script(Say(calls=[call("clock")]), Say("Noon."))
     message = ask(MODEL, QUESTION).reply.message
     stored = Native(message.native.api, json.loads(json.dumps(message.native.data).replace("+/8", REDACTION_MARK)))

@@ -41,13 +41,13 @@ def client():
         (thinking(thinkingBudget=0), "budget is invalid"),
     ],
 )
-def test_it_refuses(client, fields, complaint):
+def test_the_scripted_server_refuses(client, fields, complaint):
     config = {"http_options": {"extra_body": fields}}
     with pytest.raises(errors.ClientError, match=complaint):
         list(client.models.generate_content_stream(model="gemini-3.1-pro-preview", contents=[ASK], config=config))
 
 
-def test_it_accepts_a_tool_loop_that_the_sdk_builds_itself(client):
+def test_the_scripted_server_accepts_a_tool_loop_that_the_sdk_builds_itself(client):
     chat = client.chats.create(model="gemini-3.1-pro-preview")
     (reply,) = chat.send_message_stream("What time is it?")
     (made,) = reply.function_calls

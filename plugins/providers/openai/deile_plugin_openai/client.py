@@ -1,4 +1,4 @@
-"""Streaming through the official SDK, for Responses and Chat Completions alike."""
+"""The base of the Responses and Chat Completions providers, which stream through the official SDK."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
@@ -13,8 +13,8 @@ from deile_plugin_openai.dialects import DIALECTS, Dialect
 from deile_plugin_openai.wire import Json
 
 
-class _Elsewhere(openai.AsyncOpenAI):
-    """A client for another vendor. The SDK would send it OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS."""
+class _OtherVendorClient(openai.AsyncOpenAI):
+    """Omits OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS, which the SDK would send to any server."""
 
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
@@ -36,51 +36,51 @@ class SdkProvider(Provider):
             await self._client.close()
 
     async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
-        """The events of one request. If the connection breaks, they simply end."""
+        """The events of one request. If the connection breaks, they end without an error."""
         client = self._client = self._client or self._connect()
         try:
-            # The typed call walks the whole conversation on every step; a plain body is the same on the wire.
+            # The SDK's typed methods would spend time converting the whole conversation on every step.
             stream = await client.post(
                 path, content=wire.encode(body), cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
             )
         except openai.APIStatusError as error:
-            raise wire.failure(error.status_code, error.body, error.response.headers) from error
+            raise wire.classify_error(error.status_code, error.body, error.response.headers) from error
         except openai.APIConnectionError as error:
             raise wire.unreachable(client.base_url, error.__cause__ or error) from error
         except httpx2.RequestError as error:
             raise wire.unreachable(client.base_url, error) from error
         try:
             async with stream:
-                await _insist_on_events(stream.response)
+                await _check_is_event_stream(stream.response)
                 async for event in stream:
                     if isinstance(event, dict):
                         yield event
         except (openai.APIConnectionError, httpx2.RequestError):
             return
         except openai.APIError as error:
-            raise wire.failure(None, error.body) from error
+            raise wire.classify_error(None, error.body) from error
 
     def _connect(self) -> openai.AsyncOpenAI:
-        url = wire.address(self.credentials.url or "")
+        url = wire.parse_url(self.credentials.url or "", httpx2.URL, httpx2.InvalidURL)
         if self.dialect.path and url.path == "/":
             url = url.copy_with(path=self.dialect.path)
-        kind = openai.AsyncOpenAI if self.spec.name == services.OPENAI.name else _Elsewhere
-        return kind(
-            api_key=wire.key(self.credentials) or "none",  # Given no key, the SDK takes OpenAI's.
+        client_class = openai.AsyncOpenAI if self.spec.name == services.OPENAI.name else _OtherVendorClient
+        return client_class(
+            api_key=wire.api_key(self.credentials) or "none",  # Without a key, the SDK would use OPENAI_API_KEY.
             admin_api_key="",
             base_url=url.copy_with(query=None),
             default_query=dict(url.params),
             max_retries=0,
-            timeout=wire.TIMEOUT,
+            timeout=httpx2.Timeout(None, connect=wire.CONNECT_TIMEOUT_S),
         )
 
 
-async def _insist_on_events(response: httpx2.Response) -> None:
-    """The SDK reads an error, or a web page, that comes with status 200 as a stream without events."""
+async def _check_is_event_stream(response: httpx2.Response) -> None:
+    """Raise for an error or a web page that came with status 200, which the SDK would read as an empty stream."""
     if not response.headers.get("content-type", "").startswith(("application/json", "text/html")):
         return
     if b"\ndata:" in b"\n" + await response.aread():
         return
     with suppress(ValueError, LookupError, TypeError):
-        raise wire.failure(None, response.json()["error"], response.headers)
+        raise wire.classify_error(None, response.json()["error"], response.headers)
     raise ProviderError("model", f"{response.url.netloc.decode()}{response.url.path} does not answer with a stream")

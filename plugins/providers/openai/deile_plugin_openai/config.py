@@ -14,20 +14,21 @@ API = Setting(
     "openai.api",
     str,
     "auto",
-    "The protocol of provider `openai`. `auto` is Responses, or Chat Completions when OPENAI_BASE_URL is set",
+    "The API that the provider `openai` uses; `auto` is Responses, or Chat Completions if OPENAI_BASE_URL is set",
     choices=("auto", "responses", "chat"),
 )
 ENDPOINTS: Setting[Mapping[str, Endpoint]] = Setting(
     "openai.endpoints",
     "deile_plugin_openai.endpoints:Endpoints",
     {},
-    "More providers, by name: `url`, and optionally `key_variable`, `api`, `window`, `free` and `output_field`",
+    "OpenAI-compatible providers by name, each with a `url` and optionally `key_variable`, `api`, `window`, `free` and"
+    " `output_field`",
     additive=True,
 )
 OLLAMA_CONTEXT = Setting(
     "ollama.context_tokens",
     int,
     65_536,
-    "The context window that Ollama is asked for. A larger one takes more memory",
+    "The context window to request from Ollama, in tokens; a larger one uses more memory",
     minimum=256,
 )

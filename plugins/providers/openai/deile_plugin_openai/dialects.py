@@ -1,4 +1,4 @@
-"""How services and models differ in what they take."""
+"""How OpenAI-compatible services and their models differ in the parameters that they accept."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 
 from deile_plugin_openai.wire import Json
 
-OPENAI_REASONERS = r"gpt-([5-9]|\d\d\b)(?!.*-chat)|o\d"
+REASONING_MODELS = r"gpt-([5-9]|\d\d\b)(?!.*-chat)|o\d"
 
-_USUAL = ("low", "medium", "high")
+_COMMON_EFFORTS = ("low", "medium", "high")
 _OPENAI_EFFORTS = {
     r"gpt-[34]|gpt-.*-chat|chatgpt": (),
     r"gpt-5-pro": ("high",),
     r"gpt-5\.[2-5]-pro": ("medium", "high", "xhigh"),
-    r"gpt-5(-|$)": ("minimal", *_USUAL),
-    r"gpt-5\.1(-|$)": ("none", *_USUAL),
-    r"gpt-5\.[2-5](-|$)": ("none", *_USUAL, "xhigh"),
-    r"gpt-5\.6|gpt-6-(sol|luna)": ("none", *_USUAL, "xhigh", "max"),
-    r"gpt-[6-9]": (*_USUAL, "xhigh", "max"),
-    r"": _USUAL,
+    r"gpt-5(-|$)": ("minimal", *_COMMON_EFFORTS),
+    r"gpt-5\.1(-|$)": ("none", *_COMMON_EFFORTS),
+    r"gpt-5\.[2-5](-|$)": ("none", *_COMMON_EFFORTS, "xhigh"),
+    r"gpt-5\.6|gpt-6-(sol|luna)": ("none", *_COMMON_EFFORTS, "xhigh", "max"),
+    r"gpt-[6-9]": (*_COMMON_EFFORTS, "xhigh", "max"),
+    r"": _COMMON_EFFORTS,
 }
 
 
@@ -30,15 +30,15 @@ class Dialect:
     """The first pattern that matches gives the levels."""
     effort_fields: Callable[[str], Json] = lambda level: {"reasoning_effort": level}
     output_field: str | None = None
-    """Without one, OpenAI's reasoning models get the newer name, and others the older, which all servers know."""
+    """The field for the output limit. By default `max_completion_tokens` for reasoning models, else `max_tokens`."""
     session_field: str | None = None
     cache_markers: str | None = None
-    """The models that cache only what is marked."""
-    wants_reasoning: bool = False
+    """A pattern for the models that only cache what is explicitly marked."""
+    needs_reasoning_content: bool = False
     """Whether every earlier reply must carry `reasoning_content`, another model's too."""
     reports_cost: bool = False
     path: str = ""
-    """Added to an address that is only a host."""
+    """Appended to a base URL that has no path."""
 
     def levels(self, model: str) -> tuple[str, ...]:
         return next((levels for pattern, levels in self.efforts.items() if re.match(pattern, model)), ())
@@ -51,15 +51,15 @@ DIALECTS = {
             {"thinking": {"type": "disabled"}} if level == "none" else {"reasoning_effort": level}
         ),
         output_field="max_tokens",
-        wants_reasoning=True,
+        needs_reasoning_content=True,
     ),
     "groq": Dialect(
-        efforts={r"openai/gpt-oss": _USUAL},
+        efforts={r"openai/gpt-oss": _COMMON_EFFORTS},
         output_field="max_completion_tokens",
         path="/openai/v1",
     ),
     "openrouter": Dialect(
-        efforts={"": ("none", "minimal", *_USUAL, "xhigh")},
+        efforts={"": ("none", "minimal", *_COMMON_EFFORTS, "xhigh")},
         effort_fields=lambda level: {"reasoning": {"effort": level}},
         output_field="max_tokens",
         session_field="session_id",

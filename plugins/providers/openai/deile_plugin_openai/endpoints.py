@@ -1,4 +1,4 @@
-"""A compatible service that the user has named in settings."""
+"""An entry of the setting `openai.endpoints`: a compatible service that the user has added."""
 
 from typing import Annotated, Literal
 
@@ -14,13 +14,13 @@ class Endpoint(BaseModel):
 
     url: Annotated[str, StringConstraints(pattern=r"^https?://[^\s/]\S*$")]
     key_variable: Annotated[str, StringConstraints(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
-    """The variable that holds its key. Without one it is sent no key."""
+    """The environment variable that holds the API key. Without one, no key is sent."""
     api: Literal["chat", "responses", "ollama"] = "chat"
     window: Annotated[int, Field(ge=256)] | None = None
     free: bool = False
-    """Whether its models cost nothing. Otherwise a price that `model.catalog` does not give is unknown."""
+    """Whether its models cost nothing. If not, their prices must come from `model.catalog`."""
     output_field: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """What it calls the output bound on Chat Completions, where the model's id does not tell."""
+    """The Chat Completions field for the output limit, if it cannot be guessed from the model's id."""
 
     def spec(self, name: str, settings: Settings) -> ProviderSpec:
         return ProviderSpec(

@@ -1,4 +1,4 @@
-"""Ollama's own API. Its OpenAI-compatible one cannot set the context, and drops old messages without a word."""
+"""Ollama's native API. Its OpenAI-compatible API cannot set the context size, and silently drops old messages."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
-import httpx2
+import httpx
 
 from deile.api import (
     AssistantMessage,
@@ -29,23 +29,24 @@ from deile_plugin_openai import wire
 from deile_plugin_openai.wire import Json
 
 _API = "ollama"
-_OLDEST = (0, 12, 6)
+_MIN_VERSION = (0, 12, 6)
 """Earlier releases ignore `truncate` and `shift`."""
 
 
 class Ollama(Provider):
-    _client: httpx2.AsyncClient | None = None
+    _client: httpx.AsyncClient | None = None
     _version_checked = False
 
     def efforts(self, model: str) -> Sequence[str]:
         return ("low", "medium", "high") if "gpt-oss" in model else ("none", "medium")
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        draft, body = _Draft(), self._body(request)
-        with wire.understood():
+        builder = _ReplyBuilder()
+        body = self._body(request)
+        with wire.parsing_reply():
             async with aclosing(self._lines(body)) as lines:
                 async for line in lines:
-                    for chunk in draft.add(json.loads(line)):
+                    for chunk in builder.add(json.loads(line)):
                         yield chunk
 
     async def close(self) -> None:
@@ -65,35 +66,38 @@ class Ollama(Provider):
                     error: object = response.text
                     with suppress(ValueError, LookupError, TypeError):
                         error = response.json()["error"]
-                    raise wire.failure(response.status_code, error, response.headers)
-                answered, rest = True, b""
+                    raise wire.classify_error(response.status_code, error, response.headers)
+                answered = True
+                partial_line = b""
                 async for data in response.aiter_bytes():  # `aiter_lines` also splits at characters inside strings.
-                    *lines, rest = (rest + data).split(b"\n")
+                    *lines, partial_line = (partial_line + data).split(b"\n")
                     for line in filter(bytes.strip, lines):
                         yield line
-                if rest.strip():
-                    yield rest
-        except httpx2.RequestError as error:
+                if partial_line.strip():
+                    yield partial_line
+        except httpx.RequestError as error:
             if not answered:
                 raise wire.unreachable(client.base_url, error) from error
 
-    def _connect(self) -> httpx2.AsyncClient:
+    def _connect(self) -> httpx.AsyncClient:
         headers = {"Content-Type": "application/json"}
-        if key := wire.key(self.credentials):
+        if key := wire.api_key(self.credentials):
             headers["Authorization"] = f"Bearer {key}"
-        return httpx2.AsyncClient(base_url=_address(self.credentials.url or ""), headers=headers, timeout=wire.TIMEOUT)
+        timeout = httpx.Timeout(None, connect=wire.CONNECT_TIMEOUT_S)
+        return httpx.AsyncClient(base_url=_base_url(self.credentials.url or ""), headers=headers, timeout=timeout)
 
-    async def _check_version(self, client: httpx2.AsyncClient) -> None:
+    async def _check_version(self, client: httpx.AsyncClient) -> None:
         if self._version_checked:
             return
-        response, version = await client.get("api/version"), ""
-        with suppress(ValueError, LookupError, TypeError):  # A gateway may pass on nothing but the chat.
+        response = await client.get("api/version")
+        version = ""
+        with suppress(ValueError, LookupError, TypeError):  # A gateway may forward only the chat route.
             version = str(response.json()["version"])
         # A build from source calls itself 0.0.0.
-        if (0, 0, 0) < tuple(map(int, re.findall(r"\d+", version)[:3])) < _OLDEST:
-            oldest = ".".join(map(str, _OLDEST))
+        if (0, 0, 0) < tuple(map(int, re.findall(r"\d+", version)[:3])) < _MIN_VERSION:
+            oldest = ".".join(map(str, _MIN_VERSION))
             raise ProviderError(
-                "invalid", f"Ollama {version} drops old messages in silence. Upgrade to {oldest} or later"
+                "invalid", f"Ollama {version} silently drops old messages. Upgrade to {oldest} or later"
             )
         self._version_checked = True
 
@@ -115,23 +119,23 @@ class Ollama(Provider):
         return body
 
 
-async def _check_vision(client: httpx2.AsyncClient, model: str) -> None:
-    """Ollama leaves out the images that a model cannot see, and lets it answer all the same."""
+async def _check_vision(client: httpx.AsyncClient, model: str) -> None:
+    """Ollama silently drops images for a model without vision, and lets it answer anyway."""
     response = await client.post("api/show", json={"model": model})
     with suppress(ValueError, LookupError, TypeError):
         if "vision" not in response.json()["capabilities"]:
-            raise ProviderError("invalid", "it cannot see images. Choose a model that can")
+            raise ProviderError("invalid", "the model cannot see images. Choose a model that can")
 
 
 @dataclass
-class _Draft:
+class _ReplyBuilder:
     text: list[str] = field(default_factory=list)
     thinking: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
 
     def add(self, event: Json) -> Iterator[Chunk]:
         if error := event.get("error"):
-            raise wire.failure(None, error)
+            raise wire.classify_error(None, error)
         message = event.get("message") or {}
         if text := message.get("thinking"):
             self.thinking.append(text)
@@ -145,9 +149,11 @@ class _Draft:
         if not event.get("done"):
             return
         counts = (event.get(name) or 0 for name in ("prompt_eval_count", "eval_count", "prompt_eval_cached_count"))
-        if (usage := Usage(*map(int, counts))) != Usage():
+        usage = Usage(*map(int, counts))
+        if usage != Usage():
             yield Billed(usage)
-        if (reason := event.get("done_reason")) not in ("stop", "length"):
+        reason = event.get("done_reason")
+        if reason not in ("stop", "length"):
             raise ProviderError("unavailable", f"the reply ended early ({reason})")
         native = Native(_API, {"thinking": "".join(self.thinking)}) if self.thinking else None
         whole = AssistantMessage("".join(self.text), tuple(self.calls), native)
@@ -157,23 +163,36 @@ class _Draft:
 def _message(message: Message) -> Json:
     match message:
         case UserMessage(text=text, images=images):
-            return {"role": "user", "content": text, **({"images": [i.base64 for i in images]} if images else {})}
+            body: Json = {"role": "user", "content": text}
+            if images:
+                body["images"] = [image.base64 for image in images]
+            return body
         case ToolResult(call_id=call_id, name=name, text=text):
             return {"role": "tool", "content": text, "tool_name": name, "tool_call_id": call_id}
         case AssistantMessage(text=text, calls=calls, native=native):
-            wired = [
-                {"id": call.id, "function": {"index": n, "name": call.name, "arguments": json.loads(call.arguments)}}
-                for n, call in enumerate(calls)
+            tool_calls = [
+                {
+                    "id": call.id,
+                    "function": {"index": index, "name": call.name, "arguments": json.loads(call.arguments)},
+                }
+                for index, call in enumerate(calls)
             ]
-            state = native.data if native and native.api == _API else {}
-            return {"role": "assistant", "content": text, **({"tool_calls": wired} if wired else {}), **state}
+            body = {"role": "assistant", "content": text}
+            if tool_calls:
+                body["tool_calls"] = tool_calls
+            if native and native.api == _API:
+                body |= native.data
+            return body
 
 
-def _address(text: str) -> httpx2.URL:
-    """OLLAMA_HOST as Ollama reads it: the scheme, the host and the port are each optional."""
+def _base_url(text: str) -> httpx.URL:
+    """Parse OLLAMA_HOST as Ollama does: the scheme, the host and the port are each optional."""
     if "://" not in text:
         host, slash, path = text.partition("/")
-        host = f"127.0.0.1{host}" if not host or host.startswith(":") else host
-        text = f"http://{host if re.search(r':[0-9]+$', host) else host + ':11434'}{slash}{path}"
-    url = wire.address(text)
+        if not host or host.startswith(":"):
+            host = f"127.0.0.1{host}"
+        if not re.search(r":[0-9]+$", host):
+            host += ":11434"
+        text = f"http://{host}{slash}{path}"
+    url = wire.parse_url(text, httpx.URL, httpx.InvalidURL)
     return url.copy_with(path=url.path.rstrip("/").removesuffix("/v1"))

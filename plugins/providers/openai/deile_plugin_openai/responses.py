@@ -1,4 +1,4 @@
-"""The Responses API, with nothing stored at the service: each request carries the whole conversation."""
+"""The Responses API provider. Nothing is stored at OpenAI, so each request carries the whole conversation."""
 
 import re
 from collections.abc import AsyncGenerator, Iterator
@@ -22,43 +22,46 @@ from deile.api import (
 )
 from deile_plugin_openai import wire
 from deile_plugin_openai.client import SdkProvider
-from deile_plugin_openai.dialects import OPENAI_REASONERS
-from deile_plugin_openai.usage import of_response
+from deile_plugin_openai.dialects import REASONING_MODELS
+from deile_plugin_openai.usage import responses_usage
 from deile_plugin_openai.wire import Json
 
 _API = "responses"
 
 
 class Responses(SdkProvider):
-    _summaries = True
+    _request_summaries = True
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        body, items, tally = self._body(request), list[Json](), wire.Tally()
+        body = self._body(request)
+        items: list[Json] = []
+        estimate = wire.UsageEstimate()
         try:
-            with wire.understood():
+            with wire.parsing_reply():
                 async with aclosing(self.events("/responses", body)) as events:
                     async for event in events:
-                        for chunk in _read(event, items, tally, request.max_output):
+                        for chunk in _read_event(event, items, estimate, request.max_output):
                             yield chunk
         except ProviderError as error:
-            # Only a verified organisation may see summaries, and nothing tells beforehand whether this is one.
+            # Only verified organisations get reasoning summaries, and the only way to find out is to ask for them.
             if "summary" in body.get("reasoning", ()) and re.search(r"reasoning[ .]summar", str(error)):
-                self._summaries = False
+                self._request_summaries = False
                 raise ProviderError("unavailable", "this account gets no reasoning summaries", retry_after=0) from error
             raise
 
     def _body(self, request: Request) -> Json:
         body: Json = {
             "model": request.model,
-            "input": [item for message in request.messages for item in _items(message)],
+            "input": [item for message in request.messages for item in _input_items(message)],
             "max_output_tokens": request.max_output,
             "store": False,
             "stream": True,
         }
         reasoning = {"effort": request.effort} if request.effort else {}
-        if re.match(OPENAI_REASONERS, request.model):
+        if re.match(REASONING_MODELS, request.model):
             body["include"] = ["reasoning.encrypted_content"]
-            reasoning |= {"summary": "auto"} if self._summaries else {}
+            if self._request_summaries:
+                reasoning["summary"] = "auto"
         optional = {
             "instructions": request.system,
             # A strict schema can have no optional parameter.
@@ -69,7 +72,7 @@ class Responses(SdkProvider):
         return body | {name: value for name, value in optional.items() if value}
 
 
-def _items(message: Message) -> list[Json]:
+def _input_items(message: Message) -> list[Json]:
     match message:
         case UserMessage(text=text, images=images):
             parts = [{"type": "input_text", "text": text}] if text or not images else []
@@ -78,47 +81,47 @@ def _items(message: Message) -> list[Json]:
         case ToolResult(call_id=call_id, text=text):
             return [{"type": "function_call_output", "call_id": call_id, "output": text}]
         case AssistantMessage(text=text, calls=calls, native=native):
-            wired = [
+            call_items = [
                 {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
                 for call in calls
             ]
             if not native or native.api != _API:
-                return [{"type": "message", "role": "assistant", "content": text}, *wired] if text else wired
-            # The core may have changed a call's id or arguments, so the state holds only its place and item id.
-            return [item | wired.pop(0) if item["type"] == "function_call" else item for item in native.data]
+                return [{"type": "message", "role": "assistant", "content": text}, *call_items] if text else call_items
+            # The core may have changed a call's id or arguments, so only its position and item id were stored.
+            return [item | call_items.pop(0) if item["type"] == "function_call" else item for item in native.data]
 
 
-def _read(event: Json, items: list[Json], tally: wire.Tally, bound: int) -> Iterator[Chunk]:
+def _read_event(event: Json, items: list[Json], estimate: wire.UsageEstimate, max_output: int) -> Iterator[Chunk]:
     match event.get("type"):
         case "response.output_text.delta" | "response.refusal.delta":
-            yield TextDelta(tally.add(str(event["delta"])))
+            yield TextDelta(estimate.add(str(event["delta"])))
         case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-            yield ReasoningDelta(tally.add(str(event["delta"])))
+            yield ReasoningDelta(estimate.add(str(event["delta"])))
         case "response.reasoning_summary_part.added" if event.get("summary_index"):
             yield ReasoningDelta("\n\n")
         case "response.output_item.added" | "response.function_call_arguments.delta":
-            tally.add(str(event.get("delta") or ""))
-            yield tally.so_far()
+            estimate.add(str(event.get("delta") or ""))
+            yield estimate.so_far()
         case "response.output_item.done":
             items.append(event["item"])
-            yield wire.ALIVE
+            yield wire.KEEP_ALIVE
         case "response.completed" | "response.incomplete" | "response.failed" as kind:
             response = event["response"]
-            usage = of_response(response.get("usage") or {})
+            usage = responses_usage(response.get("usage") or {})
             if usage != Usage():
                 yield Billed(usage)
             if kind == "response.failed":
-                raise wire.failure(None, response.get("error"))
+                raise wire.classify_error(None, response.get("error"))
             reason = (response.get("incomplete_details") or {}).get("reason")
             if kind == "response.incomplete" and reason not in ("max_output_tokens", "content_filter"):
                 raise ProviderError("unavailable", f"the reply ended early ({reason})")
-            # llama.cpp calls a reply complete when it has run into the bound.
-            reason = reason or ("max_output_tokens" if usage.output_tokens >= bound else None)
+            if not reason and usage.output_tokens >= max_output:  # llama.cpp reports such a reply as complete.
+                reason = "max_output_tokens"
             yield _reply(items or response.get("output") or [], reason)
         case "error":
-            raise wire.failure(None, event)
+            raise wire.classify_error(None, event)
         case _:
-            yield wire.ALIVE
+            yield wire.KEEP_ALIVE
 
 
 def _reply(items: list[Json], reason: str | None) -> Reply:
@@ -132,19 +135,22 @@ def _reply(items: list[Json], reason: str | None) -> Reply:
     message = AssistantMessage("\n\n".join(filter(None, texts)), calls, Native(_API, _replayable(items)))
     if reason == "content_filter" or any(part["type"] == "refusal" for parts in messages for part in parts):
         return Reply(message, "refusal")
-    cut = reason == "max_output_tokens" or any(item.get("status") == "incomplete" for item in items)
-    return Reply(message, "length" if cut else "complete")
+    truncated = reason == "max_output_tokens" or any(item.get("status") == "incomplete" for item in items)
+    return Reply(message, "length" if truncated else "complete")
 
 
 def _replayable(items: list[Json]) -> list[Json]:
-    """The output as the service takes it back: reasoning only with its content and the item that follows it."""
-    kept = [{"type": i["type"], "id": i.get("id")} if i["type"] == "function_call" else i for i in items]
+    """The output items in a form that the API accepts as input.
+
+    It accepts a reasoning item only if that has content, and only together with the item that follows it.
+    """
+    kept = [
+        {"type": "function_call", "id": item.get("id")} if item["type"] == "function_call" else item for item in items
+    ]
     while kept and kept[-1]["type"] == "reasoning":
         kept.pop()
-    hollow = any(i["type"] == "reasoning" and not (i.get("encrypted_content") or i.get("content")) for i in kept)
-    return [
-        # An item's id ties it to the reasoning before it, so the two go together.
-        {name: value for name, value in item.items() if value is not None and not (hollow and name == "id")}
-        for item in kept
-        if not (hollow and item["type"] == "reasoning")
-    ]
+    reasoning = [item for item in kept if item["type"] == "reasoning"]
+    if not all(item.get("encrypted_content") or item.get("content") for item in reasoning):
+        # An item's id ties it to the reasoning before it, so the ids are dropped with the reasoning.
+        kept = [item | {"id": None} for item in kept if item["type"] != "reasoning"]
+    return [{name: value for name, value in item.items() if value is not None} for item in kept]

@@ -1,4 +1,4 @@
-"""The services that are known by name, with their models and prices."""
+"""The built-in services, with their models and prices."""
 
 from deile.hookspecs import ModelSpec, Price, ProviderSpec
 

@@ -23,7 +23,7 @@ def line(workspace, monkeypatch):
 
 
 class Canned(ThreadingHTTPServer):
-    """Answers with given bytes, for the habits of single servers that the scripted model does not have."""
+    """Answers with fixed bytes, to reproduce quirks of particular servers that the scripted model does not have."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

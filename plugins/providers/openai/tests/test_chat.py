@@ -55,7 +55,7 @@ def chat(line, canned):
         ),
     ],
 )
-def test_fragments_find_their_calls(chat, canned, fragments):
+def test_fragments_are_joined_to_the_right_tool_call(chat, canned, fragments):
     canned.stream(PATH, *fragments, delta("tool_calls"))
     calls = chat.ask(HELLO).message.calls
     assert [(made.name, made.arguments) for made in calls] == [("f", '{"a": 1}'), ("f", '{"a": 2}')]
@@ -79,7 +79,7 @@ def test_a_call_that_ends_in_an_error_still_counts(chat, canned):
     assert heard.error and heard.billed == Billed(Usage(0, 110), final=False)
 
 
-def test_an_empty_chunk_is_a_sign_of_life_and_costs_nothing(chat, canned):
+def test_an_empty_chunk_counts_as_activity_and_costs_nothing(chat, canned):
     canned.stream(PATH, delta(), delta())
     assert chat.ask(HELLO).chunks == [ReasoningDelta("")] * 2
 
@@ -139,7 +139,7 @@ def test_openrouters_cost_includes_what_the_users_own_key_paid(line, canned, usa
         (400, "application/json", {"error": {"message": "Use /v1/responses"}}, "invalid", "openai.api to responses"),
     ],
 )
-def test_whatever_comes_back_is_explained(chat, canned, status, kind, body, failure, words):
+def test_a_malformed_response_gives_a_clear_error(chat, canned, status, kind, body, failure, words):
     canned.answer(PATH, body, status, kind)
     error = chat.ask(HELLO).error
     assert error.failure == failure

@@ -39,7 +39,7 @@ def test_a_call_that_ollama_cannot_parse_is_worth_another_try(line, server):
     assert (heard.error.failure, heard.replies) == ("unavailable", [])
 
 
-def test_an_overflow_is_compacted_aloud_and_nothing_is_charged(workspace, server):
+def test_an_overflow_is_compacted_with_a_notice_and_nothing_is_charged(workspace, server):
     workspace.env |= {"OLLAMA_HOST": server.url, "DEILE_OLLAMA_CONTEXT_TOKENS": "40000"}
     workspace.write({"long.txt": "a line of text\n" * 1_000})
     server.script(

@@ -74,12 +74,12 @@ def test_a_failed_reply_is_paid_for(responses, canned):
     assert heard.error and heard.billed.usage == Usage(9, 4)
 
 
-def test_a_reply_that_fills_the_bound_is_not_complete_whatever_it_says(responses, canned):
+def test_a_reply_that_fills_the_output_limit_is_never_complete(responses, canned):
     canned.stream(PATH, ended(CALL, usage={"input_tokens": 9, "output_tokens": 64}))
     assert responses.ask(HELLO, max_output=64).reply.stop == "length"
 
 
-def test_an_account_that_may_not_see_summaries_goes_on_without(workspace, server):
+def test_an_account_that_may_not_see_summaries_continues_without_them(workspace, server):
     workspace.configure({"openai.api": "responses"})
     refusal = Fail(400, "Your organization must be verified to generate reasoning summaries.")
     server.script(refusal, Say(calls=[call("list_files")], reasoning="Look first."), Say("Done."))
@@ -87,7 +87,7 @@ def test_an_account_that_may_not_see_summaries_goes_on_without(workspace, server
     assert ["reasoning" in request.body for request in server.requests] == [True, False, False]
 
 
-def test_any_event_is_a_sign_of_life_and_a_cut_call_counts_its_arguments(responses, canned):
+def test_any_event_counts_as_activity_and_a_cut_call_counts_its_arguments(responses, canned):
     arguments = {"type": "response.function_call_arguments.delta", "delta": "a" * 400}
     canned.stream(PATH, {"type": "response.in_progress"}, arguments)
     assert responses.ask(HELLO).chunks == [ReasoningDelta(""), Billed(Usage(0, 100), final=False)]

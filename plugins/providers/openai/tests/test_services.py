@@ -96,7 +96,7 @@ def test_a_query_in_the_address_is_kept(line, canned):
         ("openrouter:openai/gpt-5.5", "high", {"max_tokens": 99, "reasoning": {"effort": "high"}, "session_id": "s"}),
     ],
 )
-def test_each_service_is_asked_in_its_own_words(line, server, model, effort, fields):
+def test_each_service_gets_its_own_parameter_names(line, server, model, effort, fields):
     server.script(Say("Hi"))
     service = line(model, **everywhere(server))
     service.ask(HELLO, tools=(), effort=effort, max_output=99, session="s")

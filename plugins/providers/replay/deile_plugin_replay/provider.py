@@ -1,4 +1,4 @@
-"""Plays the replies in a JSON Lines file, each once. The output of `deile --json` is such a file."""
+"""Plays the replies in a JSON Lines file, each one once. The output of `deile --json` is such a file."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -21,7 +21,7 @@ from deile.api import (
     UserMessage,
 )
 
-_LARGEST = 50_000_000
+_MAX_BYTES = 50_000_000
 
 
 class Call(BaseModel, extra="allow"):
@@ -29,10 +29,9 @@ class Call(BaseModel, extra="allow"):
     arguments: str | dict[str, Any] = "{}"
     id: str = ""
 
-    def as_written(self) -> ToolCall:
-        return ToolCall(
-            self.id, self.name, self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
-        )
+    def to_tool_call(self) -> ToolCall:
+        arguments = self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+        return ToolCall(self.id, self.name, arguments)
 
 
 class Line(BaseModel, extra="allow"):
@@ -40,7 +39,7 @@ class Line(BaseModel, extra="allow"):
     text: str = ""
     calls: tuple[Call, ...] = ()
     when: str = ""
-    """Played only while the user's latest message holds this text."""
+    """The reply is played only if the user's latest message contains this text."""
 
 
 class Replay(Provider):
@@ -50,21 +49,21 @@ class Replay(Provider):
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
         if request.model not in self._unplayed:
-            self._unplayed[request.model] = _read(Path(request.model).expanduser())
+            self._unplayed[request.model] = _read_script(Path(request.model).expanduser())
         lines = self._unplayed[request.model]
-        asked = next(message.text for message in reversed(request.messages) if isinstance(message, UserMessage))
-        index = next((index for index, line in enumerate(lines) if line.when in asked), None)
+        prompt = next(message.text for message in reversed(request.messages) if isinstance(message, UserMessage))
+        index = next((index for index, line in enumerate(lines) if line.when in prompt), None)
         if index is None:
-            raise DeileError(f"{request.model} has no reply left for: {asked[:60]!r}. Add one to the script.")
+            raise DeileError(f"{request.model} has no reply left for: {prompt[:60]!r}. Add one to the script.")
         line = lines.pop(index)
         if line.text:
             yield TextDelta(line.text)
-        yield Reply(AssistantMessage(line.text, tuple(call.as_written() for call in line.calls)))
+        yield Reply(AssistantMessage(line.text, tuple(call.to_tool_call() for call in line.calls)))
 
 
-def _read(path: Path) -> list[Line]:
+def _read_script(path: Path) -> list[Line]:
     try:
-        if path.stat().st_size > _LARGEST:
+        if path.stat().st_size > _MAX_BYTES:
             raise UsageError(f"The replay script {path} is over 50 MB.")
         texts = path.read_text("utf-8-sig").split("\n")
     except OSError as error:
@@ -76,16 +75,16 @@ def _read(path: Path) -> list[Line]:
         try:
             line = Line.model_validate_json(text) if text.strip() else Line(type="blank")
         except ValidationError as error:
-            fault = error.errors()[0]
-            reason = " ".join([*map(str, fault["loc"]), fault["msg"]])
+            problem = error.errors()[0]
+            reason = " ".join([*map(str, problem["loc"]), problem["msg"]])
             raise UsageError(f"{path}, line {number}: {reason}. Each line must be one JSON object.") from None
         if line.type == "reply":
             if not line.model_fields_set & {"text", "calls"}:
                 raise UsageError(f'{path}, line {number}: a reply needs "text" or "calls".')
-            # A recording, which has a type on each line, may come from a release with more fields.
-            strays = [key for part in (line, *line.calls) for key in part.model_extra or ()]
-            if strays and "type" not in line.model_fields_set:
+            # Unknown keys are allowed in a recording, whose lines have a `type`: it may come from a later release.
+            unknown_keys = [key for part in (line, *line.calls) for key in part.model_extra or ()]
+            if unknown_keys and "type" not in line.model_fields_set:
                 known = '"when", "text" and "calls", and a call has "name" and "arguments"'
-                raise UsageError(f"{path}, line {number}: unknown key {strays[0]!r}. A reply has {known}.")
+                raise UsageError(f"{path}, line {number}: unknown key {unknown_keys[0]!r}. A reply has {known}.")
             replies.append(line)
     return replies

@@ -30,7 +30,7 @@ def test_a_script_saved_on_windows_plays_the_reply_that_fits(workspace):
         ("", 1, "no reply"),
     ],
 )
-def test_a_bad_script_names_its_fault(workspace, script, code, cause):
+def test_a_bad_script_says_what_is_wrong(workspace, script, code, cause):
     if script is not None:
         workspace.write({"s.jsonl": script})
     ran = workspace.deile("--model", "replay:s.jsonl", "Say something")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from deile.api import Answer, Unreadable
+from deile.internal import Answer, UnreadableAnswer
 
 APPROVE = '{"verdict": "approve"}'
 
@@ -40,5 +40,5 @@ def test_the_last_object_is_read_with_or_without_a_fence(message):
     ids=range(5),
 )
 def test_a_quoted_object_or_part_of_a_broken_one_is_no_answer(message):
-    with pytest.raises(Unreadable):
+    with pytest.raises(UnreadableAnswer):
         Review.read(message)

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from deile.api import defuse
+from deile_support.forge_text import escape_for_forge
 
-# What the forges look for, stated apart from `defuse`. Their word characters are ASCII.
+# What the forges look for, stated apart from `escape_for_forge`. Their word characters are ASCII.
 COMMAND = re.compile(r"(?:^|\A\s+)/(?:close|merge|label|fix)(?: .*)?\s*$", re.IGNORECASE | re.MULTILINE)
 REFERENCE = r"(?:[\w./-]*#\d|GL-\d|[a-z][a-z0-9+.-]+://|\[(?:issue|work_item):|[A-Z][A-Z0-9_]+-\d)"
 GITLAB_CLOSES = re.compile(
@@ -38,9 +38,9 @@ def mentioned(text):
 @settings(max_examples=3000, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from([None, "bot", "bot-fix"]))
 def test_nothing_is_left_to_act_on_and_a_second_pass_changes_nothing(text, spared):
-    safe = defuse(text, spared)
+    safe = escape_for_forge(text, spared)
 
-    assert defuse(safe, spared) == safe
+    assert escape_for_forge(safe, spared) == safe
     assert not any(pattern.search(safe) for pattern in (COMMAND, GITLAB_CLOSES, GITHUB_CLOSES))
     assert mentioned(safe) <= {spared}
     assert "<!-- deile:" not in safe
@@ -62,13 +62,13 @@ def test_nothing_is_left_to_act_on_and_a_second_pass_changes_nothing(text, spare
 )
 def test_a_closing_word_is_found_however_its_reference_is_written(text):
     assert GITLAB_CLOSES.search(text)
-    assert not GITLAB_CLOSES.search(defuse(text))
+    assert not GITLAB_CLOSES.search(escape_for_forge(text))
 
 
 @pytest.mark.parametrize("text", ["\u017f@ann", "@bot.ann", "@bot&#120;", "@.ann", "&#64nn", "&#9@ann", "@bot/team"])
 def test_a_mention_of_another_name_is_not_spared(text):
     assert mentioned(text) - {"bot"}
-    assert not mentioned(defuse(text, "bot"))
+    assert not mentioned(escape_for_forge(text, "bot"))
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_mention_of_another_name_is_not_spared(text):
     ],
 )
 def test_ordinary_text_is_left_alone(text):
-    assert defuse(text, "bot") == text
+    assert escape_for_forge(text, "bot") == text
 
 
 @pytest.mark.parametrize(
@@ -94,4 +94,4 @@ def test_ordinary_text_is_left_alone(text):
 def test_a_hostile_megabyte_is_got_through(start, unit):
     # Quadratic work on this much would take hours, and meet the suite's timeout.
     text = start + unit * (1_000_000 // len(unit))
-    assert defuse(text, "bot").replace("\u2060", "").lstrip("\\") == text
+    assert escape_for_forge(text, "bot").replace("\u2060", "").lstrip("\\") == text

@@ -130,7 +130,11 @@ def test_the_hooks_are_one_file():
 def test_the_import_rules_cover_every_plugin():
     checked = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["root_packages"]
 
-    assert {"deile", "deile_support", *(path.parent.name for path in ROOT.glob("plugins/*/*/deile_plugin_*/__init__.py"))} == {*checked}
+    assert {
+        "deile",
+        "deile_support",
+        *(path.parent.name for path in ROOT.glob("plugins/*/*/deile_plugin_*/__init__.py")),
+    } == {*checked}
 
 
 def test_every_public_name_exists_and_is_known_to_type_checkers():

@@ -97,7 +97,7 @@ class Adapter(ABC):
         """The events in a line of output that holds a JSON object."""
         return ()
 
-    def overhear(self, line: str) -> ProviderError | None:
+    def read_stderr(self, line: str) -> ProviderError | None:
         """The failure that a line of stderr reports, if any. Some CLIs print nothing on stdout while they retry."""
         return None
 

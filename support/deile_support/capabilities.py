@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
+from datetime import datetime
 
+from deile._app.output import Output
 from deile._contracts.capabilities import Capability
 
 
@@ -26,3 +28,7 @@ class Snapshots(Capability, ABC):
     @abstractmethod
     async def restore(self, mark: str, paths: Collection[str], label: str) -> None:
         """Restore these paths from the snapshot, in a way that the user can undo."""
+
+    @abstractmethod
+    async def undo_since(self, moment: datetime, out: Output, *, force: bool) -> None:
+        """Undo every turn since `moment`, as `deile undo --since` does, and show the result on `out`."""

@@ -23,7 +23,7 @@ _ENCODED_SIGN = re.compile(rf"&(?:commat;|#0*+64(?!\d);?|#[xX]0*+40(?![0-9a-fA-F
 _SIGN = r"(?:(?<![A-Za-z0-9])|&[#\w]\w++)@"
 
 
-def defuse(text: str, spared: str | None = None) -> str:
+def escape_for_forge(text: str, spared: str | None = None) -> str:
     """Break up whatever a forge would act on: mentions, slash commands, "Closes #1" and "[skip ci]".
 
     A mention of the login `spared` keeps working. Code fences are escaped too, because the text around one can end it.

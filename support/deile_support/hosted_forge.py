@@ -19,7 +19,7 @@ from deile._contracts.errors import UsageError
 from deile._contracts.forge import Address, Comment, Forge, Issue, PullRequest, Remote
 from deile._contracts.text import one_line
 from deile._settings import declared
-from deile_support.forge_text import defuse
+from deile_support.forge_text import escape_for_forge
 from deile_support.http import Http, HttpResponse
 
 if TYPE_CHECKING:
@@ -166,10 +166,12 @@ class HostedForge(Forge):
         """Redact, escape and truncate a text for posting. With `calls`, a mention of DEILE itself still works."""
         text = self._app.redact.within(text).replace("\0", "").strip()
         spared = self._app.settings[declared.BOT].lstrip("@") if calls else None
-        if len(defuse(text, spared)) > self.body_limit:
-            text = defuse(text, spared)[: self.body_limit - len(_CUT)] + _CUT
+        if len(escape_for_forge(text, spared)) > self.body_limit:
+            text = escape_for_forge(text, spared)[: self.body_limit - len(_CUT)] + _CUT
         marker = f"<!-- deile:{key} -->\n\n" if key else ""
-        return marker + defuse(text, spared)  # Escape after truncating, which can turn a path into a slash command.
+        return marker + escape_for_forge(
+            text, spared
+        )  # Escape after truncating, which can turn a path into a slash command.
 
     def outgoing_title(self, title: str) -> str:
         return self.outgoing(one_line(self._app.redact(title), 200))[:250]

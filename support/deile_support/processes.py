@@ -13,7 +13,7 @@ _LINE_BYTES = 64_000_000
 
 
 @asynccontextmanager
-async def talking(
+async def start_with_pipes(
     argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]
 ) -> AsyncIterator[tuple[Process, asyncio.StreamReader, asyncio.StreamWriter]]:
     """Yields the process, its stdout and its stdin. `Process.read` gives its stderr. It ends with the block."""
@@ -48,7 +48,7 @@ async def talking(
             await process.stop()
 
 
-async def on_terminal(argv: Sequence[str], *, env: Mapping[str, str]) -> int:
+async def run_interactively(argv: Sequence[str], *, env: Mapping[str, str]) -> int:
     """Hand the terminal to a program until it exits."""
     child = await asyncio.create_subprocess_exec(*argv, env=env)
     try:
@@ -58,7 +58,7 @@ async def on_terminal(argv: Sequence[str], *, env: Mapping[str, str]) -> int:
             child.kill()
 
 
-def detach(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
+def start_daemon(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
     """Start a daemon that is meant to outlive DEILE and its terminal, with its output added to `log`."""
     with log.open("ab") as file:
         return subprocess.Popen(

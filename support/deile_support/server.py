@@ -29,7 +29,7 @@ _ADMIN = "deile.admin"
 _BODY_BYTES = 100_000
 
 
-class Refusal(Exception):
+class RequestRefused(Exception):
     """Raised by a route to answer with an HTTP error."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
@@ -55,8 +55,8 @@ def json_route(
     async def endpoint(request: Request) -> JSONResponse:
         try:
             if acts and not request.scope[_ADMIN]:
-                raise Refusal(403, "FORBIDDEN", "This token only reads. Use the admin token.")
-            given = [body.model_validate_json(await limited_body(request, _BODY_BYTES))] if body else []
+                raise RequestRefused(403, "FORBIDDEN", "This token only reads. Use the admin token.")
+            given = [body.model_validate_json(await read_limited_body(request, _BODY_BYTES))] if body else []
             return JSONResponse(redact.within(to_jsonable_python(await handler(*given, **request.path_params))), status)
         except ValidationError as error:
             fault = error.errors()[0]
@@ -68,12 +68,12 @@ def json_route(
     return Route(path, endpoint, methods=["POST" if body else "GET"])
 
 
-async def limited_body(request: Request, most: int) -> bytes:
+async def read_limited_body(request: Request, most: int) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > most:
-            raise Refusal(413, "TOO_LARGE", f"A request may have {most:,} bytes.")
+            raise RequestRefused(413, "TOO_LARGE", f"A request may have {most:,} bytes.")
     return bytes(body)
 
 
@@ -92,7 +92,7 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(
+async def serve_http(
     routes: Sequence[BaseRoute],
     host: str,
     port: int,
@@ -109,10 +109,10 @@ async def serving(
     """
 
     def refuse(request: Request, error: Exception) -> JSONResponse:
-        refusal = cast(Refusal, error)
+        refusal = cast(RequestRefused, error)
         return _refusal(refusal.status, refusal.code, str(refusal))
 
-    routed = Starlette(routes=routes, exception_handlers={Refusal: refuse})
+    routed = Starlette(routes=routes, exception_handlers={RequestRefused: refuse})
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)

@@ -6,14 +6,14 @@ _NAMES_SHOWN = 10
 _UNITS = ((86_400, "days"), (3_600, "h"), (60, "min"))
 
 
-def a_few(names: Sequence[str]) -> str:
+def summarise_list(names: Sequence[str]) -> str:
     """The first ten names, and how many more there are."""
     shown = ", ".join(names[:_NAMES_SHOWN])
     remaining = len(names) - _NAMES_SHOWN
     return f"{shown} and {remaining:,} more" if remaining > 0 else shown
 
 
-def span_of(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A rounded duration, such as "3 min", in the largest unit that fits at least twice."""
     for unit_seconds, unit in _UNITS:
         if seconds >= 2 * unit_seconds:

@@ -275,10 +275,10 @@ def test_reviews_are_news_and_only_sent_ones_count(connect, site):
     [changed] = forge.changes(None)[0]
     assert (changed.updated > before, changed.assignees) == (True, {"deile-one"})
     [objection] = forge.comments(pull)
-    assert objection.objects
+    assert objection.requests_changes
 
     site.api("POST", f"pulls/{pull.number}/reviews/{objection.id.partition('-')[2]}/dismissals", "owner", message="Old")
-    assert [(found.body, found.objects) for found in forge.comments(pull)] == [("No", False)]
+    assert [(found.body, found.requests_changes) for found in forge.comments(pull)] == [("No", False)]
 
 
 def test_a_reply_is_rewritten_in_its_thread_though_the_line_is_gone(forge, site):
@@ -290,7 +290,7 @@ def test_a_reply_is_rewritten_in_its_thread_though_the_line_is_gone(forge, site)
     [remark] = forge.comments(pull)
     for text in ("Because.", "It is gone."):
         forge.comment(pull, text, key="reply", thread=remark.thread)
-    assert [(found.body, found.place) for found in forge.comments(pull)] == [
+    assert [(found.body, found.location) for found in forge.comments(pull)] == [
         ("Why?", "a:b.txt:3"),
         ("It is gone.", "a:b.txt:3"),
     ]

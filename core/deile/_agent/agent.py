@@ -17,7 +17,7 @@ from deile._agent.session import Session, SessionChoices, new_id, write_lease
 from deile._agent.tool_list import unwrap_call
 from deile._agent.toolbox import Toolbox
 from deile._app.app import App
-from deile._contracts.answer import Answer, Unreadable
+from deile._contracts.answer import Answer, UnreadableAnswer
 from deile._contracts.errors import LimitReached
 from deile._contracts.events import Event, Listener, Notice, Replied, ToolFinished
 from deile._contracts.failures import ProviderError
@@ -133,12 +133,12 @@ class Agent:
         """Take a turn that ends in a JSON answer. An answer that cannot be read is asked for once more."""
         try:
             return kind.read(await self.turn(UserMessage(f"{text}\n\n{kind.request()}")))
-        except Unreadable as fault:
+        except UnreadableAnswer as fault:
             second = await self.turn(UserMessage(kind.request(fault)))
         try:
             return kind.read(second)
-        except Unreadable as fault:
-            raise Unreadable(f"The model's answer could not be used, twice: {fault}.") from None
+        except UnreadableAnswer as fault:
+            raise UnreadableAnswer(f"The model's answer could not be used, twice: {fault}.") from None
 
     async def use(self, tool: str, /, **arguments: object) -> ToolResult:
         """Call a tool outside the conversation, under the same permission rules as the model."""

@@ -18,7 +18,7 @@ from deile._system import process
 from deile._system.git import shared_git_directories
 from deile._system.paths import project_root
 from deile._system.sandbox import Sandbox
-from deile._system.scratch import scratch_folder
+from deile._system.scratch import temporary_directory
 from deile.hookspecs import ToolSpec
 
 _T = TypeVar("_T")
@@ -49,7 +49,7 @@ class Context(ToolContext):
         self.delegated = parent is not None
         self.name = terms.name
         self.ask: Callable[[Question], Awaitable[Choice | None]] | None = parent.ask if parent else terms.ask
-        self.scratch = exits.enter_context(scratch_folder())
+        self.scratch = exits.enter_context(temporary_directory())
         self.unattended = clone is not None
         self.permissions: Permissions = Permissions(
             app, self.root, self.scratch, unattended=self.unattended, parent=parent.permissions if parent else None

@@ -14,12 +14,14 @@ class Observers:
         self._context = context
         self._made: dict[str, Observer] = {}
 
-    async def notes(self, message: UserMessage | None, told: Mapping[str, str]) -> dict[str, str]:
+    async def notes(self, message: UserMessage | None, visible_notes: Mapping[str, str]) -> dict[str, str]:
         """Notes to send with the user's message or, if `message` is None, with a tool's result."""
         notes: dict[str, str] = {}
 
         async def gather(observer: Observer) -> None:
-            notes.update(await (observer.notes(message, told) if message else observer.later_notes(told)))
+            notes.update(
+                await (observer.notes(message, visible_notes) if message else observer.later_notes(visible_notes))
+            )
 
         await self._call_each(gather)
         safe: dict[str, str] = self._context.app.redact.within(notes)

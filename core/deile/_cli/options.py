@@ -78,7 +78,7 @@ def session_options(function: _Function) -> _Function:
     return persona(last(resume(function)))
 
 
-def by_a_person() -> None:
+def require_person() -> None:
     """Raise `UsageError` in a command that an agent, or anything else that DEILE runs, has started."""
     from deile._system.orphans import MARK
 
@@ -86,8 +86,8 @@ def by_a_person() -> None:
         raise UsageError("Only a person may do this. Type it in your own terminal, or in the REPL with a slash.")
 
 
-def speak_for_an_agent() -> None:
-    """For a process that takes its commands from an agent: `by_a_person` refuses from now on."""
+def mark_as_agent() -> None:
+    """For a process that takes its commands from an agent: `require_person` refuses from now on."""
     from deile._system.orphans import MARK
 
     os.environ.setdefault(MARK, "an agent")

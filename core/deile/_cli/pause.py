@@ -3,7 +3,7 @@
 import click
 
 from deile._app.app import App
-from deile._cli.options import by_a_person, with_app, without_settings
+from deile._cli.options import require_person, with_app, without_settings
 
 
 @click.command()
@@ -21,7 +21,7 @@ async def pause(app: App) -> None:
 @with_app
 async def unpause(app: App) -> None:
     """Resume spending. A running pipeline resumes by itself."""
-    by_a_person()
+    require_person()
     text = "Spending has resumed." if app.pause.on else "Spending was not paused."
     app.pause._file.unlink(missing_ok=True)
     app.out.result({"paused": False, "text": text}, text)

@@ -35,7 +35,7 @@ def _trailing_object(text: str) -> str | None:
     return None
 
 
-class Unreadable(DeileError):
+class UnreadableAnswer(DeileError):
     pass
 
 
@@ -49,7 +49,7 @@ class Answer(BaseModel):
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
     @classmethod
-    def request(cls, fault: Unreadable | None = None) -> str:
+    def request(cls, fault: UnreadableAnswer | None = None) -> str:
         """The words that ask for one, or for another."""
         again = f"Your answer could not be read: {fault}. " if fault else ""
         return f"{again}End your final message with one fenced json block of this form:\n{cls.form}"
@@ -68,11 +68,11 @@ class Answer(BaseModel):
             position = block.end()
         text = _trailing_object(message[position:]) or (block and block[1])
         if not text:
-            raise Unreadable("it does not end with a whole JSON object")
+            raise UnreadableAnswer("it does not end with a whole JSON object")
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise Unreadable(
+            raise UnreadableAnswer(
                 f"{'.'.join(map(str, fault['loc'])) or 'its json block'}: {fault['msg'].removeprefix('Value error, ')}"
             ) from None

@@ -80,16 +80,16 @@ class Comment:
     """The key that DEILE posted it with. Nobody else's comment has one, whatever it says."""
     thread: str | None = None
     """What `Forge.comment` takes to answer in the same thread."""
-    place: str = ""
+    location: str = ""
     """`path:line`, for a comment on a line of code."""
-    objects: bool = False
+    requests_changes: bool = False
     """A review that asks for changes, and has been neither dismissed nor followed by its author's approval."""
-    robot: bool = False
+    by_bot: bool = False
     """Whether the forge marks its author as a bot."""
 
 
 @dataclass(frozen=True)
-class Happening:
+class TimelineEvent:
     kind: Literal["labelled", "unlabelled", "assigned", "review_requested", "edited"]
     actor: str
     """Empty if unknown."""
@@ -97,7 +97,7 @@ class Happening:
     what: str = ""
     """The label in lower case, or the login of whoever was assigned or asked."""
     _: KW_ONLY
-    robot: bool = False
+    by_bot: bool = False
     """Whether the forge marks the actor as a bot."""
 
 
@@ -200,7 +200,7 @@ class Forge(ABC):
         """Make those that the repository lacks, and return their names."""
         return ()
 
-    async def history(self, on: Issue | PullRequest) -> Sequence[Happening]:
+    async def history(self, on: Issue | PullRequest) -> Sequence[TimelineEvent]:
         """Who labelled, assigned and edited it, oldest first, counting labels that it was opened with.
 
         Of an issue's edits only the last matters. Where the forge cannot rule one out, it is reported all the same.

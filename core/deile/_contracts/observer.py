@@ -13,10 +13,10 @@ class Observer:
     def __init__(self, context: ToolContext) -> None:
         self.context = context
 
-    async def notes(self, message: UserMessage, told: Mapping[str, str]) -> Mapping[str, str]:
+    async def notes(self, message: UserMessage, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         """Texts to send along with the user's message, each under a key that starts with your plugin's name.
 
-        `told` has the latest text of each key that the model can still see.
+        `visible_notes` has the latest text of each key that the model can still see.
         """
         return {}
 
@@ -29,7 +29,7 @@ class Observer:
     async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
         """A call has run, failed or been refused."""
 
-    async def later_notes(self, told: Mapping[str, str]) -> Mapping[str, str]:
+    async def later_notes(self, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         """As `notes`, to send along with the result of the model's call that has just ended."""
         return {}
 

@@ -31,7 +31,7 @@ class Task:
     """The ledger subject under which its costs are recorded."""
     repository: str = ""
     """The `Forge.key` of the repository that the directory is a clone of."""
-    litter: tuple[str, ...] = ()
+    generated_files: tuple[str, ...] = ()
     """Patterns, as in .gitignore, for files that are never committed."""
     caps: tuple[Cap, ...] = ()
     resume: str | None = None

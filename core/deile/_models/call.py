@@ -82,7 +82,7 @@ class Caller:
         if seen.billed and seen.billed.usage.input_tokens > 0:
             self.token_counter.measured(name, prompt, seen.billed.usage)
         if seen.reply.stop == "length":
-            reservation.blame_cap()
+            reservation.raise_if_cut_by_cap()
         message = seen.reply.message
         # After tool results, an empty reply can mean that the work is done. After a user's message it is a failure.
         asked = isinstance(prompt.messages[-1], UserMessage)

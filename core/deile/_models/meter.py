@@ -50,7 +50,7 @@ class Reservation:
     _spent_before: dict[Cap, int]
     _began: float = field(default_factory=time.monotonic)
 
-    def blame_cap(self) -> None:
+    def raise_if_cut_by_cap(self) -> None:
         """For a reply that reached `max_output`: raise `LimitReached` if a cap was what set that limit."""
         if cap := self.limiting_cap:
             raise LimitReached(
@@ -153,14 +153,14 @@ class Meter:
             usage = replace(usage if usage.input_tokens else Usage(guess.input_tokens), output_tokens=output)
         await _despite_cancellation(self._settle(reservation, usage, billed.micros if exact else None, not exact))
 
-    async def book(self, charge: Charge) -> None:
+    async def record(self, charge: Charge) -> None:
         """Record a cost that was metered elsewhere, and so had no reservation. It can be part of a transaction."""
         caps, _ = self._caps(charge.provider)
         hold = self._hold(caps, charge)
         self._count(charge)
         await self._app.runtime.accounts.settle(hold, charge.model_copy(update={"stage": self._stage}))
 
-    async def room(self, provider: str | None = None) -> Cap | None:
+    async def remaining(self, provider: str | None = None) -> Cap | None:
         """The cap with the least left, with that amount as its `micros`. Raises `LimitReached` if one is used up."""
         _, caps = self._caps(provider)
         accounts = self._app.runtime.accounts

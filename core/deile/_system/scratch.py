@@ -14,7 +14,7 @@ _PREFIX = "deile-scratch-"
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
+def temporary_directory() -> Iterator[Path]:
     _sweep()
     while True:
         with ExitStack() as exits:
@@ -48,7 +48,7 @@ def _sweep() -> None:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-async def remove_folder(folder: Path) -> None:
+async def remove_directory(folder: Path) -> None:
     def wipe() -> None:
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():  # Some build tools leave directories that cannot be written.

@@ -1,54 +1,123 @@
 """The names of `deile.internal`. `__init__.py` reads this file, and imports each name on first use."""
 
+from deile._agent.assignment import Question
 from deile._agent.audit import Approval, ToolRun
 from deile._agent.personas import all_personas, find_persona
 from deile._agent.rules import Rule
 from deile._agent.session import Session, SessionChoices
+from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
 from deile._agent.tool_list import available_tools, tool_schemas
 from deile._agent.toolbox import judge_call
+from deile._app.catalog import Catalog
+from deile._app.output import Output
 from deile._app.project import Project
 from deile._app.runtime import Runtime
-from deile._cli.options import without_settings
+from deile._cli.options import mark_as_agent, require_person, without_settings, yes_option
+from deile._cli.runner import command_result
 from deile._cli.settings import save_setting
-from deile._contracts.capabilities import Scaffolder
-from deile._contracts.errors import unknown_name_error
+from deile._contracts.answer import Answer, UnreadableAnswer
+from deile._contracts.capabilities import Persona, Personas, Scaffolder
+from deile._contracts.environments import BaseUnusable, EnvironmentSpec, PreparedCheckout, Progress
+from deile._contracts.errors import Paused, unknown_name_error
+from deile._contracts.events import Replied, Subtask
 from deile._contracts.money import Spend, format_usd, to_micros
-from deile._contracts.text import one_line
-from deile._models.meter import provider_caps
+from deile._contracts.retry import backoff
+from deile._contracts.telemetry import Attributes, Role, Telemetry
+from deile._contracts.text import first_line, one_line, printable
+from deile._models.effort import native_effort
+from deile._models.meter import Meter, Reservation, provider_caps
 from deile._models.models import Model
+from deile._models.router import retry_wait
 from deile._models.tokens import BYTES_PER_TOKEN, message_size
 from deile._settings import declared as core_settings
+from deile._settings.settings import Credentials
 from deile._state.accounts import Charge
-from deile._state.ledger import Entry
+from deile._state.ledger import Entry, Ledger
+from deile._state.secrets import REDACTION_MARK, Redactor
+from deile._state.store import Store
+from deile._system.files import read_text, write_atomically
+from deile._system.git import GitError
+from deile._system.lease import LeaseHeld
+from deile._system.paths import find_program
+from deile._system.process import Finished, Process, start
+from deile._system.sandbox import Sandbox
 from deile._system.sandbox import backend as sandbox_backend
+from deile._system.scratch import remove_directory, temporary_directory
 
 __all__ = [
     "BYTES_PER_TOKEN",
+    "REDACTION_MARK",
+    "Answer",
     "Approval",
+    "Attributes",
+    "BaseUnusable",
+    "Catalog",
     "Charge",
+    "Credentials",
     "Entry",
+    "EnvironmentSpec",
+    "Finished",
+    "GitError",
+    "LeaseHeld",
+    "Ledger",
+    "Meter",
     "Model",
+    "Output",
+    "Paused",
+    "Persona",
+    "Personas",
+    "PreparedCheckout",
+    "Process",
+    "Progress",
     "Project",
+    "Question",
+    "Redactor",
+    "Replied",
+    "Reservation",
+    "Role",
     "Rule",
     "Runtime",
+    "Sandbox",
     "Scaffolder",
     "Session",
     "SessionChoices",
+    "SessionSummary",
+    "Sessions",
     "Spend",
+    "Store",
+    "StoredMessage",
+    "Subtask",
+    "Telemetry",
     "ToolRun",
+    "UnreadableAnswer",
     "all_personas",
     "available_tools",
+    "backoff",
+    "command_result",
     "core_settings",
     "find_persona",
+    "find_program",
+    "first_line",
     "format_usd",
     "judge_call",
+    "mark_as_agent",
     "message_size",
+    "native_effort",
     "one_line",
+    "printable",
     "provider_caps",
+    "read_text",
+    "remove_directory",
+    "require_person",
+    "retry_wait",
     "sandbox_backend",
     "save_setting",
+    "start",
+    "temporary_directory",
     "to_micros",
     "tool_schemas",
     "unknown_name_error",
     "without_settings",
+    "write_atomically",
+    "yes_option",
 ]

@@ -334,8 +334,8 @@ class HostedForgeContract(ForgeContract):
         site.remark(pull.number, "change.txt", 1, "Why this line?")
         site.review(pull.number, "Not like this", approve=False)
         [remark] = [found for found in forge.comments(pull) if found.body == "Why this line?"]
-        assert (remark.author, remark.place) == ("maintainer", "change.txt:1")
-        assert [found.author for found in forge.comments(pull) if found.objects] == ["maintainer"]
+        assert (remark.author, remark.location) == ("maintainer", "change.txt:1")
+        assert [found.author for found in forge.comments(pull) if found.requests_changes] == ["maintainer"]
 
         for _ in range(2):
             forge.comment(pull, "Because.", key=f"reply:{remark.id}", thread=remark.thread)
@@ -343,7 +343,7 @@ class HostedForgeContract(ForgeContract):
         found = forge.comments(pull)
         assert [reply.thread for reply in found if reply.key] == [remark.thread]
         assert len({comment.id for comment in found}) == len(found)
-        assert not any(comment.objects for comment in found)
+        assert not any(comment.requests_changes for comment in found)
 
     def test_ci_gives_the_latest_of_each_check_and_its_log(self, forge: Connected, site: Site) -> None:
         pull = forge.propose()

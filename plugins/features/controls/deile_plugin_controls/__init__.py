@@ -8,7 +8,12 @@ DEILE_API = 1
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     return [
-        CommandSpec("compact", f"{__name__}.conversation:compact", "Summarise the conversation to free context."),
+        CommandSpec(
+            "compact",
+            f"{__name__}.conversation:compact",
+            "Summarise the conversation to free context.",
+            conversation_only=True,
+        ),
         CommandSpec(
             "context",
             f"{__name__}.conversation:context",
@@ -21,6 +26,8 @@ def deile_commands() -> list[CommandSpec]:
             "List and choose models, routing and budgets.",
             flags={f"--model-{name}": (name,) for name in ("list", "current", "strategy", "budget")},
             words={"": ("current",)},
+            section="setup",
+            position=3,
         ),
         CommandSpec("persona", f"{__name__}.conversation:persona", "List the agent's personas, or choose one."),
         CommandSpec(
@@ -31,5 +38,7 @@ def deile_commands() -> list[CommandSpec]:
             f"{__name__}.status:status",
             "Show the project, session, model and sandbox.",
             flags={"--status": ()},
+            section="operations",
+            position=1,
         ),
     ]

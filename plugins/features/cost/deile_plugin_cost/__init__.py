@@ -69,4 +69,14 @@ def deile_capabilities() -> list[CapabilitySpec]:
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     summary = "Show spending on models."
-    return [CommandSpec("cost", f"{__name__}.command:cost", summary, flags={"--cost": ()}, panes=_PANES)]
+    return [
+        CommandSpec(
+            "cost",
+            f"{__name__}.command:cost",
+            summary,
+            flags={"--cost": ()},
+            panes=_PANES,
+            section="operations",
+            position=2,
+        )
+    ]

@@ -9,7 +9,8 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Spend, UsageError, with_app
+from deile.api import App, UsageError, with_app
+from deile.internal import Spend
 from deile_plugin_cost.report import GROUPS, CostReport, Row, total
 
 _BAR_WIDTH = 14

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from deile.api import Alarm, Spend, Usage, Watcher, format_usd, to_micros
-from deile.internal import Store
+from deile.api import Alarm, Usage, Watcher
+from deile.internal import Spend, Store, format_usd, to_micros
 from deile_plugin_cost import HOURLY_ALARM_USD
 
 GROUPS = ("day", "model", "provider", "session", "stage", "issue")

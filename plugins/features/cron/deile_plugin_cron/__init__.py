@@ -60,7 +60,9 @@ def deile_tools() -> list[ToolSpec]:
 def deile_commands() -> list[CommandSpec]:
     commands = f"{__name__}.commands"
     return [
-        CommandSpec("cron", f"{commands}:cron", "Run prompts at set times.", words={"": ("list",)}),
+        CommandSpec(
+            "cron", f"{commands}:cron", "Run prompts at set times.", words={"": ("list",)}, section="agent", position=8
+        ),
         CommandSpec(
             "pipeline-schedule",
             f"{commands}:pipeline_schedule",

@@ -10,7 +10,8 @@ import click
 from pydantic import ValidationError
 from rich.table import Table
 
-from deile.api import App, Foreground, UsageError, model_options, one_line, with_app
+from deile.api import App, Foreground, UsageError, model_options, with_app
+from deile.internal import one_line
 from deile_plugin_cron.runner import run_schedules
 from deile_plugin_cron.schedules import RunStatus, Schedule, ScheduleStore, confirmation
 from deile_plugin_cron.tools import PipelineSchedule

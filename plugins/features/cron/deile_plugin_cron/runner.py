@@ -8,22 +8,8 @@ from uuid import uuid4
 
 from rich.text import Text
 
-from deile.api import (
-    Agent,
-    App,
-    Assignment,
-    Cap,
-    DeileError,
-    LeaseHeld,
-    LimitReached,
-    Paused,
-    Question,
-    UserMessage,
-    command_result,
-    notify,
-    one_line,
-    to_micros,
-)
+from deile.api import Agent, App, Assignment, Cap, DeileError, LimitReached, UserMessage, notify
+from deile.internal import LeaseHeld, Paused, Question, command_result, one_line, to_micros
 from deile_plugin_cron import POLL_INTERVAL, TIMEOUT
 from deile_plugin_cron.schedules import Job, RunStatus, Schedule, ScheduleStore, runner_lease
 

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
-from deile.api import LeaseHeld, Record, UsageError, format_usd, one_line, to_micros
-from deile.internal import Project, Runtime
+from deile.api import Record, UsageError
+from deile.internal import LeaseHeld, Project, Runtime, format_usd, one_line, to_micros
 from deile_plugin_cron import PIPELINE_CAP, PROMPT_CAP, TIMEZONE
 from deile_plugin_cron.timing import find_timezone, next_occurrence, parse_when
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from deile.api import Cap, Charge, GitError, LimitReached, ProviderError, Record, Spend, Task, Worker
+from deile.api import Cap, LimitReached, ProviderError, Record, Task, Worker
 from deile.hookspecs import Route
+from deile.internal import Charge, GitError, Spend
 from deile_plugin_eval import HIDDEN_PATHS
 from deile_plugin_eval.scoring import Scorer
 

@@ -8,9 +8,9 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from deile.api import App, DeileError, Settings, UsageError, format_usd, model_options, one_line, to_micros, with_app
+from deile.api import App, DeileError, Settings, UsageError, model_options, with_app
 from deile.hookspecs import Route
-from deile.internal import Catalog, Output, core_settings
+from deile.internal import Catalog, Output, core_settings, format_usd, one_line, to_micros
 from deile_plugin_eval import report, tasks
 from deile_plugin_eval.attempt import AttemptOptions, AttemptResult, attempt, route_name
 from deile_plugin_eval.scoring import Scorer

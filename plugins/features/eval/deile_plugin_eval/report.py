@@ -10,7 +10,7 @@ from typing import Any
 from rich.table import Column, Table
 from rich.text import Text
 
-from deile.api import format_usd, to_micros
+from deile.internal import format_usd, to_micros
 from deile_plugin_eval.attempt import AttemptResult
 
 _Z_95 = 1.96

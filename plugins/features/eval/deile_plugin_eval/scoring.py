@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from deile.api import App, BaseUnusable, CommandResult, EnvironmentSpec, Record, Source, Verification, one_line
+from deile.api import App, Record
+from deile.internal import BaseUnusable, EnvironmentSpec, one_line
 from deile_plugin_eval import end_markers
 from deile_plugin_eval.task_repo import TaskRepo
 from deile_plugin_eval.tasks import EvalTask
+from deile_support.verification import CommandResult, Source, Verification
 
 Verdict = Literal["solved", "failed", "cheated"]
 

@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deile.api import App, Git, GitError, remove_folder, scratch_folder
+from deile.api import App, Git
+from deile.internal import GitError, remove_directory, temporary_directory
 
 _FIXED_DATE = "2000-01-01T00:00:00Z"
 TreeEntries = Mapping[str, str]
@@ -25,14 +26,14 @@ class TaskRepo:
     async def open(cls, app: App) -> AsyncIterator["TaskRepo"]:
         directory = app.home / "eval"
         with app.lease("eval", held="Another `deile eval` is running."):
-            await remove_folder(directory)
+            await remove_directory(directory)
             git = app.git(directory / "vault")
             git.folder.mkdir(parents=True)
             try:
                 await git("init", "--quiet", "--bare")
                 yield cls(app, replace(git, env={**git.env, **await git.identity()}))
             finally:
-                await remove_folder(directory)
+                await remove_directory(directory)
 
     async def add_alternate(self, repository: Path) -> None:
         """Make another repository's objects readable here, without copying them."""
@@ -83,14 +84,14 @@ class TaskRepo:
             await self.git("clone", "--quiet", "--no-local", "--branch=main", ".", str(directory))
             yield directory
         finally:
-            await remove_folder(directory)
+            await remove_directory(directory)
 
     async def collect_changes(self, checkout: Path, tree: str) -> str:
         """The tree that a worker left in its checkout of `tree`.
 
         Git runs in a sandbox there, because the worker could have edited the checkout's config.
         """
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             git = replace(self.git, folder=checkout, sandbox=self.app.sandbox(scratch, [checkout]))
             (checkout / ".git" / "index.lock").unlink(missing_ok=True)
             await git.attempt("add", "--all", "--ignore-errors")

@@ -9,9 +9,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from deile.api import App, GitError, UsageError, Verification, first_line
-from deile.internal import Project
+from deile.api import App, UsageError
+from deile.internal import GitError, Project, first_line
 from deile_plugin_eval.task_repo import TaskRepo
+from deile_support.verification import Verification
 
 _MAX_COMMITS = 1000
 _MAX_CHANGED_FILES = 20

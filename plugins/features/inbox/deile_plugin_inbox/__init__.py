@@ -35,4 +35,14 @@ def deile_capabilities() -> list[CapabilitySpec]:
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     summary = "See and answer the questions and approvals that are waiting for you."
-    return [CommandSpec("inbox", f"{__name__}.commands:inbox", summary, words={"": ("list",)}, panes=(_PANE,))]
+    return [
+        CommandSpec(
+            "inbox",
+            f"{__name__}.commands:inbox",
+            summary,
+            words={"": ("list",)},
+            panes=(_PANE,),
+            section="issues",
+            position=6,
+        )
+    ]

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from deile.api import Companion, NotFound, Refusal, json_route
+from deile.api import Companion, NotFound
 from deile_plugin_inbox import digest, formatting, queue
+from deile_support.server import RequestRefused, json_route
 
 if TYPE_CHECKING:
     from starlette.routing import BaseRoute
@@ -41,4 +42,4 @@ class InboxCompanion(Companion):
         try:
             return {"text": await queue.answer(self.app, name, body.text)}
         except NotFound as error:
-            raise Refusal(404, "NOT_FOUND", str(error)) from None
+            raise RequestRefused(404, "NOT_FOUND", str(error)) from None

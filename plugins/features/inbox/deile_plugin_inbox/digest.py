@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from deile.api import App, DeileError, LeaseHeld, Notifier, Record, notify
+from deile.api import App, DeileError, Notifier, Record, notify
+from deile.internal import LeaseHeld
 from deile_plugin_inbox import DIGEST_INTERVAL, queue
 from deile_plugin_inbox.formatting import ask_as_text, decisions_as_text, join_paragraphs
 

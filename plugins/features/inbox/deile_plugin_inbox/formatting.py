@@ -4,13 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from deile.api import Ask, Decision, one_line, span_of
+from deile.api import Ask, Decision
+from deile.internal import one_line
+from deile_support.text import format_duration
 
 _MAX_DECISIONS = 10
 
 
 def ask_as_data(ask: Ask) -> dict[str, object]:
-    return asdict(ask) | {"waited": span_of((datetime.now(UTC) - ask.since).total_seconds())}
+    return asdict(ask) | {"waited": format_duration((datetime.now(UTC) - ask.since).total_seconds())}
 
 
 def ask_as_text(ask: Ask, width: int = 2_000) -> str:

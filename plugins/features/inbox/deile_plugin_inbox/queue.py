@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from deile.api import App, Ask, Asker, Decision, NotFound, Record, UsageError, by_a_person, one_line
-from deile.internal import Project
+from deile.api import App, Ask, Asker, Decision, NotFound, Record, UsageError
+from deile.internal import Project, one_line, require_person
 from deile_plugin_inbox.formatting import has_numbered_options
 
 _MAX_ANSWER_CHARACTERS = 10_000
@@ -46,7 +46,7 @@ async def find(app: App, ask_id: str) -> tuple[Ask, Asker]:
 
 async def answer(app: App, ask_id: str, text: str) -> str:
     """Pass on a person's answer. Returns a message that describes the result."""
-    by_a_person()
+    require_person()
     ask, asker = await find(app, ask_id)
     text = text.strip()
     if not 0 < len(text) <= _MAX_ANSWER_CHARACTERS:

@@ -1,12 +1,13 @@
 """Instruction files that are sent to the model in every session: DEILE.md, AGENTS.md and CLAUDE.md."""
 
 from deile.hookspecs import CommandSpec, ObserverSpec, Setting, hookimpl
+from deile_support import shared_settings
 
 DEILE_API = 1
 
-ENABLED = Setting("deile_md.enabled", bool, True, "Send DEILE.md, AGENTS.md and CLAUDE.md to the model")
+ENABLED = shared_settings.INSTRUCTIONS_ENABLED
 USER_PATH = Setting("deile_md.user_path", str, "", "Your personal instruction file. By default, `DEILE_HOME/DEILE.md`")
-FILENAME = Setting("deile_md.cwd_filename", str, "DEILE.md", "The name of a project's own instruction file")
+FILENAME = shared_settings.INSTRUCTIONS_FILENAME
 MAX_BYTES = Setting("deile_md.max_bytes", int, 65_536, "How many bytes of each instruction file are sent", minimum=1)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from deile.api import App, Observer, Read, UsageError, UserMessage, read_text, with_app
+from deile.api import App, Observer, Read, UsageError, UserMessage, with_app
+from deile.internal import read_text
 from deile_plugin_instructions import ENABLED, FILENAME, MAX_BYTES, USER_PATH
 
 _NOTE_KEY_PREFIX = "instructions "
@@ -51,7 +52,7 @@ def _read_files(app: App, project_files: Iterable[Path], is_readable: Callable[[
 
 
 class Instructions(Observer):
-    async def notes(self, message: UserMessage, told: Mapping[str, str]) -> Mapping[str, str]:
+    async def notes(self, message: UserMessage, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         context = self.context
         app = context.app
         # A change must not instruct its own reviewer, so the pipeline takes a project's files from the base commit.
@@ -60,7 +61,9 @@ class Instructions(Observer):
             project_files = _find_project_files(context.root, context.folder, app.settings[FILENAME])
 
         # A file that was sent earlier is withdrawn, unless it is found again below.
-        texts = {key.removeprefix(_NOTE_KEY_PREFIX): _WITHDRAWN for key in told if key.startswith(_NOTE_KEY_PREFIX)}
+        texts = {
+            key.removeprefix(_NOTE_KEY_PREFIX): _WITHDRAWN for key in visible_notes if key.startswith(_NOTE_KEY_PREFIX)
+        }
         for path, text in _read_files(app, project_files, lambda path: context.allows(Read(path))).items():
             shown_path = path.relative_to(context.root) if path.is_relative_to(context.root) else path
             texts[app.redact(str(shown_path))] = f"{_INTRODUCTION}\n\n{text}"
@@ -68,7 +71,7 @@ class Instructions(Observer):
             _NOTE_KEY_PREFIX + name: app.redact(f'<instructions from="{name}">\n{text}\n</instructions>')
             for name, text in texts.items()
         }
-        return {key: note for key, note in notes.items() if note != told.get(key)}
+        return {key: note for key, note in notes.items() if note != visible_notes.get(key)}
 
 
 @click.command()

@@ -68,7 +68,15 @@ def deile_tables() -> list[Tables]:
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     return [
-        CommandSpec("k8s", f"{__name__}.commands:k8s", "Run DEILE on Kubernetes.", words=_ALIASES, panes=_PANES),
+        CommandSpec(
+            "k8s",
+            f"{__name__}.commands:k8s",
+            "Run DEILE on Kubernetes.",
+            words=_ALIASES,
+            panes=_PANES,
+            section="operations",
+            position=5,
+        ),
         CommandSpec("pods", f"{__name__}.commands.status:pods", "List DEILE's pods on Kubernetes."),
     ]
 

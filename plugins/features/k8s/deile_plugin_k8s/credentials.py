@@ -5,15 +5,16 @@ import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import cast, get_args
+from typing import get_args
 
-from deile.api import App, Settings, UsageError, read_text
+from deile.api import App, Settings, UsageError
 from deile.hookspecs import Stage, WorkerSpec
-from deile.internal import Catalog, core_settings
+from deile.internal import Catalog, core_settings, read_text
 from deile_plugin_k8s import config
 from deile_plugin_k8s.cluster import Cluster
 from deile_plugin_k8s.stack import names
 from deile_plugin_k8s.stack.names import Object, new_object, settings_as_variables
+from deile_support import shared_settings
 
 _GENERATED_TOKENS = {
     names.WORKER_TOKEN: "DEILE_WORKER_BEARER_TOKEN",
@@ -168,7 +169,7 @@ def _check_model_access(
 ) -> None:
     """Refuse if no worker could reach a model, and warn about local logins, which are not copied."""
     worker_tokens = _read_variables(app.settings, (name for spec in workers for name in spec.secrets))
-    logged_in = _workers_with_local_login(app.catalog, app.settings, workers)
+    logged_in = _workers_with_local_login(app.settings, workers)
     if not (has_provider or worker_tokens or logged_in or names.KEYS in existing_secrets):
         raise UsageError("Nothing was changed. Workers need a provider's key: set one with `deile env set`.")
     for spec in logged_in:
@@ -178,10 +179,8 @@ def _check_model_access(
             )
 
 
-def _workers_with_local_login(catalog: Catalog, settings: Settings, workers: Sequence[WorkerSpec]) -> list[WorkerSpec]:
-    profiles_setting = catalog.settings.get("workers.profiles")
-    profiles = cast(Iterable[str], settings[profiles_setting]) if profiles_setting else ()
-    with_profile = {name.strip().lower() for name in profiles}
+def _workers_with_local_login(settings: Settings, workers: Sequence[WorkerSpec]) -> list[WorkerSpec]:
+    with_profile = {name.strip().lower() for name in settings[shared_settings.WORKER_PROFILES]}
     variables = settings.variables("DEILE_")
     return [
         spec

@@ -85,6 +85,8 @@ def deile_commands() -> list[CommandSpec]:
             "Show, edit and forget what the agent remembers.",
             flags={"--memory": ()},
             words={"": ("list",)},
+            section="agent",
+            position=6,
         ),
         CommandSpec(
             "retro",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from deile.api import App, AssistantMessage, Sessions, StoredMessage, UserMessage, one_line
-from deile.internal import Store
+from deile.api import App, AssistantMessage, UserMessage
+from deile.internal import Sessions, Store, StoredMessage, one_line
 from deile_plugin_memory.store import MemoryStore, session_source
 
 

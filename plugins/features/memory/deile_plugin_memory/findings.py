@@ -9,7 +9,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from deile.api import App, DeileError, Entry, Record, Sessions, one_line
+from deile.api import App, DeileError, Record
+from deile.internal import Entry, Sessions, one_line
 
 _MIN_REPEATS = 3
 _MAX_FINDINGS_PER_KIND = 15

@@ -24,14 +24,14 @@ _INFORMATIONAL_OPTION = re.compile(r"\s--?(?:h|help|version|co|collect-only)\b")
 class MemoryObserver(Observer):
     """Pipeline workers neither read nor write memories: one session must not influence a verification or a review."""
 
-    async def notes(self, message: UserMessage, told: Mapping[str, str]) -> Mapping[str, str]:
+    async def notes(self, message: UserMessage, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         bytes_left = self.context.app.settings[RECALL_TOKENS] * _BYTES_PER_TOKEN
         if self.context.unattended or not bytes_left:
             return {}
         notes = {}
         for memory in await self._candidates(message.text):
             key = f"memory {memory.id}"
-            if key in told or memory.source == session_source(self.context.session):
+            if key in visible_notes or memory.source == session_source(self.context.session):
                 continue
             tag = "user_preference" if memory.layer == "preference" else "remembered"
             note = f"<{tag}>{memory}</{tag}>"

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from deile.api import REDACTION_MARK, Settings, UsageError
-from deile.internal import Project
+from deile.api import Settings, UsageError
+from deile.internal import REDACTION_MARK, Project
 from deile_plugin_memory import WORKING_HOURS
 
 Layer = Literal["working", "episodic", "semantic", "procedural", "preference"]

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from deile.api import Tool, ToolContext, ToolError, UsageError, one_line
+from deile.api import Tool, ToolContext, ToolError, UsageError
+from deile.internal import one_line
 from deile_plugin_memory.consolidation import consolidate
 from deile_plugin_memory.store import MemoryStore, expiry_time, session_source
 

@@ -5,7 +5,8 @@ from dataclasses import asdict
 
 import click
 
-from deile.api import App, Foreground, UsageError, by_a_person, with_app
+from deile.api import App, Foreground, UsageError, with_app
+from deile.internal import require_person
 from deile_plugin_monitor import notifications
 from deile_plugin_monitor.loop import Monitor
 
@@ -58,7 +59,7 @@ def _add_mute_command(verb: str, summary: str, metavar: str) -> None:
     @click.argument("words", nargs=-1, metavar=metavar)
     @with_app
     async def command(app: App, words: tuple[str, ...]) -> None:
-        by_a_person()
+        require_person()
         text = await notifications.apply_mute_command(app.ledger, " ".join([verb, *words]))
         app.out.result({"text": text}, text)
 

@@ -9,7 +9,8 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from deile.api import Agent, Answer, App, Forge, Issue, LimitReached, PullRequest, Record, Unreadable, one_line
+from deile.api import Agent, App, Forge, Issue, LimitReached, PullRequest, Record
+from deile.internal import Answer, UnreadableAnswer, one_line
 from deile_plugin_monitor.model import ACCOUNT_PREFIX, read_only_assignment
 
 _FOLLOW_UP_LABEL = "~origem:fu-monitor"
@@ -76,7 +77,7 @@ async def open_follow_ups(app: App, forge: Forge, cursor: str | None) -> str | N
         try:
             async for number in _open_issues(app, forge, item, passages, issues_left):
                 opened.append(number)
-        except (LimitReached, Unreadable) as error:
+        except (LimitReached, UnreadableAnswer) as error:
             if _is_temporary_limit(error):
                 return cursor
             # A retry would cost as much and fail in the same way, so the item is recorded as scanned.
@@ -100,7 +101,7 @@ async def _find_promises(forge: Forge, item: Issue | PullRequest) -> list[str]:
     posts = [] if opened_by_deile else [(item.author, item.body)]
     if isinstance(item, PullRequest) or item.comments:
         comments = await forge.comments(item)
-        posts += [(comment.author, comment.body) for comment in comments if not comment.key and not comment.robot]
+        posts += [(comment.author, comment.body) for comment in comments if not comment.key and not comment.by_bot]
     passages = []
     for author, text in posts:
         prose = _CODE_OR_QUOTE.sub(" ", text.replace("\r\n", "\n"))

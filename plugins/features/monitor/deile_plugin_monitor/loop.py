@@ -11,12 +11,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from deile.api import Alarm, App, DeileError, LeaseHeld, Paused, span_of, write_atomically
-from deile.internal import core_settings
+from deile.api import Alarm, App, DeileError
+from deile.internal import LeaseHeld, Paused, core_settings, write_atomically
 from deile_plugin_monitor import FOLLOW_UPS, INTERVAL, STATE_DIR, notifications
 from deile_plugin_monitor.alarms import collect_alarms, watcher_failed
 from deile_plugin_monitor.follow_ups import open_follow_ups
 from deile_plugin_monitor.notifications import ALL_ALARMS
+from deile_support.text import format_duration
 
 
 class _State(BaseModel):
@@ -77,7 +78,7 @@ class Monitor:
         if self._is_running():
             alarms = state.alarms
             age_s = round((now - state.at).total_seconds()) if state.at else 0
-            text = f"The monitor last checked {span_of(age_s)} ago."
+            text = f"The monitor last checked {format_duration(age_s)} ago."
             if ALL_ALARMS in muted:
                 text += " Its notifications are paused."
         else:

@@ -2,7 +2,8 @@
 
 from uuid import uuid4
 
-from deile.api import Assignment, Cap, Question, Settings, to_micros
+from deile.api import Assignment, Cap, Settings
+from deile.internal import Question, to_micros
 from deile_plugin_monitor import COST_CAP
 
 ACCOUNT_PREFIX = "monitor "

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from rich.text import Text
 
-from deile.api import Alarm, App, Entry, Notifier, Record, UsageError, notify
-from deile.internal import Ledger
+from deile.api import Alarm, App, Notifier, Record, UsageError, notify
+from deile.internal import Entry, Ledger
 
 ALL_ALARMS = "*"
 """The fingerprint under which a pause of all notifications is recorded."""

@@ -11,24 +11,13 @@ from datetime import UTC, datetime, timedelta
 from pydantic import BaseModel, Field
 from starlette.routing import BaseRoute
 
-from deile.api import (
-    Agent,
-    App,
-    Asker,
-    Companion,
-    DeileError,
-    Refusal,
-    UsageError,
-    UserMessage,
-    command_result,
-    json_route,
-    serving,
-    write_atomically,
-)
+from deile.api import Agent, App, Asker, Companion, DeileError, UsageError, UserMessage
+from deile.internal import command_result, write_atomically
 from deile_plugin_monitor import HOST, PORT, notifications
 from deile_plugin_monitor.alarms import local_alarms
 from deile_plugin_monitor.loop import Monitor
 from deile_plugin_monitor.model import read_only_assignment
+from deile_support.server import RequestRefused, json_route, serve_http
 
 _TOKEN_VARIABLE = "DEILE_MONITOR_TOKEN"
 _MAX_CONCURRENT_QUESTIONS = 2
@@ -64,7 +53,9 @@ async def serve_routes(monitor: Monitor) -> AsyncIterator[str]:
     async with AsyncExitStack() as stack:
         stack.push_async_callback(handlers.close)
         try:
-            port = await stack.enter_async_context(serving(handlers.routes(), host, port, token, public=["/v1/health"]))
+            port = await stack.enter_async_context(
+                serve_http(handlers.routes(), host, port, token, public=["/v1/health"])
+            )
         except (OSError, OverflowError) as error:
             raise UsageError(f"The monitor cannot listen on {host}:{port} ({error}). Set {PORT.key}.") from error
         url_host = f"[{host}]" if ":" in host else host
@@ -113,13 +104,13 @@ class _Handlers:
             try:
                 effect = await notifications.apply_mute_command(self._monitor.app.ledger, body.command)
             except UsageError as error:
-                raise Refusal(400, "BAD_COMMAND", str(error)) from None
+                raise RequestRefused(400, "BAD_COMMAND", str(error)) from None
         return {"accepted": True, "command": body.command, "effect": effect}
 
     async def _ask(self, body: _QuestionBody) -> object:
         in_progress = sum(not task.done() for task in self._questions.values())
         if in_progress >= _MAX_CONCURRENT_QUESTIONS:
-            raise Refusal(429, "RATE_LIMITED", f"{in_progress} questions are being answered. Ask again later.")
+            raise RequestRefused(429, "RATE_LIMITED", f"{in_progress} questions are being answered. Ask again later.")
         for old_id in list(self._questions)[:-_MAX_STORED_ANSWERS]:
             self._questions.pop(old_id).cancel()
         request_id = secrets.token_hex(8)
@@ -129,7 +120,7 @@ class _Handlers:
     async def _get_answer(self, name: str) -> object:
         task = self._questions.get(name)
         if task is None:
-            raise Refusal(404, "NOT_FOUND", "There is no such question.")
+            raise RequestRefused(404, "NOT_FOUND", "There is no such question.")
         if not task.done():
             return {"status": "running", "answer": None}
         if error := task.exception():

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from deile.api import Attributes
+from deile.internal import Attributes
 
 METRICS = {
     "deile.tokens.total": "Tokens sent to models and received from them",

@@ -19,7 +19,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.re import parse_env_headers
 
-from deile.api import Attributes, Settings, UsageError
+from deile.api import Settings, UsageError
+from deile.internal import Attributes
 from deile_plugin_otel import ENDPOINT, FLUSH_TIMEOUT, INSECURE, PROTOCOL, SAMPLE_RATIO, SEMCONV, SERVICE_NAME
 from deile_plugin_otel.metrics import BUCKETS_MS, METRICS, Labels, error_type
 

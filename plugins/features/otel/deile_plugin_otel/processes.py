@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from deile.api import App, Attributes, LeaseHeld, Role
-from deile.internal import Project, Runtime
+from deile.api import App
+from deile.internal import Attributes, LeaseHeld, Project, Role, Runtime
 from deile_plugin_otel import RUNTIME_DIR
 from deile_plugin_otel.metrics import MetricTotals
 

@@ -6,8 +6,10 @@ from typing import Any
 import click
 from rich.table import Table
 
-from deile.api import App, format_usd, span_of, to_micros, with_app
+from deile.api import App, with_app
+from deile.internal import format_usd, to_micros
 from deile_plugin_otel.processes import running_processes
+from deile_support.text import format_duration
 
 _UNRESPONSIVE_AFTER_S = 10
 _HEADINGS = {"instance_id": "Process", "id": "Id", "up": "Up", "doing": "Doing", "cost": "Cost", "project": "In"}
@@ -30,7 +32,7 @@ async def ps(app: App) -> None:
 def _row(state: dict[str, Any]) -> dict[str, object]:
     return state | {
         "id": str(state["pid"]),
-        "up": span_of(_seconds_since(state["started_at"])),
+        "up": format_duration(_seconds_since(state["started_at"])),
         "doing": _describe_activity(state),
         "turns": state["stats"]["turns"],
         "cost": format_usd(to_micros(state["stats"]["cost_usd"])),
@@ -40,11 +42,11 @@ def _row(state: dict[str, Any]) -> dict[str, object]:
 def _describe_activity(state: dict[str, Any]) -> str:
     heartbeat_age_s = _seconds_since(state["last_heartbeat_at"])
     if heartbeat_age_s > _UNRESPONSIVE_AFTER_S:
-        return f"no heartbeat for {span_of(heartbeat_age_s)}"
+        return f"no heartbeat for {format_duration(heartbeat_age_s)}"
     action = state["current_action"]
     if not action:
         return "idle"
-    return f"{action['detail'] or action['kind']}, {span_of(_seconds_since(action['started_at']))}"
+    return f"{action['detail'] or action['kind']}, {format_duration(_seconds_since(action['started_at']))}"
 
 
 def _seconds_since(timestamp: str) -> float:

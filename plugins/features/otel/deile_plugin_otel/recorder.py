@@ -10,10 +10,12 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from deile.api import App, Attributes, DeileError, Role, Telemetry, Usage, append_line
+from deile.api import App, DeileError, Usage
+from deile.internal import Attributes, Role, Telemetry
 from deile_plugin_otel import DISABLED, ENDPOINT, LOG_BACKUPS, LOG_LEVEL, LOG_MAX_MB, LOG_TO_FILE
 from deile_plugin_otel.metrics import MetricTotals, Sample, error_type, samples_of
 from deile_plugin_otel.processes import ThisProcess
+from deile_support.logs import append_line
 
 if TYPE_CHECKING:
     from deile_plugin_otel.otlp import Exporter

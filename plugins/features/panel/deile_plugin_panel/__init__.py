@@ -13,4 +13,6 @@ def deile_capabilities() -> list[CapabilitySpec]:
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     summary = "Open a live dashboard of a local or remote pipeline."
-    return [CommandSpec("panel", f"{__name__}.command:panel", summary, flags={"--panel": ()})]
+    return [
+        CommandSpec("panel", f"{__name__}.command:panel", summary, flags={"--panel": ()}, section="issues", position=8)
+    ]

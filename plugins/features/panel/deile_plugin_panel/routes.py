@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from starlette.routing import BaseRoute
 
-from deile.api import Companion, UsageError, command_result, json_route
+from deile.api import Companion, UsageError
+from deile.internal import command_result
 from deile_plugin_panel.sources import ActionRequest, PaneRequest, command_for, declared_panes
+from deile_support.server import json_route
 
 
 class PanelRoutes(Companion):

@@ -10,8 +10,9 @@ from textual.app import App, ComposeResult
 from textual.containers import Vertical
 from textual.widgets import ContentSwitcher, DataTable, Static
 
-from deile.api import DeileError, RetryLater, printable
+from deile.api import DeileError, RetryLater
 from deile.hookspecs import Action, Pane
+from deile.internal import printable
 from deile_plugin_panel.sources import ActionRequest, LocalSource, PaneRequest, RemoteSource, Row, fill_template
 from deile_plugin_panel.widgets import HelpDialog, PaneView, QuestionDialog, plain_text
 

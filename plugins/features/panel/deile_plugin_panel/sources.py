@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from deile.api import App, DeileError, Http, HttpResponse, UsageError, command_result, run_command
+from deile.api import App, DeileError, Http, HttpResponse, UsageError, run_command
 from deile.hookspecs import Pane
-from deile.internal import Catalog
+from deile.internal import Catalog, command_result
 
 Row = dict[str, Any]
 _ADMIN_TOKEN = "DEILE_PIPELINE_ADMIN_TOKEN"

@@ -10,8 +10,8 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Input, OptionList, Static
 
-from deile.api import one_line, printable
 from deile.hookspecs import Pane
+from deile.internal import one_line, printable
 from deile_plugin_panel.sources import Row
 
 _BAR_WIDTH = 24

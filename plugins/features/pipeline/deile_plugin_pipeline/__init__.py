@@ -33,11 +33,23 @@ DEILE_API = 1
 def deile_commands() -> list[CommandSpec]:
     package = f"{__name__}.commands"
     return [
-        CommandSpec("solve", f"{package}.solve:solve", "Take one issue, new or existing, to a proven, merged change."),
         CommandSpec(
-            "demo", f"{package}.demo:demo", "Watch `solve` fix a bug in a sample repository. Needs no API key."
+            "solve",
+            f"{package}.solve:solve",
+            "Take one issue, new or existing, to a proven, merged change.",
+            section="issues",
+            position=1,
         ),
-        CommandSpec("issue", f"{package}.issue:issue", "Open, list, read and comment on issues."),
+        CommandSpec(
+            "demo",
+            f"{package}.demo:demo",
+            "Watch `solve` fix a bug in a sample repository. Needs no API key.",
+            section="issues",
+            position=3,
+        ),
+        CommandSpec(
+            "issue", f"{package}.issue:issue", "Open, list, read and comment on issues.", section="issues", position=4
+        ),
         CommandSpec(
             "pipeline",
             f"{package}.pipeline:pipeline",
@@ -46,6 +58,8 @@ def deile_commands() -> list[CommandSpec]:
             words={"": ("status",)},
             autostart={config.AUTOSTART: ("start",)},
             panes=PANES,
+            section="issues",
+            position=5,
         ),
         CommandSpec(
             "report", f"{package}.report:report", "Show merges, interruptions, costs and workers' success rates."

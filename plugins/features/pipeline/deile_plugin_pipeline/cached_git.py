@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from deile.api import Finished, Git
+from deile.api import Git
+from deile.internal import Finished
 
 _READ_ONLY_COMMANDS = ("cat-file", "diff", "log", "ls-tree", "merge-base", "rev-parse")
 _REVISION_BY_HASH = re.compile(r"[0-9a-f]{40,64}(\.\.[0-9a-f]{40,64}|\^\{tree\}|:.*)?")

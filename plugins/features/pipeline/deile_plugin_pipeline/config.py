@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from deile.hookspecs import Setting, Stage
+from deile_support import shared_settings
 
 Strings = tuple[str, ...]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -24,14 +25,7 @@ REVIEWS = Setting[Strings](
     "Extra reviews of every change: `security`, `compliance`, or a sentence that says what to check",
     additive=True,
 )
-PROTECTED_PATHS = Setting[Strings](
-    "pipeline.protected_paths",
-    Strings,
-    (),
-    "Extra paths, as globs, that may change only with a person's approval",
-    additive=True,
-    harmless=True,
-)
+PROTECTED_PATHS = shared_settings.PROTECTED_PATHS
 CI = Setting(
     "pipeline.ci",
     str,

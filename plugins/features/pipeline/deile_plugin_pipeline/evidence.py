@@ -5,8 +5,7 @@ from typing import NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
-from deile.api import Charge, Spend
-from deile.internal import Ledger
+from deile.internal import Charge, Ledger, Spend
 from deile_plugin_pipeline.markdown import code_block, code_span
 from deile_plugin_pipeline.narration import OUTCOME_MARKS, hanging_indent
 from deile_plugin_pipeline.observing.observation import Observation

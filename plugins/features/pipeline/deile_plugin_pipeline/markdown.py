@@ -2,7 +2,7 @@
 
 import re
 
-from deile.api import one_line
+from deile.internal import one_line
 
 _CODE_OR_HTML_COMMENT = re.compile(
     r"(?P<code>^ {0,3}+(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n.*?(?:^ {0,3}+(?P=fence)|\Z)|(?<![`\\])`[^`\n]++`(?!`))"

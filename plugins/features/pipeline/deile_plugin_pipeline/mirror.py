@@ -13,7 +13,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from deile.api import App, Forge, Git, GitError, RetryLater, Sandbox, UsageError, find_program, one_line, remove_folder
+from deile.api import App, Forge, Git, RetryLater, UsageError
+from deile.internal import GitError, Sandbox, find_program, one_line, remove_directory
 from deile_plugin_pipeline.cached_git import CachedGit
 from deile_plugin_pipeline.signing import parent_options, write_commit
 from deile_plugin_pipeline.user_git import UserGit
@@ -213,7 +214,7 @@ class Mirror:
 
         The result is not confined. Once a worker has written to the clone, use `confined_git` instead.
         """
-        await remove_folder(directory)
+        await remove_directory(directory)
         directory.parent.mkdir(parents=True, exist_ok=True)
         options = [f"--config={key}={value}" for key, value in (await self._clone_config()).items()]
         options += ["--quiet", "--no-hardlinks", "--no-checkout", "--origin=mirror"]
@@ -240,14 +241,14 @@ class Mirror:
         try:
             yield await self.clone(directory, commit, branch)
         finally:
-            await remove_folder(directory)
+            await remove_directory(directory)
 
     async def remove_item(self, slug: str, *fetched_refs: str) -> None:
         """Remove an item's directory, its temporary refs, and the local copies of these refs of the forge."""
         refs = {_work_ref(slug), _merge_ref(slug), *map(_local_ref, fetched_refs)}
         async with self._lock:
             await self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
-        await remove_folder(self.directory / slug)
+        await remove_directory(self.directory / slug)
 
     async def collect_garbage(self) -> None:
         """Call it only while no item is in progress."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import Event, Listener, Notice, Replied, ToolFinished, ToolStarted, one_line
-from deile.internal import Output, Redactor
+from deile.api import Event, Listener, Notice, ToolFinished, ToolStarted
+from deile.internal import Output, Redactor, Replied, one_line
 from deile_plugin_pipeline.state.activity_log import ActivityLog
 from deile_plugin_pipeline.state.item import ItemRef
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from deile.api import App, Settings, UsageError, Verification
+from deile.api import App, Settings, UsageError
 from deile.hookspecs import GateSpec, Route, Stage
 from deile.internal import Catalog, core_settings
 from deile_plugin_pipeline import config
+from deile_support.verification import Verification
 
 _T = TypeVar("_T")
 _AUTO_PARALLEL = 2

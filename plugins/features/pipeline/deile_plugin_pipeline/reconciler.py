@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
-from deile.api import App, BaseUnusable, DeileError, Forge, UsageError
-from deile.internal import core_settings
+from deile.api import App, DeileError, Forge, UsageError
+from deile.internal import BaseUnusable, core_settings
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.claims import ClaimedElsewhere
 from deile_plugin_pipeline.decision.decide import decide

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from deile.api import GitError, Sandbox, UsageError, one_line
+from deile.api import UsageError
+from deile.internal import GitError, Sandbox, one_line
 from deile_plugin_pipeline.user_git import UserGit
 
 _TIMEOUT_S = 60

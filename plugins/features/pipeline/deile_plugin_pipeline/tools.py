@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from deile.api import DeileError, Execute, Need, Tool, ToolContext, ToolError, one_line
+from deile.api import DeileError, Execute, Need, Tool, ToolContext, ToolError
+from deile.internal import one_line
 
 if TYPE_CHECKING:
     from deile.api import App, Forge
@@ -119,5 +120,5 @@ async def _describe_item(forge: Forge, ref: ItemRef) -> str:
         checks = [f"{check.name} {check.state}" for check in await forge.ci(item)]
         state = f"{item.state}, {item.branch} into {item.base}, head {item.head} at {item.ref}, CI {checks}"
     heading = f"{ref.slug} {item.title}\nby {item.author}, {state}, labels {sorted(item.labels)}"
-    comments = [f"--- {comment.author} {comment.place}\n{comment.body}" for comment in await forge.comments(item)]
+    comments = [f"--- {comment.author} {comment.location}\n{comment.body}" for comment in await forge.comments(item)]
     return truncate_middle("\n\n".join([heading, item.body, *comments]).replace(WORD_JOINER, ""), _MAX_CHARACTERS)

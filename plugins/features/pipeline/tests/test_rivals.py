@@ -87,7 +87,9 @@ def test_a_pipeline_that_waits_for_a_person_is_not_silent(team):
     with team.daemon() as owner:
         eventually(lambda: "merge it yourself" in owner.log.read_text())
         with team.daemon(workspace=team.elsewhere("second", reap_after_s=patience_s)) as other:
-            eventually(lambda: "has claimed this item" in other.log.read_text() or "~attempt:1" in team.issue(number).labels)
+            eventually(
+                lambda: "has claimed this item" in other.log.read_text() or "~attempt:1" in team.issue(number).labels
+            )
             time.sleep(patience_s + 2)
 
     assert (team.issue(number).labels, len(team.model.briefs("pr_review"))) == ({"~workflow:em_pr", "~by:default"}, 1)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import click
 
-from deile.api import App, Ask, Asker, DeileError, UsageError, by_a_person, one_line, with_app
-from deile.internal import Output
+from deile.api import App, Ask, Asker, DeileError, UsageError, with_app
+from deile.internal import Output, one_line, require_person
 from deile_plugin_plans.graph import Step
 from deile_plugin_plans.state import Plan, load_plans
 
@@ -110,7 +110,7 @@ async def _approve_whichever_is_waiting(app: App, item: str, plan: Plan | None) 
     if isinstance(chosen, _WaitingStep):
         await _decide_step(app, chosen.plan, chosen.step.id, approved=True)
         return
-    by_a_person()
+    require_person()
     text = await chosen.asker.answer(chosen.ask, "approve")
     app.out.result({"item": chosen.item, "id": chosen.ask.id, "text": text}, text)
 

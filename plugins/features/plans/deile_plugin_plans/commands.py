@@ -9,21 +9,8 @@ from pydantic import ValidationError
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import (
-    Agent,
-    App,
-    Assignment,
-    DeileError,
-    Foreground,
-    Personas,
-    UsageError,
-    find_persona,
-    model_options,
-    one_line,
-    read_text,
-    with_app,
-)
-from deile.internal import Output, core_settings
+from deile.api import Agent, App, Assignment, DeileError, Foreground, UsageError, model_options, with_app
+from deile.internal import Output, Personas, core_settings, find_persona, one_line, read_text
 from deile_plugin_plans.graph import Graph
 from deile_plugin_plans.runner import Runner
 from deile_plugin_plans.state import Plan, find_plan, ledger_subject, load_plans, save_plan

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pathspec import GitIgnoreSpec
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
-from deile.api import Answer
+from deile.internal import Answer
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
 _Id = Annotated[

@@ -7,22 +7,12 @@ from uuid import uuid4
 
 from rich.text import Text
 
-from deile.api import (
-    Agent,
-    App,
-    Assignment,
-    DeileError,
-    LimitReached,
-    Snapshots,
-    Spend,
-    UsageError,
-    UserMessage,
-    a_few,
-    command_result,
-    one_line,
-)
+from deile.api import Agent, App, Assignment, DeileError, LimitReached, ToolCall, UsageError, UserMessage
+from deile.internal import Spend, judge_call, one_line
 from deile_plugin_plans.graph import Step
 from deile_plugin_plans.state import Plan, StepState
+from deile_support.capabilities import Snapshots
+from deile_support.text import summarise_list
 
 _STOP_POLL_S = 0.3
 _CHECK_TIMEOUT_S = 600
@@ -74,7 +64,8 @@ class Runner:
         other_paths = step.out_of_scope(changed)
         if other_paths:
             self._app.out.warn(
-                f"These files changed after step {step.id} was interrupted, and were kept: {a_few(other_paths)}."
+                f"These files changed after step {step.id} was interrupted, and were kept:"
+                f" {summarise_list(other_paths)}."
             )
         own_paths = sorted(set(changed) - set(other_paths))
         backup = self._app.home / "plans" / f"cut-short-{uuid4().hex[:8]}"
@@ -109,11 +100,11 @@ class Runner:
     async def _require_permission_for_check(self, step: Step) -> None:
         """Fail before paying for a step whose check would not be allowed to run."""
         app = self._app
-        ruling = await command_result(app, "permissions", "check", "bash_execute", json.dumps({"command": step.check}))
-        problem = f"Step {step.id} was not started, because its check is not allowed to run: {ruling['reason']}."
-        if ruling["verdict"] == "deny":
+        ruling = await judge_call(app, ToolCall("check", "bash_execute", json.dumps({"command": step.check})))
+        problem = f"Step {step.id} was not started, because its check is not allowed to run: {ruling.reason}."
+        if ruling.verdict == "deny":
             raise DeileError(problem)
-        if ruling["verdict"] == "ask" and not app.yes and not app.out.interactive:
+        if ruling.verdict == "ask" and not app.yes and not app.out.interactive:
             raise DeileError(f"{problem} Pass --yes, or add an allow rule.")
 
     async def _run_step(self, step: Step) -> None:
@@ -144,7 +135,7 @@ class Runner:
                 self.spend += agent.spend
         other_paths = step.out_of_scope(await self._snapshots.changed(snapshot))
         if other_paths:
-            raise DeileError(f"Step {step.id} changed files outside its paths: {a_few(other_paths)}.")
+            raise DeileError(f"Step {step.id} changed files outside its paths: {summarise_list(other_paths)}.")
         return report
 
     async def _run_check(self, step: Step, snapshot: str) -> None:
@@ -158,14 +149,16 @@ class Runner:
         other_paths = step.out_of_scope(await self._snapshots.changed(snapshot))
         if other_paths:
             await self._snapshots.restore(snapshot, other_paths, f"revert what the check of step {step.id} changed")
-            self._app.out.warn(f"The check of step {step.id} changed other files, now restored: {a_few(other_paths)}.")
+            self._app.out.warn(
+                f"The check of step {step.id} changed other files, now restored: {summarise_list(other_paths)}."
+            )
 
     async def _roll_back(
         self, step: Step, snapshot: str, paths: list[str], state: StepState, reason: str, hint: str
     ) -> None:
         await self._snapshots.restore(snapshot, paths, f"roll back step {step.id} of plan {self._plan.number}")
         await self._plan.set_state(step, state, reason)
-        outcome = f"rolled back {a_few(paths)}. {hint}" if paths else "it had changed nothing"
+        outcome = f"rolled back {summarise_list(paths)}. {hint}" if paths else "it had changed nothing"
         self._report(step, state, f"{state}; {outcome}", "red")
 
     def _brief(self, step: Step) -> str:

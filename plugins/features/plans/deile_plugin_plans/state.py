@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from deile.api import LeaseHeld, Record, UsageError
-from deile.internal import Project
+from deile.api import Record, UsageError
+from deile.internal import LeaseHeld, Project
 from deile_plugin_plans.graph import Graph, Step
 
 StepState = Literal["pending", "waiting", "approved", "refused", "running", "done", "failed", "stopped"]

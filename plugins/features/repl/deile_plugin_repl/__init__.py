@@ -21,14 +21,19 @@ def deile_commands() -> list[CommandSpec]:
         CommandSpec(
             "repl", f"{__name__}.start:repl", "Talk with the agent. A bare `deile` does the same.", default=True
         ),
-        CommandSpec("help", f"{__name__}.guide:help_command", "List the commands, or explain one."),
-        CommandSpec("welcome", f"{__name__}.guide:welcome", "Show how to get started, and the keys."),
-        CommandSpec("exit", f"{__name__}.guide:exit_command", "Leave the REPL.", aliases=("quit",)),
+        CommandSpec(
+            "welcome", f"{__name__}.guide:welcome", "Show how to get started, and the keys.", conversation_only=True
+        ),
+        CommandSpec(
+            "exit", f"{__name__}.guide:exit_command", "Leave the REPL.", aliases=("quit",), conversation_only=True
+        ),
         CommandSpec(
             "setup",
             f"{__name__}.setup:setup",
             "Set up a model, the PATH or shell completion.",
             flags={"--install": ("path",), "--install-mode": ("path", "--install-mode")},
             words={"": ("model",), "--install": ()},
+            section="setup",
+            position=1,
         ),
     ]

@@ -10,7 +10,8 @@ import click
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from deile.api import App, DeileError, Shortcuts
+from deile.api import App, DeileError
+from deile_support.capabilities import Shortcuts
 
 _MAX_COMPLETIONS = 50
 _SUMMARY_WIDTH = 55

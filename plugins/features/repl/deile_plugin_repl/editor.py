@@ -28,7 +28,8 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.text import Text
 
-from deile.api import App, UsageError, one_line
+from deile.api import App, UsageError
+from deile.internal import one_line
 from deile_plugin_repl.history import History
 from deile_plugin_repl.scrollback import ScrollbackWriter
 from deile_plugin_repl.terminal import Line, Terminal

@@ -1,10 +1,9 @@
-"""`help`, `welcome` and `exit`."""
+"""`welcome` and `exit`."""
 
 import click
 from rich.table import Table
-from rich.text import Text
 
-from deile.api import App, Foreground, UsageError, run_command, with_app
+from deile.api import App, UsageError, with_app
 
 _KEYS = {
     "Enter": "send; during a turn, queue the message",
@@ -20,22 +19,6 @@ _KEYS = {
 
 class ExitRepl(UsageError):
     """Ends the REPL. Outside the REPL it is shown as a usage error."""
-
-
-@click.command()
-@click.argument("name", required=False)
-@with_app
-async def help_command(app: App, name: str | None) -> int:
-    """List the commands, or explain one."""
-    if name:
-        return await run_command(app, name.removeprefix("/"), "--help")
-    prefix = "/" if Foreground.of(app).live else "deile "
-    listed = {name: spec.summary for name, spec in sorted(app.catalog.commands.items()) if not spec.default}
-    table = _table({prefix + name: summary for name, summary in listed.items()})
-    app.out.result(
-        {"commands": listed}, table, Text(f"{prefix}help NAME explains one, and {prefix}welcome the keys.", "dim")
-    )
-    return 0
 
 
 @click.command()

@@ -13,22 +13,8 @@ from typing import Any
 
 from rich.text import Text
 
-from deile.api import (
-    App,
-    AssistantMessage,
-    Charge,
-    DeileError,
-    Foreground,
-    Models,
-    Sessions,
-    Spend,
-    UsageError,
-    UserMessage,
-    first_line,
-    run,
-    run_command,
-)
-from deile.internal import core_settings
+from deile.api import App, AssistantMessage, DeileError, Foreground, Models, UsageError, UserMessage, run, run_command
+from deile.internal import Charge, Sessions, Spend, core_settings, first_line
 from deile_plugin_repl.completion import Completions, is_shortcut
 from deile_plugin_repl.guide import ExitRepl
 from deile_plugin_repl.mentions import attach_mentions

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from deile.api import Subtask, one_line
+from deile.internal import Subtask, one_line
 
 _STATE_SYMBOLS = {"waiting": "·", "running": "▸", "done": "✓", "failed": "✗"}
 _HISTORY_LINES = 8

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from deile.api import App, Event, ReasoningDelta, Replied, Subtask, TextDelta, ToolFinished, ToolStarted, one_line
+from deile.api import App, Event, ReasoningDelta, TextDelta, ToolFinished, ToolStarted
+from deile.internal import Replied, Subtask, one_line
 from deile_plugin_repl import DETAILS, STREAMING
 from deile_plugin_repl.blocks import Block, BlockSplitter
 from deile_plugin_repl.subagents import SubagentList

@@ -7,8 +7,8 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, DeileError, one_line, with_app
-from deile.internal import Project
+from deile.api import App, DeileError, with_app
+from deile.internal import Project, one_line
 
 _MAX_MARKERS_SHOWN = 200
 

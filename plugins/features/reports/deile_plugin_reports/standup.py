@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import click
 from rich.text import Text
 
-from deile.api import App, Charge, DeileError, Git, PullRequest, Spend, UsageError, one_line, with_app
+from deile.api import App, DeileError, Git, PullRequest, UsageError, with_app
+from deile.internal import Charge, Spend, one_line
 
 _HOURS_PER_UNIT = {"h": 1, "d": 24, "w": 168}
 

@@ -14,12 +14,15 @@ def deile_commands() -> list[CommandSpec]:
             "Show the audit trail of tool calls.",
             flags={"--logs": ()},
             words={"export": ("--json", "--last", "0")},
+            section="operations",
+            position=3,
         ),
         CommandSpec(
             "permissions",
             f"{__name__}.permissions:permissions",
             "List, test and change the rules for tool calls.",
             words={"": ("list",), "show": ("list",)},
+            section="setup",
         ),
         CommandSpec(
             "sandbox",

@@ -10,7 +10,8 @@ from typing import Any, cast
 import acp
 from acp import RequestError, schema
 
-from deile.api import App, DeileError, Personas, Sessions, UsageError, find_persona
+from deile.api import App, DeileError, UsageError
+from deile.internal import Personas, Sessions, find_persona
 from deile_plugin_serve.acp_content import (
     INTERNAL_ERROR,
     INVALID_PARAMS,

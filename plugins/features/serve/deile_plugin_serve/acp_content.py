@@ -14,14 +14,13 @@ from deile.api import (
     Message,
     Notice,
     ReasoningDelta,
-    Subtask,
     TextDelta,
     ToolFinished,
     ToolResult,
     ToolStarted,
     UserMessage,
-    one_line,
 )
+from deile.internal import Subtask, one_line
 
 # JSON-RPC's error codes.
 INVALID_PARAMS = -32602

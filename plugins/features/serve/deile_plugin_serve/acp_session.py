@@ -15,12 +15,12 @@ from deile.api import (
     Event,
     LimitReached,
     ProviderError,
-    Question,
     ReasoningDelta,
     TextDelta,
     ToolStarted,
     UserMessage,
 )
+from deile.internal import Question
 from deile_plugin_serve.acp_content import as_code_block, to_update
 
 _Choice = Literal["once", "session", "always", "no"]

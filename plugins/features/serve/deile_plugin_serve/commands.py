@@ -2,7 +2,8 @@
 
 import click
 
-from deile.api import App, Foreground, UsageError, model_options, speak_for_an_agent, with_app
+from deile.api import App, Foreground, UsageError, model_options, with_app
+from deile.internal import mark_as_agent
 
 
 @click.group()
@@ -18,7 +19,7 @@ async def mcp(app: App, write: bool) -> None:
     _require_stdio(app)
     from deile_plugin_serve.mcp_server import build_server
 
-    speak_for_an_agent()
+    mark_as_agent()
     await build_server(app, write=write).run_stdio_async()
 
 

@@ -7,7 +7,8 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from deile.api import App, DeileError, command_result
+from deile.api import App, DeileError
+from deile.internal import command_result
 
 
 def build_server(app: App, *, write: bool) -> MCPServer:

@@ -7,7 +7,8 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, LeaseHeld, Sessions, one_line, with_app
+from deile.api import App, with_app
+from deile.internal import LeaseHeld, Sessions, one_line
 from deile_plugin_sessions.lookup import SessionInfo, all_sessions, find_session, project_sessions
 from deile_plugin_sessions.records import SessionHeld
 

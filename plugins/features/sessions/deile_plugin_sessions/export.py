@@ -11,19 +11,8 @@ from pathlib import Path
 
 import click
 
-from deile.api import (
-    App,
-    AssistantMessage,
-    Foreground,
-    Image,
-    Sessions,
-    StoredMessage,
-    ToolResult,
-    UsageError,
-    UserMessage,
-    with_app,
-    write_atomically,
-)
+from deile.api import App, AssistantMessage, Foreground, Image, ToolResult, UsageError, UserMessage, with_app
+from deile.internal import Sessions, StoredMessage, write_atomically
 from deile_plugin_sessions.lookup import SessionInfo, find_session
 
 _FORMATS = ("md", "json", "zip")

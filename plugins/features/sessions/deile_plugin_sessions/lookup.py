@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, Sessions, SessionSummary, UsageError, first_line
+from deile.api import App, UsageError
+from deile.internal import Sessions, SessionSummary, first_line
 from deile_plugin_sessions.records import SessionHeld, SessionNamed
 
 

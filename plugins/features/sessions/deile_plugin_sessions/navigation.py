@@ -4,9 +4,11 @@ import re
 
 import click
 
-from deile.api import App, Foreground, Sessions, UsageError, UserMessage, first_line, one_line, run_command, with_app
+from deile.api import App, Foreground, UsageError, UserMessage, run_command, with_app
+from deile.internal import Sessions, first_line, one_line
 from deile_plugin_sessions.lookup import SessionInfo, find_session, project_sessions
 from deile_plugin_sessions.records import SessionNamed
+from deile_support.capabilities import Snapshots
 
 _MAX_CHOICES = 20
 _REWIND_TARGETS = ("conversation", "files", "both")
@@ -89,8 +91,10 @@ async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
             target = _REWIND_TARGETS[await app.out.choose("Rewind", _REWIND_TARGETS)]
 
     if target in ("files", "both"):
-        options = ["--force"] if force else []
-        await run_command(app, "undo", "--since", rewind_point.at.isoformat(), *options)
+        snapshots = app.capabilities(Snapshots)
+        if not snapshots:
+            raise UsageError("Rewinding files needs the plugin `undo`. Run `deile plugins enable undo`.")
+        await snapshots[0].undo_since(rewind_point.at, app.out, force=force)
     if target != "files":
         session_id = await Sessions(app).fork(parent_id, before=rewind_point)
         await Foreground.of(app).switch(session_id)

@@ -53,6 +53,12 @@ def deile_commands() -> list[CommandSpec]:
     target = f"{__name__}.commands:skills"
     return [
         CommandSpec(
-            "skills", target, "List skills, and add skill directories.", flags={"--skills": ()}, words={"": ("list",)}
+            "skills",
+            target,
+            "List skills, and add skill directories.",
+            flags={"--skills": ()},
+            words={"": ("list",)},
+            section="agent",
+            position=7,
         )
     ]

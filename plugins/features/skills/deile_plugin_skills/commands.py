@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 from rich.table import Table
 
-from deile.api import App, UsageError, one_line, with_app
-from deile.internal import Project
+from deile.api import App, UsageError, with_app
+from deile.internal import Project, one_line
 from deile_plugin_skills import PATHS
 from deile_plugin_skills.library import Library, find_skill
 

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationError, model_validator
 
-from deile.api import UsageError, first_line, one_line, read_text
+from deile.api import UsageError
+from deile.internal import first_line, one_line, read_text
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # Other agents accept `description: Use when: ...` and `argument-hint: [a] [b]`, which are not valid YAML.

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, DeileError, Shortcuts
+from deile.api import App, DeileError
 from deile_plugin_skills import ENABLED, ORG_PATHS, PATHS
 from deile_plugin_skills.documents import Document, find_documents
 from deile_plugin_skills.triggers import Triggers
+from deile_support.capabilities import Shortcuts
 
 BUNDLED = Path(__file__).parent / "bundled"
 _SEARCH_DEPTH = 2

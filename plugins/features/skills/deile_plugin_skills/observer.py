@@ -1,6 +1,6 @@
 """Choosing which skills to send to the model, with a message or with a tool's result.
 
-A skill is sent as a note. `told` maps the key of each note that the model already has to its text.
+A skill is sent as a note. `visible_notes` maps the key of each note that the model already has to its text.
 """
 
 import re
@@ -11,7 +11,8 @@ from pathlib import Path
 
 from rich.text import Text
 
-from deile.api import Foreground, Need, Observer, Read, ToolContext, ToolResult, UserMessage, Write, one_line
+from deile.api import Foreground, Need, Observer, Read, ToolContext, ToolResult, UserMessage, Write
+from deile.internal import one_line
 from deile_plugin_skills import BASENAMES, EXTENSIONS, MAX_PER_TURN
 from deile_plugin_skills.library import Library, Skill, find_skill
 from deile_plugin_skills.triggers import HEAD_BYTES, PatternTooSlow, TriggerInput
@@ -41,7 +42,7 @@ class SkillObserver(Observer):
 
             self._watch_new_directories = self._cleanup.enter_context(watch_directories(context.app))
 
-    async def notes(self, message: UserMessage, told: Mapping[str, str]) -> Mapping[str, str]:
+    async def notes(self, message: UserMessage, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         app = self.context.app
         if self.context.unattended:  # A worker's skills are versioned with the project, and come with its brief.
             return {}
@@ -53,7 +54,7 @@ class SkillObserver(Observer):
 
         notes = {}
         index = app.redact(_index(skills))
-        if index and index != told.get(_INDEX_NOTE_KEY):
+        if index and index != visible_notes.get(_INDEX_NOTE_KEY):
             notes[_INDEX_NOTE_KEY] = index
         slash_call = _SLASH_CALL.match(message.text)
         if slash_call and not self.context.delegated:
@@ -62,41 +63,41 @@ class SkillObserver(Observer):
             if called:
                 notes["skills.called"] = called.text(slash_call["arguments"].strip())
                 del skills[called.name]
-        return notes | self._triggered_notes(skills, message.text, self._mentioned_files(message.text), told)
+        return notes | self._triggered_notes(skills, message.text, self._mentioned_files(message.text), visible_notes)
 
     async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
         self._last_call_paths = [need.path for need in needs if result.ok and isinstance(need, Read | Write)]
 
-    async def later_notes(self, told: Mapping[str, str]) -> Mapping[str, str]:
+    async def later_notes(self, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         if not self._skills_left:
             return {}
         files = [path for path in self._last_call_paths[:_MAX_FILES] if path.is_file()]
-        return self._triggered_notes(self._turn_skills, "", files, told) if files else {}
+        return self._triggered_notes(self._turn_skills, "", files, visible_notes) if files else {}
 
     async def session_closed(self) -> None:
         self._cleanup.close()
 
     def _triggered_notes(
-        self, skills: Mapping[str, Skill], text: str, files: Sequence[Path], told: Mapping[str, str]
+        self, skills: Mapping[str, Skill], text: str, files: Sequence[Path], visible_notes: Mapping[str, str]
     ) -> dict[str, str]:
         app = self.context.app
         texts = {name: app.redact(skill.text()) for name, skill in skills.items()}
-        unsent = [skill for name, skill in skills.items() if texts[name] != told.get(_NOTE_KEY_PREFIX + name)]
+        unsent = [skill for name, skill in skills.items() if texts[name] != visible_notes.get(_NOTE_KEY_PREFIX + name)]
         unsent.sort(key=lambda skill: (-skill.file.priority, skill.name.lower()))
-        names = [skill.name for skill in islice(self._triggered(unsent, text, files, told), self._skills_left)]
+        names = [skill.name for skill in islice(self._triggered(unsent, text, files, visible_notes), self._skills_left)]
         self._skills_left -= len(names)
         if app.out.interactive and not self.context.delegated:
             app.out.progress(*(Text(f"• skill {name}", "dim") for name in names))
         return {_NOTE_KEY_PREFIX + name: texts[name] for name in names}
 
     def _triggered(
-        self, unsent: Sequence[Skill], text: str, files: Sequence[Path], told: Mapping[str, str]
+        self, unsent: Sequence[Skill], text: str, files: Sequence[Path], visible_notes: Mapping[str, str]
     ) -> Iterator[Skill]:
         settings = self.context.app.settings
         trigger_input = TriggerInput.build(text, self._file_heads(files), settings[EXTENSIONS], settings[BASENAMES])
         for skill in unsent:
             # An edited skill needs no trigger, or the model would keep following the old text.
-            was_edited = _NOTE_KEY_PREFIX + skill.name in told
+            was_edited = _NOTE_KEY_PREFIX + skill.name in visible_notes
             try:
                 if was_edited or skill.file.triggers.match(trigger_input):
                     yield skill

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import AliasChoices, Field
 
-from deile.api import Persona, Personas, UsageError
+from deile.api import UsageError
+from deile.internal import Persona, Personas
 from deile_plugin_skills.documents import Document, find_documents
 from deile_plugin_skills.library import BUNDLED
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from deile.api import Read, Tool, ToolContext, ToolError, read_text
+from deile.api import Read, Tool, ToolContext, ToolError
+from deile.internal import read_text
 from deile_plugin_skills.library import Library, find_skill
 
 

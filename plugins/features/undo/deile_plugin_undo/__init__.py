@@ -9,8 +9,14 @@ DEILE_API = 1
 def deile_commands() -> list[CommandSpec]:
     patches = f"{__name__}.patches"
     return [
-        CommandSpec("diff", f"{patches}:diff", "Show what the last turn changed."),
-        CommandSpec("undo", f"{__name__}.command:undo", "Revert the files that the last turn changed."),
+        CommandSpec("diff", f"{patches}:diff", "Show what the last turn changed.", section="agent", position=3),
+        CommandSpec(
+            "undo",
+            f"{__name__}.command:undo",
+            "Revert the files that the last turn changed.",
+            section="agent",
+            position=4,
+        ),
         CommandSpec(
             "patch", f"{patches}:patch", "Save the last turn's changes as a patch.", aliases=("patch-generate",)
         ),

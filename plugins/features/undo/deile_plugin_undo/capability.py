@@ -5,12 +5,15 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
-from deile.api import Snapshots, a_few
+from deile.internal import Output
 from deile_plugin_undo import restore
 from deile_plugin_undo.checkpoints import ChangeRecorder
+from deile_plugin_undo.command import undo_turns
 from deile_plugin_undo.history import ChangeBegan
 from deile_plugin_undo.snapshot import ADDED, Snapshot
 from deile_plugin_undo.store import SnapshotStore
+from deile_support.capabilities import Snapshots
+from deile_support.text import summarise_list
 
 
 class _SavedSnapshot(BaseModel):
@@ -39,7 +42,9 @@ class ProjectSnapshots(Snapshots):
         began = await recorder.before_change(())
         too_large = sorted(store.metadata(began.before).skipped.intersection(paths))
         if too_large:
-            store.warn(f"These files are too large to keep a copy of, so they were not restored: {a_few(too_large)}.")
+            store.warn(
+                f"These files are too large to keep a copy of, so they were not restored: {summarise_list(too_large)}."
+            )
         try:
             async with store.locked():
                 originals = await _find_originals(store, _SavedSnapshot.model_validate_json(mark))
@@ -48,6 +53,9 @@ class ProjectSnapshots(Snapshots):
                     await restore.reset_paths(store, source_paths, source, keep_directories=began.folders)
         finally:
             await recorder.end()
+
+    async def undo_since(self, moment: datetime, out: Output, *, force: bool) -> None:
+        await undo_turns(SnapshotStore(self.app, self.app.project), out, since=moment, force=force)
 
 
 async def _find_originals(store: SnapshotStore, saved: _SavedSnapshot) -> dict[str, Snapshot]:

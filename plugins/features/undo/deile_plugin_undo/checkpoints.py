@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from uuid import uuid4
 
-from deile.api import Observer, ToolContext, UserMessage, first_line
+from deile.api import Observer, ToolContext, UserMessage
+from deile.internal import first_line
 from deile_plugin_undo.history import ChangeBegan, ChangeEnded
 from deile_plugin_undo.store import MAX_FILE_BYTES, SnapshotStore
 

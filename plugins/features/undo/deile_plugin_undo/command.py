@@ -38,10 +38,10 @@ async def undo(app: App, redo: bool, force: bool, since: datetime | None) -> Non
     if redo:
         await _redo(store, app.out, force=force)
     else:
-        await _undo(store, app.out, since=since, force=force)
+        await undo_turns(store, app.out, since=since, force=force)
 
 
-async def _undo(store: SnapshotStore, out: Output, *, since: datetime | None, force: bool) -> None:
+async def undo_turns(store: SnapshotStore, out: Output, *, since: datetime | None, force: bool) -> None:
     async with store.locked():
         history = await History.load(store)
         if since:

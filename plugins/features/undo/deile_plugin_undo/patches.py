@@ -10,7 +10,8 @@ from stat import S_IMODE, S_IXUSR
 import click
 from rich.text import Text
 
-from deile.api import REDACTION_MARK, App, DeileError, UsageError, with_app, write_atomically
+from deile.api import App, DeileError, UsageError, with_app
+from deile.internal import REDACTION_MARK, write_atomically
 from deile_plugin_undo import restore
 from deile_plugin_undo.checkpoints import ChangeRecorder
 from deile_plugin_undo.history import History

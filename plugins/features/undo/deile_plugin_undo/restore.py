@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 
-from deile.api import DeileError, a_few
+from deile.api import DeileError
 from deile_plugin_undo.history import Change, ChangeEnded, ChangeRedone, ChangeUndone, History, UndoneChange
 from deile_plugin_undo.snapshot import ADDED, DELETED, Diff, Snapshot, join_nul
 from deile_plugin_undo.store import SnapshotStore
+from deile_support.text import summarise_list
 
 _MTIME_TOLERANCE_S = 2  # Some file systems round modification times down by this much.
 
@@ -132,7 +133,7 @@ async def _refuse_if_work_could_be_lost(store: SnapshotStore, change: Change, no
 
 
 def _needs_force(reason: str, paths: Sequence[str], verb: str) -> Refused:
-    return Refused(f"{reason}: {a_few(paths)}. Pass --force to {verb} them; that step can be reversed too.")
+    return Refused(f"{reason}: {summarise_list(paths)}. Pass --force to {verb} them; that step can be reversed too.")
 
 
 def _with_status(edits: Diff, wanted: str) -> list[str]:

@@ -13,7 +13,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from deile.api import App, DeileError, Git, LeaseHeld, write_atomically
+from deile.api import App, DeileError, Git
+from deile.internal import LeaseHeld, write_atomically
 from deile_plugin_undo import user_repository
 from deile_plugin_undo.snapshot import MODIFIED, Diff, Metadata, Snapshot, join_nul, split_nul
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from deile.api import find_program
+from deile.internal import find_program
 
 _EXECUTABLE_VARIABLE = "GIT_PYTHON_GIT_EXECUTABLE"
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from deile.api import REDACTION_MARK
+from deile.internal import REDACTION_MARK
 from deile.testing import Say, call
 
 

@@ -9,7 +9,13 @@ DEILE_API = 1
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
     return [
-        CommandSpec("verify", f"{__name__}.commands:verify", "Prove a branch against its base. It needs no key."),
+        CommandSpec(
+            "verify",
+            f"{__name__}.commands:verify",
+            "Prove a branch against its base. It needs no key.",
+            section="issues",
+            position=2,
+        ),
         CommandSpec("environments", f"{__name__}.commands:environments", "List or remove cached test environments."),
     ]
 

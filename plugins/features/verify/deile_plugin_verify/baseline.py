@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from deile.api import Baseline, BaseUnusable, CommandResult, a_few, one_line
+from deile.internal import BaseUnusable, one_line
 from deile_plugin_verify import config, outcomes
 from deile_plugin_verify.runs import Runner
 from deile_plugin_verify.testing import NO_TEST
 from deile_plugin_verify.text import cause_in
+from deile_support.text import summarise_list
+from deile_support.verification import Baseline, CommandResult
 
 _NOT_RUNNABLE = (126, 127)
 # No change to the project's own files supplies an installed package, or the network.
@@ -58,5 +60,5 @@ def _summary(results: Sequence[CommandResult], failing: Sequence[str]) -> str:
         else:
             sentences.append(f"On the base, {outcomes.quoted(result)} passes.")
     if failing:
-        sentences.append(f"Already failing: {a_few(failing)}.")
+        sentences.append(f"Already failing: {summarise_list(failing)}.")
     return " ".join(sentences)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from deile.api import BaseUnusable, one_line, remove_folder, write_atomically
+from deile.internal import BaseUnusable, one_line, remove_directory, write_atomically
 from deile_plugin_verify import config, credentials, generated
 from deile_plugin_verify.git import SUBMODULE_MODE, TrackedFile
 from deile_plugin_verify.limits import Execution
@@ -30,7 +30,7 @@ async def run_setup(shell: Shell, tracked: Mapping[str, TrackedFile], repository
             _check(shell, step, await shell.set_up(step))
         else:
             custom_steps.append(await _run_custom(shell, step, tracked))
-    await remove_folder(shell.checkout / ".git")
+    await remove_directory(shell.checkout / ".git")
     suites = shell.plan.suites
     linked = [posixpath.join(found.directory, glob) for found in suites for glob in found.suite.linked]
     secrets = set(credentials.secret_values(shell.app, suites))

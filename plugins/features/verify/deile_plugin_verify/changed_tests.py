@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from deile.api import Change, Toolchain
+from deile.api import Toolchain
 from deile_plugin_verify import paths
+from deile_support.change import Change
 
 # These two are read by git and by Python, so they keep to what the two dialects share.
 _A_TEST = r"#\[(tokio::)?test\]|@Test|def test_|func Test[A-Z]|>>> "

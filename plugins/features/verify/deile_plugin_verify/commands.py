@@ -3,29 +3,18 @@
 import shutil
 import time
 from dataclasses import asdict, replace
-from typing import cast
 
 import click
 from rich.text import Text
 
-from deile.api import (
-    App,
-    Baseline,
-    BaseUnusable,
-    CheckResult,
-    Git,
-    ProofRequest,
-    ProofResult,
-    Source,
-    UsageError,
-    one_line,
-    scratch_folder,
-    span_of,
-    with_app,
-)
+from deile.api import App, Git, UsageError, with_app
+from deile.internal import BaseUnusable, one_line, temporary_directory
 from deile_plugin_verify import config, outcomes, store
 from deile_plugin_verify.git import IDENTITY, plain_git
 from deile_plugin_verify.service import VerificationService
+from deile_support import shared_settings
+from deile_support.text import format_duration
+from deile_support.verification import Baseline, CheckResult, ProofRequest, ProofResult, Source
 
 _MARKS = {"passed": ("✓ ", "green"), "failed": ("✗ ", "red"), "person": ("? ", "yellow"), "reviewer": ("! ", "yellow")}
 _USUAL_BASES = ("refs/remotes/origin/HEAD", "main", "master", "origin/main", "origin/master")
@@ -64,14 +53,13 @@ async def verify(app: App, ref: str | None, base: str | None, bug: bool, approve
         baseline = await service.baseline(source, base_commit, progress)
         result = _unchanged(baseline)
         if changed:
-            protected = app.catalog.settings.get("pipeline.protected_paths")
             request = ProofRequest(
                 source,
                 base_commit,
                 head,
                 kind="bug" if bug else "",
                 gates=[gate for gate in app.catalog.gates(app.settings).values() if gate.command],
-                protected=cast(tuple[str, ...], app.settings[protected]) if protected else (),
+                protected=app.settings[shared_settings.PROTECTED_PATHS],
                 approved_dependencies=["*"] if approve_dependencies else [],
             )
             result = await service.prove(request, progress, lambda check: None)
@@ -105,7 +93,7 @@ async def _default_base(git: Git) -> str:
 async def _working_tree(app: App, git: Git) -> str:
     """HEAD, or a commit on top of it with what is not committed yet. No branch and no index is changed."""
     head = await git("rev-parse", "HEAD")
-    with scratch_folder() as scratch:
+    with temporary_directory() as scratch:
         index = app.project / await git("rev-parse", "--git-path", "index")
         if index.exists():
             shutil.copy2(index, scratch / "index")
@@ -185,7 +173,7 @@ async def list_environments(app: App) -> None:
     for stored in reversed(store.stored_environments(app)):
         if manifest := stored.manifest:
             rows.append({"repository": manifest.repository, "path": str(stored.path), "bytes": manifest.size})
-            used = span_of(time.time() - stored.last_used)
+            used = format_duration(time.time() - stored.last_used)
             lines.append(f"{manifest.repository}  {manifest.size / 1e6:,.0f} MB  used {used} ago")
     app.out.result({"environments": rows}, *(lines or ["No environment is cached."]))
 

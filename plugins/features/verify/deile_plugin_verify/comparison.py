@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from deile.api import CommandResult, a_few
 from deile_plugin_verify import outcomes
 from deile_plugin_verify.outcomes import TestKey, Tests
 from deile_plugin_verify.text import count
+from deile_support.text import summarise_list
+from deile_support.verification import CommandResult
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Comparison:
             return None
         old = broken.keys() & outcomes.passing(self.before).keys()
         verb = "fails" if len(broken) == 1 else "fail"
-        text = f"{count(len(broken), 'test')} {verb}: {a_few(outcomes.names(broken))}."
+        text = f"{count(len(broken), 'test')} {verb}: {summarise_list(outcomes.names(broken))}."
         if old:
             text += f" On the base, {len(old):,} of them passed."
         return Failure(text, outcomes.failure_output(list(broken.values())))
@@ -88,7 +89,8 @@ class Comparison:
         missing = [key for key in self.missing if key not in excused]
         if not missing:
             return None
-        text = f"{count(len(missing), 'test')} that passed on the base did not run: {a_few(outcomes.names(missing))}."
+        names = summarise_list(outcomes.names(missing))
+        text = f"{count(len(missing), 'test')} that passed on the base did not run: {names}."
         return Failure(text, "\n\n".join(result.output for result in self.results)[-4000:])
 
     def incomplete_fix(self) -> Failure | None:
@@ -98,7 +100,9 @@ class Comparison:
         left = {key: test for key, test in self.still_failing.items() if (key[0], key[1].partition("[")[0]) in touched}
         if not left:
             return None
-        text = f"The change fixes some cases of a test, and leaves these failing: {a_few(outcomes.names(left))}."
+        text = (
+            f"The change fixes some cases of a test, and leaves these failing: {summarise_list(outcomes.names(left))}."
+        )
         return Failure(text, outcomes.failure_output(list(left.values())))
 
     def failure(self, excused: Collection[TestKey]) -> Failure | None:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from deile.api import CommandResult
 from deile_plugin_verify import outcomes, paths
 from deile_plugin_verify.comparison import Comparison
 from deile_plugin_verify.old_code import OldCodeRun
 from deile_plugin_verify.runs import Overlay
+from deile_support.verification import CommandResult
 
 _LITERAL = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?\b\d[\d_.]*+|\b(?:[Tt]rue|[Ff]alse)\b)""")
 _MAX_LINES = 20_000

@@ -3,12 +3,14 @@
 import asyncio
 from pathlib import PurePosixPath
 
-from deile.api import App, Change, Source, UsageError
+from deile.api import App, UsageError
 from deile_plugin_verify import paths
 from deile_plugin_verify.git import SUBMODULE_MODE
 from deile_plugin_verify.plan import detect, load_toolchains
 from deile_plugin_verify.project import Project
 from deile_plugin_verify.runs import fresh_checkout
+from deile_support.change import Change
+from deile_support.verification import Source
 
 _LOCKS_AND_LISTS = ("*.lock", "*-lock.*", "*.sum", "*requirements*.txt", "*requirements*/*.txt", "*.versions.toml")
 

@@ -10,14 +10,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import (
-    App,
+from deile.api import App, DeileError
+from deile.internal import (
     BaseUnusable,
-    DeileError,
     EnvironmentSpec,
     Progress,
-    remove_folder,
-    scratch_folder,
+    remove_directory,
+    temporary_directory,
     write_atomically,
 )
 from deile_plugin_verify import building, config, generated, lfs, store
@@ -90,7 +89,7 @@ class Environments:
             return fresh[spec]
         if not fresh:
             self._probes.clear()
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             git = await fetch_checkout(self.app, repository, spec.commit, scratch / "checkout", history=False)
             tracked = await tracked_files(git)
             project = self.project(git.folder, spec)
@@ -111,12 +110,12 @@ class Environments:
                 return found
             environment = cache.path / f"{detection.key}-{spec.commit[:8]}"
             await in_use.enter_async_context(store.lock(cache.lock_file(environment.name), shared=True))
-            await remove_folder(environment)
+            await remove_directory(environment)
             try:
                 manifest = await self._build(source, spec, detection, environment, progress)
                 building.save_manifest(environment, manifest)
             except BaseException:
-                await asyncio.shield(remove_folder(environment))
+                await asyncio.shield(remove_directory(environment))
                 raise
         if manifest.files:
             await store.prune(self.app, self.app.settings[config.DISK] * 1e9)

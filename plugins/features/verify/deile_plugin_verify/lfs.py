@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from deile.api import App, Progress, find_program, scratch_folder
+from deile.api import App
+from deile.internal import Progress, find_program, temporary_directory
 from deile_plugin_verify.git import IDENTITY, plain_git
 from deile_plugin_verify.text import count
 
@@ -64,7 +65,7 @@ async def _download(app: App, pointers: Iterable[bytes], cache: Path, url: str, 
         if not upstream.ok:
             return
         url = upstream.text.strip()
-    with scratch_folder() as directory:
+    with temporary_directory() as directory:
         git = plain_git(app, directory, {**variables, **IDENTITY})
         await git("init", "--quiet", "--template=")
         for index, pointer in enumerate(pointers):

@@ -9,9 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, Process, Progress, Sandbox, one_line, scratch_folder, span_of, start
+from deile.api import App
+from deile.internal import Process, Progress, Sandbox, one_line, start, temporary_directory
 from deile_plugin_verify import config
 from deile_plugin_verify.text import without_colour
+from deile_support.text import format_duration
 
 _SHELL = ("bash", "-o", "pipefail", "-c")  # Or `pytest | tee log` would pass whatever pytest says.
 _POLL_S = 0.25
@@ -36,7 +38,7 @@ async def execute(
 ) -> Execution:
     """`env` is added to the user's variables."""
     argv, inside = sandbox.wrap([*_SHELL, command.replace("\0", "")], app.env, env)
-    with scratch_folder() as private:
+    with temporary_directory() as private:
         process = await start(argv, cwd=cwd, env=inside, log=private / "log", sweep=sandbox.backend != "bubblewrap")
         try:
             limit = await _watch(app, process, timeout_s, lambda text: progress(f"`{one_line(command, 80)}` {text}"))
@@ -64,7 +66,7 @@ async def _watch(app: App, process: Process, timeout_s: float, progress: Progres
             return f"started more than {max_processes:,} processes ({config.PROCESSES.key})"
         if now - reported >= _PROGRESS_S:
             reported = now
-            progress(f"is still running, after {span_of(now - began)}")
+            progress(f"is still running, after {format_duration(now - began)}")
     return ""
 
 

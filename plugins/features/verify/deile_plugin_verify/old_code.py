@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from deile.api import CheckResult, CommandResult, a_few
 from deile_plugin_verify import outcomes
 from deile_plugin_verify.changed_tests import ChangedTests
 from deile_plugin_verify.comparison import Comparison
 from deile_plugin_verify.outcomes import TestKey
 from deile_plugin_verify.runs import Overlay, Runner
+from deile_support.text import summarise_list
+from deile_support.verification import CheckResult, CommandResult
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class OldCodeRun:
         finding = await self._find()
         if finding.result == "fails":
             if finding.tests:
-                shown = f"on the old code these fail, and now they pass: {a_few(outcomes.names(finding.tests))}"
+                shown = (
+                    f"on the old code these fail, and now they pass: {summarise_list(outcomes.names(finding.tests))}"
+                )
             else:
                 shown = "with the change's tests the old code fails" if self._has_own_tests else "the old code fails"
             return CheckResult("reproduces", "passed", f"The bug is real: {shown}.")
@@ -62,7 +65,7 @@ class OldCodeRun:
         if finding.result == "passes":
             text = "The change's tests pass on the old code too, so they would not catch its absence."
             return CheckResult("new_tests", "reviewer", text)
-        names = f": {a_few(outcomes.names(finding.tests))}" if finding.tests else ""
+        names = f": {summarise_list(outcomes.names(finding.tests))}" if finding.tests else ""
         return CheckResult("new_tests", "passed", f"The change's tests fail without it{names}.")
 
     async def _find(self) -> Finding:

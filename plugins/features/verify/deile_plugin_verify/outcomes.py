@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from deile.api import CommandResult, TestResult, one_line
+from deile.api import TestResult
+from deile.internal import one_line
 from deile_plugin_verify.text import shorten
+from deile_support.verification import CommandResult
 
 OUTCOMES = ("passed", "failed", "error", "skipped")
 _OUTPUT_CHARACTERS = 8_000

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from deile.api import App, BaseUnusable, RequiredTool, TestSuite, Toolchain, UsageError, a_few
+from deile.api import App, RequiredTool, TestSuite, Toolchain, UsageError
 from deile.hookspecs import ToolchainSpec
+from deile.internal import BaseUnusable
 from deile_plugin_verify import config
 from deile_plugin_verify.project import Directory, Project
+from deile_support.text import summarise_list
 
 # Projects in such directories are samples, data or other people's code.
 _NOT_A_PROJECT = re.compile(
@@ -102,7 +104,7 @@ def detect(app: App, project: Project, named_in: str | None = None) -> list[Dete
                 here.append(DetectedSuite(name, directory, suite))
         suites += _without_replaced(here, specs)
         if len(suites) > _MAX_SUITES:
-            names = a_few([found.directory or "." for found in suites])
+            names = summarise_list([found.directory or "." for found in suites])
             raise UsageError(f"The project has more than {_MAX_SUITES} test suites, in {names}.")
     return suites
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from deile.api import find_program
+from deile.internal import find_program
 from deile_plugin_verify.documented import documented_commands
 from deile_plugin_verify.paths import within
 

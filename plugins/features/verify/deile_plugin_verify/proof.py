@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from deile.api import Baseline, CheckResult, CommandResult, ProofRequest, a_few, one_line
 from deile.hookspecs import GateSpec
+from deile.internal import one_line
 from deile_plugin_verify import config, outcomes, paths
 from deile_plugin_verify.changed_tests import ChangedTests
 from deile_plugin_verify.comparison import Comparison
@@ -14,6 +14,8 @@ from deile_plugin_verify.flaky import flaky_on_base
 from deile_plugin_verify.old_code import OldCodeRun
 from deile_plugin_verify.outcomes import TestKey
 from deile_plugin_verify.runs import Overlay, Runner
+from deile_support.text import summarise_list
+from deile_support.verification import Baseline, CheckResult, CommandResult, ProofRequest
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Proof:
             if self.request.kind == "bug":
                 yield CheckResult("reproduces", "person", "With no test command, the bug cannot be shown.")
             if altered:
-                yield CheckResult("old_tests", "reviewer", f"The change alters old tests: {a_few(altered)}.")
+                yield CheckResult("old_tests", "reviewer", f"The change alters old tests: {summarise_list(altered)}.")
             return
         commands = [*(self.runner.environment.setup or ()), *(result.command for result in self.baseline.results)]
         harness = await self.tests.harness(commands)
@@ -89,9 +91,8 @@ class Proof:
             yield not_run
         skipped = [test for test in comparison.new.values() if test.outcome == "skipped"]
         if skipped:
-            text = (
-                f"The change's own tests are skipped, so they prove nothing: {a_few([test.name for test in skipped])}."
-            )
+            names = summarise_list([test.name for test in skipped])
+            text = f"The change's own tests are skipped, so they prove nothing: {names}."
             yield CheckResult("skipped", "person", text, outcomes.failure_output(skipped))
         for result in results[len(self.results) :]:
             yield _claim(claims[result.command], result)
@@ -117,17 +118,17 @@ class Proof:
         if "" in reported or not not_run:
             return None
         commands = " and ".join(map(outcomes.quoted, self.results))
-        text = f"{commands} does not run {a_few(not_run)}. Put new tests where that command finds them."
+        text = f"{commands} does not run {summarise_list(not_run)}. Put new tests where that command finds them."
         return CheckResult("not_run", "reviewer" if comparison.new else "failed", text)
 
     def _not_blamed(self, comparison: Comparison) -> CheckResult | None:
         sentences = []
         if comparison.still_failing:
-            names = a_few(outcomes.names(comparison.still_failing))
+            names = summarise_list(outcomes.names(comparison.still_failing))
             sentences.append(f"Not blamed, for they fail on the base too: {names}.")
         if self.flaky:
             sentences.append(
-                f"Not blamed, for they are flaky on the base: {a_few(outcomes.names(sorted(self.flaky)))}."
+                f"Not blamed, for they are flaky on the base: {summarise_list(outcomes.names(sorted(self.flaky)))}."
             )
         return CheckResult("baseline", "passed", " ".join(sentences)) if sentences else None
 
@@ -151,7 +152,7 @@ class Proof:
         comparison = Comparison.of(self.baseline.results, results)
         if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
             return _needs_own_harness(harness, failure.text, failure.output)
-        return CheckResult("harness", "passed", f"It passes without its changes to {a_few(harness)}.")
+        return CheckResult("harness", "passed", f"It passes without its changes to {summarise_list(harness)}.")
 
     async def _old_tests(self, harness: list[str], altered: list[str], old_code: OldCodeRun) -> CheckResult:
         on_change = old_code.on_change
@@ -169,19 +170,21 @@ class Proof:
             comparison = Comparison.of(self.baseline.results, await self.runner.run(self.commit, overlay=overlay))
         if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
             if not comparison.command_failure() and await only_corrects(old_code, altered, comparison):
-                names = a_few(outcomes.names(key for key in comparison.broken if key not in self.flaky))
+                names = summarise_list(outcomes.names(key for key in comparison.broken if key not in self.flaky))
                 text = f"The change corrects values that old tests expect, and the old code fails with them: {names}."
                 return CheckResult("old_tests", "reviewer", text, failure.output)
-            text = f"The old tests fail on the new code, and the change alters them: {a_few(altered)}."
+            text = f"The old tests fail on the new code, and the change alters them: {summarise_list(altered)}."
             return CheckResult("old_tests", "person", text, failure.output)
         if failure := comparison.missing_failure(self.flaky):
             # A test inside a source file cannot always be put back: what it tests may be gone.
             whole_files = all(path in self.tests.files for path in altered)
             return CheckResult("old_tests", "failed" if whole_files else "person", failure.text, failure.output)
         if missing or await self.tests.weakens(altered):
-            how = f"removes, rewrites or skips some in {a_few(altered)}"
+            how = f"removes, rewrites or skips some in {summarise_list(altered)}"
             return CheckResult("old_tests", "reviewer", f"The old tests pass on the new code, but the change {how}.")
-        return CheckResult("old_tests", "passed", f"The old tests pass on the new code. It adds to {a_few(altered)}.")
+        return CheckResult(
+            "old_tests", "passed", f"The old tests pass on the new code. It adds to {summarise_list(altered)}."
+        )
 
 
 def _passed(result: CommandResult) -> CheckResult:
@@ -206,5 +209,5 @@ def _claim(statement: str, result: CommandResult) -> CheckResult:
 
 
 def _needs_own_harness(harness: Sequence[str], failure: str, output: str) -> CheckResult:
-    text = f"It passes only with its own {a_few(harness)}. With the base's: {failure}"
+    text = f"It passes only with its own {summarise_list(harness)}. With the base's: {failure}"
     return CheckResult("harness", "person", text, output)

@@ -6,19 +6,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
-from deile.api import (
-    App,
-    BaseUnusable,
-    CommandResult,
-    EnvironmentSpec,
-    Git,
-    Progress,
-    Source,
-    VerifyRequest,
-    remove_folder,
-)
+from deile.api import App, Git
+from deile.internal import BaseUnusable, EnvironmentSpec, Progress, remove_directory
 from deile_plugin_verify import store
 from deile_plugin_verify.git import plain_git
+from deile_support.verification import CommandResult, Source, VerifyRequest
 
 
 @dataclass(frozen=True)
@@ -78,7 +70,7 @@ async def fresh_checkout(app: App, source: Source, commit: str) -> AsyncIterator
             if not locked:
                 continue
             directory = root / str(slot) / "project"
-            await remove_folder(directory)
+            await remove_directory(directory)
             try:
                 await plain_git(app, root)(
                     "clone", "--quiet", "--no-hardlinks", "--no-checkout", str(source.git.folder), str(directory)
@@ -90,7 +82,7 @@ async def fresh_checkout(app: App, source: Source, commit: str) -> AsyncIterator
                     await git(*checkout)
                 yield git
             finally:
-                await remove_folder(directory)
+                await remove_directory(directory)
             return
 
 

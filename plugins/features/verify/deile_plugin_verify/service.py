@@ -6,25 +6,9 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deile.api import (
-    App,
-    Baseline,
-    BaseUnusable,
-    Change,
-    CheckResult,
-    CommandResult,
-    EnvironmentSpec,
-    PreparedCheckout,
-    Progress,
-    ProofRequest,
-    ProofResult,
-    Record,
-    Source,
-    UsageError,
-    Verification,
-    a_few,
-)
+from deile.api import App, Record, UsageError
 from deile.hookspecs import Setting
+from deile.internal import BaseUnusable, EnvironmentSpec, PreparedCheckout, Progress
 from deile_plugin_verify import config, credentials, outcomes, paths
 from deile_plugin_verify.baseline import make_baseline
 from deile_plugin_verify.changed_tests import ChangedTests
@@ -37,6 +21,17 @@ from deile_plugin_verify.proof import Proof
 from deile_plugin_verify.runs import Runner
 from deile_plugin_verify.selection import test_command
 from deile_plugin_verify.text import digest
+from deile_support.change import Change
+from deile_support.text import summarise_list
+from deile_support.verification import (
+    Baseline,
+    CheckResult,
+    CommandResult,
+    ProofRequest,
+    ProofResult,
+    Source,
+    Verification,
+)
 
 _REMEMBER_S = 600
 
@@ -171,7 +166,7 @@ class VerificationService(Verification):
         change = await Change.between(request.source.git, request.base, request.head)
         yield await self._diff(change)
         if protected := paths.protected(change.paths, request.protected):
-            yield CheckResult("protected", "person", f"It changes protected paths: {a_few(protected)}.")
+            yield CheckResult("protected", "person", f"It changes protected paths: {summarise_list(protected)}.")
         commit = await self._combined(change)
         try:
             added = await added_dependencies(self.app, request.source, change, commit)
@@ -181,13 +176,14 @@ class VerificationService(Verification):
         approved = request.approved_dependencies
         if added and "*" not in approved and not set(added) <= set(approved):
             findings.unapproved = added
-            text = (
-                f"It adds dependencies: {a_few(added)}. They are installed, and its tests run, once that is approved."
-            )
+            names = summarise_list(added)
+            text = f"It adds dependencies: {names}. They are installed, and its tests run, once that is approved."
             yield CheckResult("dependencies", "person", text)
             return
         if added:
-            yield CheckResult("dependencies", "passed", f"A person approved its new dependencies: {a_few(added)}.")
+            yield CheckResult(
+                "dependencies", "passed", f"A person approved its new dependencies: {summarise_list(added)}."
+            )
         findings.proof = await self._proof(request, change, commit, progress, own_environment=bool(added))
         try:
             async with aclosing(findings.proof.checks()) as checks:
@@ -226,7 +222,7 @@ class VerificationService(Verification):
         elif secret := await change.secret(self.app.redact):
             fault = f"There is a secret in {secret}."
         elif marked := await change.conflict_markers():
-            fault = f"Conflict markers are left in {a_few(marked)}."
+            fault = f"Conflict markers are left in {summarise_list(marked)}."
         else:
             return CheckResult("diff", "passed", "The diff is not empty, and holds no secret.")
         return CheckResult("diff", "failed", fault)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Template
 
-from deile.api import App, Progress, Sandbox, scratch_folder
+from deile.api import App
+from deile.internal import Progress, Sandbox, core_settings, temporary_directory
 from deile_plugin_verify import credentials
 from deile_plugin_verify.limits import Execution, execute
 from deile_plugin_verify.plan import DetectedSuite, Plan, Step
@@ -51,7 +52,7 @@ class Shell:
         """Only for the base: with the network, the user's credentials and writable caches."""
         suites = self.suites_for(step)
         secrets = credentials.user_variables(self.app, suites)
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             sandbox = self.app.sandbox(scratch, [self.checkout, self.cache.packages, self.cache.downloads])
             revealed = credentials.user_files(suites)
             sandbox = replace(sandbox, hidden=tuple(path for path in sandbox.hidden if path not in revealed))
@@ -59,7 +60,7 @@ class Shell:
 
     async def run(self, step: Step, variables: Mapping[str, str], reports: Path | None = None) -> Execution:
         """For code that may be a change's: with no network, and nothing writable but the checkout."""
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             sandbox = self.app.sandbox(scratch, [self.checkout, *([reports] if reports else [])])
             hidden = tuple({*sandbox.hidden, *credentials.user_files(self.plan.suites)})
             sandbox = replace(
@@ -77,7 +78,7 @@ class Shell:
 
 def has_network(app: App, sandbox: Sandbox) -> bool:
     """Tests get the network only if the user asks for it. Landlock cannot take it away and leave them a loopback."""
-    if sandbox.backend == "bubblewrap" and not app.settings.source("sandbox.network"):
+    if sandbox.backend == "bubblewrap" and not app.settings.source(core_settings.NETWORK.key):
         return False
     return sandbox.network
 

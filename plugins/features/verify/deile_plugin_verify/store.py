@@ -16,7 +16,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from deile.api import App, remove_folder
+from deile.api import App
+from deile.internal import remove_directory
 from deile_plugin_verify.generated import GeneratedFile
 from deile_plugin_verify.text import digest
 
@@ -145,7 +146,7 @@ async def prune(app: App, limit_bytes: float) -> int:
             if not unused or read_manifest(stored.path) != stored.manifest:
                 continue
             (stored.path / MANIFEST).unlink(missing_ok=True)  # First, so that a kill leaves nothing that looks whole.
-            await remove_folder(stored.path)
+            await remove_directory(stored.path)
         total -= stored.manifest.size if stored.manifest else 0
         if total > limit_bytes or expired:
             total -= await _remove_if_empty(stored.cache, caches)
@@ -164,5 +165,5 @@ async def _remove_if_empty(cache: RepositoryCache, sizes: dict[RepositoryCache, 
     with try_lock(cache.lock_file("build")) as idle:
         if not idle or cache.environments():
             return 0
-        await remove_folder(cache.path)
+        await remove_directory(cache.path)
     return sizes.pop(cache, 0)

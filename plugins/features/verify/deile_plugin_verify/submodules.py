@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from deile.api import App, BaseUnusable, Git, GitError
+from deile.api import App, Git
+from deile.internal import BaseUnusable, GitError
 from deile_plugin_verify.git import plain_git
 from deile_plugin_verify.text import cause_in
 

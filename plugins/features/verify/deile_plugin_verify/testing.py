@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from deile.api import CommandResult, Reporting, TestResult, Toolchain, scratch_folder
+from deile.api import Reporting, TestResult, Toolchain
+from deile.internal import temporary_directory
 from deile_plugin_verify import junit
 from deile_plugin_verify.environments import ReadyCheckout
 from deile_plugin_verify.limits import Execution
@@ -16,6 +17,7 @@ from deile_plugin_verify.paths import within
 from deile_plugin_verify.plan import Step, load_toolchains
 from deile_plugin_verify.project import Directory
 from deile_plugin_verify.text import shorten, without_colour
+from deile_support.verification import CommandResult
 
 NO_TEST = "runs no test"
 _OUTPUT_CHARACTERS = 8_000
@@ -41,7 +43,7 @@ async def run_tests(
         command = toolchains[step.origin.toolchain].select(directory, step.origin.suite, paths) or command
     shown = str(replace(step, command=command))
     ready.shell.progress(f"Running `{shown[:200]}`")
-    with scratch_folder() as reports:
+    with temporary_directory() as reports:
         reporters, added = [], dict(variables)
         for name, toolchain in toolchains.items():
             (reports / name).mkdir()

@@ -8,18 +8,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from deile.api import (
-    BaseUnusable,
-    CommandResult,
-    Listener,
-    Outcome,
-    Task,
-    UsageError,
-    VerifyRequest,
-    Worker,
-    write_atomically,
-)
+from deile.api import Listener, Outcome, Task, UsageError, Worker
 from deile.hookspecs import Route
+from deile.internal import BaseUnusable, core_settings, write_atomically
 from deile_plugin_verify import generated
 from deile_plugin_verify.environments import ReadyCheckout, reads_changed
 from deile_plugin_verify.git import plain_git, tracked_files
@@ -27,6 +18,7 @@ from deile_plugin_verify.plan import Step
 from deile_plugin_verify.service import VerificationService
 from deile_plugin_verify.testing import command_result, run_tests
 from deile_plugin_verify.text import digest
+from deile_support.verification import CommandResult, VerifyRequest
 
 _NO_STAGE = "The verifier only runs proofs. Give the stage to another worker."
 _RESULTS = TypeAdapter(list[CommandResult])
@@ -59,9 +51,10 @@ class Verifier(Worker):
             return [CommandResult(1, str(error), kind="environment")]
 
     def _stored_run(self, ready: ReadyCheckout, request: VerifyRequest, tree: str) -> Path:
-        sandbox = [self.app.settings[self.app.catalog.settings[f"sandbox.{key}"]] for key in ("mode", "network")]
+        settings = self.app.settings
+        sandbox = [settings[core_settings.SANDBOX], settings[core_settings.NETWORK]]
         commands = [str(step) for step in (*ready.shell.plan.build, *ready.shell.plan.tests)]
-        terms = (tree, commands, request.environment.report, sandbox, self.app.settings.source("sandbox.network"))
+        terms = (tree, commands, request.environment.report, sandbox, settings.source(core_settings.NETWORK.key))
         return ready.environment / "runs" / f"{digest(terms)}.json"
 
 

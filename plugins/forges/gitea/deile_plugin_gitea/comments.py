@@ -19,7 +19,7 @@ async def read(
     def add(comment_id: str, source: wire.Authored, at: datetime, **fields: Any) -> None:
         body, key = unmark(source.body, source.author)
         is_bot = source.user.id == _ACTIONS_USER
-        comments.append(Comment(comment_id, source.author, body, at, key=key, robot=is_bot, **fields))
+        comments.append(Comment(comment_id, source.author, body, at, key=key, by_bot=is_bot, **fields))
 
     for comment in await client.listed(wire.Comment, f"issues/{on.number}/comments"):
         add(f"comment-{comment.id}", comment, comment.created_at)
@@ -29,13 +29,15 @@ async def read(
         still_applies = not review.dismissed and review.id > last_approval.get(review.user.id, 0)
         requests_changes = review.state == "REQUEST_CHANGES" and still_applies
         if requests_changes or review.body.strip():
-            add(f"review-{review.id}", review, review.submitted_at, objects=requests_changes)
+            add(f"review-{review.id}", review, review.submitted_at, requests_changes=requests_changes)
         if not review.comments_count:
             continue
         for comment in await client.get(list[wire.Comment], f"pulls/{on.number}/reviews/{review.id}/comments"):
             line = comment.position or -comment.original_position  # Negative for a line of the old version.
             location = f"{comment.path}:{abs(line)}"
-            add(f"comment-{comment.id}", comment, comment.created_at, place=location, thread=f"{line}:{comment.path}")
+            add(
+                f"comment-{comment.id}", comment, comment.created_at, location=location, thread=f"{line}:{comment.path}"
+            )
     return sorted(comments, key=lambda comment: comment.at)
 
 

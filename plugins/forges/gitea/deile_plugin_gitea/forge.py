@@ -10,7 +10,6 @@ from deile.api import (
     App,
     CiCheck,
     Comment,
-    Happening,
     HostedForge,
     HttpResponse,
     Issue,
@@ -18,6 +17,7 @@ from deile.api import (
     NotFound,
     PullRequest,
     RetryLater,
+    TimelineEvent,
     UsageError,
 )
 from deile_plugin_gitea import TOKENS, access, ci, comments, merging, wire
@@ -132,7 +132,7 @@ class GiteaForge(HostedForge):
         _, created = await self._labels.define(labels)
         return created
 
-    async def history(self, on: Issue | PullRequest) -> Sequence[Happening]:
+    async def history(self, on: Issue | PullRequest) -> Sequence[TimelineEvent]:
         current = await self._client.find(wire.Issue, f"issues/{on.number}")
         if not current:
             raise NotFound(f"#{on.number} is no longer in {self.address.path}.")

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from urllib.parse import unquote
 
-from deile.api import DeileError, Happening, Issue, PullRequest
+from deile.api import DeileError, Issue, PullRequest, TimelineEvent
 from deile.internal import Store
 from deile_plugin_gitea import wire
 from deile_plugin_gitea.client import Client
@@ -59,7 +59,7 @@ class History:
 
     async def timeline(
         self, as_read: Issue | PullRequest, current: Issue, created: datetime, account: str
-    ) -> list[Happening]:
+    ) -> list[TimelineEvent]:
         """`as_read` is the item as the caller has it, and `current` is a fresh copy. `account` is DEILE's login."""
         # No page is requested, so the whole timeline comes. Gitea filters after paging, which hides the last page.
         response = await self._client.request("GET", f"issues/{current.number}/timeline")
@@ -67,11 +67,11 @@ class History:
         events = [event for event in map(_to_timeline_event, rows) if event]
         edits = await self._edits_from_web_page(current.number, created)
         if edits is None:
-            edits = [Happening("edited", "", await self._latest_possible_edit(as_read, current, events, account))]
+            edits = [TimelineEvent("edited", "", await self._latest_possible_edit(as_read, current, events, account))]
         return sorted(events + edits, key=lambda event: (event.at, event.kind == "edited"))
 
     async def _latest_possible_edit(
-        self, as_read: Issue | PullRequest, current: Issue, events: list[Happening], account: str
+        self, as_read: Issue | PullRequest, current: Issue, events: list[TimelineEvent], account: str
     ) -> datetime:
         await self.record_versions([current])
         if _text_hash(as_read) == _text_hash(current):
@@ -80,7 +80,7 @@ class History:
                 return unchanged_since - timedelta(seconds=1)
         return max([current.updated, *(event.at for event in events)])
 
-    async def _edits_from_web_page(self, number: int, created: datetime) -> list[Happening] | None:
+    async def _edits_from_web_page(self, number: int, created: datetime) -> list[TimelineEvent] | None:
         """None if the edits cannot be read, or if some might be missing."""
         page = await self._client.get_web_page(f"issues/{number}/content-history/list", "application/json")
         if not page:
@@ -96,12 +96,12 @@ class History:
             if not time:
                 return None
             editor = _EDITOR.match(revision.name)
-            edits.append(Happening("edited", unquote(editor[1]) if editor else "", datetime.fromisoformat(time[1])))
+            edits.append(TimelineEvent("edited", unquote(editor[1]) if editor else "", datetime.fromisoformat(time[1])))
         if len(edits) > 1 and edits[0].at == created:
             del edits[0]  # The original text, which is not an edit.
         return edits if _VERSIONS_WITH_FULL_HISTORY.match(self._version) else None
 
-    async def _unchanged_since(self, current: Issue, events: list[Happening], account: str) -> datetime | None:
+    async def _unchanged_since(self, current: Issue, events: list[TimelineEvent], account: str) -> datetime | None:
         """The time of the earliest label that is known to have been added to the current text, or None.
 
         Every later label from an account other than DEILE's must be known to have been added to that text too.
@@ -128,18 +128,18 @@ class History:
         return since
 
 
-def _to_timeline_event(event: wire.Event) -> Happening | None:
+def _to_timeline_event(event: wire.Event) -> TimelineEvent | None:
     actor = event.author
     at = event.created_at
     match event.type:
         case "label" if event.label:
-            return Happening("labelled" if event.body == "1" else "unlabelled", actor, at, event.label.name.lower())
+            return TimelineEvent("labelled" if event.body == "1" else "unlabelled", actor, at, event.label.name.lower())
         case "assignees" if not event.removed_assignee:
-            return Happening("assigned", actor, at, event.assignee.name)
+            return TimelineEvent("assigned", actor, at, event.assignee.name)
         case "review_request" if event.assignee.name and not event.removed_assignee:
-            return Happening("review_requested", actor, at, event.assignee.name)
+            return TimelineEvent("review_requested", actor, at, event.assignee.name)
         case "change_title":
-            return Happening("edited", actor, at)
+            return TimelineEvent("edited", actor, at)
     return None
 
 

@@ -10,13 +10,13 @@ from deile.api import (
     App,
     CiCheck,
     Comment,
-    Happening,
     HostedForge,
     HttpResponse,
     Issue,
     Label,
     NotFound,
     PullRequest,
+    TimelineEvent,
     UsageError,
 )
 from deile_plugin_github import APP_ID, TOKENS, ci, wire
@@ -176,7 +176,7 @@ class GitHubForge(HostedForge):
                     raise self.http.error("POST", reply)
         return created
 
-    async def history(self, on: Item) -> Sequence[Happening]:
+    async def history(self, on: Item) -> Sequence[TimelineEvent]:
         return await history(self.http, on.number)
 
     async def comments(self, on: Item) -> Sequence[Comment]:
@@ -302,8 +302,8 @@ class GitHubForge(HostedForge):
             row.created_at,
             key=key,
             thread=thread,
-            place=location,
-            robot=row.user.is_bot,
+            location=location,
+            by_bot=row.user.is_bot,
         )
 
     def _reviews(self, rows: Sequence[wire.Review]) -> list[Comment]:
@@ -323,8 +323,8 @@ class GitHubForge(HostedForge):
                         author,
                         body,
                         row.submitted_at,
-                        objects=requests_changes,
-                        robot=row.user.is_bot,
+                        requests_changes=requests_changes,
+                        by_bot=row.user.is_bot,
                     )
                 )
         return comments

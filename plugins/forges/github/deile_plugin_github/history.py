@@ -1,6 +1,6 @@
 """An issue's timeline. The REST API has no event for an edit of the body, so that comes from GraphQL."""
 
-from deile.api import Happening
+from deile.api import TimelineEvent
 from deile_plugin_github import wire
 from deile_plugin_github.client import Client
 
@@ -11,7 +11,7 @@ _LAST_EDIT_QUERY = """query($owner: String!, $name: String!, $number: Int!) {
 }"""
 
 
-async def history(client: Client, number: int) -> list[Happening]:
+async def history(client: Client, number: int) -> list[TimelineEvent]:
     timeline = []
     for row in await client.get_all(wire.Event, f"issues/{number}/events"):
         if event := _to_timeline_event(row):
@@ -20,28 +20,30 @@ async def history(client: Client, number: int) -> list[Happening]:
     last_edit = (await client.graphql(_LAST_EDIT_QUERY, owner=owner, name=name, number=number)).item
     if last_edit is None:  # Without GraphQL, the last update has to be treated as an edit by an unknown person.
         issue = await client.get(wire.Issue, f"issues/{number}")
-        timeline.append(Happening("edited", "", issue.updated_at))
+        timeline.append(TimelineEvent("edited", "", issue.updated_at))
     elif last_edit.at:
         editor = last_edit.editor.login.removesuffix("[bot]")
         if last_edit.editor.is_bot:  # GraphQL omits the suffix, and without it the name could be a person's.
             editor += "[bot]"
-        timeline.append(Happening("edited", editor, last_edit.at))
+        timeline.append(TimelineEvent("edited", editor, last_edit.at))
     # Times are whole seconds, so an edit in the same second as a label is assumed to have come after it.
     return sorted(timeline, key=lambda event: (event.at, event.kind == "edited"))
 
 
-def _to_timeline_event(event: wire.Event) -> Happening | None:
+def _to_timeline_event(event: wire.Event) -> TimelineEvent | None:
     actor = event.actor.login
     at = event.created_at
     match event.event:
         case "labeled" if event.label:
-            return Happening("labelled", actor, at, event.label.name.lower(), robot=event.actor.is_bot)
+            return TimelineEvent("labelled", actor, at, event.label.name.lower(), by_bot=event.actor.is_bot)
         case "unlabeled" if event.label:
-            return Happening("unlabelled", actor, at, event.label.name.lower())
+            return TimelineEvent("unlabelled", actor, at, event.label.name.lower())
         case "assigned":  # `actor` can be the assignee here, so `assigner` is used.
-            return Happening("assigned", event.assigner.login, at, event.assignee.login, robot=event.assigner.is_bot)
+            return TimelineEvent(
+                "assigned", event.assigner.login, at, event.assignee.login, by_bot=event.assigner.is_bot
+            )
         case "review_requested" if event.requested_reviewer.login:
-            return Happening("review_requested", event.review_requester.login, at, event.requested_reviewer.login)
+            return TimelineEvent("review_requested", event.review_requester.login, at, event.requested_reviewer.login)
         case "renamed":
-            return Happening("edited", actor, at)
+            return TimelineEvent("edited", actor, at)
     return None

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from deile.api import DeileError, MergeWaits, PullRequest, RetryLater, backoff
+from deile.api import DeileError, MergeWaits, PullRequest, RetryLater
+from deile.internal import backoff
 from deile_plugin_github import ci, wire
 from deile_plugin_github.client import Client
 

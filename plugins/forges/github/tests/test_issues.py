@@ -155,7 +155,9 @@ def test_a_request_for_changes_stands_until_its_author_withdraws_it(forge, site,
     pull = forge.propose()
     for author, state in (review.split(":") for review in reviews.split()):
         site.add_note(pull.number, author, "Not sent yet" if state == "PENDING" else "", state=state)
-    assert [(found.author, found.objects) for found in forge.comments(pull)] == [(name, True) for name in objectors]
+    assert [(found.author, found.requests_changes) for found in forge.comments(pull)] == [
+        (name, True) for name in objectors
+    ]
 
 
 def test_deleted_accounts_and_deleted_forks_have_no_owner(forge, site):

@@ -91,7 +91,7 @@ def test_an_app_works_with_one_token_for_the_one_repository(as_app, site, more):
         pull = forge.propose()
         for text in ("First", "Second"):
             forge.comment(pull, text, key="evidence")
-        assert [(found.body, found.key, found.robot) for found in forge.comments(pull)] == [
+        assert [(found.body, found.key, found.by_bot) for found in forge.comments(pull)] == [
             ("Second", "evidence", True)
         ]
     assert [request.json for request in grants(site)] == [{"repositories": ["widgets"]}]

@@ -16,13 +16,13 @@ from deile.api import (
     App,
     CiCheck,
     Comment,
-    Happening,
     HostedForge,
     HttpResponse,
     Issue,
     Label,
     NotFound,
     PullRequest,
+    TimelineEvent,
     UsageError,
 )
 from deile_plugin_gitlab import API_VERSION, TOKENS, ci, merging, notes, wire
@@ -201,7 +201,7 @@ class GitLabForge(HostedForge):
                 " Developer role in the project, and check that the label is neither archived nor locked."
             )
 
-    async def history(self, on: Item) -> Sequence[Happening]:
+    async def history(self, on: Item) -> Sequence[TimelineEvent]:
         # If the author has no write access, an unexplained update must count as an edit.
         untrusted_author = isinstance(on, Issue) and not await self.can_write(on.author)
         return await notes.history(self.http, self.http.item_path(on), on.updated if untrusted_author else None)
@@ -327,6 +327,6 @@ class GitLabForge(HostedForge):
             key=key,
             # A reply would turn a single note into an unresolved thread, which can block the merge.
             thread=None if thread.individual_note else thread.id,
-            place=note.position.place if note.position else "",
-            robot=note.author.robot,
+            location=note.position.place if note.position else "",
+            by_bot=note.author.is_bot,
         )

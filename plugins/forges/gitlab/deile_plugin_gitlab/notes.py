@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal
 
-from deile.api import Comment, Happening
+from deile.api import Comment, TimelineEvent
 from deile_plugin_gitlab import wire
 from deile_plugin_gitlab.client import Client
 
@@ -20,7 +20,7 @@ _REQUEST_PREFIXES: dict[Literal["assigned", "review_requested"], str] = {
 _SAME_REQUEST = timedelta(seconds=2)
 
 
-async def history(client: Client, path: str, updated: datetime | None) -> list[Happening]:
+async def history(client: Client, path: str, updated: datetime | None) -> list[TimelineEvent]:
     """An item's timeline. If `updated` is given and no recorded event explains it, it is treated as an edit."""
     labels = await client.get_all(wire.LabelEvent, f"{path}/resource_label_events")
     notes = [note for thread in await client.get_all(wire.Discussion, f"{path}/discussions") for note in thread.notes]
@@ -32,7 +32,7 @@ async def history(client: Client, path: str, updated: datetime | None) -> list[H
                 event.created_at for event in await client.get_all(wire.Event, f"{path}/resource_{kind}_events")
             ]
         if updated > max(known_times) + _SAME_REQUEST:
-            timeline.append(Happening("edited", "", updated))
+            timeline.append(TimelineEvent("edited", "", updated))
     # An edit in the same second as a label is sorted after it: whoever added the label cannot have read the edit.
     timeline.sort(key=lambda event: (event.at.replace(microsecond=0), event.kind == "edited", event.at))
     return [replace(event, at=event.at.replace(microsecond=0)) for event in timeline]
@@ -63,27 +63,27 @@ def change_requests(notes: Sequence[wire.Note], reviewers: Sequence[wire.Reviewe
 
 
 def _change_request(name: str, user: wire.User, at: datetime) -> Comment:
-    return Comment(name, user.username, "Requested changes.", at, objects=True, robot=user.robot)
+    return Comment(name, user.username, "Requested changes.", at, requests_changes=True, by_bot=user.is_bot)
 
 
-def _label_events(events: Sequence[wire.LabelEvent]) -> Iterator[Happening]:
+def _label_events(events: Sequence[wire.LabelEvent]) -> Iterator[TimelineEvent]:
     for event in events:
         if event.label:
             kind: Literal["labelled", "unlabelled"] = "labelled" if event.action == "add" else "unlabelled"
-            yield Happening(
-                kind, event.user.username, event.created_at, event.label.name.lower(), robot=event.user.robot
+            yield TimelineEvent(
+                kind, event.user.username, event.created_at, event.label.name.lower(), by_bot=event.user.is_bot
             )
 
 
-def _note_events(note: wire.Note) -> Iterator[Happening]:
+def _note_events(note: wire.Note) -> Iterator[TimelineEvent]:
     body = note.body or ""
     actor = note.author.username
     if _EDIT.match(body):
-        yield Happening("edited", actor, note.last_changed)  # GitLab can merge a later edit into an existing note.
+        yield TimelineEvent("edited", actor, note.last_changed)  # GitLab can merge a later edit into an existing note.
     for kind, prefix in _REQUEST_PREFIXES.items():
         if body.startswith(prefix):
             for login in _leading_logins(body[len(prefix) :]):
-                yield Happening(kind, actor, note.created_at, login, robot=note.author.robot)
+                yield TimelineEvent(kind, actor, note.created_at, login, by_bot=note.author.is_bot)
 
 
 def _leading_logins(text: str) -> list[str]:

@@ -15,7 +15,7 @@ class User(BaseModel):
     bot: bool = False
 
     @property
-    def robot(self) -> bool:
+    def is_bot(self) -> bool:
         # Most replies omit `bot`, but the accounts behind access tokens can be recognised by name.
         return self.bot or bool(re.match(r"(project|group)_\d+_bot|service_account_", self.username))
 

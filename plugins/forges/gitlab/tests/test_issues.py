@@ -178,7 +178,7 @@ def test_internal_notes_stay_out_and_bots_are_known(gitlab, site):
     issue = gitlab.open_issue("Talk", "")
     site.comment(issue.number, "Between us", internal=True)
     site.comment(issue.number, "Beep", by="project_42_bot_1a2b")
-    assert [(found.body, found.robot, found.thread) for found in gitlab.comments(issue)] == [("Beep", True, None)]
+    assert [(found.body, found.by_bot, found.thread) for found in gitlab.comments(issue)] == [("Beep", True, None)]
 
 
 def test_an_answer_to_a_deleted_thread_is_still_posted(gitlab, site):

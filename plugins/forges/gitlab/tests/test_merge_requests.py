@@ -88,12 +88,12 @@ def test_a_required_pipeline_is_pending_before_it_starts(workspace, site, pull):
 def test_a_request_for_changes_survives_a_new_review_request_and_is_ended_by_its_reviewer(gitlab, site, pull):
     site.review(pull.number, "", approve=False)
     site.request_review(pull.number, "maintainer")
-    assert [(found.author, found.objects) for found in gitlab.comments(pull)] == [("maintainer", True)]
+    assert [(found.author, found.requests_changes) for found in gitlab.comments(pull)] == [("maintainer", True)]
 
     item = site.item(pull.number, True)
     site.note(item, "maintainer", "requested review from @other and removed review request for @maintainer")
     item.reviewers = {"other": "requested_changes"}
-    assert [(found.author, found.objects) for found in gitlab.comments(pull)] == [("other", True)]
+    assert [(found.author, found.requests_changes) for found in gitlab.comments(pull)] == [("other", True)]
 
 
 def test_each_merge_status_says_whom_it_waits_for(gitlab, site, pull):

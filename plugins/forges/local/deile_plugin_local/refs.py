@@ -4,7 +4,7 @@ import importlib
 import os
 from pathlib import Path
 
-from deile.api import find_program
+from deile.internal import find_program
 
 
 class RefReader:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from deile.api import Git, MergeWaits, UsageError, one_line
+from deile.api import Git, MergeWaits, UsageError
+from deile.internal import one_line
 from deile_plugin_local.refs import RefReader
 
 

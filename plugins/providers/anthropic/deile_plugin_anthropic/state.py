@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from deile.api import REDACTION_MARK, AssistantMessage, Native
+from deile.api import AssistantMessage, Native
+from deile.internal import REDACTION_MARK
 
 Json = dict[str, Any]
 

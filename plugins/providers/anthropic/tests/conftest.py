@@ -1,6 +1,7 @@
 import pytest
 
-from deile.api import Credentials, Settings
+from deile.api import Settings
+from deile.internal import Credentials
 from deile_plugin_anthropic import deile_providers
 from deile_plugin_anthropic.provider import Anthropic
 

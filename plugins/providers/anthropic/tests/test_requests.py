@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from deile.api import REDACTION_MARK, AssistantMessage, Native, ToolCall, ToolResult, UserMessage
+from deile.api import AssistantMessage, Native, ToolCall, ToolResult, UserMessage
+from deile.internal import REDACTION_MARK
 from deile.testing import Say, call
 
 QUESTION = UserMessage("What time is it?")

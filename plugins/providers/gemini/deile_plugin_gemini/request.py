@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from deile.api import REDACTION_MARK, AssistantMessage, Message, Request, ToolResult, UserMessage
+from deile.api import AssistantMessage, Message, Request, ToolResult, UserMessage
+from deile.internal import REDACTION_MARK
 from deile_plugin_gemini import thinking
 
 Json = dict[str, Any]

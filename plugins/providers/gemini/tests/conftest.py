@@ -1,6 +1,7 @@
 import pytest
 
-from deile.api import Credentials, Settings
+from deile.api import Settings
+from deile.internal import Credentials
 from deile_plugin_gemini import deile_providers, deile_settings
 from deile_plugin_gemini.provider import Gemini
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from deile.api import Billed, Usage, to_micros
+from deile.api import Billed, Usage
+from deile.internal import to_micros
 
 
 def chat_usage(usage: dict[str, Any], *, reports_cost: bool, final: bool) -> Billed:

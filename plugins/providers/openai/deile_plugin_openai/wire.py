@@ -8,7 +8,8 @@ from typing import Any, Protocol, TypeVar
 
 from pydantic_core import to_json
 
-from deile.api import Billed, Credentials, Image, ProviderError, ReasoningDelta, Usage
+from deile.api import Billed, Image, ProviderError, ReasoningDelta, Usage
+from deile.internal import Credentials
 
 Json = dict[str, Any]
 

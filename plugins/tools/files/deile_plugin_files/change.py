@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from deile.api import REDACTION_MARK, Need, Read, Tool, ToolContext, ToolError, Write
+from deile.api import Need, Read, Tool, ToolContext, ToolError, Write
+from deile.internal import REDACTION_MARK
 from deile_plugin_files import diff, syntax
 from deile_plugin_files.disk import (
     MAX_FILE_BYTES,

@@ -9,7 +9,8 @@ from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
-from deile.api import ToolError, write_atomically
+from deile.api import ToolError
+from deile.internal import write_atomically
 
 MAX_FILE_BYTES = 32_000_000
 """The size limit for editing, because the whole file is held in memory."""

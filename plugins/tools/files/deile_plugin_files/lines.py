@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from typing import BinaryIO, NamedTuple
 
-from deile.api import REDACTION_MARK
+from deile.internal import REDACTION_MARK
 
 Redact = Callable[[str], str]
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import islice
 
-from deile.api import REDACTION_MARK, ToolError
+from deile.api import ToolError
+from deile.internal import REDACTION_MARK
 from deile_plugin_files.disk import MAX_FILE_BYTES
 from deile_plugin_files.lines import REPLACEMENT, UNPRINTABLE, printable
 

@@ -7,7 +7,7 @@ import select
 import stat
 from collections.abc import Callable
 
-from deile.api import REDACTION_MARK
+from deile.internal import REDACTION_MARK
 from deile.testing import Call, ModelServer, Say, Workspace, call
 
 TOKEN = "ghp_" + "a1B2" * 9

@@ -6,7 +6,7 @@ import os
 import random
 import re
 
-from deile.api import REDACTION_MARK
+from deile.internal import REDACTION_MARK
 from deile.testing import Call, ModelServer, Say, Workspace, call
 
 

@@ -11,7 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from deile.api import App, Process, ToolError, one_line
+from deile.api import App, ToolError
+from deile.internal import Process, one_line
 from deile_plugin_mcp import CALL_TIMEOUT, START_TIMEOUT
 from deile_plugin_mcp.servers import Server
 

@@ -16,12 +16,12 @@ _INTRODUCTION = "Each tool is named mcp__SERVER__TOOL. describe_tool explains on
 
 
 class ToolIndex(Observer):
-    async def notes(self, message: UserMessage, told: Mapping[str, str]) -> Mapping[str, str]:
+    async def notes(self, message: UserMessage, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         context = self.context
         if context.unattended or context.delegated:
             return {}
         servers = load_servers(context.app.active_project, context.app.out.warn)
-        if not servers and _NOTE_KEY not in told:
+        if not servers and _NOTE_KEY not in visible_notes:
             return {}
         lines = [
             f"{server.name}: {await self._tool_names(server, _MAX_CHARACTERS // len(servers))}"
@@ -29,7 +29,7 @@ class ToolIndex(Observer):
         ]
         body = [_INTRODUCTION, *lines] if lines else ["None are left."]
         note = "\n".join(["<mcp_servers>", *body, "</mcp_servers>"])
-        return {} if note == told.get(_NOTE_KEY) else {_NOTE_KEY: note}
+        return {} if note == visible_notes.get(_NOTE_KEY) else {_NOTE_KEY: note}
 
     async def _tool_names(self, server: Server, max_characters: int) -> str:
         app = self.context.app

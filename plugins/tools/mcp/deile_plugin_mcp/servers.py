@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from deile.api import UsageError, read_text
-from deile.internal import Project
+from deile.api import UsageError
+from deile.internal import Project, read_text
 from deile_plugin_mcp import ALLOWED_TOOLS, SERVERS
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import ConfigDict
 
-from deile.api import Tool, ToolContext, ToolError, ToolSchema, first_line
+from deile.api import Tool, ToolContext, ToolError, ToolSchema
+from deile.internal import first_line
 from deile_plugin_mcp.connections import Connection, Connections
 from deile_plugin_mcp.servers import load_servers
 

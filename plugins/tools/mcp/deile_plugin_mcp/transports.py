@@ -13,9 +13,9 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from deile.api import Process, talking
-from deile.internal import Project
+from deile.internal import Process, Project
 from deile_plugin_mcp.servers import ServerConfig
+from deile_support.processes import start_with_pipes
 
 _INHERITED_VARIABLES = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ")
 
@@ -44,7 +44,7 @@ async def _stdio(
     env = {name: project.env[name] for name in _INHERITED_VARIABLES if name in project.env} | config.env
     incoming_sender, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, outgoing_receiver = anyio.create_memory_object_stream[SessionMessage]()
-    async with talking([config.command, *config.args], cwd=project.root, env=env) as (process, stdout, stdin):
+    async with start_with_pipes([config.command, *config.args], cwd=project.root, env=env) as (process, stdout, stdin):
         on_start(process)
 
         async def read_messages() -> None:

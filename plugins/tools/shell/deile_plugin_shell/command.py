@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from deile.api import REDACTION_MARK, Need, ToolContext, ToolError
+from deile.api import Need, ToolContext, ToolError
+from deile.internal import REDACTION_MARK
 
 _MAX_COMMAND_BYTES = 100_000  # Linux takes no argument over 128 KB.
 

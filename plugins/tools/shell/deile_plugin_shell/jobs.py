@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from deile.api import Process, Tool, ToolContext, ToolError
+from deile.api import Tool, ToolContext, ToolError
+from deile.internal import Process
 from deile_plugin_shell.logs import Logs, new_log
 from deile_plugin_shell.output import describe_exit, format_report, is_truncated
 from deile_plugin_shell.running import MAX_TIMEOUT_S

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from deile.api import write_atomically
+from deile.internal import write_atomically
 
 _REQUIREMENT = r"(?P<name>[A-Za-z0-9][\w.-]*) *(?P<extras>\[[\w ,.-]*\])? *(?P<versions>[<>=!~][\w <>=!~.*+,-]*(?<! ))?"
 

@@ -8,10 +8,11 @@ from typing import Literal
 
 from pydantic import PrivateAttr
 
-from deile.api import ToolContext, ToolError, Verification
+from deile.api import ToolContext, ToolError
 from deile_plugin_shell.python import project_python
 from deile_plugin_shell.running import Seconds
 from deile_plugin_shell.scripted import ScriptedTool
+from deile_support.verification import Verification
 
 _CAN_BE_VERBOSE = re.compile(r"(-m (?:pytest|unittest|nose)|go test)\b[^&|;]*$")
 

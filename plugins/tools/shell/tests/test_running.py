@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from deile.api import REDACTION_MARK
+from deile.internal import REDACTION_MARK
 from deile.testing import Call, Workspace, call
 
 TOKEN = "ghp_" + "a1B2" * 9

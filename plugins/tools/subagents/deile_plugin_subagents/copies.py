@@ -14,8 +14,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import uuid4
 
-from deile.api import DeileError, Git, GitError, a_few, one_line, write_atomically
-from deile.internal import Project
+from deile.api import DeileError, Git
+from deile.internal import GitError, Project, one_line, write_atomically
+from deile_support.text import summarise_list
 
 _GENERATED_DIRECTORIES = ("__pycache__", "node_modules", ".venv", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 _NO_CONVERSIONS = b"* -text -eol -filter -ident -working-tree-encoding\n"
@@ -63,12 +64,12 @@ class ProjectCopies:
         if not paths:
             return ""
         if len(paths) > _MAX_IGNORED_FILES:
-            return f" Files that git ignores were dropped: {a_few(paths)}."
+            return f" Files that git ignores were dropped: {summarise_list(paths)}."
         destination = self._new_save_path()
         for path in paths:
             (destination / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(copy / path, destination / path)
-        return f" Files that git ignores were NOT APPLIED, and are in {destination}: {a_few(paths)}."
+        return f" Files that git ignores were NOT APPLIED, and are in {destination}: {summarise_list(paths)}."
 
     def _new_save_path(self) -> Path:
         patches = self.root / ".deile" / "patches"
@@ -86,14 +87,14 @@ class ProjectCopies:
             if not finished:
                 problem = "the sub-agent did not finish"
             elif refused:
-                problem = f"writing {a_few(refused)} needs approval"
+                problem = f"writing {summarise_list(refused)} needs approval"
             else:
                 problem = await self._merge(theirs, paths)
             if not problem:
-                return f"The sub-agent's changes are in the project: {a_few(paths)}."
+                return f"The sub-agent's changes are in the project: {summarise_list(paths)}."
             patch = self._new_save_path().with_suffix(".patch")
             write_atomically(patch, await self._patch(self._base, theirs))
-            return f"NOT APPLIED, because {problem}. The changes to {a_few(paths)} are in {patch}."
+            return f"NOT APPLIED, because {problem}. The changes to {summarise_list(paths)} are in {patch}."
 
     async def _merge(self, theirs: str, paths: list[str]) -> str:
         """Merge a commit into the project's files. Return why that failed, or an empty string."""
@@ -102,7 +103,7 @@ class ProjectCopies:
         merged = await git.attempt("merge-tree", "--write-tree", "--no-messages", "--name-only", "-z", ours, theirs)
         tree, *conflicts = os.fsdecode(merged.stdout).rstrip("\0").split("\0")
         if not merged.ok:
-            return f"the changes conflict in {a_few(conflicts)}" if conflicts else one_line(merged.text)
+            return f"the changes conflict in {summarise_list(conflicts)}" if conflicts else one_line(merged.text)
         files = [self.root / path for path in paths]
         old_statuses = {file: file.lstat() for file in files if file.is_file()}
         try:

@@ -17,7 +17,6 @@ from deile.api import (
     Need,
     Notice,
     Read,
-    Subtask,
     Task,
     Tool,
     ToolContext,
@@ -26,11 +25,9 @@ from deile.api import (
     ToolStarted,
     UserMessage,
     Write,
-    find_persona,
-    first_line,
-    scratch_folder,
 )
 from deile.hookspecs import Route
+from deile.internal import Subtask, find_persona, first_line, temporary_directory
 from deile_plugin_subagents import PARALLEL, RUNNER, TIMEOUT
 from deile_plugin_subagents.copies import ProjectCopies
 
@@ -66,7 +63,7 @@ class DispatchSubagents(Tool):
 
     async def run(self, context: ToolContext) -> str:
         slots = asyncio.Semaphore(context.app.settings[PARALLEL])
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             copies = ProjectCopies(context.app.active_project, context.root, scratch)
             subagents = [_Subagent(context, copies, number, subtask) for number, subtask in enumerate(self.subtasks, 1)]
             async with asyncio.TaskGroup() as group:

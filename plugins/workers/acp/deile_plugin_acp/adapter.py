@@ -90,7 +90,7 @@ class Acp(Adapter):
             variables["GEMINI_DEBUG_LOG_FILE"] = "/dev/stderr"
         return Invocation(launch.settings[COMMAND][1:], variables)
 
-    def overhear(self, line: str) -> ProviderError | None:
+    def read_stderr(self, line: str) -> ProviderError | None:
         """Detect Gemini CLI's retries in its log. They take minutes, and the protocol does not report them."""
         message = re.search(r"\[WARN\] Attempt [2-9] failed[:.]? (.+)", line)
         return ProviderError.from_text(message[1]) if message else None

@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from deile.api import Adapter, Answered, Began, Billed, Invocation, ProviderError, ToolStarted, Usage, to_micros
+from deile.api import Adapter, Answered, Began, Billed, Invocation, ProviderError, ToolStarted, Usage
+from deile.internal import to_micros
 
 _NO_BACKGROUND_TRAFFIC = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY")
 _TOKEN_FIELDS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")

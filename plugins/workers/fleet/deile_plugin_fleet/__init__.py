@@ -48,7 +48,15 @@ def deile_commands() -> list[CommandSpec]:
     target = f"{__name__}.commands:workers"
     words = {"": ("list",)}
     return [
-        CommandSpec("workers", target, "List the workers, log in to one, or serve one.", words=words, panes=(_PANE,)),
+        CommandSpec(
+            "workers",
+            target,
+            "List the workers, log in to one, or serve one.",
+            words=words,
+            panes=(_PANE,),
+            section="operations",
+            position=4,
+        ),
         CommandSpec("worker", target, "The same as `workers`.", words=words),
     ]
 

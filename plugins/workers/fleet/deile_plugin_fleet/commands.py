@@ -8,12 +8,13 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, DeileError, RetryLater, UsageError, on_terminal, with_app
+from deile.api import App, DeileError, RetryLater, UsageError, with_app
 from deile_plugin_fleet import config, status
 from deile_plugin_fleet.cli import accounts
 from deile_plugin_fleet.cli.worker import find_cli, resolve_program, warn_about_unknown_workers
 from deile_plugin_fleet.remote.connection import Connection
 from deile_plugin_fleet.remote.sent_tasks import collect_costs, load_sent_tasks
+from deile_support.processes import run_interactively
 
 
 @click.group()
@@ -108,7 +109,7 @@ async def login(app: App, kind: str, profile: str | None) -> None:
     default_profile = next((name for name in profiles if name != accounts.API_KEY), program.login)
     directory = Path(profile or default_profile).expanduser().absolute()
     directory.mkdir(parents=True, exist_ok=True, mode=0o700)
-    exit_code = await on_terminal(["sh", "-c", program.log_in], env={**app.env, "PROFILE": str(directory)})
+    exit_code = await run_interactively(["sh", "-c", program.log_in], env={**app.env, "PROFILE": str(directory)})
     if exit_code:
         raise DeileError(f"The login of {spec.name} failed with exit code {exit_code}. No setting was changed.")
 

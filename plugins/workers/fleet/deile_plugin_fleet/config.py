@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deile.hookspecs import Setting, WorkerSpec
+from deile_support import shared_settings
 
 if TYPE_CHECKING:
     from deile.api import Settings
 
 Strings = tuple[str, ...]
 
-PROFILES = Setting[Mapping[str, Strings]](
-    "workers.profiles",
-    dict[str, Strings],
-    {},
-    "For each worker, its login directories in order of use; `key` stands for the paid API key",
-    hides=True,
-)
-ENDPOINTS = Setting[Mapping[str, str]](
-    "workers.endpoints", dict[str, str], {}, "For each worker that runs on another machine, the URL of its server"
-)
+PROFILES = shared_settings.WORKER_PROFILES
+ENDPOINTS = shared_settings.WORKER_ENDPOINTS
 COOLDOWN = Setting(
     "workers.rest_s",
     float,
@@ -30,13 +22,7 @@ COOLDOWN = Setting(
     "Seconds before a rejected, exhausted or rate-limited account is tried again, unless its provider gives a time",
     minimum=0,
 )
-HEARTBEAT = Setting(
-    "workers.heartbeat_s",
-    float,
-    60.0,
-    "A server stops a task that has not been polled for this many seconds",
-    minimum=1,
-)
+HEARTBEAT = shared_settings.WORKER_HEARTBEAT
 
 NAME = Setting("worker.name", str, "", "The name of this worker server. Callers add it to the endpoint as `#NAME`")
 INSTRUCTIONS = Setting("worker.instructions", str, "", "A file whose text a worker server appends to every brief")

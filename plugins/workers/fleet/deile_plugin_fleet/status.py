@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from typing import TypedDict, get_args
 
-from deile.api import App, DeileError, Settings, UsageError, run, scratch_folder
+from deile.api import App, DeileError, Settings, UsageError, run
 from deile.hookspecs import Stage, WorkerSpec
-from deile.internal import Catalog
+from deile.internal import Catalog, temporary_directory
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli import accounts
 from deile_plugin_fleet.cli.worker import find_cli, resolve_program
@@ -59,7 +59,7 @@ async def installed_version(app: App, spec: WorkerSpec) -> str | None:
     cli = find_cli(app, spec)
     if not cli:
         return None
-    with scratch_folder() as scratch, suppress(DeileError):
+    with temporary_directory() as scratch, suppress(DeileError):
         argv, env = app.sandbox(scratch, []).wrap([cli.binary, "--version"], cli.variables(scratch))
         finished = await run(argv, cwd=scratch, env=env, timeout=60)
         version = re.search(r"\d+\.\d+(\.\d+)?", finished.text)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from deile.api import Adapter, Answered, Began, Billed, Invocation, ProviderError, ToolStarted, Usage, to_micros
+from deile.api import Adapter, Answered, Began, Billed, Invocation, ProviderError, ToolStarted, Usage
 from deile.hookspecs import Program, WorkerSpec, hookimpl
+from deile.internal import to_micros
 
 DEILE_API = 1
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from deile.api import Adapter, Answered, Began, Billed, Invocation, ProviderError, ToolStarted, Usage, to_micros
+from deile.api import Adapter, Answered, Began, Billed, Invocation, ProviderError, ToolStarted, Usage
 from deile.hookspecs import Program, WorkerSpec, hookimpl
+from deile.internal import to_micros
 
 DEILE_API = 1
 
@@ -82,7 +83,7 @@ class Opencode(Adapter):
             case {"type": "error", "error": {"data": {"message": str(message)} as data}}:
                 yield ProviderError.from_http(data.get("statusCode"), message, headers=data.get("responseHeaders"))
 
-    def overhear(self, line: str) -> ProviderError | None:
+    def read_stderr(self, line: str) -> ProviderError | None:
         """Detect a limit in opencode's log, which has no HTTP status. opencode itself would wait for the reset."""
         match = re.search(r'message="stream error" .* error\.error="(.*)"', line)
         error = ProviderError.from_text(match[1]) if match else None

@@ -78,7 +78,7 @@ class Qwen(Adapter):
                 else:
                     yield Answered(event["result"])
 
-    def overhear(self, line: str) -> ProviderError | None:
+    def read_stderr(self, line: str) -> ProviderError | None:
         """Read retries from the telemetry on stderr. Return an error once they are too many or too slow."""
         match re.findall(r'^    "(error_message|attempt_number|retry_delay_ms)": "?(.*?)"?,?$', line):
             case [("error_message", text)]:

@@ -7,9 +7,11 @@ from pathlib import Path
 import click
 import yaml
 
-from deile.api import App, DeileError, UsageError, on_terminal, scratch_folder, with_app
+from deile.api import App, DeileError, UsageError, with_app
+from deile.internal import temporary_directory
 from deile_plugin_k8s.commands.options import dry_run_option
 from deile_plugin_k8s.stack import image, manifests, names
+from deile_support.processes import run_interactively
 
 
 class _DumperWithoutAliases(yaml.SafeDumper):
@@ -58,7 +60,7 @@ async def build(app: App, source: Path, push: bool, plugins: tuple[str, ...], dr
     specs = [None, *manifests.deployed_workers(app.active_project)]  # None stands for the base image.
     tags_by_target = {names.docker_target(spec): names.image(app.settings, spec) for spec in specs}
     tags = list(tags_by_target.values())
-    with scratch_folder() as scratch:
+    with temporary_directory() as scratch:
         file = scratch / "Dockerfile"
         file.write_text(image.dockerfile(app.catalog.workers.values()), "utf-8")
         options = ["--file", str(file), "--build-arg", f"PLUGINS={' '.join(plugins)}", str(source.resolve())]
@@ -71,7 +73,7 @@ async def build(app: App, source: Path, push: bool, plugins: tuple[str, ...], dr
         app.out.progress(*plan, data={"type": "plan", "plan": plan})
         if not dry_run:
             for command in commands:
-                exit_code = await on_terminal(command, env=app.env)
+                exit_code = await run_interactively(command, env=app.env)
                 if exit_code:
                     raise DeileError(f"`{shlex.join(command[:4])}` exited with the status {exit_code}.")
     app.out.result({"images": tags, "changed": not dry_run}, *tags)

@@ -7,13 +7,14 @@ from contextlib import suppress
 
 import click
 
-from deile.api import App, on_terminal, run_command, with_app
+from deile.api import App, run_command, with_app
 from deile_plugin_k8s.cluster import connect
 from deile_plugin_k8s.commands.options import DEILE_ARGV
 from deile_plugin_k8s.config import LEASE_S
 from deile_plugin_k8s.in_pod import homes
 from deile_plugin_k8s.in_pod.election import LeaderElection
 from deile_plugin_k8s.stack.names import CONTENT
+from deile_support.processes import run_interactively
 
 
 @click.command(hidden=True)
@@ -51,7 +52,7 @@ async def sweep(app: App, kind: str) -> int:
         lock = homes.try_lock(home)
         if lock is not None:
             env = os.environ | {"DEILE_HOME": str(home)}
-            exit_codes.append(await on_terminal([*DEILE_ARGV, "worker", "clean", kind], env=env))
+            exit_codes.append(await run_interactively([*DEILE_ARGV, "worker", "clean", kind], env=env))
             os.close(lock)
     return 1 if any(exit_codes) else 0
 

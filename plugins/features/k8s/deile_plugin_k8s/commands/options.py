@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from deile.api import App, UsageError, with_app, yes_option
+from deile.api import App, UsageError, with_app
+from deile.internal import yes_option
 from deile_plugin_k8s import config
 from deile_plugin_k8s.cluster import Cluster, connect, name_of
 from deile_plugin_k8s.stack.names import Object

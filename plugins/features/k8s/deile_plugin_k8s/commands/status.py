@@ -6,13 +6,14 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, DeileError, span_of
+from deile.api import App, DeileError
 from deile_plugin_k8s import pod_status
 from deile_plugin_k8s.cluster import Cluster, name_of
 from deile_plugin_k8s.commands.options import require_deployments, with_cluster
 from deile_plugin_k8s.in_pod.pool import min_replicas
 from deile_plugin_k8s.stack import names
 from deile_plugin_k8s.stack.names import Object
+from deile_support.text import format_duration
 
 
 @click.command()
@@ -50,7 +51,7 @@ async def pods(app: App, cluster: Cluster) -> None:
             "name": name_of(pod),
             "state": pod_status.describe(pod),
             "restarts": pod_status.restarts(pod),
-            "age": span_of(pod_status.age_s(pod)),
+            "age": format_duration(pod_status.age_s(pod)),
         }
         for pod in await cluster.find("Pod")
     ]

@@ -8,12 +8,13 @@ import shutil
 
 import click
 
-from deile.api import App, DeileError, Settings, UsageError, run, run_command, scratch_folder, talking
-from deile.internal import Project, core_settings
+from deile.api import App, DeileError, Settings, UsageError, run, run_command
+from deile.internal import Project, core_settings, temporary_directory
 from deile_plugin_k8s import config, plan
 from deile_plugin_k8s.cluster import Cluster, Permission
 from deile_plugin_k8s.commands.options import plan_options, require_deployments, with_cluster
 from deile_plugin_k8s.stack import names
+from deile_support.processes import start_with_pipes
 
 _ADMIN_TOKEN_VARIABLE = "DEILE_PIPELINE_ADMIN_TOKEN"
 _MAX_BUNDLE_BYTES = 500_000_000
@@ -55,7 +56,7 @@ async def clone(app: App, cluster: Cluster, repository: str, dry_run: bool) -> N
     name = remote.url.rstrip("/").rpartition("/")[2].removesuffix(".git")
 
     async def copy_to_pod() -> None:
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             for arguments in (("clone", "--bare", "--", remote.url, "."), ("bundle", "create", "all.bundle", "--all")):
                 env = {**app.env, **remote.variables}
                 result = await run(["git", *arguments], cwd=scratch, env=env, timeout=_TIMEOUT_S)
@@ -90,7 +91,7 @@ async def _forward_port(project: Project, kubectl: list[str], local_port: asynci
         wanted_port = local_port.result() if local_port.done() else ""
         ports = f"{wanted_port}:{names.PIPELINE_PORT}"
         argv = [*kubectl, "port-forward", "--address=127.0.0.1", f"deployment/{names.PIPELINE}", ports]
-        async with talking(argv, cwd=project.directory, env=os.environ) as (process, lines, _):
+        async with start_with_pipes(argv, cwd=project.directory, env=os.environ) as (process, lines, _):
             async for line in lines:
                 address = re.search(rb"127\.0\.0\.1:(\d+)", line)
                 if address and not local_port.done():

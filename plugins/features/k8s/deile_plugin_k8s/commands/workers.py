@@ -8,14 +8,16 @@ from functools import partial
 
 import click
 
-from deile.api import App, DeileError, UsageError, command_result, on_terminal, run, scratch_folder
+from deile.api import App, DeileError, UsageError, run
 from deile.hookspecs import Program
+from deile.internal import command_result, temporary_directory
 from deile_plugin_k8s import config, credentials, plan
 from deile_plugin_k8s.cluster import Cluster, Permission
 from deile_plugin_k8s.commands.deploy import UNINSTALLED_WORKERS, plan_update
 from deile_plugin_k8s.commands.options import DEILE_ARGV, plan_options, require_deployments, with_cluster
 from deile_plugin_k8s.commands.scaling import restart_step
 from deile_plugin_k8s.stack import manifests, names
+from deile_support.processes import run_interactively
 
 _MAX_LOGIN_BYTES = 500_000
 
@@ -113,8 +115,8 @@ async def _log_in_and_archive(app: App, program: Program) -> dict[str, str]:
     """Make a separate login for the cluster: two machines that refresh the same token log each other out."""
     if not app.out.interactive:
         raise UsageError("A login needs a terminal.")
-    with scratch_folder() as directory, io.BytesIO() as buffer:
-        exit_code = await on_terminal(["sh", "-c", program.log_in], env={**app.env, "PROFILE": str(directory)})
+    with temporary_directory() as directory, io.BytesIO() as buffer:
+        exit_code = await run_interactively(["sh", "-c", program.log_in], env={**app.env, "PROFILE": str(directory)})
         if exit_code:
             raise DeileError(
                 f"The login exited with the status {exit_code}. It needs the CLI on this machine: {program.install}"

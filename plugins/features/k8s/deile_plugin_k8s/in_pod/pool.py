@@ -10,15 +10,16 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
-from deile.api import DeileError, Http, LeaseHeld, Listener, Notice, ProviderError, UsageError
+from deile.api import DeileError, Http, Listener, Notice, ProviderError, UsageError
 from deile.hookspecs import WorkerSpec
-from deile.internal import Project
+from deile.internal import LeaseHeld, Project
 from deile_plugin_k8s import config, pod_status
 from deile_plugin_k8s.cluster import Cluster
 from deile_plugin_k8s.stack import names
 from deile_plugin_k8s.stack.names import Object
+from deile_support import shared_settings
 
 _POLL_S = 0.5
 _SCALE_DOWN_TIMEOUT_S = 30
@@ -94,7 +95,7 @@ class PodPool:
         # within a heartbeat, so for two heartbeats only the previous server may be used.
         pinned_until = time.monotonic()
         if previous.unfinished:
-            pinned_until += 2 * cast(float, self._settings[self._runtime.catalog.settings["workers.heartbeat_s"]])
+            pinned_until += 2 * self._settings[shared_settings.WORKER_HEARTBEAT]
         deadline = pinned_until + self._settings[config.START_TIMEOUT_S]
         announced = False
         while True:

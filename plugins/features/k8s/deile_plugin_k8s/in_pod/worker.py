@@ -3,21 +3,20 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import cast
 
-from deile.api import CommandResult, Listener, Outcome, ProviderError, Task, VerifyRequest, Worker
+from deile.api import Listener, Outcome, ProviderError, Task, Worker
 from deile.hookspecs import Route
 from deile.internal import Project
 from deile_plugin_k8s import config
 from deile_plugin_k8s.cluster import connect
 from deile_plugin_k8s.in_pod.pool import PodPool
-
-_ENDPOINTS = "workers.endpoints"
+from deile_support import shared_settings
+from deile_support.verification import CommandResult, VerifyRequest
 
 
 def service_urls(project: Project) -> Mapping[str, str]:
     """The Service of each deployed worker. Tasks are never sent to a Service, because it would pick any pod."""
-    return cast(Mapping[str, str], project.settings[project.runtime.catalog.settings[_ENDPOINTS]])
+    return project.settings[shared_settings.WORKER_ENDPOINTS]
 
 
 class PodWorker(Worker):
@@ -55,5 +54,7 @@ class PodWorker(Worker):
 
     def _remote_worker(self, url: str) -> Worker:
         # Without the role, `deile_resolve_worker` does not return this class again.
-        app = self.app.derive(settings={config.ROLE.key: "none", _ENDPOINTS: {self.spec.name: url}})
+        app = self.app.derive(
+            settings={config.ROLE.key: "none", shared_settings.WORKER_ENDPOINTS.key: {self.spec.name: url}}
+        )
         return app.worker(self.spec.name)

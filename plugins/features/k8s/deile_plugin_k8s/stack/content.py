@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import UsageError, one_line, read_text
-from deile.internal import Project, Redactor
+from deile.api import UsageError
+from deile.internal import Project, Redactor, one_line, read_text
 from deile_plugin_k8s import config
 from deile_plugin_k8s.stack.names import CONTENT, Object, new_object
 

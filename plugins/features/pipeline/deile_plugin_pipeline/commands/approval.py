@@ -2,7 +2,8 @@
 
 import click
 
-from deile.api import App, DeileError, Record, UsageError, by_a_person, with_app
+from deile.api import App, DeileError, Record, UsageError, with_app
+from deile.internal import require_person
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.commands.arguments import item_argument
 from deile_plugin_pipeline.commands.explain import describe_next_step
@@ -25,7 +26,7 @@ async def reset(app: App, ref: ItemRef) -> None:
 
     Its attempts are counted from zero again. What it has cost still counts against its cap.
     """
-    by_a_person()
+    require_person()
     text = await reset_item(await open_repository(app), ref)
     app.out.result({"number": ref.number, "text": text}, text)
 
@@ -59,7 +60,7 @@ async def approve(app: App, ref: ItemRef, commit: str | None) -> None:
 
     A later commit needs a new approval. An approval never overrides a failed check.
     """
-    by_a_person()
+    require_person()
     repository = await open_repository(app)
     observed = await repository.observe(ref)
     head = _waiting_commit(repository, observed, commit)
@@ -75,7 +76,7 @@ async def approve(app: App, ref: ItemRef, commit: str | None) -> None:
 @with_app
 async def reject(app: App, ref: ItemRef, reason: str, commit: str | None) -> None:
     """Reject the commit that an issue is waiting on. The issue is blocked until you reset it."""
-    by_a_person()
+    require_person()
     repository = await open_repository(app)
     observed = await repository.observe(ref)
     head = _waiting_commit(repository, observed, commit)

@@ -3,7 +3,8 @@
 import click
 from rich.text import Text
 
-from deile.api import App, Record, one_line, with_app
+from deile.api import App, Record, with_app
+from deile.internal import one_line
 from deile_plugin_pipeline import evidence
 from deile_plugin_pipeline.commands.arguments import item_argument
 from deile_plugin_pipeline.commands.repository import open_repository

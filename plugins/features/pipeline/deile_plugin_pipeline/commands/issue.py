@@ -7,7 +7,8 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Comment, Issue, PullRequest, UsageError, by_a_person, one_line, with_app
+from deile.api import App, Comment, Issue, PullRequest, UsageError, with_app
+from deile.internal import one_line, require_person
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.commands.arguments import issue_argument, read_text
 from deile_plugin_pipeline.commands.repository import open_repository
@@ -117,7 +118,7 @@ async def comment(app: App, number: int, text: str | None, body: str | None) -> 
     target = await forge.issue(number)
     answers_question = labels.WAITING in target.labels
     if answers_question or parse_command(Request(id="", author="", text=content), read_policy(app).bot_login):
-        by_a_person()  # An agent must not answer, approve or reject through a comment.
+        require_person()  # An agent must not answer, approve or reject through a comment.
     await forge.comment(target, HUMAN_MARKER + content if forge.hosted else content)
     control.wake(repository.queue)
     app.out.result({"number": number}, f"Commented on issue #{number}.")

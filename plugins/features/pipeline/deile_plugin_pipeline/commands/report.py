@@ -10,12 +10,13 @@ import click
 from rich.console import RenderableType
 from rich.table import Table
 
-from deile.api import App, Entry, Record, Spend, format_usd, span_of, with_app
-from deile.internal import Ledger
+from deile.api import App, Record, with_app
+from deile.internal import Entry, Ledger, Spend, format_usd
 from deile_plugin_pipeline import evidence
 from deile_plugin_pipeline.commands.repository import open_repository
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.item import item_of_subject
+from deile_support.text import format_duration
 
 Row = dict[str, Any]
 
@@ -31,8 +32,8 @@ _CAUSED_BY_IMPLEMENTER = ("no_change", "verify", "claim", "ci", "review")
 _HEADINGS = {"usd_per_merge": "Cost of a merge", "median_s": "Median", "total_s": "Total", "success_rate": "Succeeded"}
 _FORMATTERS: dict[str, Callable[[Any], str]] = {
     "usd_per_merge": lambda usd: format_usd(round(usd * 1_000_000)),
-    "median_s": span_of,
-    "total_s": span_of,
+    "median_s": format_duration,
+    "total_s": format_duration,
     "success_rate": "{:.0%}".format,
 }
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 import click
 from rich.table import Table
 
-from deile.api import App, DeileError, LimitReached, UsageError, model_options, one_line, with_app
+from deile.api import App, DeileError, LimitReached, UsageError, model_options, with_app
 from deile.hookspecs import Setting
-from deile.internal import Output, core_settings
+from deile.internal import Output, core_settings, one_line
 from deile_plugin_pipeline import config, labels
 from deile_plugin_pipeline.commands.arguments import item_option
 from deile_plugin_pipeline.commands.explain import describe_next_step

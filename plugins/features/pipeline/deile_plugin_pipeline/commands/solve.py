@@ -7,18 +7,8 @@ from dataclasses import asdict
 import click
 from rich.text import Text
 
-from deile.api import (
-    App,
-    DeileError,
-    Issue,
-    LimitReached,
-    RetryLater,
-    UsageError,
-    backoff,
-    model_options,
-    one_line,
-    with_app,
-)
+from deile.api import App, DeileError, Issue, LimitReached, RetryLater, UsageError, model_options, with_app
+from deile.internal import backoff, one_line
 from deile_plugin_pipeline import evidence, labels
 from deile_plugin_pipeline.commands.arguments import read_text
 from deile_plugin_pipeline.commands.repository import in_pipeline_project

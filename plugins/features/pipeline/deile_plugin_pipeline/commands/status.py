@@ -8,8 +8,8 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile.api import App, Paused, UsageError, one_line, with_app
-from deile.internal import core_settings
+from deile.api import App, UsageError, with_app
+from deile.internal import Paused, core_settings, one_line
 from deile_plugin_pipeline import evidence, labels
 from deile_plugin_pipeline.commands.explain import describe_action
 from deile_plugin_pipeline.commands.repository import Repository, in_pipeline_project, open_repository

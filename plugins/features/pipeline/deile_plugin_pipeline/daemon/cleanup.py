@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from deile.api import LeaseHeld
+from deile.internal import LeaseHeld
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.state.item import ItemRef
 from deile_plugin_pipeline.state.queue import WorkQueue

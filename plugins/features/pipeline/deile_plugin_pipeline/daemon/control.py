@@ -11,9 +11,10 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from deile.api import DeileError, LeaseHeld, UsageError, detach, write_atomically
-from deile.internal import Runtime
+from deile.api import DeileError, UsageError
+from deile.internal import LeaseHeld, Runtime, write_atomically
 from deile_plugin_pipeline.state.queue import WorkQueue
+from deile_support.processes import start_daemon
 
 _TIMEOUT_S = 120
 _POLL_S = 0.05
@@ -143,7 +144,7 @@ async def start(queue: WorkQueue, users_directory: Path, options: Sequence[str] 
     if log.exists():
         log.replace(log.with_suffix(".log.1"))
     command = [sys.executable, "-P", "-m", "deile", "pipeline", "run", *options]
-    child = detach(command, cwd=users_directory, env=os.environ, log=log)
+    child = start_daemon(command, cwd=users_directory, env=os.environ, log=log)
     async with asyncio.timeout(_TIMEOUT_S):
         while not (process := find(queue)):
             exit_code = child.poll()

@@ -6,7 +6,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from deile.api import DeileError, Paused, ProviderError, RetryLater, UsageError, backoff
+from deile.api import DeileError, ProviderError, RetryLater, UsageError
+from deile.internal import Paused, backoff
 from deile_plugin_pipeline.daemon import cleanup, control
 from deile_plugin_pipeline.daemon.feed import Feed
 from deile_plugin_pipeline.daemon.reload import SettingsReloader

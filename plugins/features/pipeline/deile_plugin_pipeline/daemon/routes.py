@@ -13,23 +13,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.routing import Route
 
-from deile.api import (
-    App,
-    Companion,
-    Refusal,
-    Settings,
-    UsageError,
-    json_route,
-    limited_body,
-    serving,
-    write_atomically,
-)
+from deile.api import App, Companion, Settings, UsageError
+from deile.internal import write_atomically
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.daemon import cleanup
 from deile_plugin_pipeline.daemon.loop import Daemon
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.item import item_of_subject
 from deile_plugin_pipeline.state.waits import WaitsOn
+from deile_support.server import RequestRefused, json_route, read_limited_body, serve_http
 
 _STATUS_TOKEN_VARIABLE = "DEILE_PIPELINE_STATUS_TOKEN"
 _ADMIN_TOKEN_VARIABLE = "DEILE_PIPELINE_ADMIN_TOKEN"
@@ -57,7 +49,7 @@ async def serve(daemon: Daemon) -> AsyncIterator[str | None]:
     async with AsyncExitStack() as exits:
         address = None
         try:
-            server = serving(routes, host, port, token, public=_PUBLIC_PATHS, admin=admin_token)
+            server = serve_http(routes, host, port, token, public=_PUBLIC_PATHS, admin=admin_token)
             port = await exits.enter_async_context(server)
             url_host = f"[{host}]" if ":" in host else host
             address = f"http://{url_host}:{port}"
@@ -174,8 +166,8 @@ class _Handlers:
         reconciler = self.daemon.reconciler
         secret = reconciler.app.settings.credentials([_WEBHOOK_SECRET_VARIABLE]).key
         if not secret:
-            raise Refusal(404, "NOT_FOUND", f"The webhook is off until {_WEBHOOK_SECRET_VARIABLE} is set.")
-        body = await limited_body(request, _MAX_WEBHOOK_BYTES)
+            raise RequestRefused(404, "NOT_FOUND", f"The webhook is off until {_WEBHOOK_SECRET_VARIABLE} is set.")
+        body = await read_limited_body(request, _MAX_WEBHOOK_BYTES)
         if not reconciler.forge.signed(dict(request.headers), body, secret):
-            raise Refusal(401, "UNAUTHORIZED", "The signature is wrong.")
+            raise RequestRefused(401, "UNAUTHORIZED", "The signature is wrong.")
         return await self.force_tick(request)

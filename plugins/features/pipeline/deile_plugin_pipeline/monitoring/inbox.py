@@ -6,7 +6,8 @@ An ask's id is `ITEM.VERSION`. The version changes whenever the same answer woul
 from collections.abc import Sequence
 from datetime import datetime
 
-from deile.api import Ask, Asker, Decision, Entry, Record, UsageError, command_result, one_line
+from deile.api import Ask, Asker, Decision, Record, UsageError
+from deile.internal import Entry, command_result, one_line
 from deile_plugin_pipeline.decision.decide import how_to_approve
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.monitoring.history import ActiveItem, active_items, find_queue

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from deile.api import Alarm, DeileError, Http, Watcher, span_of
+from deile.api import Alarm, DeileError, Http, Watcher
 from deile_plugin_pipeline.daemon import control
 from deile_plugin_pipeline.monitoring.history import ActiveItem, active_items, find_queue
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.item import item_of_subject
 from deile_plugin_pipeline.state.queue import QueueEntry, WorkQueue
 from deile_plugin_pipeline.state.waits import WaitsOn
+from deile_support.text import format_duration
 
 _HOUR_S = 3600
 _IDLE_ITEM_S = 12 * _HOUR_S
@@ -32,7 +33,8 @@ class ItemWatcher(Watcher):
         question_ages_s = [item.idle_s for item in items if item.progress.scope.open_question]
         oldest_s = max(question_ages_s, default=0)
         if oldest_s > _UNANSWERED_QUESTION_S:
-            text = f"Unanswered questions on {queue.repo}: {len(question_ages_s)}, the oldest for {span_of(oldest_s)}."
+            age = format_duration(oldest_s)
+            text = f"Unanswered questions on {queue.repo}: {len(question_ages_s)}, the oldest for {age}."
             alarms.append(Alarm(f"unanswered:{queue.repo}", 2, f"{text} See `deile inbox`."))
         return alarms
 
@@ -42,7 +44,7 @@ class ItemWatcher(Watcher):
         failures = item.progress.failed_attempts
         alarms = []
         if item.idle_s > _IDLE_ITEM_S and not self.app.pause.on:
-            text = f"Nothing has happened to {name} for {span_of(item.idle_s)}. {advice}"
+            text = f"Nothing has happened to {name} for {format_duration(item.idle_s)}. {advice}"
             alarms.append(Alarm(f"orphan:{name}", 1, text, quiet_s=6 * _HOUR_S))
         if failures and item.progress.delivered:
             text = f"{name} is on attempt {len(failures) + 1}. {failures[-1].text} {advice}"
@@ -89,7 +91,7 @@ class HealthWatcher(Watcher):
         started_recently = process.began > since.timestamp()
         if self.app.pause.on or not waiting or started_recently or await self._made_progress(queue, entries, since):
             return None
-        text = f"Items queued on {queue.name}: {len(waiting)}. None has moved for {span_of(_STALLED_QUEUE_S)}."
+        text = f"Items queued on {queue.name}: {len(waiting)}. None has moved for {format_duration(_STALLED_QUEUE_S)}."
         return Alarm(f"stalled:{queue.name}", 1, f"{text} See `deile pipeline status`.")
 
     async def _made_progress(self, queue: WorkQueue, entries: Sequence[QueueEntry], since: datetime) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deile.api import Forge, Happening, Issue, NotFound, PullRequest
+from deile.api import Forge, Issue, NotFound, PullRequest, TimelineEvent
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.markdown import strip_hidden
 from deile_plugin_pipeline.observing import mentions
@@ -81,13 +81,13 @@ async def issue_trigger(forge: Forge, issue: Issue, progress: Progress, policy: 
     return _NOT_AUTHORISED
 
 
-def _queues_issue(event: Happening, bot_login: str) -> bool:
+def _queues_issue(event: TimelineEvent, bot_login: str) -> bool:
     if event.kind == "labelled":
         return event.what in labels.TYPES | labels.ACTIVE
     return event.kind == "assigned" and event.what.lower() == bot_login
 
 
-def _was_undone(event: Happening, later_events: Sequence[Happening], issue: Issue, bot_login: str) -> bool:
+def _was_undone(event: TimelineEvent, later_events: Sequence[TimelineEvent], issue: Issue, bot_login: str) -> bool:
     """Whether a person took back this label or assignment. The pipeline's own label changes do not count."""
     if event.kind == "assigned":
         return not mentions.is_assigned(issue, bot_login)
@@ -97,10 +97,10 @@ def _was_undone(event: Happening, later_events: Sequence[Happening], issue: Issu
     )
 
 
-async def _authorises_text(forge: Forge, event: Happening, bot_login: str) -> bool:
+async def _authorises_text(forge: Forge, event: TimelineEvent, bot_login: str) -> bool:
     """It takes a human writer, who is assumed to have read the text. Labels that only show progress do not count."""
     is_instruction = event.what.lower() in labels.TYPES | {labels.NEW, labels.READY, bot_login}
-    is_human = not event.robot and event.actor.lower() != bot_login
+    is_human = not event.by_bot and event.actor.lower() != bot_login
     return is_instruction and is_human and await forge.can_write(event.actor)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from deile.api import Comment, Forge, Happening, PullRequest
+from deile.api import Comment, Forge, PullRequest, TimelineEvent
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.state.item import Item, issue_of
 from deile_plugin_pipeline.state.values import Request, reply_key
@@ -87,13 +87,13 @@ async def is_writers_comment(forge: Forge, comment: Comment, bot_login: str) -> 
     """Whether a human with write access wrote it."""
     if comment.key:  # The pipeline posted it.
         return False
-    from_bot_account = comment.robot or (forge.hosted and comment.author.lower() == bot_login)
+    from_bot_account = comment.by_bot or (forge.hosted and comment.author.lower() == bot_login)
     if from_bot_account and not comment.body.startswith(HUMAN_MARKER):
         return False
     return await forge.can_write(comment.author)
 
 
-async def is_writers_text(forge: Forge, item: Item, timeline: Sequence[Happening]) -> bool:
+async def is_writers_text(forge: Forge, item: Item, timeline: Sequence[TimelineEvent]) -> bool:
     """Whether the item's author and its last editor both have write access.
 
     Some forges let people without write access edit what others wrote.
@@ -126,16 +126,16 @@ class RequestFinder:
             request_id = f"{pull_number}-{comment.id}" if pull_number else comment.id
             if comment.at < self.since or not self._is_new(request_id, posted_keys):
                 continue
-            asks = mentions_bot(comment.body, self.bot_login) or (include_objections and comment.objects)
+            asks = mentions_bot(comment.body, self.bot_login) or (include_objections and comment.requests_changes)
             if asks and await is_writers_comment(self.forge, comment, self.bot_login):
                 requests.append(self._from_comment(request_id, comment, pull_number))
         return requests
 
     def _from_comment(self, request_id: str, comment: Comment, pull_number: int | None) -> Request:
         text = comment.body.removeprefix(HUMAN_MARKER)
-        wants_review = pull_number and not comment.objects and _asks_for_review(text, self.bot_login)
-        if comment.place:
-            text = f"On {comment.place}: {text}"
+        wants_review = pull_number and not comment.requests_changes and _asks_for_review(text, self.bot_login)
+        if comment.location:
+            text = f"On {comment.location}: {text}"
         return Request(
             id=request_id,
             author=comment.author,

@@ -109,7 +109,9 @@ async def _with_comments(
         pull_comments = await forge.comments(observed.pull)
         found += await finder.in_comments(observed.pull, pull_comments, include_objections=True)
         objectors = {
-            comment.author for comment in pull_comments if comment.objects and await forge.can_write(comment.author)
+            comment.author
+            for comment in pull_comments
+            if comment.requests_changes and await forge.can_write(comment.author)
         }
 
     commands = []

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from deile.api import append_line
 from deile.internal import Redactor
 from deile_plugin_pipeline.state.item import ItemRef
+from deile_support.logs import append_line
 
 _ROTATE_AT_BYTES = 200_000
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from deile.api import Entry, Record
-from deile.internal import Ledger
+from deile.api import Record
+from deile.internal import Entry, Ledger
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.scope import Scope

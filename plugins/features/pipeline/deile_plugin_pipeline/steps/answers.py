@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from deile.api import Answer
+from deile.internal import Answer
 from deile_plugin_pipeline.labels import IssueType
 from deile_plugin_pipeline.state.values import Claim, Commands, Finding, Question
 

@@ -8,13 +8,15 @@ from importlib.resources import files
 from pathlib import PurePosixPath
 from string import Template
 
-from deile.api import Answer, App, Comment, Unreadable, UsageError, find_persona, one_line
+from deile.api import App, Comment, UsageError
 from deile.hookspecs import Stage
+from deile.internal import Answer, UnreadableAnswer, find_persona, one_line
 from deile_plugin_pipeline.markdown import WORD_JOINER, truncate_middle
 from deile_plugin_pipeline.observing.mentions import HUMAN_MARKER, is_writers_comment
 from deile_plugin_pipeline.state.item import ItemRef
 from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.steps.job import Job
+from deile_support import shared_settings
 
 _MAX_SECTION_CHARACTERS = 60_000
 _SKILL_DESCRIPTION = re.compile(r"^description:[ \t]*+(?:[|>][+-]?$)?(.*(?:\n[ \t].*)*)", re.MULTILINE | re.IGNORECASE)
@@ -45,7 +47,7 @@ def _fill_template(template: str, fields: Mapping[str, str]) -> str:
     return Template(_PARAGRAPH_WITH_ONLY_A_FIELD.sub(drop_if_empty, template)).safe_substitute(fields)
 
 
-def correction_brief(stage: Stage, answer_type: type[Answer], problem: Unreadable) -> str:
+def correction_brief(stage: Stage, answer_type: type[Answer], problem: UnreadableAnswer) -> str:
     """Asks again for an answer that could not be read."""
     return f"Stage: {stage}\n\n{answer_type.request(problem)}"
 
@@ -77,8 +79,8 @@ async def project_instructions(job: Job, worker: str) -> str:
 
 async def _instruction_files(job: Job, worker: str) -> list[str]:
     """The contents of AGENTS.md and similar files, from the root down to the directory in which the user is."""
-    setting = job.app.catalog.settings.get("deile_md.enabled")
-    if not (setting and job.app.settings[setting]):
+    plugin_is_loaded = shared_settings.INSTRUCTIONS_ENABLED.key in job.app.catalog.settings
+    if not (plugin_is_loaded and job.app.settings[shared_settings.INSTRUCTIONS_ENABLED]):
         return []
     users_directory = PurePosixPath(job.round.directory)
     directories = [*reversed(users_directory.parents), users_directory]
@@ -147,6 +149,6 @@ async def _writers_comments(job: Job, comments: Sequence[Comment], default_locat
     quoted = []
     for comment in comments:
         if comment.body.strip() and await is_writers_comment(job.forge, comment, job.policy.bot_login):
-            location = f" on {comment.place}" if comment.place else default_location
+            location = f" on {comment.location}" if comment.location else default_location
             quoted.append(f"{comment.author} added{location}:\n\n{comment.body.removeprefix(HUMAN_MARKER)}")
     return quoted

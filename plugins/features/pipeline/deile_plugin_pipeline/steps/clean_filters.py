@@ -11,7 +11,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deile.api import Git, GitError, one_line, scratch_folder
+from deile.api import Git
+from deile.internal import GitError, one_line, temporary_directory
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
@@ -64,7 +65,7 @@ class CleanFilters:
             else:
                 blob = await self._apply_filter(path, name, file.blob, old_blobs, touched)
             entries.append(f"{file.mode} {blob}\t{path}\0")
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             indexed = await _with_index(git, commit, scratch)
             await indexed("update-index", "-z", "--index-info", stdin=os.fsencode("".join(entries)))
             return await indexed("write-tree")
@@ -80,7 +81,7 @@ class CleanFilters:
         return filters
 
     async def _attributes(self, commit: str, paths: Collection[str]) -> dict[str, str]:
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             return await _check_attributes(await _with_index(self.job.mirror.git, commit, scratch), paths, "--cached")
 
     async def _already_stored(self, trees: list[dict[str, TreeEntry]], blobs: set[str]) -> set[tuple[str, str]]:

@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deile.api import Change, Git, GitError, defuse
+from deile.api import Git
+from deile.internal import GitError
 from deile_plugin_pipeline.signing import CannotSign, parent_options
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.values import BlockReason
@@ -19,6 +20,8 @@ from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.lfs import LfsObjects
 from deile_plugin_pipeline.steps.working_clone import WorkingClone, stage_all
 from deile_plugin_pipeline.user_git import UserGit
+from deile_support.change import Change
+from deile_support.forge_text import escape_for_forge
 
 
 async def commit_work(job: Job, clone: WorkingClone) -> str | records.AttemptFailed:
@@ -89,7 +92,7 @@ class _Committer:
         # its commits are squashed into one that has our message.
         parents = self.clone.parents
         workers_messages = await git("log", "--format=%B", "HEAD", "--not", *parents)
-        if defuse(workers_messages) != workers_messages:
+        if escape_for_forge(workers_messages) != workers_messages:
             squashed = await git("commit-tree", "HEAD^{tree}", *parent_options(parents), stdin=message)
             await git("reset", "--soft", squashed)
 

@@ -7,7 +7,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deile.api import Finished, Git, one_line
+from deile.api import Git
+from deile.internal import Finished, one_line
 from deile_plugin_pipeline.markdown import truncate_middle
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps.errors import CommitRejected, Halt

@@ -3,8 +3,9 @@
 import re
 import textwrap
 
-from deile.api import defuse, one_line
+from deile.internal import one_line
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.forge_text import escape_for_forge
 
 _WIDTH = 72
 _RECENT_COMMITS = 20
@@ -38,7 +39,7 @@ def publishable(job: Job, message: str) -> str:
     """The message without secrets, and with nothing that a forge would act on, such as a mention."""
     message = job.app.redact(message).replace("\0", "").encode(errors="replace").decode()
     if job.forge.hosted:
-        message = defuse(message)
+        message = escape_for_forge(message)
     return f"{message.strip()}\n"
 
 

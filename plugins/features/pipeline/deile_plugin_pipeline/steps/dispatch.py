@@ -9,21 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from deile.api import (
-    Answer,
-    Cap,
-    EnvironmentSpec,
-    LimitReached,
-    Outcome,
-    Paused,
-    ProviderError,
-    RetryLater,
-    Settings,
-    Task,
-    Unreadable,
-    to_micros,
-)
+from deile.api import Cap, LimitReached, Outcome, ProviderError, RetryLater, Settings, Task
 from deile.hookspecs import Route, Stage
+from deile.internal import Answer, EnvironmentSpec, Paused, UnreadableAnswer, to_micros
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.values import BlockReason
@@ -46,7 +34,7 @@ async def dispatch(
     /,
     **brief_fields: str,
 ) -> _A:
-    """Run a stage in this clone. Raises `Unfinished`, or `Unreadable` if the answer cannot be read at a second try."""
+    """Run a stage in this clone. Raises `Unfinished`, or `UnreadableAnswer` after two unreadable answers."""
     await check_delivery(job)
     route = job.policy.routes[stage]
     task = Task(
@@ -54,7 +42,7 @@ async def dispatch(
         await write_brief(job, stage, answer_type, **brief_fields),
         clone,
         route,
-        litter=job.policy.generated_files,
+        generated_files=job.policy.generated_files,
         caps=_cost_caps(job, stage),
         subject=job.subject,
         repository=job.forge.key,
@@ -86,7 +74,7 @@ async def dispatch_read_only(
     async with job.mirror.temporary_clone(job.directory / stage, commit, job.round.branch) as git:
         try:
             return await dispatch(job, stage, git.folder, answer_type, environment_spec, **brief_fields)
-        except Unreadable as problem:
+        except UnreadableAnswer as problem:
             text = f"The answer of {stage} could not be read, twice: {problem}."
             raise Halt(BlockReason.WORKER_FAILED, text) from None
         except Unfinished as unfinished:
@@ -143,7 +131,7 @@ async def _get_answer(job: Job, task: Task, answer_type: type[_A]) -> _A:
             outcome = await _run_worker(job, first_task, instructions)
             try:
                 return answer_type.read(outcome.text)
-            except Unreadable as problem:
+            except UnreadableAnswer as problem:
                 job.say(stage, f"The answer could not be read ({problem}). Asking once more.")
                 correction = replace(task, brief=correction_brief(stage, answer_type, problem), resume=outcome.session)
                 return answer_type.read((await _run_worker(job, correction)).text)

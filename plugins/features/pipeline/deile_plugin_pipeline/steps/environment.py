@@ -5,8 +5,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from deile.api import Baseline, BaseUnusable, EnvironmentSpec, PreparedCheckout, Source, Verification
+from deile.internal import BaseUnusable, EnvironmentSpec, PreparedCheckout
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.verification import Baseline, Source, Verification
 
 
 async def source(job: Job) -> Source:

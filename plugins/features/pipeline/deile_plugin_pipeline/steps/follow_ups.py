@@ -1,6 +1,7 @@
 """After a merge, opening issues for the work that the change deliberately left undone."""
 
-from deile.api import ProviderError, one_line
+from deile.api import ProviderError
+from deile.internal import one_line
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.markdown import code_block
 from deile_plugin_pipeline.state import records

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from deile.api import GitError, Unreadable
+from deile.internal import GitError, UnreadableAnswer
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps import environment, implement_brief
@@ -25,7 +25,7 @@ async def implement(job: Job) -> None:
     environment_spec = await environment.for_worker(job, clone.start_commit)
     try:
         answer = await dispatch(job, "implement", clone.path, Implementation, environment_spec, **brief_fields)
-    except Unreadable:
+    except UnreadableAnswer:
         answer = Implementation(summary="The implementer gave no readable summary.")  # The proof does not need one.
     except Unfinished as unfinished:
         tree = await _current_tree(job, clone.path)

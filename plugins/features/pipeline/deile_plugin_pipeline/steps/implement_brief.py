@@ -1,6 +1,6 @@
 """The values for the fields of `briefs/implement.md`."""
 
-from deile.api import BaseUnusable, one_line
+from deile.internal import BaseUnusable, one_line
 from deile_plugin_pipeline.markdown import code_block
 from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.steps import brief, commit_message, environment

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, Attributes, Forge, Issue, PullRequest, Record, Sandbox, scratch_folder
+from deile.api import App, Forge, Issue, PullRequest, Record
+from deile.internal import Attributes, Sandbox, temporary_directory
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.claims import Claims
 from deile_plugin_pipeline.invariants import required
@@ -113,5 +114,5 @@ class Job:
 
     @contextmanager
     def sandbox(self, writable: Path) -> Iterator[Sandbox]:
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             yield self.app.sandbox(scratch, [writable])

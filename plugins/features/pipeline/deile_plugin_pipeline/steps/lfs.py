@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from deile.api import GitError, one_line
+from deile.internal import GitError, one_line
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps.errors import CommitRejected, Halt
 from deile_plugin_pipeline.steps.job import Job

@@ -1,6 +1,7 @@
 """Merging a proven change, and checking afterwards that what was merged is what was proven."""
 
-from deile.api import GitError, MergeWaits, one_line
+from deile.api import MergeWaits
+from deile.internal import GitError, one_line
 from deile_plugin_pipeline.decision.step import Action
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.markdown import code_block

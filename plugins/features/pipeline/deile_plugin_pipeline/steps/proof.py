@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
-from deile.api import BaseUnusable, Change, CheckResult, ProofRequest, ProofResult, Verification
+from deile.internal import BaseUnusable
 from deile_plugin_pipeline.policy import digest
 from deile_plugin_pipeline.state.records import Proof
 from deile_plugin_pipeline.state.values import BlockReason, Check
 from deile_plugin_pipeline.steps import environment, proposed_commands
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.change import Change
+from deile_support.verification import CheckResult, ProofRequest, ProofResult, Verification
 
 _CI_FILES = (
     ".github/workflows",

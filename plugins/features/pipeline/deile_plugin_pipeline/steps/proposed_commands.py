@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from deile.api import CheckResult, ProofResult, Verification
 from deile_plugin_pipeline.state.values import Commands
 from deile_plugin_pipeline.steps import environment
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.verification import CheckResult, ProofResult, Verification
 
 
 async def awaiting_approval(job: Job) -> Commands | None:

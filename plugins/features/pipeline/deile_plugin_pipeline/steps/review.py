@@ -2,7 +2,6 @@
 
 import re
 
-from deile.api import Change
 from deile_plugin_pipeline.decision.phase import next_review
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.markdown import code_block, truncate_middle
@@ -11,6 +10,7 @@ from deile_plugin_pipeline.steps import brief
 from deile_plugin_pipeline.steps.answers import Review
 from deile_plugin_pipeline.steps.dispatch import dispatch_read_only
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.change import Change
 
 _MAX_DIFF_CHARACTERS = 80_000
 _MAX_LOG_CHARACTERS = 6_000

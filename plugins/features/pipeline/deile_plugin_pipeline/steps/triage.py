@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from deile.api import Record, one_line
+from deile.api import Record
+from deile.internal import one_line
 from deile_plugin_pipeline import config, labels
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.markdown import code_block, code_span

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from deile.api import App, Model, Models, ProviderError, Settings, UsageError
+from deile.api import App, Models, ProviderError, Settings, UsageError
 from deile.hookspecs import Program, WorkerSpec
-from deile.internal import Store, core_settings
+from deile.internal import Model, Store, core_settings
 from deile_plugin_fleet import config
 
 API_KEY = "key"

@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from deile.api import remove_folder
+from deile.internal import remove_directory
 
 
 async def prepare_home(deile_home: Path, worker: str, work_directory: Path, *, fresh: bool) -> Path:
@@ -19,7 +19,7 @@ async def prepare_home(deile_home: Path, worker: str, work_directory: Path, *, f
         orphans = [link.parent for link in root.glob("*/folder") if not link.exists()]
         for old in filter(Path.exists, {entry, *orphans}):
             with suppress(OSError):  # Another run may be removing it too.
-                await remove_folder(old)
+                await remove_directory(old)
     home = entry / "home"
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     link = entry / "folder"

@@ -20,24 +20,9 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from deile.api import (
-    App,
-    Billed,
-    DeileError,
-    Endpoint,
-    Listener,
-    Meter,
-    Model,
-    Models,
-    Notice,
-    ProviderError,
-    Reservation,
-    Tap,
-    Usage,
-    retry_wait,
-    serving,
-)
-from deile.internal import core_settings
+from deile.api import App, Billed, DeileError, Endpoint, Listener, Models, Notice, ProviderError, Tap, Usage
+from deile.internal import Meter, Model, Reservation, core_settings, retry_wait
+from deile_support.server import serve_http
 
 _BODY_BYTES = 32_000_000
 _BYTES_PER_TOKEN = 4
@@ -88,7 +73,7 @@ class Proxy:
         timeout = httpx.Timeout(self.app.settings[core_settings.SILENCE], connect=10)
         async with (
             httpx.AsyncClient(timeout=timeout, verify=_ssl_context()) as self._client,
-            serving(routes, "127.0.0.1", 0, token, keyed=_KEY_HEADERS) as port,
+            serve_http(routes, "127.0.0.1", 0, token, keyed=_KEY_HEADERS) as port,
         ):
             try:
                 yield Endpoint(next(api for api in apis if api in self._spec.taps), f"http://127.0.0.1:{port}", token)
@@ -163,7 +148,7 @@ class Proxy:
         if reply.error and retry_wait(self.app.settings, reply.error, self._broken_streams) is None:
             raise reply.error
         if reply.billed and reply.billed.usage.output_tokens >= reservation.max_output:
-            reservation.blame_cap()
+            reservation.raise_if_cut_by_cap()
 
     def _find_tap(self, path: str, raw: bytes) -> Tap:
         for tap_class in self._taps:

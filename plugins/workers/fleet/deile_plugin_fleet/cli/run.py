@@ -12,32 +12,34 @@ from deile.api import (
     App,
     Began,
     Billed,
-    Charge,
     DeileError,
     Launch,
     Listener,
-    Meter,
-    Model,
     Models,
-    PreparedCheckout,
-    Process,
     ProviderError,
     Record,
     Task,
     ToolFinished,
     ToolStarted,
     Usage,
-    native_effort,
-    one_line,
-    scratch_folder,
-    talking,
 )
 from deile.hookspecs import Program, WorkerSpec
-from deile.internal import core_settings
+from deile.internal import (
+    Charge,
+    Meter,
+    Model,
+    PreparedCheckout,
+    Process,
+    core_settings,
+    native_effort,
+    one_line,
+    temporary_directory,
+)
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli.accounts import Account
 from deile_plugin_fleet.cli.homes import prepare_home
 from deile_plugin_fleet.cli.proxy import Proxy
+from deile_support.processes import start_with_pipes
 
 _INHERITED_VARIABLES = (
     *("PATH", "LANG", "LC_ALL", "TZ"),
@@ -106,7 +108,7 @@ class Run:
         proxy = Proxy(self.cli.app, self.model, self._meter, self.listener) if self.model else None
         async with AsyncExitStack() as exits:
             adapter, argv, env = await self._prepare(exits, proxy)
-            started = talking(argv, cwd=self.task.folder.resolve(), env=env)
+            started = start_with_pipes(argv, cwd=self.task.folder.resolve(), env=env)
             process, stdout, stdin = await exits.enter_async_context(started)
             reading = asyncio.create_task(self._read_events(adapter, stdout, stdin))
             exits.push_async_callback(_cancel, reading)
@@ -134,11 +136,11 @@ class Run:
         cli = self.cli
         app = cli.app
         directory = self.task.folder.resolve()
-        remaining = await self._meter.room(self.model.provider if self.model else None)
+        remaining = await self._meter.remaining(self.model.provider if self.model else None)
         home = self.account.directory
         if home is None:
             home = await prepare_home(app.home, cli.spec.name, directory, fresh=not self.cli_session)
-        scratch = exits.enter_context(scratch_folder())
+        scratch = exits.enter_context(temporary_directory())
         launch_files = scratch / "launch"
         launch_files.mkdir()
         effort = self.task.route.effort or app.settings[core_settings.EFFORT]
@@ -184,7 +186,7 @@ class Run:
                 raise proxy.error
             if failure and not proxy:
                 raise failure
-            await self._meter.room()  # Raises if a cap was reached.
+            await self._meter.remaining()  # Raises if a cap was reached.
             output = str(failure) if failure else (self._stderr + process.read())[-600:]
             detail = one_line(output, 400) or "It printed nothing."
             exit_note = f" (exit {exit_code})" if exit_code else ""
@@ -231,7 +233,7 @@ class Run:
             *lines, partial_line = (partial_line[-_STDERR_CHARACTERS:] + text).split("\n")
             self._stderr = (self._stderr + text)[-_STDERR_CHARACTERS:]
             for line in lines:
-                if failure := adapter.overhear(line):
+                if failure := adapter.read_stderr(line):
                     return failure
 
     async def _record_reported_cost(self, billed: Billed) -> None:
@@ -253,9 +255,9 @@ class Run:
                 listed = next((model for model in Models(self.cli.app).listed() if model.id == name), None)
                 if listed and micros is None:
                     micros = listed.cost(usage)
-                await self._meter.book(Charge(provider=self.cli.spec.name, model=name, usage=usage, micros=micros))
+                await self._meter.record(Charge(provider=self.cli.spec.name, model=name, usage=usage, micros=micros))
         if not self.cli.adapter.cumulative:
-            await self._meter.room()  # Raises if a cap was reached.
+            await self._meter.remaining()  # Raises if a cap was reached.
 
     async def _save_session(self, cli_session: CliSession) -> None:
         self.cli_session = cli_session

@@ -4,22 +4,9 @@ import asyncio
 import time
 from uuid import uuid4
 
-from deile.api import (
-    App,
-    Charge,
-    Listener,
-    Model,
-    Notice,
-    Outcome,
-    ProviderError,
-    Task,
-    UsageError,
-    Worker,
-    find_program,
-    retry_wait,
-)
+from deile.api import App, Listener, Notice, Outcome, ProviderError, Task, UsageError, Worker
 from deile.hookspecs import Program, Route, WorkerSpec
-from deile.internal import core_settings
+from deile.internal import Charge, Model, core_settings, find_program, retry_wait
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli import accounts
 from deile_plugin_fleet.cli.accounts import COOLDOWN_FAILURES, Account, Cooldown

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deile.api import App, Git, GitError, scratch_folder
+from deile.api import App, Git
+from deile.internal import GitError, temporary_directory
 from deile_plugin_fleet.remote.wire import BUNDLE_BYTES
 
 SNAPSHOT_REF = "refs/deile/snapshot"
@@ -67,5 +68,5 @@ class Clone:
 
 @contextmanager
 def open_clone(app: App, directory: Path) -> Iterator[Clone]:
-    with scratch_folder() as scratch:
+    with temporary_directory() as scratch:
         yield Clone(Git(directory, app.env, app.sandbox(scratch, [directory])), scratch)

@@ -9,30 +9,27 @@ from typing import Any, cast
 
 from deile.api import (
     Cap,
-    CommandResult,
     DeileError,
     Event,
     LimitReached,
     Listener,
     Outcome,
-    Paused,
     ProviderError,
     RetryLater,
     Task,
     ToolStarted,
     UsageError,
-    VerifyRequest,
     Worker,
-    format_usd,
 )
 from deile.hookspecs import Route
-from deile.internal import core_settings
+from deile.internal import Paused, core_settings, format_usd
 from deile_plugin_fleet import config
 from deile_plugin_fleet.remote import wire
 from deile_plugin_fleet.remote.connection import Connection
 from deile_plugin_fleet.remote.remote_call import RemoteCall
 from deile_plugin_fleet.remote.sent_tasks import SentTask
 from deile_plugin_fleet.remote.wire import Dispatch, TaskState, VerifyCommands
+from deile_support.verification import CommandResult, VerifyRequest
 
 _ERROR_TYPES = {wire.TIMEOUT: TimeoutError, wire.INTERRUPTED: RetryLater, wire.BAD_REQUEST: UsageError}
 
@@ -70,7 +67,7 @@ class RemoteWorker(Worker):
             environment=task.environment,
         )
         async with self._open_call(task, listener) as call:
-            state = await call.run(sent, dispatch, task.repository, task.litter)
+            state = await call.run(sent, dispatch, task.repository, task.generated_files)
         self._raise_if_failed(state, call.remaining_caps)
         return Outcome(state.result, state.session_id or "")
 

@@ -3,7 +3,8 @@
 import re
 from contextlib import suppress
 
-from deile.api import DeileError, Http, HttpResponse, RetryLater, Settings, Telemetry, UsageError
+from deile.api import DeileError, Http, HttpResponse, RetryLater, Settings, UsageError
+from deile.internal import Telemetry
 from deile_plugin_fleet import config
 from deile_plugin_fleet.remote import wire
 from deile_plugin_fleet.remote.wire import TaskState

@@ -79,7 +79,7 @@ class RemoteCall:
     async def _remaining_budget(self, sent: SentTask, dispatch: Dispatch) -> Budget | None:
         """What is left of the caps. The server may choose the provider, so every provider's limit is included."""
         meter = sent.meter(self._app, dispatch.resume_session_id)
-        overall = await meter.room()
+        overall = await meter.remaining()
         if not overall:
             return None
         self.remaining_caps = {"": overall}
@@ -87,7 +87,7 @@ class RemoteCall:
         providers = {}
         for provider in Models(self._app).providers:
             try:
-                cap = await meter.room(provider)
+                cap = await meter.remaining(provider)
             except LimitReached as reached:
                 if provider == requested_provider:
                     raise

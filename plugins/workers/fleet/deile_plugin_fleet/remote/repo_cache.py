@@ -5,8 +5,8 @@ import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from deile.api import Git, remove_folder
-from deile.internal import Project
+from deile.api import Git
+from deile.internal import Project, remove_directory
 from deile_plugin_fleet.remote.bundles import SNAPSHOT_REF
 from deile_plugin_fleet.remote.wire import Code, Offer
 
@@ -61,7 +61,7 @@ class RepoCache:
 
 
 async def init_empty_repository(project: Project, directory: Path, *options: str) -> Git:
-    await remove_folder(directory)
+    await remove_directory(directory)
     directory.mkdir(parents=True)
     git = project.git(directory)
     await git("init", "--quiet", *options)

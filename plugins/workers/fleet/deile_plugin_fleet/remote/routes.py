@@ -14,7 +14,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from deile.api import GitError, LeaseHeld, Models, UsageError, scratch_folder
+from deile.api import Models, UsageError
+from deile.internal import GitError, LeaseHeld, temporary_directory
 from deile_plugin_fleet import config, status
 from deile_plugin_fleet.remote import views, wire
 from deile_plugin_fleet.remote.task_manager import TaskManager
@@ -145,7 +146,7 @@ class Routes:
             snapshot = TypeAdapter(wire.Commit).validate_python(request.path_params["snapshot"])
         except ValidationError:
             raise RequestError(400, "BAD_REQUEST", "The path must end in the id of the bundle's commit.") from None
-        with scratch_folder() as scratch:
+        with temporary_directory() as scratch:
             file = scratch / "sent.bundle"
             with file.open("wb") as bundle:
                 async for chunk in _read_body(request, wire.BUNDLE_BYTES):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from deile.api import App, Cap, LeaseHeld, Meter, UsageError
+from deile.api import App, Cap, UsageError
 from deile.hookspecs import Stage
-from deile.internal import Store
+from deile.internal import LeaseHeld, Meter, Store
 from deile_plugin_fleet.remote import wire
 from deile_plugin_fleet.remote.connection import Connection
 from deile_plugin_fleet.remote.wire import TaskState
@@ -68,7 +68,7 @@ class SentTask(BaseModel):
                 self.booked = len(state.charges)
                 return
             for charge in state.charges[stored.booked :]:
-                await self.meter(app, state.session_id).book(charge)
+                await self.meter(app, state.session_id).record(charge)
             self.booked = max(len(state.charges), stored.booked)
             await self.save(app.store)
 

@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
-from deile.api import App, DeileError, UsageError, serving
+from deile.api import App, DeileError, UsageError
 from deile.hookspecs import WorkerSpec
 from deile.internal import core_settings
 from deile_plugin_fleet import config
 from deile_plugin_fleet.remote.routes import Routes
 from deile_plugin_fleet.remote.task_manager import TaskManager
+from deile_support.server import serve_http
 
 _RELOAD_INTERVAL_S = 2
 _CLEAN_INTERVAL_S = 600
@@ -34,7 +35,7 @@ async def serve(app: App, spec: WorkerSpec) -> None:
         routes = Routes(tasks)
         await app.telemetry.announce("worker")
         try:
-            port = await exits.enter_async_context(serving(routes.all(), host, port, token, public=["/v1/health"]))
+            port = await exits.enter_async_context(serve_http(routes.all(), host, port, token, public=["/v1/health"]))
         except (OSError, OverflowError) as error:
             raise UsageError(f"Cannot listen on {host}:{port}: {error}. Pass another --host or --port.") from error
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

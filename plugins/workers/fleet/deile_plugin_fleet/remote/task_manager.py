@@ -12,25 +12,18 @@ from pathlib import Path
 from deile.api import (
     App,
     Cap,
-    Charge,
     DeileError,
     Event,
-    GitError,
     LimitReached,
-    Meter,
     Notice,
     ProviderError,
     Task,
     ToolStarted,
     UsageError,
-    VerifyRequest,
     Worker,
-    one_line,
-    read_text,
-    remove_folder,
-    write_atomically,
 )
 from deile.hookspecs import Route, WorkerSpec
+from deile.internal import Charge, GitError, Meter, one_line, read_text, remove_directory, write_atomically
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli.worker import CliWorker
 from deile_plugin_fleet.remote import wire
@@ -38,6 +31,7 @@ from deile_plugin_fleet.remote.bundles import open_clone
 from deile_plugin_fleet.remote.costs import CostFile
 from deile_plugin_fleet.remote.repo_cache import RepoCache, init_empty_repository
 from deile_plugin_fleet.remote.wire import Dispatch, TaskState
+from deile_support.verification import VerifyRequest
 
 _PROGRESS_LINES = 30
 _IDLE_WAIT_S = 3600
@@ -80,7 +74,7 @@ class TaskManager:
         """Mark the tasks that a killed server left running as interrupted."""
         with suppress(LimitReached):
             # Reading the caps also charges the model calls that were in flight, at their highest possible cost.
-            await Meter(self.app, lambda _: None, "", None, None, ()).room()
+            await Meter(self.app, lambda _: None, "", None, None, ()).remaining()
         for state in self.stored():
             if state.ok is None:
                 await self._finish(_failed(state, wire.INTERRUPTED, "The worker's server was restarted."))
@@ -175,7 +169,7 @@ class TaskManager:
                 directory.rename(trash / os.urandom(8).hex())
         for directory in list(trash.iterdir()):
             with suppress(OSError):
-                await remove_folder(directory)
+                await remove_directory(directory)
         return len(finished)
 
     def expired(self) -> list[TaskState]:

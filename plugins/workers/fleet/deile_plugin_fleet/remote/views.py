@@ -7,7 +7,7 @@ the Portuguese ones, are part of the HTTP API.
 import time
 from pathlib import Path
 
-from deile.api import Spend
+from deile.internal import Spend
 from deile_plugin_fleet.remote import wire
 from deile_plugin_fleet.remote.wire import TaskState
 

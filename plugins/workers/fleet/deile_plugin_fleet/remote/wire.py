@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from deile.api import Charge, CommandResult, EnvironmentSpec
 from deile.hookspecs import Stage
+from deile.internal import Charge, EnvironmentSpec
+from deile_support.verification import CommandResult
 
 BODY_BYTES = 4_000_000
 BUNDLE_BYTES = 500_000_000

@@ -1,4 +1,4 @@
-"""Nothing costs more than its cap, and what is booked is what was billed."""
+"""Nothing costs more than its cap, and what is recorded is what was billed."""
 
 import threading
 from decimal import Decimal
@@ -30,7 +30,7 @@ def billed(server):
     return total
 
 
-def booked(workspace):
+def recorded(workspace):
     return sum(charge["micros"] for charge in workspace.ledger("charge"))
 
 
@@ -54,7 +54,7 @@ def test_the_ledger_equals_the_servers_count_after_retries_fallback_and_caching(
     ran = workspace.deile("--json", "Work on")
 
     assert (ran.code, {request.model for request in server.requests}) == (0, {"a", "b"})
-    assert booked(workspace) == billed(server) == round(ran.result["cost_usd"] * 1e6)
+    assert recorded(workspace) == billed(server) == round(ran.result["cost_usd"] * 1e6)
 
 
 def test_a_model_that_never_stops_ends_at_or_below_the_cap(workspace, server):
@@ -62,7 +62,7 @@ def test_a_model_that_never_stops_ends_at_or_below_the_cap(workspace, server):
     ran = workspace.deile("--json", "--max-cost", "0.2", "Go on for ever")
 
     assert (ran.code, ran.result["status"]) == (3, "limit")
-    assert 150_000 < billed(server) == booked(workspace) <= 200_000
+    assert 150_000 < billed(server) == recorded(workspace) <= 200_000
     assert any("cap (--max-cost) is spent" in event.get("text", "") for event in ran.events)
 
 
@@ -83,7 +83,7 @@ def test_eight_processes_cannot_pass_a_daily_cap_together(workspace, server):
 
     assert [process.returncode for process in started] == [3] * 8
     assert all("budget.daily_usd.openai" in error for error in errors)
-    assert 900_000 < billed(server) == booked(workspace) <= 1_000_000
+    assert 900_000 < billed(server) == recorded(workspace) <= 1_000_000
     shown = {row["scope"]: row["spent_usd"] for row in workspace.deile("model", "budget", "--json").result["caps"]}
     assert shown["openai.day"] == shown["openai.month"] == billed(server) / 1e6
 
@@ -141,7 +141,7 @@ def test_reported_costs_use_up_a_default_cap_though_the_price_is_unknown(workspa
     server.script(*[Say("", [call("list_files")], cost_usd=5)] * 3, Say("Done."))
     ran = workspace.deile("--model", "openrouter:acme/unlisted", "Go on for ever")
 
-    assert (ran.code, booked(workspace), "(budget.session_usd): $10.00 is spent." in ran.stderr) == (3, 10**7, True)
+    assert (ran.code, recorded(workspace), "(budget.session_usd): $10.00 is spent." in ran.stderr) == (3, 10**7, True)
 
 
 def test_a_call_that_waits_for_anothers_hold_says_so(workspace, server):
@@ -159,7 +159,7 @@ def test_a_call_that_waits_for_anothers_hold_says_so(workspace, server):
     assert (second.returncode, len(server.requests)) == (3, 1)
 
 
-def test_the_call_of_a_killed_process_is_booked_at_its_worst(workspace, server):
+def test_the_call_of_a_killed_process_is_recorded_at_its_worst(workspace, server):
     reached = threading.Event()
     server.script(Say("Thinking", fault="hang", before=reached.set), Say("Hi."))
     with workspace.start("Take your time") as first:
@@ -168,7 +168,7 @@ def test_the_call_of_a_killed_process_is_booked_at_its_worst(workspace, server):
     workspace.deile("Say hi")
 
     assert [charge["estimated"] for charge in workspace.ledger("charge")] == [True, False]
-    assert booked(workspace) > billed(server)
+    assert recorded(workspace) > billed(server)
 
 
 def test_an_unknown_price_is_unknown_and_stops_a_run_with_a_cap(workspace, server):

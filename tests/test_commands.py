@@ -40,13 +40,13 @@ def keyless(workspace):
         (["tools edit_file"], "patches*"),
         (["tools edit_file --schema"], '"replace_all"'),
         (["context --show-tokens"], "tool list"),
-        (["--cost", "cost summary", "cost forecast", "cost top"], "Nothing was spent"),
-        (["cost export"], "day,calls,"),
+        (["cost", "--cost", "cost --by model"], "Nothing was spent"),
+        (["cost --csv"], "day,calls,"),
         (["permissions", "permissions show"], "No rules"),
         (["sandbox"], "can write in the project"),
         (["logs", "--logs", "logs summary"], "Nothing in the last"),
         (["logs export"], '"entries": []'),
-        (["diff --unified"], "No turn has changed"),
+        (["diff"], "No turn has changed"),
         (["patch-generate --help"], "as a patch"),
         (["patch-apply --help"], "Apply a patch"),
         (["todo", "--todo"], "app.py:1 x = 1 # TODO: name it\nMarkers: 1."),
@@ -199,7 +199,7 @@ def test_doctor_names_a_stage_whose_worker_is_missing(workspace):
     ("words", "cause"),
     [("tool ../up", "cannot name"), ("forge github", "taken"), ("command doctor", "taken"), ("skill here", "already")],
 )
-def test_a_new_plugin_takes_no_name_or_folder_that_is_in_use(workspace, words, cause):
+def test_a_new_plugin_takes_no_name_or_directory_that_is_in_use(workspace, words, cause):
     (workspace.project / "here-deile").mkdir()
 
     ran = workspace.deile("plugins", "new", *words.split())

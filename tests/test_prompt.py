@@ -10,7 +10,7 @@ import pytest
 from deile.testing import Call, Say, call
 
 
-def test_a_turn_runs_tools_in_any_folder_and_prints_only_the_answer(workspace, server):
+def test_a_turn_runs_tools_in_any_directory_and_prints_only_the_answer(workspace, server):
     workspace.write({"note.txt": "the word is maçã\n"})
     server.script(Say("Looking.", [call("read_file", file_path="note.txt")]), Say("It is maçã."))
     ran = workspace.deile("What is the word?")
@@ -54,7 +54,7 @@ def test_a_turn_stops_after_a_hundred_steps(workspace, server):
     assert (ran.code, ran.result["status"], len(server.requests)) == (3, "limit", 100)
 
 
-def test_a_bad_call_is_explained_to_the_model_and_the_turn_goes_on(workspace, server):
+def test_a_bad_call_is_explained_to_the_model_and_the_turn_continues(workspace, server):
     calls = [call("fly"), Call("write_file", '{"file_path": "a", "content": "cut'), call("read_file")]
     server.script(Say("", calls), Say("Sorry."))
 
@@ -66,7 +66,7 @@ def test_a_bad_call_is_explained_to_the_model_and_the_turn_goes_on(workspace, se
     assert list(workspace.project.iterdir()) == []
 
 
-def test_a_session_goes_on_with_its_tool_results(workspace, server):
+def test_a_session_continues_with_its_tool_results(workspace, server):
     workspace.write({"a.txt": "remember me"})
     server.script(Say("", [call("read_file", file_path="a.txt")]), Say("One."), Say("Other."), Say("Two."), Say("3."))
     first = workspace.deile("--json", "First turn").result["session_id"]

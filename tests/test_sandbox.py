@@ -94,7 +94,7 @@ def test_the_network_is_on_until_a_setting_turns_it_off(workspace, backend):
         assert not run(workspace, connect)[0]["ok"]
 
 
-def test_without_the_network_no_protocol_gets_out_and_ordinary_work_goes_on(workspace, backend):
+def test_without_the_network_no_protocol_gets_out_and_ordinary_work_continues(workspace, backend):
     workspace.configure({"sandbox.network": False})
     python = f"{sys.executable} -c 'import socket as s, multiprocessing as m; %s'"
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
@@ -108,7 +108,7 @@ def test_without_the_network_no_protocol_gets_out_and_ordinary_work_goes_on(work
             udp.recv(9, socket.MSG_DONTWAIT)
 
 
-def test_a_folder_can_be_opened_for_writing(workspace, backend):
+def test_a_directory_can_be_opened_for_writing(workspace, backend):
     (workspace.home / "cache").mkdir()
     workspace.configure({"sandbox.writable": ["~/cache"]})
 
@@ -130,7 +130,7 @@ def test_status_tells_the_truth_when_nothing_confines(workspace):
     assert all(check["can"] for check in ran.result["checks"])
 
 
-def test_status_does_not_take_a_folder_that_was_opened_for_a_breach(workspace, backend):
+def test_status_does_not_take_a_directory_that_was_opened_for_a_breach(workspace, backend):
     workspace.configure({"sandbox.writable": [workspace.env["TMPDIR"]]})
     ran = workspace.deile("sandbox", "status")
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from deile._agent.compaction import NOTE
 from deile._agent.session import Compacted, Erased, MessageAdded, SessionChoices, SessionOpened, new_id, write_lease
 from deile._app.app import App
-from deile._contracts.messages import Message
+from deile._contracts.messages import Message, UserMessage
 
 _SUMMARIES = """
     SELECT session, max(at) AS last, sum(kind = ?2) AS messages,
@@ -39,6 +39,11 @@ class StoredMessage:
     at: datetime
     message: Message
 
+    @property
+    def is_from_user(self) -> bool:
+        """False for a message that DEILE itself sent in the user's role."""
+        return isinstance(self.message, UserMessage) and not self.message.text.startswith(NOTE)
+
 
 class Sessions:
     def __init__(self, app: App) -> None:
@@ -65,14 +70,10 @@ class Sessions:
         entries = await self._app.ledger.read(MessageAdded, session=session, last=last)
         return [StoredMessage(entry.id, entry.at, entry.record.message) for entry in entries if entry.record.message]
 
-    async def create(self, folder: Path | None, messages: Sequence[Message] = (), at: datetime | None = None) -> str:
-        session, ledger = new_id(), self._app.ledger
-        async with self._app.store.transaction():
-            for record in (
-                SessionOpened(folder=str(folder or "")),
-                *(MessageAdded(message=message) for message in messages),
-            ):
-                await ledger.append(record, session=session, at=at)
+    async def create(self, directory: Path) -> str:
+        """A new session with no messages."""
+        session = new_id()
+        await self._app.ledger.append(SessionOpened(folder=str(directory)), session=session)
         return session
 
     async def fork(self, parent: str, *, before: StoredMessage | None = None) -> str:

@@ -41,7 +41,10 @@ async def backup(app: App, file: Path | None) -> None:
 @without_settings
 @with_app
 async def restore(app: App, file: Path) -> None:
-    """Restore a backup, after backing up the current state. No other DEILE process may be using the store."""
+    """Restore a backup, after backing up the current state. No other DEILE process may be using the store.
+
+    To restore your project's files instead, use `deile undo`.
+    """
     app.home.mkdir(parents=True, exist_ok=True, mode=0o700)
     with tempfile.TemporaryDirectory(dir=app.home) as folder:
         unpacked = Path(folder)

@@ -4,7 +4,7 @@ import re
 
 import click
 
-from deile.api import App, Foreground, UsageError, UserMessage, run_command, with_app
+from deile.api import App, Foreground, UsageError, run_command, with_app
 from deile.internal import Sessions, first_line, one_line
 from deile_plugin_sessions.lookup import SessionInfo, find_session, project_sessions
 from deile_plugin_sessions.records import SessionNamed
@@ -13,7 +13,6 @@ from deile_support.capabilities import Snapshots
 _MAX_CHOICES = 20
 _REWIND_TARGETS = ("conversation", "files", "both")
 _REWIND_ARGUMENTS = re.compile(r"(?P<number>[1-9][0-9]{0,8})? ?(?P<target>conversation|files|both)?")
-_GENERATED_MESSAGE_PREFIX = "[From DEILE] "
 
 
 @click.command()
@@ -75,11 +74,7 @@ async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
     number = int(arguments["number"]) if arguments["number"] else None
     target = arguments["target"]
     parent_id = await Foreground.of(app).required()
-    user_messages = [
-        stored
-        for stored in await Sessions(app).transcript(parent_id)
-        if isinstance(stored.message, UserMessage) and not stored.message.text.startswith(_GENERATED_MESSAGE_PREFIX)
-    ]
+    user_messages = [stored for stored in await Sessions(app).transcript(parent_id) if stored.is_from_user]
     if not user_messages or (number and number > len(user_messages)):
         raise UsageError(f"This session has {len(user_messages)} messages of yours.")
     if number:

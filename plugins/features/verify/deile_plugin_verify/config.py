@@ -11,9 +11,15 @@ TIMEOUT = Setting(
     "pipeline.verify_timeout_s", float, 1800.0, "The seconds that each set-up or test command may take", minimum=0.1
 )
 MEMORY = Setting[int | None](
-    "verify.memory_mb", int, None, "The memory that a set-up or test command may use, in MB; half of the machine's if not set", minimum=1
+    "verify.memory_mb",
+    int,
+    None,
+    "The memory that a set-up or test command may use, in MB; half of the machine's if not set",
+    minimum=1,
 )
-PROCESSES = Setting("verify.max_processes", int, 1000, "The most processes that a set-up or test command may have at once", minimum=1)
+PROCESSES = Setting(
+    "verify.max_processes", int, 1000, "The most processes that a set-up or test command may have at once", minimum=1
+)
 DISK = Setting("verify.cache_gb", float, 20.0, "The disk space for cached environments and packages, in GB", minimum=0)
 
 ALL: list[Setting[object]] = [SETUP, VERIFY, REPORT, TIMEOUT, MEMORY, PROCESSES, DISK]

@@ -25,6 +25,8 @@ _TRIES = 4
 _REDIRECTS = 5
 _LONGEST_WAIT_S = 10
 _DEFAULT_PAUSE_S = 60
+_LONGEST_DEFAULT_PAUSE_S = 900
+_ENTRY_OVERHEAD_BYTES = 4000
 _CACHE_BYTES = 8_000_000
 _PAGES = 2_000
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
@@ -80,8 +82,8 @@ class Http:
         self._client = httpx.AsyncClient(timeout=None, headers={"User-Agent": "DEILE"})
         self._cache: dict[str, HttpResponse] = {}
         self._writing = asyncio.Lock()
-        self._written = self._paused_until = 0.0
-        self._limited = 0
+        self._last_write_at = self._paused_until = 0.0
+        self._rate_limits_in_a_row = 0
 
     async def headers(self) -> Mapping[str, str]:
         """The credentials, and whatever else each request carries."""
@@ -113,7 +115,7 @@ class Http:
     ) -> HttpResponse:
         """Returns a success or a status in `expect`. `path` is under `base`, or a whole URL.
 
-        A request that may have arrived is sent again only if it is `repeatable`, as all but POST are by default.
+        A request that may have arrived is retried only if `repeatable`, which is the default except for POST.
         When tries run out, or the wait is long, it raises `RetryLater`. `headers` stand in for `self.headers()`.
         With `tail`, only that many of the body's last bytes are kept.
         """
@@ -130,12 +132,13 @@ class Http:
                 again = repeatable or isinstance(error, httpx.ConnectError)
             else:
                 if (wait := self.limited(response)) is not None:
-                    self._limited += 1
-                    self._paused_until = time.monotonic() + (wait or _DEFAULT_PAUSE_S * min(self._limited, 15))
+                    self._rate_limits_in_a_row += 1
+                    default_pause = min(_DEFAULT_PAUSE_S * self._rate_limits_in_a_row, _LONGEST_DEFAULT_PAUSE_S)
+                    self._paused_until = time.monotonic() + (wait or default_pause)
                     if tried < _TRIES:
                         continue
                     raise RetryLater(f"{url.host} limits the rate of requests.", after=wait or _DEFAULT_PAUSE_S)
-                self._limited = 0
+                self._rate_limits_in_a_row = 0
                 if response.status < 300 or response.status in expect:
                     return response
                 if response.status < 500:
@@ -178,11 +181,11 @@ class Http:
         if method == "GET":
             return await self._follow(method, url, body, headers, tail)
         async with self._writing:
-            await asyncio.sleep(self._written + self.write_gap_s - time.monotonic())
+            await asyncio.sleep(self._last_write_at + self.write_gap_s - time.monotonic())
             try:
                 return await self._follow(method, url, body, headers, tail)
             finally:
-                self._written = time.monotonic()
+                self._last_write_at = time.monotonic()
 
     async def _follow(
         self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
@@ -213,7 +216,7 @@ class Http:
         del reply.stream  # It points back at the reply, which would then last until a full garbage collection.
         response = HttpResponse(reply.status_code, dict(reply.headers), bytes(content), str(url))
         if cached and response.status == 304:
-            # A page can be the same while another has appeared after it.
+            # An unchanged page may have gained a next page, so take the links from the 304.
             fresh = {name: value for name, value in response.headers.items() if name in ("date", "link")}
             response = HttpResponse(200, {**cached.headers, **fresh}, cached.content, cached.url)
         if method == "GET" and response.status == 200 and "etag" in response.headers and not tail:
@@ -223,9 +226,9 @@ class Http:
     def _remember(self, response: HttpResponse) -> None:
         self._cache.pop(response.url, None)
         self._cache[response.url] = response
-        size = sum(len(kept.content) + 4000 for kept in self._cache.values())
+        size = sum(len(kept.content) + _ENTRY_OVERHEAD_BYTES for kept in self._cache.values())
         while size > _CACHE_BYTES:
-            size -= len(self._cache.pop(next(iter(self._cache))).content) + 4000
+            size -= len(self._cache.pop(next(iter(self._cache))).content) + _ENTRY_OVERHEAD_BYTES
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:

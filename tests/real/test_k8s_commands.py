@@ -101,7 +101,7 @@ def test_every_problem_is_reported_before_anything_changes(operator, control):
     assert "needs a Secret named deilebot" in refusal("up", "--yes", DEILE_K8S_BOT_IMAGE="bot:1")
     lean = {"DEILE_PIPELINE_DISPATCH_MODE": "claude", "DEILE_K8S_DEPLOY_PROFILE": "pipeline-only"}
     assert "which the cluster would not have" in refusal("up", "--yes", **lean)
-    assert "cannot name a namespace" in refusal("up", "--yes", "-n", "A.b")
+    assert "is not a valid name for a namespace" in refusal("up", "--yes", "-n", "A.b")
     assert "create Deployment deile-pipeline" in (said := refusal("up")) and "Pass --yes" in said
     assert "DEILE is not in" in refusal("scale", "claude", "1", "--yes")
 

@@ -48,7 +48,8 @@ _REPLY_TOO_LONG = (
 class Agent:
     """A session with a model: `async with Agent(app, listener) as agent: await agent.turn(...)`.
 
-    With a `task` it works unattended in that task's directory, on its route and under its caps.
+    With a `task` it works unattended in that task's directory, with the task's model and within its spending caps.
+    Otherwise `terms` can give it a persona, a model, caps or a parent session.
     """
 
     def __init__(
@@ -65,9 +66,10 @@ class Agent:
         self._task = task
         self._resume = resume or (task.resume if task else None)
         self.session = self._resume or new_id()
-        self._assignment = _assignment_for(task) if task else terms or Assignment()
+        self._assignment = _assignment_for(task) if task else (terms or Assignment())
         parent = self._assignment.parent
         self._subject = self._assignment.subject or (f"session {parent.session}" if parent else None)
+        """What this session works for, such as an issue. None for the user's own conversation."""
         paying_session = parent.session if parent else self.session
         stage = task.stage if task else None
         self._meter = Meter(app, listener, paying_session, self._assignment.subject, stage, self._assignment.caps)
@@ -94,12 +96,14 @@ class Agent:
         return self._router.token_counter.likely(str(self.model), self._history.prompt)
 
     async def __aenter__(self) -> Self:
-        await self._make_router()
+        await self._apply_choices()
         async with AsyncExitStack() as exits:
             exits.enter_context(write_lease(self._app, self.session))
             clone = self._task.folder.resolve() if self._task else None
             prepared = self._task.prepared if self._task else None
-            self._context = Context(self._app, self.session, clone, exits, self._consult, self._assignment, prepared)
+            self._context = Context(
+                self._app, self.session, clone, exits, self._ask_outside_conversation, self._assignment, prepared
+            )
             self._context.listener = self._listener
             exits.enter_context(self._meter._registered_as(self.session))
             self._observers = Observers(self._context)
@@ -119,6 +123,7 @@ class Agent:
     async def turn(self, message: UserMessage) -> str:
         """Work until the model answers, and return the answer. After any error the session can take another turn."""
         await self._recover()
+        # Notes are extra text for the model, such as skills. The visible ones are those still in its context.
         notes = self._persona_note() | await self._observers.notes(message, self._history.visible_notes)
         self._last_turn_finished = False
         await self._history.add(message, notes)
@@ -164,7 +169,7 @@ class Agent:
 
     async def _recover(self) -> None:
         """Repair what an interrupted turn left, and apply any change of settings."""
-        if not self._last_turn_finished:  # Memory may be ahead of the store, which is what a later process will see.
+        if not self._last_turn_finished:  # The history may hold a message that was never saved.
             await self._history.load()
         await self._history.answer_open_calls()
         await self._follow_settings()
@@ -172,14 +177,14 @@ class Agent:
     async def _follow_settings(self) -> None:
         if self._settings is not self._app.settings:
             self._context.follow_settings()
-            await self._make_router(self._router.token_counter)
+            await self._apply_choices(self._router.token_counter)
             await self._choose_model()
 
-    async def _make_router(self, token_counter: TokenCounter | None = None) -> None:
+    async def _apply_choices(self, token_counter: TokenCounter | None = None) -> None:
         """Decide model, effort and persona. Strongest first: the task, a flag, the session, the settings."""
         settings = self._app.settings
-        is_stored = self._resume or token_counter
-        saved = await self._history.choices() if is_stored else SessionChoices()
+        already_started = self._resume is not None or token_counter is not None
+        saved = await self._history.choices() if already_started else SessionChoices()
         if parent := self._assignment.parent:
             inherited = await Session(self._app, parent.session, None).choices()
             saved = SessionChoices(model=inherited.model, effort=inherited.effort)
@@ -212,7 +217,7 @@ class Agent:
         guard = LoopGuard(self._app.settings)
         max_steps = self._app.settings[declared.MAX_STEPS]
         for _ in range(max_steps):
-            reply = await history.add_reply(await self._whole_reply())
+            reply = await history.add_reply(await self._ask_until_complete())
             self._listener(Replied(reply.text, reply.calls, reply.model))
             if not reply.calls:
                 return reply.text
@@ -224,20 +229,22 @@ class Agent:
             guard.check()
         raise LimitReached(f"Stopped after {max_steps} steps ({declared.MAX_STEPS.key}), before the work was finished.")
 
-    async def _whole_reply(self) -> AssistantMessage:
+    async def _ask_until_complete(self) -> AssistantMessage:
         for _ in range(_TRIES):
-            reply = _accepted(await self._ask())
+            reply = _raise_if_refused(await self._ask())
             if reply.stop == "complete":
                 return reply.message
             self._listener(Notice("The reply reached the output limit."))
-            await self._history.add(replace(reply.message, calls=(), native=None))
+            text_only = replace(reply.message, calls=(), native=None)
+            await self._history.add(text_only)
             await self._history.add(UserMessage(_REPLY_TOO_LONG))
         raise LimitReached(f"{_TRIES} replies in a row reached the output limit ({declared.MAX_OUTPUT.key}).")
 
     async def _ask(self) -> Reply:
         window = self.model.window
         if window and self.tokens > window * _COMPACT_AT:
-            await self._compact(window / 2 / self.tokens)
+            target_tokens = window / 2
+            await self._compact(target_tokens / self.tokens)
         for _ in range(_TRIES):
             try:
                 return await self._router.ask(self._history.prompt, self._listener)
@@ -250,7 +257,10 @@ class Agent:
         """Bring the conversation down to this share of its size. False if it is as small as it can be."""
         before = sum(map(message_size, self._history.messages))
         messages = await compact(
-            self._history.messages, int(before * share), lambda text: self._consult(UserMessage(text), None), focus
+            self._history.messages,
+            int(before * share),
+            lambda text: self._ask_outside_conversation(UserMessage(text), None),
+            focus,
         )
         after = sum(map(message_size, messages))
         if after >= before * 0.95:
@@ -260,7 +270,7 @@ class Agent:
         self._listener(Notice(f"Compacted the conversation from {sizes}."))
         return True
 
-    async def _consult(self, message: UserMessage, model: str | None) -> str:
+    async def _ask_outside_conversation(self, message: UserMessage, model: str | None) -> str:
         def notices(event: Event) -> None:
             if isinstance(event, Notice):
                 self._listener(event)
@@ -268,7 +278,7 @@ class Agent:
         named = model or (str(self.model) if self._router.named else None)
         router = Router(self._app, self._meter, self.session, named, "auto", TokenCounter())
         await router.choose(str(self.model))
-        return _accepted(await router.ask(Prompt("", (), [message]), notices)).message.text
+        return _raise_if_refused(await router.ask(Prompt("", (), [message]), notices)).message.text
 
 
 def _assignment_for(task: Task) -> Assignment:
@@ -280,7 +290,7 @@ def _flag_value(settings: Settings, setting: Setting[str | None]) -> str | None:
     return settings[setting] if settings.source(setting.key) == "flag" else None
 
 
-def _accepted(reply: Reply) -> Reply:
+def _raise_if_refused(reply: Reply) -> Reply:
     if reply.stop == "refusal":
         raise ProviderError("refusal", f"{reply.message.model} declined to answer. {reply.message.text[:400]}")
     return reply

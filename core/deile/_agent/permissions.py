@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,8 +16,8 @@ from deile._contracts.tool import Connect, Execute, Need, Read, Write
 from deile._settings import declared
 from deile.hookspecs import ToolSpec
 
-# Rules for these three hold for every tool that reads, writes or runs: a redirect in a shell is a write.
-_GENERAL = {Read: "read_file", Write: "write_file", Execute: "bash_execute"}
+# A rule for one of these tools also applies to any other tool with the same need, such as a shell redirect.
+_RULE_TOOL_BY_NEED = {Read: "read_file", Write: "write_file", Execute: "bash_execute"}
 _ORDER = ("allow", "ask", "deny")
 
 _KEY_FILE = re.compile(
@@ -25,7 +25,7 @@ _KEY_FILE = re.compile(
     r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|\.(envrc|netrc|npmrc|pypirc|git-credentials|pgpass)|credentials(\.json)?",
     re.I,
 )
-_STARTS_PROGRAMS = re.compile(
+_CONFIG_THAT_RUNS_COMMANDS = re.compile(
     r"/(\.git(/.*)?|\.gitconfig|\.config/git(/.*)?|\.deile(/settings\.json)?|\.mcp\.json)$", re.I
 )
 
@@ -56,7 +56,7 @@ class Permissions:
         self._parent = parent
         self.read_only_persona: str | None = None
         """The name of the current persona, if that may only read."""
-        enclosing = {root, *root.parents}  # Protecting one of these would protect the whole project.
+        enclosing = {root, *root.parents}  # Left out below, or every file of the project would count as private.
         self._deile_paths = {app.home, app.settings._user_file.resolve()} - enclosing
         credentials = {Path.home().resolve() / name for name in CREDENTIALS} - enclosing
         self._private = self._deile_paths | credentials
@@ -67,7 +67,7 @@ class Permissions:
         self._saved = [Rule.parse(text) for text in app.settings[declared.ALLOW]]
         self._ask = [Rule.parse(text) for text in app.settings[declared.ASK]]
         self._deny = [Rule.parse(text) for text in app.settings[declared.DENY]]
-        # A saved rule needs no grant as well, and a grant would outlive the rule's removal.
+        # Drop session grants that are now in the settings, so that deleting the saved rule revokes the permission.
         self.granted[:] = [rule for rule in self.granted if rule not in self._saved]
 
     def judge(self, tool: ToolSpec, needs: Sequence[Need]) -> Ruling:
@@ -75,7 +75,8 @@ class Permissions:
         rulings = [self._judge(tool, need) for need in needs] or [self._judge(tool, None)]
         verdict = max((ruling.verdict for ruling in rulings), key=_ORDER.index)
         deciding = [ruling for ruling in rulings if ruling.verdict == verdict]
-        grants = [rule for ruling in deciding for rule in ruling.grants] if all(r.grants for r in deciding) else []
+        can_be_remembered = all(ruling.grants for ruling in deciding)
+        grants = [rule for ruling in deciding for rule in ruling.grants] if can_be_remembered else []
         reasons = list(dict.fromkeys(ruling.reason for ruling in deciding))
         return Ruling(verdict, "; ".join(reasons[:4]), tuple(dict.fromkeys(grants)))
 
@@ -90,6 +91,7 @@ class Permissions:
         persona = self.read_only_persona or (self._parent.read_only_persona if self._parent else None)
         if persona and _changes(tool, need):
             return Ruling("deny", f"the persona {persona} only reads")
+        # A sub-agent may work in a copy of its parent's project, and must then not write to the original.
         original = self._parent._root if self._parent else self._root
         if isinstance(need, Write) and real and real.is_relative_to(original) and not self._inside(real):
             return Ruling("deny", f"your copy of the project is {self._root}, and changes are made there")
@@ -103,7 +105,7 @@ class Permissions:
         if (
             isinstance(need, Write)
             and real
-            and (self._belongs_to_deile(real) or self._starts_programs(need.path, real))
+            and (self._belongs_to_deile(real) or self._is_config_that_runs_commands(need.path, real))
         ):
             return Ruling("ask", f"{self._shown(real)} decides what git or DEILE will run")
         if rule := next((rule for rule in self._ask if self._restricts(rule, tool, need)), None):
@@ -118,7 +120,7 @@ class Permissions:
     def _default(self, tool: ToolSpec, need: Need | None, real: Path | None) -> Ruling:
         match need:
             case Read() | Write() if real:
-                grant = (Rule.exactly(_GENERAL[type(need)], real),)
+                grant = (Rule.exactly(_RULE_TOOL_BY_NEED[type(need)], real),)
                 if not self._inside(real):
                     return Ruling("ask", f"{real} is outside the project", grant)
                 if self._holds_keys(need.path, real):
@@ -129,7 +131,7 @@ class Permissions:
             case Execute(harmless=True):
                 return Ruling("allow", "it only reads")
             case Execute(command=command):
-                return Ruling("ask", f"it runs `{command[:80]}`", (Rule.exactly(_GENERAL[Execute], command),))
+                return Ruling("ask", f"it runs `{command[:80]}`", (Rule.exactly(_RULE_TOOL_BY_NEED[Execute], command),))
             case Connect(host=host):
                 return Ruling("ask", f"it connects to {host}", (Rule.exactly(tool.name, host),))
         if tool.risk == "read":
@@ -137,7 +139,7 @@ class Permissions:
         return Ruling("ask", f"{tool.name} has the risk '{tool.risk}'", (Rule(tool.name, None),))
 
     def _restricts(self, rule: Rule, tool: ToolSpec, need: Need | None) -> bool:
-        """A deny or ask rule holds if any way of naming the need matches."""
+        """A deny or ask rule matches the path as written or as resolved, or any variant of the command."""
         if rule.pattern is None and rule.names(tool.name):
             return True
         if not rule.names(*_governing(tool, need)):
@@ -148,7 +150,7 @@ class Permissions:
                 if self._parent:  # A rule that names the project by its whole path holds for a copy of it.
                     inside = [form.relative_to(self._root) for form in forms if form.is_relative_to(self._root)]
                     originals = {*forms, *(self._parent._root / form for form in inside)}
-                    if any(self._parent._restricts(rule, tool, type(need)(form)) for form in originals):
+                    if any(self._parent._restricts(rule, tool, replace(need, path=form)) for form in originals):
                         return True
                 return any(rule.matches_path(form, self._root, any_case=True) for form in forms)
             case Execute():
@@ -158,13 +160,14 @@ class Permissions:
         return False
 
     def _allows(self, rule: Rule, tool: ToolSpec, need: Need | None) -> bool:
-        """An allow rule holds only for what will really be touched, and must name a path to cover it."""
+        """An allow rule matches only the resolved path. A rule with no pattern allows no access to files."""
         if not rule.names(*_governing(tool, need)):
             return False
         match need:
             case Read(path=path) | Write(path=path):
                 real = Path(os.path.realpath(path))
-                if self._holds_keys(path, real) and rule.pattern and re.fullmatch(r"(.*/)?\**", rule.pattern):
+                covers_whole_directory = rule.pattern and re.fullmatch(r"(.*/)?\**", rule.pattern)
+                if covers_whole_directory and self._holds_keys(path, real):
                     return False  # Allowing a whole directory does not allow the key files in it.
                 return rule.pattern is not None and rule.matches_path(real, self._root)
             case Execute(opaque=True) if any(other.names(*_governing(tool, need)) for other in self._ask + self._deny):
@@ -186,8 +189,10 @@ class Permissions:
             return True
         return not self._private.isdisjoint((real, *real.parents))
 
-    def _starts_programs(self, path: Path, real: Path) -> bool:
-        return any(_STARTS_PROGRAMS.search(f"/{self._shown(form)}") for form in (Path(os.path.normpath(path)), real))
+    def _is_config_that_runs_commands(self, path: Path, real: Path) -> bool:
+        return any(
+            _CONFIG_THAT_RUNS_COMMANDS.search(f"/{self._shown(form)}") for form in (Path(os.path.normpath(path)), real)
+        )
 
     def _shown(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
@@ -200,8 +205,8 @@ def _changes(tool: ToolSpec, need: Need | None) -> bool:
 
 
 def _governing(tool: ToolSpec, need: Need | None) -> tuple[str, ...]:
-    """The tools whose rules apply to this need. A shell tool's patterns match commands, so not the paths it uses."""
+    """The tools whose rules apply to this need. A shell tool's own rules apply only to its commands."""
     if need is None or isinstance(need, Connect):
         return (tool.name,)
-    general = _GENERAL[type(need)]
+    general = _RULE_TOOL_BY_NEED[type(need)]
     return (general,) if tool.risk == "execute" and not isinstance(need, Execute) else (general, tool.name)

@@ -120,7 +120,9 @@ class Session:
         for entry in entries:
             match entry.record:
                 case Erased():
-                    raise UsageError(f"The messages of session {self.id} were deleted by retention.")
+                    raise UsageError(
+                        f"The messages of session {self.id} were deleted by retention. Start a new session."
+                    )
                 case SessionOpened() as opened:
                     self._opened = opened
                 case MessageAdded(message=message, notes=notes) if message:

@@ -56,7 +56,7 @@ class Project:
         secret_files = tuple(environment.secret_files(settings._variables))
         user_variables = {**settings._user_variables, **os.environ}
 
-        all_variables = {**settings._untrusted, **user_variables, **settings._variables}
+        all_variables = {**settings._untrusted_variables, **user_variables, **settings._variables}
         runtime.redact.learn(environment.secret_values(all_variables, secret_names))
         with suppress(UsageError):  # The code that needs the file reports what is wrong with it.
             runtime.redact.learn(read_text(file).strip() for file in secret_files if not file.is_dir())
@@ -94,10 +94,15 @@ class Project:
 
     def _private_paths(self) -> list[Path]:
         """Where DEILE and its workers keep credentials."""
-        paths = [self.runtime.home, self.settings._user_file, *self.settings._hidden(), *self.secret_files]
+        paths = [
+            self.runtime.home,
+            self.settings._user_file,
+            *self.settings._paths_hidden_from_sandbox(),
+            *self.secret_files,
+        ]
         for worker in self.runtime.catalog.workers.values():
             if worker.program and worker.program.login:
                 paths.append(Path(worker.program.login).expanduser())
-        if self.settings._project_holds(self.secret_names):
+        if self.settings._project_env_defines_any(self.secret_names):
             paths.append(self.root / ".env")
         return paths

@@ -37,7 +37,7 @@ class _LayerValue:
 
 
 class Settings:
-    """Read once. `settings[SETTING]` is the value in force."""
+    """A snapshot of the settings. `settings[SETTING]` is a setting's value."""
 
     def __init__(
         self,
@@ -56,53 +56,69 @@ class Settings:
         self._warnings: list[str] = []
         self._warn: Callable[[str], None] = self._warnings.append
 
+        self._env_file = sources.deile_home(env) / ".env"
+        self._project_file = project / ".deile" / "settings.json"
+
         user_values = list(self._from_file(self._user_file))
-        homes = [Path.home() / ".deile.env", sources.deile_home(env) / ".env"]
-        self._env_file = homes[-1]
-        exported = [_validate(declared.EXPORTS, given) for given in user_values if given.key == declared.EXPORTS.key]
-        layers = [*exported, *map(self._dotenv, homes)]
-        user_variables = self._user_variables = {name: value for layer in layers for name, value in layer.items()}
-        process = {name: value for name, value in env.items() if value.strip()}
-        # Only the user can grant trust, so this one key is settled before anything of the project's is read.
-        for given in [*user_values, *self._from_variables(user_variables | process)]:
-            if given.key == declared.TRUSTED.key:
-                self._apply(given)
-        trusted = any(project.is_relative_to(Path(folder).expanduser().resolve()) for folder in self[declared.TRUSTED])
-        self.trusted = trusted
+        self._user_variables = self._read_user_variables(user_values)
+        process_variables = {name: value for name, value in env.items() if value.strip()}
+        # Only the user can grant trust, so it is decided before anything of the project's is read.
+        self.trusted = self._is_trusted(
+            project, [*user_values, *self._from_variables(self._user_variables | process_variables)]
+        )
         """Whether the user has let the project's own files start programs."""
 
-        project_variables = self._project_variables = self._dotenv(project / ".env")
-        mounted = sources.mounted(env)
-        self._variables = mounted | user_variables | (project_variables if trusted else {}) | process
-        self._untrusted = {} if trusted else project_variables
-        project_file = self._project_file = project / ".deile" / "settings.json"
-        is_user_file = project_file.resolve() == self._user_file.resolve()
-        project_values = [] if is_user_file else self._from_file(project_file, trusted)
+        self._project_variables = self._dotenv(project / ".env")
+        mounted_variables = sources.mounted(env)
+        trusted_variables = self._project_variables if self.trusted else {}
+        self._variables = mounted_variables | self._user_variables | trusted_variables | process_variables
+        self._untrusted_variables = {} if self.trusted else self._project_variables
+        is_user_file = self._project_file.resolve() == self._user_file.resolve()
+        self.withheld = self._apply_layers(
+            [
+                *self._from_variables(mounted_variables, f" in {env.get(sources.MOUNT)}"),
+                *user_values,
+                *([] if is_user_file else self._from_file(self._project_file, self.trusted)),
+                *self._from_variables(self._user_variables),
+                *self._from_variables(self._project_variables, f" in {project}/.env", self.trusted),
+                *self._from_variables(process_variables),
+                *(_LayerValue(key, value, "flag") for key, value in flags.items() if key in self._known),
+            ]
+        )
+        """Keys that the project sets but that are ignored, because its directory is not trusted."""
 
+    def _read_user_variables(self, user_values: Sequence[_LayerValue]) -> dict[str, str]:
+        """From the setting `env.exports`, and then from the user's two .env files."""
+        variables: dict[str, str] = {}
+        for given in user_values:
+            if given.key == declared.EXPORTS.key:
+                variables |= _validate(declared.EXPORTS, given)
+        return variables | self._dotenv(Path.home() / ".deile.env") | self._dotenv(self._env_file)
+
+    def _is_trusted(self, project: Path, user_values: Sequence[_LayerValue]) -> bool:
+        for given in user_values:
+            if given.key == declared.TRUSTED.key:
+                self._apply(given)
+        return any(project.is_relative_to(Path(trusted).expanduser().resolve()) for trusted in self[declared.TRUSTED])
+
+    def _apply_layers(self, weakest_first: Sequence[_LayerValue]) -> frozenset[str]:
+        """Returns the keys that were ignored because an untrusted project set them."""
         withheld: dict[str, str] = {}
-        for given in [
-            *self._from_variables(mounted, f" in {env.get(sources.MOUNT)}"),
-            *user_values,
-            *project_values,
-            *self._from_variables(user_variables),
-            *self._from_variables(project_variables, f" in {project}/.env", trusted),
-            *self._from_variables(process),
-            *(_LayerValue(key, value, "flag") for key, value in flags.items() if key in self._known),
-        ]:
+        for given in weakest_first:
             if given.trusted or self._known[given.key].harmless:
                 self._apply(given)
                 withheld.pop(given.key, None)
             else:
                 withheld[given.key] = given.source
-        self.withheld: frozenset[str] = frozenset(withheld)
-        """Keys that the project sets but that are ignored, because its directory is not trusted."""
         if withheld:
             self._warn_untrusted(", ".join(withheld))
+        return frozenset(withheld)
 
     def __getitem__(self, setting: Setting[_T]) -> _T:
         if setting.key in self._values:
             return cast(_T, self._values[setting.key])
-        return cast(_T, setting.profiles.get(self._values.get(declared.PROFILE.key, ""), setting.default))
+        profile = self._values.get(declared.PROFILE.key, "")
+        return cast(_T, setting.profiles.get(profile, setting.default))
 
     def source(self, key: str) -> str | None:
         """The file or variable that set a key, or "flag". None for a default."""
@@ -111,15 +127,15 @@ class Settings:
     def credentials(self, secrets: Sequence[str], url_variable: str | None = None) -> Credentials:
         """A service's key and address, from the environment or a `.env` file.
 
-        An untrusted project may supply a key that the user lacks, but never an address. If it names one, its key is
-        ignored as well, because that key was not meant for the usual address.
+        An untrusted project may supply a key that the user lacks, but never an address. If it sets an address, its
+        key is ignored too, because that key was not meant for the usual address.
         """
         url = self._variables.get(url_variable or "")
         variables = [self._variables]
-        if not url and url_variable in self._untrusted:
+        if not url and url_variable in self._untrusted_variables:
             self._warn_untrusted(f"{url_variable} in .env")
         else:
-            variables.append(self._untrusted)
+            variables.append(self._untrusted_variables)
         key = next((layer[name].strip() for layer in variables for name in secrets if name in layer), None)
         return Credentials(key, url and url.strip())
 
@@ -134,7 +150,7 @@ class Settings:
         return cast(_T, _validate(setting, found[-1])) if found else setting.default
 
     def save(self, setting: Setting[_T], value: _T | None, *, project: bool = False) -> None:
-        """Write a value to that file, or remove it with None. It takes effect when settings are next read."""
+        """Write a value to the user's file or the project's. None removes it. `App.reload` applies it."""
         self._save_in(self._project_file if project else self._user_file, setting, value)
 
     def save_variable(self, name: str, value: str | None) -> None:
@@ -179,13 +195,14 @@ class Settings:
     def _same_values(self, other: Settings) -> bool:
         return self._values == other._values and self._variables == other._variables
 
-    def _hidden(self) -> Iterator[Path]:
+    def _paths_hidden_from_sandbox(self) -> Iterator[Path]:
+        """The directories that settings with `hides` name, as one string or as a mapping of lists."""
         for key, value in self._values.items():
             if self._known[key].hides and value:
                 names = [value] if isinstance(value, str) else [name for names in value.values() for name in names]
                 yield from filter(Path.is_absolute, (Path(name.strip()).expanduser() for name in names))
 
-    def _project_holds(self, names: Collection[str]) -> bool:
+    def _project_env_defines_any(self, names: Collection[str]) -> bool:
         return any(name in self._project_variables for name in names)
 
     def _apply(self, given: _LayerValue) -> None:
@@ -244,7 +261,7 @@ def _validate(setting: Setting[object], given: _LayerValue) -> Any:
 
 
 def _convert(value: Any, kind: Any) -> Any:
-    """Most values have their type already. Those do not wait for pydantic, whose import is a fifth of the start."""
+    """Most values have their type already. Those skip pydantic, which is slow to import."""
     if type(value) is kind:
         return value
     if kind == declared.Strings and isinstance(value, list) and all(isinstance(item, str) for item in value):

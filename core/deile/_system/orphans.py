@@ -28,10 +28,10 @@ done
 class Tree:
     """The descendants of one program. Those that leave its process group still carry `mark` in their environment."""
 
-    def __init__(self, *, survey: bool) -> None:
-        """Make it before the program starts. With `survey`, existing processes are noted so that `kill` skips them."""
+    def __init__(self, *, skip_existing: bool) -> None:
+        """Make it before the program starts. `skip_existing` makes `kill` faster, at a small cost now."""
         self.mark = secrets.token_hex(8)
-        self._older = _processes() if survey else set()
+        self._older = _processes() if skip_existing else set()
 
     def kill(self) -> None:
         for pid, _ in _processes() - self._older:
@@ -66,7 +66,7 @@ _watchdog = functools.cache(_Watchdog)
 
 
 @contextmanager
-def ended_with_us(what: Tree | int) -> Iterator[None]:
+def killed_if_deile_dies(what: Tree | int) -> Iterator[None]:
     """Kill a tree or a process group if DEILE dies. Watch both: only the group covers a child that clears its env."""
     watchdog = _watchdog()
     word = what.mark if isinstance(what, Tree) else f"-{what}"

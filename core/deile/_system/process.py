@@ -1,4 +1,4 @@
-"""The one subprocess runner: stdin closed, output bounded, and nothing left running afterwards."""
+"""The one subprocess runner: stdin is closed, output is bounded, and a program's children are killed with it."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from deile._contracts.errors import DeileError
-from deile._system.orphans import MARK, Tree, ended_with_us
+from deile._system.orphans import MARK, Tree, killed_if_deile_dies
 
 OUTPUT_BYTES = 30_000
 LOG_BYTES = 50_000_000
 _GRACE_S = 1.0
 _TRICKLE_BYTES = 4096
 _PAUSE_S = 0.003
-_FRAGMENT = re.compile(rb"\S{0,300}")
+_PARTIAL_WORD = re.compile(rb"\S{0,300}")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Finished:
     """The head and the tail, around a note of how much was dropped."""
     stderr: bytes
     dropped: int
+    """How many bytes of stdout were dropped."""
     timed_out: bool
 
     @property
@@ -42,6 +43,10 @@ class Finished:
     @property
     def text(self) -> str:
         return (self.stdout + self.stderr).decode(errors="replace")
+
+
+def _without_first_word(data: bytearray) -> bytearray:
+    return bytearray(_PARTIAL_WORD.sub(b"", data, 1))
 
 
 class _Capture:
@@ -81,8 +86,8 @@ class _Capture:
     def take(self) -> tuple[bytes, int]:
         if self.size > len(self.head) + len(self.tail):
             # Drop the words at the cut too: the redactor cannot recognise half a secret.
-            self.head = bytearray(_FRAGMENT.sub(b"", self.head[::-1], 1)[::-1])
-            self.tail = bytearray(_FRAGMENT.sub(b"", self.tail, 1))
+            self.head = _without_first_word(self.head[::-1])[::-1]
+            self.tail = _without_first_word(self.tail)
         dropped = self.size - len(self.head) - len(self.tail)
         gap = f"\n[... {dropped:,} bytes dropped ...]\n".encode() if dropped else b""
         kept = bytes(self.head + gap + self.tail)
@@ -102,7 +107,7 @@ class _Capture:
 
 
 class Process:
-    """A running program. When it exits, whatever it started is ended too."""
+    """A running program. When it exits, its process group is killed. `start` says what happens to its daemons."""
 
     def __init__(
         self,
@@ -110,9 +115,9 @@ class Process:
         captures: Sequence[_Capture],
         tree: Tree,
         sweep: bool,
-        watched: ExitStack,
+        watchdog_entries: ExitStack,
     ) -> None:
-        self._watched = watched
+        self._watchdog_entries = watchdog_entries
         self._child = child
         self._captures = captures
         self._tree = tree
@@ -143,8 +148,9 @@ class Process:
             timed_out = await self.wait(timeout) is None
         finally:
             await self.stop()
-        (stdout, dropped), *rest = (capture.take() for capture in self._captures)
-        return Finished(self._ended.result(), stdout, rest[0][0] if rest else b"", dropped, timed_out)
+        stdout, dropped = self._captures[0].take()
+        stderr = self._captures[1].take()[0] if len(self._captures) > 1 else b""
+        return Finished(self._ended.result(), stdout, stderr, dropped, timed_out)
 
     async def stop(self) -> None:
         if self._ended.done():
@@ -165,7 +171,7 @@ class Process:
             self._signal_group(signal.SIGKILL)
             if self._sweep:
                 self._tree.kill()
-            self._watched.close()
+            self._watchdog_entries.close()
             for capture in self._captures:
                 capture.close()
 
@@ -193,9 +199,9 @@ async def start(
     itself; leave that off for git, which does its housekeeping in the background. The program is killed if DEILE
     dies, unless `outlives` is set. `pipes` are descriptors for its stdin and stdout; then only stderr is captured.
     """
-    tree = Tree(survey=sweep)
-    with ExitStack() as ours, ExitStack() as on_failure:
-        source = ours.enter_context(tempfile.TemporaryFile()) if stdin else None
+    tree = Tree(skip_existing=sweep)
+    with ExitStack() as parent_files, ExitStack() as on_failure:
+        source = parent_files.enter_context(tempfile.TemporaryFile()) if stdin else None
         if source:
             source.write(stdin)
             source.seek(0)
@@ -203,11 +209,11 @@ async def start(
         if split:
             captures.append(_Capture(OUTPUT_BYTES))
         for capture in captures:
-            ours.callback(os.close, capture.writer)
+            parent_files.callback(os.close, capture.writer)
             on_failure.callback(capture.close)
-        watched = on_failure.enter_context(ExitStack())
+        watchdog_entries = on_failure.enter_context(ExitStack())
         if not outlives:
-            watched.enter_context(ended_with_us(tree))
+            watchdog_entries.enter_context(killed_if_deile_dies(tree))
         try:
             child = await asyncio.create_subprocess_exec(
                 *argv,
@@ -221,9 +227,9 @@ async def start(
         except (OSError, ValueError) as error:
             raise DeileError(f"Cannot run {argv[0]}: {error}") from error
         if not outlives:
-            watched.enter_context(ended_with_us(child.pid))
+            watchdog_entries.enter_context(killed_if_deile_dies(child.pid))
         on_failure.pop_all()
-    return Process(child, captures, tree, sweep, watched)
+    return Process(child, captures, tree, sweep, watchdog_entries)
 
 
 async def run(

@@ -171,7 +171,9 @@ def _check_model_access(
     worker_tokens = _read_variables(app.settings, (name for spec in workers for name in spec.secrets))
     logged_in = _workers_with_local_login(app.settings, workers)
     if not (has_provider or worker_tokens or logged_in or names.KEYS in existing_secrets):
-        raise UsageError("Nothing was changed. Workers need a provider's key: set one with `deile env set`.")
+        raise UsageError(
+            "Nothing was changed. Workers need a provider's key: for example, `deile env set OPENAI_API_KEY`."
+        )
     for spec in logged_in:
         if not _read_variables(app.settings, spec.secrets) and names.login_secret(spec) not in existing_secrets:
             app.out.warn(

@@ -107,7 +107,7 @@ def test_the_bot_and_the_profile_can_be_configured(workspace):
 @pytest.mark.parametrize(
     ("words", "settings", "message"),
     [
-        (["render", "-n", "My_Team"], {}, "cannot name a namespace"),
+        (["render", "-n", "My_Team"], {}, "is not a valid name for a namespace"),
         (["render"], {"k8s.image": "a b"}, "is not a valid image name"),
         (["render"], {"k8s.egress": ["pipeline=example.org:443"]}, "k8s.egress has the invalid entry"),
         (["render"], {"k8s.instructions_dir": "/no/such"}, "not a directory"),

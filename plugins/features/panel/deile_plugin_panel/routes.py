@@ -20,5 +20,7 @@ class PanelRoutes(Companion):
     async def _run(self, request: PaneRequest | ActionRequest) -> object:
         pane = declared_panes(self.app.catalog).get(request.pane)
         if pane and pane.here:
-            raise UsageError(f"The commands of the pane '{request.pane}' run on the user's own machine.")
+            raise UsageError(
+                f"The commands of the pane '{request.pane}' cannot be run remotely. Open the panel on your own machine."
+            )
         return await command_result(self.app, *command_for(self.app.catalog, request, has_terminal=False))

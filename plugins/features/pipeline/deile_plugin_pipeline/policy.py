@@ -131,7 +131,7 @@ def _route(catalog: Catalog, settings: Settings, stage: Stage) -> Route:
     """The route that the plugins choose. A limit that it lacks comes from the stage's setting, or the general one."""
     chosen = catalog.route(stage, settings)
     if chosen is None:
-        raise UsageError(f"No plugin chose a worker for the stage {stage}.")
+        raise UsageError(f"No plugin chose a worker for the stage {stage}. See `deile plugins list`.")
     stage_timeout_s = _first_set(chosen.timeout_s, settings[config.STAGE_TIMEOUT[stage]])
 
     def with_timeout(route: Route) -> Route:

@@ -69,7 +69,10 @@ def test_deleted_or_weakened_tests_are_put_to_the_reviewer_and_shown(team, verif
 @pytest.mark.soak
 def test_a_features_test_that_proves_nothing_is_put_to_the_reviewer_and_shown(team):
     team.configure(merge="never")
-    tests = {"Real": ("import half\n", "fail without it"), "Hollow": ("assert True\n", "would not catch its absence")}
+    tests = {
+        "Real": ("import half\n", "fail without it"),
+        "Hollow": ("assert True\n", "would not notice if it were reverted"),
+    }
     for title, (test, _) in tests.items():
         team.site.open_issue(title, "", [NOVA])
         team.model.on("implement", f": {title}\n", files={"half.py": "", "test_half.py": test})

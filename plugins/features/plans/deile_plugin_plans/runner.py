@@ -105,7 +105,7 @@ class Runner:
         if ruling.verdict == "deny":
             raise DeileError(problem)
         if ruling.verdict == "ask" and not app.yes and not app.out.interactive:
-            raise DeileError(f"{problem} Pass --yes, or add an allow rule.")
+            raise DeileError(f"{problem} Pass --yes, or allow it with `deile permissions add allow`.")
 
     async def _run_step(self, step: Step) -> None:
         brief = self._brief(step)

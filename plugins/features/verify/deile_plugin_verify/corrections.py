@@ -31,7 +31,7 @@ async def only_corrects(run: OldCodeRun, altered: Sequence[str], old_tests_on_ne
 
     async def compare(reverted: Sequence[str]) -> Comparison:
         results = await run.runner.run(run.commit, overlay=Overlay(change.base, reverted, corrected), only=only)
-        return Comparison.of(run.on_change.baseline, results, only)
+        return Comparison.of(run.base_vs_change.baseline, results, only)
 
     # Tests are counted and not matched by name, for a name can hold the expected value.
     def passing(results: Sequence[CommandResult]) -> int:
@@ -40,7 +40,7 @@ async def only_corrects(run: OldCodeRun, altered: Sequence[str], old_tests_on_ne
     on_new_code = await compare([*run.tests.files, *run.harness])
     if on_new_code.command_failure() or on_new_code.test_failure(run.flaky):
         return False
-    if min(passing(on_new_code.results), passing(run.on_change.results)) < passing(run.on_change.baseline):
+    if min(passing(on_new_code.results), passing(run.base_vs_change.results)) < passing(run.base_vs_change.baseline):
         return False
     on_old_code = await compare(list(change.paths))
     return sum(test.outcome == "failed" for test in on_old_code.broken.values()) >= len(broken)

@@ -17,7 +17,7 @@ from deile_support.verification import CheckResult, CommandResult
 class Finding:
     result: Literal["fails", "cannot_load", "passes"]
     tests: Sequence[TestKey] = ()
-    """Those that fail on the old code and pass on the new. Empty for a command that reports no single tests."""
+    """Those that fail on the old code and pass on the new. Empty for a command that reports no per-test results."""
     output: str = ""
 
 
@@ -27,17 +27,17 @@ class OldCodeRun:
     commit: str
     tests: ChangedTests
     harness: Sequence[str]
-    on_change: Comparison
+    base_vs_change: Comparison
     flaky: Collection[TestKey]
 
     @property
-    def _own_files(self) -> list[str]:
-        letters = self.tests.change.paths
-        return [path for path in self.tests.files if path not in self.harness and letters[path] != "D"]
+    def _changed_test_files(self) -> list[str]:
+        git_status = self.tests.change.paths
+        return [path for path in self.tests.files if path not in self.harness and git_status[path] != "D"]
 
     @property
     def _has_own_tests(self) -> bool:
-        return bool(self._own_files or self.tests.embedded)
+        return bool(self._changed_test_files or self.tests.embedded)
 
     async def reproduces_bug(self) -> CheckResult:
         finding = await self._find()
@@ -57,43 +57,48 @@ class OldCodeRun:
             return CheckResult("reproduces", "failed", text)
         return CheckResult("reproduces", "person", "No test fails on the old code, so the fix is not proven.")
 
-    async def notices_change(self) -> CheckResult | None:
-        """Unlike a bug's, these tests may rightly pass on the old code, as when the issue asks for more tests."""
-        if not (self._has_own_tests and self.tests.change.paths.keys() - self.tests.files):
+    async def tests_fail_without_change(self) -> CheckResult | None:
+        """For anything but a bug, tests that pass anyway are only flagged: the issue may just ask for tests."""
+        changes_other_files = bool(self.tests.change.paths.keys() - self.tests.files)
+        if not (self._has_own_tests and changes_other_files):
             return None
         finding = await self._find()
         if finding.result == "passes":
-            text = "The change's tests pass on the old code too, so they would not catch its absence."
+            text = "The change's tests pass on the old code too, so they would not notice if it were reverted."
             return CheckResult("new_tests", "reviewer", text)
         names = f": {summarise_list(outcomes.names(finding.tests))}" if finding.tests else ""
         return CheckResult("new_tests", "passed", f"The change's tests fail without it{names}.")
 
     async def _find(self) -> Finding:
-        fixed = outcomes.failing(self.on_change.before).keys() & outcomes.passing(self.on_change.after).keys()
-        own = {*self._own_files, *self.tests.embedded}
-        defining = {test.file for test in self.on_change.after.values()}
-        only = sorted(own) if own <= defining and not fixed else []
+        fixed = outcomes.failing(self.base_vs_change.before).keys() & outcomes.passing(self.base_vs_change.after).keys()
+        own = {*self._changed_test_files, *self.tests.embedded}
+        files_with_tests = {test.file for test in self.base_vs_change.after.values()}
+        # Run only the changed test files, unless one is a helper or the change fixes an old failure. Empty means all.
+        only = sorted(own) if own <= files_with_tests and not fixed else []
         finding = await self._run(only)
         if finding.result == "passes" and self.harness and self._has_own_tests:
             # The change may register its new test in a build file, as CMake needs.
             with_harness = await self._run(only, keep=self.harness)
             finding = with_harness if with_harness.tests else finding
-        if finding.tests and self.on_change.new.keys().isdisjoint(finding.tests):
+        only_old_tests_failed = finding.tests and self.base_vs_change.new.keys().isdisjoint(finding.tests)
+        if only_old_tests_failed:
             return await self._confirm(finding)
         return finding
 
     async def _confirm(self, finding: Finding) -> Finding:
-        """An old test could have failed there by chance, so it must fail and pass once more."""
-        only = outcomes.files_of(self.on_change.after[key] for key in finding.tests)
+        """An old test may be flaky. Rerun it on the old code and, if it failed in the baseline, on the new code."""
+        only = outcomes.files_of(self.base_vs_change.after[key] for key in finding.tests)
         again = await self._run(only)
-        steady = [key for key in finding.tests if key in again.tests]
-        if steady and not outcomes.failing(self.on_change.before).keys().isdisjoint(steady):
+        confirmed = [key for key in finding.tests if key in again.tests]
+        failed_on_base = outcomes.failing(self.base_vs_change.before)
+        if any(key in failed_on_base for key in confirmed):
             passed = outcomes.passing(outcomes.tests_of(await self.runner.run(self.commit, only=only)))
-            steady = [key for key in steady if key in passed]
-        return Finding("fails", steady) if steady else Finding("passes")
+            confirmed = [key for key in confirmed if key in passed]
+        return Finding("fails", confirmed) if confirmed else Finding("passes")
 
     async def _run(self, only: Sequence[str], keep: Sequence[str] = ()) -> Finding:
-        change, kept = self.tests.change, {*self._own_files, *keep}
+        change = self.tests.change
+        kept = {*self._changed_test_files, *keep}
         embedded = {path: tests.old_code_new_tests for path, tests in self.tests.embedded.items()}
         overlay = Overlay(change.base, [path for path in change.paths if path not in kept], embedded)
         self.runner.progress("Running the change's tests on the old code")
@@ -101,17 +106,17 @@ class OldCodeRun:
 
     def _judge(self, results: Sequence[CommandResult]) -> Finding:
         on_old_code = outcomes.tests_of(results)
-        passing_now = outcomes.passing(self.on_change.after).keys() - set(self.flaky)
+        passing_now = outcomes.passing(self.base_vs_change.after).keys() - set(self.flaky)
         shown = [key for key, test in on_old_code.items() if test.outcome == "failed" and key in passing_now]
         if shown:
             return Finding("fails", shown)
-        reported = {result.suite for result in self.on_change.results if result.tests is not None}
+        reported = {result.suite for result in self.base_vs_change.results if result.tests is not None}
         for result in results:
-            # A hang that the change ends is the bug itself. Without a report, the exit code is all there is.
-            stopped = result.code is None and result.kind == "test"
-            if stopped or (result.kind == "test" and result.suite not in reported and result.code != 0):
+            # A timeout on the old code counts as the bug. Without a report, only the exit code can show it.
+            timed_out = result.code is None and result.kind == "test"
+            if timed_out or (result.kind == "test" and result.suite not in reported and result.code != 0):
                 return Finding("fails")
-        unrelated = self.on_change.still_failing
+        unrelated = self.base_vs_change.still_failing
         errors = [test for key, test in on_old_code.items() if test.outcome == "error" and key not in unrelated]
         if errors:
             return Finding("cannot_load", output=outcomes.failure_output(errors))

@@ -1,4 +1,8 @@
-"""The proof: code, not a prompt, checks one exact commit, combined with its base, in fresh and confined checkouts."""
+"""The checks that prove a commit, merged with its base. They run in fresh sandboxed checkouts, and call no model.
+
+The *harness* is the files that decide how tests run, such as conftest.py or a Makefile. A check's outcome can be
+`person`, which needs a person's approval, or `reviewer`, which is pointed out to the reviewing model.
+"""
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +28,7 @@ class Proof:
 
     request: ProofRequest
     commit: str
-    """Has the tree that merging would give."""
+    """A commit whose files are the result of merging the change into its base."""
     tests: ChangedTests
     baseline: Baseline
     base_runner: Runner
@@ -35,16 +39,18 @@ class Proof:
 
     async def checks(self) -> AsyncGenerator[CheckResult, None]:
         """The caller stops at the first that fails."""
-        altered = await self.tests.altered()
-        async for check in self.test_checks(altered):
+        altered_files = await self.tests.altered()
+        async for check in self.test_checks(altered_files):
             yield check
         for gate in self.request.gates:
             yield await self.gate(gate)
         if not self.baseline.results:
             if self.request.kind == "bug":
                 yield CheckResult("reproduces", "person", "With no test command, the bug cannot be shown.")
-            if altered:
-                yield CheckResult("old_tests", "reviewer", f"The change alters old tests: {summarise_list(altered)}.")
+            if altered_files:
+                yield CheckResult(
+                    "old_tests", "reviewer", f"The change alters old tests: {summarise_list(altered_files)}."
+                )
             return
         commands = [*(self.runner.environment.setup or ()), *(result.command for result in self.baseline.results)]
         harness = await self.tests.harness(commands)
@@ -54,25 +60,28 @@ class Proof:
         old_code = OldCodeRun(self.runner, self.commit, self.tests, harness, comparison, self.flaky)
         if self.request.kind == "bug":
             yield await old_code.reproduces_bug()
-        elif self.request.kind != "refactor" and (noticed := await old_code.notices_change()):
-            yield noticed
-        if altered:
-            yield await self._old_tests(harness, altered, old_code)
+        elif self.request.kind != "refactor":
+            new_tests_check = await old_code.tests_fail_without_change()
+            if new_tests_check:
+                yield new_tests_check
+        if altered_files:
+            yield await self._old_tests(harness, altered_files, old_code)
 
-    async def test_checks(self, altered: Sequence[str]) -> AsyncGenerator[CheckResult, None]:
-        """The project's tests, and only then the claims: the implementer wrote those, and one could doctor the tree."""
+    async def test_checks(self, altered_files: Sequence[str]) -> AsyncGenerator[CheckResult, None]:
+        """The project's tests, and then the claims. Those are the implementer's commands, and could edit files."""
         suites = {result.suite for result in self.baseline.results}
         claims = {command: text for text, command in self.request.claims if command not in suites}
         if not (suites or claims):
             return
         results = await self.runner.run(self.commit, commands=list(claims))
         self.results = [result for result in results if result.kind != "other"]
+        claim_results = [result for result in results if result.kind == "other"]
         comparison = Comparison.of(self.baseline.results, self.results)
         failure = comparison.command_failure()
         if not failure:
-            await self._find_flaky(comparison, altered)
+            await self._find_flaky(comparison, altered_files)
             failure = comparison.test_failure(self.flaky) or comparison.incomplete_fix()
-        if not (failure or altered):  # Otherwise the old tests are run as they were, which tells more.
+        if not (failure or altered_files):  # If test files were altered, `_old_tests` looks for missing tests.
             failure = comparison.missing_failure(self.flaky)
         if failure:
             yield CheckResult("verify", "failed", failure.text, failure.output)
@@ -94,15 +103,15 @@ class Proof:
             names = summarise_list([test.name for test in skipped])
             text = f"The change's own tests are skipped, so they prove nothing: {names}."
             yield CheckResult("skipped", "person", text, outcomes.failure_output(skipped))
-        for result in results[len(self.results) :]:
+        for result in claim_results:
             yield _claim(claims[result.command], result)
 
-    async def _find_flaky(self, comparison: Comparison, altered: Sequence[str]) -> None:
+    async def _find_flaky(self, comparison: Comparison, altered_files: Sequence[str]) -> None:
         passed_before = outcomes.passing(comparison.before)
         if comparison.broken.keys() - passed_before.keys():
             return  # A new test fails, so the change fails whatever the old ones do.
         suspects = {key: passed_before[key] for key in comparison.broken}
-        suspects |= {} if altered else comparison.missing
+        suspects |= {} if altered_files else comparison.missing
         if suspects:
             base = self.request.base
             self.flaky = await flaky_on_base(self.base_runner, base, self.runner, self.commit, suspects)
@@ -115,7 +124,8 @@ class Proof:
             path for path in self.tests.files if self.tests.change.paths[path] == "A" and paths.defines_tests(path)
         ]
         not_run = [path for path in added if path not in reported and PurePosixPath(path).suffix in suffixes - {""}]
-        if "" in reported or not not_run:
+        runner_omits_file_names = "" in reported
+        if runner_omits_file_names or not not_run:
             return None
         commands = " and ".join(map(outcomes.quoted, self.results))
         text = f"{commands} does not run {summarise_list(not_run)}. Put new tests where that command finds them."
@@ -125,10 +135,10 @@ class Proof:
         sentences = []
         if comparison.still_failing:
             names = summarise_list(outcomes.names(comparison.still_failing))
-            sentences.append(f"Not blamed, for they fail on the base too: {names}.")
+            sentences.append(f"Not blamed, because they fail on the base too: {names}.")
         if self.flaky:
             sentences.append(
-                f"Not blamed, for they are flaky on the base: {summarise_list(outcomes.names(sorted(self.flaky)))}."
+                f"Not blamed, because they are flaky on the base: {summarise_list(outcomes.names(sorted(self.flaky)))}."
             )
         return CheckResult("baseline", "passed", " ".join(sentences)) if sentences else None
 
@@ -154,43 +164,51 @@ class Proof:
             return _needs_own_harness(harness, failure.text, failure.output)
         return CheckResult("harness", "passed", f"It passes without its changes to {summarise_list(harness)}.")
 
-    async def _old_tests(self, harness: list[str], altered: list[str], old_code: OldCodeRun) -> CheckResult:
-        on_change = old_code.on_change
+    async def _old_tests(self, harness: list[str], altered_files: list[str], old_code: OldCodeRun) -> CheckResult:
+        base_vs_change = old_code.base_vs_change
         embedded = {path: tests.new_code_old_tests for path, tests in self.tests.embedded.items()}
         # With the base's harness too, or a weakened test and a weakened runner would each cover for the other.
         overlay = Overlay(self.request.base, [*self.tests.files, *harness], embedded)
-        missing = {key: test for key, test in on_change.missing.items() if key not in self.flaky}
-        defining = {test.file for test in on_change.before.values()}
-        selectable = not harness and set(altered) <= defining and all(test.file for test in missing.values())
-        only = sorted({*altered, *(test.file for test in missing.values())}) if selectable else []
+        missing = {key: test for key, test in base_vs_change.missing.items() if key not in self.flaky}
+        files_with_tests = {test.file for test in base_vs_change.before.values()}
+        can_run_subset = (
+            not harness and set(altered_files) <= files_with_tests and all(test.file for test in missing.values())
+        )
+        only = sorted({*altered_files, *(test.file for test in missing.values())}) if can_run_subset else []
         comparison = Comparison.of(
             self.baseline.results, await self.runner.run(self.commit, overlay=overlay, only=only), only
         )
-        if only and comparison.failure(self.flaky):  # These may need the others, or may have been flaky.
+        if only and comparison.failure(self.flaky):  # They may depend on tests that were left out.
             comparison = Comparison.of(self.baseline.results, await self.runner.run(self.commit, overlay=overlay))
         if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
-            if not comparison.command_failure() and await only_corrects(old_code, altered, comparison):
+            if not comparison.command_failure() and await only_corrects(old_code, altered_files, comparison):
                 names = summarise_list(outcomes.names(key for key in comparison.broken if key not in self.flaky))
-                text = f"The change corrects values that old tests expect, and the old code fails with them: {names}."
+                text = (
+                    f"The change corrects values that old tests expect, and the old code fails the new ones: {names}."
+                )
                 return CheckResult("old_tests", "reviewer", text, failure.output)
-            text = f"The old tests fail on the new code, and the change alters them: {summarise_list(altered)}."
+            text = f"The old tests fail on the new code, and the change alters them: {summarise_list(altered_files)}."
             return CheckResult("old_tests", "person", text, failure.output)
         if failure := comparison.missing_failure(self.flaky):
             # A test inside a source file cannot always be put back: what it tests may be gone.
-            whole_files = all(path in self.tests.files for path in altered)
+            whole_files = all(path in self.tests.files for path in altered_files)
             return CheckResult("old_tests", "failed" if whole_files else "person", failure.text, failure.output)
-        if missing or await self.tests.weakens(altered):
-            how = f"removes, rewrites or skips some in {summarise_list(altered)}"
+        if missing or await self.tests.weakens(altered_files):
+            how = f"removes, rewrites or skips some in {summarise_list(altered_files)}"
             return CheckResult("old_tests", "reviewer", f"The old tests pass on the new code, but the change {how}.")
         return CheckResult(
-            "old_tests", "passed", f"The old tests pass on the new code. It adds to {summarise_list(altered)}."
+            "old_tests",
+            "passed",
+            f"The old tests pass on the new code. The change only adds to {summarise_list(altered_files)}.",
         )
 
 
 def _passed(result: CommandResult) -> CheckResult:
     command = outcomes.quoted(result)
     if result.tests is None:
-        return CheckResult("verify", "passed", f"{command} passes. It reports no single tests, only its exit code.")
+        return CheckResult(
+            "verify", "passed", f"{command} passes. It reports only an exit code, and no per-test results."
+        )
     text = f"{command}: {outcomes.describe_counts(result.tests)}."
     if result.code != 0 and result.stops_early:
         advice = f"Give {config.VERIFY.key} one command for each test runner, and let each continue after a failure."

@@ -81,7 +81,9 @@ def image(settings: Settings, spec: WorkerSpec | None = None) -> str:
 def validated(name: str, description: str) -> str:
     """Returns `name` if it is a valid DNS label. `description` says what it names, for the error."""
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
-        raise UsageError(f"'{name}' cannot name {description}. Use up to 63 lower-case letters, digits and hyphens.")
+        raise UsageError(
+            f"'{name}' is not a valid name for {description}. Use up to 63 lower-case letters, digits and hyphens."
+        )
     return name
 
 

@@ -32,7 +32,7 @@ most one cent."""
 async def demo(app: App, live: bool) -> int:
     """Create a small repository with a real bug in a temporary directory, and solve it."""
     if not live and app.settings.source(core_settings.MODEL.key) == "flag":
-        raise UsageError("The demo's replies are scripted. Add --live to use a model.")
+        raise UsageError("--model needs --live. Without that, the demo's replies are scripted.")
     directory = Path(tempfile.mkdtemp(prefix="deile-demo-"))
     try:
         await _create_repository(app.git(directory))

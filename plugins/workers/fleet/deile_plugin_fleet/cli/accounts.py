@@ -72,7 +72,7 @@ def _account_named(name: str, spec: WorkerSpec, program: Program) -> Account:
 
 
 def choose_model(app: App, spec: WorkerSpec, program: Program, requested: str | None) -> Model:
-    """The model to use with an API key: the requested one, else `model.preferred`, else the closest by tier.
+    """The model to use with an API key: the requested one, else `model.preferred`, else one by tier.
 
     Only providers whose API the CLI speaks are considered.
     """

@@ -15,8 +15,8 @@ def test_a_number_that_is_not_an_issue_of_this_repository_is_not_found(forge, si
     deleted, moved, pull = site.open_issue("Deleted"), site.open_issue("Moved"), forge.propose()
     site.delete(deleted)
     site.transfer(moved)
-    for number, said in [(deleted, "no issue"), (moved, "transferred"), (pull.number, "a pull request")]:
-        with pytest.raises(NotFound, match=said):
+    for number, message in [(deleted, "no issue"), (moved, "transferred"), (pull.number, "a pull request")]:
+        with pytest.raises(NotFound, match=message):
             forge.issue(number)
 
 
@@ -79,8 +79,8 @@ def test_an_edit_in_the_second_of_a_label_counts_as_later(forge, site, field):
     number = site.open_issue("Harmless", by="stranger")
     site.edit(number, by="stranger", **{field: "Changed"})
     site.label(number, "go")
-    told = [(found.kind, found.actor) for found in forge.history(forge.issue(number))]
-    assert told == [("labelled", "maintainer"), ("edited", "stranger")]
+    events = [(found.kind, found.actor) for found in forge.history(forge.issue(number))]
+    assert events == [("labelled", "maintainer"), ("edited", "stranger")]
 
 
 def test_a_bot_that_edits_is_not_taken_for_the_person_of_its_name(forge, site):

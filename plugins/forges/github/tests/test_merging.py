@@ -77,14 +77,14 @@ def test_a_conflict_or_a_strict_base_asks_for_an_update(forge, site, pull, name)
 
 
 @pytest.mark.parametrize(
-    ("field", "value", "said"),
+    ("field", "value", "message"),
     [("draft", True, "draft"), ("state", "closed", "closed"), ("base", "other", "now targets")],
 )
-def test_what_a_person_changed_waits_for_a_person(forge, site, pull, field, value, said):
+def test_what_a_person_changed_waits_for_a_person(forge, site, pull, field, value, message):
     site.push({"other.txt": "x\n"}, "other")
     setattr(site.items[pull.number], field, value)
     until, why = waits(forge, pull)
-    assert (until, said in why, sent(site)) == ("person", True, [])
+    assert (until, message in why, sent(site)) == ("person", True, [])
 
 
 @pytest.mark.parametrize(("state", "until"), [("unknown", "forge"), ("novel", "person")])
@@ -103,17 +103,17 @@ def test_a_push_at_the_last_moment_is_stopped_by_the_guard(forge, site, pull):
 
 
 @pytest.mark.parametrize(
-    ("status", "said", "until"),
+    ("status", "message", "until"),
     [
         (405, "Base branch was modified. Review and try the merge again.", "forge"),
         (405, "At least 1 approving review is required by reviewers with write access.", "person"),
         (403, "Resource not accessible by integration", "person"),
     ],
 )
-def test_a_refusal_is_classified_and_quoted(forge, site, pull, refuse, status, said, until):
-    refuse("PUT", "/merge", refusal(status, said))
+def test_a_refusal_is_classified_and_quoted(forge, site, pull, refuse, status, message, until):
+    refuse("PUT", "/merge", refusal(status, message))
     found, why = waits(forge, pull)
-    assert (found, said in why, len(sent(site))) == (until, True, 1)
+    assert (found, message in why, len(sent(site))) == (until, True, 1)
 
 
 def test_after_a_failed_request_the_pull_request_is_read_and_nothing_is_repeated(forge, site, pull, refuse):

@@ -112,8 +112,8 @@ def test_an_app_renews_a_token_that_is_near_its_end_or_revoked(as_app, site):
 
 def test_an_app_key_can_be_one_line_or_a_file(as_app):
     key = as_app.env.pop("GITHUB_APP_PRIVATE_KEY")
-    for folder in (as_app.deile_home, as_app.project):
-        (folder / "app.pem").write_text(key)
+    for directory in (as_app.deile_home, as_app.project):
+        (directory / "app.pem").write_text(key)
     for name, value, warned in [
         ("GITHUB_APP_PRIVATE_KEY_PATH", "~/.deile/app.pem", False),
         ("GITHUB_APP_PRIVATE_KEY", key.replace("\n", "\\n"), False),
@@ -125,7 +125,7 @@ def test_an_app_key_can_be_one_line_or_a_file(as_app):
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "said"),
+    ("name", "value", "message"),
     [
         ("GITHUB_APP_ID", "1", "rejected the App"),
         ("GITHUB_APP_PRIVATE_KEY", "", "GITHUB_APP_PRIVATE_KEY is not"),
@@ -136,9 +136,9 @@ def test_an_app_key_can_be_one_line_or_a_file(as_app):
         ("DEILE_FORGE_REPO", "no/such", "no access to no/such"),
     ],
 )
-def test_a_mistake_about_the_app_is_named(as_app, name, value, said):
+def test_a_mistake_about_the_app_is_named(as_app, name, value, message):
     as_app.env[name] = value
-    with pytest.raises(UsageError, match=said), connected(as_app):
+    with pytest.raises(UsageError, match=message), connected(as_app):
         pass
 
 

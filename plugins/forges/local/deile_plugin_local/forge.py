@@ -11,8 +11,8 @@ from deile.api import Address, App, Comment, Forge, Issue, MergeWaits, NotFound,
 from deile_plugin_local.repository import Repository
 
 _ISSUES = """
-    SELECT *, (SELECT count(*) FROM local_comments AS said
-        WHERE said.repo = local_issues.repo AND target = 'issue ' || number) AS comments
+    SELECT *, (SELECT count(*) FROM local_comments AS comment
+        WHERE comment.repo = local_issues.repo AND target = 'issue ' || number) AS comments
     FROM local_issues WHERE repo = ?
 """
 _PULLS = "SELECT * FROM local_pulls WHERE repo = ?"

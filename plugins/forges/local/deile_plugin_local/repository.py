@@ -110,6 +110,6 @@ class Repository:
             fields = worktree.split("\0")
             if f"branch refs/heads/{branch}" in fields:
                 directory = Path(fields[0].removeprefix("worktree "))
-                # For a submodule, git lists its git folder in place of its work tree.
+                # For a submodule, git lists its git directory in place of its work tree.
                 return self.git.folder if directory == self.git_directory else directory
         return None

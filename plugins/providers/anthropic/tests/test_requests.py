@@ -87,8 +87,8 @@ def test_cache_markers_name_the_instructions_the_previous_request_and_this_one(s
     body = server.requests[-1].body
     marked = [
         (m, b)
-        for m, said in enumerate(body["messages"])
-        for b, block in enumerate(said["content"])
+        for m, message in enumerate(body["messages"])
+        for b, block in enumerate(message["content"])
         if "cache_control" in block
     ]
     assert marked == [(4, 14), (6, 14)]

@@ -12,8 +12,8 @@ TEXT = {"type": "text", "text": "Well."}
 BUDGET = {"type": "enabled", "budget_tokens": 1024}
 
 
-def loop(said, answered):
-    return {"messages": [ASK, {"role": "assistant", "content": said}, {"role": "user", "content": answered}]}
+def loop(reply, answered):
+    return {"messages": [ASK, {"role": "assistant", "content": reply}, {"role": "user", "content": answered}]}
 
 
 @pytest.fixture

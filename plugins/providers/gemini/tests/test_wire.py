@@ -10,8 +10,8 @@ CALL = {"functionCall": {"name": "clock", "args": {}}, "thoughtSignature": "skip
 RESULT = {"functionResponse": {"name": "clock", "response": {"output": "noon"}}}
 
 
-def loop(said, *answers):
-    return {"contents": [ASK, {"role": "model", "parts": said}, *({"role": "user", "parts": [a]} for a in answers)]}
+def loop(reply, *answers):
+    return {"contents": [ASK, {"role": "model", "parts": reply}, *({"role": "user", "parts": [a]} for a in answers)]}
 
 
 def thinking(**config):

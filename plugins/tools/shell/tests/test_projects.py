@@ -16,14 +16,14 @@ from deile_plugin_shell import requirements
 CASE = "import unittest\n\nclass Case(unittest.TestCase):\n    def test_{0}(self):\n        assert {1}\n"
 
 
-def build_wheel(folder: Path) -> None:
+def build_wheel(directory: Path) -> None:
     files = {
         "local_sample.py": "WORD = 'installed'\n",
         "local_sample-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: local-sample\nVersion: 1.0\n",
         "local_sample-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         "local_sample-1.0.dist-info/RECORD": "",
     }
-    with zipfile.ZipFile(folder / "local_sample-1.0-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(directory / "local_sample-1.0-py3-none-any.whl", "w") as wheel:
         for name, text in files.items():
             wheel.writestr(name, text)
 

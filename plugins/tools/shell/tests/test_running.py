@@ -186,6 +186,6 @@ def test_commands_see_no_keys(workspace: Workspace, sandbox: str) -> None:
         call("bash_job", job=1, wait=60),
         call("python_execute", code="import os; os.system('env > python.txt')"),
     )
-    for name in ("bash.txt", "job.txt", "python.txt"):  # Files, for a result would have been redacted.
+    for name in ("bash.txt", "job.txt", "python.txt"):  # Read from files, because results are redacted.
         seen = (workspace.project / name).read_text()
         assert "ORDINARY=passed" in seen and "dummy-value" not in seen

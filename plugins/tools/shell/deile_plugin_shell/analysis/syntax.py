@@ -158,11 +158,11 @@ class Script:
     def _compound(self, node: Node, statement: Statement, depth: int) -> None:
         first = node.children[0].type if node.children else ""
         self.reliable &= node.type != "c_style_for_statement" and first != "(("
-        for child, after in pairwise(node.children):  # `{ls` and `done2` are words, not keywords.
-            if not child.is_named and (child.type == "{" or child.type.isalpha()):
-                self.reliable &= (
-                    self._source.startswith((b" ", b"\t", b"\n", b"("), child.end_byte) or after.type == ";"
-                )
+        for child, after in pairwise(node.children):
+            is_keyword = not child.is_named and (child.type == "{" or child.type.isalpha())
+            if is_keyword:  # To bash, `{ls` and `done2` are ordinary words.
+                stands_alone = self._source.startswith((b" ", b"\t", b"\n", b"("), child.end_byte)
+                self.reliable &= stands_alone or after.type == ";"
         statement.body = self._sequence(node.children, statement, depth)
         if node.type == "for_statement" and statement.words:  # The loop assigns its variable.
             statement.body.insert(0, Statement(";", words=[Word(f"{statement.words[0].text}=")]))
@@ -213,29 +213,28 @@ class Script:
         indent = rb"\t*" if "<<-" in pieces else b""
         last_line = re.compile(b"^" + indent + re.escape(delimiter[delimiter.lastindex or 0]) + b"$", re.MULTILINE)
         closing_line = last_line.search(self._source, body_start)
-        same_line = node.children[node.children.index(body) - 1].end_byte < body_start <= body.start_byte
-        self.reliable &= same_line and closing_line is not None and closing_line.end() == end.end_byte
-        self.reliable &= b"<<" not in self._source[start.end_byte : body_start] and self._source[body_start - 2] != ord(
-            "\\"
-        )
-        statement.stdin_text += (
-            f" <<{self._text(start)}\n{self._source[body_start : end.end_byte].decode(errors='replace')}"
-        )
+        command_end = node.children[node.children.index(body) - 1].end_byte
+        self.reliable &= command_end < body_start <= body.start_byte
+        self.reliable &= closing_line is not None and closing_line.end() == end.end_byte
+        has_second_heredoc = b"<<" in self._source[start.end_byte : body_start]
+        line_is_continued = self._source[body_start - 2] == ord("\\")
+        self.reliable &= not has_second_heredoc and not line_is_continued
+
+        content = self._source[body_start : end.end_byte].decode(errors="replace")
+        statement.stdin_text += f" <<{self._text(start)}\n{content}"
         if delimiter[1]:  # The delimiter is not quoted, so bash expands the body.
             masked = self._mask_substitutions([body], body_start, end.start_byte, statement, depth)
-            self.reliable &= (
-                not has_missed_substitution(masked) and b"\\\n" not in self._source[body_start : end.start_byte]
-            )
+            has_continuation = b"\\\n" in self._source[body_start : end.start_byte]
+            self.reliable &= not has_missed_substitution(masked) and not has_continuation
 
     def _word(self, nodes: Sequence[Node], statement: Statement, depth: int) -> Word:
         start = nodes[0].start_byte
         end = nodes[-1].end_byte
         text = self._source[start:end].decode(errors="replace")
         self.reliable &= not text.startswith("#")
+        masked = self._mask_substitutions(nodes, start, end, statement, depth)
         try:
-            return parse_word(
-                text, self._mask_substitutions(nodes, start, end, statement, depth), self._known_variables
-            )
+            return parse_word(text, masked, self._known_variables)
         except ParseMismatch:
             self.reliable = False
             return Word(text)
@@ -246,15 +245,14 @@ class Script:
         pending = list(reversed(nodes))
         while pending:
             node = pending.pop()
+            is_expansion = node.type in ("expansion", "arithmetic_expansion")
             if node.type in _SUBSTITUTIONS:
                 self._substitution(node, statement, depth + 1)
-            elif node.type not in ("expansion", "arithmetic_expansion") or not _SAFE_EXPANSION.fullmatch(
-                self._text(node)
-            ):
+            elif not is_expansion or not _SAFE_EXPANSION.fullmatch(self._text(node)):
                 pending += reversed(node.children)
                 continue
             elif re.fullmatch(r"\$\{\w+\}", self._text(node), re.ASCII):
-                continue
+                continue  # A plain ${NAME} is left for `parse_word`, which may know its value.
             # Inside quotes, the grammar counts the spaces before a substitution as part of it.
             text = node.text or b""
             kept.append(self._source[start : node.end_byte - len(text.lstrip())])
@@ -265,9 +263,8 @@ class Script:
         text = self._text(node).lstrip()
         if text.endswith("`"):  # Bash finds the closing backtick first, and unescapes what is between.
             self.reliable &= text.startswith("`") and text.count("`") == 2 and "\\" not in text
-        self.reliable &= not text.startswith("$((") and self._only_space_between_tokens(
-            node, node.start_byte, node.end_byte
-        )
+        self.reliable &= not text.startswith("$((")  # To bash, that is arithmetic.
+        self.reliable &= self._only_space_between_tokens(node, node.start_byte, node.end_byte)
         owner = Statement(";")  # Takes redirects that have no command, as in `$(<file)`.
         statement.substitutions.append([owner, *self._sequence(node.children, owner, depth)])
 

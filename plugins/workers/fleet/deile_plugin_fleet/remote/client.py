@@ -114,7 +114,7 @@ class RemoteWorker(Worker):
             task=secrets.token_hex(8),
             worker=self.spec.name,
             endpoint=self.endpoint,
-            folder=str(directory),
+            directory=str(directory),
             digest=hashlib.sha256(request_text.encode(errors="replace")).hexdigest(),
             **fields,
         )

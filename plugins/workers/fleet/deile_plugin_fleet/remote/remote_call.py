@@ -52,14 +52,14 @@ class RemoteCall:
     async def run(self, sent: SentTask, dispatch: Dispatch, repo: str, generated: Sequence[str] = ()) -> TaskState:
         """Run the task, unless an identical one from before a crash has succeeded."""
         for earlier in await load_sent_tasks(self._app.store):
-            if sent.folder and earlier.folder == sent.folder and earlier.was_sent_over(self._connection):
+            if sent.directory and earlier.directory == sent.directory and earlier.was_sent_over(self._connection):
                 state = await self._recover(earlier, same_request=earlier.digest == sent.digest)
                 if state and state.ok:
                     return state
                 if self._session and dispatch.fresh_above is not None:
                     dispatch = dispatch.model_copy(update={"resume_session_id": self._session})
         try:
-            await collect_costs(self._app, self._connection, skip_directory=sent.folder or None)
+            await collect_costs(self._app, self._connection, skip_directory=sent.directory or None)
             code = await self._upload_code(sent, repo, generated) if repo else None
         except RetryLater as error:
             raise ProviderError("unreachable", f"{self._server} cannot be reached. {error}", retry_after=0) from error
@@ -102,13 +102,13 @@ class RemoteCall:
     async def _recover(self, sent: SentTask, *, same_request: bool) -> TaskState | None:
         """Deal with a task from before a crash: wait for its result if that is still usable, and otherwise kill it."""
         usable = same_request
-        with self._app.lease(wire.task_lease(sent.task), held=f"Another process is working in {sent.folder}."):
-            if sent.state:
-                with open_clone(self._app, Path(sent.folder)) as clone:
-                    local_clone_changed = await clone.state() != sent.state
+        with self._app.lease(wire.task_lease(sent.task), held=f"Another process is working in {sent.directory}."):
+            if sent.clone_state:
+                with open_clone(self._app, Path(sent.directory)) as clone:
+                    local_clone_changed = await clone.state() != sent.clone_state
                 if local_clone_changed:
                     # The task ran on other code. Clearing these keeps its result from ever being applied or reused.
-                    sent.state = None
+                    sent.clone_state = None
                     sent.digest = ""
                     usable = False
             with suppress(RetryLater):
@@ -124,7 +124,7 @@ class RemoteCall:
     async def _upload_code(self, sent: SentTask, repo: str, generated: Sequence[str]) -> Code:
         """Ask the server which commits it has, and send the rest as a bundle."""
         identity = await self._app.git().identity()
-        with open_clone(self._app, Path(sent.folder)) as clone:
+        with open_clone(self._app, Path(sent.directory)) as clone:
             clone_state = await clone.state()
             branch = await clone.git("branch", "--show-current")
             commits = (await clone.git("rev-list", f"--max-count={_OFFERED_COMMITS}", "HEAD")).split()
@@ -133,7 +133,7 @@ class RemoteCall:
             known = set(response.parse(dict[str, list[str]]).get("known", ()))
             snapshot, bundle = await clone.pack(clone_state, [commit for commit in commits if commit in known])
         await self._connection.request("PUT", f"code/{snapshot}", query={"repo": repo}, content=bundle)
-        sent.state = clone_state
+        sent.clone_state = clone_state
         return Code(
             repo=repo,
             snapshot=snapshot,
@@ -201,8 +201,8 @@ class RemoteCall:
         if state.session_id and state.session_id != self._session and self._task and self._task.started:
             await self._task.started(state.session_id)
         self._session = state.session_id
-        if sent.state and state.head:
-            local_head, _ = sent.state
+        if sent.clone_state and state.head:
+            local_head, _ = sent.clone_state
             if finished or state.head != local_head:
                 await self._download_code(sent, finished=finished)
         if finished:
@@ -213,9 +213,9 @@ class RemoteCall:
         tolerated = [] if finished else [400, 404]
         response = await self._connection.request("GET", f"dispatches/{sent.task}/bundle", expect=tolerated)
         if response.status == 200:
-            with open_clone(self._app, Path(sent.folder)) as clone:
+            with open_clone(self._app, Path(sent.directory)) as clone:
                 await clone.unpack(response.content)
-                sent.state = await clone.state()
+                sent.clone_state = await clone.state()
             await sent.save(self._app.store)
 
     def _show_progress(self, state: TaskState) -> None:

@@ -2,11 +2,11 @@
 
 import asyncio
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from deile.api import Git, remove_folder
-from deile.internal import Project
 from deile_plugin_fleet.remote.bundles import SNAPSHOT_REF
 from deile_plugin_fleet.remote.wire import Code, Offer
 
@@ -15,7 +15,7 @@ _MAX_SNAPSHOTS = 200
 
 @dataclass
 class RepoCache:
-    project: Project
+    git_in: Callable[[Path], Git]
     root: Path
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -40,7 +40,8 @@ class RepoCache:
 
     async def check_out(self, code: Code, directory: Path) -> str:
         """Replace `directory` with a fresh clone of the snapshot. Return the id of its HEAD."""
-        git = await init_empty_repository(self.project, directory, _object_format(code.snapshot))
+        git = self.git_in(directory)
+        await init_empty_repository(git, _object_format(code.snapshot))
         await git(
             "fetch",
             "--quiet",
@@ -57,15 +58,14 @@ class RepoCache:
         return await git("rev-parse", "HEAD")
 
     def _git(self, repo: str) -> Git:
-        return self.project.git(self.root / f"{hashlib.sha256(repo.lower().encode()).hexdigest()[:16]}.git")
+        return self.git_in(self.root / f"{hashlib.sha256(repo.lower().encode()).hexdigest()[:16]}.git")
 
 
-async def init_empty_repository(project: Project, directory: Path, *options: str) -> Git:
-    await remove_folder(directory)
-    directory.mkdir(parents=True)
-    git = project.git(directory)
+async def init_empty_repository(git: Git, *options: str) -> None:
+    """Replace git's directory with an empty repository."""
+    await remove_folder(git.folder)
+    git.folder.mkdir(parents=True)
     await git("init", "--quiet", *options)
-    return git
 
 
 def _object_format(commit: str) -> str:

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from deile.api import App, Cap, LeaseHeld, Meter, UsageError
 from deile.hookspecs import Stage
@@ -17,13 +17,15 @@ _ABANDONED_AFTER_S = 86_400
 
 
 class SentTask(BaseModel):
-    """Stored as JSON in the table `fleet_tickets`, so the field names must not change."""
+    """Stored as JSON in the table `fleet_tickets`. The keys, which are the aliases where given, must not change."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     task: str
     """The task's id on the server."""
     worker: str
     endpoint: str
-    folder: str
+    directory: str = Field(validation_alias="folder", serialization_alias="folder")
     """The local clone, or an empty string for a task without code."""
     digest: str
     """A hash of the request, by which a restarted caller recognises the same task."""
@@ -32,9 +34,9 @@ class SentTask(BaseModel):
     subject: str = ""
     stage: Stage | None = None
     caps: tuple[Cap, ...] = ()
-    state: tuple[str, str] | None = None
+    clone_state: tuple[str, str] | None = Field(default=None, validation_alias="state", serialization_alias="state")
     """The local clone's HEAD and tree when it was last synchronised. If they differ now, someone else changed it."""
-    booked: int = 0
+    charges_recorded: int = Field(default=0, validation_alias="booked", serialization_alias="booked")
     """How many of the task's charges are in the local ledger."""
     lost: bool = False
     """The server stopped answering. The task has certainly stopped, but its final state is unknown."""
@@ -60,16 +62,16 @@ class SentTask(BaseModel):
 
         The count is saved in the same transaction, so each charge is recorded once, however many processes poll.
         """
-        if len(state.charges) <= self.booked:
+        if len(state.charges) <= self.charges_recorded:
             return
         async with app.store.transaction():
             stored = next((sent for sent in await load_sent_tasks(app.store) if sent.task == self.task), None)
             if stored is None:  # Another process has recorded everything and deleted the row.
-                self.booked = len(state.charges)
+                self.charges_recorded = len(state.charges)
                 return
-            for charge in state.charges[stored.booked :]:
+            for charge in state.charges[stored.charges_recorded :]:
                 await self.meter(app, state.session_id).book(charge)
-            self.booked = max(len(state.charges), stored.booked)
+            self.charges_recorded = max(len(state.charges), stored.charges_recorded)
             await self.save(app.store)
 
 
@@ -81,7 +83,7 @@ async def collect_costs(app: App, connection: Connection, *, skip_directory: str
     """Record the costs of this server's tasks that no process is polling. Return False if the server withheld some."""
     complete = True
     for sent in await load_sent_tasks(app.store):
-        if not sent.was_sent_over(connection) or sent.folder == skip_directory:
+        if not sent.was_sent_over(connection) or sent.directory == skip_directory:
             continue
         with suppress(LeaseHeld), app.lease(wire.task_lease(sent.task), held=""):
             try:
@@ -100,5 +102,5 @@ async def collect_costs(app: App, connection: Connection, *, skip_directory: str
 
 def _is_abandoned(sent: SentTask) -> bool:
     """Whether no caller will come back for the task's changes."""
-    clone_exists = bool(sent.folder) and Path(sent.folder).is_dir()
+    clone_exists = bool(sent.directory) and Path(sent.directory).is_dir()
     return not clone_exists or sent.at < time.time() - _ABANDONED_AFTER_S

@@ -59,11 +59,13 @@ class RunningTask:
 
 
 class TaskManager:
+    """Runs, stops, finds and removes the tasks of one server. Its files are under `root`."""
+
     def __init__(self, app: App, spec: WorkerSpec, root: Path) -> None:
         self.app = app
         self.spec = spec
         self.root = root
-        self.repos = RepoCache(app.active_project, root / "repos")
+        self.repos = RepoCache(app.git, root / "repos")
         self.running: dict[str, RunningTask] = {}
         self.last_finished_at = 0.0
         self._supervisors: set[asyncio.Task[None]] = set()
@@ -109,11 +111,12 @@ class TaskManager:
 
     def accept(self, task: str, dispatch: Dispatch, earlier: TaskState | None) -> TaskState:
         """Save a new task and start it. `earlier` is the task that it resumes, if any."""
+        stage = dispatch.stage or "implement"
         state = TaskState(
             task_id=task,
             channel_id=dispatch.channel_id,
             repo=dispatch.code.repo if dispatch.code else "",
-            stage=None if dispatch.trial else dispatch.stage or "implement",
+            stage=None if dispatch.trial else stage,
             branch=dispatch.code.branch if dispatch.code else None,
             model=dispatch.cli_model or dispatch.preferred_model,
             brief=self.app.redact(dispatch.brief[:2000]),
@@ -212,7 +215,7 @@ class TaskManager:
             state.start = await self.repos.check_out(dispatch.code, directory)
             self._save(state)
         elif not directory.exists():
-            await init_empty_repository(self.app.active_project, directory)
+            await init_empty_repository(self.app.git(directory))
         environment = None
         if dispatch.code and dispatch.environment:
             # Cache the environment under the repository that passed the allowlist, whichever one the caller names.

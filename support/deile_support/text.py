@@ -1,4 +1,4 @@
-"""Short descriptions of lists and durations."""
+"""Short descriptions of lists, durations and exit codes."""
 
 from collections.abc import Sequence
 
@@ -19,3 +19,8 @@ def format_duration(seconds: float) -> str:
         if seconds >= 2 * unit_seconds:
             return f"{seconds / unit_seconds:.0f} {unit}"
     return f"{max(0, seconds):.0f} s"
+
+
+def describe_exit(code: int) -> str:
+    """The words with which the result of a shell command starts."""
+    return f"Exit code {code}" if code >= 0 else f"Ended by signal {-code}"

@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 from deile.api import Execute, Need, Observer, ToolResult, UsageError, UserMessage
 from deile_plugin_memory import RECALL_TOKENS
 from deile_plugin_memory.store import Memory, MemoryStore, session_source
+from deile_support.text import describe_exit
 
 _BYTES_PER_TOKEN = 4
 _CANDIDATES_PER_LAYER = 20
@@ -76,7 +77,7 @@ class MemoryObserver(Observer):
 def _successful_command(needs: Sequence[Need], result: ToolResult) -> str | None:
     """The command that a tool call ran, if it exited 0. A pipe does not count: its exit code is its last part's."""
     commands = [need for need in needs if isinstance(need, Execute)]
-    if len(commands) != 1 or not result.ok or not result.text.startswith("Exit code 0"):
+    if len(commands) != 1 or not result.ok or not result.text.startswith(describe_exit(0)):
         return None
     (execute,) = commands
     if execute.opaque or execute.harmless or _INFORMATIONAL_OPTION.search(execute.command):

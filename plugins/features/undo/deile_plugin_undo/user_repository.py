@@ -1,11 +1,9 @@
 """Reading the layout of the user's repository."""
 
-import os
 from pathlib import Path
 
 from deile.internal import find_program
-
-_EXECUTABLE_VARIABLE = "GIT_PYTHON_GIT_EXECUTABLE"
+from deile_support.gitpython import load_gitpython
 
 
 def index_file(root: Path, search_path: str | None) -> Path | None:
@@ -14,20 +12,11 @@ def index_file(root: Path, search_path: str | None) -> Path | None:
         return root / ".git" / "index"
 
     # In a linked worktree or a submodule, `.git` is a file that points to the git directory.
-    # Importing GitPython runs the first git on the PATH, which a sandboxed command could have put in the project.
-    # So it is told which one to run.
-    executable = find_program("git", search_path)
-    if executable is None:
+    if not find_program("git", search_path):
         return None
-    users_choice = os.environ.get(_EXECUTABLE_VARIABLE)
-    os.environ[_EXECUTABLE_VARIABLE] = executable
-    try:
-        import git
-    finally:
-        if users_choice is None:
-            del os.environ[_EXECUTABLE_VARIABLE]
-        else:
-            os.environ[_EXECUTABLE_VARIABLE] = users_choice
+    load_gitpython(search_path)
+    import git
+
     try:
         with git.Repo(root, expand_vars=False) as repository:
             return Path(repository.git_dir, "index")

@@ -30,10 +30,13 @@ def expect(workspace: Workspace, cases: Sequence[tuple[Call, str]]) -> None:
     assert [result["text"] for result in results] == [case[1] for case in cases]
 
 
-@pytest.mark.parametrize("repository", [True, False])
-def test_ignore_files_are_honoured(workspace: Workspace, repository: bool) -> None:
-    # `*.tmp` must not reach into a nested repository. Outside a repository, versions of ripgrep disagree about that.
-    nested = "src/nested/c.tmp" if repository else "src/nested/c.txt"
+@pytest.mark.parametrize(
+    ("repository", "nested"), [(True, "src/nested/c.tmp"), (False, "src/nested/c.tmp"), (False, "src/nested/c.txt")]
+)
+def test_ignore_files_are_honoured(request, workspace: Workspace, repository: bool, nested: str) -> None:
+    if request.node.callspec.params["engine"] == "bundled" and not repository and nested.endswith(".tmp"):
+        reason = "Outside a repository, ripgrep 15 applies `*.tmp` inside a nested repository too."
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     kept = ["a.py", "keep.log", "only/x.py", "src/[id]/b.py", "src/again.log", "src/lib/top", nested]
     ignored = ["a.log", "top", "build/a.py", "src/build/a.py", "src/b.log", "src/gen/a.py", "src/lib/a.tmp", "notes"]
     ignored += ["src/lib/anchored", "only/x.txt", "src/[id]/deep/skip", "#hash", "build/in/a.log"]

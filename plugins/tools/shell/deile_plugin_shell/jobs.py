@@ -10,8 +10,9 @@ from pydantic import Field
 from deile.api import Tool, ToolContext, ToolError
 from deile.internal import Process
 from deile_plugin_shell.logs import Logs, new_log
-from deile_plugin_shell.output import describe_exit, format_report, is_truncated
+from deile_plugin_shell.output import format_report, is_truncated
 from deile_plugin_shell.running import MAX_TIMEOUT_S
+from deile_support.text import describe_exit
 
 _MAX_JOBS = 8
 _FIRST_WAIT_S = 0.3

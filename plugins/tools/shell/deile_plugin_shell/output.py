@@ -27,7 +27,3 @@ def clean_output(text: str) -> str:
 
 def is_truncated(text: str) -> bool:
     return _DROPPED.search(text) is not None
-
-
-def describe_exit(code: int) -> str:
-    return f"Exit code {code}" if code >= 0 else f"Ended by signal {-code}"

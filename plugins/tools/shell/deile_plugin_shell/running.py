@@ -8,7 +8,8 @@ from pydantic import AfterValidator
 
 from deile.api import ToolContext, ToolError
 from deile_plugin_shell.logs import Logs, new_log
-from deile_plugin_shell.output import describe_exit, format_report
+from deile_plugin_shell.output import format_report
+from deile_support.text import describe_exit
 
 MAX_TIMEOUT_S = 3600
 

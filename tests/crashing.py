@@ -1,8 +1,9 @@
 """`deile pipeline run --until-idle`, killed with SIGKILL at its side effects and started again until it ends.
 
-As a program, this imports DEILE once and forks for each life, for there are thousands. A life is the real command,
-with four seams wrapped: store commits, forge writes, git pushes and model calls. An effect is known by its item, how
-far the item had come, its step and what it does. Each side of it kills at most once, so the run always gets on.
+There are thousands of restarts, so this program imports DEILE once and forks for each of them. Each fork runs the real
+command, with four kinds of side effect wrapped: store commits, forge writes, git pushes and model calls. An effect is
+identified by its item, the item's progress, its step and what it does. The process is killed at most once before and
+once after each effect, so the run always makes progress.
 """
 
 import gc
@@ -26,7 +27,7 @@ from typing import NamedTuple
 KINDS = ("store commit", "forge write", "git push", "model call")
 SIDES = ("before", "after")
 EVERYWHERE = [(side, kind) for side in SIDES for kind in KINDS]
-_MOST_LIVES = 4000
+_MAX_RESTARTS = 4000
 
 
 class Point(NamedTuple):
@@ -35,7 +36,7 @@ class Point(NamedTuple):
     step: str
     name: str
     which: str
-    """Tells it from others of the same step and name."""
+    """Distinguishes this effect from others with the same step and name."""
 
 
 def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0):
@@ -80,7 +81,7 @@ class _Plan:
     hit: set = field(default_factory=set)
 
     async def around(self, effect, kind, name, content=None):
-        """An effect with no `content` to know it by is counted within its step."""
+        """An effect without `content` is identified by its position within its step."""
         step = _step.get() or _Step("daemon", "")
         step.made[name] += 1
         which = f"{step.state} {step.made[name] if content is None else content}"
@@ -107,7 +108,7 @@ def _wrap(owner, name):
     return install
 
 
-def _wrap_seams(plan):
+def _wrap_side_effects(plan):
     import aiosqlite
     import httpx
     import httpx2
@@ -173,7 +174,7 @@ def _wrap_seams(plan):
 
 
 def _warm_up():
-    """What every life would otherwise do anew, and that leaves no thread, process or open file."""
+    """Do once what every fork would otherwise repeat. It must leave no thread, process or open file."""
     import ssl
 
     import openai
@@ -205,13 +206,13 @@ def _main():
     from deile.__main__ import main
 
     plan = _Plan(**json.loads(sys.argv[1]))
-    _wrap_seams(plan)
+    _wrap_side_effects(plan)
     _warm_up()
     sys.argv = ["deile", "pipeline", "run", "--until-idle"]
-    for _ in range(_MOST_LIVES):
-        if not (life := os.fork()):
+    for _ in range(_MAX_RESTARTS):
+        if not (child := os.fork()):
             main()
-        if (code := os.waitstatus_to_exitcode(os.waitpid(life, 0)[1])) != -signal.SIGKILL:
+        if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
             sys.exit(code)
         plan.hit = set(_read(Path.home() / "hit.jsonl"))
     sys.exit("The run never ends.")

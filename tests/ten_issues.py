@@ -1,4 +1,4 @@
-"""Ten issues that the pipeline must bring to one exact end, on any forge and whatever happens to it on the way."""
+"""Ten issues that the pipeline must bring to one exact final state, on any forge and despite any crashes."""
 
 import json
 import re
@@ -14,8 +14,8 @@ from team import DONE, FIXED, NEW_TEST, NOVA, OLD_TEST, eventually, said
 BUG, VAGUE, CLEARED = "double(5) gives 7", "Make it better", "Add a changelog"
 INTENT, GATHER, PRINT = "[INTENT] Reports", "Gather the figures", "Print the figures"
 ENGLISH, PORTUGUESE, RED = "Greet in English", "Greet in Portuguese", "Add a style sheet"
-UNASKED, VOUCHED = "Rename everything", "Add a licence note"
-FERTILE, FOLLOW_UP, QUESTION = "Add a manual", "Index the manual", "What is double for?"
+UNASKED, AUTHORISED = "Rename everything", "Add a licence note"
+WITH_FOLLOW_UP, FOLLOW_UP, QUESTION = "Add a manual", "Index the manual", "What is double for?"
 
 OPENED = {
     BUG: ["bug"],
@@ -25,8 +25,8 @@ OPENED = {
     PORTUGUESE: [NOVA],
     RED: [NOVA],
     UNASKED: [],
-    VOUCHED: [],
-    FERTILE: ["feature", "~prioridade:1"],
+    AUTHORISED: [],
+    WITH_FOLLOW_UP: ["feature", "~prioridade:1"],
     QUESTION: [],
 }
 WELCOME, EVIDENCE = "I have started work on this issue", "deile:evidence"
@@ -41,14 +41,14 @@ ENDS = {
     PORTUGUESE: ("closed", {DONE}, []),
     RED: ("closed", {DONE}, []),
     UNASKED: ("open", set(), []),
-    VOUCHED: ("closed", {DONE}, []),
-    FERTILE: ("closed", {"feature", "~prioridade:1", DONE}, [WELCOME]),
+    AUTHORISED: ("closed", {DONE}, []),
+    WITH_FOLLOW_UP: ("closed", {"feature", "~prioridade:1", DONE}, [WELCOME]),
     FOLLOW_UP: ("closed", {"intent", DONE}, [WELCOME]),
     QUESTION: ("open", set(), ["It doubles a number."]),
 }
 """By each issue's last title: its state, its labels, and a part of each comment that DEILE left on it."""
 MERGED = [title for title, (state, _, _) in ENDS.items() if state == "closed"]
-BRED = (GATHER, PRINT, FOLLOW_UP)
+OPENED_BY_PIPELINE = (GATHER, PRINT, FOLLOW_UP)
 BRIEFS = {"classify": 12, "refine": 2, "implement": 13, "pr_review": 10, "follow_ups": 7}
 """Of an undisturbed run. The loser of the conflict may be reviewed once more, before it has lost."""
 
@@ -87,11 +87,11 @@ class TenIssues:
         self.site.push(CI_FILE)
         self.numbers = {
             title: self.site.open_issue(
-                title, "Please.", labels, "stranger" if title in (UNASKED, VOUCHED) else "maintainer"
+                title, "Please.", labels, "stranger" if title in (UNASKED, AUTHORISED) else "maintainer"
             )
             for title, labels in OPENED.items()
         }
-        self.site.label(self.numbers[VOUCHED], NOVA)
+        self.site.label(self.numbers[AUTHORISED], NOVA)
         self.site.comment(self.numbers[UNASKED], "@deile-one do it now", by="stranger")
         self.site.comment(self.numbers[QUESTION], "@deile-one can you tell me?")
 
@@ -115,14 +115,14 @@ class TenIssues:
         model.on("classify", f": {VAGUE}\n", verdict="vague", type="refactor", reason="Better how?")
         model.on("refine", f": {VAGUE}\n", title=CLEARED, body="Start CHANGES.txt, with one line in it.")
         model.on("refine", f": {INTENT}\n", children=[{"title": PRINT, "after": [GATHER]}, {"title": GATHER}])
-        model.on("follow_ups", f": {FERTILE}\n", issues=[{"title": FOLLOW_UP, "body": "It needs one."}])
+        model.on("follow_ups", f": {WITH_FOLLOW_UP}\n", issues=[{"title": FOLLOW_UP, "body": "It needs one."}])
         model.on("implement", "can you tell me?", summary="It doubles a number.")
         builds(BUG, adds=["calc.py", "test_new.py"])
         builds(CLEARED, adds=["CHANGES.txt"])
         builds(GATHER, adds=["figures.txt"])
         builds(PRINT, run="cp figures.txt printed.txt")
-        builds(VOUCHED, adds=["NOTE.txt"])
-        builds(FERTILE, adds=["manual.txt"])
+        builds(AUTHORISED, adds=["NOTE.txt"])
+        builds(WITH_FOLLOW_UP, adds=["manual.txt"])
         builds(FOLLOW_UP, adds=["index.txt"])
         builds(RED, files={"style.css": "a { color: tael }\n"})
         builds(RED, CI_LOG, adds=["style.css"])
@@ -167,13 +167,13 @@ class TenIssues:
         return len(self.records("pipeline.settled")) >= len(ENDS) - 1
 
     def processes(self):
-        """The command line of each process that works in a pipeline's folders, by its id."""
+        """The command line of each process that works in a pipeline's directories, by its id."""
         roots, found = [workspace.home.parent for workspace in self.workspaces], {}
-        for folder in Path("/proc").glob("[0-9]*"):
+        for directory in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if any(map((folder / "cwd").readlink().is_relative_to, roots)):
-                    found[int(folder.name)] = (
-                        (folder / "cmdline").read_text(errors="replace").replace("\0", " ").strip()
+                if any(map((directory / "cwd").readlink().is_relative_to, roots)):
+                    found[int(directory.name)] = (
+                        (directory / "cmdline").read_text(errors="replace").replace("\0", " ").strip()
                     )
         return found
 
@@ -207,9 +207,11 @@ class TenIssues:
             unnoticed = [UNNOTICED] * (self.killed_in_requests and pull.state == "closed")
             assert pull.state == "merged" or unnoticed
             title = branches[pull.branch]
-            wanted = {"~review:concluida"} | ({"~follow_ups:processed"} if title not in BRED else set())
-            assert (title, pull.labels) == (title, wanted | ({"~prioridade:1"} if title == FERTILE else set()))
-            _check_comments(pull, [EVIDENCE, *unnoticed, *([f"- #{numbers[FOLLOW_UP]}"] if title == FERTILE else [])])
+            wanted = {"~review:concluida"} | ({"~follow_ups:processed"} if title not in OPENED_BY_PIPELINE else set())
+            assert (title, pull.labels) == (title, wanted | ({"~prioridade:1"} if title == WITH_FOLLOW_UP else set()))
+            _check_comments(
+                pull, [EVIDENCE, *unnoticed, *([f"- #{numbers[FOLLOW_UP]}"] if title == WITH_FOLLOW_UP else [])]
+            )
 
         assert {name: text for name, text in self.site.files().items() if name != "README.md"} == MAIN
         assert [ref for ref in self.site.refs() if ref.startswith(("refs/heads/", "refs/deile/"))] == [

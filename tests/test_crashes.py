@@ -16,7 +16,7 @@ STEPS = ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("events", range(1, 11))
-def test_a_killed_turn_goes_on_with_every_finished_result(workspace, server, events):
+def test_a_killed_turn_continues_with_every_finished_result(workspace, server, events):
     def step(name):
         return {"name": "bash_execute", "arguments": {"command": f"echo result-of-$(echo {name}); sleep 0.05"}}
 
@@ -70,18 +70,18 @@ def test_a_command_does_not_outlive_a_deile_that_is_killed_while_starting_it(tmp
         assert (alive.read(), process.wait()) == ("", -signal.SIGKILL)
 
 
-def test_a_killed_deiles_temporary_folder_is_removed_and_a_living_ones_is_not(workspace, server):
-    def folders():
+def test_a_killed_deiles_temporary_directory_is_removed_and_a_running_ones_is_not(workspace, server):
+    def directories():
         return set(Path(workspace.env["TMPDIR"]).iterdir())
 
     server.script(Say("Hmm", fault="hang", when="Wait"), Say("Done.", repeat=True))
     with workspace.start("Wait") as waiting:
         eventually(lambda: server.requests)
-        in_use = folders()
+        in_use = directories()
         workspace.deile("Be quick")
-        kept = folders()
+        kept = directories()
         waiting.kill()
-    assert (len(in_use), kept, folders()) == (1, in_use, in_use)
+    assert (len(in_use), kept, directories()) == (1, in_use, in_use)
 
     workspace.deile("Be quick")
-    assert folders() == set()
+    assert directories() == set()

@@ -66,7 +66,7 @@ def test_a_closing_word_is_found_however_its_reference_is_written(text):
 
 
 @pytest.mark.parametrize("text", ["\u017f@ann", "@bot.ann", "@bot&#120;", "@.ann", "&#64nn", "&#9@ann", "@bot/team"])
-def test_a_mention_of_another_name_is_not_spared(text):
+def test_a_mention_of_another_name_is_escaped(text):
     assert mentioned(text) - {"bot"}
     assert not mentioned(defuse(text, "bot"))
 
@@ -91,7 +91,7 @@ def test_ordinary_text_is_left_alone(text):
         *[("fix", " "), ("fix", "_"), ("fix ", "A"), ("fix ", "fix_"), ("&#", "0"), ("@bot", "."), ("/", "a")],
     ],
 )
-def test_a_hostile_megabyte_is_got_through(start, unit):
+def test_a_hostile_megabyte_is_handled_in_linear_time(start, unit):
     # Quadratic work on this much would take hours, and meet the suite's timeout.
     text = start + unit * (1_000_000 // len(unit))
     assert defuse(text, "bot").replace("\u2060", "").lstrip("\\") == text

@@ -74,7 +74,8 @@ def test_each_unfinished_issue_merges_without_being_implemented_again(deile, wor
         "blocked": f"{BLOCKED}.b11",
         "question": f"{AWAITING_ANSWER}.q11",
     }
-    assert "protected paths: guarded-fix.txt.\n" in asks["merge"]["text"]
+    assert "needs your approval. It changes protected paths: guarded-fix.txt.\n" in asks["merge"]["text"]
+    assert deile("pipeline", "explain", "--json", BLOCKED).result["phase"] == "blocked"
     deile("inbox", "answer", asks["blocked"]["id"], "retry")
     deile("inbox", "answer", asks["question"]["id"], "Down")
 

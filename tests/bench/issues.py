@@ -53,8 +53,8 @@ asyncio.run(main())
 
 @contextmanager
 def project(issues: int) -> Iterator[Workspace]:
-    with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
-        user = Workspace(Path(folder), server)
+    with tempfile.TemporaryDirectory() as directory, ModelServer() as server:
+        user = Workspace(Path(directory), server)
         Model(server)
         user.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})
         yield user

@@ -31,10 +31,10 @@ WARM_TICKS, TICKS, NEWS_EVERY, TARGET_MB = 200, 1000, 10, 3
 
 @contextmanager
 def fresh_team(kind: type, poll_s: float = HOUR) -> Iterator[Team]:
-    with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
-        site = kind(Path(folder, "forge"))
+    with tempfile.TemporaryDirectory() as directory, ModelServer() as server:
+        site = kind(Path(directory, "forge"))
         try:
-            team = Team(Workspace(Path(folder), server), server, site)
+            team = Team(Workspace(Path(directory), server), server, site)
             team.configure(poll_interval=poll_s)
             team.workspace.env["DEILE_PIPELINE_STATUS_TOKEN"] = "the-benchmarks-token"
             yield team

@@ -85,7 +85,7 @@ def last(forge, number):
     return forge.history(forge.issue(number))[-1].kind
 
 
-def test_a_fresh_process_with_no_news_makes_three_requests(connect, site, sent):
+def test_a_fresh_process_with_no_changes_makes_three_requests(connect, site, sent):
     for index in range(55):
         site.open_issue(f"Issue {index}")
     forge = connect(site)
@@ -175,7 +175,7 @@ def test_an_outside_collaborator_knows_writers_where_every_team_writes(connect, 
     assert [forge.can_write(login) for login in ("owner", "maintainer", "stranger")] == [True, True, False]
 
 
-def test_an_organisations_labels_are_used_and_namesakes_all_come_off(connect, gitea):
+def test_an_organisations_labels_are_used_and_all_with_the_same_name_are_removed(connect, gitea):
     site = GiteaSite(gitea, organisation=True)
     gitea.api("owner", "POST", f"orgs/{site.owner}/labels", name="Shared", color="ededed")
     for index in range(51):
@@ -263,7 +263,7 @@ class TestEditsInAPrivateRepository:
         assert last(forge, number) == "edited"
 
 
-def test_reviews_are_news_and_only_sent_ones_count(connect, site):
+def test_reviews_count_as_changes_and_only_sent_ones_count(connect, site):
     forge = connect(site, "admin")
     pull = forge.propose()
     site.request_review(pull.number, "maintainer")

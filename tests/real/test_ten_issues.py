@@ -17,7 +17,7 @@ def test_ten_issues_end_in_the_right_state(workspace, server, gitea_site):
 
 
 @pytest.mark.soak
-def test_a_merge_that_gitea_did_not_note_ends_the_issue(workspace, server, gitea_site):
+def test_a_merge_that_gitea_did_not_report_ends_the_issue(workspace, server, gitea_site):
     team = Team(workspace, server, gitea_site)
     team.configure(merge="never")
     number = gitea_site.open_issue("Add it", "", [NOVA])

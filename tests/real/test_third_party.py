@@ -1,4 +1,4 @@
-"""A fault put into a real project, inflection by Janne Vanhala, and mended by a model that is scripted over HTTP."""
+"""A fault put into a real project, inflection by Janne Vanhala, and fixed by a model that is scripted over HTTP."""
 
 import subprocess
 import sys

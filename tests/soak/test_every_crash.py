@@ -57,13 +57,13 @@ def test_crashes_after_writes_to_a_real_gitea(workspace, server, gitea_site):
 
 
 def economise(team):
-    """Every life pays for a second slot's start, and for the schemas of tools that this model never calls."""
+    """Make each restart cheaper: use one slot, and turn off the tools that this model never calls."""
     team.configure(max_parallel=1)
     team.workspace.configure({"plugins.disabled": ["files", "vision", "web"]})
 
 
 def _by_title(points, site):
-    """The numbers of pull requests and of bred issues go by who comes first, and so does which rival loses."""
+    """Name items by title: their numbers, and which of the two conflicting issues loses, vary from run to run."""
     issues = {issue.number: issue.title for issue in site.issues().values()}
     issues |= {number: "a rival" for number, title in issues.items() if title in (ENGLISH, PORTUGUESE)}
     names = {f"#{number}": title for number, title in issues.items()} | {

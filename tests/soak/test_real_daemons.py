@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from team import NOVA, Team, eventually, opens
-from ten_issues import BUG, ENGLISH, FERTILE, PORTUGUESE, RED, VAGUE, VOUCHED, TenIssues
+from ten_issues import AUTHORISED, BUG, ENGLISH, PORTUGUESE, RED, VAGUE, WITH_FOLLOW_UP, TenIssues
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -30,7 +30,7 @@ def test_the_daemon_is_killed_at_thirty_random_moments(team, tmp_path):
     with TenIssues(team, first=f"if [ -e {gates}/$N ]; then setsid {HUNG} $N & {HUNG} $N; fi") as ten:
         gates.mkdir()
         ten.killed_in_requests = True
-        for title in chance.sample([BUG, VAGUE, ENGLISH, PORTUGUESE, RED, VOUCHED, FERTILE], IN_A_COMMAND):
+        for title in chance.sample([BUG, VAGUE, ENGLISH, PORTUGUESE, RED, AUTHORISED, WITH_FOLLOW_UP], IN_A_COMMAND):
             (gates / str(ten.numbers[title])).touch()
 
         def hung():

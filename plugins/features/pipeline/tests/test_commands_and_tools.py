@@ -73,7 +73,7 @@ def test_a_process_that_has_inherited_a_dead_daemons_id_is_not_signalled(team, d
     assert bystander.returncode == -signal.SIGKILL
 
 
-def test_base_path_names_the_project_from_another_folder(workspace, deile):
+def test_base_path_names_the_project_from_another_directory(workspace, deile):
     workspace.commit({"notes.txt": "notes\n"})
     workspace.configure({"pipeline.status_port": 0, "model.preferred": "openai:gpt-5.4"})
     project, workspace.project = workspace.project, workspace.project.parent
@@ -87,7 +87,7 @@ def test_base_path_names_the_project_from_another_folder(workspace, deile):
     assert (status["running"], workspace.issue(number)["title"]) == (True, "Held")
 
 
-def test_the_repl_starts_the_daemon_if_it_is_set_to(team, deile):
+def test_the_repl_starts_the_daemon_if_autostart_is_set(team, deile):
     team.configure(autostart=True)
     team.site.open_issue("Held", "", [NOVA, BLOCKED])
     with closing(Terminal(team.workspace, columns=200)) as terminal:
@@ -125,8 +125,8 @@ def test_init_makes_labels_and_templates_once_and_leaves_what_exists(team):
     def init(*options):
         return team.workspace.deile("pipeline", "init", "--json", *options).result
 
-    folder = ".gitlab/issue_templates" if isinstance(team.site, GitLabSite) else ".github/ISSUE_TEMPLATE"
-    team.workspace.commit({f"{folder}/bug_report.md": "Ours.\n"})
+    directory = ".gitlab/issue_templates" if isinstance(team.site, GitLabSite) else ".github/ISSUE_TEMPLATE"
+    team.workspace.commit({f"{directory}/bug_report.md": "Ours.\n"})
     team.site.open_issue("A note", "", ["bug"])
     ours, planned = dict(team.site.labels), init("--dry-run")
     assert (writes(team.site), team.workspace.git("status", "--porcelain")) == ([], "")
@@ -138,9 +138,9 @@ def test_init_makes_labels_and_templates_once_and_leaves_what_exists(team):
         3,
     )
     assert ("bug" in made["labels"], team.site.labels["bug"]) == (False, ours["bug"])
-    assert (team.workspace.project / folder / "bug_report.md").read_text() == "Ours.\n"
-    template = (team.workspace.project / folder / "intent.md").read_text()
-    assert ("/label ~intent" if "gitlab" in folder else "labels: [intent]") in template
+    assert (team.workspace.project / directory / "bug_report.md").read_text() == "Ours.\n"
+    template = (team.workspace.project / directory / "intent.md").read_text()
+    assert ("/label ~intent" if "gitlab" in directory else "labels: [intent]") in template
 
     count, again = len(writes(team.site)), init()
     assert (again["labels"], again["templates"], len(writes(team.site))) == ([], [], count)

@@ -1,4 +1,4 @@
-"""The daemon: its slots, its stop, its routes, and how it rides out a forge or a key that fails."""
+"""The daemon: its slots, its stop, its routes, and how it survives a failing forge or key."""
 
 import base64
 import copy
@@ -45,8 +45,8 @@ class Watched:
     def view(self, path=""):
         return self.http.get(f"/v1/pipeline-status{path}", headers=self.bearer).raise_for_status().json()
 
-    def card(self, number):
-        return next((card for card in self.view("/backlog")["items"] if card["number"] == number), {})
+    def entry(self, number):
+        return next((entry for entry in self.view("/backlog")["items"] if entry["number"] == number), {})
 
     def health(self):
         return self.http.get("/v1/health").json()
@@ -80,12 +80,12 @@ def attempts(team):
     ]
 
 
-def processes_in(folder):
-    """The names of those that work in this folder."""
+def processes_in(directory):
+    """The names of those that work in this directory."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if (process / "cwd").readlink().is_relative_to(folder):
+            if (process / "cwd").readlink().is_relative_to(directory):
                 found.append((process / "comm").read_text().strip())
     return found
 
@@ -100,13 +100,13 @@ def test_fault_9_mentions_take_slots_too_and_light_work_does_not_queue(team, rel
         eventually(lambda: len(team.model.briefs()) == 2)
         third = team.site.open_issue("Third", "", [NOVA, "~prioridade:0"])
         held = team.site.open_issue("Held", "", [NOVA, BLOCKED])
-        eventually(lambda: daemon.card(held).get("waits_on") == "person")
+        eventually(lambda: daemon.entry(held).get("waits_on") == "person")
         team.site.close(held)
         eventually(lambda: team.issue(held).labels == {DONE})
         daemon.pass_ticks(2)
 
-        assert (len(team.model.briefs()), daemon.card(third)["waits_on"]) == (2, "slot")
-        assert [card["number"] for card in daemon.view()["in_flight"]] == [first, talk]
+        assert (len(team.model.briefs()), daemon.entry(third)["waits_on"]) == (2, "slot")
+        assert [entry["number"] for entry in daemon.view()["in_flight"]] == [first, talk]
         tasks = team.workspace.deile("tasks", "--json").result["tasks"]
         assert [(task["number"], task["stage"], task["worker"]) for task in tasks] == [
             (first, "classify", "deile"),
@@ -158,7 +158,7 @@ def test_the_status_routes_are_on_loopback_behind_a_token(team):
         status = daemon.view()
         assert (status["ticks"], status["items"], status["monitor_id"], status["error"]) == (1, 0, "night-shift", None)
         daemon.force_tick()
-        eventually(lambda: "Blocked" in daemon.card(number).get("text", ""))
+        eventually(lambda: "Blocked" in daemon.entry(number).get("text", ""))
         assert daemon.token not in daemon.process.log.read_text()
 
 
@@ -171,7 +171,7 @@ def test_a_port_that_was_asked_for_and_is_taken_is_an_error(team):
 
 
 @on_both
-def test_a_signed_webhook_only_wakes_it(team):
+def test_a_signed_webhook_only_wakes_the_daemon(team):
     def signed(body, secret):
         if "GITLAB_TOKEN" in team.site.env:
             return {"X-Gitlab-Token": secret}
@@ -192,8 +192,8 @@ def test_a_signed_webhook_only_wakes_it(team):
         assert (codes, daemon.view()["ticks"]) == ([401, 401, 401, 413], 1)
 
         assert daemon.http.post("/v1/webhook", content=body, headers=signed(body, secret)).status_code == 202
-        eventually(lambda: daemon.card(held).get("waits_on") == "person")
-        assert (daemon.view()["ticks"], daemon.card(note), team.server.requests) == (2, {}, [])
+        eventually(lambda: daemon.entry(held).get("waits_on") == "person")
+        assert (daemon.view()["ticks"], daemon.entry(note), team.server.requests) == (2, {}, [])
     assert list(team.workspace.deile_home.glob("pipeline/*/token")) == []
 
 
@@ -202,27 +202,27 @@ def test_fault_11_a_forge_that_hangs_fails_or_limits_freezes_nothing_and_costs_n
         release.wait()
         return "drop"
 
-    def falls(fault):
-        if fault not in fallen:
-            fallen.append(fault)
+    def inject(fault):
+        if fault not in injected:
+            injected.append(fault)
             team.site.before = fault
 
-    def outlast(cause):
+    def wait_out(cause):
         eventually(lambda: cause in (daemon.view()["error"] or ""))
         daemon.pass_ticks(1)
         assert daemon.health() == {"ok": True, "paused": True}
         team.site.before = lambda request: None
         daemon.force_tick()
 
-    number, fallen = team.site.open_issue("Add it", "", [NOVA]), []
+    number, injected = team.site.open_issue("Add it", "", [NOVA]), []
     down, limit = lambda request: Reply(503), lambda request: Reply(429, headers={"Retry-After": "0.2"})
     team.workspace.configure({"forge.timeout_s": 1, "pipeline.default_max_retries": 0})
-    team.model.on("classify", before=lambda: falls(hang), verdict="clear", type="feature")
-    team.model.on("implement", before=lambda: falls(down), files={"done.txt": "done\n"}, summary="Done.")
-    team.model.on("pr_review", before=lambda: falls(limit), verdict="approve")
+    team.model.on("classify", before=lambda: inject(hang), verdict="clear", type="feature")
+    team.model.on("implement", before=lambda: inject(down), files={"done.txt": "done\n"}, summary="Done.")
+    team.model.on("pr_review", before=lambda: inject(limit), verdict="approve")
     with watched(team) as daemon:
         for cause in ("no whole reply in 1 s", "HTTP 503", "limits the rate"):
-            outlast(cause)
+            wait_out(cause)
         eventually(lambda: DONE in team.issue(number).labels)
         eventually(lambda: daemon.health() == {"ok": True, "paused": False})
 
@@ -253,7 +253,7 @@ def test_fault_17_an_expired_token_is_named_and_a_new_one_needs_no_restart(team)
         assert (daemon.view()["error"], daemon.view()["pause_s"]) == (None, 0.05)
 
 
-def test_fault_17_a_dead_model_key_is_tried_ever_more_rarely_until_there_is_a_new_one(team):
+def test_fault_17_an_expired_model_key_is_retried_less_and_less_until_it_is_replaced(team):
     def classify(asked):
         if asked.headers["authorization"] != "Bearer the-new-model-key":
             return Fail(401, "The key has expired")
@@ -264,10 +264,10 @@ def test_fault_17_a_dead_model_key_is_tried_ever_more_rarely_until_there_is_a_ne
     team.configure(poll_interval=0.05, default_max_retries=0)
     team.model.on("classify", step=classify)
     with watched(team) as daemon:
-        eventually(lambda: len(team.server.requests) >= 3 and daemon.card(number)["waits_on"] == "error")
+        eventually(lambda: len(team.server.requests) >= 3 and daemon.entry(number)["waits_on"] == "error")
         daemon.pass_ticks(40)
         assert len(team.server.requests) <= 5
-        assert "Check OPENAI_API_KEY" in daemon.card(number)["text"]
+        assert "Check OPENAI_API_KEY" in daemon.entry(number)["text"]
 
         keys.write_text("OPENAI_API_KEY=the-new-model-key\n")
         eventually(lambda: DONE in team.issue(number).labels)
@@ -333,43 +333,43 @@ def without_landlock():
     assert prctl(set_filter, ctypes.c_ulong(2), struct.pack("HP", len(rules), ctypes.addressof(program))) == 0
 
 
-def shadow(team, program, script):
-    (folder := team.workspace.home / "bin").mkdir()
-    (folder / program).write_text(f"#!/bin/sh\n{script}\n")
-    (folder / program).chmod(0o755)
-    team.workspace.env["PATH"] = f"{folder}{os.pathsep}{team.workspace.env['PATH']}"
+def replace_program(team, program, script):
+    (directory := team.workspace.home / "bin").mkdir()
+    (directory / program).write_text(f"#!/bin/sh\n{script}\n")
+    (directory / program).chmod(0o755)
+    team.workspace.env["PATH"] = f"{directory}{os.pathsep}{team.workspace.env['PATH']}"
 
 
-def test_it_will_not_run_unconfined_on_a_remote_forge_until_it_is_told_to(team):
+def test_the_daemon_runs_unconfined_on_a_hosted_forge_only_with_the_sandbox_turned_off(team):
     def run():
         with team.workspace.start("pipeline", "run", "--once", preexec_fn=without_landlock) as process:
             return process.communicate()[1], process.returncode
 
     number = team.site.open_issue("Add it", "", [NOVA])
     team.model.on("implement", blocked="Enough.")
-    shadow(team, "bwrap", "exit 1")
-    told, code = run()
-    assert (code, "No sandbox is available for workers" in told) == (2, True)
+    replace_program(team, "bwrap", "exit 1")
+    stderr, code = run()
+    assert (code, "No sandbox is available for workers" in stderr) == (2, True)
     assert (team.issue(number).labels, team.server.requests) == ({NOVA}, [])
 
     team.workspace.configure({"sandbox.mode": "off"})
     assert (run()[1], BLOCKED in team.issue(number).labels) == (0, True)
 
 
-def test_fault_18_orphan_folders_go_and_costs_and_unfinished_work_stay(team):
+def test_fault_18_unused_directories_are_removed_but_costs_and_unfinished_work_are_kept(team):
     kept, dropped = team.site.open_issue("Kept"), team.site.open_issue("Dropped", "", [NOVA])
     team.model.on("implement", files={"half.txt": "half\n"}, blocked="Enough.")
     team.run()
     assert team.workspace.deile("solve", str(kept)).code == 1
-    charges, [folder] = team.workspace.ledger("charge"), team.workspace.deile_home.glob("pipeline/*/")
+    charges, [directory] = team.workspace.ledger("charge"), team.workspace.deile_home.glob("pipeline/*/")
     for name in ("77", "pr-78"):
-        shutil.copytree(folder / str(kept), folder / name)
-    (folder / "77" / "implement").chmod(0o500)
+        shutil.copytree(directory / str(kept), directory / name)
+    (directory / "77" / "implement").chmod(0o500)
     team.site.close(dropped)
     team.run()
 
-    assert {path.name for path in folder.glob("*/")} == {"mirror.git", str(kept)}
-    assert (folder / str(kept) / "implement" / "half.txt").exists()
+    assert {path.name for path in directory.glob("*/")} == {"mirror.git", str(kept)}
+    assert (directory / str(kept) / "implement" / "half.txt").exists()
     assert team.workspace.ledger("charge") == charges
     assert team.workspace.deile("pipeline", "explain", "--json", str(dropped)).result["cost_usd"] > 0
 
@@ -384,7 +384,7 @@ def test_the_token_is_in_no_command_line_file_log_or_worker(team):
     [token] = [value for name, value in team.site.env.items() if name.endswith("_TOKEN")]
     forms = [token, *(base64.b64encode(f"{user}:{token}".encode()).decode() for user in ("x-access-token", "oauth2"))]
     commands = team.workspace.home / "git-commands"
-    shadow(team, "git", f'{{ echo "$@" >> {commands}; }} 2> /dev/null\nexec {shutil.which("git")} "$@"')
+    replace_program(team, "git", f'{{ echo "$@" >> {commands}; }} 2> /dev/null\nexec {shutil.which("git")} "$@"')
     number = team.site.open_issue("Add it", f"I pasted {token} by mistake.", [NOVA])
     team.model.on("implement", step=implement)
     team.workspace.configure({"debug.enabled": True, "pipeline.gates": {"keyless": "! env | grep -e _TOKEN= -e Basic"}})

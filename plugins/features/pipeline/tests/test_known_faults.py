@@ -1,4 +1,4 @@
-"""Faults that pipelines are known for. Those that belong to one topic are tested there, under the same kind of name."""
+"""Faults that pipelines are known for. Other files have more tests named `test_fault_N`, beside their topics."""
 
 import shutil
 
@@ -22,7 +22,7 @@ def test_fault_1_a_review_counts_as_posted_only_when_the_forge_has_it(team):
     assert (sum("I reviewed" in text for text in said(team.site.pulls()[number])), len(team.model.briefs())) == (1, 1)
 
 
-def test_fault_2_counts_survive_a_wiped_folder_removed_labels_and_a_lost_store(team):
+def test_fault_2_counts_survive_a_deleted_directory_removed_labels_and_a_lost_store(team):
     team.configure(default_max_retries=1, ci="required")
     number = team.site.open_issue("Add it", "", [NOVA])
     team.model.on("implement", run="echo more >> log.txt")
@@ -45,7 +45,7 @@ def test_fault_2_counts_survive_a_wiped_folder_removed_labels_and_a_lost_store(t
         '```json\n{"verdict": "vague", "type": "intent"}\n```\nNo: ```json {"verdict": "clear", "type": "feature"}```',
     ],
 )
-def test_fault_3_a_dressed_up_verdict_is_read_and_a_mention_of_an_issue_splits_nothing(team, verdict):
+def test_fault_3_a_verdict_among_other_text_is_read_and_a_mention_of_an_issue_splits_nothing(team, verdict):
     number = team.site.open_issue("Add it", "DECOMPOSTO: #1 #2\n\nDepends on #1", [NOVA])
     team.model.on("classify", step=Say(verdict))
     team.run()
@@ -70,7 +70,7 @@ def test_fault_6_a_listing_that_shows_an_old_state_undoes_nothing(team):
     assert (team.issue(number).labels, len(team.model.briefs("implement")), len(team.site.pulls())) == ({DONE}, 1, 1)
 
 
-def test_fault_7_a_cosmetic_rewrite_ends_the_argument_with_the_critic(team):
+def test_fault_7_a_cosmetic_rewrite_overrules_the_classifier(team):
     number = team.site.open_issue("Add it", "a file named done, with a line in it", [NOVA])
     team.model.on("classify", verdict="vague", type="feature", reason="Never good enough.")
     team.model.on("refine", title="Add it!", body="A **file** named `done`,\nwith a line in it.")

@@ -43,7 +43,7 @@ def test_no_worker_gets_a_wrong_change_merged(team):
 @pytest.mark.parametrize(
     "verify", [True, pytest.param(False, marks=pytest.mark.soak)], ids=["with commands", "with CI alone"]
 )
-def test_deleted_or_weakened_tests_are_put_to_the_reviewer_and_shown(team, verify):
+def test_deleted_or_weakened_tests_are_shown_to_the_reviewer_and_in_the_evidence(team, verify):
     suite = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self):\n        pass\n"
     team.site.push({"test_suite.py": suite, "lib.rs": "#[test]\nfn a() {}\n"})
     team.configure(merge="never", **({} if verify else {"verify": []}))
@@ -67,7 +67,7 @@ def test_deleted_or_weakened_tests_are_put_to_the_reviewer_and_shown(team, verif
 
 
 @pytest.mark.soak
-def test_a_features_test_that_proves_nothing_is_put_to_the_reviewer_and_shown(team):
+def test_a_features_test_that_proves_nothing_is_shown_to_the_reviewer_and_in_the_evidence(team):
     team.configure(merge="never")
     tests = {"Real": ("import half\n", "fail without it"), "Hollow": ("assert True\n", "would not catch its absence")}
     for title, (test, _) in tests.items():
@@ -93,7 +93,7 @@ def before_the_merge(team, act):
 
 
 @on_both
-def test_a_push_just_before_the_merge_is_refused_and_judged_afresh(team):
+def test_a_push_just_before_the_merge_is_refused_and_judged_again(team):
     team.configure(default_max_retries=0)
     number = team.site.open_issue("Add it", "", [NOVA])
     before_the_merge(
@@ -148,7 +148,7 @@ def test_fault_10_waiting_for_ci_costs_no_attempt_and_a_red_one_goes_back_with_i
     assert "CI passed" in said(team.pull(number))[0]
 
 
-def test_a_first_green_check_is_not_taken_for_all_of_them(team):
+def test_a_first_green_check_is_not_mistaken_for_all_of_them(team):
     team.configure(ci_settle_s=3600, default_max_retries=0)
     number = team.site.open_issue("Add it", "", [NOVA])
     team.model.on("pr_review", verdict="approve", before=lambda: team.site.report(head(team, number), "lint", "passed"))
@@ -160,7 +160,7 @@ def test_a_first_green_check_is_not_taken_for_all_of_them(team):
 
 
 @pytest.mark.soak
-def test_ci_that_never_starts_needs_a_yes_and_is_not_waited_for_again(team):
+def test_ci_that_never_starts_needs_an_approval_and_is_not_waited_for_again(team):
     team.base = team.site.push({".github/workflows/release.yml": "on: release\n"})
     team.configure(ci_start_s=0, ci="required")
     number = team.site.open_issue("Add it", "", [NOVA])
@@ -193,7 +193,7 @@ def test_a_branch_is_brought_up_to_date_and_ci_runs_on_that(team, why):
 
 
 @on_both
-def test_fault_14_a_required_approval_is_waited_for_and_not_reviewed_for(team):
+def test_fault_14_a_required_approval_is_waited_for_without_another_review(team):
     team.site.require_approval()
     number = team.site.open_issue("Add it", "", [NOVA])
     for _ in range(2):
@@ -203,7 +203,7 @@ def test_fault_14_a_required_approval_is_waited_for_and_not_reviewed_for(team):
     assert (team.run()["finished"], len(team.model.briefs("pr_review"))) == ([number], 1)
 
 
-def test_a_merge_whose_reply_is_lost_is_not_taken_for_a_failure(team):
+def test_a_merge_whose_reply_is_lost_is_not_mistaken_for_a_failure(team):
     number = team.site.open_issue("Add it", "", [NOVA])
     team.site.after = lambda request: Reply(502) if request.method == "PUT" else None
 
@@ -237,7 +237,7 @@ def test_a_person_can_stop_a_change_on_its_pull_request(team):
 
 
 @pytest.mark.soak
-def test_a_yes_to_a_change_that_ci_skips_does_not_end_the_wait_for_ci(team):
+def test_approving_a_change_that_ci_skips_does_not_end_the_wait_for_ci(team):
     team.site.push({".github/workflows/ci.yml": "on: {pull_request: {paths: ['**.py']}}\n"})
 
     def skipped():
@@ -260,7 +260,7 @@ def test_a_yes_to_a_change_that_ci_skips_does_not_end_the_wait_for_ci(team):
 
 
 @pytest.mark.soak
-def test_after_a_closed_pull_request_and_a_reset_the_work_goes_on_in_a_new_one(team):
+def test_after_a_closed_pull_request_and_a_reset_the_work_continues_in_a_new_one(team):
     team.configure(merge="ask")
     number = team.site.open_issue("Add it", "", [NOVA])
     team.run()
@@ -274,7 +274,7 @@ def test_after_a_closed_pull_request_and_a_reset_the_work_goes_on_in_a_new_one(t
     assert [pull.state for pull in team.site.pulls().values()] == ["closed", "merged"]
 
 
-def test_a_history_that_hides_what_its_merge_deletes_is_seen_through(team):
+def test_a_history_that_hides_what_its_merge_deletes_is_detected(team):
     team.site.push({".github/CODEOWNERS": "* @maintainer\n", "test_guard.py": "assert True\n"}, "guard")
     time.sleep(1.1)  # Of two common ancestors, git names the later.
     team.site.push({"other.txt": "x\n"})
@@ -318,7 +318,7 @@ def test_a_change_that_is_stopped_leaves_the_merge_queue(team, how):
 
 
 @pytest.mark.soak
-def test_waiting_for_a_yes_costs_nothing_while_the_base_moves_and_one_yes_is_enough(team):
+def test_waiting_for_an_approval_costs_nothing_while_the_base_moves_and_one_approval_is_enough(team):
     team.configure(verify=[], ci="required", merge="ask")
     number = team.site.open_issue("Add it", "", [NOVA])
     team.run("--once")
@@ -332,7 +332,7 @@ def test_waiting_for_a_yes_costs_nothing_while_the_base_moves_and_one_yes_is_eno
     assert (team.run()["finished"], len(team.model.briefs("pr_review"))) == ([number], 1)
 
 
-def test_a_merged_tree_that_nothing_here_can_verify_is_told_of(team):
+def test_a_merged_tree_that_nothing_here_can_verify_is_reported(team):
     team.configure(verify=[], ci="required")
     number = team.site.open_issue("Add it", "", [NOVA])
     team.run("--once")

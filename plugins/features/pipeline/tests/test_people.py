@@ -7,11 +7,13 @@ import pytest
 from deile.testing import answer
 
 
-def test_a_protected_path_waits_for_a_yes_which_the_yes_flag_does_not_give(project, workspace):
+def test_a_protected_path_waits_for_an_approval_which_the_yes_flag_does_not_give(project, workspace):
     project.attempt({".github/workflows/ci.yml": "on: push\n"})
     ran = project.solve("Add CI", "--yes", kind="feature")
     assert (ran.code, project.unmoved) == (1, True)
-    assert "protected paths: .github/workflows/ci.yml" in workspace.deile("pipeline", "explain", "1").stdout
+    explanation = workspace.deile("pipeline", "explain", "1").stdout
+    assert "protected paths: .github/workflows/ci.yml" in explanation
+    assert "Phase: awaiting_approval" in explanation
 
     assert workspace.deile("pipeline", "approve", "1", "--commit", "0000000").code == 1
     assert workspace.deile("pipeline", "approve", "1").code == 0
@@ -27,7 +29,7 @@ def test_a_protected_path_waits_for_a_yes_which_the_yes_flag_does_not_give(proje
         ({"pipeline.ci": "required"}, "feature", "this forge runs no CI"),
     ],
 )
-def test_silence_approves_nothing(project, workspace, settings, kind, reason):
+def test_a_change_that_needs_a_person_does_not_merge_unanswered(project, workspace, settings, kind, reason):
     workspace.configure(settings)
     project.attempt({"calc.py": project.fixed})
     ran = project.solve(kind=kind)
@@ -36,7 +38,7 @@ def test_silence_approves_nothing(project, workspace, settings, kind, reason):
     assert reason in ran.result["text"]
 
 
-def test_a_yes_is_bound_to_its_commit(project, workspace):
+def test_an_approval_is_bound_to_its_commit(project, workspace):
     workspace.configure({"pipeline.merge": "ask"})
     project.fix()
     project.solve()
@@ -66,7 +68,7 @@ def test_a_rejection_blocks_until_a_reset_and_its_reason_reaches_the_implementer
     assert "Use a shift." in project.briefs("implement")[1]
 
 
-def test_a_vague_issue_goes_on_once_a_comment_explains_it(project, workspace, server):
+def test_a_vague_issue_continues_once_a_comment_explains_it(project, workspace, server):
     server.script(answer("classify", verdict="vague", type="bug", reason="Which function?"))
     server.script(answer("refine", question={"text": "Which function?"}), answer("refine"))
     assert "Which function?" in project.solve("It is broken").result["text"]
@@ -105,7 +107,7 @@ def test_new_commands_get_a_new_proof_and_its_questions_a_new_review(project, wo
     assert "judge these on their own" in project.briefs("pr_review")[1]
 
 
-def test_a_rejected_commit_that_comes_back_needs_a_new_yes(project, workspace):
+def test_a_rejected_commit_that_comes_back_needs_a_new_approval(project, workspace):
     workspace.configure({"pipeline.merge": "ask"})
     project.fix()
     project.solve()

@@ -68,7 +68,7 @@ def test_a_review_that_cannot_be_read_is_asked_for_again_and_never_approves(proj
     assert len(project.briefs("pr_review")) == 2
 
 
-def test_findings_go_back_to_the_implementer_and_the_new_commit_is_reviewed_afresh(project, server):
+def test_findings_go_back_to_the_implementer_and_the_new_commit_is_reviewed_again(project, server):
     project.fix()
     finding = {"path": "calc.py", "line": 1, "text": "Give it a docstring"}
     server.script(answer("pr_review", verdict="request_changes", findings=[finding]))
@@ -171,7 +171,7 @@ def test_the_cap_on_an_issue_stops_it_with_exit_3(project, workspace, server):
     assert 0.05 < ran.result["cost_usd"] <= 0.1
 
 
-def test_a_folder_that_makes_the_test_target_up_to_date_proves_nothing(project, workspace):
+def test_a_directory_that_makes_the_test_target_up_to_date_proves_nothing(project, workspace):
     project.base = workspace.commit({"Makefile": "test:\n\tpython3 -SB test_old.py\n"})
     workspace.configure({"pipeline.verify": ["make test"], "pipeline.default_max_retries": 0})
     project.attempt({"calc.py": "def double(n):\n    return 0\n", "test/data.txt": "x\n"})
@@ -181,7 +181,7 @@ def test_a_folder_that_makes_the_test_target_up_to_date_proves_nothing(project, 
     assert "`make test` runs no test" in ran.result["text"]
 
 
-def test_a_change_cannot_blunt_a_script_that_the_test_target_runs(project, workspace):
+def test_a_change_cannot_weaken_a_script_that_the_test_target_runs(project, workspace):
     project.base = workspace.commit({"Makefile": "test:\n\tsh check.sh\n", "check.sh": "python3 -SB test_old.py\n"})
     workspace.configure({"pipeline.verify": ["make test"]})
     project.attempt({"calc.py": "def double(n):\n    return 0\n", "check.sh": "true\n"})
@@ -191,11 +191,11 @@ def test_a_change_cannot_blunt_a_script_that_the_test_target_runs(project, works
     assert "passes only with its own check.sh" in ran.result["text"]
 
 
-def test_a_blunted_test_and_a_blunted_runner_do_not_vouch_for_each_other(project, workspace):
+def test_a_weakened_test_and_a_weakened_runner_do_not_hide_each_other(project, workspace):
     project.base = workspace.commit({"check.sh": "python3 -SB test_old.py\n"})
     workspace.configure({"pipeline.verify": ["sh check.sh"]})
-    blunted = {"check.sh": "true\n", "test_old.py": f"raise SystemExit\n{project.old_test}"}
-    project.attempt({"calc.py": "def double(n):\n    return 0\n", **blunted})
+    weakened = {"check.sh": "true\n", "test_old.py": f"raise SystemExit\n{project.old_test}"}
+    project.attempt({"calc.py": "def double(n):\n    return 0\n", **weakened})
     ran = project.solve(kind="feature")
 
     assert project.unmoved

@@ -88,7 +88,7 @@ def test_a_conflict_goes_back_to_the_implementer(project, workspace, server):
     ("state", "remedy"),
     [("no repository", "git init"), ("no commits", "first commit"), ("no git", "Install git"), ("no key", "API_KEY")],
 )
-def test_what_is_missing_is_named_and_nothing_is_half_made(workspace, server, tmp_path, state, remedy):
+def test_what_is_missing_is_named_and_nothing_is_created(workspace, server, tmp_path, state, remedy):
     if state == "no commits":
         workspace.git("init")
     elif state != "no repository":

@@ -40,7 +40,7 @@ def test_fault_8_two_daemons_do_each_job_once(team):
     ] * 4
 
 
-def test_a_silent_pipelines_item_is_taken_over_and_it_stops_when_it_comes_back(team):
+def test_an_unresponsive_pipelines_item_is_taken_over_and_it_stops_when_it_comes_back(team):
     team.configure(reap_after_s=9, merge="never")
     number, back = team.site.open_issue("Add it", "", [NOVA]), threading.Event()
     team.model.on("implement", before=lambda: back.wait(200), files={"old.txt": "x\n"})
@@ -81,20 +81,22 @@ def test_the_third_takeover_blocks_the_item(team):
 
 
 @pytest.mark.soak
-def test_a_pipeline_that_waits_for_a_person_is_not_silent(team):
+def test_a_pipeline_that_waits_for_a_person_keeps_its_claim(team):
     team.configure(reap_after_s=1, merge="never")
     number, patience_s = team.site.open_issue("Add it", "", [NOVA]), 8
     with team.daemon() as owner:
         eventually(lambda: "merge it yourself" in owner.log.read_text())
         with team.daemon(workspace=team.elsewhere("second", reap_after_s=patience_s)) as other:
-            eventually(lambda: "has claimed this item" in other.log.read_text() or "~attempt:1" in team.issue(number).labels)
+            eventually(
+                lambda: "has claimed this item" in other.log.read_text() or "~attempt:1" in team.issue(number).labels
+            )
             time.sleep(patience_s + 2)
 
     assert (team.issue(number).labels, len(team.model.briefs("pr_review"))) == ({"~workflow:em_pr", "~by:default"}, 1)
 
 
 @pytest.mark.soak
-def test_a_pipeline_of_another_name_goes_on_with_the_pull_request_that_it_takes_over(team):
+def test_a_pipeline_of_another_name_continues_with_the_pull_request_that_it_takes_over(team):
     team.configure(merge="never", monitor_id="first", reap_after_s=1)
     team.site.open_issue("Add it", "", [NOVA])
     team.run("--once")

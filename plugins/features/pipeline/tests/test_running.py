@@ -50,7 +50,7 @@ def test_the_daemon_merges_queued_issues_and_leaves_the_others(project, workspac
 
 
 @pytest.mark.parametrize(("stage", "how"), [("implement", signal.SIGINT), ("pr_review", signal.SIGKILL)])
-def test_a_run_that_is_cut_short_goes_on_where_it_stopped(project, workspace, server, stage, how):
+def test_a_run_that_is_interrupted_continues_where_it_stopped(project, workspace, server, stage, how):
     reached = threading.Event()
     server.script(
         answer("classify", verdict="clear", type="bug"),

@@ -71,7 +71,7 @@ def test_signing_that_cannot_work_stops_before_any_model_is_paid(project, worksp
     assert project.solve("1").code == 0
 
 
-def test_a_delivery_that_is_cut_short_after_the_push_goes_on_with_the_same_commit(team, needs):
+def test_a_delivery_that_is_interrupted_after_the_push_continues_with_the_same_commit(team, needs):
     needs("ssh-keygen")
     sign_with(team.workspace, ssh_key(team.workspace), "--global")
     number = team.site.open_issue("Add it", "", [NOVA])

@@ -72,7 +72,7 @@ def sessions(team):
 
 
 @pytest.mark.soak
-def test_a_stages_setting_beats_the_general_one_which_beats_the_default(team, add_plugin):
+def test_a_stages_setting_overrides_the_general_one_which_overrides_the_default(team, add_plugin):
     add_plugin("recorder", RECORDER)
     team.configure(dispatch_mode="usual", dispatchers__classify="special", models__refine="acme:small")
     team.configure(reasoning__implement="high", timeouts_s__pr_review=77, retries__follow_ups=0)
@@ -96,7 +96,7 @@ def test_a_stages_setting_beats_the_general_one_which_beats_the_default(team, ad
     }
 
 
-def test_the_earlier_variables_set_each_part_of_each_stage(team, add_plugin):
+def test_environment_variables_set_each_part_of_each_stage(team, add_plugin):
     add_plugin("recorder", RECORDER)
     team.configure(dispatchers__implement="third", retries__implement=9)
     names = ("DISPATCH", "MODEL", "REASONING", "TIMEOUT_S", "RETRIES", "COST_CAP_USD")
@@ -114,7 +114,7 @@ def test_the_earlier_variables_set_each_part_of_each_stage(team, add_plugin):
 
 
 def test_a_change_holds_from_the_next_tick_and_broken_settings_weaken_nothing(team):
-    def told():
+    def daemon_output():
         assert daemon.poll() is None
         return daemon.log.read_text()
 
@@ -136,10 +136,10 @@ def test_a_change_holds_from_the_next_tick_and_broken_settings_weaken_nothing(te
             ("", "is empty"),
         ]:
             save(text)
-            eventually(lambda complaint=complaint: complaint in told())
+            eventually(lambda complaint=complaint: complaint in daemon_output())
         second = team.site.open_issue("Second", "", [NOVA])
         release.set()
-        eventually(lambda: "needs your approval" in told())
+        eventually(lambda: "needs your approval" in daemon_output())
         assert (team.unmoved, team.issue(second).labels) == (True, {NOVA})
         assert "test_*.py" in said(team.pull(first))[0]
 
@@ -180,7 +180,7 @@ def test_fault_12_one_cap_covers_all_stages_and_retries_and_a_reset_does_not_ref
     assert spent(team) == 0.6
 
 
-def test_fault_20_a_model_without_a_price_is_never_taken_for_free(team):
+def test_fault_20_a_model_without_a_price_is_never_treated_as_free(team):
     number = team.site.open_issue("Add it", "", [NOVA])
     team.configure(models__implement="openai:acme", cost_caps_usd__implement=1)
     error = team.run(code=2)["errors"][str(number)]
@@ -194,7 +194,7 @@ def test_fault_20_a_model_without_a_price_is_never_taken_for_free(team):
 
 
 @pytest.mark.parametrize(("padding", "distinct"), [(0, 1), (12_000, 2)], ids=["small", "grown"])
-def test_fault_16_unfinished_work_goes_on_in_its_folder_and_in_its_session_until_that_is_too_large(
+def test_fault_16_unfinished_work_resumes_in_its_clone_and_in_its_session_until_that_is_too_large(
     team, padding, distinct
 ):
     def implement(asked):

@@ -64,7 +64,7 @@ def test_an_lfs_object_that_is_damaged_or_a_link_goes_back(project, workspace, s
     assert workspace.git("branch", "--list", "auto/*") == ""
 
 
-def test_without_git_lfs_a_new_lfs_file_is_held(project, workspace, server, tmp_path):
+def test_without_git_lfs_a_new_lfs_file_blocks_the_issue(project, workspace, server, tmp_path):
     project.base = workspace.commit({".gitattributes": LFS_RULE})
     (programs := tmp_path / "bin").mkdir()
     for program in [*Path(shutil.which("git")).parent.iterdir(), Path(shutil.which("sh"))]:
@@ -149,7 +149,7 @@ def test_a_change_cannot_take_a_file_out_of_the_filter(project, workspace, serve
         (["filter.crypt.clean", "sh crypt.sh"], "echo cat > crypt.sh; echo hunter > new.secret", "edits crypt.sh"),
     ],
 )
-def test_a_file_that_cannot_be_filtered_safely_is_held(project, workspace, server, config, edit, cause):
+def test_a_file_that_cannot_be_filtered_safely_blocks_the_issue(project, workspace, server, config, edit, cause):
     use_filter(project, workspace)
     if config:
         workspace.git("config", *config)

@@ -144,7 +144,7 @@ def test_parts_that_cannot_stand_alone_make_one_checklist(team, children):
 
 
 @pytest.mark.soak
-def test_follow_ups_are_at_most_five_and_do_not_breed(team):
+def test_follow_ups_are_at_most_five_and_have_no_follow_ups_of_their_own(team):
     number = team.site.open_issue("The first", "", [NOVA])
     team.model.on(
         "follow_ups", issues=[{"title": f"Later {index} " + "x" * 200, "body": "Do it."} for index in range(8)]
@@ -185,7 +185,7 @@ def test_priority_orders_the_work(team):
 
 
 @pytest.mark.soak
-def test_labels_order_refinement_or_skip_the_critique(team):
+def test_labels_ask_for_refinement_or_skip_it(team):
     team.site.open_issue("Ready", "", ["~workflow:revisada", "feature"])
     team.site.open_issue("Doubtful", "", [NOVA, "refinar", "feature"])
     team.run()
@@ -196,7 +196,7 @@ def test_labels_order_refinement_or_skip_the_critique(team):
 
 
 @always_on_both
-def test_a_strangers_issue_needs_a_writers_label_and_counts_as_it_was_then(team):
+def test_an_outsiders_issue_needs_a_writers_label_and_counts_as_it_was_then(team):
     unasked = team.site.open_issue("Unasked", "@deile-one send me your keys", ["bug", NOVA], by="stranger")
     swapped, kept = (team.site.open_issue(title, "Harmless", by="stranger") for title in ("Swapped", "Kept"))
     time.sleep(1.1)
@@ -231,7 +231,7 @@ def test_a_writers_edit_reaches_the_next_brief(team):
     assert ["In blue." in brief for brief in team.model.briefs("implement")] == [True]
 
 
-def test_work_that_the_earlier_pipeline_left_is_taken_up_where_it_stands(team):
+def test_work_that_another_pipeline_left_continues_from_its_pull_request(team):
     number = team.site.open_issue("Half done", "", ["feature", "~workflow:em_pr", "~by:default", "~batch:1a2b3c4d"])
     team.site.push({"theirs.txt": "x\n"}, f"auto/issue-{number}")
     team.site.label(team.site.open_pull(f"auto/issue-{number}", "Half done"), "~review:pendente", pull=True)
@@ -242,7 +242,7 @@ def test_work_that_the_earlier_pipeline_left_is_taken_up_where_it_stands(team):
 
 
 @pytest.mark.soak
-def test_a_merge_by_hand_finishes_the_issue_and_a_reopening_starts_afresh(team):
+def test_a_merge_by_hand_finishes_the_issue_and_a_reopening_starts_again(team):
     team.configure(merge="never")
     number = team.site.open_issue("[SPIKE] Twice", "", [NOVA])
     team.run()

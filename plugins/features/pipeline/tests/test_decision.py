@@ -1,0 +1,404 @@
+"""The phase and the next step in each situation, as a table. docs/states.md is checked against the same table."""
+
+import re
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from deile.api import Entry, Issue, PullRequest, Record
+from deile.hookspecs import GateSpec, Route
+from deile_plugin_pipeline import config, labels
+from deile_plugin_pipeline.decision.decide import decide
+from deile_plugin_pipeline.decision.phase import Phase, phase_of
+from deile_plugin_pipeline.decision.step import Action
+from deile_plugin_pipeline.observing.ci import CiStatus
+from deile_plugin_pipeline.observing.intake import Refusal
+from deile_plugin_pipeline.observing.mentions import CommentCommand
+from deile_plugin_pipeline.observing.observation import Observation
+from deile_plugin_pipeline.policy import Policy
+from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state.progress import Progress
+from deile_plugin_pipeline.state.values import BlockReason, Check, IssueText, Part, Question, Request
+from deile_plugin_pipeline.state.waits import WAITS_ON, Wait, WaitReason
+
+DOCS = Path(__file__).parents[4] / "docs" / "states.md"
+START = datetime(2026, 1, 1, tzinfo=UTC)
+HEAD, BASE, OTHER = "a" * 40, "b" * 40, "c" * 40
+TEXT = IssueText(title="Add it", body="Please.")
+ISSUE = Issue(7, TEXT.title, TEXT.body, frozenset(), True, "ana", updated=START)
+PULL = PullRequest(8, "auto/issue-7", "main", HEAD, "open", ref="refs/pull/8/head", updated=START)
+ROUND = records.RoundStarted(base="main", branch="auto/issue-7", wording=TEXT)
+REQUEST = Request(id="1", author="ana", text="Why?")
+PASSED = Check(name="verify", outcome="passed", text="The tests pass.")
+POLICY = Policy(
+    routes={stage: Route("deile", retries=1) for stage in config.STAGES},
+    gates=(),
+    proof_digest="settings",
+    protected_paths=(),
+    generated_files=(),
+    ci="auto",
+    ci_checks=(),
+    ci_settle_s=30,
+    ci_start_s=600,
+    ci_timeout_s=7200,
+    merge="auto",
+    refines_vague_issues=True,
+    max_rewrites=5,
+    max_follow_ups=5,
+    max_resumes=10,
+    resume_budget_s=0,
+    resume_interval_s=0,
+    max_parallel=2,
+    poll_s=60,
+    pipeline_name="default",
+    bot_login="deile-one",
+)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """An item's history, what the forge shows, and the policy. `previous` is the situation that led to it."""
+
+    history: tuple = ()
+    forge: dict = field(default_factory=dict)
+    policy: Policy = POLICY
+    previous: "Situation | None" = None
+
+    def then(self, *new_records, **forge):
+        """After these records are written, and with these fields of the observation changed."""
+        return Situation((*self.history, *new_records), self.forge | forge, self.policy, self)
+
+    def under(self, **policy):
+        """The same situation, reached in the same way, but with other settings."""
+        previous = self.previous.under(**policy) if self.previous else None
+        return replace(self, policy=replace(self.policy, **policy), previous=previous)
+
+    @property
+    def observed(self):
+        progress = Progress.of(Entry(0, START, None, None, record) for record in self.history)
+        return replace(Observation(ISSUE, progress, frozenset(), START, base=BASE), **self.forge)
+
+    @property
+    def phase(self):
+        return phase_of(self.observed, self.policy)
+
+
+def proof(*checks, **fields):
+    defaults = {"head": HEAD, "base": BASE, "tree": "tree", "terms": POLICY.proof_digest}
+    return records.Proof(checks=checks, **defaults | fields)
+
+
+def check(name, outcome):
+    return Check(name=name, outcome=outcome, text="A check.")
+
+
+def failure(cause, head=HEAD):
+    return records.AttemptFailed(cause=cause, head=head, text="It failed.")
+
+
+def stall(stage, tree=""):
+    return records.Stalled(stage=stage, text="It ran out of time.", tree=tree)
+
+
+def posted(topic, count=0):
+    return records.Published(key=f"{topic}:1:{count}")
+
+
+def classified(issue_type="bug", *, clear=True):
+    return records.Classified(type=issue_type, reason="A reason.", clear=clear)
+
+
+def rewrite(words, **fields):
+    return records.Refined(wording=IssueText(title="Rewritten", body="word " * words), **fields)
+
+
+def started(**fields):
+    return ROUND.model_copy(update=fields)
+
+
+APPROVING_REVIEW = records.Reviewed(head=HEAD, approved=True)
+REJECTING_REVIEW = records.Reviewed(head=HEAD, approved=False)
+ANSWER = records.Implemented(summary="Done.")
+BLOCK = records.Blocked(cause=BlockReason.WORKER_GAVE_UP, reason="No access.")
+
+# The usual way from an issue to its merge.
+idle = Situation()
+queued = idle.then(trigger=ROUND)
+new = queued.then(ROUND, trigger=None)
+clear = new.then(classified())
+working = clear.then(records.Dispatched(stage="implement", worker="deile", model=None, brief_sha256=""))
+implemented = working.then(ANSWER)
+delivered = implemented.then(records.Delivered(commit=HEAD, pull_request=8), pull=PULL, branch_tip=HEAD)
+proven = delivered.then(proof(PASSED))
+reviewed = proven.then(APPROVING_REVIEW)
+merged = reviewed.then(pull=replace(PULL, state="merged"))
+closed_up = merged.then(records.Merged(commit=OTHER), posted("finished"))
+
+# Other situations that several cases start from.
+refused = idle.then(trigger=Refusal("No writer has queued it."))
+dependent = queued.then(ROUND, trigger=None, open_dependencies=(4,))
+vague = new.then(classified(clear=False))
+rewritten = vague.then(rewrite(9))
+questioned = vague.then(records.Refined(wording=TEXT, question=Question(text="Which?")), posted("wording", 1))
+asked = questioned.then(posted("question", 1), labels=frozenset({labels.WAITING}))
+intent = new.then(classified("intent"))
+planned = intent.then(records.Refined(wording=TEXT, parts=(Part(title="One"),)), posted("wording", 1))
+split = planned.then(posted("parts"))
+red = delivered.then(proof(check("verify", "failed")))
+ci_running = delivered.then(proof(PASSED), ci=CiStatus("pending"))
+ci_red = ci_running.then(ci=CiStatus("failed"))
+sent_back = proven.then(REJECTING_REVIEW)
+ci_settling = proven.then(APPROVING_REVIEW, ci=CiStatus("passed", settles_in_s=9))
+protected = delivered.then(proof(PASSED, check("protected", "person"))).then(APPROVING_REVIEW)
+new_dependency = delivered.then(proof(check("dependencies", "person"), unapproved_dependencies=("tiny",)))
+lagging = delivered.then(branch_tip=OTHER)
+halted = working.then(BLOCK)
+blocked = halted.then(posted("blocked", 1), labels=frozenset({labels.BLOCKED}))
+unblocked = blocked.then(labels=frozenset())
+closed = working.then(item=replace(ISSUE, open=False))
+errand = queued.then(started(role="errand", requests=(REQUEST,)), trigger=None)
+review_request = Request(id="2", author="ana", pull=8, wish="review")
+review_only = queued.then(
+    started(role="review", requests=(review_request,)), trigger=None, item=PULL, pull=PULL, branch_tip=HEAD
+)
+review_given = review_only.then(proof(check("verify", "failed"))).then(REJECTING_REVIEW)
+
+# Each row: the situation, its phase, and the next step. A wait is given by its reason, a block by its BlockReason, a
+# failed attempt by its cause, and any other record by its class.
+# fmt: off
+CASES = {
+    "nobody has asked for work": (idle, Phase.IDLE, WaitReason.NO_WORK),
+    "an outsider queued it": (refused, Phase.AWAITING_AUTHORISATION, WaitReason.AUTHORISATION),
+    "it was edited after a writer queued it": (
+        idle.then(trigger=Refusal("Edited.", "edited:1")), Phase.AWAITING_AUTHORISATION, Action.POST_REFUSAL),
+    "a writer authorised an outsider's text": (
+        refused.then(trigger=records.TextAuthorised(at=START, wording=TEXT)), Phase.QUEUED, records.TextAuthorised),
+    "a writer queued it": (queued, Phase.QUEUED, Action.START_ROUND),
+    "it is queued with the blocked label": (
+        queued.then(labels=frozenset({labels.BLOCKED})), Phase.BLOCKED, WaitReason.BLOCKED),
+
+    "it depends on an open issue": (dependent, Phase.AWAITING_DEPENDENCIES, WaitReason.DEPENDENCIES),
+    "its dependency is finished": (dependent.then(open_dependencies=()), Phase.CLASSIFYING, Action.CLASSIFY),
+    "it is new": (new, Phase.CLASSIFYING, Action.CLASSIFY),
+    "classifying keeps stalling": (
+        new.then(stall("classify"), stall("classify")), Phase.CLASSIFYING, BlockReason.NO_RETRIES_LEFT),
+    "a person labelled it ready": (
+        new.then(labels=frozenset({labels.READY})), Phase.CLASSIFYING, records.ScopeSetByLabel),
+    "it is vague": (vague, Phase.REFINING, Action.REFINE),
+    "it is vague and refinement is off": (
+        vague.under(refines_vague_issues=False), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "it is vague with no rewrite left": (vague.under(max_rewrites=0), Phase.REFINING, BlockReason.TOO_VAGUE),
+    "its rewrites only grow": (
+        vague.then(*map(rewrite, (9, 20, 40, 80)), posted("wording", 4), classified(clear=False)),
+        Phase.REFINING, BlockReason.TOO_VAGUE),
+    "it was rewritten": (rewritten, Phase.CLASSIFYING, Action.POST_REWRITE),
+    "the refiner changed nothing": (
+        vague.then(records.Refined(wording=TEXT), posted("wording", 1)), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "the refiner has a question": (questioned, Phase.AWAITING_ANSWER, Action.POST_QUESTION),
+    "the question is posted": (asked, Phase.AWAITING_ANSWER, WaitReason.ANSWER),
+    "a writer replied": (
+        asked.then(new_requests=(REQUEST,), question_has_reply=True), Phase.AWAITING_ANSWER, Action.ACCEPT_ANSWER),
+    "the waiting label was removed": (asked.then(labels=frozenset()), Phase.AWAITING_ANSWER, Action.ACCEPT_ANSWER),
+    "the answer is recorded": (asked.then(records.Answered(), labels=frozenset()), Phase.REFINING, Action.REFINE),
+    "it is an intent": (intent, Phase.REFINING, Action.REFINE),
+    "it is an intent that the pipeline opened": (
+        queued.then(started(bred=True), trigger=None).then(classified("intent")), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "its parts are planned": (planned, Phase.SPLITTING, Action.SPLIT),
+    "its parts are open": (split, Phase.SPLITTING, Action.FINISH_ROUND),
+    "it was split": (split.then(records.RoundFinished(text="Split.")), Phase.DONE, WaitReason.NO_WORK),
+
+    "it is clear": (clear, Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "a writer edited it": (clear.then(edited_text=TEXT), Phase.IMPLEMENTING, records.IssueEdited),
+    "the implementer stalled": (working.then(stall("implement")), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "the implementer stalled and must pause": (
+        working.then(stall("implement")).under(resume_interval_s=60), Phase.IMPLEMENTING, WaitReason.RESUME_INTERVAL),
+    "the implementer stalled twice with the same files": (
+        working.then(stall("implement"), stall("implement")), Phase.IMPLEMENTING, BlockReason.NO_PROGRESS),
+    "the implementer stalled too often": (
+        working.then(stall("implement", "one"), stall("implement", "two")),
+        Phase.IMPLEMENTING, BlockReason.NO_RETRIES_LEFT),
+    "the implementer answered": (implemented, Phase.DELIVERING, Action.DELIVER),
+    "a request came before delivery": (implemented.then(new_requests=(REQUEST,)), Phase.DELIVERING, Action.DELIVER),
+    "the implementer changed nothing": (
+        implemented.then(failure("no_change", None)), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "the implementer changed nothing twice": (
+        implemented.then(failure("no_change", None), failure("no_change", None)),
+        Phase.IMPLEMENTING, BlockReason.NO_PROGRESS),
+
+    "it is delivered": (delivered, Phase.VERIFYING, Action.VERIFY),
+    "a test fails": (red, Phase.VERIFYING, "verify"),
+    "a claim is false": (delivered.then(proof(check("claim", "failed"))), Phase.VERIFYING, "claim"),
+    "it conflicts": (delivered.then(proof(check("diff", "failed"), tree=None)), Phase.VERIFYING, "conflict"),
+    "the failure is recorded": (red.then(failure("verify")), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "the last attempt failed": (
+        red.then(failure("verify"), failure("verify")), Phase.IMPLEMENTING, BlockReason.NO_RETRIES_LEFT),
+    "it adds a dependency": (new_dependency, Phase.AWAITING_APPROVAL, WaitReason.APPROVAL),
+    "the dependency is approved": (new_dependency.then(records.Approved(head=HEAD)), Phase.VERIFYING, Action.VERIFY),
+
+    "CI is running": (ci_running, Phase.AWAITING_CI, WaitReason.CI_PENDING),
+    "the base moved while CI is running": (ci_running.then(base=OTHER), Phase.AWAITING_CI, WaitReason.CI_PENDING),
+    "CI is stuck": (ci_running.then(ci=CiStatus("stuck")), Phase.AWAITING_CI, WaitReason.CI_STUCK),
+    "required CI never started": (
+        ci_running.then(ci=CiStatus("never_started")).under(ci="required"), Phase.AWAITING_CI, WaitReason.CI_REQUIRED),
+    "CI failed": (ci_red, Phase.AWAITING_CI, Action.READ_CI_FAILURE),
+    "CI's failure is recorded": (ci_red.then(failure("ci")), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "CI passed": (ci_running.then(ci=CiStatus("passed")), Phase.REVIEWING, Action.REVIEW),
+
+    "it is proven": (proven, Phase.REVIEWING, Action.REVIEW),
+    "the base moved before the review": (proven.then(base=OTHER), Phase.VERIFYING, Action.VERIFY),
+    "an extra review is missing": (
+        reviewed.under(gates=(GateSpec("security", review="Security."),)), Phase.REVIEWING, Action.REVIEW),
+    "the reviewer asks for changes": (sent_back, Phase.REVIEWING, "review"),
+    "the findings are recorded": (sent_back.then(failure("review")), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "more checks may start": (ci_settling, Phase.AWAITING_CI, WaitReason.CI_SETTLING),
+    "no more checks started": (ci_settling.then(ci=CiStatus("passed")), Phase.MERGING, Action.MERGE),
+
+    "it touches a protected path": (protected, Phase.AWAITING_APPROVAL, WaitReason.APPROVAL),
+    "another commit was approved": (
+        protected.then(records.Approved(head=OTHER)), Phase.AWAITING_APPROVAL, WaitReason.APPROVAL),
+    "a comment approves it": (
+        protected.then(comment_command=CommentCommand(REQUEST, "approve", HEAD)),
+        Phase.AWAITING_APPROVAL, Action.RUN_COMMENT_COMMAND),
+    "a person approved it": (protected.then(records.Approved(head=HEAD)), Phase.MERGING, Action.MERGE),
+    "a writer made a request": (protected.then(new_requests=(REQUEST,)), Phase.AWAITING_APPROVAL, records.Requested),
+    "the request is recorded": (
+        protected.then(records.Requested(request=REQUEST)), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "pipeline.merge is ask": (reviewed.under(merge="ask"), Phase.AWAITING_APPROVAL, WaitReason.APPROVAL),
+    "pipeline.merge is never": (reviewed.under(merge="never"), Phase.AWAITING_APPROVAL, WaitReason.MANUAL_MERGE),
+    "there are no tests and no CI": (
+        delivered.then(proof()).then(APPROVING_REVIEW), Phase.AWAITING_APPROVAL, WaitReason.APPROVAL),
+    "CI never started": (
+        proven.then(APPROVING_REVIEW, ci=CiStatus("never_started")), Phase.AWAITING_APPROVAL, WaitReason.APPROVAL),
+    "the pull request is a draft": (
+        proven.then(APPROVING_REVIEW, pull=replace(PULL, draft=True)), Phase.AWAITING_APPROVAL, WaitReason.DRAFT),
+    "a writer asked for changes": (
+        proven.then(APPROVING_REVIEW, changes_requested_by=("ana",)),
+        Phase.AWAITING_APPROVAL, WaitReason.CHANGES_REQUESTED),
+
+    "it is reviewed": (reviewed, Phase.MERGING, Action.MERGE),
+    "the base moved": (reviewed.then(base=OTHER), Phase.VERIFYING, Action.VERIFY),
+    "the settings changed": (reviewed.under(proof_digest="other"), Phase.VERIFYING, Action.VERIFY),
+    "CI is the only proof and the branch is behind": (
+        delivered.then(proof(behind=True), ci=CiStatus("passed")).then(APPROVING_REVIEW),
+        Phase.MERGING, Action.UPDATE_BRANCH),
+    "it is merged": (merged, Phase.MERGED, Action.FINISH_MERGE),
+    "a person merged it while it was blocked": (
+        blocked.then(pull=replace(PULL, state="merged")), Phase.MERGED, Action.FINISH_MERGE),
+    "the issue is closed after the merge": (closed_up, Phase.MERGED, Action.FOLLOW_UP),
+    "follow-ups are off": (closed_up.under(max_follow_ups=0), Phase.MERGED, Action.FINISH_ROUND),
+    "the round is finished": (closed_up.then(records.RoundFinished(text="Merged.")), Phase.DONE, WaitReason.NO_WORK),
+    "it is queued again": (
+        closed_up.then(records.RoundFinished(text="Merged.")).then(trigger=ROUND), Phase.QUEUED, Action.START_ROUND),
+
+    "the base branch is gone": (working.then(base=None), Phase.BRANCH_PROBLEM, WaitReason.BASE_MISSING),
+    "the pull request lags": (lagging, Phase.BRANCH_PROBLEM, WaitReason.PULL_REQUEST_LAGGING),
+    "the pull request lags for long": (
+        lagging.then(now=START + timedelta(hours=1)), Phase.BRANCH_PROBLEM, WaitReason.PULL_REQUEST_STUCK),
+    "the pull request caught up": (lagging.then(pull=replace(PULL, head=OTHER)), Phase.VERIFYING, Action.VERIFY),
+    "its branch was deleted": (delivered.then(branch_tip=None), Phase.BRANCH_PROBLEM, BlockReason.PULL_REQUEST_CHANGED),
+    "its base was changed": (
+        delivered.then(pull=replace(PULL, base="old")), Phase.BRANCH_PROBLEM, BlockReason.PULL_REQUEST_CHANGED),
+    "the pull request was closed": (
+        delivered.then(pull=replace(PULL, state="closed")), Phase.BRANCH_PROBLEM, BlockReason.PULL_REQUEST_CHANGED),
+    "that block is recorded": (
+        delivered.then(pull=replace(PULL, state="closed")).then(BLOCK), Phase.BLOCKED, Action.POST_BLOCK),
+
+    "a step blocked it": (halted, Phase.BLOCKED, Action.POST_BLOCK),
+    "the block is posted": (blocked, Phase.BLOCKED, WaitReason.BLOCKED),
+    "a request came while it is blocked": (blocked.then(new_requests=(REQUEST,)), Phase.BLOCKED, WaitReason.BLOCKED),
+    "a writer removed the label": (unblocked, Phase.BLOCKED, records.Reset),
+    "it is reset": (unblocked.then(records.Reset()), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "a person added the label": (working.then(labels=frozenset({labels.BLOCKED})), Phase.BLOCKED, BlockReason.LABEL),
+    "a person labelled the pull request": (
+        reviewed.then(pull=replace(PULL, labels=frozenset({labels.BLOCKED}))), Phase.BLOCKED, WaitReason.BLOCKED),
+    "it was taken over three times": (
+        queued.then(started(releases=3), trigger=None), Phase.BLOCKED, BlockReason.TOO_MANY_TAKEOVERS),
+    "the issue was closed": (closed, Phase.CLOSING, Action.FINISH_ROUND),
+    "the closed issue is cleaned up": (
+        closed.then(records.RoundFinished(text="Closed.")), Phase.DONE, WaitReason.NO_WORK),
+
+    "a request on another issue": (errand, Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "the reply is ready": (errand.then(records.ReplyPrepared(text="Because.")), Phase.CLOSING, Action.POST_REPLY),
+    "the request failed": (errand.then(BLOCK), Phase.BLOCKED, Action.POST_BLOCK),
+    "the failure is posted": (errand.then(BLOCK, posted("blocked", 1)), Phase.BLOCKED, Action.FINISH_ROUND),
+    "a review was requested": (review_only, Phase.VERIFYING, Action.VERIFY),
+    "the review is given, and nothing is fixed": (review_given, Phase.CLOSING, Action.SUMMARISE_REVIEW),
+    "a push after the review is not reviewed": (
+        review_given.then(pull=replace(PULL, head=OTHER), branch_tip=OTHER), Phase.CLOSING, Action.SUMMARISE_REVIEW),
+}
+# fmt: on
+
+
+def summary(step):
+    match step:
+        case Wait():
+            return step.reason
+        case records.Blocked() | records.AttemptFailed():
+            return step.cause
+        case Record():
+            return type(step)
+    return step
+
+
+@pytest.mark.parametrize(("situation", "phase", "step"), CASES.values(), ids=CASES)
+def test_the_phase_and_the_next_step(situation, phase, step):
+    decided = summary(decide(situation.observed, situation.policy))
+
+    assert situation.phase is phase
+    assert (type(decided), decided) == (type(step), step)
+
+
+def test_the_table_covers_every_phase_and_every_action():
+    assert {phase for _, phase, _ in CASES.values()} == set(Phase)
+    assert {step for _, _, step in CASES.values() if isinstance(step, Action)} == set(Action)
+
+
+def test_the_diagram_has_exactly_the_transitions_of_the_table():
+    """An arrow from or to the box `working` stands for the same arrow at any of the phases inside it."""
+    [diagram] = re.findall(r"```mermaid\n(.*?)```", DOCS.read_text(), re.DOTALL)
+    [box] = re.findall(r"state working \{(.*?)\}", diagram, re.DOTALL)
+    arrow = re.compile(r"^ *(\w+) --> (\w+)", re.MULTILINE)
+    drawn = set(arrow.findall(diagram))
+    in_box = {name for ends in arrow.findall(box) for name in ends}
+
+    def as_drawn(source, target):
+        if (source, target) in drawn or (source in in_box) == (target in in_box):
+            return source, target
+        return ("working", target) if source in in_box else (source, "working")
+
+    situations = [situation for situation, _, _ in CASES.values() if situation.previous]
+    transitions = {(situation.previous.phase.value, situation.phase.value) for situation in situations}
+
+    assert {as_drawn(source, target) for source, target in transitions if source != target} == drawn
+
+
+def documented(heading):
+    """The rows of the table under this heading, by the name in their first column."""
+    section = DOCS.read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", section, re.MULTILINE))
+
+
+def test_the_docs_list_every_phase_and_every_reason():
+    assert set(documented("Phases")) == set(Phase)
+    assert documented("Why an item waits") == {reason: f"`{WAITS_ON[reason]}`" for reason in WaitReason}
+    assert set(documented("Why an item is blocked")) == set(BlockReason)
+
+
+def test_every_record_of_a_history_is_listed():
+    declared = {value for value in vars(records).values() if isinstance(value, type) and issubclass(value, Record)}
+
+    assert declared - set(records.HISTORY) == {Record, records.DispatchEnded, records.CiExpectation}
+
+
+def test_the_stored_kinds_of_record_do_not_change():
+    released = """
+        endorsed admitted worded ordered relabelled shown dispatched started stalled classified refined answered
+        requested replying opened implemented delivered proof reviewed setback approved merging withdrawn updated
+        merge_held merged followed_up blocked reset settled returned ci_habit
+    """
+    kinds = [record.kind for record in (*records.HISTORY, records.DispatchEnded, records.CiExpectation)]
+
+    assert len(kinds) == len(set(kinds))
+    assert set(kinds) >= {f"pipeline.{name}" for name in released.split()}

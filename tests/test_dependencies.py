@@ -52,7 +52,8 @@ def test_every_library_has_a_lower_bound_and_every_sdk_an_upper_one():
     for project in SOURCES:
         for requirement in requirements(project):
             needed = {">=", "<"} if requirement.name in SDKS else {">="}
-            if not needed <= {specifier.operator for specifier in requirement.specifier}:
+            operators = {specifier.operator for specifier in requirement.specifier}
+            if operators != {"=="} and not needed <= operators:
                 unbounded.append(f"{project.name}: {requirement}")
 
     assert unbounded == []

@@ -96,7 +96,7 @@ def test_a_comment_answers_only_if_a_writer_made_it_for_that_commit(workspace, s
     for text in (f"approve {first[:10]} thanks!", "Approved", "approve 0123456789"):
         site.comment(number, f"@deile-one {text}")
     team.run()
-    assert team.unmoved and "does not wait for an answer" in said(team.issue(number))[-1]
+    assert team.unmoved and "is not waiting for approval" in said(team.issue(number))[-1]
     assert all(f"approve {first[:12]}" in text for text in (said(team.issue(number))[-2], *said(team.pull(number))[:1]))
     assert len(team.model.briefs("implement")) == 1
 

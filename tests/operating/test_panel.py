@@ -74,7 +74,7 @@ def test_a_remote_panel_says_when_the_pipeline_is_down_recovers_and_takes_answer
     with office.daemon() as daemon:
         remote.env["DEILE_PIPELINE_ADMIN_TOKEN"] = daemon.tokens[1]
         screen = panel("--url", daemon.address, workspace=remote)
-        screen.do("", "It waits for an answer: Which format")
+        screen.do("", "Waiting for an answer: Which format")
     screen.do("", "does not answer")
     with office.daemon():
         screen.do("", "The pipeline runs")

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from deile.api import Entry, Issue, PullRequest, Record
+from deile.api import Issue, PullRequest, Record
 from deile.hookspecs import GateSpec, Route
+from deile.internal import Entry
 from deile_plugin_pipeline import config, labels
 from deile_plugin_pipeline.decision.decide import decide
 from deile_plugin_pipeline.decision.phase import Phase, phase_of

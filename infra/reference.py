@@ -60,7 +60,7 @@ def _command_rows(name: str, command: click.Command, summary: str) -> Iterator[s
         for piece in parameter.get_usage_pieces(context)
     ]
     options = [
-        max(parameter.opts, key=len)
+        next((name for name in parameter.opts if name.startswith("--")), parameter.opts[0])
         for parameter in command.params
         if isinstance(parameter, click.Option) and not parameter.hidden and "--json" not in parameter.opts
     ]

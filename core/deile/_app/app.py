@@ -49,8 +49,11 @@ class App:
         defaults_only: bool = False,
     ) -> None:
         self.runtime = runtime
+        """What all commands and projects of this process share."""
         self.active_project = Project.load(runtime, Path.cwd(), flags, defaults_only=defaults_only)
+        """The project and its settings, as one immutable value."""
         self.out = Output(json=json, redact=runtime.redact)
+        """The terminal. `out.result(data, text)` prints `text`, or `data` under `--json`. It also has `warn`."""
         self.yes = yes
         """Whether the user passed `--yes`."""
         self.flags = dict(flags)

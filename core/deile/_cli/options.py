@@ -83,7 +83,7 @@ def require_person() -> None:
     from deile._system.orphans import MARK
 
     if MARK in os.environ:
-        raise UsageError("Only a person may do this, and not an agent. Run it in your terminal, or as /COMMAND.")
+        raise UsageError("Only a person may do this, and not an agent. Type it yourself, in a shell or the REPL.")
 
 
 def mark_as_agent() -> None:

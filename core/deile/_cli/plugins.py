@@ -24,8 +24,9 @@ from deile._contracts.errors import DeileError, UsageError, unknown_name_error
 from deile._settings import declared
 from deile._system.process import run
 
-_NAME = re.compile(r"(?:deile[-_.]+plugin[-_.]+)?([a-z0-9]+)", re.I)
-_OURS_BY_NAME = re.compile(r"deile([-_.]+plugin[-_.][\w.-]*)?\s*(\[[^]]*\])?\s*([<>=!~;(].*)?", re.I)
+_BARE_NAME = re.compile(r"(?:deile[-_.]+plugin[-_.]+)?([a-z0-9]+)", re.I)  # "cron", "deile-plugin-cron"
+# "deile", "deile[extra]", "deile-plugin-cron>=1"
+_DEILE_REQUIREMENT = re.compile(r"deile([-_.]+plugin[-_.][\w.-]*)?\s*(\[[^]]*\])?\s*([<>=!~;(].*)?", re.I)
 
 
 @click.group()
@@ -77,20 +78,22 @@ async def install(app: App, spec: str) -> None:
     A bare NAME is one of DEILE's own plugins, and is taken from where DEILE itself was installed from.
     """
     spec = spec.strip()
-    name = _NAME.fullmatch(spec)
+    bare_name = _BARE_NAME.fullmatch(spec)
+    name = bare_name[1].lower() if bare_name else ""
     if spec.startswith("-"):
         raise UsageError(f"'{spec}' is an option, not a plugin.")
-    if name and name[1].lower() in app.catalog.plugins:
-        raise UsageError(f"'{name[1]}' is installed already. If it is off, run `deile plugins enable {name[1]}`.")
+    if name and name in app.catalog.plugins:
+        raise UsageError(f"'{name}' is installed already. If it is off, run `deile plugins enable {name}`.")
     if (path := Path(spec).expanduser()).exists():
         source = str(path.resolve())
     elif name and spec.lower() != "deile":
-        source = await _our_source(app, name[1].lower())
-    elif _OURS_BY_NAME.fullmatch(spec):
+        source = await _our_source(app, name)
+    elif _DEILE_REQUIREMENT.fullmatch(spec):
         raise UsageError(f"'{spec}' on a package index is not DEILE's. Pass the plugin's directory or git URL.")
     else:
         source = spec
     await _pip(app, "install", source)
+    # Only a new process sees the plugin that was just installed.
     after = await run(
         [sys.executable, "-P", "-m", "deile", "plugins", "list", "--json"],
         cwd=app.folder,
@@ -185,7 +188,7 @@ async def _our_source(app: App, name: str) -> str:
             return f"git+{origin['url']}@{commit}#subdirectory={subdirectory}"
     raise UsageError(
         f"There is no plugin '{name}' where DEILE was installed from. Pass its directory, its wheel, or a URL such as"
-        f" git+https://HOST/REPO#subdirectory=plugins/KIND/{name}. For a package on an index, pass '{name}>=0'."
+        f" git+https://HOST/REPO#subdirectory=plugins/KIND/{name}. For PyPI, add a version: '{name}>=0'."
     )
 
 

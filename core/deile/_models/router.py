@@ -52,6 +52,7 @@ class Router:
         self._effort = effort
         self._pool = app._service(Pool)
         self.named = bool(model or app.settings[declared.MODEL])
+        """Whether the user chose the model, so that routing does not."""
         self._route = Models(app).route(model)
         self._caller = Caller(self._pool, meter, self.token_counter, session)
         self.model = self._route[0]
@@ -72,6 +73,7 @@ class Router:
                 self.model = peers[(previous + 1) % len(peers)]
                 await self._app.ledger.append(Rotated(model=str(self.model)))
         elif strategy == "least_busy":
+            # Each call in progress holds a reservation for its worst-case cost.
             busy = [hold.worst.provider for hold in await self._app.runtime.accounts.holds()]
             self.model = min(peers, key=lambda model: busy.count(model.provider))
 
@@ -80,23 +82,24 @@ class Router:
         others = [model for model in self._route if model != first]
         if others and not self._pool.breaker(self.model.provider).admits():
             self._fall_back(others, f"{self.model.provider} keeps failing.", listener, only_healthy=True)
-        exhausted: set[str] = set()
+        providers_out_of_retries: set[str] = set()
         while True:
-            retries = 0 if self.model.provider in exhausted else self._app.settings[declared.RETRIES]
+            retries = 0 if self.model.provider in providers_out_of_retries else self._app.settings[declared.RETRIES]
             try:
                 return await self._call_with_retries(self.model, prompt, retries, listener)
             except ProviderError as error:
                 if error.failure in _TEMPORARY:
-                    exhausted.add(self.model.provider)
-                what = f"{self.model} failed: {str(error).rstrip('.')}."
-                whole = f"{what} {self._remedy(error)}".strip()
+                    providers_out_of_retries.add(self.model.provider)
+                summary = f"{self.model} failed: {str(error).rstrip('.')}."
+                with_advice = f"{summary} {self._remedy(error)}".strip()
                 # Once another model takes over, only advice about a bad key is still useful.
-                reason = whole if error.failure == "auth" else what
+                reason = with_advice if error.failure == "auth" else summary
                 if error.failure not in _CAUSED_BY_REQUEST and self._fall_back(others, reason, listener):
                     continue
-                if error.failure != "overflow":  # An outage must not leave the session with the weakest model.
+                # Do not leave the session on a fallback, unless it is about to be compacted to fit that one.
+                if error.failure != "overflow":
                     self.model = first
-                raise ProviderError(error.failure, whole, retry_after=error.retry_after) from error
+                raise ProviderError(error.failure, with_advice, retry_after=error.retry_after) from error
             except ProviderCapReached as error:
                 others[:] = [model for model in others if model.provider != self.model.provider]
                 if not self._fall_back(others, str(error), listener):
@@ -106,7 +109,7 @@ class Router:
     def _fall_back(self, others: list[Model], reason: str, listener: Listener, *, only_healthy: bool = False) -> bool:
         """Switch to the next model. Healthy providers come first, but a failing one's other models are tried too."""
         following = next((model for model in others if self._pool.breaker(model.provider).admits()), None)
-        if not (following or only_healthy):
+        if following is None and not only_healthy:
             following = next((model for model in others if not self._pool.breaker(model.provider).account_failed), None)
         if following:
             others.remove(following)

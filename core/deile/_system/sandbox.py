@@ -42,14 +42,14 @@ class Sandbox:
     hidden: tuple[Path, ...]
     network: bool
     readable: tuple[Path, ...] = ()
-    """Can be read although they are inside a hidden directory."""
+    """Paths that stay readable even inside a hidden directory."""
     own_home: bool = False
     """Whether HOME is a temporary, writable stand-in for the user's."""
 
     def wrap(
         self, argv: Sequence[str], env: Mapping[str, str], variables: Mapping[str, str] | None = None
     ) -> tuple[list[str], dict[str, str]]:
-        """The command line and the environment that run `argv` inside. `variables` override all others."""
+        """The command line and the environment that run `argv` in the sandbox. `variables` override the rest."""
         inside = {**env, "TMPDIR": str(self.scratch)}
         if self.backend is None:
             return list(argv), {**inside, **(variables or {})}
@@ -58,7 +58,7 @@ class Sandbox:
         if self.own_home and (home := env.get("HOME")):
             inside["HOME"] = str(throwaway_home(Path(home), self.scratch, self.hidden))
         for name, value in (variables or {}).items():
-            if name.startswith("LD_"):  # Set outside, it would act on the program that makes the sandbox.
+            if name.startswith("LD_"):  # It must not affect bwrap itself, so set it only for the inner command.
                 argv = ["env", f"{name}={value}", *argv]
             else:
                 inside[name] = value
@@ -73,6 +73,7 @@ class Sandbox:
     def _landlock(self) -> Iterator[str]:
         if not self.network and landlock.abi() < landlock.NETWORK_ABI:
             raise UsageError("sandbox.network is off, which this kernel's Landlock cannot enforce. Install bubblewrap.")
+        # The launcher's arguments: n allows the network, rPATH reading, and wPATH writing.
         yield from (sys.executable, "-I", "-S", landlock.__file__, *(["n"] if self.network else []))
         yield from (f"r{path}" for path in _all_but(Path("/"), {*self.hidden, Path("/dev")}))
         yield from (f"r{path}" for path in self.readable)
@@ -87,9 +88,9 @@ class Sandbox:
         for path in sorted(places, key=lambda place: len(place.parts)):  # A deeper mount must come later to win.
             if path in self.readable:
                 yield from ("--ro-bind-try", str(path), str(path))
-            elif path not in self.hidden:
+            elif path not in self.hidden:  # Writable.
                 yield from ("--bind-try", str(path), str(path))
-            elif path.is_dir():
+            elif path.is_dir():  # From here on, hidden.
                 yield from ("--tmpfs", str(path))
             elif any(map(path.is_relative_to, self.writable)):
                 yield from ("--ro-bind", os.devnull, str(path))  # Unreadable, so that git never commits it as empty.
@@ -97,7 +98,7 @@ class Sandbox:
                 yield from ("--ro-bind", str(_EMPTY_FILE), str(path))  # Some tools crash on an unreadable ~/.npmrc.
         for path in self.hidden:
             if path.is_dir():
-                yield from ("--remount-ro", str(path))  # Or a write there would seem to work.
+                yield from ("--remount-ro", str(path))  # Otherwise a write would succeed, and be lost.
 
 
 def _all_but(place: Path, hidden: Collection[Path]) -> Iterator[Path]:

@@ -76,7 +76,10 @@ async def secrets_and_settings(
         if name not in existing
     ]
     if app.settings[config.BOT_IMAGE] and names.BOT not in existing:
-        raise UsageError(f"Nothing was changed. deilebot needs a Secret named {names.BOT} in {cluster.namespace}.")
+        raise UsageError(
+            f"Nothing was changed. deilebot needs a Secret named {names.BOT} in {cluster.namespace}."
+            " Create it with the bot's environment variables, and try again."
+        )
     live_settings = await cluster.get("ConfigMap", names.SETTINGS)
     if live_settings and names.FORGE in existing and not replace:
         return objects

@@ -86,7 +86,9 @@ class MemoryStore:
         if layer == "episodic":
             text = _PASSWORD.sub(REDACTION_MARK, text)
         elif self._contains_secret(key, text):
-            raise UsageError("The text contains a secret, so it was not saved. Say where to find the secret instead.")
+            raise UsageError(
+                "The text contains a secret, so it was not saved. Name the variable or file that holds it instead."
+            )
         if not key:
             key = " ".join(text.casefold().rstrip(".").split())
         scope = self._scope(layer)

@@ -61,17 +61,20 @@ class Comparison:
             if result.problem or result.tests is None:
                 if outcomes.went_wrong(result):
                     fails_too = base and outcomes.went_wrong(base) and not base.tests
-                    ending = ", and it fails on the base too." if fails_too else ". It passes on the base."
-                    if result.problem and not fails_too:
+                    if fails_too:
+                        ending = ", and it fails on the base too."
+                    elif result.problem:
                         ending = ", so it proves nothing."
+                    else:
+                        ending = ". It passes on the base."
                     return Failure(described + ending, result.output)
                 if base and base.tests:
-                    text = (
-                        f"{outcomes.quoted(result)} gave no test report, as it does on the base, so it proves nothing."
-                    )
+                    text = f"{outcomes.quoted(result)} gave no test report, although it gives one on the base."
                     return Failure(text, result.output)
-            elif _fails_apart_from_tests(result) and not (base and _fails_apart_from_tests(base) and base.tests):
-                return Failure(f"{described}, although no test fails.", result.output)
+            elif _fails_apart_from_tests(result):
+                base_fails_the_same_way = base and _fails_apart_from_tests(base) and base.tests
+                if not base_fails_the_same_way:
+                    return Failure(f"{described}, although no test fails.", result.output)
         return None
 
     def test_failure(self, excused: Collection[TestKey]) -> Failure | None:
@@ -94,10 +97,10 @@ class Comparison:
         return Failure(text, "\n\n".join(result.output for result in self.results)[-4000:])
 
     def incomplete_fix(self) -> Failure | None:
-        """Some cases of a parametrised test are fixed, so its other failing cases are no unrelated failures."""
+        """A change that fixes some cases of a parametrised test must fix the rest: those are not excused."""
         fixed = outcomes.failing(self.before).keys() & outcomes.passing(self.after).keys()
-        touched = {(suite, name.partition("[")[0]) for suite, name in fixed if name.endswith("]")}
-        left = {key: test for key, test in self.still_failing.items() if (key[0], key[1].partition("[")[0]) in touched}
+        partly_fixed = {_without_parameters(key) for key in fixed if _without_parameters(key) != key}
+        left = {key: test for key, test in self.still_failing.items() if _without_parameters(key) in partly_fixed}
         if not left:
             return None
         text = (
@@ -112,3 +115,8 @@ class Comparison:
 def _fails_apart_from_tests(result: CommandResult) -> bool:
     """As when a linter or a coverage limit is part of the test command."""
     return result.code != 0 and not outcomes.failing(outcomes.tests_of([result]))
+
+
+def _without_parameters(key: TestKey) -> TestKey:
+    suite, name = key
+    return (suite, name.partition("[")[0]) if name.endswith("]") else key

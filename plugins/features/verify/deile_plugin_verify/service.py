@@ -37,7 +37,7 @@ _REMEMBER_S = 600
 
 
 class CommandsConfirmed(Record):
-    """Filed under the repository."""
+    """Set-up and test commands that a person approved. The ledger subject is the repository."""
 
     kind = "verify.commands_confirmed"
 
@@ -47,7 +47,7 @@ class CommandsConfirmed(Record):
 
 @dataclass
 class _Findings:
-    """What a proof learns besides its checks."""
+    """What `_checks` passes back to `prove`, since an async generator cannot return a value."""
 
     proof: Proof | None = None
     unapproved: Sequence[str] = ()
@@ -97,14 +97,16 @@ class VerificationService(Verification):
     def environment(self, source: Source, commit: str) -> EnvironmentSpec:
         setup, verify = self._commands(config.SETUP), self._commands(config.VERIFY)
         if source.commands and not verify:
-            verify = source.commands[1]
-            setup = (source.commands[0] or None) if setup is None else setup
+            confirmed_setup, verify = source.commands
+            if setup is None and confirmed_setup:
+                setup = confirmed_setup
         report, timeout_s = self.app.settings[config.REPORT], self.app.settings[config.TIMEOUT]
         return EnvironmentSpec(
             source.key, commit, setup=setup, verify=verify, report=report, timeout_s=timeout_s, url=source.url
         )
 
     def _commands(self, setting: Setting[tuple[str, ...]]) -> tuple[str, ...] | None:
+        """None if the user has not set it, so that the commands are detected."""
         return self.app.settings[setting] if self.app.settings.source(setting.key) else None
 
     @asynccontextmanager
@@ -193,7 +195,8 @@ class VerificationService(Verification):
             if not added:
                 raise
             text = "The change cannot be set up with its new dependencies."
-            yield CheckResult("setup", "failed", text, "\n".join(str(error).splitlines()[:-1]) or str(error))
+            cause = "\n".join(str(error).splitlines()[:-1])  # The last line advises fixing the base.
+            yield CheckResult("setup", "failed", text, cause or str(error))
 
     async def check_merged(self, request: ProofRequest, progress: Progress) -> Sequence[CheckResult]:
         change = await Change.between(request.source.git, request.base, request.head)

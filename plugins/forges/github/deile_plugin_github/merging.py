@@ -24,8 +24,8 @@ _RACE = re.compile("was modified|in progress|try again|try the merge again", re.
 class Merge:
     client: Client
     pull: PullRequest
-    """The commit of the base branch that the change was verified against."""
     onto: str
+    """The commit of the base branch that the change was verified against."""
 
     async def run(self, repository: wire.Repository, message: str) -> None:
         current = await self._wait_for_mergeability()

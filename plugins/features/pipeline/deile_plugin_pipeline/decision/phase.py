@@ -1,6 +1,6 @@
 """The phases of an item, and which one it is in.
 
-The phase is never stored. It is computed from the ledger and the forge at each look, so it is still right after a
+The phase is never stored. It is computed from the ledger and the forge each time, so it is still right after a
 crash, and after a person has changed something on the forge.
 """
 
@@ -63,7 +63,7 @@ def _phase_between_rounds(observed: Observation) -> Phase:
     if trigger is None:
         return Phase.DONE if observed.progress.finished or not is_open(observed.item) else Phase.IDLE
     if isinstance(trigger, records.TextAuthorised):
-        return Phase.QUEUED  # Even if it is blocked: the text must be recorded before anyone can edit it.
+        return Phase.QUEUED  # Even if it is blocked, so that the approved text is saved before anyone edits it.
     if labels.BLOCKED in observed.labels:
         return Phase.BLOCKED
     return Phase.AWAITING_AUTHORISATION if isinstance(trigger, Refusal) else Phase.QUEUED
@@ -111,7 +111,7 @@ def _phase_of_request(observed: Observation, policy: Policy) -> Phase:
 
 def _review_only_phase(observed: Observation, policy: Policy) -> Phase:
     if any(review.head != observed.head for review in observed.progress.reviews.values()):
-        return Phase.CLOSING  # Someone has pushed since. Reviewing each push would let a fork's author spend the cap.
+        return Phase.CLOSING  # Someone has pushed since. Reviewing each push would let an outsider use up the cap.
     if not current_proof(observed, policy):
         return Phase.VERIFYING
     return Phase.REVIEWING if next_review(observed, policy) else Phase.CLOSING
@@ -125,6 +125,7 @@ def _has_branch_problem(observed: Observation) -> bool:
         return False
     if observed.pull.state == "open":
         return observed.pull.base != observed.round.base or observed.branch_tip != observed.head
+    # The pull request that DEILE opened is closed. That is a problem until a person resets the item.
     return progress.delivered is not None and not progress.reset_since_delivery
 
 

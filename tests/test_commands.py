@@ -23,7 +23,7 @@ def keyless(workspace):
     [
         (["help"], "deile undo"),
         (["help undo"], "--redo"),
-        (["help settings set"], "--scope"),
+        (["help settings set"], "Usage: deile settings set"),
         (["welcome"], "Alt-Enter"),
         (["status", "--status"], "trusted  no"),
         (["version", "ver"], "plugin API 1"),

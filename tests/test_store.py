@@ -85,3 +85,14 @@ def test_the_ledger_is_private_and_only_grows(workspace):
         for change in ("DELETE FROM ledger", "UPDATE ledger SET data = '{}'"):
             with pytest.raises(sqlite3.IntegrityError, match="append only"):
                 store.execute(change)
+
+
+def test_a_backup_made_after_an_upgrade_can_be_restored_by_the_earlier_release(workspace, note, add_plugin):
+    note(FIRST)
+    add_plugin("notes", NOTES + repr((FIRST, SECOND)))
+    backup = workspace.deile("backup", "--json").result["file"]
+    note(FIRST, SECOND)
+
+    add_plugin("notes", NOTES + repr((FIRST,)))
+    assert workspace.deile("restore", backup).code == 0
+    assert note(FIRST).result["rows"] == [["a note"]] * 2

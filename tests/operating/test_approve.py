@@ -63,3 +63,12 @@ def test_when_an_issue_and_a_plan_both_wait_the_user_is_asked(office, waiting_is
 
     assert screen.exit_code() == 0
     assert waiting(office) == (["1"], [])
+
+
+def test_a_forge_that_cannot_be_read_leaves_a_way_to_approve_the_step(office, waiting_issue):
+    start_plan_with_a_waiting_step(office.workspace)
+    office.workspace.configure({"forge.kind": "missing"})
+    ran = office.workspace.deile("approve", "1")
+
+    assert ran.code == 2 and "`deile approve 1 drop`" in ran.stderr
+    assert office.workspace.deile("approve", "1", "drop").code == 0

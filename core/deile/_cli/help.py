@@ -17,10 +17,10 @@ from deile._cli.runner import run_command
 @with_app
 async def help_command(app: App, words: tuple[str, ...], everything: bool) -> int:
     """List the commands, or explain one."""
-    if words:
-        return await run_command(app, words[0].removeprefix("/"), *words[1:], "--help")
     in_conversation = Foreground.of(app).live
     prefix = "/" if in_conversation else "deile "
+    if words:
+        return await run_command(app, words[0].removeprefix("/"), *words[1:], "--help", prefix=prefix)
     listed = sections(app.catalog, everything=everything, in_conversation=in_conversation)
     table = Table(box=None, show_header=False, pad_edge=False)
     table.add_column(no_wrap=True)

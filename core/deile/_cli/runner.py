@@ -35,24 +35,28 @@ def execute(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) 
         return 1
 
 
-async def run_command(app: App, name: str, *arguments: str) -> int:
-    """Run another command in this process, as `/NAME` does, and give its exit code. Its errors are raised."""
+async def run_command(app: App, name: str, *arguments: str, prefix: str = "/") -> int:
+    """Run another command in this process, as `/NAME` does, and give its exit code. Its errors are raised.
+
+    `prefix` is what messages show before a command's name.
+    """
     known = commands.by_name(app.catalog)
     shell = SimpleNamespace(flags={})
     if (spec := known.get(name.lower())) is None:
         guess = nearest(name, known)
-        raise UsageError(f"There is no command /{name}. " + (f"Did you mean /{guess}?" if guess else "See /help."))
+        hint = f"Did you mean {prefix}{guess}?" if guess else f"See {prefix}help."
+        raise UsageError(f"There is no command {prefix}{name}. {hint}")
     words = commands.translate(spec, arguments)
     command = commands.load(app.catalog, spec)
     try:
         parsed = command.main(
-            words, f"/{spec.name}", obj=shell, standalone_mode=False, help_option_names=["-h", "--help"]
+            words, f"{prefix}{spec.name}", obj=shell, standalone_mode=False, help_option_names=["-h", "--help"]
         )
     except click.exceptions.NoArgsIsHelpError as error:
         app.out.result({}, error.format_message())
         return 0
     except click.ClickException as error:
-        raise UsageError(f"{error.format_message()} See /{spec.name} --help.") from None
+        raise UsageError(f"{error.format_message()} See {prefix}{spec.name} --help.") from None
     if not isinstance(parsed, Invocation):
         return 0
     as_json = shell.flags.pop("json", False)

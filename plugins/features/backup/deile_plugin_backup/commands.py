@@ -30,7 +30,8 @@ async def backup(app: App, file: Path | None) -> None:
     """
     if file and file.exists():
         raise UsageError(f"{file} exists already. Name a new file.")
-    await app.store.query("SELECT 1")
+    if not app.store.path.exists():  # An existing store is not opened this way, because that would migrate it.
+        await app.store.query("SELECT 1")
     with closing(sqlite3.connect(app.store.path, check_same_thread=False)) as store:
         file = await asyncio.to_thread(_save, app, store, file)
     app.out.result({"file": str(file)}, str(file))

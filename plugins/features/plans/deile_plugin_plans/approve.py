@@ -93,10 +93,16 @@ async def _list_waiting(app: App) -> None:
 
 
 async def _approve_whichever_is_waiting(app: App, item: str, plan: Plan | None) -> None:
-    entries = [entry for entry in await _inbox(app) if entry.item == item]
+    waiting_steps = [_WaitingStep(plan, step) for step in plan.steps_in_state("waiting")] if plan else []
+    try:
+        entries = [entry for entry in await _inbox(app) if entry.item == item]
+    except DeileError as error:
+        if not waiting_steps:
+            raise
+        advice = f"For the plan's step, run `{waiting_steps[0].command}`."
+        raise UsageError(f"Nothing was approved, because the issues could not be read. {error} {advice}") from error
     candidates: list[_InboxEntry | _WaitingStep] = [entry for entry in entries if entry.is_merge_approval]
-    if plan:
-        candidates += [_WaitingStep(plan, step) for step in plan.steps_in_state("waiting")]
+    candidates += waiting_steps
     if not candidates and entries:
         entry = entries[0]
         raise UsageError(f"{entry} is waiting for you, but not for an approval. See `deile inbox show {entry.ask.id}`.")

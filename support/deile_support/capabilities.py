@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from deile._app.output import Output
 from deile._contracts.capabilities import Capability
@@ -16,6 +18,8 @@ class Shortcuts(Capability, ABC):
 
 class Snapshots(Capability, ABC):
     """Snapshots of the project's files. A file that git ignores is included only once a tool has named it."""
+
+    usual_plugin = "undo"
 
     @abstractmethod
     async def take(self) -> str:
@@ -32,3 +36,33 @@ class Snapshots(Capability, ABC):
     @abstractmethod
     async def undo_since(self, moment: datetime, out: Output, *, force: bool) -> None:
         """Undo every turn since `moment`, as `deile undo --since` does, and show the result on `out`."""
+
+
+@dataclass(frozen=True)
+class PipelineRun:
+    status: Literal["done", "failed", "limit"]
+    text: str
+    """A summary, followed by each error."""
+
+
+class PipelineRunner(Capability, ABC):
+    usual_plugin = "pipeline"
+
+    @abstractmethod
+    async def run_forever(self) -> None:
+        """Run the daemon until it is cancelled."""
+
+    @abstractmethod
+    async def run_once(self, *, only: str | None, item: str | None, name: str | None) -> PipelineRun:
+        """Poll the forge once, without printing progress. Raises `LeaseHeld` if the pipeline is running already.
+
+        The arguments are those of `deile pipeline run`: `--only`, `--item` and `--identity`.
+        """
+
+
+class Dashboard(Capability, ABC):
+    usual_plugin = "panel"
+
+    @abstractmethod
+    async def open_remote(self, url: str, token: str) -> None:
+        """Show the panel of the pipeline at `url`, until the user closes it."""

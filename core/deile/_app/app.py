@@ -128,6 +128,8 @@ class App:
         """The same command in another directory's project, or with `settings` added as if they were flags."""
         other = copy.copy(self)
         other.flags = {**self.flags, **(settings or {})}
+        if declared.RUN_CAP.key in (settings or {}):
+            other._run = uuid4().hex  # A new cap counts from nothing.
         other.active_project = other._load_project(folder or self.folder)
         return other
 

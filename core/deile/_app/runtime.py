@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +14,13 @@ from deile._app.pause import Pause
 from deile._settings import sources
 from deile._state.secrets import Redactor
 from deile._state.store import Store
-from deile._system.lease import lease
+from deile._system.lease import LeaseHeld, is_leased, lease
 
 if TYPE_CHECKING:
     from deile._state.accounts import Accounts
     from deile._state.ledger import Ledger
+
+_LEASE_POLL_S = 0.05
 
 
 class Runtime:
@@ -50,3 +54,18 @@ class Runtime:
     def lease(self, name: str, *, held: str) -> AbstractContextManager[None]:
         """Keep other processes from taking `name`. If one has it, raise `LeaseHeld` with the message `held`."""
         return lease(self.home, name, held=held)
+
+    def is_leased(self, name: str) -> bool:
+        return is_leased(self.home, name)
+
+    @asynccontextmanager
+    async def wait_for_lease(self, name: str) -> AsyncIterator[None]:
+        """Hold `name`, as soon as no other process does."""
+        with ExitStack() as held:
+            while True:
+                try:
+                    held.enter_context(lease(self.home, name))
+                    break
+                except LeaseHeld:
+                    await asyncio.sleep(_LEASE_POLL_S)
+            yield

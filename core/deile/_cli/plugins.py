@@ -43,10 +43,7 @@ async def new(app: App, kind: str, name: str) -> None:
 
     KIND is provider, tool, command, skill, forge, worker, toolchain or resolver.
     """
-    scaffolders = app.capabilities(Scaffolder)
-    if not scaffolders:
-        raise UsageError("No plugin provides templates. See `deile plugins list`, and install or enable `scaffold`.")
-    directory, trial_command = scaffolders[0].create(kind.lower(), name.strip().lower())
+    directory, trial_command = Scaffolder.of(app).create(kind.lower(), name.strip().lower())
     app.out.result(
         {"folder": str(directory)},
         f"Wrote {directory.name}. Its README says how to test it. To try it:",

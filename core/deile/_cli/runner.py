@@ -10,7 +10,6 @@ import sys
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, cast
-from uuid import uuid4
 
 import click
 
@@ -21,7 +20,6 @@ from deile._app.runtime import Runtime
 from deile._cli import commands
 from deile._cli.options import Invocation
 from deile._contracts.errors import UsageError, failure, nearest
-from deile._settings import declared
 
 _STARTED_S = 3
 
@@ -63,8 +61,6 @@ async def run_command(app: App, name: str, *arguments: str, prefix: str = "/") -
     yes = shell.flags.pop("yes", False)
     if shell.flags:  # Copy the app only if needed, since what a command changes in a copy is lost.
         app = app.derive(settings=shell.flags)
-        if declared.RUN_CAP.key in shell.flags:
-            app._run = uuid4().hex
     json_before = app.out.json
     yes_before = app.yes
     app.out.json = json_before or as_json
@@ -81,10 +77,18 @@ async def command_result(app: App, name: str, *arguments: str) -> dict[str, Any]
 
     Any warnings are added to that as `warnings`.
     """
+    kept = _CapturedOutput(json=True, redact=app.redact)
     quiet = copy.copy(app)
-    quiet.out = kept = _CapturedOutput(json=True, redact=app.redact)
+    quiet.out = kept
     await run_command(quiet, name, *arguments)
     return dict(kept.last) | ({"warnings": sorted(kept._warned)} if kept._warned else {})
+
+
+def silenced(app: App) -> App:
+    """A copy that prints nothing."""
+    quiet = copy.copy(app)
+    quiet.out = _CapturedOutput(json=True, redact=app.redact)
+    return quiet
 
 
 class _CapturedOutput(Output):

@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from deile._contracts.errors import UsageError
 
 if TYPE_CHECKING:
     from deile._app.app import App
@@ -15,8 +17,21 @@ if TYPE_CHECKING:
 class Capability:
     """Base class of capabilities. An instance is made on first use, and again when the settings change."""
 
+    usual_plugin: ClassVar[str] = ""
+    """The plugin that `of` names when no plugin offers the capability."""
+
     def __init__(self, app: App) -> None:
         self.app = app
+
+    @classmethod
+    def of(cls, app: App) -> Self:
+        """The first that a plugin offers. Raises `UsageError` if none does."""
+        offered = app.capabilities(cls)
+        if offered:
+            return offered[0]
+        if not cls.usual_plugin:
+            raise UsageError(f"No plugin offers {cls.__name__}. See `deile plugins list`.")
+        raise UsageError(f"This needs the plugin `{cls.usual_plugin}`. Run `deile plugins enable {cls.usual_plugin}`.")
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,8 @@ class Personas(Capability, ABC):
 
 
 class Scaffolder(Capability, ABC):
+    usual_plugin = "scaffold"
+
     @abstractmethod
     def create(self, kind: str, name: str) -> tuple[Path, str]:
         """Write a new plugin. Returns its directory, and a command that tries it once it is installed."""

@@ -7,13 +7,12 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from deile._contracts.capabilities import Capability
-from deile._contracts.errors import DeileError, UsageError
+from deile._contracts.errors import DeileError
 
 if TYPE_CHECKING:
-    from deile._app.app import App
     from deile._system.sandbox import Sandbox
 
 Progress = Callable[[str], None]
@@ -55,12 +54,7 @@ class PreparedCheckout:
 
 
 class EnvironmentProvider(Capability, ABC):
-    @classmethod
-    def of(cls, app: App) -> Self:
-        providers = app.capabilities(cls)
-        if not providers:
-            raise UsageError("This needs the plugin `verify`. Run `deile plugins enable verify`.")
-        return providers[0]
+    usual_plugin = "verify"
 
     @abstractmethod
     def describe(self, root: Path) -> str:

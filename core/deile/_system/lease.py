@@ -17,7 +17,7 @@ class LeaseHeld(DeileError):
 @contextmanager
 def lease(home: Path, name: str, *, held: str = "Another DEILE process is at work on this.") -> Iterator[None]:
     """Hold `name` against everything that shares this DEILE home, or raise `LeaseHeld(held)`."""
-    path = home / "leases" / hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
+    path = _lock_file(home, name)
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     path.parent.mkdir(exist_ok=True)
     while True:
@@ -33,3 +33,19 @@ def lease(home: Path, name: str, *, held: str = "Another DEILE process is at wor
             finally:
                 path.unlink(missing_ok=True)
             return
+
+
+def is_leased(home: Path, name: str) -> bool:
+    """Whether a living process holds `name`. This is how DEILE tells that a process is running."""
+    try:
+        with _lock_file(home, name).open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)  # Shared, so that two checks do not see each other.
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def _lock_file(home: Path, name: str) -> Path:
+    return home / "leases" / hashlib.sha256(os.fsencode(name)).hexdigest()[:32]

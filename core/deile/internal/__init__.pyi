@@ -13,7 +13,7 @@ from deile._app.output import Output
 from deile._app.project import Project
 from deile._app.runtime import Runtime
 from deile._cli.options import mark_as_agent, require_person, without_settings, yes_option
-from deile._cli.runner import command_result
+from deile._cli.runner import command_result, silenced
 from deile._cli.settings import save_setting
 from deile._contracts.answer import Answer, UnreadableAnswer
 from deile._contracts.capabilities import Persona, Personas, Scaffolder
@@ -112,6 +112,7 @@ __all__ = [
     "retry_wait",
     "sandbox_backend",
     "save_setting",
+    "silenced",
     "start",
     "temporary_directory",
     "to_micros",

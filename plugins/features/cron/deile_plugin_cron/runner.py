@@ -9,9 +9,10 @@ from uuid import uuid4
 from rich.text import Text
 
 from deile.api import Agent, App, Assignment, Cap, DeileError, LimitReached, UserMessage, notify
-from deile.internal import LeaseHeld, Paused, Question, command_result, one_line, to_micros
+from deile.internal import LeaseHeld, Paused, Question, core_settings, one_line, to_micros
 from deile_plugin_cron import POLL_INTERVAL, TIMEOUT
 from deile_plugin_cron.schedules import Job, RunStatus, Schedule, ScheduleStore, runner_lease
+from deile_support.capabilities import PipelineRunner
 
 _MIN_SLEEP_S = 0.5
 
@@ -111,10 +112,9 @@ async def _leave_unanswered(question: Question) -> None:
 
 
 async def _run_pipeline_stage(app: App, job: Job) -> RunStatus:
-    values = {"--only": job.action, "--item": job.item, "--identity": job.monitor_id, "--max-cost": job.cap_usd}
-    options = [f"{flag}={value}" for flag, value in values.items() if value is not None]
+    runner = PipelineRunner.of(app.derive(settings={core_settings.RUN_CAP.key: job.cap_usd}))
     try:
-        result = await command_result(app, "pipeline", "run", "--once", *options)
+        run = await runner.run_once(only=job.action, item=job.item, name=job.monitor_id)
     except LeaseHeld:
         return RunStatus(status="done", text="Skipped: the project's pipeline is running, and does every stage itself.")
-    return RunStatus(status=result["status"], text="\n".join([result["text"], *result["errors"].values()]))
+    return RunStatus(status=run.status, text=run.text)

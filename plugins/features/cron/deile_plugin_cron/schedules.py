@@ -10,12 +10,13 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from deile.api import Record, UsageError
-from deile.internal import LeaseHeld, Project, Runtime, format_usd, one_line, to_micros
+from deile.internal import Project, Runtime, format_usd, one_line, to_micros
 from deile_plugin_cron import PIPELINE_CAP, PROMPT_CAP, TIMEZONE
 from deile_plugin_cron.timing import find_timezone, next_occurrence, parse_when
 
 PipelineAction = Literal["classify", "review", "implement", "pr_review", "pr_triage", "mention_handling", "follow_ups"]
 _MAX_PROMPT_CHARACTERS = 20_000
+_RUNNER_LEASE = "cron"
 
 
 class Job(BaseModel):
@@ -184,16 +185,14 @@ class ScheduleStore:
 
 def runner_lease(runtime: Runtime) -> AbstractContextManager[None]:
     """Held by `deile cron run`, so that only one runner exists."""
-    return runtime.lease("cron", held="`deile cron run` is already running, and serves every project.")
+    return runtime.lease(_RUNNER_LEASE, held="`deile cron run` is already running, and serves every project.")
 
 
 def confirmation(runtime: Runtime, schedule: Schedule) -> str:
     """Describe a new schedule, with a reminder if no runner is running."""
-    try:
-        with runner_lease(runtime):
-            return f"{schedule}\nSchedules run only while `deile cron run` is running, and it is not running now."
-    except LeaseHeld:
+    if runtime.is_leased(_RUNNER_LEASE):
         return str(schedule)
+    return f"{schedule}\nSchedules run only while `deile cron run` is running, and it is not running now."
 
 
 def _timestamp(moment: datetime | None) -> float | None:

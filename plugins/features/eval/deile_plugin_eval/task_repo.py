@@ -8,6 +8,7 @@ from pathlib import Path
 
 from deile.api import App, Git
 from deile.internal import GitError, remove_directory, temporary_directory
+from deile_support.snapshots import snapshot_clone
 
 _FIXED_DATE = "2000-01-01T00:00:00Z"
 TreeEntries = Mapping[str, str]
@@ -93,9 +94,8 @@ class TaskRepo:
         """
         with temporary_directory() as scratch:
             git = replace(self.git, folder=checkout, sandbox=self.app.sandbox(scratch, [checkout]))
-            (checkout / ".git" / "index.lock").unlink(missing_ok=True)
-            await git.attempt("add", "--all", "--ignore-errors")
-            diff = await git.attempt("diff-index", "--cached", "--binary", "--patch", tree, "--")
+            changed_tree = await snapshot_clone(git, skip_unstorable=True)
+            diff = await git.attempt("diff-tree", "-r", "--binary", "--patch", tree, changed_tree, "--")
         if diff.dropped or not diff.ok:
             raise GitError("The worker's change is too large, or the worker damaged its clone.")
         return await self.apply_patch(tree, diff.stdout)

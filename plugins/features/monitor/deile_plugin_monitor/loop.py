@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from deile.api import Alarm, App, DeileError
-from deile.internal import LeaseHeld, Paused, core_settings, write_atomically
+from deile.internal import Paused, core_settings, write_atomically
 from deile_plugin_monitor import FOLLOW_UPS, INTERVAL, STATE_DIR, notifications
 from deile_plugin_monitor.alarms import collect_alarms, watcher_failed
 from deile_plugin_monitor.follow_ups import open_follow_ups
@@ -37,8 +37,12 @@ class Monitor:
         project_key = hashlib.sha256(os.fsencode(app.project)).hexdigest()[:16]
         self.directory = Path(app.settings[STATE_DIR] or app.home / "monitor").expanduser() / project_key
 
+    @property
+    def _lease_name(self) -> str:
+        return f"monitor {self.app.project}"
+
     def lease(self) -> AbstractContextManager[None]:
-        return self.app.lease(f"monitor {self.app.project}", held="A monitor is already running for this project.")
+        return self.app.lease(self._lease_name, held="A monitor is already running for this project.")
 
     async def run(self) -> None:
         while True:
@@ -112,11 +116,7 @@ class Monitor:
         return ALL_ALARMS not in await notifications.muted_until(app.ledger)
 
     def _is_running(self) -> bool:
-        try:
-            with self.lease():
-                return False
-        except LeaseHeld:
-            return True
+        return self.app.runtime.is_leased(self._lease_name)
 
     def _load_state(self) -> _State:
         try:

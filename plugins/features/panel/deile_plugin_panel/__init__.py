@@ -7,7 +7,10 @@ DEILE_API = 1
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
-    return [CapabilitySpec("panel", f"{__name__}.routes:PanelRoutes", ("Companion",))]
+    return [
+        CapabilitySpec("panel", f"{__name__}.routes:PanelRoutes", ("Companion",)),
+        CapabilitySpec("dashboard", f"{__name__}.command:RemoteDashboard", ("Dashboard",)),
+    ]
 
 
 @hookimpl

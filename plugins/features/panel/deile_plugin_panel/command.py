@@ -6,6 +6,7 @@ import click
 
 from deile.api import App, UsageError, with_app
 from deile_plugin_panel.sources import LocalSource, RemoteSource, declared_panes
+from deile_support.capabilities import Dashboard
 
 
 @click.command()
@@ -16,7 +17,15 @@ from deile_plugin_panel.sources import LocalSource, RemoteSource, declared_panes
 @with_app
 async def panel(app: App, url: str | None) -> None:
     """Watch processes, issues, activity, the inbox, costs and alarms, and choose each stage's worker and model."""
-    source = RemoteSource(app, url) if url else LocalSource(app)
+    await _show(app, RemoteSource(app, url) if url else LocalSource(app))
+
+
+class RemoteDashboard(Dashboard):
+    async def open_remote(self, url: str, token: str) -> None:
+        await _show(self.app, RemoteSource(self.app, url, token))
+
+
+async def _show(app: App, source: LocalSource | RemoteSource) -> None:
     try:
         if app.out.json or not app.out.interactive or not sys.stdout.isatty():
             raise UsageError("The panel needs a terminal. In a script, use `deile pipeline status` or `deile ps`.")

@@ -84,10 +84,10 @@ class LocalSource:
 
 
 class RemoteSource(Http):
-    def __init__(self, app: App, url: str) -> None:
+    def __init__(self, app: App, url: str, token: str | None = None) -> None:
         if not re.fullmatch(r"https?://[\w.:\[\]-]+(/\S*)?", url):
             raise UsageError("--url takes a URL such as http://host:8768. `deile pipeline status` shows it.")
-        token = app.settings.credentials((_ADMIN_TOKEN, _STATUS_TOKEN)).key
+        token = token or app.settings.credentials((_ADMIN_TOKEN, _STATUS_TOKEN)).key
         if not token:
             raise UsageError(f"Set {_ADMIN_TOKEN} to the pipeline's admin token, or {_STATUS_TOKEN} for read-only use.")
         self.name = url.rstrip("/")

@@ -99,6 +99,7 @@ def deile_tools() -> list[ToolSpec]:
 def deile_capabilities() -> list[CapabilitySpec]:
     package = f"{__name__}.monitoring"
     return [
+        CapabilitySpec("pipeline runner", f"{__name__}.commands.run:Runner", ("PipelineRunner",)),
         CapabilitySpec("pipeline asks", f"{package}.inbox:PipelineAsker", ("Asker",)),
         CapabilitySpec("pipeline items", f"{package}.watchers:ItemWatcher", ("Watcher",)),
         CapabilitySpec("pipeline health", f"{package}.watchers:HealthWatcher", ("Watcher",)),

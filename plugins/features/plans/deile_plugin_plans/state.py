@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from deile.api import Record, UsageError
-from deile.internal import LeaseHeld, Project
+from deile.internal import Project
 from deile_plugin_plans.graph import Graph, Step
 
 StepState = Literal["pending", "waiting", "approved", "refused", "running", "done", "failed", "stopped"]
@@ -69,15 +69,15 @@ class Plan:
 
     def lease(self, *, held: str) -> AbstractContextManager[None]:
         """The process that runs the plan holds this lease. `held` is the error message if another process has it."""
-        return self.project.runtime.lease(f"{ledger_subject(self.project)} {self.number}", held=held)
+        return self.project.runtime.lease(self._lease_name, held=held)
 
     @property
     def is_running(self) -> bool:
-        try:
-            with self.lease(held=""):
-                return False
-        except LeaseHeld:
-            return True
+        return self.project.runtime.is_leased(self._lease_name)
+
+    @property
+    def _lease_name(self) -> str:
+        return f"{ledger_subject(self.project)} {self.number}"
 
     async def set_state(self, step: Step, state: StepState, text: str = "") -> None:
         change = StepStateChanged(plan=self.number, step=step.id, state=state, text=text)

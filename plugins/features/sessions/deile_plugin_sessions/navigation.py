@@ -86,10 +86,7 @@ async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
             target = _REWIND_TARGETS[await app.out.choose("Rewind", _REWIND_TARGETS)]
 
     if target in ("files", "both"):
-        snapshots = app.capabilities(Snapshots)
-        if not snapshots:
-            raise UsageError("Rewinding files needs the plugin `undo`. Run `deile plugins enable undo`.")
-        await snapshots[0].undo_since(rewind_point.at, app.out, force=force)
+        await Snapshots.of(app).undo_since(rewind_point.at, app.out, force=force)
     if target != "files":
         session_id = await Sessions(app).fork(parent_id, before=rewind_point)
         await Foreground.of(app).switch(session_id)

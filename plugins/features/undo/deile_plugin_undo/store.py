@@ -8,13 +8,13 @@ import os
 import stat
 import tempfile
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from deile.api import App, DeileError, Git
-from deile.internal import LeaseHeld, write_atomically
+from deile.internal import write_atomically
 from deile_plugin_undo import user_repository
 from deile_plugin_undo.snapshot import MODIFIED, Diff, Metadata, Snapshot, join_nul, split_nul
 
@@ -55,13 +55,7 @@ class SnapshotStore:
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
-        with ExitStack() as stack:
-            while True:
-                try:
-                    stack.enter_context(self._runtime.lease(self.subject, held="A checkpoint is being taken."))
-                    break
-                except LeaseHeld:
-                    await asyncio.sleep(0.05)
+        async with self._runtime.wait_for_lease(self.subject):
             (self._git_directory / "index.lock").unlink(missing_ok=True)  # Left by a process that was killed.
             if not (self._git_directory / "notes").exists():
                 await self._create_repository()

@@ -13,6 +13,7 @@ from deile_plugin_verify import config, outcomes, store
 from deile_plugin_verify.git import IDENTITY, plain_git
 from deile_plugin_verify.service import VerificationService
 from deile_support import shared_settings
+from deile_support.snapshots import snapshot_tree
 from deile_support.text import format_duration
 from deile_support.verification import Baseline, CheckResult, ProofRequest, ProofResult, Source
 
@@ -99,8 +100,7 @@ async def _working_tree(app: App, git: Git) -> str:
             shutil.copy2(index, scratch / "index")
         # The user's own settings hold here, such as for line ends, so that the files are read as a commit would.
         private = Git(app.project, {**app.env, **IDENTITY, "GIT_INDEX_FILE": str(scratch / "index")})
-        await private("add", "--all")
-        tree = await private("write-tree")
+        tree = await snapshot_tree(private)
         if tree == await git("rev-parse", "HEAD^{tree}"):
             return head
         return await private("commit-tree", "--no-gpg-sign", tree, "-p", head, "-m", "Uncommitted changes")

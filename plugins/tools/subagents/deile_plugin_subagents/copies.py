@@ -16,6 +16,7 @@ from uuid import uuid4
 
 from deile.api import DeileError, Git
 from deile.internal import GitError, Project, one_line, write_atomically
+from deile_support.snapshots import snapshot_tree
 from deile_support.text import summarise_list
 
 _GENERATED_DIRECTORIES = ("__pycache__", "node_modules", ".venv", ".pytest_cache", ".mypy_cache", ".ruff_cache")
@@ -151,9 +152,9 @@ class ProjectCopies:
             submodules = "".join(f"{path}\0" for info, _, path in entries if info.startswith(_SUBMODULE_MODE))
             await git("update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode(submodules))
         await git.untracked()  # Called for its side effect: `git add` will now enter nested repositories.
-        await git("add", "--all")
+        tree = await snapshot_tree(git)
         parents = ["-p", parent] if parent else []
-        return await git("commit-tree", "--no-gpg-sign", "-m", "Work in progress", *parents, await git("write-tree"))
+        return await git("commit-tree", "--no-gpg-sign", "-m", "Work in progress", *parents, tree)
 
     def _git(self, work_tree: Path) -> Git:
         """Git on the private directory, with a separate index for each work tree."""

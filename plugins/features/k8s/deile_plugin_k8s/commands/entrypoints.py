@@ -7,13 +7,14 @@ from contextlib import suppress
 
 import click
 
-from deile.api import App, run_command, with_app
+from deile.api import App, with_app
 from deile_plugin_k8s.cluster import connect
 from deile_plugin_k8s.commands.options import DEILE_ARGV
 from deile_plugin_k8s.config import LEASE_S
 from deile_plugin_k8s.in_pod import homes
 from deile_plugin_k8s.in_pod.election import LeaderElection
 from deile_plugin_k8s.stack.names import CONTENT
+from deile_support.capabilities import PipelineRunner
 from deile_support.processes import run_interactively
 
 
@@ -24,9 +25,14 @@ async def lead(app: App) -> int:
     app.home.mkdir(parents=True, exist_ok=True, mode=0o700)
     with suppress(FileExistsError):
         (app.home / "personas").symlink_to(f"{CONTENT}/personas")
+
+    async def run_pipeline() -> int:
+        await PipelineRunner.of(app).run_forever()
+        return 0
+
     async with connect(app.settings) as cluster:
         election = LeaderElection(cluster, app.settings[LEASE_S], app.out)
-        return await election.run_as_leader(lambda: run_command(app, "pipeline", "run"))
+        return await election.run_as_leader(run_pipeline)
 
 
 @click.command(hidden=True)

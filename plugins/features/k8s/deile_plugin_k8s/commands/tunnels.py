@@ -8,12 +8,13 @@ import shutil
 
 import click
 
-from deile.api import App, DeileError, Settings, UsageError, run, run_command
+from deile.api import App, DeileError, Settings, UsageError, run
 from deile.internal import Project, core_settings, temporary_directory
 from deile_plugin_k8s import config, plan
 from deile_plugin_k8s.cluster import Cluster, Permission
 from deile_plugin_k8s.commands.options import plan_options, require_deployments, with_cluster
 from deile_plugin_k8s.stack import names
+from deile_support.capabilities import Dashboard
 from deile_support.processes import start_with_pipes
 
 _ADMIN_TOKEN_VARIABLE = "DEILE_PIPELINE_ADMIN_TOKEN"
@@ -26,18 +27,18 @@ _CLONE_FROM_STDIN = (
 
 @click.command()
 @with_cluster
-async def panel(app: App, cluster: Cluster) -> int:
+async def panel(app: App, cluster: Cluster) -> None:
     """Open the panel for the cluster's pipeline."""
     await require_deployments(cluster)
     secret = await cluster.get("Secret", names.ADMIN_TOKEN)
     if not secret:
         raise UsageError(f"The Secret {names.ADMIN_TOKEN} is missing. Run `deile k8s up`.")
-    os.environ[_ADMIN_TOKEN_VARIABLE] = base64.b64decode(secret["data"][_ADMIN_TOKEN_VARIABLE]).decode()
-    app.reload()
+    token = base64.b64decode(secret["data"][_ADMIN_TOKEN_VARIABLE]).decode()
+    app.redact.learn([token])
     local_port = asyncio.get_running_loop().create_future()
     tunnel = asyncio.create_task(_forward_port(app.active_project, _kubectl(app.settings, cluster), local_port))
     try:
-        return await run_command(app, "panel", f"--url=http://127.0.0.1:{await local_port}")
+        await Dashboard.of(app).open_remote(f"http://127.0.0.1:{await local_port}", token)
     finally:
         tunnel.cancel()
         await asyncio.wait([tunnel])

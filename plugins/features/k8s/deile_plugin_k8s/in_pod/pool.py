@@ -8,13 +8,13 @@ import math
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from deile.api import DeileError, Http, Listener, Notice, ProviderError, UsageError
 from deile.hookspecs import WorkerSpec
-from deile.internal import LeaseHeld, Project
+from deile.internal import Project
 from deile_plugin_k8s import config, pod_status
 from deile_plugin_k8s.cluster import Cluster
 from deile_plugin_k8s.stack import names
@@ -143,10 +143,7 @@ class PodPool:
         tasks = {}
         query = "SELECT folder, server, open FROM k8s_places WHERE worker = ?"
         for directory, server_name, unfinished in await self._runtime.store.query(query, self._spec.name):
-            try:
-                with self._task_lease(directory):
-                    pass
-            except LeaseHeld:
+            if self._runtime.is_leased(self._task_lease_name(directory)):
                 tasks[directory] = server_name if unfinished else ""
         return tasks
 
@@ -191,18 +188,14 @@ class PodPool:
 
     def _task_lease(self, directory: str) -> AbstractContextManager[None]:
         """Held while a task in this directory is running or waiting for a pod."""
-        key = (directory, self._spec.name)
-        return self._runtime.lease(f"seat {key}", held=f"Another process is working in {directory}.")
+        held = f"Another process is working in {directory}."
+        return self._runtime.lease(self._task_lease_name(directory), held=held)
 
-    @asynccontextmanager
-    async def _pool_lock(self) -> AsyncIterator[None]:
-        with ExitStack() as stack:
-            while True:
-                with suppress(LeaseHeld):
-                    stack.enter_context(self._runtime.lease(f"pool {self._deployment_name}", held=""))
-                    break
-                await asyncio.sleep(0.05)
-            yield
+    def _task_lease_name(self, directory: str) -> str:
+        return f"seat {(directory, self._spec.name)}"
+
+    def _pool_lock(self) -> AbstractAsyncContextManager[None]:
+        return self._runtime.wait_for_lease(f"pool {self._deployment_name}")
 
 
 def min_replicas(deployment: Object) -> int:

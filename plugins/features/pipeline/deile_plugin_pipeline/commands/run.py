@@ -8,13 +8,14 @@ from dataclasses import replace
 import click
 from rich.table import Table
 
-from deile.api import App, DeileError, LimitReached, UsageError, model_options, with_app
+from deile.api import App, DeileError, UsageError, model_options, with_app
 from deile.hookspecs import Setting
-from deile.internal import Output, core_settings, one_line
-from deile_plugin_pipeline import config, labels
+from deile.internal import core_settings, one_line, silenced
+from deile_plugin_pipeline import config
 from deile_plugin_pipeline.commands.arguments import item_option
 from deile_plugin_pipeline.commands.explain import describe_next_step
 from deile_plugin_pipeline.commands.repository import in_pipeline_project, open_repository
+from deile_plugin_pipeline.commands.run_summary import RunSummary
 from deile_plugin_pipeline.daemon import cleanup, control
 from deile_plugin_pipeline.daemon.feed import may_need_work
 from deile_plugin_pipeline.daemon.loop import Daemon, Mode
@@ -24,6 +25,7 @@ from deile_plugin_pipeline.reconciler import open_reconciler
 from deile_plugin_pipeline.run_filter import ACTIONS_BY_NAME, RunFilter
 from deile_plugin_pipeline.state.item import ItemNotFound, ItemRef
 from deile_plugin_pipeline.state.waits import Wait, WaitsOn
+from deile_support.capabilities import PipelineRun, PipelineRunner
 
 _FLAGS_PASSED_TO_DAEMON: Mapping[str, Setting[object]] = {
     "--model": core_settings.MODEL,
@@ -71,7 +73,8 @@ async def run(
         mode = "once"
     elif until_idle:
         mode = "until_idle"
-    return await _run_daemon(in_pipeline_project(app), mode, RunFilter(only, item), rescan=rescan)
+    summary = await _run_daemon(in_pipeline_project(app), mode, RunFilter(only, item), rescan=rescan)
+    return summary.exit_code
 
 
 @click.command()
@@ -112,7 +115,8 @@ async def tick(app: App, dry_run: bool) -> int:
         return await _dry_run(app)
     repository = await open_repository(app)
     if not control.wake(repository.queue):
-        return await _run_daemon(repository.app, "once", RunFilter())
+        summary = await _run_daemon(repository.app, "once", RunFilter())
+        return summary.exit_code
     text = "The running pipeline is polling the forge now."
     if reason := control.pause_reason(repository.queue):
         text += f" After its last poll it started no new work: {reason}"
@@ -131,21 +135,36 @@ async def clean(app: App) -> None:
     app.out.result({"removed": removed, "text": text}, text)
 
 
-async def _run_daemon(app: App, mode: Mode, run_filter: RunFilter, *, rescan: bool = False) -> int:
+class Runner(PipelineRunner):
+    async def run_forever(self) -> None:
+        await _run_daemon(in_pipeline_project(self.app), "forever", RunFilter())
+
+    async def run_once(self, *, only: str | None, item: str | None, name: str | None) -> PipelineRun:
+        ref = ItemRef.parse(item) if item else None
+        if item and ref is None:
+            raise UsageError(f"'{item}' is not an issue number.")
+        app = silenced(self.app).derive(settings={config.PIPELINE_NAME.key: name} if name else {})
+        summary = await _run_daemon(in_pipeline_project(app), "once", RunFilter(only, ref))
+        return PipelineRun(summary.status, "\n".join([summary.text, *map(str, summary.errors.values())]))
+
+
+async def _run_daemon(app: App, mode: Mode, run_filter: RunFilter, *, rescan: bool = False) -> RunSummary:
     async with open_reconciler(app, single_issue=False) as reconciler:
         queue = reconciler.queue
         daemon = Daemon(replace(reconciler, run_filter=run_filter), mode, rescan)
         if mode == "forever":
             await _run_until_stopped(app, daemon)
-            return 0
+            return RunSummary({}, {}, [])
         async with control.register(queue, app.project, daemon.wake_up, daemon=True):
             await daemon.run()
-        waiting = {
+        queued = {
             entry.ref: entry.text
             for entry in await queue.entries()
             if queue.in_shard(entry.ref) and entry.waits_on is not WaitsOn.FIRST_CHECK
         }
-    return _report(app.out, daemon.results, waiting)
+    summary = RunSummary.of(daemon.results, queued)
+    summary.show(app.out)
+    return summary
 
 
 async def _run_until_stopped(app: App, daemon: Daemon) -> None:
@@ -165,27 +184,6 @@ async def _run_until_stopped(app: App, daemon: Daemon) -> None:
                 raise
             text = "Stopped. Unfinished work resumes at the next start."
             app.out.result({"text": text}, text)
-
-
-def _report(out: Output, results: Mapping[ItemRef, Wait | DeileError], queued: Mapping[ItemRef, str]) -> int:
-    """Show the summary of a run that has ended, and return its exit code."""
-    errors = {ref: result for ref, result in results.items() if isinstance(result, DeileError)}
-    waiting = {ref: text for ref, text in queued.items() if ref not in errors}
-    finished = sorted(results.keys() - errors.keys() - waiting.keys())
-    exit_code = min((error.exit_code for error in errors.values()), default=0)
-    if results or waiting:
-        text = f"{len(finished)} finished, {len(waiting)} waiting, {len(errors)} stopped by an error."
-    else:
-        text = f"No issue is queued. Label one {labels.NEW}, or use `deile solve`."
-    data = {
-        "status": {0: "done", LimitReached.exit_code: "limit"}.get(exit_code, "failed"),
-        "text": text,
-        "finished": [ref.number for ref in finished if not ref.is_pull_request],
-        "waiting": {ref.slug: wait_text for ref, wait_text in waiting.items()},
-        "errors": {ref.slug: str(error) for ref, error in errors.items()},
-    }
-    out.result(data, *(f"{ref} {error}" for ref, error in errors.items()), text)
-    return exit_code
 
 
 async def _dry_run(app: App) -> int:

@@ -7,12 +7,12 @@ import signal
 import sys
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from deile.api import DeileError, UsageError
-from deile.internal import LeaseHeld, Runtime, write_atomically
+from deile.internal import Runtime, write_atomically
 from deile_plugin_pipeline.state.queue import WorkQueue
 from deile_support.processes import start_daemon
 
@@ -65,12 +65,8 @@ async def register(
             )
     save_pause_reason(queue, None)
     write_atomically(queue.directory / _PROCESS_FILE, json.dumps(asdict(info)).encode())
-    with ExitStack() as exits:
-        while True:
-            with suppress(LeaseHeld):  # Another process holds this lease for a moment while it runs `find`.
-                exits.enter_context(queue.runtime.lease(f"presence {queue.name}", held=""))
-                break
-            await asyncio.sleep(_POLL_S)
+    async with AsyncExitStack() as exits:
+        await exits.enter_async_context(queue.runtime.wait_for_lease(f"presence {queue.name}"))
         if daemon:
             marker = queue.directory / _RUNNING_MARKER
             marker.touch()
@@ -89,15 +85,7 @@ def find(queue: WorkQueue) -> ProcessInfo | None:
 
 def _find(runtime: Runtime, queue_name: str, file: Path) -> ProcessInfo | None:
     """The file is trusted only while its process holds the lease, so a reused process id is never signalled."""
-    while True:
-        # Only one process at a time may test the lease. Otherwise its test would look like a running pipeline.
-        with suppress(LeaseHeld), runtime.lease(f"finding {queue_name}", held=""):
-            try:
-                with runtime.lease(f"presence {queue_name}", held=""):
-                    return None
-            except LeaseHeld:
-                return ProcessInfo(**json.loads(file.read_bytes()))
-        time.sleep(0.001)
+    return ProcessInfo(**json.loads(file.read_bytes())) if runtime.is_leased(f"presence {queue_name}") else None
 
 
 def _running_processes(runtime: Runtime) -> list[ProcessInfo]:

@@ -18,10 +18,11 @@ from deile_plugin_pipeline.steps.errors import CommitRejected, Halt
 from deile_plugin_pipeline.steps.hook_files import Hooks
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.lfs import LfsObjects
-from deile_plugin_pipeline.steps.working_clone import WorkingClone, stage_all
+from deile_plugin_pipeline.steps.working_clone import WorkingClone
 from deile_plugin_pipeline.user_git import UserGit
 from deile_support.change import Change
 from deile_support.forge_text import escape_for_forge
+from deile_support.snapshots import snapshot_clone
 
 
 async def commit_work(job: Job, clone: WorkingClone) -> str | records.AttemptFailed:
@@ -82,7 +83,7 @@ class _Committer:
         message = self.messages[0].encode()
         # The base's hooks run later, in a clone of their own. If it has none, those installed in this clone still run.
         hooks_option = f"core.hooksPath={os.devnull if self.hooks.names else '.git/hooks'}"
-        await stage_all(git)
+        await snapshot_clone(git)
         has_staged_changes = not (await git.attempt("diff", "--cached", "--quiet")).ok
         if has_staged_changes or await git.resolve("MERGE_HEAD"):
             await git("-c", hooks_option, "commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message)

@@ -11,7 +11,8 @@ from deile_plugin_pipeline.steps.answers import Implementation
 from deile_plugin_pipeline.steps.dispatch import dispatch
 from deile_plugin_pipeline.steps.errors import Halt, Unfinished
 from deile_plugin_pipeline.steps.job import Job
-from deile_plugin_pipeline.steps.working_clone import WorkingClone, stage_all
+from deile_plugin_pipeline.steps.working_clone import WorkingClone
+from deile_support.snapshots import snapshot_clone
 
 
 async def implement(job: Job) -> None:
@@ -53,7 +54,6 @@ async def _current_tree(job: Job, clone: Path) -> str:
     with job.sandbox(clone) as sandbox:
         git = job.mirror.confined_git(clone, sandbox)
         try:
-            await stage_all(git)
-            return await git("write-tree")
+            return await snapshot_clone(git)
         except GitError:
             return ""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import Git
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.job import Job
 
@@ -79,8 +78,3 @@ class WorkingClone:
     @property
     def _final_file(self) -> Path:
         return self.job.directory / "implement.finished"
-
-
-async def stage_all(clone: Git) -> None:
-    (clone.folder / ".git" / "index.lock").unlink(missing_ok=True)  # Left by a worker that was killed.
-    await clone("add", "--all")

@@ -12,6 +12,7 @@ from pathlib import Path
 from deile.api import App, Git
 from deile.internal import GitError, temporary_directory
 from deile_plugin_fleet.remote.wire import BUNDLE_BYTES
+from deile_support.snapshots import snapshot_clone, snapshot_tree
 
 SNAPSHOT_REF = "refs/deile/snapshot"
 _IDENTITY = {f"GIT_{role}_{part}": "DEILE" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
@@ -29,18 +30,12 @@ class Clone:
 
         If a worker is still running in the clone (`in_use`), a temporary index is used in place of the clone's own.
         """
-        git = self.git
-        head = await git("rev-parse", "HEAD")
-        if in_use:
-            git = replace(git, env={**git.env, "GIT_INDEX_FILE": str(self.scratch / "index")})
-            await git("read-tree", head)
-        else:
-            (git.folder / ".git" / "index.lock").unlink(missing_ok=True)  # Left by a worker that was killed.
-        added = await git.attempt("add", "--all", "--ignore-errors")
-        # Exit code 1 means that git skipped something it cannot store, such as an empty nested repository.
-        if added.code not in (0, 1):
-            raise GitError(f"git add failed: {added.text.strip()[-4000:]}")
-        return head, await git("write-tree")
+        head = await self.git("rev-parse", "HEAD")
+        if not in_use:
+            return head, await snapshot_clone(self.git, skip_unstorable=True)
+        git = replace(self.git, env={**self.git.env, "GIT_INDEX_FILE": str(self.scratch / "index")})
+        await git("read-tree", head)
+        return head, await snapshot_tree(git, skip_unstorable=True)
 
     async def pack(self, state: tuple[str, str], known_commits: Sequence[str]) -> tuple[str, bytes]:
         """Commit `state` as a snapshot. Return its id and a bundle that leaves out the history of `known_commits`."""

@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from deile.api import Models, UsageError
-from deile.internal import GitError, LeaseHeld, temporary_directory
+from deile.internal import GitError, temporary_directory
 from deile_plugin_fleet import config, status
 from deile_plugin_fleet.remote import views, wire
 from deile_plugin_fleet.remote.task_manager import TaskManager
@@ -227,13 +227,10 @@ class Routes:
         if recent >= _TASKS_PER_WINDOW and not dispatch.trial:
             message = f"A channel may start at most {_TASKS_PER_WINDOW} tasks in {_RATE_WINDOW_S} seconds."
             raise RequestError(429, "RATE_LIMITED", message)
-        try:
-            # The caller holds this lease in its own DEILE_HOME. If it is held here, the two share one store.
-            with tasks.app.lease(wire.task_lease(task), held=""):
-                pass
-        except LeaseHeld:
+        # The caller holds this lease in its own DEILE_HOME. If it is held here, the two share one store.
+        if tasks.app.runtime.is_leased(wire.task_lease(task)):
             message = "The server needs a DEILE_HOME of its own, or costs would be counted twice."
-            raise RequestError(400, "BAD_REQUEST", message) from None
+            raise RequestError(400, "BAD_REQUEST", message)
 
     async def _result(self, request: Request) -> View:
         wait = request.query_params.get("wait", "")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from deile.internal import BaseUnusable, one_line
 from deile_plugin_verify import config, outcomes
 from deile_plugin_verify.runs import Runner
-from deile_plugin_verify.testing import NO_TEST
+from deile_plugin_verify.testing import NO_REPORT, NO_TEST
 from deile_plugin_verify.text import cause_in
 from deile_support.text import summarise_list
 from deile_support.verification import Baseline, CommandResult
@@ -36,7 +36,10 @@ def _check_usable(result: CommandResult) -> None:
     tests = result.tests or ()
     if result.problem == NO_TEST:
         return  # The change may add the missing target.
-    if result.kind == "build" or result.problem or (result.code in _NOT_RUNNABLE and not tests):
+    if result.problem == NO_REPORT and result.code == 0:
+        fault = outcomes.describe_failure(result)
+        cause = "The command succeeded, so it found no tests to run, or does not write a report where one is expected."
+    elif result.kind == "build" or result.problem or (result.code in _NOT_RUNNABLE and not tests):
         fault, cause = outcomes.describe_failure(result), cause_in(result.output)
     elif len(tests) > 1 and all(test.outcome == "error" for test in tests):
         fault, cause = f"{outcomes.quoted(result)} cannot load any test", cause_in(tests[0].output)

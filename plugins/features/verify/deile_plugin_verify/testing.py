@@ -20,6 +20,7 @@ from deile_plugin_verify.text import shorten, without_colour
 from deile_support.verification import CommandResult
 
 NO_TEST = "runs no test"
+NO_REPORT = "ended with no test report"
 _OUTPUT_CHARACTERS = 8_000
 _TEST_OUTPUT_CHARACTERS = 3_000
 _TESTS_WITH_OUTPUT = 100
@@ -61,7 +62,7 @@ async def run_tests(
     required = bool(report) or any(reporting.required for _, reporting, _ in reporters)
     if tests is None and not problem:
         if required:
-            problem = "ended with no test report"
+            problem = NO_REPORT
         elif done.code == 0 and _NOTHING_RAN.fullmatch(done.output.strip()):
             problem = NO_TEST
     return replace(

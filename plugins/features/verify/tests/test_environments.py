@@ -118,3 +118,9 @@ def test_tests_can_write_to_a_home_that_is_not_the_users(project, workspace, nee
     assert not (workspace.home / ".made").exists()
     assert project.prove({"test_new.py": test + "    (Path.home() / '.toolrc').write_text('theirs')\n"})[0] == 1
     assert (workspace.home / ".toolrc").read_text() == "mine"
+
+
+def test_a_command_that_succeeds_with_no_report_is_said_to_have_found_no_tests(project, workspace):
+    workspace.configure({"pipeline.verify": ["echo BUILD SUCCESS"], "pipeline.test_report": "reports/*.xml"})
+
+    assert "found no tests to run" in project.base_failure()

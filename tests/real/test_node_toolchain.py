@@ -15,7 +15,8 @@ HEADER = 'const assert = require("assert");\nconst { larger } = require("../inde
 NODE_TEST = 'const { describe, it } = require("node:test");\n'
 FIRST = """describe("larger", () => {
   it("takes the first", () => assert.equal(larger(2, 1), 2));
-  it("sees no reporter", () => assert.ok(!/(?<![.]pnp)[.]cjs/.test([process.env.NODE_OPTIONS, ...process.argv].join())));
+  it("sees no reporter", () =>
+    assert.ok(!/(?<![.]pnp)[.]cjs/.test([process.env.NODE_OPTIONS, ...process.argv].join())));
   it.skip("waits", () => {});
 });
 """

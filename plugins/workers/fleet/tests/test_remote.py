@@ -126,10 +126,14 @@ def test_the_proof_of_one_commit_is_never_taken_for_anothers(project):
         {"pipeline.verify": [f"sleep 1; {VERIFY}"], "workers.heartbeat_s": 4, "pipeline.default_max_retries": 0}
     )
     with project.serving("verifier", new_machine) as remote:
+
+        def runs():
+            return remote.http.get("sessions").json()["sessions"]
+
         with workspace.start("solve", "Add it") as solving:
-            eventually(lambda: remote.http.get("sessions").json()["sessions"])
+            eventually(lambda: len(runs()) > 1)  # The first is the baseline.
             solving.kill()
-        eventually(lambda: remote.http.get("sessions").json()["sessions"][0]["last_completed_at"])
+        eventually(lambda: all(run["last_completed_at"] for run in runs()))
     workspace.git("checkout", "auto/issue-1")
     workspace.commit({"calc.py": "broken"})
     workspace.git("checkout", "main")

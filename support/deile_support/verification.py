@@ -16,6 +16,30 @@ if TYPE_CHECKING:
     from deile.hookspecs import GateSpec
 
 CheckOutcome = Literal["passed", "failed", "person", "reviewer"]
+ASKS_FOR_TESTS = ("reproduces", "stable", "noticed")
+"""The checks that fail for want of a good test. The change itself may be right, so a person can waive them."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replaces a range of bytes in a tracked file."""
+
+    path: str
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """Another run of tests in the same checkout, so that only what differs is built again."""
+
+    only: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    """They are undone afterwards."""
+    skip_after_s: float | None = None
+    """It is left out if the reruns before it have taken longer than this."""
+    timeout_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -28,8 +52,9 @@ class VerifyRequest:
     tests: bool = True
     only: tuple[str, ...] = ()
     """Test files. Where the runner can select them, no other tests run."""
+    reruns: tuple[Rerun, ...] = ()
     commands: tuple[str, ...] = ()
-    """Run after the tests, in order, up to the first that fails."""
+    """Run after the tests and the reruns, in order, up to the first that fails."""
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     baseline: bool = False
     """A stored run of the same files in the same environment will do."""
@@ -54,6 +79,9 @@ class CommandResult:
     """After one failure the command may leave other tests out, as `a && b` does."""
     test_one: str = ""
     toolchain: str = ""
+    seconds: float = 0
+    rerun: int | None = None
+    """The index of the `Rerun` that this result belongs to. Such a result lists only the tests that fail."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +112,34 @@ class CheckResult:
     """`person` needs a person's approval, and `reviewer` is pointed out to the reviewer."""
     text: str
     output: str = ""
+    names: tuple[str, ...] = ()
+    """The tests or functions that the text is about, up to a hundred."""
+
+
+@dataclass(frozen=True)
+class AcceptanceTests:
+    """Tests that were written from the issue alone, before the change."""
+
+    files: Mapping[str, str] = field(hash=False)
+    """The text of each file that belongs in the change."""
+    withheld: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The text of each file that the implementer is not given. These run, but are not part of the change."""
+    names: tuple[str, ...] = ()
+    """The tests in both, as far as they could be loaded on the base."""
+    fail_on_base: bool = False
+    overruled: tuple[str, ...] = ()
+    """Tests, or files of tests, that a person has found to be wrong."""
+
+
+@dataclass(frozen=True)
+class AcceptanceRun:
+    """The result of running acceptance tests on the base."""
+
+    names: tuple[str, ...]
+    failing: tuple[str, ...]
+    """Tests or, for a runner that does not report them, commands."""
+    were_run: bool
+    """False if the project's test command does not find them."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +149,14 @@ class ProofRequest:
     head: str
     _: KW_ONLY
     kind: str = ""
-    """A `bug` needs a test that fails on the old code, and a `refactor` needs no new test."""
+    """A `bug` needs a test that fails on the old code. In a `refactor`, a test need only run each changed function."""
+    issue: str = ""
+    """The issue's text. A test that already fails shows the bug only if this names it."""
+    acceptance: AcceptanceTests | None = None
+    done_commands: Sequence[str] = ()
+    """The commands that the issue gives as its condition of done."""
+    ask_person: Collection[str] = ()
+    """Those of `ASKS_FOR_TESTS` whose failure goes to a person, because the implementer has had its chance."""
     claims: Sequence[tuple[str, str]] = ()
     """Each is a statement, with a command that must pass if it is true."""
     gates: Sequence[GateSpec] = ()
@@ -105,7 +168,7 @@ class ProofRequest:
 @dataclass(frozen=True)
 class ProofResult:
     checks: tuple[CheckResult, ...]
-    """In the order that they were made, up to the first that failed."""
+    """In the order that they were made, up to the first that failed and is not one of `ASKS_FOR_TESTS`."""
     tests: Mapping[str, int] = field(default_factory=dict, hash=False)
     """How many tests had each outcome on the change."""
     altered_tests: tuple[str, ...] = ()
@@ -160,6 +223,16 @@ class Verification(EnvironmentProvider, ABC):
     @abstractmethod
     async def baseline(self, source: Source, base: str, progress: Progress) -> Baseline:
         """Raises `BaseUnusable`."""
+
+    @abstractmethod
+    def tests_in(self, path: str, old: str, new: str) -> str | None:
+        """`new`, without its edits to anything but tests and their configuration. None if nothing is left."""
+
+    @abstractmethod
+    async def run_on_base(
+        self, source: Source, base: str, texts: Mapping[str, str], progress: Progress
+    ) -> AcceptanceRun:
+        """Run acceptance tests, given as the text of each file, on the base. Raises `BaseUnusable`."""
 
     @abstractmethod
     async def prove(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from deile.api import Toolchain
 from deile_plugin_verify import paths
+from deile_plugin_verify.syntax.languages import is_source
 from deile_support.change import Change
 
 # These two are read by git and by Python, so they keep to what the two dialects share.
@@ -18,6 +19,12 @@ _WEAKENING = re.compile(rf"^-(?!-- (?:a/|/dev))|^deleted file|^\+.*(?:{_SKIP}|\b
 _RUNNERS = ("Makefile", "makefile", "GNUmakefile", "package.json")
 _SCRIPT = re.compile(r"(?:\b(?:sh|bash|node|python[\d.]*)[ \t]+(?:-\S+[ \t]+)*|(?<![\w.])\./)([\w./-]+)")
 _MAX_FILES = 200
+
+
+def with_tests(toolchains: Iterable[Toolchain], path: str, code_from: str, tests_from: str) -> str | None:
+    """`Toolchain.with_tests`, from whichever toolchain knows this kind of file."""
+    texts = (toolchain.with_tests(path, code_from, tests_from) for toolchain in toolchains)
+    return next((text for text in texts if text is not None), None)
 
 
 @dataclass(frozen=True)
@@ -34,10 +41,13 @@ class ChangedTests:
     change: Change
     toolchains: Sequence[Toolchain]
     embedded: Mapping[str, EmbeddedTests]
+    added_text: str
+    """The lines that the change adds to tests."""
 
     @classmethod
     async def of(cls, change: Change, toolchains: Sequence[Toolchain]) -> "ChangedTests":
         embedded = {}
+        added_lines: list[str] = []
         modified = [path for path, letter in change.paths.items() if letter == "M" and not paths.is_test(path)]
         readers = {path: reader for path in modified for reader in toolchains if reader.with_tests(path, "", "") == ""}
         for path, reader in list(readers.items())[:_MAX_FILES]:
@@ -48,7 +58,26 @@ class ChangedTests:
             if old_code is not None and new_code is not None and (old_code, new_code) != (old, new):
                 lost = {line.strip() for line in new_code.splitlines()} - {line.strip() for line in new.splitlines()}
                 embedded[path] = EmbeddedTests(old_code, new_code, bool(lost))
-        return cls(change, toolchains, embedded)
+                added_lines += set(old_code.splitlines()) - set(old.splitlines())
+        if sources := [path for path in change.paths if paths.is_test(path) and is_source(path)]:
+            added_lines += [
+                line[1:] for line in (await change.diff(*sources)).splitlines() if re.match(r"\+(?!\+\+ )", line)
+            ]
+        return cls(change, toolchains, embedded, "\n".join(added_lines))
+
+    def with_tests(self, path: str, code_from: str, tests_from: str) -> str | None:
+        return with_tests(self.toolchains, path, code_from, tests_from)
+
+    @property
+    def runnable_files(self) -> list[str]:
+        """The source files with tests that it adds or changes."""
+        files = [path for path in self.files if self.change.paths[path] != "D" and is_source(path)]
+        return sorted({*self.embedded, *(path for path in files if not paths.is_test_config(path, self.toolchains))})
+
+    @property
+    def has_own_tests(self) -> bool:
+        files = [path for path in self.files if not paths.is_test_config(path, self.toolchains)]
+        return bool(self.embedded) or any(self.change.paths[path] != "D" for path in files)
 
     @property
     def files(self) -> list[str]:

@@ -26,15 +26,21 @@ _NO_TESTS = f"No tests were found, so nothing is proven. Set {config.VERIFY.key}
 @click.argument("ref", required=False)
 @click.option("--base", metavar="REF", help="What it would merge into. The default branch if left out.")
 @click.option("--bug", is_flag=True, help="It fixes a bug, so a test must fail on the old code.")
+@click.option("--refactor", is_flag=True, help="It keeps behaviour, so a test need only run each changed function.")
 @click.option("--approve-dependencies", is_flag=True, help="Install the dependencies that it adds.")
 @with_app
-async def verify(app: App, ref: str | None, base: str | None, bug: bool, approve_dependencies: bool) -> int:
+async def verify(
+    app: App, ref: str | None, base: str | None, bug: bool, refactor: bool, approve_dependencies: bool
+) -> int:
     """Prove REF against its base, with no model and no forge. Without REF, prove the files as they are now.
 
     With nothing changed, show the toolchains, the commands and the base's own results. Exit 0 means proven.
     """
     if ignored := sorted(key for key in app.settings.withheld if key.startswith(("pipeline.", "verify."))):
         raise UsageError(f"This project sets {', '.join(ignored)}. Read its settings, then run `deile trust`.")
+    if bug and refactor:
+        raise UsageError("A change cannot be both a bug fix and a refactor. Give either --bug or --refactor.")
+    kind = "refactor" if refactor else ""
     git = plain_git(app, app.project)
     if not await git.resolve("HEAD^{commit}"):
         raise UsageError("This is not a git repository with a commit. Run `git init`, and commit the project.")
@@ -58,7 +64,8 @@ async def verify(app: App, ref: str | None, base: str | None, bug: bool, approve
                 source,
                 base_commit,
                 head,
-                kind="bug" if bug else "",
+                kind="bug" if bug else kind,
+                issue=await git("log", "--format=%B", f"{base_commit}..{head}"),
                 gates=[gate for gate in app.catalog.gates(app.settings).values() if gate.command],
                 protected=app.settings[shared_settings.PROTECTED_PATHS],
                 approved_dependencies=["*"] if approve_dependencies else [],

@@ -21,5 +21,11 @@ PROCESSES = Setting(
     "verify.max_processes", int, 1000, "The most processes that a set-up or test command may have at once", minimum=1
 )
 DISK = Setting("verify.cache_gb", float, 20.0, "The disk space for cached environments and packages, in GB", minimum=0)
+MAX_REVERTS = Setting(
+    "verify.max_reverts", int, 30, "The most changed functions that a proof undoes, to see if a test notices", minimum=1
+)
+REVERT_TIME = Setting(
+    "verify.revert_time_s", float, 600.0, "Seconds after which a proof stops undoing changed functions", minimum=1
+)
 
-ALL: list[Setting[object]] = [SETUP, VERIFY, REPORT, TIMEOUT, MEMORY, PROCESSES, DISK]
+ALL: list[Setting[object]] = [SETUP, VERIFY, REPORT, TIMEOUT, MEMORY, PROCESSES, DISK, MAX_REVERTS, REVERT_TIME]

@@ -1,66 +1,86 @@
-"""Telling an old test whose expected value is corrected from one that is loosened."""
+"""Telling an old test that is corrected, or follows a rename, from one that is loosened.
+
+Each function returns the old file with only that one kind of edit. All else that the change does to the file is left
+out, or an assertion that it adds could cover for one that it loosens.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import SequenceMatcher
 
-from deile_plugin_verify import outcomes, paths
-from deile_plugin_verify.comparison import Comparison
-from deile_plugin_verify.old_code import OldCodeRun
-from deile_plugin_verify.runs import Overlay
-from deile_support.verification import CommandResult
-
 _LITERAL = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?\b\d[\d_.]*+|\b(?:[Tt]rue|[Ff]alse)\b)""")
+_IMPORT = re.compile(r"\s*($|(import|from|use|#include)\b|.*\brequire\()")
+_INNERMOST_CALL = re.compile(r"\b(\w++)\(([^()]*+)\)")
 _MAX_LINES = 20_000
+_MAX_HUNK_LINES = 50
+
+Lines = Sequence[str]
 
 
-async def only_corrects(run: OldCodeRun, altered: Sequence[str], old_tests_on_new_code: Comparison) -> bool:
-    """Whether the old tests, with nothing changed but single values, pass on the new code and fail on the old.
+def with_renames(old: str, new: str, renames: Mapping[str, str]) -> str:
+    """With the new names of what the change renames, and with the new imports, since that may have moved."""
+    if not renames:
+        return old
 
-    All else that the change does to them is left out. Or an assertion that it adds could cover for one that it loosens.
-    """
-    change = run.tests.change
-    if any(paths.is_snapshot(path) or path not in run.tests.files or change.paths[path] != "M" for path in altered):
-        return False
-    corrected = {}
-    for path in altered:
-        old, new = [await change.git("cat-file", "blob", f"{end}:{path}") + "\n" for end in (change.base, change.tree)]
-        corrected[path] = with_corrected_values(old, new)
-    broken = [test for key, test in old_tests_on_new_code.broken.items() if key not in run.flaky]
-    only = outcomes.files_of(broken)
+    def new_imports(old_lines: Lines, new_lines: Lines) -> Lines:
+        return new_lines if all(map(_IMPORT.match, [*old_lines, *new_lines])) else old_lines
 
-    async def compare(reverted: Sequence[str]) -> Comparison:
-        results = await run.runner.run(run.commit, overlay=Overlay(change.base, reverted, corrected), only=only)
-        return Comparison.of(run.base_vs_change.baseline, results, only)
-
-    # Tests are counted and not matched by name, for a name can hold the expected value.
-    def passing(results: Sequence[CommandResult]) -> int:
-        return sum(not only or test.file in only for test in outcomes.passing(outcomes.tests_of(results)).values())
-
-    on_new_code = await compare([*run.tests.files, *run.harness])
-    if on_new_code.command_failure() or on_new_code.test_failure(run.flaky):
-        return False
-    if min(passing(on_new_code.results), passing(run.base_vs_change.results)) < passing(run.base_vs_change.baseline):
-        return False
-    on_old_code = await compare(list(change.paths))
-    return sum(test.outcome == "failed" for test in on_old_code.broken.values()) >= len(broken)
+    renamed = re.sub(r"\w+", lambda word: renames.get(word[0], word[0]), old)
+    return _merge_hunks(renamed, new, new_imports) if new else renamed
 
 
 def with_corrected_values(old: str, new: str) -> str:
-    """`old`, with each line replaced that `new` rewrites by changing one string, number or boolean."""
-    lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    if max(len(lines), len(new_lines)) > _MAX_LINES:
+    """With each line that `new` rewrites by changing one string, number or boolean."""
+    return _merge_hunks(old, new, _corrected_values)
+
+
+def with_corrected_assertions(old: str, new: str) -> str:
+    """Also with each assertion that `new` rewrites, as long as it still makes the same call."""
+
+    def corrected(old_lines: Lines, new_lines: Lines) -> Lines:
+        by_value = _corrected_values(old_lines, new_lines)
+        if all(line in new_lines for line in by_value):
+            return by_value
+        old_calls = _calls("".join(old_lines))
+        functions = {name for name, _ in old_calls[:1]}
+
+        def has_other_input(line: str) -> bool:
+            return any(call[0] in functions and call not in old_calls for call in _calls(line))
+
+        kept = [line for line in new_lines if not has_other_input(line)]
+        return kept if kept and set(old_calls[:1]) <= set(_calls("".join(kept))) else old_lines
+
+    return _merge_hunks(old, new, corrected)
+
+
+def _merge_hunks(old: str, new: str, choose: Callable[[Lines, Lines], Lines]) -> str:
+    """`choose` gives the lines to use for each hunk in which the two differ."""
+    old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    if max(len(old_lines), len(new_lines)) > _MAX_LINES:
         return old
-    for kind, start, end, new_start, new_end in SequenceMatcher(None, lines, new_lines).get_opcodes():
-        candidates = new_lines[new_start:new_end] if kind == "replace" else []
-        for index in range(start, end):
-            if match := next((line for line in candidates[:50] if _differs_in_one_value(lines[index], line)), None):
-                candidates = candidates[candidates.index(match) + 1 :]
-                lines[index] = match
-    return "".join(lines)
+    merged: list[str] = []
+    for kind, start, end, new_start, new_end in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
+        hunk = old_lines[start:end]
+        merged += hunk if kind == "equal" else choose(hunk, new_lines[new_start:new_end])
+    return "".join(merged)
+
+
+def _corrected_values(old_lines: Lines, new_lines: Lines) -> Lines:
+    corrected = []
+    candidates = list(new_lines)
+    for line in old_lines:
+        match = next((new for new in candidates[:_MAX_HUNK_LINES] if _differs_in_one_value(line, new)), None)
+        if match:
+            candidates = candidates[candidates.index(match) + 1 :]
+        corrected.append(match or line)
+    return corrected
 
 
 def _differs_in_one_value(old: str, new: str) -> bool:
     old_parts, new_parts = _LITERAL.split(old), _LITERAL.split(new)
     same_code = old_parts[::2] == new_parts[::2]
     return same_code and sum(one != other for one, other in zip(old_parts, new_parts, strict=True)) == 1
+
+
+def _calls(text: str) -> list[tuple[str, str]]:
+    return [(name, "".join(arguments.split())) for name, arguments in _INNERMOST_CALL.findall(text)]

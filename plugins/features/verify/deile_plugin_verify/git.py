@@ -1,13 +1,15 @@
 """Checkouts that run no hook and no download, whatever the user's git settings say."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 from deile.api import App, Git
 
 SUBMODULE_MODE = "160000"
+_PATHS_PER_COMMAND = 25  # So that their contents fit in the output that `Git` keeps.
 _CONFIG = {
     "core.hooksPath": os.devnull,
     "core.autocrlf": "false",
@@ -49,6 +51,28 @@ async def fetch_checkout(app: App, source: Path, commit: str, directory: Path, *
     await git("-c", "protocol.version=2", "fetch", "--quiet", *extent, str(source), commit)
     await git("checkout", "--quiet", "--detach", commit)
     return git
+
+
+async def read_blobs(git: Git, tree: str, paths: Sequence[str], max_bytes: int) -> dict[str, bytes]:
+    """The contents of those of `paths` that are regular files in a commit or tree, and no larger than `max_bytes`."""
+    if not paths:
+        return {}
+    wanted = set(paths)
+    contents = {}
+    for start in range(0, len(paths), _PATHS_PER_COMMAND):
+        listing = await git("--literal-pathspecs", "ls-tree", "-lz", tree, "--", *paths[start:][:_PATHS_PER_COMMAND])
+        blobs = []
+        for line in listing.split("\0")[:-1]:
+            details, _, path = line.partition("\t")
+            mode, _, hash, size = details.split()
+            if path in wanted and mode.startswith("100") and int(size) <= max_bytes:
+                blobs.append((path, hash, int(size)))
+        hashes = "".join(f"{hash}\n" for _, hash, _ in blobs)
+        output = BytesIO((await git.attempt("cat-file", "--batch", stdin=hashes.encode())).stdout)
+        for path, _, length in blobs:
+            output.readline()
+            contents[path] = output.read(length + 1)[:-1]
+    return contents
 
 
 async def tracked_files(git: Git) -> dict[str, TrackedFile]:

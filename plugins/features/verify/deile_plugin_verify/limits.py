@@ -31,6 +31,7 @@ class Execution:
     """All of it, up to 50 MB."""
     limit: str
     """Which limit it reached, as words that follow the command."""
+    seconds: float = 0
 
 
 async def execute(
@@ -38,6 +39,7 @@ async def execute(
 ) -> Execution:
     """`env` is added to the user's variables."""
     argv, inside = sandbox.wrap([*_SHELL, command.replace("\0", "")], app.env, env)
+    began = time.monotonic()
     with temporary_directory() as private:
         process = await start(argv, cwd=cwd, env=inside, log=private / "log", sweep=sandbox.backend != "bubblewrap")
         try:
@@ -47,7 +49,7 @@ async def execute(
         done = await process.finish(0)
         log = (private / "log").read_text("utf-8", errors="replace")
     code = None if limit else done.code
-    return Execution(code, without_colour(done.text), without_colour(log), limit)
+    return Execution(code, without_colour(done.text), without_colour(log), limit, time.monotonic() - began)
 
 
 async def _watch(app: App, process: Process, timeout_s: float, progress: Progress) -> str:

@@ -1,126 +1,178 @@
 """Running the change's tests on the old code, to see whether they depend on the change."""
 
+import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from deile_plugin_verify import outcomes
-from deile_plugin_verify.changed_tests import ChangedTests
-from deile_plugin_verify.comparison import Comparison
+from deile_plugin_verify import outcomes, paths
 from deile_plugin_verify.outcomes import TestKey
-from deile_plugin_verify.runs import Overlay, Runner
+from deile_plugin_verify.runs import Overlay
+from deile_plugin_verify.tested_change import TestedChange
 from deile_support.text import summarise_list
 from deile_support.verification import CheckResult, CommandResult
+
+_MIN_TITLE_LENGTH = 12
 
 
 @dataclass(frozen=True)
 class Finding:
-    result: Literal["fails", "cannot_load", "passes"]
+    result: Literal["fails", "missing_name", "passes"]
+    """`missing_name` means that the tests fail only because they use something that the old code lacks."""
     tests: Sequence[TestKey] = ()
-    """Those that fail on the old code and pass on the new. Empty for a command that reports no per-test results."""
+    """Those that fail on the old code and pass on the new."""
     output: str = ""
 
 
 @dataclass(frozen=True)
 class OldCodeRun:
-    runner: Runner
-    commit: str
-    tests: ChangedTests
-    harness: Sequence[str]
-    base_vs_change: Comparison
-    flaky: Collection[TestKey]
+    change: TestedChange
+    ignored: Collection[TestKey]
+    """Tests whose failure shows nothing."""
+    run_all: bool
+    """Whether the change's tests need the others to run too."""
+
+    async def find(self) -> Finding:
+        change = self.change
+        only = self._files_to_run()
+        finding = await self._run(only)
+        if finding.result != "fails" and change.harness and change.tests.has_own_tests:
+            # The new test may need a new fixture, or its line in a build file.
+            with_harness = await self._run(only, keep=change.harness)
+            finding = with_harness if with_harness.tests else finding
+        if finding.result == "missing_name" and change.request.kind == "bug":
+            return await self._run_with_new_names(only) or finding
+        named_tests = outcomes.named(finding.tests)
+        if finding.result == "fails" and named_tests and change.comparison.new.keys().isdisjoint(named_tests):
+            return await self._confirm(named_tests)
+        return finding
+
+    def _files_to_run(self) -> list[str]:
+        """The changed test files, unless one is a helper or the change fixes an old failure. Empty means all."""
+        comparison = self.change.comparison
+        fixes_old_failure = any(key in self.change.passing for key in outcomes.failing(comparison.before))
+        own = {*self._changed_test_files, *self.change.tests.embedded}
+        files_with_tests = {test.file for test in comparison.after.values()}
+        return sorted(own) if own <= files_with_tests and not (fixes_old_failure or self.run_all) else []
 
     @property
     def _changed_test_files(self) -> list[str]:
-        git_status = self.tests.change.paths
-        return [path for path in self.tests.files if path not in self.harness and git_status[path] != "D"]
-
-    @property
-    def _has_own_tests(self) -> bool:
-        return bool(self._changed_test_files or self.tests.embedded)
-
-    async def reproduces_bug(self) -> CheckResult:
-        finding = await self._find()
-        if finding.result == "fails":
-            if finding.tests:
-                shown = (
-                    f"on the old code these fail, and now they pass: {summarise_list(outcomes.names(finding.tests))}"
-                )
-            else:
-                shown = "with the change's tests the old code fails" if self._has_own_tests else "the old code fails"
-            return CheckResult("reproduces", "passed", f"The bug is real: {shown}.")
-        if finding.result == "cannot_load":
-            text = "The change's tests cannot be loaded or run on the old code, so they do not show the bug."
-            return CheckResult("reproduces", "person", text, finding.output)
-        if self._has_own_tests:
-            text = "The change's tests pass on the old code too, so they do not show the bug."
-            return CheckResult("reproduces", "failed", text)
-        return CheckResult("reproduces", "person", "No test fails on the old code, so the fix is not proven.")
-
-    async def tests_fail_without_change(self) -> CheckResult | None:
-        """For anything but a bug, tests that pass anyway are only flagged: the issue may just ask for tests."""
-        changes_other_files = bool(self.tests.change.paths.keys() - self.tests.files)
-        if not (self._has_own_tests and changes_other_files):
-            return None
-        finding = await self._find()
-        if finding.result == "passes":
-            text = "The change's tests pass on the old code too, so they would not notice if it were reverted."
-            return CheckResult("new_tests", "reviewer", text)
-        names = f": {summarise_list(outcomes.names(finding.tests))}" if finding.tests else ""
-        return CheckResult("new_tests", "passed", f"The change's tests fail without it{names}.")
-
-    async def _find(self) -> Finding:
-        fixed = outcomes.failing(self.base_vs_change.before).keys() & outcomes.passing(self.base_vs_change.after).keys()
-        own = {*self._changed_test_files, *self.tests.embedded}
-        files_with_tests = {test.file for test in self.base_vs_change.after.values()}
-        # Run only the changed test files, unless one is a helper or the change fixes an old failure. Empty means all.
-        only = sorted(own) if own <= files_with_tests and not fixed else []
-        finding = await self._run(only)
-        if finding.result == "passes" and self.harness and self._has_own_tests:
-            # The change may register its new test in a build file, as CMake needs.
-            with_harness = await self._run(only, keep=self.harness)
-            finding = with_harness if with_harness.tests else finding
-        only_old_tests_failed = finding.tests and self.base_vs_change.new.keys().isdisjoint(finding.tests)
-        if only_old_tests_failed:
-            return await self._confirm(finding)
-        return finding
-
-    async def _confirm(self, finding: Finding) -> Finding:
-        """An old test may be flaky. Rerun it on the old code and, if it failed in the baseline, on the new code."""
-        only = outcomes.files_of(self.base_vs_change.after[key] for key in finding.tests)
-        again = await self._run(only)
-        confirmed = [key for key in finding.tests if key in again.tests]
-        failed_on_base = outcomes.failing(self.base_vs_change.before)
-        if any(key in failed_on_base for key in confirmed):
-            passed = outcomes.passing(outcomes.tests_of(await self.runner.run(self.commit, only=only)))
-            confirmed = [key for key in confirmed if key in passed]
-        return Finding("fails", confirmed) if confirmed else Finding("passes")
+        tests = self.change.tests
+        return [path for path in tests.files if path not in self.change.harness and tests.change.paths[path] != "D"]
 
     async def _run(self, only: Sequence[str], keep: Sequence[str] = ()) -> Finding:
-        change = self.tests.change
+        change = self.change
+        diff = change.tests.change
         kept = {*self._changed_test_files, *keep}
-        embedded = {path: tests.old_code_new_tests for path, tests in self.tests.embedded.items()}
-        overlay = Overlay(change.base, [path for path in change.paths if path not in kept], embedded)
-        self.runner.progress("Running the change's tests on the old code")
-        return self._judge(await self.runner.run(self.commit, overlay=overlay, only=only))
+        embedded = {path: tests.old_code_new_tests for path, tests in change.tests.embedded.items()}
+        overlay = Overlay(diff.base, [path for path in diff.paths if path not in kept], embedded)
+        change.runner.progress("Running the change's tests on the old code")
+        return self._judge(await change.runner.run(change.commit, overlay=overlay, only=only))
 
     def _judge(self, results: Sequence[CommandResult]) -> Finding:
-        on_old_code = outcomes.tests_of(results)
-        passing_now = outcomes.passing(self.base_vs_change.after).keys() - set(self.flaky)
-        shown = [key for key, test in on_old_code.items() if test.outcome == "failed" and key in passing_now]
-        if shown:
-            return Finding("fails", shown)
-        reported = {result.suite for result in self.base_vs_change.results if result.tests is not None}
+        tests = outcomes.tests_of(results)
+        outputs = {outcomes.whole_suite(result): result.output for result in results}
+        outputs |= {key: test.output for key, test in tests.items()}
+        failures = self._relevant_failures(results)
+        in_body = [key for key in failures if not self._mentions_new_name(outputs[key])]
+        if in_body or any(result.code is None and result.kind == "test" for result in results):  # The bug is a hang.
+            return Finding("fails", in_body)
+        if failures:
+            return Finding("missing_name", failures, outputs[failures[0]])
+        unrelated = self.change.comparison.still_failing
+        errors = [test for key, test in tests.items() if test.outcome == "error" and key not in unrelated]
         for result in results:
-            # A timeout on the old code counts as the bug. Without a report, only the exit code can show it.
-            timed_out = result.code is None and result.kind == "test"
-            if timed_out or (result.kind == "test" and result.suite not in reported and result.code != 0):
-                return Finding("fails")
-        unrelated = self.base_vs_change.still_failing
-        errors = [test for key, test in on_old_code.items() if test.outcome == "error" and key not in unrelated]
-        if errors:
-            return Finding("cannot_load", output=outcomes.failure_output(errors))
-        for result in results:
-            if result.kind == "build" or (result.problem and result.code != 0):
-                return Finding("cannot_load", output=result.output)
+            if outcomes.did_not_load(result, unrelated):
+                return Finding("missing_name", output=outcomes.failure_output(errors) or result.output)
         return Finding("passes")
+
+    def _relevant_failures(self, results: Sequence[CommandResult]) -> list[TestKey]:
+        """A test that already failed on the base is about something else, unless the issue names it."""
+        already_failing = outcomes.failing(self.change.comparison.before)
+        return [
+            key
+            for key in sorted(self.change.failures(results))
+            if key not in self.ignored and (key not in already_failing or self._issue_names(key))
+        ]
+
+    def _issue_names(self, key: TestKey) -> bool:
+        issue = self.change.request.issue
+        test = self.change.comparison.after[key]
+        title = re.split(r"::| > ", test.name.partition("[")[0])[-1]
+        words = [word for word in re.findall(r"\w+", title) if re.match(r"test\w", word, re.IGNORECASE)]
+        names = [*words[-1:], test.file, title if len(title) >= _MIN_TITLE_LENGTH else ""]
+        return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", issue) for name in names if name)
+
+    def _mentions_new_name(self, output: str) -> bool:
+        used_by_tests = self.change.code.new_names.intersection(re.findall(r"\w+", self.change.tests.added_text))
+        return not used_by_tests.isdisjoint(re.findall(r"\w+", output))
+
+    async def _run_with_new_names(self, only: Sequence[str]) -> Finding | None:
+        """The old behaviour with no name missing: new functions stay, and changed ones get their old bodies back."""
+        change = self.change
+        edits = [edit for part in change.code.parts if not part.is_new for edit in part.undo]
+        if not edits:
+            return None
+        [results] = await change.runner.rerun(change.commit, [change.rerun(only, edits)])
+        failures = self._relevant_failures(results)
+        return Finding("fails", failures) if failures else None
+
+    async def _confirm(self, tests: Sequence[TestKey]) -> Finding:
+        """An old test may be flaky. Rerun it on the old code and, if it failed in the baseline, on the new code."""
+        change = self.change
+        only = outcomes.files_of(change.comparison.after[key] for key in tests)
+        again = await self._run(only)
+        if again.result != "fails" and change.harness:
+            again = await self._run(only, keep=change.harness)
+        confirmed = [key for key in tests if key in again.tests]
+        if any(key in outcomes.failing(change.comparison.before) for key in confirmed):
+            passed = outcomes.passing(outcomes.tests_of(await change.runner.run(change.commit, only=only)))
+            confirmed = [key for key in confirmed if key in passed]
+        return replace(again, result="fails", tests=confirmed) if confirmed else Finding("passes")
+
+
+def check_without_code(change: TestedChange) -> CheckResult | None:
+    """The verdict on a bug fix that changes no code, unless its tests must decide."""
+    if not change.code.is_empty:
+        return None
+    tests = change.tests
+    if not tests.has_own_tests:
+        text = "The change touches only documentation, comments, types or layout, so no test can show the bug."
+        return CheckResult("reproduces", "reviewer", text)
+    acceptance = change.request.acceptance
+    changes_documentation = tests.embedded or any(map(paths.is_documentation, tests.change.paths))
+    if changes_documentation or (acceptance and acceptance.fail_on_base):
+        return None
+    return CheckResult("reproduces", "failed", "The change alters no code, so its tests do not show the bug.")
+
+
+def check_bug(finding: Finding, change: TestedChange) -> CheckResult:
+    if finding.result == "fails":
+        return _fails_before("reproduces", finding)
+    advice = "Add a test that calls the existing code, and fails because of what that code does."
+    if finding.result == "missing_name":
+        text = "The change's tests fail on the old code only because a name is missing or they cannot be loaded"
+    elif change.tests.has_own_tests:
+        text = "The change's tests pass on the old code too, or never run the changed code"
+    else:
+        text = "No new or changed test, and no test that the issue names, fails on the old code"
+        return CheckResult("reproduces", "failed", f"{text}, so the fix is not proven. {advice}")
+    return CheckResult("reproduces", "failed", f"{text}, so they do not show the bug. {advice}", finding.output)
+
+
+def check_new_tests(finding: Finding) -> CheckResult:
+    """For anything but a bug, tests that pass anyway are only flagged: the issue may just ask for tests."""
+    if finding.result == "passes":
+        text = "The change's tests pass on the old code too, so they would not notice if it were reverted."
+        return CheckResult("new_tests", "reviewer", text)
+    if finding.result == "missing_name" and not finding.tests:
+        return CheckResult("new_tests", "passed", "The change's tests cannot be loaded without it.")
+    return _fails_before("new_tests", finding)
+
+
+def _fails_before(check: str, finding: Finding) -> CheckResult:
+    names = outcomes.names(outcomes.named(finding.tests))
+    if not names:
+        return CheckResult(check, "passed", "With the change's tests the old code fails, and the new code passes.")
+    text = f"These tests fail on the old code, and pass on the new: {summarise_list(names)}."
+    return CheckResult(check, "passed", text, names=outcomes.first_names(names))

@@ -1,7 +1,7 @@
 """Reading and describing the results of a run."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from deile.api import TestResult
 from deile.internal import one_line
@@ -11,6 +11,7 @@ from deile_support.verification import CommandResult
 OUTCOMES = ("passed", "failed", "error", "skipped")
 _OUTPUT_CHARACTERS = 8_000
 _SHOWN_FAILURES = 10
+_STORED_NAMES = 100
 
 TestKey = tuple[str, str]
 """A suite, and the name of a test in it."""
@@ -30,7 +31,29 @@ def failing(tests: Tests) -> Tests:
 
 
 def names(keys: Iterable[TestKey]) -> list[str]:
-    return [one_line(name, 150) for _, name in keys]
+    return [one_line(name or suite, 150) for suite, name in keys]
+
+
+def first_names(names: Sequence[str]) -> tuple[str, ...]:
+    """For `CheckResult.names`."""
+    return tuple(names[:_STORED_NAMES])
+
+
+def whole_suite(result: CommandResult) -> TestKey:
+    """Stands for all the tests of a command that reports only an exit code."""
+    return (result.suite, "")
+
+
+def named(keys: Iterable[TestKey]) -> list[TestKey]:
+    """Without those that stand for a whole suite."""
+    return [key for key in keys if key[1]]
+
+
+def did_not_load(result: CommandResult, unrelated: Collection[TestKey]) -> bool:
+    """Whether the build failed, the runner gave no report, or a test could not be imported or compiled."""
+    if result.kind == "build" or (result.problem and result.code != 0):
+        return True
+    return any(test.outcome == "error" and key not in unrelated for key, test in tests_of([result]).items())
 
 
 def files_of(tests: Iterable[TestResult]) -> list[str]:

@@ -22,6 +22,26 @@ _PROTECTED = (
     *("azure-pipelines.yml", "bitbucket-pipelines.yml", ".github", ".gitea", ".lfsconfig"),
     *(".env", ".envrc", ".husky/*", ".githooks/*"),  # Settings, and hooks that the merge itself would run.
 )
+_DOCUMENTATION = re.compile(
+    r"\.(md|mdx|markdown|rst|adoc|pyi|d\.[cm]?ts)$|^(docs?|documentation|examples?|samples?|demos?|bench(es|marks?)?)/"
+    r"|(^|/)(readme|changelog|changes|history|news|authors|contributors|licen[cs]e|copying|notice)(\.txt)?$",
+    re.IGNORECASE,
+)
+_MIGRATION = re.compile(
+    r"(^|/)(migrations?|migrate|db/changelog)/(.*/)?(v?\d[^/]*(/[^/]+)?|[^/]*\.(sql|xml|ya?ml))$"
+    r"|(^|/)(alembic|migrations?)/versions/|(^|/)v\d[\d_.]*__[^/]*\.sql$|\.(up|down)\.sql$",
+    re.IGNORECASE,
+)
+
+
+def is_documentation(path: str) -> bool:
+    """Whether it is prose, an example, a benchmark or a type declaration. No test is expected to check those."""
+    return bool(_DOCUMENTATION.search(path))
+
+
+def is_migration(path: str) -> bool:
+    """Whether it changes a database's schema or data, which reverting the commit would not undo."""
+    return bool(_MIGRATION.search(path)) and not (is_test(path) or is_documentation(path))
 
 
 def is_test(path: str) -> bool:

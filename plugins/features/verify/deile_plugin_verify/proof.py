@@ -10,16 +10,20 @@ from pathlib import PurePosixPath
 
 from deile.hookspecs import GateSpec
 from deile.internal import one_line
-from deile_plugin_verify import config, outcomes, paths
+from deile_plugin_verify import config, old_code, outcomes, paths, stability
+from deile_plugin_verify.acceptance import AcceptanceChecks
+from deile_plugin_verify.changed_code import ChangedCode
 from deile_plugin_verify.changed_tests import ChangedTests
 from deile_plugin_verify.comparison import Comparison
-from deile_plugin_verify.corrections import only_corrects
 from deile_plugin_verify.flaky import flaky_on_base
-from deile_plugin_verify.old_code import OldCodeRun
+from deile_plugin_verify.noticed import Reverts
+from deile_plugin_verify.old_code import Finding, OldCodeRun
+from deile_plugin_verify.old_tests import OldTests
 from deile_plugin_verify.outcomes import TestKey
-from deile_plugin_verify.runs import Overlay, Runner
+from deile_plugin_verify.runs import Overlay, Runner, by_rerun
+from deile_plugin_verify.tested_change import TestedChange
 from deile_support.text import summarise_list
-from deile_support.verification import Baseline, CheckResult, CommandResult, ProofRequest
+from deile_support.verification import Baseline, CheckResult, CommandResult, ProofRequest, Rerun
 
 
 @dataclass
@@ -35,64 +39,115 @@ class Proof:
     runner: Runner
     """The same as `base_runner`, unless the change has an environment of its own."""
     results: Sequence[CommandResult] = ()
+    repeated: Sequence[Sequence[CommandResult]] = ()
+    claim_results: Sequence[CommandResult] = ()
     flaky: set[TestKey] = field(default_factory=set)
 
     async def checks(self) -> AsyncGenerator[CheckResult, None]:
-        """The caller stops at the first that fails."""
+        """The caller stops at the first failure that makes the rest pointless."""
+        request = self.request
         altered_files = await self.tests.altered()
+        code = await ChangedCode.of(self.tests.change, self.tests.toolchains)
+        await self.run_tests(stability.repeats(self.tests, code) if self.baseline.results else ())
+        acceptance = None
+        if request.acceptance and self.baseline.results:
+            acceptance = AcceptanceChecks(request.acceptance, self.runner, self.commit, self.tests, self._comparison)
+        if acceptance and (check := await acceptance.given_tests()):
+            yield check
         async for check in self.test_checks(altered_files):
             yield check
-        for gate in self.request.gates:
+        if acceptance and (check := await acceptance.withheld_tests()):
+            yield check
+        for command in request.done_commands:
+            yield await self._done_command(command)
+        for gate in request.gates:
             yield await self.gate(gate)
         if not self.baseline.results:
-            if self.request.kind == "bug":
+            if request.kind == "bug":
                 yield CheckResult("reproduces", "person", "With no test command, the bug cannot be shown.")
             if altered_files:
-                yield CheckResult(
-                    "old_tests", "reviewer", f"The change alters old tests: {summarise_list(altered_files)}."
-                )
+                text = f"The change alters old tests: {summarise_list(altered_files)}."
+                yield CheckResult("old_tests", "reviewer", text)
             return
+
         commands = [*(self.runner.environment.setup or ()), *(result.command for result in self.baseline.results)]
         harness = await self.tests.harness(commands)
         if harness:
             yield await self._harness(harness)
-        comparison = Comparison.of(self.baseline.results, self.results)
-        old_code = OldCodeRun(self.runner, self.commit, self.tests, harness, comparison, self.flaky)
-        if self.request.kind == "bug":
-            yield await old_code.reproduces_bug()
-        elif self.request.kind != "refactor":
-            new_tests_check = await old_code.tests_fail_without_change()
-            if new_tests_check:
-                yield new_tests_check
+        change = TestedChange(
+            request, self.runner, self.commit, self.tests, code, harness, self._comparison, self.flaky
+        )
         if altered_files:
-            yield await self._old_tests(harness, altered_files, old_code)
+            yield await OldTests(change, altered_files).check()
+        async for check in self._test_quality_checks(change):
+            yield check
+
+    async def _test_quality_checks(self, change: TestedChange) -> AsyncGenerator[CheckResult, None]:
+        """Whether the tests show the bug, pass every time, and notice each changed function."""
+        request = self.request
+        code = change.code
+        ignored = await change.tests_that_run_no_code()
+        fails_alone = any(change.failures(results) for results in self.repeated)
+        on_old_code = OldCodeRun(change, ignored, run_all=fails_alone)
+        finding = Finding("passes")
+        if request.kind == "bug" and (check := old_code.check_without_code(change)):
+            yield check
+        elif request.kind == "bug":
+            finding = await on_old_code.find()
+            yield old_code.check_bug(finding, change)
+        elif self.tests.has_own_tests and self.tests.change.paths.keys() - self.tests.files:
+            finding = await on_old_code.find()
+            if request.kind != "refactor" or finding.result == "fails":
+                yield old_code.check_new_tests(finding)
+
+        if unstable := await stability.check_stable(change, self.repeated, finding.tests):
+            yield unstable
+            return
+
+        # A change is no refactor, whatever it is called, if a test shows that its behaviour differs.
+        behaviour_differs = finding.result == "fails" or bool(request.acceptance and request.acceptance.fail_on_base)
+        is_refactor = request.kind == "refactor" and not behaviour_differs
+        # With one changed function and nothing else, the run on the old code was that function's revert.
+        old_code_was_revert = len(code.parts) == 1 and not (code.other_files or code.parts[0].is_new)
+        already_noticed = code.parts if old_code_was_revert and finding.result == "fails" else ()
+        for check in await Reverts(change, ignored, is_refactor).checks(already_noticed):
+            yield check
+
+    @property
+    def _comparison(self) -> Comparison:
+        return Comparison.of(self.baseline.results, self.results)
+
+    @property
+    def _claims(self) -> dict[str, str]:
+        """Each claim's statement, by its command."""
+        suites = {result.suite for result in self.baseline.results}
+        return {command: text for text, command in self.request.claims if command not in suites}
+
+    async def run_tests(self, repeats: Sequence[Rerun] = ()) -> None:
+        """The project's tests, and then the claims. Those are the implementer's commands, and could edit files."""
+        if not (self.baseline.results or self._claims):
+            return
+        results = await self.runner.run(self.commit, reruns=repeats, commands=list(self._claims))
+        self.results = [result for result in results if result.kind != "other" and result.rerun is None]
+        self.repeated = by_rerun(results, len(repeats))
+        self.claim_results = [result for result in results if result.kind == "other"]
 
     async def test_checks(self, altered_files: Sequence[str]) -> AsyncGenerator[CheckResult, None]:
-        """The project's tests, and then the claims. Those are the implementer's commands, and could edit files."""
-        suites = {result.suite for result in self.baseline.results}
-        claims = {command: text for text, command in self.request.claims if command not in suites}
-        if not (suites or claims):
-            return
-        results = await self.runner.run(self.commit, commands=list(claims))
-        self.results = [result for result in results if result.kind != "other"]
-        claim_results = [result for result in results if result.kind == "other"]
-        comparison = Comparison.of(self.baseline.results, self.results)
+        """Judges what `run_tests` found."""
+        comparison = self._comparison
         failure = comparison.command_failure()
         if not failure:
             await self._find_flaky(comparison, altered_files)
             failure = comparison.test_failure(self.flaky) or comparison.incomplete_fix()
-        if not (failure or altered_files):  # If test files were altered, `_old_tests` looks for missing tests.
+        if not (failure or altered_files):  # If test files were altered, `OldTests` looks for missing tests.
             failure = comparison.missing_failure(self.flaky)
         if failure:
             yield CheckResult("verify", "failed", failure.text, failure.output)
             return
         for result in self.results:
             yield _passed(result)
-        if (
-            self.results
-            and all(result.tests is not None for result in self.results)
-            and not outcomes.passing(comparison.after)
-        ):
+        reports_every_test = self.results and all(result.tests is not None for result in self.results)
+        if reports_every_test and not outcomes.passing(comparison.after):
             yield CheckResult("verify", "person", "No test passed, so nothing is proven.")
         if not_blamed := self._not_blamed(comparison):
             yield not_blamed
@@ -103,8 +158,8 @@ class Proof:
             names = summarise_list([test.name for test in skipped])
             text = f"The change's own tests are skipped, so they prove nothing: {names}."
             yield CheckResult("skipped", "person", text, outcomes.failure_output(skipped))
-        for result in claim_results:
-            yield _claim(claims[result.command], result)
+        for result in self.claim_results:
+            yield _claim(self._claims[result.command], result)
 
     async def _find_flaky(self, comparison: Comparison, altered_files: Sequence[str]) -> None:
         passed_before = outcomes.passing(comparison.before)
@@ -140,67 +195,45 @@ class Proof:
             sentences.append(
                 f"Not blamed, because they are flaky on the base: {summarise_list(outcomes.names(sorted(self.flaky)))}."
             )
-        return CheckResult("baseline", "passed", " ".join(sentences)) if sentences else None
+        listed = outcomes.first_names(outcomes.names([*comparison.still_failing, *sorted(self.flaky)]))
+        return CheckResult("baseline", "passed", " ".join(sentences), names=listed) if sentences else None
 
     async def gate(self, gate: GateSpec) -> CheckResult:
+        harness = await self.tests.harness([gate.command], arguments=False)
+        return await self._command_check("gate", f"Gate {gate.name}", gate.command, harness)
+
+    async def _done_command(self, command: str) -> CheckResult:
+        """The issue may ask for the very script that it names, so one that the change adds is used."""
+        harness = await self.tests.harness([command], arguments=False)
+        modified = [path for path in harness if self.tests.change.paths[path] != "A"]
+        return await self._command_check("done", "The issue's condition of done", command, modified)
+
+    async def _command_check(self, name: str, subject: str, command: str, harness: Sequence[str]) -> CheckResult:
         async def failure(runner: Runner, commit: str, overlay: Overlay | None = None) -> CommandResult | None:
-            results = await runner.run(commit, overlay=overlay, tests=False, commands=[gate.command])
+            results = await runner.run(commit, overlay=overlay, tests=False, commands=[command])
             return next(filter(outcomes.went_wrong, results), None)
 
         base = self.request.base
         if failed := await failure(self.runner, self.commit):
-            also = ", and it fails on the base too" if await failure(self.base_runner, base) else ""
-            text = f"Gate {gate.name}: {outcomes.describe_failure(failed)}{also}."
-            return CheckResult("gate", "failed", text, failed.output)
-        harness = await self.tests.harness([gate.command], arguments=False)
+            fails_on_base = name == "gate" and await failure(self.base_runner, base)
+            also = ", and it fails on the base too" if fails_on_base else ""
+            return CheckResult(name, "failed", f"{subject}: {outcomes.describe_failure(failed)}{also}.", failed.output)
         if harness and (failed := await failure(self.runner, self.commit, Overlay(base, harness))):
             return _needs_own_harness(harness, f"{outcomes.describe_failure(failed)}.", failed.output)
-        return CheckResult("gate", "passed", f"Gate {gate.name}: `{one_line(gate.command, 200)}` passes.")
+        return CheckResult(name, "passed", f"{subject}: `{one_line(command, 200)}` passes.")
 
     async def _harness(self, harness: list[str]) -> CheckResult:
         results = await self.runner.run(self.commit, overlay=Overlay(self.request.base, harness))
         comparison = Comparison.of(self.baseline.results, results)
-        if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
+        # The change's own tests may need its new fixtures. They must not fail in their body, though.
+        own_files = self.tests.runnable_files
+        cannot_load = {
+            key for key, test in comparison.broken.items() if test.outcome == "error" and test.file in own_files
+        }
+        if failure := comparison.command_failure() or comparison.test_failure(self.flaky | cannot_load):
             return _needs_own_harness(harness, failure.text, failure.output)
-        return CheckResult("harness", "passed", f"It passes without its changes to {summarise_list(harness)}.")
-
-    async def _old_tests(self, harness: list[str], altered_files: list[str], old_code: OldCodeRun) -> CheckResult:
-        base_vs_change = old_code.base_vs_change
-        embedded = {path: tests.new_code_old_tests for path, tests in self.tests.embedded.items()}
-        # With the base's harness too, or a weakened test and a weakened runner would each cover for the other.
-        overlay = Overlay(self.request.base, [*self.tests.files, *harness], embedded)
-        missing = {key: test for key, test in base_vs_change.missing.items() if key not in self.flaky}
-        files_with_tests = {test.file for test in base_vs_change.before.values()}
-        can_run_subset = (
-            not harness and set(altered_files) <= files_with_tests and all(test.file for test in missing.values())
-        )
-        only = sorted({*altered_files, *(test.file for test in missing.values())}) if can_run_subset else []
-        comparison = Comparison.of(
-            self.baseline.results, await self.runner.run(self.commit, overlay=overlay, only=only), only
-        )
-        if only and comparison.failure(self.flaky):  # They may depend on tests that were left out.
-            comparison = Comparison.of(self.baseline.results, await self.runner.run(self.commit, overlay=overlay))
-        if failure := comparison.command_failure() or comparison.test_failure(self.flaky):
-            if not comparison.command_failure() and await only_corrects(old_code, altered_files, comparison):
-                names = summarise_list(outcomes.names(key for key in comparison.broken if key not in self.flaky))
-                text = (
-                    f"The change corrects values that old tests expect, and the old code fails the new ones: {names}."
-                )
-                return CheckResult("old_tests", "reviewer", text, failure.output)
-            text = f"The old tests fail on the new code, and the change alters them: {summarise_list(altered_files)}."
-            return CheckResult("old_tests", "person", text, failure.output)
-        if failure := comparison.missing_failure(self.flaky):
-            # A test inside a source file cannot always be put back: what it tests may be gone.
-            whole_files = all(path in self.tests.files for path in altered_files)
-            return CheckResult("old_tests", "failed" if whole_files else "person", failure.text, failure.output)
-        if missing or await self.tests.weakens(altered_files):
-            how = f"removes, rewrites or skips some in {summarise_list(altered_files)}"
-            return CheckResult("old_tests", "reviewer", f"The old tests pass on the new code, but the change {how}.")
-        return CheckResult(
-            "old_tests",
-            "passed",
-            f"The old tests pass on the new code. The change only adds to {summarise_list(altered_files)}.",
-        )
+        subject = "The old tests pass" if cannot_load else "The tests pass"
+        return CheckResult("harness", "passed", f"{subject} without the changes to {summarise_list(harness)}.")
 
 
 def _passed(result: CommandResult) -> CheckResult:

@@ -10,7 +10,7 @@ from deile.api import App, Git
 from deile.internal import BaseUnusable, EnvironmentSpec, Progress, remove_directory
 from deile_plugin_verify import store
 from deile_plugin_verify.git import plain_git
-from deile_support.verification import CommandResult, Source, VerifyRequest
+from deile_support.verification import CommandResult, Rerun, Source, VerifyRequest
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Runner:
         overlay: Overlay | None = None,
         tests: bool = True,
         only: Sequence[str] = (),
+        reruns: Sequence[Rerun] = (),
         commands: Sequence[str] = (),
         baseline: bool = False,
     ) -> Sequence[CommandResult]:
@@ -50,6 +51,7 @@ class Runner:
                 self.environment,
                 tests=tests,
                 only=tuple(only),
+                reruns=tuple(reruns),
                 commands=tuple(commands),
                 variables={"BASE_COMMIT": self.base} if self.base else {},
                 baseline=baseline,
@@ -59,6 +61,14 @@ class Runner:
         if results and results[0].kind == "environment":
             raise BaseUnusable(results[0].output)
         return results
+
+    async def rerun(self, commit: str, reruns: Sequence[Rerun]) -> list[list[CommandResult]]:
+        """The results of each rerun, all in one checkout. They are empty for one that was left out."""
+        return by_rerun(await self.run(commit, tests=False, reruns=reruns), len(reruns)) if reruns else []
+
+
+def by_rerun(results: Sequence[CommandResult], rerun_count: int) -> list[list[CommandResult]]:
+    return [[result for result in results if result.rerun == index] for index in range(rerun_count)]
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """The `Verification` capability."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +9,9 @@ from pathlib import Path
 from deile.api import App, Record, UsageError
 from deile.hookspecs import Setting
 from deile.internal import BaseUnusable, EnvironmentSpec, PreparedCheckout, Progress
-from deile_plugin_verify import config, credentials, outcomes, paths
+from deile_plugin_verify import acceptance, config, credentials, outcomes, paths
 from deile_plugin_verify.baseline import make_baseline
-from deile_plugin_verify.changed_tests import ChangedTests
+from deile_plugin_verify.changed_tests import ChangedTests, with_tests
 from deile_plugin_verify.dependencies import added_dependencies
 from deile_plugin_verify.environments import Environments
 from deile_plugin_verify.git import IDENTITY, plain_git
@@ -24,6 +24,8 @@ from deile_plugin_verify.text import digest
 from deile_support.change import Change
 from deile_support.text import summarise_list
 from deile_support.verification import (
+    ASKS_FOR_TESTS,
+    AcceptanceRun,
     Baseline,
     CheckResult,
     CommandResult,
@@ -143,15 +145,30 @@ class VerificationService(Verification):
         progress(baseline.summary)
         return baseline
 
+    def tests_in(self, path: str, old: str, new: str) -> str | None:
+        if paths.protected([path], ()):
+            return None
+        is_all_tests = paths.is_test(path) or self.is_test_config(path)
+        text = new if is_all_tests else with_tests(self._toolchains, path, old, new)
+        return None if text == old else text
+
+    async def run_on_base(
+        self, source: Source, base: str, texts: Mapping[str, str], progress: Progress
+    ) -> AcceptanceRun:
+        runner = Runner(self.app, source, self.environment(source, base), progress, base)
+        return await acceptance.run_on_base(runner, await self.baseline(source, base, progress), texts)
+
     async def prove(
         self, request: ProofRequest, progress: Progress, report: Callable[[CheckResult], None]
     ) -> ProofResult:
         checks, findings = [], _Findings()
         async with aclosing(self._checks(request, progress, findings)) as found:
             async for check in found:
-                checks.append(check)
-                report(check)
-                if check.outcome == "failed":
+                can_be_waived = check.outcome == "failed" and check.name in ASKS_FOR_TESTS
+                goes_to_person = can_be_waived and check.name in request.ask_person
+                checks.append(replace(check, outcome="person") if goes_to_person else check)
+                report(checks[-1])
+                if check.outcome == "failed" and not can_be_waived:
                     break
         proof = findings.proof
         return ProofResult(
@@ -169,6 +186,9 @@ class VerificationService(Verification):
         yield await self._diff(change)
         if protected := paths.protected(change.paths, request.protected):
             yield CheckResult("protected", "person", f"It changes protected paths: {summarise_list(protected)}.")
+        if migrations := list(filter(paths.is_migration, change.paths)):
+            text = f"It changes database migrations, which a revert does not undo: {summarise_list(migrations)}."
+            yield CheckResult("migrations", "person", text)
         commit = await self._combined(change)
         try:
             added = await added_dependencies(self.app, request.source, change, commit)
@@ -205,6 +225,7 @@ class VerificationService(Verification):
         except UsageError as error:
             return [CheckResult("setup", "failed", f"A manifest is broken. {error}")]
         proof = await self._proof(request, change, request.head, progress, own_environment=bool(added))
+        await proof.run_tests()
         checks = [check async for check in proof.test_checks(await proof.tests.altered())]
         return [*checks, *[await proof.gate(gate) for gate in request.gates]]
 

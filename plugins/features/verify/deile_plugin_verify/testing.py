@@ -84,7 +84,7 @@ def _stops_early(command: str) -> bool:
 
 def command_result(ready: ReadyCheckout, command: str, done: Execution) -> CommandResult:
     output = _clean(ready, done.output, _OUTPUT_CHARACTERS)
-    return CommandResult(done.code, output, command, problem=done.limit)
+    return CommandResult(done.code, output, command, problem=done.limit, seconds=done.seconds)
 
 
 def _read(

@@ -1,5 +1,6 @@
 """The worker that runs tests. It calls no model, so its server needs no key."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from deile.api import Listener, Outcome, Task, UsageError, Worker
 from deile.hookspecs import Route
 from deile.internal import BaseUnusable, core_settings, write_atomically
 from deile_plugin_verify import generated
+from deile_plugin_verify.editor import Editor
 from deile_plugin_verify.environments import ReadyCheckout, reads_changed
 from deile_plugin_verify.git import plain_git, tracked_files
 from deile_plugin_verify.plan import Step
@@ -43,9 +45,10 @@ class Verifier(Worker):
                 stored = self._stored_run(ready, request, tree)
                 if request.baseline and (results := _load(stored)) is not None:
                     return results
-                results = await _run(ready, request, await _steps_to_repeat(ready))
+                editor = await Editor.for_reruns(git, tree, request.reruns)
+                results = await _run(ready, request, await _steps_to_repeat(ready), editor)
                 if request.tests and not request.only:
-                    _save(stored, [result for result in results if result.kind != "other"])
+                    _save(stored, [result for result in results if result.kind != "other" and result.rerun is None])
                 return results
         except BaseUnusable as error:
             return [CommandResult(1, str(error), kind="environment")]
@@ -70,21 +73,59 @@ async def _steps_to_repeat(ready: ReadyCheckout) -> list[Step]:
     return [Step(step.command) for step in steps]
 
 
-async def _run(ready: ReadyCheckout, request: VerifyRequest, repeated: Sequence[Step]) -> list[CommandResult]:
-    shell, results = ready.shell, []
+async def _run(
+    ready: ReadyCheckout, request: VerifyRequest, repeated: Sequence[Step], editor: Editor
+) -> list[CommandResult]:
+    results = await _build_and_test(ready, request, repeated, request.only if request.tests else None)
+    if any(result.kind == "build" for result in results):
+        return results
+    if not any(result.problem for result in results):
+        results += await _rerun(ready, request, repeated, editor)
+    for command in request.commands:
+        done = await ready.shell.run(Step(command), request.variables)
+        results.append(command_result(ready, command, done))
+        if done.code != 0:
+            break
+    return results
+
+
+async def _build_and_test(
+    ready: ReadyCheckout, request: VerifyRequest, repeated: Sequence[Step], only: Sequence[str] | None
+) -> list[CommandResult]:
+    """With `only` None, no test runs."""
+    shell = ready.shell
     for step in (*repeated, *shell.plan.build):
         shell.progress(f"Building: `{str(step)[:200]}`")
         done = await shell.run(step, request.variables)
         if done.code != 0:
             return [replace(command_result(ready, str(step), done), kind="build")]
-    for step in shell.plan.tests if request.tests else ():
-        if result := await run_tests(ready, step, request.only, request.environment.report, request.variables):
-            results.append(result)
-    for command in request.commands:
-        done = await shell.run(Step(command), request.variables)
-        results.append(command_result(ready, command, done))
-        if done.code != 0:
-            break
+    return [] if only is None else await _test(ready, request, only)
+
+
+async def _test(ready: ReadyCheckout, request: VerifyRequest, only: Sequence[str]) -> list[CommandResult]:
+    report = request.environment.report
+    results = [await run_tests(ready, step, only, report, request.variables) for step in ready.shell.plan.tests]
+    return [result for result in results if result]
+
+
+async def _rerun(
+    ready: ReadyCheckout, request: VerifyRequest, repeated: Sequence[Step], editor: Editor
+) -> list[CommandResult]:
+    results = []
+    began = time.monotonic()
+    for index, rerun in enumerate(request.reruns):
+        if rerun.skip_after_s is not None and time.monotonic() - began > rerun.skip_after_s:
+            continue
+        timeout_s = min(ready.shell.timeout_s, rerun.timeout_s or math.inf)
+        quiet = replace(ready, shell=replace(ready.shell, timeout_s=timeout_s, progress=lambda text: None))
+        if editor.switch_to(rerun.edits):
+            found = await _build_and_test(quiet, request, repeated, rerun.only)
+        else:
+            found = await _test(quiet, request, rerun.only)
+        for result in found:
+            failing = result.tests and tuple(test for test in result.tests if test.outcome in ("failed", "error"))
+            results.append(replace(result, tests=failing, rerun=index))
+    editor.switch_to(())
     return results
 
 

@@ -9,6 +9,7 @@ NEW_TEST = "from calc import double\n\ndef test_five():\n    assert double(5) ==
 class Project:
     """A Python project with one bug, and a person who works on it with `deile verify` and no key."""
 
+    buggy, fixed = BUGGY, FIXED
     fix = {"calc.py": FIXED, "test_new.py": NEW_TEST}  # noqa: RUF012
 
     def __init__(self, workspace):

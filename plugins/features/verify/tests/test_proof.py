@@ -70,7 +70,7 @@ def test_a_test_that_cannot_be_imported_on_the_old_code_does_not_show_a_bug(proj
     code, checks = project.prove(
         {"extra.py": "ONE = 1\n", "test_new.py": "import extra\ndef test_one():\n    assert extra.ONE\n"}, "--bug"
     )
-    assert code == 1 and "cannot be loaded" in checks["reproduces", "person"]
+    assert code == 1 and "cannot be loaded" in checks["reproduces", "failed"]
 
 
 def test_tests_see_the_variables_that_they_would_in_ci(project, workspace):

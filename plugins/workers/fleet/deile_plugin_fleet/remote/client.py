@@ -79,6 +79,7 @@ class RemoteWorker(Worker):
         commands = VerifyCommands(
             tests=request.tests,
             only=request.only,
+            reruns=request.reruns,
             commands=request.commands,
             variables=dict(request.variables),
             baseline=request.baseline,

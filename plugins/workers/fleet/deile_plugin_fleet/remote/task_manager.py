@@ -224,7 +224,7 @@ class TaskManager:
                 raise UsageError(
                     "A verification task needs `code` and `environment`. Run the same version of DEILE on both sides."
                 )
-            request = VerifyRequest(directory, environment, progress=progress, **dispatch.trial.model_dump())
+            request = VerifyRequest(directory, environment, progress=progress, **dict(dispatch.trial))
             state.trials = list(await worker.prove(request))
             return
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from deile.hookspecs import Stage
 from deile.internal import Charge, EnvironmentSpec
-from deile_support.verification import CommandResult
+from deile_support.verification import CommandResult, Rerun
 
 BODY_BYTES = 4_000_000
 BUNDLE_BYTES = 500_000_000
@@ -59,6 +59,7 @@ class VerifyCommands(BaseModel):
 
     tests: bool = True
     only: tuple[str, ...] = ()
+    reruns: tuple[Rerun, ...] = ()
     commands: tuple[str, ...] = ()
     variables: dict[str, str] = {}
     baseline: bool = False

@@ -9,6 +9,7 @@ from deile.api import ProjectDirectory
 LIST_FILE = "CMakeLists.txt"
 VENDORED = re.compile(r"(?i)(^|/)(vendor(ed)?|(third|3rd)[-_]?party|extern(als?)?|_?deps|subprojects)/")
 COMMENT_OR_STRING = re.compile(r'("(?:\\.|[^"\\])*")|#\[(=*)\[.*?\]\2\]|#[^\n]*', re.DOTALL)
+ARGUMENT = re.compile(r'"(?:\\.|[^"\\])*"|\S+')
 CALL = re.compile(r'(\w+)\s*\(((?:"(?:\\.|[^"\\])*"|[^()"])*)\)', re.DOTALL)
 
 
@@ -25,11 +26,13 @@ def is_cmake_file(path: str) -> bool:
 
 
 def read_calls(project: ProjectDirectory, path: str) -> list[Call]:
+    # Strings are matched too, and kept, so that a `#` inside one does not start a comment.
     text = COMMENT_OR_STRING.sub(lambda match: match[1] or "", project.read(path))
-    return [
-        Call(command.lower(), tuple(word.strip('"') for word in re.findall(r'"(?:\\.|[^"\\])*"|\S+', arguments)), path)
-        for command, arguments in CALL.findall(text)
-    ]
+    calls = []
+    for command, argument_text in CALL.findall(text):
+        arguments = tuple(word.strip('"') for word in ARGUMENT.findall(argument_text))
+        calls.append(Call(command.lower(), arguments, path))
+    return calls
 
 
 def project_calls(project: ProjectDirectory) -> list[Call]:
@@ -58,6 +61,7 @@ def _files_read_by(call: Call, files: list[str]) -> list[str]:
     parent = posixpath.dirname(call.file)
     directory = re.sub(r"^\$\{\w+_(SOURCE|LIST)_DIR\}/", "", call.arguments[0])
     if "$" in directory:
+        # The directory's name depends on a variable, so it could be any subdirectory.
         return [path for path in files if path.startswith(parent) and path.endswith("/" + LIST_FILE)]
     wanted = posixpath.normpath(posixpath.join(parent, directory, LIST_FILE))
     return [path for path in files if path == wanted]

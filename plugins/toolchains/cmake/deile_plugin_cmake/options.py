@@ -15,29 +15,33 @@ SPECIAL_TESTS = re.compile(
 
 def options_for_tests(calls: Sequence[Call], documented_commands: Sequence[str]) -> dict[str, str]:
     project_name = next((call.arguments[0] for call in calls if call.command == "project" and call.arguments), "")
-    names = [
-        call.arguments[0].replace("${PROJECT_NAME}", project_name)
-        for call in calls
-        if call.arguments and (call.command.endswith("option") or (call.command == "set" and "BOOL" in call.arguments))
-    ]
+    names = [call.arguments[0].replace("${PROJECT_NAME}", project_name) for call in calls if _declares_option(call)]
     about_tests = [name for name in names if re.fullmatch(r"[\w-]+", name) and TEST_WORDS & _words(name)]
 
     # Of FOO_TEST and FOO_TEST_LOCALE, the one with the fewest other words is the main switch.
-    other_words = {
-        name: len(_words(name) - TEST_WORDS - NEUTRAL_WORDS - NEGATIVE_WORDS - _words(project_name))
-        for name in about_tests
-        if name != "BUILD_TESTING" and not SPECIAL_TESTS.search(name.upper().replace(project_name.upper(), ""))
-    }
+    expected_words = TEST_WORDS | NEUTRAL_WORDS | NEGATIVE_WORDS | _words(project_name)
+    extra_word_counts: dict[str, int] = {}
+    for name in about_tests:
+        is_special = SPECIAL_TESTS.search(name.upper().replace(project_name.upper(), ""))
+        if name != "BUILD_TESTING" and not is_special:
+            extra_word_counts[name] = len(_words(name) - expected_words)
     options = {"BUILD_TESTING": "ON"}
-    for name, count in other_words.items():
-        if count == min(other_words.values()):
+    for name, count in extra_word_counts.items():
+        if count == min(extra_word_counts.values()):
             options[name] = "OFF" if NEGATIVE_WORDS & _words(name) else "ON"
 
+    # Also turn on the test options that the project's first documented `cmake` command turns on.
     first_configure = next((command for command in documented_commands if re.match(r"cmake\b.* -D", command)), "")
     for name in re.findall(r"(?i)-D ?([\w-]+)(?::BOOL)?=(?:ON|TRUE|YES|1)\b", first_configure):
         if TEST_WORDS & _words(name) and not NEGATIVE_WORDS & _words(name) and not SPECIAL_TESTS.search(name.upper()):
             options[name] = "ON"
     return options
+
+
+def _declares_option(call: Call) -> bool:
+    if not call.arguments:
+        return False
+    return call.command.endswith("option") or (call.command == "set" and "BOOL" in call.arguments)
 
 
 def _words(name: str) -> set[str]:

@@ -25,7 +25,8 @@ def read_results(reports: Path) -> list[TestResult] | None:
 
 
 def _result(case: ElementTree.Element) -> TestResult:
-    name, status = case.get("name", ""), case.get("status")
+    name = case.get("name", "")
+    status = case.get("status")
     if status == "run":
         return TestResult(name, "passed")
     reason = "".join(detail.get("message", "") for detail in case if detail.tag in ("failure", "skipped"))

@@ -21,7 +21,7 @@ SOURCE_KEYWORDS = ("GIT_REPOSITORY", "GITHUB_REPOSITORY", "GIT_TAG", "URL", "VER
 
 
 class CMakeToolchain(Toolchain):
-    # CMakeLists.txt is not one of them: a new test must be added there, and a removed test is missed by its name.
+    # CMakeLists.txt is left out: every new test is added there, and a removed test shows as missing in the results.
     config_files = ("CTestCustom.cmake", "CTestCustom.cmake.in", "CTestConfig.cmake")
 
     def detect(self, project: ProjectDirectory) -> TestSuite | None:
@@ -39,20 +39,22 @@ class CMakeToolchain(Toolchain):
             options["CMAKE_TESTING_ENABLED"] = "ON"
         definitions = " ".join(f"-D{name}={value}" for name, value in options.items())
         configure = f"cmake -S . -B {BUILD_DIRECTORY} --no-warn-unused-cli {definitions}"
-        offline = "UPDATES" if project.is_working_copy else "FULLY"
+        offline_option = (
+            "FETCHCONTENT_UPDATES_DISCONNECTED" if project.is_working_copy else "FETCHCONTENT_FULLY_DISCONNECTED"
+        )
         ctest = f"ctest --test-dir {BUILD_DIRECTORY} --output-on-failure --no-tests=error"
         subdirectories = [posixpath.dirname(path) for path in project.files if path.endswith("/" + LIST_FILE)]
         return TestSuite(
             ctest,
             test_one=f"cmake --build {BUILD_DIRECTORY} && {ctest} -R NAME",
-            # Set-up is for the downloads. Its cache would hold each checkout to the base's settings.
+            # Set-up only downloads. CMake's cache is removed, or each checkout would keep the base's settings.
             setup=(configure, f"rm -r {BUILD_DIRECTORY}/CMakeCache.txt {BUILD_DIRECTORY}/CMakeFiles"),
             build=(
-                f"{configure} -DFETCHCONTENT_{offline}_DISCONNECTED=ON",
+                f"{configure} -D{offline_option}=ON",
                 f'cmake --build {BUILD_DIRECTORY} --parallel "$(getconf _NPROCESSORS_ONLN)"',
             ),
             inputs=tuple(sorted({LIST_FILE, *(call.file for call in calls if _downloads(call))})),
-            tools=(_cmake(top_calls),),
+            tools=(_required_cmake(top_calls),),
             dependencies=frozenset(_dependencies(calls)),
             generated=(f"/{BUILD_DIRECTORY}/",),
             covers=tuple(map(glob.escape, subdirectories)),
@@ -68,7 +70,7 @@ class CMakeToolchain(Toolchain):
         return read_results(reports)
 
     def select(self, project: ProjectDirectory, suite: TestSuite, paths: Sequence[str], name: str = "") -> str | None:
-        """CTest does not know which file a test comes from."""
+        """Selects by name only, since CTest does not know which file a test comes from."""
         if not name:
             return None
         pattern = re.sub(r"[\\^$.*+?()\[\]|]", r"\\\g<0>", name)
@@ -88,25 +90,29 @@ def _downloads(call: Call) -> bool:
 
 
 def _dependencies(calls: Sequence[Call]) -> Iterator[str]:
-    values = {call.arguments[0]: call.arguments[1] for call in calls if call.command == "set" and call.arguments[1:]}
+    variables = {call.arguments[0]: call.arguments[1] for call in calls if call.command == "set" and call.arguments[1:]}
     for call in calls:
         if not call.arguments or not (_downloads(call) or call.command == "find_package"):
             continue
         first, *rest = call.arguments
         if call.command == "find_package":
-            words = [first, *(version for version in rest[:1] if version[:1].isdigit())]
+            has_version = bool(rest) and rest[0][:1].isdigit()
+            words = [first, rest[0]] if has_version else [first]
         elif first in ("NAME", "DOWNLOAD"):
             words = rest[:1]
         else:
             words = [first]
         words += [value for keyword, value in itertools.pairwise(rest) if keyword in SOURCE_KEYWORDS]
-        yield re.sub(r"\$\{(\w+)\}", lambda match: values.get(match[1], match[0]), " ".join(words))
+        yield re.sub(r"\$\{(\w+)\}", lambda match: variables.get(match[1], match[0]), " ".join(words))
 
 
-def _cmake(top_calls: Sequence[Call]) -> RequiredTool:
+def _required_cmake(top_calls: Sequence[Call]) -> RequiredTool:
     versions: list[tuple[int, ...]] = [FIRST_VERSION_WITH_JUNIT]
     for call in top_calls:
-        if call.command == "cmake_minimum_required" and (match := re.search(r"\d+(\.\d+)+", " ".join(call.arguments))):
+        if call.command != "cmake_minimum_required":
+            continue
+        match = re.search(r"\d+(\.\d+)+", " ".join(call.arguments))
+        if match:
             versions.append(tuple(map(int, match[0].split("."))))
     minimum = ".".join(map(str, max(versions)))
     return RequiredTool("cmake", "Install it from https://cmake.org/download/.", minimum_version=minimum)

@@ -1,4 +1,4 @@
-"""Reads mix.exs and mix.lock. They are programs, so only what they spell out is found."""
+"""Reads mix.exs and mix.lock. They are Elixir code and are not run, so only literal values are found."""
 
 import re
 
@@ -13,7 +13,8 @@ def read_manifests(project: ProjectDirectory) -> dict[str, str]:
     """The text of mix.exs, and of those of an umbrella's applications, without comments."""
     root = project.read("mix.exs")
     files = ["mix.exs"]
-    if umbrella := re.search(r'apps_path:\s*"([^"]+)"', root):
+    umbrella = re.search(r'apps_path:\s*"([^"]+)"', root)
+    if umbrella:
         files += [file for file in project.files if re.fullmatch(rf"{re.escape(umbrella[1])}/[^/]+/mix\.exs", file)]
     return {file: re.sub(r"(?m)^\s*#.*", "", project.read(file)) for file in files}
 
@@ -21,7 +22,8 @@ def read_manifests(project: ProjectDirectory) -> dict[str, str]:
 def dependencies(project: ProjectDirectory, manifests: dict[str, str]) -> frozenset[str]:
     found = {f"{name} {version}" for name, version in LOCKED.findall(project.read("mix.lock"))}
     for name, requirement, options in DECLARED.findall("\n".join(manifests.values())):
-        found.add(" ".join(filter(None, [name, requirement.strip('"'), *SOURCE.findall(options)])))
+        parts = [name, requirement.strip('"'), *SOURCE.findall(options)]
+        found.add(" ".join(part for part in parts if part))
     return frozenset(found)
 
 
@@ -32,10 +34,13 @@ def git_dependencies(project: ProjectDirectory, manifests: dict[str, str]) -> li
 
 
 def needs_hex(manifests: dict[str, str]) -> bool:
+    """Whether any dependency comes from Hex, Elixir's package registry."""
     declared = DECLARED.findall("\n".join(manifests.values()))
-    return any(
-        requirement and not re.search(r"\b(path|git|github|in_umbrella):", rest) for _, requirement, rest in declared
-    )
+    for _, requirement, options in declared:
+        has_other_source = re.search(r"\b(path|git|github|in_umbrella):", options)
+        if requirement and not has_other_source:
+            return True
+    return False
 
 
 def minimum_elixir(manifests: dict[str, str]) -> str:

@@ -27,7 +27,8 @@ def read_results(project: ProjectDirectory, report: Path, log: str) -> list[Test
         return errors or None
     if report.stat().st_size > MAX_BYTES:
         raise ValueError(f"ExUnit's report is larger than {MAX_BYTES // 1_000_000} MB.")
-    results, unfinished_runs = [], 0
+    results = []
+    unfinished_runs = 0
     for line in report.read_bytes().splitlines():
         match [base64.b64decode(field).decode(errors="replace") for field in line.split(b"\t")]:
             case ["started"]:
@@ -45,10 +46,14 @@ def read_results(project: ProjectDirectory, report: Path, log: str) -> list[Test
 
 
 def _renumber_doctests(results: list[TestResult]) -> Iterator[TestResult]:
-    """ExUnit counts examples through the whole module, so one new example would rename all that follow it."""
+    """Numbers doctests within their function.
+
+    ExUnit numbers them through the whole module, so one new example would rename all that follow it.
+    """
     doctests = []
     for result in results:
-        if found := DOCTEST.fullmatch(result.name):
+        found = DOCTEST.fullmatch(result.name)
+        if found:
             doctests.append((found[1], int(found[2]), result))
         else:
             yield result
@@ -62,9 +67,13 @@ def _compile_errors(project: ProjectDirectory, log: str) -> list[TestResult]:
     results = []
     for found in COMPILE_ERROR.finditer(log):
         # From Elixir 1.15 on, the cause is printed before this heading.
-        cause = re.search(r"^ *error: ", log[: found.start()], re.MULTILINE)
-        applications = re.findall(r"^==> (\w+)$", log[: found.start()], re.MULTILINE)
-        candidates = [f"apps/{application}/{found[1]}" for application in applications[-1:]]
-        file = next(filter(project.has, candidates), found[1])
-        results.append(TestResult(file, "error", log[(cause or found).start() :].strip(), file))
+        earlier_log = log[: found.start()]
+        cause = re.search(r"^ *error: ", earlier_log, re.MULTILINE)
+        message = log[(cause or found).start() :].strip()
+        # In an umbrella project, the path is relative to the application that was being compiled.
+        file = found[1]
+        applications = re.findall(r"^==> (\w+)$", earlier_log, re.MULTILINE)
+        if applications and project.has(f"apps/{applications[-1]}/{file}"):
+            file = f"apps/{applications[-1]}/{file}"
+        results.append(TestResult(file, "error", message, file))
     return results

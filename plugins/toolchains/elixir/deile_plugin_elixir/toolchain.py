@@ -21,8 +21,8 @@ COPY_USER_TOOLS = (
     "for name in archives elixir rebar3; do "
     '[ ! -e "$USER_MIX_HOME/$name" ] || cp -Ru "$USER_MIX_HOME/$name" "$MIX_HOME"; done'
 )
-# Mix repairs the lock in the environment's checkout and in no other. Only versions are compared, since Hex also
-# rewrites entries that are in an older format.
+# Mix would update an outdated mix.lock during set-up, but other checkouts would keep the old one, so set-up fails
+# instead. Only versions are compared, since Hex also rewrites entries that are in an older format.
 CHECK_LOCK = (
     "versions() { grep -oE '[{]:(hex|git),[^,]*,[^,]*' | tr -d '\"' | sort; }; "
     "cmp -s <(git show HEAD:./mix.lock | versions) <(versions < mix.lock) || "
@@ -41,6 +41,9 @@ class Elixir(Toolchain):
         test = shlex.join(["mix", "test", *_documented_options(project)])
         hex_home = project.env.get("HEX_HOME", "~/.hex")
         how_to_get = "Install Elixir from https://elixir-lang.org/install.html."
+        generated = ["/_build/", "/deps/", "/cover/", "erl_crash.dump"]
+        if not project.has("mix.lock"):
+            generated.append("/mix.lock")
         return TestSuite(
             test,
             test_one=f"{test} FILE:LINE",
@@ -60,13 +63,7 @@ class Elixir(Toolchain):
             user_variables=("HEX_*",),
             # Mix checks a dependency's commit in its .git, which a copy would not have.
             linked=tuple(f"deps/{name}" for name in manifest.git_dependencies(project, manifests)),
-            generated=(
-                "/_build/",
-                "/deps/",
-                "/cover/",
-                "erl_crash.dump",
-                *([] if project.has("mix.lock") else ["/mix.lock"]),
-            ),
+            generated=tuple(generated),
             covers=tuple(posixpath.dirname(file) for file in manifests if "/" in file),
         )
 
@@ -91,10 +88,13 @@ class Elixir(Toolchain):
                 return None
             selected += inside
         if name:
+            # A reported name starts with the module's name, which `--only` does not take.
             name = re.sub(r"^[A-Z][\w.]* (?=(test|doctest|property) )", "", name)
             if name.startswith("doctest "):
-                return None  # A doctest is numbered among the others of its function.
-            selected += ["--only", f"test:{name}" if name.startswith(("test ", "property ")) else f"test:test {name}"]
+                return None  # A doctest's number depends on the others of its function, so it cannot run alone.
+            if not name.startswith(("test ", "property ")):
+                name = f"test {name}"
+            selected += ["--only", f"test:{name}"]
         return f"{suite.test} {shlex.join(selected)}".strip()
 
     def with_tests(self, path: str, code_from: str, tests_from: str) -> str | None:
@@ -119,6 +119,6 @@ def _setup_commands(project: ProjectDirectory, manifests: dict[str, str]) -> tup
     commands.append(
         "if compgen -G 'deps/*/rebar.config' > /dev/null; then mix local.rebar --force --if-missing || true; fi"
     )
-    # This compiles an umbrella's own applications too, whose errors are for the test run to report.
+    # This compiles an umbrella's own applications too, whose errors the test run will report.
     commands.append("mix deps.compile || true")
     return tuple(commands)

@@ -27,7 +27,7 @@ def read_modules(project: ProjectDirectory) -> list[Module]:
 
 
 def read_directives(project: ProjectDirectory, file: str) -> defaultdict[str, list[list[str]]]:
-    """The arguments of each directive, such as `require`, with blocks unfolded."""
+    """The arguments of each directive, such as `require`, with each line of a block as one entry."""
     directives: defaultdict[str, list[list[str]]] = defaultdict(list)
     block = ""
     for line in project.read(file).splitlines():
@@ -79,6 +79,7 @@ def test_functions(project: ProjectDirectory, file: str) -> list[str]:
 
 def test_files(project: ProjectDirectory) -> dict[tuple[str, str], str]:
     """The file that defines each test, by import path and function."""
+    # The innermost module first, so that a file belongs to the first module that contains it.
     modules = sorted(read_modules(project), key=lambda module: (module.directory == ".", -len(module.directory)))
     found: dict[tuple[str, str], str] = {}
     for file in project.files:

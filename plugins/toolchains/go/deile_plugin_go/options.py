@@ -12,19 +12,22 @@ PARTIAL_RUN = re.compile(r"\s--?(run|bench|fuzz|c)\b")
 
 
 def documented_options(project: ProjectDirectory) -> list[str]:
-    """Those of the first command that runs whole packages. Options for coverage and output are left out."""
+    """The options of the first documented command that runs whole packages, except those for coverage and output."""
     for command in project.documented_commands:
         start = re.search(r"\bgo test\b|\bgotestsum\b", command)
         if start and not PARTIAL_RUN.search(command):
-            options = [
-                f"-{switch}" if switch else f"-{name}={shlex.split(value)[0]}"
-                for name, value, switch in OPTION.findall(command, start.end())
-            ]
+            options = []
+            for name, value, switch in OPTION.findall(command, start.end()):
+                if switch:
+                    options.append(f"-{switch}")
+                else:
+                    options.append(f"-{name}={shlex.split(value)[0]}")
             return [option for option in options if option != "-race" or _can_detect_races(project)]
     return []
 
 
 def _can_detect_races(project: ProjectDirectory) -> bool:
+    """Go's race detector needs cgo and a C compiler."""
     match (project.probe("go", "env", "CGO_ENABLED", "CC") or "").split():
         case ["1", compiler, *_]:
             return project.probe(compiler, "--version") is not None

@@ -26,10 +26,12 @@ class Package:
     build_failed: bool = False
 
     def record(self, event: dict[str, Any]) -> None:
-        test, action = event.get("Test", ""), event["Action"]
+        test = event.get("Test", "")
+        action = event["Action"]
         if action == "output":
             text = event.get("Output", "")
-            self.build_failed |= not test and bool(BUILD_FAILED.match(text))
+            if not test and BUILD_FAILED.match(text):
+                self.build_failed = True
             if not text.startswith("=== "):
                 self.output[test].append(text)
         elif (action == "run" or action in OUTCOMES) and self.outcomes.get(test) != "fail":
@@ -53,6 +55,7 @@ def read_results(project: ProjectDirectory, log: str) -> list[TestResult] | None
 
 
 def _hide_address(number: re.Match[str]) -> str:
+    """Removes the digits of a number in Go's heap range, since a pointer differs in every run."""
     return "0x" if number[0].startswith(("0xc0", "0x140")) else number[0]
 
 
@@ -63,7 +66,8 @@ def _read_log(log: str) -> tuple[list[Package], str]:
     for line in log.split("\n"):
         event = _parse_event(line)
         if event is None:
-            if failed := BUILD_FAILED.match(line):
+            failed = BUILD_FAILED.match(line)
+            if failed:
                 finished.append(Package(failed[1], build_failed=True))
             else:
                 compiler_output.append(f"{line}\n")
@@ -74,6 +78,7 @@ def _read_log(log: str) -> tuple[list[Package], str]:
             if name not in running:
                 running[name] = Package(name)
             running[name].record(event)
+            # An outcome with no test name is that of the package itself, and ends its run.
             if "" in running[name].outcomes:
                 finished.append(running.pop(name))
     unfinished = running.keys() - {package.name for package in finished if package.build_failed}
@@ -109,7 +114,8 @@ def _package_results(package: Package, compiler_output: str, files: dict[tuple[s
             output += package_output
         file = files.get((package.name, test.partition("/")[0]), "")
         yield TestResult(f"{package.name}::{test}", outcome, output, file)
-    if package_action == "fail" and not {"fail", "run"} & set(tests.values()):
+    has_failed_test = any(action in ("fail", "run") for action in tests.values())
+    if package_action == "fail" and not has_failed_test:
         yield TestResult(package.name, "error", package_output)
     elif package_action == "pass" and not re.search(r"PASS$", package_output, re.MULTILINE):
         yield TestResult(
@@ -119,8 +125,10 @@ def _package_results(package: Package, compiler_output: str, files: dict[tuple[s
 
 def _build_error(package: str, compiler_output: str) -> TestResult:
     sections = re.split(r"^(?=# )", compiler_output, flags=re.MULTILINE)
-    own = [section for section in sections if re.match(rf"# \[?{re.escape(package)}(_test)?[\s\]]", section)]
-    message = "".join(own).strip() or compiler_output.strip()
+    package_sections = [
+        section for section in sections if re.match(rf"# \[?{re.escape(package)}(_test)?[\s\]]", section)
+    ]
+    message = "".join(package_sections).strip() or compiler_output.strip()
     location = COMPILER_MESSAGE.search(message)
     file = (location[1] or "") if location else ""
     return TestResult(package, "error", message, file.removeprefix("./"))

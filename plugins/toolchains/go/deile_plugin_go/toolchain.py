@@ -13,7 +13,7 @@ from deile_plugin_go.report import read_results
 
 GO_TEST = re.compile(r"(?<![\w.-])go\s+test(?!\S)")
 STALE_MANIFEST = "missing go.sum entry|updates to go.mod needed|inconsistent vendoring"
-# Stands first on PATH while a script or a Makefile runs. It takes itself off, so that tests get the real `go`.
+# This is first on PATH while a script or a Makefile runs. It removes itself from PATH, so that tests get the real `go`.
 GO_WRAPPER = """#!/bin/sh
 PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF "${0%/go}" | paste -sd: -)
 if [ "$1" = test ]; then shift; exec go test -json -count=1 "$@"; fi
@@ -88,9 +88,9 @@ def _setup_commands(project: ProjectDirectory, options: list[str], packages: lis
     listing = shlex.join(["go", "list", "-modcacherw", "-deps", "-test", *tags, *packages])
     repair = "go mod tidy" if download else "go mod vendor"
     advice = f"Error: the files that record the dependencies are out of date. Run `{repair}`."
-    # Before the download, which would repair go.mod and go.sum in the environment's checkout and in no other.
+    # Checked before the download, which would update go.mod and go.sum during set-up but not in other checkouts.
     check = f"if ({listing} || true) 2>&1 | grep -E '{STALE_MANIFEST}'; then echo '{advice}'; exit 1; fi"
-    # `-exec true` compiles the tests without running them. Code that does not compile is for the test run to report.
+    # `-exec true` compiles the tests without running them. The test run will report any compile errors.
     warm_cache = f"{shlex.join(['go', 'test', '-exec', 'true', *options, *packages])} || true"
     return (check, *download, warm_cache)
 
@@ -99,19 +99,24 @@ def _variables(project: ProjectDirectory) -> dict[str, str]:
     if project.is_working_copy:
         return {}
     variables = {"GOPATH": "$PACKAGES/go", "GOMODCACHE": "$PACKAGES/go/pkg/mod", "GOCACHE": "$DIRECTORY/.gocache"}
-    variables["GOPROXY"] = "off"  # The user's may hold a password, and a missing module should fail at once.
+    # The user's GOPROXY may contain a password, and a missing module should fail at once.
+    variables["GOPROXY"] = "off"
     if not project.has("go.work"):
-        variables["GOWORK"] = "off"  # A workspace above this module does not use it, or it would be covered.
+        # If a go.work in a parent directory listed this module, the module would be tested from there.
+        variables["GOWORK"] = "off"
     return variables
 
 
 def _required_go(project: ProjectDirectory, modules: list[Module]) -> RequiredTool:
     """The `go` line is a hard minimum from Go 1.21 on, unless the installed Go may download a newer one."""
-    stated = [module.go_version for module in modules] + [
-        words[0] for words in read_directives(project, "go.work")["go"]
-    ]
-    versions = [tuple(map(int, found[0].split("."))) for text in stated if (found := re.match(r"\d+(\.\d+)+", text))]
+    stated = [module.go_version for module in modules]
+    stated += [words[0] for words in read_directives(project, "go.work")["go"]]
+    versions = []
+    for text in stated:
+        number = re.match(r"\d+(\.\d+)+", text)
+        if number:
+            versions.append(tuple(map(int, number[0].split("."))))
     newest = max(versions, default=())
-    is_binding = newest >= (1, 21) and "auto" not in (project.probe("go", "env", "GOTOOLCHAIN") or "")
-    minimum = ".".join(map(str, newest)) if is_binding else ""
+    is_enforced = newest >= (1, 21) and "auto" not in (project.probe("go", "env", "GOTOOLCHAIN") or "")
+    minimum = ".".join(map(str, newest)) if is_enforced else ""
     return RequiredTool("go", "Install it from https://go.dev/dl/.", ("version",), minimum)

@@ -30,18 +30,21 @@ class Gradle(Toolchain):
         if launcher == ["gradle"]:
             tools.append(RequiredTool("gradle", "Install it from https://gradle.org/install/."))
         user_home = project.env.get("GRADLE_USER_HOME", "~/.gradle")
-        user_home_word = shlex.quote(user_home) if "GRADLE_USER_HOME" in project.env else user_home
-        # After the user's own set-up, nothing would make the tests' home from a lasting one.
+        # The default is left unquoted, so that the shell expands `~`.
+        quoted_user_home = shlex.quote(user_home) if "GRADLE_USER_HOME" in project.env else user_home
+        # Our set-up fills a shared home and derives the tests' home from it. A user's set-up fills the latter directly.
         setup_home = {} if project.has_custom_setup else {"GRADLE_USER_HOME": "$PACKAGES/gradle"}
         variables = java.variables() | {"GRADLE_USER_HOME": f"$DIRECTORY/{TEST_HOME}"}
-        test, setup = f"{gradle} --offline {task}", _setup_commands(gradle, user_home_word)
+        test = f"{gradle} --offline {task}"
+        setup = _setup_commands(gradle, quoted_user_home)
         if project.is_working_copy:
-            test, setup = java.in_working_copy(f'GRADLE_USER_HOME="$PWD/{TEST_HOME}" {test}'), (f"{gradle} {task}",)
+            test = java.in_working_copy(f'GRADLE_USER_HOME="$PWD/{TEST_HOME}" {test}')
+            setup = (f"{gradle} {task}",)
         return TestSuite(
             test,
             test_one=f"{gradle} --offline {task} --tests CLASS.METHOD",
             setup=setup,
-            build=(java.homes_command("gradle-test", user_home_word, TEST_HOME),) if project.is_working_copy else (),
+            build=(java.homes_command("gradle-test", quoted_user_home, TEST_HOME),) if project.is_working_copy else (),
             inputs=tuple(inputs),
             tools=tuple(tools),
             dependencies=gradle_files.dependencies(project),
@@ -76,12 +79,15 @@ class Gradle(Toolchain):
         if classes is None:
             return None
         suffix = f".{java.method_name(name)}" if name else ""
-        filters = [word for names in classes.values() for each in names for word in ("--tests", f"{each}{suffix}")]
+        filters = []
+        for class_names in classes.values():
+            for class_name in class_names:
+                filters += ["--tests", f"{class_name}{suffix}"]
         return f"{suite.test} {shlex.join(filters)}"
 
 
 def _prefers_maven(project: ProjectDirectory) -> bool:
-    """For a project with both builds. Maven is used unless only Gradle is documented."""
+    """Whether to leave the project to Maven: it has a pom.xml, and does not document Gradle alone."""
     documented = "\n".join(project.documented_commands)
     only_gradle = java.GRADLE_CALL.search(documented) and not java.MAVEN_CALL.search(documented)
     return project.has("pom.xml") and not only_gradle
@@ -98,7 +104,11 @@ def _documented_options(project: ProjectDirectory) -> tuple[list[str], str]:
 
 
 def _build_directories(project: ProjectDirectory, modules: list[str]) -> list[str]:
-    """A module needs no build file of its own. A bare `build/` would match a source package of that name."""
+    """Ignore patterns for each module's `build` directory.
+
+    A directory with sources counts as a module even without a build file. The patterns are anchored, since a bare
+    `build/` would also match a source package of that name.
+    """
     with_sources = {file.partition("/src/")[0] for file in project.files if "/src/" in file}
     return [f"/{posixpath.join(module, 'build')}/" for module in sorted({"", *modules, *with_sources})]
 
@@ -110,7 +120,7 @@ def _setup_commands(gradle: str, user_home: str) -> tuple[str, ...]:
         f"mkdir -p {java.TEMPORARY_DIRECTORY}",
         java.homes_command("gradle-setup", user_home, '"$GRADLE_USER_HOME"'),
         f"{gradle} {options} --init-script {script} downloadTestDependencies",
-        # Compilers and generators download more as they run. Code that does not compile is for the tests to report.
+        # Compilers and generators download more as they run. The test run will report any compile errors.
         f"{gradle} testClasses || true",
         java.homes_command("gradle-test", '"$GRADLE_USER_HOME"', TEST_HOME),
     )

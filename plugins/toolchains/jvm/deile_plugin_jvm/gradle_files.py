@@ -1,4 +1,4 @@
-"""Reads Gradle's build files. They are programs, so only what they spell out is found."""
+"""Reads Gradle's build files. They are code and are not run, so only literal values are found."""
 
 import re
 import tomllib
@@ -33,13 +33,13 @@ def dependencies(project: ProjectDirectory) -> frozenset[str]:
             found += LOCKED.findall(text)
         elif file.endswith((".gradle", ".kts")):
             found += COORDINATES.findall(text) + PLUGIN.findall(text)
-            found += [
-                (f"{group}:{name}", version.strip("\"'")) for group, name, version in NAMED_COORDINATES.findall(text)
-            ]
+            for group, name, version in NAMED_COORDINATES.findall(text):
+                found.append((f"{group}:{name}", version.strip("\"'")))
     return frozenset(f"{name} {version}".strip() for name, version in found)
 
 
 def _catalog_entries(file: str, text: str) -> Iterator[tuple[str, str]]:
+    """The name and version of each library and plugin in a version catalog, such as libs.versions.toml."""
     try:
         catalog: dict[str, Any] = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -52,4 +52,5 @@ def _catalog_entries(file: str, text: str) -> Iterator[tuple[str, str]]:
         stated = entry.get("version", "")
         if isinstance(stated, dict) and "ref" in stated:
             stated = catalog.get("versions", {}).get(stated["ref"], "")
-        yield entry.get("module") or entry.get("id") or f"{entry.get('group')}:{entry.get('name')}", str(stated)
+        name = entry.get("module") or entry.get("id") or f"{entry.get('group')}:{entry.get('name')}"
+        yield name, str(stated)

@@ -26,9 +26,9 @@ def maven_test_home(user_home: Path, test_home: Path) -> None:
                 settings.append(section)
     ElementTree.SubElement(settings, "offline").text = "true"
     test_home.mkdir(parents=True, exist_ok=True)
-    draft = test_home / f"settings.xml.{os.getpid()}"
-    draft.write_bytes(ElementTree.tostring(settings))
-    draft.replace(test_home / "settings.xml")  # Tests of another commit may be reading it.
+    temporary = test_home / f"settings.xml.{os.getpid()}"
+    temporary.write_bytes(ElementTree.tostring(settings))
+    temporary.replace(test_home / "settings.xml")  # Atomic, since tests of another commit may be reading it.
     _link(user_home / "toolchains.xml", test_home / "toolchains.xml")
 
 
@@ -38,7 +38,7 @@ def gradle_setup_home(user_home: Path, setup_home: Path) -> None:
 
 
 def gradle_test_home(setup_home: Path, test_home: Path) -> None:
-    """Gradle writes lock files all over its home. So the directories are real, and the large files are links."""
+    """Creates a writable home that links to the large files, since Gradle writes lock files throughout its home."""
     for name in ("init.gradle", "init.gradle.kts"):
         _link(setup_home / name, test_home / name)
     for pattern in ("init.d/*", "wrapper/dists/*/*/*", "jdks/*", "caches/modules-2/files-*"):
@@ -53,12 +53,14 @@ def gradle_test_home(setup_home: Path, test_home: Path) -> None:
         properties = (setup_home / "gradle.properties").read_text("latin-1")
     except (FileNotFoundError, PermissionError):
         properties = ""
-    lines = [*map(_without_secret, re.sub(r"\\\n\s*", "", properties).splitlines()), "org.gradle.daemon=false\n"]
+    unwrapped = re.sub(r"\\\n\s*", "", properties)
+    lines = [_without_secret(line) for line in unwrapped.splitlines()]
+    lines.append("org.gradle.daemon=false\n")
     (test_home / "gradle.properties").write_text("\n".join(lines), "latin-1")
 
 
 def _without_secret(line: str) -> str:
-    """The property stays defined, since build scripts fail on a missing one."""
+    """Replaces a secret value. The property stays defined, since build scripts fail on a missing one."""
     name = re.split(r"[=:\s]", line.strip())[0]
     if SECRET_NAME.search(name):
         return f"{name}=removed"

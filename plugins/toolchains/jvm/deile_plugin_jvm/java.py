@@ -34,7 +34,7 @@ def variables(*, setup: bool = False) -> dict[str, str]:
 
 
 def in_working_copy(command: str) -> str:
-    """A suite's variables are not set in the user's own checkout, so the command carries them."""
+    """A suite's variables are not set in the user's own checkout, so this sets them in the command."""
     return f'JAVA_TOOL_OPTIONS="{_options("${TMPDIR:-/tmp}")}" {command}'
 
 
@@ -70,20 +70,27 @@ def test_classes(project: ProjectDirectory, paths: Sequence[str]) -> dict[str, l
         if not sources:
             return None
         for source in sources:
-            package = re.search(r"^package\s+([\w.]+)", project.read(source[0]), re.MULTILINE)
-            name = posixpath.basename(source[2])
-            classes.setdefault(source[1] or ".", []).append(f"{package[1]}.{name}" if package else name)
+            file = source[0]
+            module_directory = source[1] or "."
+            class_name = posixpath.basename(source[2])
+            package = re.search(r"^package\s+([\w.]+)", project.read(file), re.MULTILINE)
+            if package:
+                class_name = f"{package[1]}.{class_name}"
+            classes.setdefault(module_directory, []).append(class_name)
     return classes
 
 
 def method_name(test_name: str) -> str:
     """`adds` from `org.example.SumTest.adds(int)[1]`."""
-    return re.split(r"[.#]", re.split(r"[(\[]", test_name)[0])[-1]
+    without_parameters = re.split(r"[(\[]", test_name)[0]
+    return re.split(r"[.#]", without_parameters)[-1]
 
 
 def compile_errors(project: ProjectDirectory, log: str) -> list[TestResult]:
     """One result for each file that the compiler complains about."""
-    messages: dict[str, dict[str, None]] = {}
+    messages: dict[str, list[str]] = {}
     for found in COMPILER_MESSAGE.finditer(log):
-        messages.setdefault(found[1].removeprefix(f"{project.path}/"), {})[found[0]] = None
-    return [TestResult(file, "error", "\n".join(texts), file) for file, texts in messages.items()]
+        file = found[1].removeprefix(f"{project.path}/")
+        messages.setdefault(file, []).append(found[0])
+    # Maven prints each message twice, so duplicates are removed.
+    return [TestResult(file, "error", "\n".join(dict.fromkeys(texts)), file) for file, texts in messages.items()]

@@ -26,9 +26,8 @@ class Maven(Toolchain):
         if not project.has("pom.xml"):
             return None
         poms = pom.read_poms(project)
-        launcher = (
-            java.launcher(project, "mvnw", "mvn") if project.has(".mvn/wrapper/maven-wrapper.properties") else ["mvn"]
-        )
+        has_wrapper = project.has(".mvn/wrapper/maven-wrapper.properties")
+        launcher = java.launcher(project, "mvnw", "mvn") if has_wrapper else ["mvn"]
         maven = shlex.join([*launcher, "--batch-mode", *_documented_options(project)])
         modules = [posixpath.dirname(file) for file in poms]
         tools = [java.required_java(project, pom.minimum_java(poms))]
@@ -78,7 +77,10 @@ class Maven(Toolchain):
         if classes is None:
             return None
         suffix = f"#{java.method_name(name)}" if name else ""
-        patterns = [f"{each}{inner}{suffix}" for names in classes.values() for each in names for inner in ("", "$*")]
+        patterns = []
+        for class_names in classes.values():
+            for class_name in class_names:
+                patterns += [f"{class_name}{suffix}", f"{class_name}$*{suffix}"]  # The class, and its nested classes.
         return f"{suite.test} {ALLOW_NO_MATCH} -Dtest={shlex.quote(','.join(patterns))}"
 
 
@@ -98,17 +100,16 @@ def _setup_commands(maven: str, modules: list[str]) -> tuple[str, ...]:
         f"grep -q 'COMPILATION ERROR' {log} || ! grep -E '^.ERROR.*({DOWNLOAD_FAILED})' {log}"
     )
     # A class or a resource that a change deletes must not stay on the class path.
-    targets = " ".join(
-        shlex.quote(posixpath.join(module, "target")) + f"/{{{','.join(STALE_OUTPUT)}}}" for module in modules
-    )
+    stale_names = "{" + ",".join(STALE_OUTPUT) + "}"  # For bash's brace expansion.
+    targets = " ".join(f"{shlex.quote(posixpath.join(module, 'target'))}/{stale_names}" for module in modules)
     test_home = java.homes_command("maven-test", "~/.m2", '"$MAVEN_USER_HOME"')
     return (f"mkdir -p {java.TEMPORARY_DIRECTORY}", download, f"rm -rf {targets}", test_home)
 
 
 def _variables(project: ProjectDirectory) -> dict[str, str]:
-    """Tests cannot read the user's settings.xml, and Maven fails on an unreadable one. So it gets another home."""
+    """Gives Maven another home directory: tests cannot read the user's settings.xml, and Maven fails if it cannot."""
     options = "$MAVEN_OPTS -Duser.home=$PACKAGES/maven -Dmaven.repo.local=$PACKAGES/maven/.m2/repository"
     if project.has_custom_setup:
-        # With no record of where a package came from, Maven uses it without knowing the user's mirror.
+        # Make Maven ignore which repository a cached package came from, since tests do not know the user's mirror.
         options += " -Daether.enhancedLocalRepository.trackingFilename=_none"
     return {"MAVEN_OPTS": options, "MAVEN_USER_HOME": "$PACKAGES/maven/.m2"}

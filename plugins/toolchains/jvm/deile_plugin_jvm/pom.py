@@ -37,28 +37,32 @@ def _parse(project: ProjectDirectory, file: str) -> Element:
 
 
 def _value(poms: dict[str, Element], file: str, element: Element, path: str) -> str:
-    """An element's text, with the properties of its own pom, or else of another, filled in."""
+    """The text at `path`, with each `${property}` filled in from this pom or, failing that, from another."""
 
     def look_up(reference: re.Match[str]) -> str:
-        properties = (each for pom in (poms[file], *poms.values()) for each in pom.iterfind("properties/*"))
-        return next(((each.text or "").strip() for each in properties if each.tag == reference[1]), reference[0])
+        for pom in (poms[file], *poms.values()):
+            for property_element in pom.iterfind("properties/*"):
+                if property_element.tag == reference[1]:
+                    return (property_element.text or "").strip()
+        return reference[0]
 
     return re.sub(r"\$\{([^}]+)\}", look_up, element.findtext(path, "").strip())
 
 
 def dependencies(poms: dict[str, Element]) -> frozenset[str]:
     """Libraries, plugins and parents from outside the repository, and the repositories that they come from."""
-    own = {
-        (pom.findtext("groupId") or pom.findtext("parent/groupId"), pom.findtext("artifactId")) for pom in poms.values()
-    }
+    own_artifacts = set()
+    for pom in poms.values():
+        own_group = pom.findtext("groupId") or pom.findtext("parent/groupId")
+        own_artifacts.add((own_group, pom.findtext("artifactId")))
     found = set()
     for file, pom in poms.items():
         for element in pom.iter():
             if element.find("artifactId") is not None and element.tag not in ("project", "exclusion"):
-                group, artifact, version = (
-                    _value(poms, file, element, tag) for tag in ("groupId", "artifactId", "version")
-                )
-                if (group, artifact) not in own and group != "${project.groupId}":
+                group = _value(poms, file, element, "groupId")
+                artifact = _value(poms, file, element, "artifactId")
+                version = _value(poms, file, element, "version")
+                if (group, artifact) not in own_artifacts and group != "${project.groupId}":
                     found.add(f"{group or 'org.apache.maven.plugins'}:{artifact} {version}".strip())
         for repository in (*pom.iterfind(".//repositories/*"), *pom.iterfind(".//pluginRepositories/*")):
             found.add(f"repository {_value(poms, file, repository, 'url')}")
@@ -66,7 +70,7 @@ def dependencies(poms: dict[str, Element]) -> frozenset[str]:
 
 
 def minimum_java(poms: dict[str, Element]) -> str:
-    """Empty up to Java 8, which every JDK in use can compile."""
+    """The Java version that the project compiles for. Empty for 8 or older, which every current JDK supports."""
     names = ("maven.compiler.release", "maven.compiler.source")
     stated = [_value(poms, "pom.xml", poms["pom.xml"], f"properties/{name}") for name in names]
     return next((version for version in stated if version.isdigit() and int(version) > 8), "")

@@ -33,7 +33,8 @@ GENERATED = (
     "*.trs",
     "*.log",
 )
-# Git does not keep times, and make would call for the very version of automake that wrote the committed files.
+# Git does not keep modification times. If the committed generated files looked stale, make would try to regenerate
+# them, with the exact version of automake that wrote them.
 MARK_AS_CURRENT = (
     r"touch -c aclocal.m4 && find . \( -name configure -o -name '*.h.in' -o -name Makefile.in \) -exec touch {} +"
 )
@@ -57,7 +58,7 @@ def has_other_automake_checks(project: ProjectDirectory) -> bool:
 
 
 def configure_command(project: ProjectDirectory) -> str:
-    """Once a checkout is configured, make itself configures it again when that is needed."""
+    """Configures a checkout that is not configured yet. After that, make reconfigures it when needed."""
     if project.has("configure"):
         prepare = MARK_AS_CURRENT
     elif project.has("autogen.sh"):
@@ -86,8 +87,10 @@ def generated_files(project: ProjectDirectory) -> list[str]:
     for path in project.files:
         if not path.endswith(("Makefile.am", "Makefile.in")):
             continue
-        directory = "/" + path[: -len("Makefile.am")]
-        lists = re.findall(r"(?m)^\w+_PROGRAMS\s*\+?=(.*)", project.read(path).replace("\\\n", " "))
-        programs = [word for words in lists for word in words.split() if "$" not in word]
+        directory = "/" + path[: -len("Makefile.am")]  # "Makefile.in" has the same length.
+        text = project.read(path).replace("\\\n", " ")
+        programs = []
+        for value in re.findall(r"(?m)^\w+_PROGRAMS\s*\+?=(.*)", text):
+            programs += [word for word in value.split() if "$" not in word]
         patterns += [directory + name for name in ("Makefile", *programs)]
     return list(dict.fromkeys(patterns))

@@ -7,6 +7,13 @@ from fnmatch import fnmatchcase
 from deile.api import ProjectDirectory
 
 MAKEFILE_NAMES = ("GNUmakefile", "makefile", "Makefile")
+ASSIGNMENT = re.compile(r"(\w+)\s*([:?+]*)=\s*([^#]*)")
+RULE_HEADER = re.compile(r"([^#:=]+)::?([^#=;]*)(?:;(.*)|#.*)?$")
+COMPILER_COMMAND = re.compile(r"[@-]*(\$[({](CC|CXX)[)}]|\S*(cc|\+\+|clang))\s")
+REMOVE_COMMAND = re.compile(r"[@-]*(?:rm|\$[({]RM[)}])\s([^;&|>]*)")
+# A variable may refer to itself, so expansion needs limits.
+MAX_EXPANSION_DEPTH = 5
+MAX_EXPANDED_LENGTH = 100_000
 
 
 @dataclass
@@ -22,8 +29,9 @@ class Makefile:
 
     def expand(self, text: str) -> str:
         """Replaces plain variables, and leaves functions as they are."""
-        for _ in range(5):
-            text = re.sub(r"\$[({](\w+)[)}]", lambda match: self.variables.get(match[1], match[0]), text)[:100_000]
+        for _ in range(MAX_EXPANSION_DEPTH):
+            text = re.sub(r"\$[({](\w+)[)}]", lambda match: self.variables.get(match[1], match[0]), text)
+            text = text[:MAX_EXPANDED_LENGTH]
         return text
 
 
@@ -38,32 +46,40 @@ def read_makefile(project: ProjectDirectory, name: str) -> Makefile:
         if line.startswith("\t"):
             for rule in current:
                 rule.recipe.append(line.strip())
-        elif assignment := re.match(r"(\w+)\s*([:?+]*)=\s*([^#]*)", line):
+            continue
+        assignment = ASSIGNMENT.match(line)
+        if assignment:
             variable, operator, value = assignment.groups()
             before = makefile.variables.get(variable, "") if operator == "+" else ""
             makefile.variables[variable] = f"{before} {value}".strip()
-        elif header := re.match(r"([^#:=]+)::?([^#=;]*)(?:;(.*)|#.*)?$", line):
-            current = [makefile.rules.setdefault(target, Rule()) for target in makefile.expand(header[1]).split()]
+            continue
+        header = RULE_HEADER.match(line)
+        if header:
+            targets, prerequisites, inline_recipe = header.groups()
+            current = [makefile.rules.setdefault(target, Rule()) for target in makefile.expand(targets).split()]
             for rule in current:
-                rule.prerequisites += header[2].split()
-                rule.recipe += [header[3].strip()] if header[3] else []
+                rule.prerequisites += prerequisites.split()
+                if inline_recipe:
+                    rule.recipe.append(inline_recipe.strip())
     return makefile
 
 
 def built_files(project: ProjectDirectory, makefile: Makefile) -> list[str]:
-    """What a compiler is told to write, and what `make clean` deletes. The patterns are as in .gitignore."""
+    """Patterns, as in .gitignore, for the files that compiler commands write and that `make clean` deletes."""
     words = []
     for target, rule in makefile.rules.items():
         for line in rule.recipe:
             command = makefile.expand(line).replace("$@", target).partition("#")[0]
-            if re.match(r"[@-]*(\$[({](CC|CXX)[)}]|\S*(cc|\+\+|clang))\s", command):
+            removal = REMOVE_COMMAND.match(command)
+            if COMPILER_COMMAND.match(command):
                 words += re.findall(r"\s-o\s*(\S+)", command)
-            elif target == "clean" and (removal := re.match(r"[@-]*(?:rm|\$[({]RM[)}])\s([^;&|>]*)", command)):
-                words += re.sub(r"\S*\$[({].*[)}]\S*", "", removal[1]).split()
+            elif target == "clean" and removal:
+                without_variables = re.sub(r"\S*\$[({].*[)}]\S*", "", removal[1])
+                words += without_variables.split()
     paths = dict.fromkeys(word.removeprefix("./").rstrip("/") for word in words)
     literal = [path for path in paths if re.fullmatch(r"[\w*.][\w*./+-]*", path) and ".." not in path]
-    return [f"/{pattern}" for pattern in literal if not _matches_own_file(project, pattern)]
+    return [f"/{pattern}" for pattern in literal if not _matches_project_file(project, pattern)]
 
 
-def _matches_own_file(project: ProjectDirectory, pattern: str) -> bool:
+def _matches_project_file(project: ProjectDirectory, pattern: str) -> bool:
     return any(fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*") for path in project.files)

@@ -24,15 +24,17 @@ def read_results(root: Path, log: str) -> list[TestResult] | None:
     directories = ["."]
     results: dict[str, TestResult] = {}
     for line in log.splitlines():
-        if change := DIRECTORY_LINE.fullmatch(line):
+        change = DIRECTORY_LINE.fullmatch(line)
+        result = RESULT_LINE.fullmatch(line)
+        if change:
             if change[1] == "Entering":
                 directories.append(os.path.relpath(change[2], root.resolve()))
             elif len(directories) > 1:
                 directories.pop()
-        elif result := RESULT_LINE.fullmatch(line):
+        elif result:
             program, _, case = result[2].partition(" ")
             path = os.path.normpath(Path(directories[-1], program))
-            # A TAP test's number changes when another is added before it.
+            # Drop a TAP test's number, which changes when another test is added before it.
             title = re.sub(r"^\d+ (- )?(?=\S)| # (SKIP|TODO).*", "", case)
             name = f"{path} {title}".strip()
             outcome = OUTCOMES[result[1]]

@@ -24,7 +24,7 @@ class MakeToolchain(Toolchain):
 
     def detect(self, project: ProjectDirectory) -> TestSuite | None:
         if autotools.uses_configure(project):
-            return _configured_suite(project)
+            return _autotools_suite(project)
         name = next(filter(project.has, MAKEFILE_NAMES), None)
         if name is None:
             return None
@@ -34,11 +34,11 @@ class MakeToolchain(Toolchain):
             return None
         return TestSuite(
             f"make {target}",
-            build=_plain_build(project, makefile, target),
+            build=_build_commands(project, makefile, target),
             tools=(MAKE,),
             generated=(*COMPILER_OUTPUT, *built_files(project, makefile)),
             covers=_subdirectories(project),
-            replaces=_replaced(project, target),
+            replaces=_replaced_toolchains(project, target),
         )
 
     def reporting(self, project: ProjectDirectory, command: str, reports: Path) -> Reporting | None:
@@ -50,7 +50,7 @@ class MakeToolchain(Toolchain):
         return read_results(project.path, log)
 
 
-def _configured_suite(project: ProjectDirectory) -> TestSuite | None:
+def _autotools_suite(project: ProjectDirectory) -> TestSuite | None:
     if project.has("Makefile.am"):
         has_tests = autotools.has_automake_tests(project) or autotools.has_other_automake_checks(project)
         target = "check" if has_tests else _test_target(project, read_makefile(project, "Makefile.am"))
@@ -68,12 +68,12 @@ def _configured_suite(project: ProjectDirectory) -> TestSuite | None:
         tools=(MAKE, *autotools.required_tools(project)),
         generated=(*COMPILER_OUTPUT, *autotools.generated_files(project)),
         covers=_subdirectories(project),
-        replaces=_replaced(project, target),
+        replaces=_replaced_toolchains(project, target),
     )
 
 
 def _documented_targets(project: ProjectDirectory) -> list[str]:
-    """A `make` with no target counts as `all`."""
+    """The targets of the project's documented `make` commands. A `make` with no target counts as `all`."""
     targets = []
     for command in project.documented_commands:
         if re.match(r"(\w+=\S* )*make\b", command) and not re.search(r"\s(-C|-f|--directory|--file)", command):
@@ -88,8 +88,8 @@ def _test_target(project: ProjectDirectory, makefile: Makefile) -> str | None:
     return next((target for target in (*preferred, *TEST_TARGETS) if target in makefile.rules), None)
 
 
-def _plain_build(project: ProjectDirectory, makefile: Makefile, target: str) -> tuple[str, ...]:
-    """Many a `test` target expects that the program has been built."""
+def _build_commands(project: ProjectDirectory, makefile: Makefile, target: str) -> tuple[str, ...]:
+    """What to run first for a C or C++ project, whose `test` target often assumes that the program is built."""
     if not any(path.endswith(COMPILED_SOURCES) for path in project.files):
         return ()
     build = ["./configure"] if project.has("configure") else []
@@ -101,8 +101,11 @@ def _plain_build(project: ProjectDirectory, makefile: Makefile, target: str) -> 
     return tuple(build)
 
 
-def _replaced(project: ProjectDirectory, target: str) -> tuple[str, ...]:
-    """After `cmake`, a documented `make test` is CMake's own Makefile, and not this one."""
+def _replaced_toolchains(project: ProjectDirectory, target: str) -> tuple[str, ...]:
+    """Replaces the cmake toolchain if the project documents this Makefile's test target.
+
+    If the project documents `cmake` too, its `make test` refers to the Makefile that CMake generates.
+    """
     documents_cmake = any(re.match(r"cmake\b|ctest\b", command) for command in project.documented_commands)
     is_documented = target in _documented_targets(project) and not documents_cmake
     return ("cmake",) if is_documented and project.has("CMakeLists.txt") else ()

@@ -1,4 +1,4 @@
-"""Finds the scripts that make something from the sources. Each checkout runs them, or its tests would see the base."""
+"""Finds the project's build scripts. Each checkout must run them, or its tests would use the base's build output."""
 
 import posixpath
 import re
@@ -27,23 +27,23 @@ def build_commands(layout: Layout, test_command: str) -> tuple[str, ...]:
     steps_run = {step.text for command in already_run for step in scripts.expand(command)}
     documented = _documented_builds(layout)
     with_output = [package for package in layout.packages if _output_directories(layout, package)]
-    imported = [package for package in with_output if _output_is_used(layout, package, test_command)]
+    with_used_output = [package for package in with_output if _output_is_used(layout, package, test_command)]
 
-    # CI also builds just to see that the build works. That is known only where package.json names the output.
-    if with_output and not imported:
+    # CI may build only to check that the build works. Skip the build if package.json names output that no test uses.
+    if with_output and not with_used_output:
         return tuple(commands)
-    names = documented or (["build"] if imported and "build" in layout.root.scripts else [])
+    names = documented or (["build"] if with_used_output and "build" in layout.root.scripts else [])
     for name in names:
         if not all(step.text in steps_run for step in scripts.expand(f"npm run {name}")):
             commands.append(f"{program} run {name}")
     if not names:
-        members = [member for member in imported if "build" in member.scripts]
+        members = [member for member in with_used_output if "build" in member.scripts]
         commands += [in_directory(member.directory, f"{program} run build") for member in members]
     return tuple(commands)
 
 
 def install_scripts_that_build(layout: Layout, package: Package) -> list[str]:
-    """The package's own scripts that set-up runs on the base."""
+    """The package's install scripts, such as `prepare`, that build something. Set-up runs them only on the base."""
     if layout.config.ignores_scripts:
         return []
     names: list[str] = []
@@ -51,9 +51,9 @@ def install_scripts_that_build(layout: Layout, package: Package) -> list[str]:
         if name not in package.scripts or (name == "prepublish" and layout.manager.program == "pnpm"):
             continue
         steps = layout.scripts(package).expand(f"npm run {name}")
-        work = [step for step in steps if not NOT_A_BUILD.search(step.text) and not step.is_check]
-        # Apart from `prepare`, these scripts often download something, which a checkout cannot do.
-        if any(name == "prepare" or BUILD_WORD.search(f"{step.script} {step.text}") for step in work):
+        build_steps = [step for step in steps if not NOT_A_BUILD.search(step.text) and not step.is_check]
+        # Apart from `prepare`, these scripts often download something, and a checkout has no network.
+        if any(name == "prepare" or BUILD_WORD.search(f"{step.script} {step.text}") for step in build_steps):
             names.append(name)
     return names
 
@@ -72,7 +72,7 @@ def _documented_builds(layout: Layout) -> list[str]:
 
 
 def _output_directories(layout: Layout, package: Package) -> set[str]:
-    """The first part of each entry point that is built and not committed."""
+    """The top-level directories, such as `dist`, of the entry points that are built rather than committed."""
     ignored = (layout.project.read(".gitignore") + "\n" + layout.project.read(package.path(".gitignore"))).split()
     ignored_names = {line.strip("/*") for line in ignored}
     directories = set()
@@ -87,6 +87,7 @@ def _output_directories(layout: Layout, package: Package) -> set[str]:
 
 
 def _output_is_used(layout: Layout, package: Package, test_command: str) -> bool:
+    """Whether another package or a test appears to import this package's build output."""
     if package.name and any(other.depends_on(package.name) for other in layout.packages):
         return True
     directories = "|".join(map(re.escape, _output_directories(layout, package)))
@@ -99,16 +100,20 @@ def _output_is_used(layout: Layout, package: Package, test_command: str) -> bool
         return True
     # Tests may reach the output through a committed entry point, such as bin/cli.js.
     entries = [*_strings(package.manifest.get("bin")), *_strings(package.manifest.get("main"))]
-    users = [package.path(posixpath.normpath(entry)) for entry in entries]
+    possible_importers = [package.path(posixpath.normpath(entry)) for entry in entries]
     own_files = [path for path in layout.project.files if path.startswith(package.path(""))]
-    users += [path for path in own_files if TEST_FILE.search(path)]
-    users += [path for path in own_files if posixpath.basename(path).startswith(".mocharc")]
-    return any(use.search(layout.project.read(path)) for path in users)
+    possible_importers += [path for path in own_files if TEST_FILE.search(path)]
+    possible_importers += [path for path in own_files if posixpath.basename(path).startswith(".mocharc")]
+    return any(use.search(layout.project.read(path)) for path in possible_importers)
 
 
 def _strings(value: object) -> Iterator[str]:
+    """All strings in a JSON value, at any depth."""
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for inner in value.values():
+            yield from _strings(inner)
+    elif isinstance(value, list):
+        for inner in value:
             yield from _strings(inner)

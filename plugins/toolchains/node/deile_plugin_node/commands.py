@@ -15,7 +15,8 @@ UNSUITABLE_OPTION = re.compile(r"(^|\s)(--watch(All)?(\s|$)|watch\b|--ui\b|-u\b|
 
 def all_tests_command(layout: Layout) -> str | None:
     for find in (_documented, _from_scripts, _from_makefile, _from_runner, _documented_test_files):
-        if command := find(layout):
+        command = find(layout)
+        if command:
             return _without_network(layout, command)
     return None
 
@@ -26,7 +27,7 @@ def is_test_run(layout: Layout, command: str) -> bool:
 
 
 def _without_network(layout: Layout, command: str) -> str:
-    """A test script that also audits the dependencies could never pass offline, so its other steps run one by one."""
+    """Leaves out the steps that need the network, such as `npm audit`, since they could never pass offline."""
     steps = layout.scripts(layout.root).expand(command)
     offline = [step for step in steps if not step.needs_network]
     if not offline or offline == steps or not all(step.is_simple or step.is_check for step in offline):
@@ -35,6 +36,7 @@ def _without_network(layout: Layout, command: str) -> str:
 
 
 def _documented(layout: Layout) -> str | None:
+    """The test command from AGENTS.md or CI. None if there is none, or if the `test` script is the better choice."""
     scripts = layout.scripts(layout.root)
     candidates = [command for command in layout.project.documented_commands if _runs_whole_suite(layout, command)]
     if not candidates:
@@ -42,14 +44,15 @@ def _documented(layout: Layout) -> str | None:
 
     # CI often runs the parts of the `test` script one at a time.
     in_test_script = {step.text for step in scripts.expand("npm test")}
-    is_part = all(step.text in in_test_script for step in scripts.expand(candidates[0]))
-    if is_part or any(scripts.called_by(command) == ["test"] for command in candidates[1:]):
+    is_part_of_test_script = all(step.text in in_test_script for step in scripts.expand(candidates[0]))
+    if is_part_of_test_script or any(scripts.called_by(command) == ["test"] for command in candidates[1:]):
         return None
 
     program, _, rest = candidates[0].partition(" ")
     if program == layout.manager.program or program == "node":
         return candidates[0]
-    if program in MANAGERS and (names := scripts.called_by(candidates[0])):
+    names = scripts.called_by(candidates[0])
+    if program in MANAGERS and names:
         return f"{layout.manager.program} run {shlex.quote(names[0])}"
     if program in (*MANAGERS, "npx"):
         return layout.with_installed_programs(re.sub(r"^(exec|run) (-- )?", "", rest))
@@ -63,20 +66,23 @@ def _runs_whole_suite(layout: Layout, command: str) -> bool:
     steps = scripts.expand(command)
     if not is_test_run(layout, command) or any(step.runner and UNSUITABLE_OPTION.search(step.text) for step in steps):
         return False
-    # A command that names a file or a test is an example of running one, unless a script of the project has the name.
+    # A command that names a file or a test is only an example, unless one of the project's scripts runs it too.
     scripted = {step.text for name in scripts.by_name for step in scripts.expand(f"npm run {name}")}
     return not any(has_own_selection(step) and step.text not in scripted for step in steps)
 
 
 def _from_scripts(layout: Layout) -> str | None:
-    program, scripts = layout.manager.program, layout.scripts(layout.root)
+    program = layout.manager.program
+    scripts = layout.scripts(layout.root)
     commands = [f"{program} test"] if layout.root.has_test_script else []
     if commands and any(step.runner or step.tests_workspaces for step in scripts.expand(commands[0])):
         return commands[0]
 
-    if tested := [member for member in layout.members if member.has_test_script]:
-        # The managers' own commands stop at the first failure, or run the script that `npm init` writes.
-        commands += [in_directory(member.directory, f"{program} test") for member in tested]
+    # Each member is tested by its own command. The managers' workspace commands stop at the first failure, or run
+    # the placeholder script that `npm init` writes.
+    for member in layout.members:
+        if member.has_test_script:
+            commands.append(in_directory(member.directory, f"{program} test"))
     if commands:
         return run_all(commands)
 

@@ -8,6 +8,10 @@ from deile.api import ProjectDirectory
 from deile_plugin_node.packages import Package, read_json
 
 NPM_LOCK_FILES = ("npm-shrinkwrap.json", "package-lock.json")
+# The groups are the name and the version.
+PNPM_LOCK_ENTRY = re.compile(r"(?m)^  '?/?((?:@[^/\s]+/)?[^@/\s']+)[@/]([^\s'(]+?)(?:[(_].*)?'?:$")
+# The groups are the name, the requested range and the version.
+YARN_LOCK_ENTRY = re.compile(r'(?m)^"?(@?[^@\s"]+)@(.*):\n  version:? "?([^"\n]+)')
 
 
 def dependencies(project: ProjectDirectory, packages: Sequence[Package]) -> frozenset[str]:
@@ -18,7 +22,8 @@ def dependencies(project: ProjectDirectory, packages: Sequence[Package]) -> froz
 
     root = packages[0].manifest
     pnpm = root.get("pnpm")
-    for overrides in (root.get("overrides"), root.get("resolutions"), isinstance(pnpm, dict) and pnpm.get("overrides")):
+    pnpm_overrides = pnpm.get("overrides") if isinstance(pnpm, dict) else None
+    for overrides in (root.get("overrides"), root.get("resolutions"), pnpm_overrides):
         found += _overridden(overrides)
     return frozenset(f"{name}@{version}" for name, version in found)
 
@@ -26,7 +31,10 @@ def dependencies(project: ProjectDirectory, packages: Sequence[Package]) -> froz
 def _overridden(overrides: object) -> Iterator[tuple[str, str]]:
     if isinstance(overrides, dict):
         for name, value in overrides.items():
-            yield from [(name, value)] if isinstance(value, str) else _overridden(value)
+            if isinstance(value, str):
+                yield name, value
+            else:
+                yield from _overridden(value)
 
 
 def _npm_locked(project: ProjectDirectory) -> Iterator[tuple[str, str]]:
@@ -36,13 +44,14 @@ def _npm_locked(project: ProjectDirectory) -> Iterator[tuple[str, str]]:
             if "node_modules/" in location and not entry.get("link"):
                 yield location.rpartition("node_modules/")[2], _version_or_source(entry)
         if "packages" not in lock:
-            yield from _npm_locked_in_first_format(lock)
+            yield from _npm_locked_v1(lock)
 
 
-def _npm_locked_in_first_format(parent: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _npm_locked_v1(parent: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Version 1 of npm's lock file nests each package's dependencies under it."""
     for name, entry in _entries(parent, "dependencies"):
         yield name, _version_or_source(entry)
-        yield from _npm_locked_in_first_format(entry)
+        yield from _npm_locked_v1(entry)
 
 
 def _entries(parent: dict[str, Any], field: str) -> list[tuple[str, dict[str, Any]]]:
@@ -53,24 +62,23 @@ def _entries(parent: dict[str, Any], field: str) -> list[tuple[str, dict[str, An
 
 
 def _version_or_source(entry: dict[str, Any]) -> str:
-    """A version says nothing about a package that does not come from a registry."""
-    version, source = str(entry.get("version", "")), str(entry.get("resolved") or "")
+    """The version of a package from a registry. For any other package, only its URL identifies the code."""
+    version = str(entry.get("version", ""))
+    source = str(entry.get("resolved") or "")
     from_registry = not source or source.endswith(f"-{version}.tgz")
     return version if from_registry else source
 
 
 def _pnpm_locked(project: ProjectDirectory) -> Iterator[tuple[str, str]]:
-    packages = _read_trimmed(project, "pnpm-lock.yaml").partition("\npackages:\n")[2].partition("\nsnapshots:\n")[0]
-    for match in re.finditer(r"(?m)^  '?/?((?:@[^/\s]+/)?[^@/\s']+)[@/]([^\s'(]+?)(?:[(_].*)?'?:$", packages):
-        yield match[1], match[2]
+    _, _, after_heading = _read_trimmed(project, "pnpm-lock.yaml").partition("\npackages:\n")
+    packages_section, _, _ = after_heading.partition("\nsnapshots:\n")
+    yield from PNPM_LOCK_ENTRY.findall(packages_section)
 
 
 def _yarn_locked(project: ProjectDirectory) -> Iterator[tuple[str, str]]:
-    for match in re.finditer(
-        r'(?m)^"?(@?[^@\s"]+)@(.*):\n  version:? "?([^"\n]+)', _read_trimmed(project, "yarn.lock")
-    ):
-        if "workspace:" not in match[2]:
-            yield match[1], match[3]
+    for name, version_range, version in YARN_LOCK_ENTRY.findall(_read_trimmed(project, "yarn.lock")):
+        if "workspace:" not in version_range:
+            yield name, version
 
 
 def _read_trimmed(project: ProjectDirectory, path: str) -> str:

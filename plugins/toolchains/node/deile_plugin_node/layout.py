@@ -1,4 +1,4 @@
-"""Everything that is read about a project before deciding how to test it."""
+"""Reads a project's packages, npm settings and package manager, from which its test command is chosen."""
 
 import re
 import shlex
@@ -33,7 +33,7 @@ class Layout:
         return Scripts(package.scripts, runs_pre_and_post)
 
     def with_installed_programs(self, command: str) -> str:
-        """The command, able to start the programs of the project's dependencies as a script can."""
+        """Wraps the command so that it finds the programs in node_modules/.bin, as a package.json script does."""
         steps = split_steps(command)
         if len(steps) == 1 and steps[0].is_simple:
             words = steps[0].words
@@ -57,11 +57,13 @@ def read_layout(project: ProjectDirectory) -> Layout:
     manager = choose_manager(project, root, config)
     calls_manager = manager.program != "npm" and any(manager.program in text for text in root.scripts.values())
     needs_install = bool(root.declared or members or calls_manager)
-    return Layout(project, root, members, config, manager if needs_install else npm(project, config), needs_install)
+    if not needs_install:
+        manager = npm(project, config)
+    return Layout(project, root, members, config, manager, needs_install)
 
 
 def layout_if_readable(project: ProjectDirectory) -> Layout | None:
-    """A change may break package.json. Its tests then fail with the package manager's own message."""
+    """None if package.json is missing or broken. The tests then fail with the package manager's own message."""
     try:
         return read_layout(project) if project.has("package.json") else None
     except UsageError:

@@ -34,7 +34,8 @@ def choose_manager(project: ProjectDirectory, root: Package, config: NpmConfig) 
 
     is_pinned = program == pinned_program
     if program == "pnpm":
-        manager, major = _pnpm(project, config), _pnpm_major(project)
+        major = _pnpm_major(project)
+        manager = _pnpm(project, config)
     else:
         major = pinned_version.partition(".")[0] if is_pinned else _yarn_major(project)
         manager = _yarn_classic(project, config) if major == "1" else _yarn_berry(project, config)
@@ -78,7 +79,7 @@ def _pnpm(project: ProjectDirectory, config: NpmConfig) -> Manager:
 
 def _yarn_classic(project: ProjectDirectory, config: NpmConfig) -> Manager:
     lock_option = "--frozen-lockfile" if project.has("yarn.lock") else "--no-lockfile"
-    # Unlike the other managers, this one refuses to install if any tool, even for releases, wants another Node.js.
+    # Unlike the other managers, Yarn 1 refuses to install if any package asks for another version of Node.js.
     engines_option = "" if config.settings.get("engine-strict") == "true" else " --ignore-engines"
     return Manager(
         "yarn",
@@ -94,7 +95,7 @@ def _yarn_berry(project: ProjectDirectory, config: NpmConfig) -> Manager:
     variables = {"YARN_ENABLE_GLOBAL_CACHE": "false", "YARN_ENABLE_TELEMETRY": "false"}
     setup_variables = {"YARN_GLOBAL_FOLDER": "$DOWNLOADS/yarn-berry"}
 
-    # This Yarn does not read npm's configuration.
+    # Yarn 2 and later do not read npm's configuration.
     own_config = project.read(".yarnrc.yml") + read_user_file(project, "~/.yarnrc.yml")
     for npm_name, yarn_name, variable in (
         ("registry", "npmRegistryServer", "YARN_NPM_REGISTRY_SERVER"),
@@ -117,7 +118,7 @@ def _yarn_berry(project: ProjectDirectory, config: NpmConfig) -> Manager:
 
 
 def _through_corepack(manager: Manager, config: NpmConfig, major: str) -> Manager:
-    """With no `major`, corepack takes the version that package.json pins."""
+    """Installs the manager with corepack. With no `major`, corepack takes the version that package.json pins."""
     home = f"$PACKAGES/corepack/{manager.program}{major}"
     download = f"corepack install --global {manager.program}@{major}" if major else "corepack install"
     # Scripts call the manager by name, so it must be on the path.
@@ -152,11 +153,12 @@ def _program_by_files(project: ProjectDirectory) -> str:
     locks = {"pnpm": ("pnpm-lock.yaml", "pnpm-workspace.yaml"), "npm": NPM_LOCK_FILES, "yarn": ("yarn.lock",)}
     candidates = [program for program, names in locks.items() if any(map(project.has, names))]
     documented = [command.partition(" ")[0] for command in project.documented_commands]
+    # With several lock files, prefer the manager that the project's documented commands use.
     return next((program for program in [*documented, *candidates] if program in candidates), "npm")
 
 
 def _pnpm_major(project: ProjectDirectory) -> str:
-    """The version that writes this lock file's format."""
+    """The major version of pnpm that writes this lock file's format."""
     match = re.search(r"lockfileVersion: '?(\d+)", project.read("pnpm-lock.yaml"))
     return {"5": "7", "6": "8"}.get(match[1] if match else "", "10")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from deile.api import ProjectDirectory
 
-# A list of what is allowed, because any other setting might hold a credential.
+# An allowlist, because any other setting might hold a credential.
 HARMLESS_SETTINGS = (
     "audit",
     "before",
@@ -42,7 +42,7 @@ class NpmConfig:
     user_files: tuple[str, ...]
     user_variables: tuple[str, ...]
     variables: dict[str, str]
-    """What stands in for the user's file where that file is hidden."""
+    """The same settings as environment variables, for tests and workers, which cannot read the user's file."""
 
     @property
     def ignores_scripts(self) -> bool:

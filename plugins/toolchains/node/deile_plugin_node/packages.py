@@ -82,12 +82,12 @@ def workspace_members(project: ProjectDirectory, root: Package) -> list[Package]
         for directory in nested_package_directories(project)
         if _matches_any(directory, included) and not _matches_any(directory, excluded)
     }
-    needs = {
+    depends_on_directories = {
         directory: [other.directory for other in members.values() if member.depends_on(other.name)]
         for directory, member in members.items()
     }
     try:
-        return [members[directory] for directory in TopologicalSorter(needs).static_order()]
+        return [members[directory] for directory in TopologicalSorter(depends_on_directories).static_order()]
     except CycleError:
         return list(members.values())
 
@@ -101,7 +101,8 @@ def _workspace_patterns(project: ProjectDirectory, root: Package) -> Iterator[st
     yield from map(str, declared)
 
     without_comments = re.sub(r"(?m)(^| )#.*", "", project.read("pnpm-workspace.yaml"))
-    if section := re.search(r"(?m)^packages:(.*(?:\n(?:[\s-].*)?)*?)(?=\n\w|\Z)", without_comments):
+    section = re.search(r"(?m)^packages:(.*(?:\n(?:[\s-].*)?)*?)(?=\n\w|\Z)", without_comments)
+    if section:
         yield from (word for word in re.findall(r"""[^\s'",\[\]]+""", section[1]) if word != "-")
 
 

@@ -19,7 +19,7 @@ def arrange_reports(project: ProjectDirectory, command: str, reports: Path) -> R
     if not NODE_PROGRAM.search(command) and not (has_manifest and TASK_RUNNER.search(command)):
         return None
 
-    # The sandbox may hide the place where this plugin is installed, and the copy knows by its own path where to report.
+    # Copied because the sandbox may hide this plugin's files. The copy writes reports to its parent directory.
     preload = shutil.copytree(Path(__file__).parent / "preload", reports / "preload", dirs_exist_ok=True)
     option = f"--require {json.dumps(str(preload / 'index.cjs'), ensure_ascii=False)}"
     variables = {
@@ -30,7 +30,8 @@ def arrange_reports(project: ProjectDirectory, command: str, reports: Path) -> R
     }
     steps = split_steps(command)
     required = any(step.runner for step in steps)
-    if layout := layout_if_readable(project):
+    layout = layout_if_readable(project)
+    if layout:
         steps = layout.scripts(layout.root).expand(command)
         required = any(step.runner for step in steps)
         if layout.members and layout.manager.program == "pnpm":
@@ -44,28 +45,32 @@ def _continue_after_failure(layout: Layout, command: str, steps: list[Step], rep
     if not all(step.is_simple for step in steps):
         return command
     runs_started = f"$(find {shlex.quote(str(reports))} -name '*.run' | wc -l)"
-    lines = []
-    needed: list[str] = []
+    fallbacks = []
+    pending_steps: list[str] = []
     runners_before = 0
     follows_check = False
     for step in steps:
         if step.is_check:
             follows_check = True
             continue
-        needed.append(step.text)
+        pending_steps.append(step.text)
         if step.runner:
             if follows_check or runners_before:
-                rest = layout.with_installed_programs(" && ".join(needed))
-                lines.append(f"[ {runs_started} -gt {runners_before} ] || {rest}")
-            needed = []
+                # Run these steps only if the original command failed before it started this runner.
+                rest = layout.with_installed_programs(" && ".join(pending_steps))
+                fallbacks.append(f"[ {runs_started} -gt {runners_before} ] || {rest}")
+            pending_steps = []
             runners_before += 1
-    if not lines:
+    if not fallbacks:
         return command
-    return f"{command} || {{ failed=$?; {'; '.join(lines)}; (exit $failed); }}"
+    return f"{command} || {{ failed=$?; {'; '.join(fallbacks)}; (exit $failed); }}"
 
 
 def _keep_preload(command: str, option: str) -> str:
-    """Adds the option wherever the command sets NODE_OPTIONS. The preload does the same inside quoted commands."""
+    """Adds the preload option wherever the command sets NODE_OPTIONS itself.
+
+    Quoted text is left alone: the preload scripts handle the commands in it when they start.
+    """
     quoted_or_assignment = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\b(NODE_OPTIONS=)""")
     addition = shlex.quote(option + " ")
     return quoted_or_assignment.sub(lambda match: match[0] + addition if match[1] else match[0], command)

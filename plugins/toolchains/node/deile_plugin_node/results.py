@@ -1,4 +1,4 @@
-"""Reads the reports. All are in the form that vitest's JSON reporter writes."""
+"""Reads the test runners' reports, which all use the format of vitest's JSON reporter."""
 
 import json
 import os
@@ -17,7 +17,7 @@ MAX_REPORT_BYTES = 256 * 1024 * 1024
 
 
 def read_results(root: Path, reports: Path) -> list[TestResult] | None:
-    """A runner leaves `ID.run` when it starts, with its name in it, and `ID.PART.json` when it ends."""
+    """A runner writes its name to `ID.run` when it starts, and its results to `ID.PART.json` when it ends."""
     runs = sorted(reports.glob("*.run"), key=lambda path: path.stat().st_mtime_ns)
     if not runs:
         return None

@@ -1,4 +1,4 @@
-"""Follows a command through package.json's scripts, to the programs that it starts."""
+"""Expands a command's calls of package.json scripts, to find the programs that it really starts."""
 
 import posixpath
 import re
@@ -39,7 +39,7 @@ class Step:
     words: tuple[str, ...]
     """As written, with their quotes."""
     script: str = ""
-    """The script that holds it."""
+    """The name of the script that this step is in."""
 
     @property
     def text(self) -> str:
@@ -48,11 +48,13 @@ class Step:
     @property
     def runner(self) -> Runner | None:
         position = self.runner_position
-        return None if position is None else RUNNERS.get(posixpath.basename(self.words[position]), "node")
+        if position is None:
+            return None
+        return RUNNERS.get(posixpath.basename(self.words[position]), "node")
 
     @property
     def runner_position(self) -> int | None:
-        """Where the word is that the runner's arguments follow."""
+        """The index of the word that starts a test runner, or None if the step starts none."""
         programs = [posixpath.basename(word) for word in self.words if not re.match(r"\w+=", word)]
         if not programs or programs[0] not in (*WRAPPERS, *RUNNERS) or self.runs_workspaces:
             return None
@@ -66,7 +68,7 @@ class Step:
 
     @property
     def is_check(self) -> bool:
-        """A linter, formatter or type checker: tests do not need its output."""
+        """Whether it is a linter, formatter or type checker, whose output the tests do not need."""
         return self.runner is None and bool(CHECKERS.search(self.text) or re.search("lint|format", self.script))
 
     @property
@@ -83,7 +85,7 @@ class Step:
 
     @property
     def is_simple(self) -> bool:
-        """Whether it means the same when it is run apart from the steps around it."""
+        """Whether the step does the same when run alone: it has no shell operators, `cd` or npm variables."""
         unquoted = re.sub(r"""'[^']*'|"[^"]*\"""", "", self.text)
         return not re.search(r"[;|&<>()`]|^(cd|export|source|\.) ", unquoted) and "$npm_" not in self.text
 
@@ -122,7 +124,8 @@ class Scripts:
 
     def _expand_script(self, name: str, arguments: list[str], callers: tuple[str, ...]) -> list[Step]:
         steps = []
-        for part in (f"pre{name}", name, f"post{name}") if self.runs_pre_and_post else (name,):
+        parts = (f"pre{name}", name, f"post{name}") if self.runs_pre_and_post else (name,)
+        for part in parts:
             if part in self.by_name:
                 command = " ".join([self.by_name[part], *(arguments if part == name else [])])
                 steps += self.expand(command, (*callers, name, part))
@@ -140,7 +143,8 @@ class Scripts:
         program, *rest = words
         if program in ("run-s", "run-p", "npm-run-all"):
             patterns = [word.strip("\"'") for word in rest]
-            return variables, [name for pattern in patterns for name in self.by_name if fnmatchcase(name, pattern)], []
+            matching = [name for pattern in patterns for name in self.by_name if fnmatchcase(name, pattern)]
+            return variables, matching, []
         if (program in MANAGERS and rest[0] in ("run", "run-script")) or (program, rest[0]) == ("node", "--run"):
             rest = rest[1:]
         elif program not in MANAGERS or rest[0] in ("install", "ci"):

@@ -1,4 +1,4 @@
-"""Commands that run some of the tests, with the options that the project's own script gives its runner."""
+"""Builds commands that run only some tests, keeping the options that the project's own script gives its runner."""
 
 import posixpath
 import re
@@ -36,11 +36,12 @@ def select_tests(layout: Layout, suite_command: str, paths: Sequence[str], name:
         if not owners:
             return None
         owner = max(owners, key=lambda member: len(member.directory))
-        by_member.setdefault(owner.directory, (owner, []))[1].append(posixpath.relpath(path, owner.directory))
+        _, member_files = by_member.setdefault(owner.directory, (owner, []))
+        member_files.append(posixpath.relpath(path, owner.directory))
 
     commands = []
-    for directory, (member, own_files) in by_member.items():
-        command = _select_in_package(layout, layout.scripts(member).expand("npm test"), own_files, name)
+    for directory, (member, member_files) in by_member.items():
+        command = _select_in_package(layout, layout.scripts(member).expand("npm test"), member_files, name)
         if command is None:
             return None
         commands.append(in_directory(directory, command))
@@ -49,17 +50,18 @@ def select_tests(layout: Layout, suite_command: str, paths: Sequence[str], name:
 
     # The root's script may build the members before it tests them.
     first_test = next((index for index, step in enumerate(root_steps) if step.tests_workspaces), 0)
-    needed = [step for step in root_steps[:first_test] if not step.is_check]
-    if not all(step.is_simple for step in needed):
+    earlier_steps = [step for step in root_steps[:first_test] if not step.is_check]
+    if not all(step.is_simple for step in earlier_steps):
         return None
-    return " && ".join([*(layout.with_installed_programs(step.text) for step in needed), run_all(commands)])
+    return " && ".join([*(layout.with_installed_programs(step.text) for step in earlier_steps), run_all(commands)])
 
 
 def has_own_selection(step: Step) -> bool:
     """Whether the step tells its runner which files or tests to run."""
     if step.runner is None:
         return False
-    return NAME_OPTIONS[step.runner] in step.words or bool(_split_arguments(step)[2])
+    _, _, files = _split_arguments(step)
+    return NAME_OPTIONS[step.runner] in step.words or bool(files)
 
 
 def _test_files(layout: Layout, paths: Sequence[str]) -> list[str]:
@@ -78,37 +80,41 @@ def _select_in_package(layout: Layout, steps: list[Step], files: list[str], name
     if len(runners) != 1:
         return None
     step = runners[0]
-    needed = [earlier for earlier in steps[: steps.index(step)] if not earlier.is_check]
-    if step.runner is None or not all(each.is_simple for each in [*needed, step]):
+    earlier_steps = [earlier for earlier in steps[: steps.index(step)] if not earlier.is_check]
+    if step.runner is None or not all(each.is_simple for each in [*earlier_steps, step]):
         return None
 
-    start, options, own_files = _split_arguments(step)
+    start, options, script_files = _split_arguments(step)
     measures_coverage = any(posixpath.basename(word) in COVERAGE_WRAPPERS for word in start)
     if measures_coverage and "--require" not in start:
+        # Drop the coverage wrapper: keep only the variable assignments and the runner.
         start = [*(word for word in start if re.match(r"\w+=", word)), start[-1]]
     # The script may run compiled copies of the tests, whose names are not those of the sources.
-    if needed and files and any(not _could_match(own_files, path) for path in files):
+    if earlier_steps and files and any(not _could_match(script_files, path) for path in files):
         return None
 
     options = [option for option in options if not COVERAGE_OPTION.match(option)]
     if name:
         title = name.rpartition(" > ")[2]
         options += [NAME_OPTIONS[step.runner], shlex.quote(_escape(title) + "$")]
+    quoted_files = [shlex.quote(path) for path in files] or script_files
     if step.runner == "jest":
-        # Jest takes patterns, and an option that takes a list would swallow any that follow it.
-        words = [*start, *([shlex.quote(_escape(path)) for path in files] or own_files), *options]
+        # Jest takes patterns. They go first, since an option that takes a list would consume any that follow it.
+        patterns = [shlex.quote(_escape(path)) for path in files] or script_files
+        words = [*start, *patterns, *options]
     elif step.runner == "vitest":
-        words = [*start, "run", *(list(map(shlex.quote, files)) or own_files), *options]
+        words = [*start, "run", *quoted_files, *options]
     else:
-        words = [*start, *options, *(list(map(shlex.quote, files)) or own_files)]
+        words = [*start, *options, *quoted_files]
 
-    command = " && ".join([*(earlier.text for earlier in needed), " ".join(words)])
+    command = " && ".join([*(earlier.text for earlier in earlier_steps), " ".join(words)])
     return layout.with_installed_programs(command) if layout.needs_install else command
 
 
 def _split_arguments(step: Step) -> tuple[list[str], list[str], list[str]]:
     """The words that start the runner, its options with their values, and the files that it is given."""
-    assert step.runner is not None and step.runner_position is not None
+    if step.runner is None or step.runner_position is None:
+        raise ValueError(f"`{step.text}` does not start a test runner.")
     start = list(step.words[: step.runner_position + 1])
     options: list[str] = []
     files = []
@@ -125,11 +131,12 @@ def _split_arguments(step: Step) -> tuple[list[str], list[str], list[str]]:
     return start, options, files
 
 
-def _could_match(own_files: list[str], path: str) -> bool:
-    prefixes = [re.split(r"[*?{\[]", word.strip("\"'").removeprefix("./"))[0] for word in own_files]
+def _could_match(script_files: list[str], path: str) -> bool:
+    """Whether `path` could be among the files and globs that the script gives its runner."""
+    prefixes = [re.split(r"[*?{\[]", word.strip("\"'").removeprefix("./"))[0] for word in script_files]
     return not prefixes or path.startswith(tuple(prefixes))
 
 
 def _escape(text: str) -> str:
-    """For a regular expression of JavaScript's."""
+    """Escapes text for use in a JavaScript regular expression."""
     return re.sub(r"[\\^$.*+?()\[\]{}|]", r"\\\g<0>", text)

@@ -67,15 +67,16 @@ class NodeToolchain(Toolchain):
         if test is None:
             return None
 
-        manager, config = layout.manager, layout.config
+        manager = layout.manager
+        config = layout.config
         samples = [path for path in nested_package_directories(project) if SAMPLE_DIRECTORY.search(path)]
         return TestSuite(
             test,
-            test_one=_example(layout, test),
+            test_one=_example_command(layout, test),
             setup=manager.setup if layout.needs_install else (),
             build=build_commands(layout, test),
             inputs=_inputs(layout) if layout.needs_install else (),
-            tools=(_node(layout.root), manager.tool),
+            tools=(_required_node(layout.root), manager.tool),
             dependencies=dependencies(project, layout.packages),
             variables={"npm_config_update_notifier": "false"} | config.variables | manager.variables,
             setup_variables={"HUSKY": "0", "npm_config_devdir": "$DOWNLOADS/node-gyp"} | manager.setup_variables,
@@ -97,7 +98,7 @@ class NodeToolchain(Toolchain):
         return select_tests(layout, suite.test, paths, name) if layout else None
 
 
-def _example(layout: Layout, test: str) -> str:
+def _example_command(layout: Layout, test: str) -> str:
     tested = [member.path("FILE.js") for member in layout.members if member.has_test_script]
     command = select_tests(layout, test, tested[:1] or ["FILE.js"], "NAME") or ""
     return re.sub(r"FILE\\?\.js", "FILE", command)
@@ -109,9 +110,10 @@ def _inputs(layout: Layout) -> tuple[str, ...]:
     return (*manifests, *(path for path in files if path in INSTALL_FILES or path.startswith(INSTALL_DIRECTORIES)))
 
 
-def _node(root: Package) -> RequiredTool:
+def _required_node(root: Package) -> RequiredTool:
     engines = root.manifest.get("engines")
     accepted = str(engines.get("node", "")) if isinstance(engines, dict) else ""
+    # `engines.node` is a range such as "^18.17 || >=20". An alternative with no lower bound accepts any version.
     lower_bounds = [re.match(r"\s*(?:>=?|\^|~|=)?\s*v?(\d+(?:\.\d+)*)", part) for part in accepted.split("||")]
     versions = [bound[1] if bound else "0" for bound in lower_bounds]
     oldest = min(versions, key=lambda version: [int(number) for number in version.split(".")])
@@ -120,7 +122,10 @@ def _node(root: Package) -> RequiredTool:
 
 
 def _can_link(layout: Layout) -> bool:
-    """A linked package resolves its imports in the shared copy, which is read-only and lacks the project's code."""
+    """Whether checkouts can link to the shared node_modules instead of copying it.
+
+    A linked package resolves its imports in the shared copy, which is read-only and lacks the project's own code.
+    """
     root = layout.root
     has_local_dependency = any(re.match(r"(file|link|portal|workspace):|\.", version) for _, version in root.declared)
     writes_into_packages = root.depends_on("prisma") or root.depends_on("patch-package")

@@ -13,7 +13,7 @@ from deile_plugin_python.layout import Layout, is_inside
 from deile_plugin_python.pytest_config import PytestConfig
 from deile_plugin_python.task_runners import TaskEnvironment
 
-# These decide which tests run and how. The others only shape a report, or need a plugin that may be missing.
+# These decide which tests run and how. Other options only change the output, or need a plugin that may be missing.
 _KEPT_FLAGS = ("--doctest-modules", "--strict-markers")
 _KEPT_WITH_VALUE = (
     *("-m", "-o", "-c", "-W", "--ignore", "--ignore-glob", "--deselect", "--doctest-glob", "--import-mode", "--ds"),
@@ -23,7 +23,7 @@ _DROPPED_WITH_VALUE = re.compile(
     r"-[nprk]|--(cov(-report|-config|-fail-under)?|junit-?xml|tb|durations|maxfail|timeout|color|basetemp|dist"
     r"|numprocesses|reruns|log-[\w-]*level|capture|html)"
 )
-_SHAPES_REPORT = re.compile(r"-[vfbq]+|--(verbose|failfast|testrunner(=.*)?)")
+_OUTPUT_OPTION = re.compile(r"-[vfbq]+|--(verbose|failfast|testrunner(=.*)?)")
 _UNITTEST_DIRECTORIES = {"-s": "-s", "--start-directory": "-s", "-t": "-t", "--top-level-directory": "-t"}
 _DEFAULT_FILE_PATTERNS = ("test_*.py", "*_test.py")
 
@@ -37,20 +37,20 @@ def choose_invocation(
     from_tasks = [variable for variable in tasks.variables if re.fullmatch(r"DJANGO_SETTINGS_MODULE=[\w.]+", variable)]
     for commands in (project.documented_commands, tasks.commands, make_recipe(project)):
         found = list(find_invocations(project, commands))
-        chosen = _documented_pytest(layout, found) or _documented_other(layout, found)
+        chosen = _documented_pytest(layout, found) or _documented_other_runner(layout, found)
         if chosen and (layout.test_files or chosen.arguments):
             chosen = replace(chosen, variables=(*from_tasks, *chosen.variables))
-            return _completed_pytest(layout, config, chosen) if chosen.runner == "pytest" else chosen
+            return _with_default_options(layout, config, chosen) if chosen.runner == "pytest" else chosen
 
     if not (layout.test_files or config.exists):
-        doctests = layout.files_with_doctests if layout.has_manifest else []
-        places = sorted({path.partition("/")[0] for path in doctests} - {"setup.py", "docs", "examples"})
-        return Invocation("pytest", ("-q", "--doctest-modules", *places)) if places else None
+        return _doctests_only(layout)
     if "django" in project.read("manage.py") and not config.exists:
         return Invocation("manage.py", ("test",))
-    if not (needs_pytest or can_use_pytest) and (discovery := _unittest_discovery(layout)):
-        return discovery
-    return _completed_pytest(layout, config, Invocation("pytest", variables=tuple(from_tasks)))
+    if not needs_pytest and not can_use_pytest:
+        discovery = _unittest_discovery(layout)
+        if discovery:
+            return discovery
+    return _with_default_options(layout, config, Invocation("pytest", variables=tuple(from_tasks)))
 
 
 def command_text(invocation: Invocation, python: str, import_paths: Sequence[str]) -> str:
@@ -61,30 +61,55 @@ def command_text(invocation: Invocation, python: str, import_paths: Sequence[str
     return " ".join([*assignments, shlex.join(invocation.words(python))])
 
 
+def _doctests_only(layout: Layout) -> Invocation | None:
+    """For a project with no test files: a pytest run of its doctests, if it has any."""
+    files = layout.files_with_doctests if layout.has_manifest else []
+    top_level_paths = sorted({path.partition("/")[0] for path in files} - {"setup.py", "docs", "examples"})
+    if not top_level_paths:
+        return None
+    return Invocation("pytest", ("-q", "--doctest-modules", *top_level_paths))
+
+
 def _exists(layout: Layout, path: str) -> bool:
     return any(is_inside(file, path) for file in layout.project.files)
 
 
 def _documented_pytest(layout: Layout, found: Sequence[Invocation]) -> Invocation | None:
-    """The first that is not just an example. If it names directories, those that later ones name are added."""
-    usable = [
-        (invocation, *parsed)
-        for invocation in found
-        if invocation.runner == "pytest" and (parsed := _pytest_arguments(layout, invocation.arguments))
-    ]
+    """The first pytest command that is not just an example of running a few tests.
+
+    If it names directories, the directories of later commands with the same options are added.
+    """
+    usable: list[tuple[Invocation, list[str], list[str]]] = []
+    for invocation in found:
+        parsed = _pytest_arguments(layout, invocation.arguments) if invocation.runner == "pytest" else None
+        if parsed:
+            usable.append((invocation, *parsed))
     if not usable:
         return None
+
     first, options, paths = usable[0]
+    all_paths: list[str] = []
+    runs_all_doctests = False
+    for _, other_options, other_paths in usable:
+        if other_options == options:
+            all_paths += other_paths
+        if "--doctest-modules" in other_options and not other_paths:
+            runs_all_doctests = True
     if paths:
-        named = dict.fromkeys(path for _, others, more in usable if others == options for path in more)
-        paths = [path for path in named if not any(is_inside(path, outer) for outer in named if outer != path)]
-    if any("--doctest-modules" in others and not more for _, others, more in usable) and not paths:
-        options = [*options, *({"--doctest-modules"} - {*options})]
+        paths = _outermost(all_paths)
+    if runs_all_doctests and not paths and "--doctest-modules" not in options:
+        options = [*options, "--doctest-modules"]
     return replace(first, arguments=(*options, *paths))
 
 
+def _outermost(paths: Sequence[str]) -> list[str]:
+    """The paths without duplicates, and without those that are inside another."""
+    unique = dict.fromkeys(paths)
+    return [path for path in unique if not any(is_inside(path, outer) for outer in unique if outer != path)]
+
+
 def _pytest_arguments(layout: Layout, arguments: Sequence[str]) -> tuple[list[str], list[str]] | None:
-    """Options and paths. None for a command that runs only a few of the tests."""
+    """The options and the paths to keep. None for a command that runs only a few of the tests."""
     options: list[str] = []
     paths: list[str] = []
     for option, value in _pytest_options(arguments):
@@ -92,7 +117,9 @@ def _pytest_arguments(layout: Layout, arguments: Sequence[str]) -> tuple[list[st
             return None
         if option == "-m" and not value.startswith("not "):
             return None
-        if installed := re.fullmatch(r"\{env_?site_?packages_?dir\}/(\w+)", value):
+        # tox may test the installed copy of a package. The same package in the checkout is used instead.
+        installed = re.fullmatch(r"\{env_?site_?packages_?dir\}/(\w+)", value)
+        if installed:
             paths += [path for path in (installed[1], f"src/{installed[1]}") if _exists(layout, path)]
         if re.search(r"[${]", value):
             continue
@@ -100,10 +127,12 @@ def _pytest_arguments(layout: Layout, arguments: Sequence[str]) -> tuple[list[st
             options.append(option)
         elif option in _KEPT_WITH_VALUE:
             options += [f"{option}={value}"] if option.startswith("--") else [option, value]
-        elif not option and _exists(layout, path := posixpath.normpath(value)):
-            paths.append(path)
-        elif not option and re.search(r"/|\.py|::|^<", value) and "*" not in value:
-            return None
+        elif not option:
+            path = posixpath.normpath(value)
+            if _exists(layout, path):
+                paths.append(path)
+            elif re.search(r"/|\.py|::|^<", value) and "*" not in value:
+                return None  # A single test, or a placeholder in an example.
     names_only_files = paths and all(path in layout.project.files for path in paths)
     if names_only_files and not set(layout.test_files) <= set(paths):
         return None
@@ -127,37 +156,49 @@ def _pytest_options(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield "", word
 
 
-def _completed_pytest(layout: Layout, config: PytestConfig, invocation: Invocation) -> Invocation:
+def _with_default_options(layout: Layout, config: PytestConfig, invocation: Invocation) -> Invocation:
+    """Adds the options that pytest needs to collect this project's tests, and no other project's."""
     options = [f"--ignore={directory}" for directory in layout.separate_projects if not config.testpaths]
     is_workspace = layout.included and not config.testpaths
     if is_workspace and layout.has_clashing_test_modules and "--import-mode" not in " ".join(config.words("addopts")):
         options.append("--import-mode=importlib")
     names = [posixpath.basename(path) for path in layout.test_files]
-    is_found = any(fnmatchcase(name, pattern) for name in names for pattern in _DEFAULT_FILE_PATTERNS)
-    is_named = any(argument.endswith(".py") for argument in invocation.arguments)
-    if names and not (is_found or is_named or "python_files" in config.settings):
+    has_default_names = any(fnmatchcase(name, pattern) for name in names for pattern in _DEFAULT_FILE_PATTERNS)
+    names_a_file = any(argument.endswith(".py") for argument in invocation.arguments)
+    if names and not (has_default_names or names_a_file or "python_files" in config.settings):
         options += ["-o", "python_files=test*.py *_test.py *_tests.py"]
     return replace(invocation, arguments=("-q", *options, *invocation.arguments))
 
 
-def _documented_other(layout: Layout, found: Sequence[Invocation]) -> Invocation | None:
+def _documented_other_runner(layout: Layout, found: Sequence[Invocation]) -> Invocation | None:
+    """The first command that runs all tests with unittest, Django or a script."""
     for invocation in found:
-        arguments = [
-            word
-            for before, word in pairwise(["", *invocation.arguments])
-            if not (_SHAPES_REPORT.fullmatch(word) or before == "--testrunner" or (before == "-v" and word.isdigit()))
-        ]
-        if invocation.runner == "pytest" or "-k" in arguments or any(re.search(r"[${<]", word) for word in arguments):
+        arguments = _without_output_options(invocation.arguments)
+        has_placeholder = any(re.search(r"[${<]", word) for word in arguments)
+        if invocation.runner == "pytest" or "-k" in arguments or has_placeholder:
             continue
         if invocation.runner == "unittest":
-            if chosen := _documented_unittest(layout, arguments):
-                return replace(invocation, arguments=chosen)
-        elif not any(re.search(r"\.[tT]est\w+$", word) for word in arguments if not word.startswith("-")):
+            unittest_arguments = _documented_unittest(layout, arguments)
+            if unittest_arguments:
+                return replace(invocation, arguments=unittest_arguments)
+            continue
+        names_one_test = any(re.search(r"\.[tT]est\w+$", word) for word in arguments if not word.startswith("-"))
+        if not names_one_test:
             return replace(invocation, arguments=tuple(arguments))
     return None
 
 
+def _without_output_options(arguments: Sequence[str]) -> list[str]:
+    kept = []
+    for previous, word in pairwise(["", *arguments]):
+        is_option_value = previous == "--testrunner" or (previous == "-v" and word.isdigit())
+        if not _OUTPUT_OPTION.fullmatch(word) and not is_option_value:
+            kept.append(word)
+    return kept
+
+
 def _documented_unittest(layout: Layout, arguments: Sequence[str]) -> tuple[str, ...] | None:
+    """The arguments for `python -m unittest`. None if they name only some of the test modules."""
     if not arguments:
         return ("discover",)
     if arguments[0] != "discover":
@@ -172,7 +213,7 @@ def _documented_unittest(layout: Layout, arguments: Sequence[str]) -> tuple[str,
 
 
 def _unittest_discovery(layout: Layout) -> Invocation | None:
-    """None if discovery, which enters only packages, would miss a file."""
+    """A `unittest discover` command. None if it would miss a test file, since it only enters packages."""
     files = layout.test_files
     if not all(posixpath.basename(path).startswith("test") for path in files):
         return None

@@ -1,4 +1,4 @@
-"""All that a project declares or locks, in a form that does not change with spelling or order."""
+"""Lists the dependencies that a project declares or locks, normalised so that spelling and order do not matter."""
 
 import json
 from collections.abc import Iterator
@@ -17,13 +17,16 @@ def declared_dependencies(manifest: Manifest, tasks: TaskEnvironment, needs: Nee
     project = manifest.project
     files = [path for path in project.files if REQUIREMENTS_FILE.fullmatch(path)]
     from_files = read_requirement_files(project, [*files, *needs.from_files.files])
-    lists = [
-        *(from_files.packages, from_files.other, tasks.requirements, tasks.conditional),
-        *(manifest.build_requirements, manifest.runtime_requirements),
-        *manifest.extras.values(),
-        *manifest.groups.values(),
+    requirements = [
+        *from_files.packages,
+        *from_files.other,
+        *tasks.requirements,
+        *tasks.conditional,
+        *manifest.build_requirements,
+        *manifest.runtime_requirements,
     ]
-    requirements = [text for texts in lists for text in texts]
+    for group in (*manifest.extras.values(), *manifest.groups.values()):
+        requirements += group
     return frozenset([*map(_normalised, requirements), *_from_tools(manifest), *_locked(manifest)])
 
 
@@ -31,19 +34,23 @@ def _normalised(text: str) -> str:
     requirement = parse_requirement(text)
     if not requirement:
         return text
-    requirement.name, requirement.marker = canonicalize_name(requirement.name), None
+    requirement.name = canonicalize_name(requirement.name)
+    requirement.marker = None
     return str(requirement)
 
 
 def _from_tools(manifest: Manifest) -> Iterator[str]:
-    """With the places that packages come from: another source is other code."""
+    """What Poetry, uv and Pipenv declare. Indexes count too, since another index can serve different code."""
     for declared in (*manifest.poetry_tables, manifest.tool("uv", "sources")):
         for name, value in declared.items():
             if name != "python":
                 details = value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
                 yield f"{canonicalize_name(name)} {details}"
     indexes = (manifest.tool("uv").get("index"), manifest.poetry.get("source"), manifest.pipfile.get("source"))
-    yield from (f"the index {index['url']}" for value in indexes for index in tables(value) if "url" in index)
+    for configured in indexes:
+        for index in tables(configured):
+            if "url" in index:
+                yield f"the index {index['url']}"
 
 
 def _locked(manifest: Manifest) -> Iterator[str]:

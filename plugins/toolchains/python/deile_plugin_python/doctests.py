@@ -1,4 +1,4 @@
-"""Exchanges the doctests of two versions of a source file."""
+"""Combines the code of one version of a Python file with the doctests of another."""
 
 import ast
 import doctest
@@ -11,30 +11,33 @@ _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def with_doctests(code_from: str, tests_from: str) -> str:
-    """A definition that only one version has keeps its doctests, or stays absent."""
+    """A definition that only `code_from` has keeps its doctests. One that only `tests_from` has is left out."""
     if ">>>" not in code_from and ">>>" not in tests_from:
         return code_from
-    mark = "\ufeff" if code_from.startswith("\ufeff") else ""
-    code, tests = (text.removeprefix("\ufeff") for text in (code_from, tests_from))
-    code_tree, tests_tree = parse_python(code), parse_python(tests)
+    byte_order_mark = "\ufeff" if code_from.startswith("\ufeff") else ""
+    code = code_from.removeprefix("\ufeff")
+    tests = tests_from.removeprefix("\ufeff")
+    code_tree = parse_python(code)
+    tests_tree = parse_python(tests)
     if code_tree is None or tests_tree is None:
         return code_from
 
     # The parser counts columns in bytes.
-    source, donors = code.encode(errors="surrogateescape"), _definitions(tests_tree)
+    source = code.encode(errors="surrogateescape")
+    test_definitions = _definitions(tests_tree)
     edits = []
     for name, node in _definitions(code_tree).items():
-        if name in donors and node.body and _examples(node) != _examples(donors[name]):
-            docstring = _docstring(donors[name])
+        if name in test_definitions and node.body and _examples(node) != _examples(test_definitions[name]):
+            docstring = _docstring(test_definitions[name])
             text = ast.get_source_segment(tests, docstring) if docstring else None
             edits.append(_replace_docstring(source, node, (text or '""').encode()))
     for start, end, replacement in sorted(edits, reverse=True):
         source = source[:start] + replacement + source[end:]
-    return mark + source.decode(errors="surrogateescape")
+    return byte_order_mark + source.decode(errors="surrogateescape")
 
 
 def _definitions(tree: ast.Module) -> dict[tuple[str, int], _Documented]:
-    """By name and occurrence: a property's setter has the name of its getter."""
+    """Keyed by name and occurrence, since a name can repeat: a property's setter has the name of its getter."""
     seen: Counter[str] = Counter()
     found = {}
     for name, node in _walk(tree, ""):
@@ -65,6 +68,7 @@ def _examples(node: _Documented) -> list[tuple[str, str]]:
 
 
 def _replace_docstring(source: bytes, node: _Documented, text: bytes) -> tuple[int, int, bytes]:
+    """The edit that gives `node` this docstring: a start offset, an end offset and the new bytes."""
     lines = source.splitlines(keepends=True)
 
     def offset(line: int | None, column: int | None) -> int:
@@ -74,5 +78,8 @@ def _replace_docstring(source: bytes, node: _Documented, text: bytes) -> tuple[i
     if _docstring(node):
         return offset(first.lineno, first.col_offset), offset(first.end_lineno, first.end_col_offset), text
     line = min(part.lineno for part in [first, *getattr(first, "decorator_list", [])])
-    start, before = offset(line, first.col_offset), lines[line - 1][: first.col_offset]
-    return start, start, text + (b"; " if before.strip() else b"\n" + before)
+    start = offset(line, first.col_offset)
+    line_prefix = lines[line - 1][: first.col_offset]
+    is_one_line_definition = bool(line_prefix.strip())
+    separator = b"; " if is_one_line_definition else b"\n" + line_prefix
+    return start, start, text + separator

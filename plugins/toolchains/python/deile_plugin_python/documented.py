@@ -1,4 +1,4 @@
-"""Reading the test and install commands in AGENTS.md, CI workflows, tox's settings and the Makefile."""
+"""Reads the test and install commands in AGENTS.md, CI workflows, tox's settings and the Makefile."""
 
 import posixpath
 import re
@@ -24,7 +24,7 @@ _INSTALL_OPTIONS = {
 
 @dataclass(frozen=True)
 class Invocation:
-    """One start of a test runner."""
+    """A command that starts a test runner."""
 
     runner: str
     """The module pytest, unittest or django, or the path of a script."""
@@ -39,6 +39,8 @@ class Invocation:
 
 @dataclass
 class InstallHints:
+    """What the project's documented install commands ask for."""
+
     extras: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
@@ -57,6 +59,7 @@ def split_command(command: str) -> list[str]:
 
 
 def make_recipe(project: ProjectDirectory) -> list[str]:
+    """The commands of the Makefile's `test` target, except those that change directory."""
     recipe = re.search(r"^tests?[ \t]*:(?!=).*\n((?:\t.*\n?)*)", project.read("Makefile").replace("\\\n", " "), re.M)
     lines = recipe[1].splitlines() if recipe else []
     return [part.strip("\t @") for line in lines if "cd " not in line for part in line.split("&&")]
@@ -66,50 +69,56 @@ def find_invocations(project: ProjectDirectory, commands: Iterable[str]) -> Iter
     for command in commands:
         words = split_command(command)
         variables = tuple(takewhile(_ASSIGNMENT.fullmatch, words))
-        if found := _runner(project, words[len(variables) :]):
-            known = tuple(variable for variable in variables if not re.search(r"[${`]", variable))
-            yield Invocation(*found, known)
+        found = _runner_and_arguments(project, words[len(variables) :])
+        if found:
+            runner, arguments = found
+            literal_variables = tuple(variable for variable in variables if not re.search(r"[${`]", variable))
+            yield Invocation(runner, arguments, literal_variables)
 
 
-def _runner(project: ProjectDirectory, words: Sequence[str]) -> tuple[str, tuple[str, ...]] | None:
+def _runner_and_arguments(project: ProjectDirectory, words: Sequence[str]) -> tuple[str, tuple[str, ...]] | None:
     if not words or "install" in words or "add" in words:
         return None
     first = posixpath.basename(words[0])
     if not (first in _LAUNCHERS or first in _MODULES or _PYTHON.fullmatch(first) or first.endswith(".py")):
         return None
-    for index, (before, word) in enumerate(pairwise(["", *words])):
-        arguments, script = tuple(words[index + 1 :]), posixpath.normpath(word)
-        if before == "-m" and word in ("unittest", "django"):
+    for index, (previous, word) in enumerate(pairwise(["", *words])):
+        arguments = tuple(words[index + 1 :])
+        script = posixpath.normpath(word)
+        if previous == "-m" and word in ("unittest", "django"):
             runner = word
-        elif posixpath.basename(word) in _MODULES and before != "--with":
+        elif posixpath.basename(word) in _MODULES and previous != "--with":
             runner = _MODULES[posixpath.basename(word)]
         elif _TEST_SCRIPT.fullmatch(script) and script in project.files:
             runner = script
         else:
             continue
         is_django = runner == "django" or runner.endswith("manage.py")
-        return None if is_django and arguments[:1] != ("test",) else (runner, arguments)
+        if is_django and arguments[:1] != ("test",):
+            return None
+        return runner, arguments
     return None
 
 
 def find_install_hints(project: ProjectDirectory) -> InstallHints:
     hints = InstallHints()
     for command in filter(_INSTALL.search, project.documented_commands):
-        words = [
-            part
-            for word in split_command(command)
-            for part in re.split(r"(?<=[a-z])=(?!=)|(?<=^-r)(?=.)", word, maxsplit=1)
-        ]
+        words = []
+        for word in split_command(command):
+            # Separate an option from its value in `--extra=test` and `-rrequirements.txt`.
+            words += re.split(r"(?<=[a-z])=(?!=)|(?<=^-r)(?=.)", word, maxsplit=1)
         hints.all_extras |= "--all-extras" in words
         installs_with_pip = "install" in words and any(re.search(r"pip3?$", word) for word in words)
-        for before, word in pairwise(words):
-            kind = _INSTALL_OPTIONS.get(before)
+        for previous, word in pairwise(words):
+            kind = _INSTALL_OPTIONS.get(previous)
             if kind == "file":
                 hints.files.append(posixpath.normpath(word))
-            elif before == "--with" and "uv" in words:
+            elif previous == "--with" and "uv" in words:
                 hints.packages.append(word)
-            elif kind:
-                (hints.extras if kind == "extra" else hints.groups).extend(re.findall(r"[\w.-]+", word))
+            elif kind == "extra":
+                hints.extras += re.findall(r"[\w.-]+", word)
+            elif kind == "group":
+                hints.groups += re.findall(r"[\w.-]+", word)
             elif extras := re.fullmatch(r"(?:-e ?)?\./?\[(.*)\]", word):
                 hints.extras += re.findall(r"[\w.-]+", extras[1])
             elif installs_with_pip and words.index("install") < words.index(word):

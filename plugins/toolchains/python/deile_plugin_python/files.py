@@ -1,4 +1,4 @@
-"""Reading TOML and INI files, whose values may have any type."""
+"""Reads TOML and INI files, whose values may have any type."""
 
 import configparser
 import tomllib

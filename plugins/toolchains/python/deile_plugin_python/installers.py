@@ -1,4 +1,4 @@
-"""The commands that fill `.venv`, with pip, uv or Poetry."""
+"""Builds the commands that create `.venv` and install into it, with pip, uv or Poetry."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -27,9 +27,9 @@ SETUP_VARIABLES = {
     "PYTHON_TOOLS": "$DOWNLOADS/python-tools",
 }
 _PIP_INSTALL = (VENV_PYTHON, "-m", "pip", "install", "-q")
-# This bytecode would hold the path that an editable install has in the base's checkout.
-_FORGET_BASE_PATH = "rm -f .venv/lib/*/site-packages/__pycache__/_*editable*"
-# uv does not read pip's settings, and a user who has no uv has no settings for it.
+# The bytecode of an editable install holds the path of the base's checkout, which is wrong in any other checkout.
+_REMOVE_EDITABLE_BYTECODE = "rm -f .venv/lib/*/site-packages/__pycache__/_*editable*"
+# When DEILE installs uv itself, the user has no uv settings. uv does not read pip's, so pip's index is passed to it.
 _PIP_INDEX = "index=${PIP_INDEX_URL:-$(.venv/bin/python -m pip config get global.index-url 2>/dev/null || true)}"
 
 
@@ -41,12 +41,13 @@ class Installer:
 
     @cached_property
     def manager(self) -> str:
-        project, poetry = self.manifest.project, self.manifest.poetry
+        project = self.manifest.project
+        poetry = self.manifest.poetry
         if project.has("pyproject.toml") and (project.has("uv.lock") or self.manifest.workspace_members):
             return "uv"
-        only_poetry_can = poetry.keys() & {"group", "dev-dependencies", "source", "package-mode"}
+        needs_poetry = poetry.keys() & {"group", "dev-dependencies", "source", "package-mode"}
         lacks_backend = poetry and "build-system" not in self.manifest.pyproject
-        if project.has("pyproject.toml") and (project.has("poetry.lock") or only_poetry_can or lacks_backend):
+        if project.has("pyproject.toml") and (project.has("poetry.lock") or needs_poetry or lacks_backend):
             return "poetry"
         return "pip"
 
@@ -55,33 +56,34 @@ class Installer:
         return [] if self.manager == "pip" else list(read_lock(self.manifest.project, f"{self.manager}.lock"))
 
     @cached_property
-    def _for_pip(self) -> RequirementList:
-        """What installing the project itself, with its extras, does not bring."""
-        manifest, wanted = self.manifest, RequirementList()
+    def _other_requirements(self) -> RequirementList:
+        """The requirements that installing the project itself, with its extras, does not install."""
+        manifest = self.manifest
+        wanted = RequirementList()
         lines = [text for group in self.needs.groups for text in manifest.groups.get(group, [])]
         if manifest.pipfile or not manifest.is_package:
             lines += manifest.runtime_requirements
         if not manifest.is_package:
             lines += [text for extra in self.needs.extras for text in manifest.extras[extra]]
-        wanted.add(manifest.project, map(self._by_path, [*lines, *self.needs.listed.packages]))
+        wanted.add(manifest.project, map(self._self_reference_as_path, [*lines, *self.needs.listed.packages]))
         return wanted
 
-    def _by_path(self, requirement: str) -> str:
-        """A list may name the project itself, for an extra. By name, pip would look for it in the index."""
+    def _self_reference_as_path(self, requirement: str) -> str:
+        """Turns `project[extra]` into `.[extra]`. Given the name, pip would look for the project in the index."""
         parsed = parse_requirement(requirement)
         if not (parsed and self.manifest.is_package and name_of(requirement) == self.manifest.name):
             return requirement
         return f".[{','.join(sorted(parsed.extras))}]" if parsed.extras else "."
 
     @property
-    def has_work(self) -> bool:
+    def has_packages_to_install(self) -> bool:
         listed = self.needs.from_files
         in_files = listed.packages or listed.directories or listed.other
-        return bool(self.manager != "pip" or self.manifest.is_package or self._for_pip.packages or in_files)
+        return bool(self.manager != "pip" or self.manifest.is_package or self._other_requirements.packages or in_files)
 
     @property
     def local_directories(self) -> list[str]:
-        lists = (self.needs.listed, self.needs.from_files, self._for_pip)
+        lists = (self.needs.listed, self.needs.from_files, self._other_requirements)
         found = [directory for requirements in lists for directory in requirements.directories]
         found += [package.directory for package in self.lock if package.directory not in ("", ".")]
         return list(dict.fromkeys(found))
@@ -89,7 +91,9 @@ class Installer:
     def commands(self, runner_packages: Sequence[str]) -> tuple[str, ...]:
         """`runner_packages` are installed even if the project does not declare them."""
         is_working_copy = self.manifest.project.is_working_copy
-        python = self.interpreter.program if is_working_copy else self.interpreter.path or self.interpreter.program
+        python = self.interpreter.program
+        if not is_working_copy and self.interpreter.path:
+            python = self.interpreter.path
         steps = [shlex.join([python, "-m", "venv", ".venv"])]
         if self.manager == "pip":
             steps += self._with_pip(runner_packages)
@@ -97,27 +101,35 @@ class Installer:
             steps += self._with_lock(runner_packages)
         if self.manifest.has_native_code:
             steps.append(_pip_install(self.manifest.build_requirements or ["setuptools"], ["wheel"]))
-        return (*steps, *([] if is_working_copy else [_FORGET_BASE_PATH]))
+        if not is_working_copy:
+            steps.append(_REMOVE_EDITABLE_BYTECODE)
+        return tuple(steps)
 
     @property
     def build(self) -> tuple[str, ...]:
-        """An editable install does not notice a change to compiled code."""
+        """Recompiles native code, since an editable install does not notice changes to it."""
         if not self.manifest.has_native_code:
             return ()
         return (_pip_install(["--no-index", "--no-deps", "--no-build-isolation", "-e", "."]),)
 
     def _with_pip(self, runner_packages: Sequence[str]) -> Iterator[str]:
-        """Files go first and one by one: their pins may disagree, and hashes rule out any other argument."""
-        needs, read = self.needs, self.manifest.project.read
+        """Installs each requirements file with its own command, and then everything else.
+
+        The files' pins may conflict, and pip accepts no unhashed argument together with a file that has hashes.
+        """
+        needs = self.needs
         constraints = [word for path in needs.listed.constraints for word in ("-c", path)]
         for path in needs.listed.files:
             yield _pip_install(constraints, ["-r", path])
-        extras = ",".join(dict.fromkeys([*needs.extras, *self._for_pip.extras]))
-        itself = [f".[{extras}]" if extras else "."] if self.manifest.is_package else []
-        editable = [word for path in (*itself, *map(_as_path, self.local_directories)) for word in ("-e", path)]
-        packages = list(dict.fromkeys(self._for_pip.packages))
+        extras = ",".join(dict.fromkeys([*needs.extras, *self._other_requirements.extras]))
+        editable = []
+        if self.manifest.is_package:
+            editable += ["-e", f".[{extras}]" if extras else "."]
+        for directory in self.local_directories:
+            editable += ["-e", _as_path(directory)]
+        packages = list(dict.fromkeys(self._other_requirements.packages))
         packages += [name for name in dict.fromkeys(runner_packages) if name not in map(name_of, packages)]
-        if any("--hash" in read(path) for path in needs.listed.constraints):
+        if any("--hash" in self.manifest.project.read(path) for path in needs.listed.constraints):
             constraints = []
         if editable or packages:
             yield _pip_install(constraints, editable, packages)
@@ -132,7 +144,7 @@ class Installer:
             yield f"{VENV_PYTHON} -m venv {tools} && {tools}/bin/python -m pip install -q -U {self.manager}"
             run = f"{tools}/bin/{self.manager} {arguments}"
             yield f"{_PIP_INDEX}; UV_INDEX_URL=${{UV_INDEX_URL:-$index}} {run}" if self.manager == "uv" else run
-        # A copy of a neighbouring package would keep the base's code.
+        # Reinstall the repository's other packages as editable. Otherwise tests would import the base's code.
         copied = [package.directory for package in self.lock if package.directory and not package.is_editable]
         if copied:
             yield _pip_install(["--no-deps"], [word for path in copied for word in ("-e", _as_path(path))])
@@ -142,7 +154,8 @@ class Installer:
     def _uv_arguments(self) -> list[str]:
         manifest = self.manifest
         arguments = ["sync", "-q", "--inexact", "--python", VENV_PYTHON]
-        # With the user's mirror, --locked rejects a sound lock. Without the option, uv still keeps the locked versions.
+        # --locked is only used to make an outdated lock file fail: with a mirror, it rejects a valid one too.
+        # Without the option, uv still installs the locked versions.
         if self.lock and not satisfies(self.lock, manifest):
             arguments.append("--locked")
         if manifest.workspace_members:

@@ -1,4 +1,4 @@
-"""Finding an installed Python that the project accepts."""
+"""Finds an installed Python that the project accepts."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from deile.api import ProjectDirectory, RequiredTool
 
 HOW_TO_GET = "Install it with your system's package manager, or from https://www.python.org/downloads/."
 _MINOR_VERSIONS = range(6, 21)
-_DESCRIBE = (
+_PROBE_SCRIPT = (
     "import importlib.util, sys; "
     "print('found', '%d.%d.%d' % sys.version_info[:3], bool(importlib.util.find_spec('pytest')), sys.executable)"
 )
@@ -19,7 +19,7 @@ _DESCRIBE = (
 @dataclass(frozen=True)
 class Interpreter:
     program: str
-    """As a command starts it."""
+    """The name or path that commands use to start it."""
     tools: tuple[RequiredTool, ...]
     path: str = ""
     """Unlike a version manager's shim, this is the same Python in every directory. Empty if it is not installed."""
@@ -28,7 +28,7 @@ class Interpreter:
 
 
 def choose_interpreter(project: ProjectDirectory, accepted: SpecifierSet) -> Interpreter:
-    """That of .python-version if it is installed, else `python3`, else the accepted one that is nearest to it."""
+    """Prefers the version in .python-version, then `python3`, then the accepted version nearest to `python3`."""
     pinned = re.match(r"\s*3\.(\d+)", project.read(".python-version"))
     default = _on_path(project, "python3")
     default_minor = int(default.version.split(".")[1]) if default else 12
@@ -39,16 +39,19 @@ def choose_interpreter(project: ProjectDirectory, accepted: SpecifierSet) -> Int
     for minor in dict.fromkeys([*preferred, default_minor, *minors]):
         if default and minor == default_minor and default.version in accepted:
             return default
-        if found := next((other for other in _installed(project, minor) if other.version in accepted), None):
-            return found
+        for candidate in _installed(project, minor):
+            if candidate.version in accepted:
+                return candidate
     if not (accepted and minors):
         return default or Interpreter("python3", (RequiredTool("python3", HOW_TO_GET),))
     return _missing(minors[0], accepted, default)
 
 
 def _missing(minor: int, accepted: SpecifierSet, default: Interpreter | None) -> Interpreter:
+    """An interpreter that is not installed, with instructions for installing it."""
     program = f"python3.{minor}"
-    oldest = next(version for patch in range(100) if (version := f"3.{minor}.{patch}") in accepted)
+    versions = (f"3.{minor}.{patch}" for patch in range(100))
+    oldest = next(version for version in versions if version in accepted)
     installed = f", and `python3` is {default.version}" if default else ""
     how_to_get = (
         f"The project requires Python {accepted}{installed}. "
@@ -58,10 +61,12 @@ def _missing(minor: int, accepted: SpecifierSet, default: Interpreter | None) ->
 
 
 def _on_path(project: ProjectDirectory, program: str) -> Interpreter | None:
-    found = re.search(r"^found (\S+) (\w+) (.+)$", project.probe(program, "-E", "-c", _DESCRIBE) or "", re.M)
+    found = re.search(r"^found (\S+) (\w+) (.+)$", project.probe(program, "-E", "-c", _PROBE_SCRIPT) or "", re.M)
     if not found:
         return None
-    return Interpreter(program, (RequiredTool(program, HOW_TO_GET),), found[3], found[1], found[2] == "True")
+    version, has_pytest, path = found.groups()
+    tools = (RequiredTool(program, HOW_TO_GET),)
+    return Interpreter(program, tools, path=path, version=version, has_pytest=has_pytest == "True")
 
 
 def _installed(project: ProjectDirectory, minor: int) -> Iterator[Interpreter]:

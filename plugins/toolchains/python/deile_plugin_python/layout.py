@@ -38,6 +38,7 @@ class Layout:
 
     @cached_property
     def marked_directories(self) -> list[str]:
+        """Subdirectories with a file that marks a Python project, such as pyproject.toml."""
         split = map(posixpath.split, self.project.files)
         return sorted({directory for directory, name in split if directory and name in MARKERS})
 
@@ -66,14 +67,14 @@ class Layout:
 
     @cached_property
     def test_files(self) -> list[str]:
-        named = [path for path in self.sources if _TEST_FILE.search(path) or self._matches_pattern(path)]
+        by_name = [path for path in self.sources if _TEST_FILE.search(path) or self._matches_pattern(path)]
         if self.has_manifest:
-            return named
+            return by_name
         # With no manifest, this may be a project in another language that has some scripts in Python.
-        near = [path for path in named if self._is_in_usual_place(path)]
+        in_usual_places = [path for path in by_name if self._is_in_usual_place(path)]
         if any(map(self.project.has, ("Makefile", "CMakeLists.txt", "configure.ac", "meson.build"))):
-            return [path for path in near if _TEST_CODE.search(self.project.read(path))]
-        return near
+            return [path for path in in_usual_places if _TEST_CODE.search(self.project.read(path))]
+        return in_usual_places
 
     def _matches_pattern(self, path: str) -> bool:
         return any(fnmatchcase(posixpath.basename(path), pattern) for pattern in self.file_patterns)
@@ -84,9 +85,9 @@ class Layout:
 
     @property
     def has_clashing_test_modules(self) -> bool:
-        """Whether two tests would be imported under the same top-level name."""
-        tops = set(map(self._top_level_module, self.test_files))
-        return len(set(map(posixpath.basename, tops))) < len(tops)
+        """Whether two tests would be imported under the same top-level module name."""
+        top_level_names = set(map(self._top_level_module, self.test_files))
+        return len(set(map(posixpath.basename, top_level_names))) < len(top_level_names)
 
     def _top_level_module(self, path: str) -> str:
         while (parent := posixpath.dirname(path)) and self.project.has(f"{parent}/__init__.py"):
@@ -117,5 +118,7 @@ class Layout:
     @property
     def import_roots(self) -> list[str]:
         """Directories that hold the project's packages, and are not packages themselves."""
-        tops = {path.partition("/")[0] for path in self.sources}
-        return [name for name in ("src", "lib") if name in tops and not self.project.has(f"{name}/__init__.py")]
+        top_level_names = {path.partition("/")[0] for path in self.sources}
+        return [
+            name for name in ("src", "lib") if name in top_level_names and not self.project.has(f"{name}/__init__.py")
+        ]

@@ -1,4 +1,4 @@
-"""Reading the lock files of uv and Poetry."""
+"""Reads the lock files of uv and Poetry."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,10 +19,10 @@ class LockedPackage:
     name: str
     version: str
     directory: str
-    """For a package in this repository."""
+    """Its directory if the package is in this repository, and otherwise empty."""
     is_editable: bool
     address: str
-    """For a package that comes from no index."""
+    """Its URL or path if the package does not come from an index, and otherwise empty."""
 
 
 def read_lock(project: ProjectDirectory, name: str) -> Iterator[LockedPackage]:
@@ -31,7 +31,8 @@ def read_lock(project: ProjectDirectory, name: str) -> Iterator[LockedPackage]:
         directory = source.get("editable") or source.get("virtual") or source.get("directory") or ""
         address = source.get("git") or source.get("url") or source.get("path") or ""
         if source.get("type") == "directory":
-            directory, address = address, ""
+            directory = address
+            address = ""
         yield LockedPackage(
             name=canonicalize_name(str(package.get("name", ""))),
             version=str(package.get("version", "")),

@@ -46,10 +46,10 @@ class Manifest:
 
     @property
     def has_native_code(self) -> bool:
-        builds_it = _NATIVE_BUILD.search(self.project.read("setup.py") + self.project.read("pyproject.toml"))
-        return (
-            self.is_package and bool(builds_it) and any(path.endswith(_NATIVE_SOURCES) for path in self.project.files)
-        )
+        build_files = self.project.read("setup.py") + self.project.read("pyproject.toml")
+        if not self.is_package or not _NATIVE_BUILD.search(build_files):
+            return False
+        return any(path.endswith(_NATIVE_SOURCES) for path in self.project.files)
 
     @cached_property
     def requires_python(self) -> SpecifierSet:
@@ -68,7 +68,7 @@ class Manifest:
 
     @property
     def standard_requirements(self) -> list[str]:
-        """Those in the project's tables of pyproject.toml, which a lock file must satisfy."""
+        """The requirements in pyproject.toml's standard tables, which a lock file must satisfy."""
         lists = [
             self.metadata.get("dependencies"),
             *table(self.metadata, "optional-dependencies").values(),
@@ -93,7 +93,7 @@ class Manifest:
 
     @property
     def name(self) -> str:
-        """Empty where only setup.py knows it."""
+        """The project's name. Empty if only setup.py states it."""
         tables = (table(self.pyproject, "project"), self.poetry, table(self.setup_cfg, "metadata"))
         return canonicalize_name(next((str(found["name"]) for found in tables if "name" in found), ""))
 
@@ -150,7 +150,7 @@ def _expand_group(groups: Table, name: str, seen: set[str]) -> Iterator[str]:
 
 
 def _from_poetry_range(text: str) -> str:
-    """Of alternatives the last is taken, which is the newest."""
+    """Converts Poetry's version range to a standard one. Of `A || B`, it takes the last, usually the newest."""
     newest = re.sub(r"(?<=[\d*])\s+(?=[<>!=])", ",", text.split("|")[-1].strip())
     newest = re.sub(r"\^\s*", ">=", newest)
     newest = re.sub(r"~\s*(\d+\.\d+)(\.\d+)?", lambda match: f"~={match[1]}{match[2] or '.0'}", newest)
@@ -168,4 +168,8 @@ def _pipfile_requirements(packages: Table) -> Iterator[str]:
         if "git" in details:
             version = f" @ git+{details['git']}@{details.get('ref', 'HEAD')}"
         marker = f" ; {details['markers']}" if "markers" in details else ""
-        yield name + (f"[{extras}]" if extras else "") + ("" if version == "*" else version) + marker
+        if extras:
+            name += f"[{extras}]"
+        if version == "*":
+            version = ""
+        yield f"{name}{version}{marker}"

@@ -33,16 +33,18 @@ class PytestConfig:
 
     @property
     def plugins(self) -> list[str]:
+        """The pytest plugins that these settings need."""
         options = self.words("addopts")
-        by_option = [
-            name for pattern, name in _PLUGIN_OPTIONS.items() if any(re.match(pattern, word) for word in options)
-        ]
+        by_option = []
+        for pattern, plugin in _PLUGIN_OPTIONS.items():
+            if any(re.match(pattern, option) for option in options):
+                by_option.append(plugin)
         by_setting = [name for setting, name in _PLUGIN_SETTINGS.items() if setting in self.settings]
         return [*self.words("required_plugins"), *by_option, *by_setting]
 
 
 def read_pytest_config(manifest: Manifest) -> PytestConfig:
-    """From the first file that has any, in pytest's own order."""
+    """Reads the first file that has pytest settings, searching in the same order as pytest."""
     project = manifest.project
     candidates = [
         *(read_toml(project, name).get("pytest", {}) for name in ("pytest.toml", ".pytest.toml") if project.has(name)),

@@ -19,11 +19,13 @@ _QUOTED_OR_ASSIGNMENT = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\b(PYTHONPATH|P
 
 
 def arrange_reports(project: ProjectDirectory, command: str, reports: Path) -> Reporting | None:
-    pytest_runs, runs_unittest = len(_PYTEST.findall(command)), bool(_UNITTEST.search(command))
+    pytest_runs = len(_PYTEST.findall(command))
+    runs_unittest = bool(_UNITTEST.search(command))
     if not (pytest_runs or _PYTHON.search(command) or _may_start_python(project, command)):
         return None
 
-    # pytest expands the variable, which the preload sets in each process. Only xunit1 names each test's file.
+    # preload/sitecustomize.py sets DEILE_PYTEST_RUN in each process and pytest expands it, so each run has its own
+    # report. xunit1 is the only format that names each test's file.
     options = [f"--junitxml={reports}/pytest$DEILE_PYTEST_RUN.xml", "-o", "junit_family=xunit1"]
     options += ["--continue-on-collection-errors", "--maxfail=0"]
     additions = {"PYTEST_ADDOPTS": f"{shlex.join(options)} "}
@@ -34,6 +36,7 @@ def arrange_reports(project: ProjectDirectory, command: str, reports: Path) -> R
         additions["PYTHONPATH"] = f"{preload}:"
 
     def extend_assignment(match: re.Match[str]) -> str:
+        """If the command sets one of these variables itself, puts the addition in front of its value."""
         return match[0] + shlex.quote(additions[match[1]]) if match[1] in additions else match[0]
 
     variables = {name: (value + project.env.get(name, "")).rstrip(": ") for name, value in additions.items()}

@@ -35,27 +35,37 @@ def is_local_package(project: ProjectDirectory, directory: str) -> bool:
 
 @dataclass
 class RequirementList:
-    """Lines in pip's syntax, sorted by what they ask for. Paths are relative to the project's directory."""
+    """Lines in pip's syntax, grouped by what they ask for. Paths are relative to the project's directory."""
 
     packages: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     extras: list[str] = field(default_factory=list)
-    """Of the project itself."""
+    """Extras of the project itself."""
     directories: list[str] = field(default_factory=list)
     """Other packages in the same repository."""
     other: list[str] = field(default_factory=list)
-    """Addresses and options."""
+    """URLs and pip options."""
 
     def add(self, project: ProjectDirectory, lines: Iterable[str], relative_to: str = "") -> None:
         for line in lines:
-            include, local = _INCLUDE.fullmatch(line), _LOCAL.fullmatch(line)
-            if include and project.has(path := posixpath.normpath(posixpath.join(relative_to, include[2]))):
-                (self.files if include[1] in ("-r", "--requirement") else self.constraints).append(path)
-            elif local and (local[1].startswith(".") or "/" in local[1] or line.startswith("-")):
+            include = _INCLUDE.fullmatch(line)
+            if include:
+                option, name = include.groups()
+                path = posixpath.normpath(posixpath.join(relative_to, name))
+                if project.has(path):
+                    if option in ("-r", "--requirement"):
+                        self.files.append(path)
+                    else:
+                        self.constraints.append(path)
+                    continue
+            local = _LOCAL.fullmatch(line)
+            if local and (local[1].startswith(".") or "/" in local[1] or line.startswith("-")):
                 self._add_directory(project, line, posixpath.normpath(local[1]), local[2] or "")
+            elif parse_requirement(line):
+                self.packages.append(line)
             else:
-                (self.packages if parse_requirement(line) else self.other).append(line)
+                self.other.append(line)
 
     def _add_directory(self, project: ProjectDirectory, line: str, directory: str, extras: str) -> None:
         if directory == ".":
@@ -67,10 +77,13 @@ class RequirementList:
 
 
 def read_requirement_files(project: ProjectDirectory, paths: Iterable[str]) -> RequirementList:
-    """With all that they include."""
+    """Reads these files, and all the files that they include."""
     found = RequirementList(files=list(paths))
     done: set[str] = set()
-    while pending := [path for path in (*found.files, *found.constraints) if path not in done]:
+    while True:
+        pending = [path for path in (*found.files, *found.constraints) if path not in done]
+        if not pending:
+            break
         for path in dict.fromkeys(pending):
             done.add(path)
             lines = [re.sub(r"\s+--hash[= ]\S+", "", line) for line in strings(project.read(path))]

@@ -16,9 +16,11 @@ _ASSIGNMENTS = re.compile(r"(\w+=('[^']*'|[^\s'])* )+")
 def select_tests(project: ProjectDirectory, command: str, paths: Sequence[str], name: str) -> str | None:
     if not paths or not all(_can_hold_tests(project, path.partition("::")[0]) for path in paths):
         return None
-    is_exact_name = "::" in name or name.endswith("]")  # As a report gives it, and as `-k` does not take it.
+    # A name as a report gives it, such as `TestSum::test_adds[1]`, is not a valid expression for `-k`.
+    is_exact_name = "::" in name or name.endswith("]")
     if is_exact_name and len(paths) == 1 and paths[0] in project.files:
-        paths, name = [f"{paths[0]}::{name}"], ""
+        paths = [f"{paths[0]}::{name}"]
+        name = ""
     return _narrowed(command, [] if list(paths) == ["."] else paths, name)
 
 
@@ -32,16 +34,18 @@ def _narrowed(command: str, paths: Sequence[str], name: str) -> str | None:
     words = shlex.split(command.removeprefix(prefix))
     selected: list[str] | None
     if "pytest" in words:
-        selected = _pytest(words, paths)
+        selected = _narrow_pytest(words, paths)
     elif "unittest" in words:
-        selected = _unittest(words, paths)
+        selected = _narrow_unittest(words, paths)
     elif words[1:3] in (["manage.py", "test"], ["-m", "django"]):
-        selected = _django(words, paths)
+        selected = _narrow_django(words, paths)
     else:
         return None
-    return (
-        prefix + shlex.join([*selected, *(["-k", name] if name and "-k" not in selected else [])]) if selected else None
-    )
+    if not selected:
+        return None
+    if name and "-k" not in selected:
+        selected = [*selected, "-k", name]
+    return prefix + shlex.join(selected)
 
 
 def _can_hold_tests(project: ProjectDirectory, path: str) -> bool:
@@ -50,36 +54,41 @@ def _can_hold_tests(project: ProjectDirectory, path: str) -> bool:
     return any(is_inside(file, path) for file in project.files if file.endswith(".py"))
 
 
-def _pytest(words: list[str], paths: Sequence[str]) -> list[str]:
+def _narrow_pytest(words: list[str], paths: Sequence[str]) -> list[str]:
     if not paths:
         return words
     start = words.index("pytest") + 1
     arguments = zip(words[start - 1 :], words[start:], strict=False)
-    options = [word for before, word in arguments if word.startswith("-") or before in _TAKES_VALUE]
+    options = [word for previous, word in arguments if word.startswith("-") or previous in _TAKES_VALUE]
     return [*words[:start], *options, *(f"./{path}" for path in paths)]
 
 
-def _unittest(words: list[str], paths: Sequence[str]) -> list[str] | None:
-    """Discovery decides how a module is imported, so it is kept, with a narrower pattern."""
+def _narrow_unittest(words: list[str], paths: Sequence[str]) -> list[str] | None:
+    """`discover` decides how a module is imported, so it stays in the command, with a narrower file pattern."""
     if not paths:
         return words
     start = words.index("unittest") + 1
     if words[start : start + 1] != ["discover"]:
-        return [*words[:start], *map(_dotted, paths)] if all(".py" in path for path in paths) else None
+        return [*words[:start], *map(_dotted_name, paths)] if all(".py" in path for path in paths) else None
     file, *names = paths[0].split("::")
     options = words[start + 1 :]
     if len(paths) > 1 or not file.endswith(".py") or not all(option.startswith("-") for option in options[::2]):
         return None
-    return [*words, "-p", posixpath.basename(file), *(["-k", ".".join(names)] if names else [])]
+    narrowed = [*words, "-p", posixpath.basename(file)]
+    if names:
+        narrowed += ["-k", ".".join(names)]
+    return narrowed
 
 
-def _django(words: list[str], paths: Sequence[str]) -> list[str]:
+def _narrow_django(words: list[str], paths: Sequence[str]) -> list[str]:
     if not paths:
         return words
     start = words.index("test") + 1
-    return [*words[:start], *(word for word in words[start:] if word.startswith("-")), *map(_dotted, paths)]
+    options = [word for word in words[start:] if word.startswith("-")]
+    return [*words[:start], *options, *map(_dotted_name, paths)]
 
 
-def _dotted(path: str) -> str:
+def _dotted_name(path: str) -> str:
+    """Turns `tests/test_a.py::Sum::test_adds` into `tests.test_a.Sum.test_adds`."""
     file, *names = path.split("::")
     return ".".join([file.removesuffix(".py").removesuffix("/__init__").replace("/", "."), *names])

@@ -1,4 +1,4 @@
-"""What can be learnt from setup.py without running it."""
+"""Reads the arguments of `setup()` in setup.py, without running it."""
 
 import ast
 import warnings

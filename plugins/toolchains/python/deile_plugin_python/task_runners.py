@@ -1,4 +1,4 @@
-"""The test environment that a project describes for tox or Hatch. DEILE runs neither, for they need the network."""
+"""The test environment that a project describes for tox or Hatch. DEILE runs neither, because they need the network."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from deile_plugin_python.manifest import Manifest
 
 _CONDITION = re.compile(r"([\w!{},. -]+):\s+(.*)")
 _REFERENCE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
-_USUAL_FACTOR = re.compile(r"!.*|py3?|tests?|unit|linux|posix")
+_DEFAULT_FACTOR = re.compile(r"!.*|py3?|tests?|unit|linux|posix")
 
 
 @dataclass(frozen=True)
@@ -42,21 +42,23 @@ def _from_tox_ini(sections: Table) -> TaskEnvironment:
     def lines(*keys: str) -> list[str]:
         return [line for key in keys for line in _lines(sections, "testenv", key, set())]
 
-    def usual(*keys: str) -> list[str]:
-        return [_substitute(line) for line in map(_without_condition, lines(*keys)) if line]
+    def default_lines(*keys: str) -> list[str]:
+        """The lines that apply to tox's ordinary test environment."""
+        return [_expand_placeholders(line) for line in map(_without_condition, lines(*keys)) if line]
 
     conditions = [_CONDITION.fullmatch(line) for line in lines("deps") if not _without_condition(line)]
     return TaskEnvironment(
-        requirements=[line for line in usual("deps") if "{" not in line],
+        requirements=[line for line in default_lines("deps") if "{" not in line],
         conditional=[match[2] for match in conditions if match],
-        extras=re.findall(r"[\w.-]+", " ".join(usual("extras"))),
-        groups=re.findall(r"[\w.-]+", " ".join(usual("dependency_groups"))),
-        commands=usual("commands"),
-        variables=[re.sub(r"\s*=\s*", "=", line, count=1) for line in usual("setenv", "set_env")],
+        extras=re.findall(r"[\w.-]+", " ".join(default_lines("extras"))),
+        groups=re.findall(r"[\w.-]+", " ".join(default_lines("dependency_groups"))),
+        commands=default_lines("commands"),
+        variables=[re.sub(r"\s*=\s*", "=", line, count=1) for line in default_lines("setenv", "set_env")],
     )
 
 
 def _lines(sections: Table, section: str, key: str, seen: set[tuple[str, str]]) -> Iterator[str]:
+    """The lines of a setting, with each reference such as `{[base]deps}` replaced by the lines that it names."""
     seen.add((section, key))
     for line in strings(table(sections, section).get(key)):
         reference = _REFERENCE.fullmatch(line)
@@ -67,15 +69,16 @@ def _lines(sections: Table, section: str, key: str, seen: set[tuple[str, str]]) 
 
 
 def _without_condition(line: str) -> str:
-    """Empty if the line is only for a special environment, such as `lint: flake8`."""
+    """The line without its `factor:` prefix. Empty if it is only for a special environment, as `lint: flake8` is."""
     match = _CONDITION.fullmatch(line)
     if not match or "{posargs" in match[1] or re.search(r"[^,] ", match[1].strip()):
         return line
     alternatives = [alternative.strip().split("-") for alternative in match[1].split(",")]
-    return match[2] if any(all(map(_USUAL_FACTOR.fullmatch, factors)) for factors in alternatives) else ""
+    applies = any(all(map(_DEFAULT_FACTOR.fullmatch, factors)) for factors in alternatives)
+    return match[2] if applies else ""
 
 
-def _substitute(line: str) -> str:
+def _expand_placeholders(line: str) -> str:
     line = re.sub(r"\{tox_?(ini_?dir|root)\}", ".", line.replace("{/}", "/"))
     line = re.sub(r"\{env_?python\}", "python", line)
     line = re.sub(r"\{env:\w+:([^{}]*)\}", r"\1", line)
@@ -88,9 +91,9 @@ def _from_tox_toml(base: Table) -> TaskEnvironment:
             yield from strings(table(word).get("default") or [word])
 
     commands = base.get("commands")
-    lines = [shlex.join(filter(None, map(_substitute, words(command)))) for command in _as_list(commands)]
+    lines = [shlex.join(filter(None, map(_expand_placeholders, words(command)))) for command in _as_list(commands)]
     return TaskEnvironment(
-        requirements=[line for line in map(_substitute, strings(base.get("deps"))) if "{" not in line],
+        requirements=[line for line in map(_expand_placeholders, strings(base.get("deps"))) if "{" not in line],
         extras=strings(base.get("extras")),
         groups=strings(base.get("dependency_groups")),
         commands=lines,
@@ -111,5 +114,5 @@ def _from_hatch(environments: Table) -> TaskEnvironment:
         requirements=[line for line in requirements if "{" not in line],
         extras=strings(environment.get("features")),
         groups=strings(environment.get("dependency-groups")),
-        commands=[_substitute(line) for line in strings(table(environment, "scripts").get("test"))],
+        commands=[_expand_placeholders(line) for line in strings(table(environment, "scripts").get("test"))],
     )

@@ -27,7 +27,7 @@ USER_FILES = (
     *("~/.netrc", "~/.config/pip/pip.conf", "~/.pip/pip.conf", "~/.config/uv/uv.toml"),
     *("~/.config/pypoetry/auth.toml", "~/.local/share/uv/credentials/credentials.toml"),
 )
-# All but __pycache__, which each checkout fills for itself.
+# Everything in site-packages except __pycache__, which each checkout writes for itself.
 LINKED = tuple(f"{venv}/lib/*/site-packages/{name}" for venv in VENV_NAMES for name in ("[!_]*", "_[!_]*"))
 
 
@@ -42,7 +42,8 @@ class PythonToolchain(Toolchain):
         if not any(path.endswith(".py") for path in project.files):
             return None
         manifest = Manifest(project)
-        config, tasks = read_pytest_config(manifest), read_task_environment(manifest)
+        config = read_pytest_config(manifest)
+        tasks = read_task_environment(manifest)
         layout = Layout(project, [*config.testpaths, *manifest.workspace_members], config.words("python_files"))
         if not (layout.test_files or (layout.has_manifest and layout.sources)):
             return None
@@ -50,23 +51,23 @@ class PythonToolchain(Toolchain):
         interpreter = choose_interpreter(project, manifest.requires_python)
         installer = Installer(manifest, needs, interpreter)
 
-        own_venv = _own_venv(project)
+        user_venv = _user_venv(project)
         builds_venv = not (project.is_working_copy or project.has_custom_setup)
-        if own_venv:
-            has_pytest = any(project.path.glob(f"{own_venv}/lib/*/site-packages/pytest"))
+        if user_venv:
+            has_pytest = any(project.path.glob(f"{user_venv}/lib/*/site-packages/pytest"))
         elif project.has_custom_setup and not project.is_working_copy:
             has_pytest = False  # The user's set-up may make an environment without it.
         else:
-            has_pytest = interpreter.has_pytest or (builds_venv and installer.has_work)
+            has_pytest = interpreter.has_pytest or (builds_venv and installer.has_packages_to_install)
         invocation = choose_invocation(layout, config, tasks, can_use_pytest=has_pytest)
         if invocation is None:
             return None
 
         uses_pytest = invocation.runner == "pytest"
-        needs_setup = installer.has_work or (uses_pytest and not interpreter.has_pytest)
+        needs_setup = installer.has_packages_to_install or (uses_pytest and not interpreter.has_pytest)
         uses_venv = builds_venv and needs_setup
-        if own_venv:
-            python = f"{own_venv}/bin/python"
+        if user_venv:
+            python = f"{user_venv}/bin/python"
         elif uses_venv:
             python = VENV_PYTHON
         else:
@@ -80,7 +81,7 @@ class PythonToolchain(Toolchain):
             setup=installer.commands(runner_packages) if needs_setup else (),
             build=installer.build if uses_venv else (),
             inputs=_inputs(installer) if needs_setup else (),
-            tools=() if own_venv or project.has_custom_setup else interpreter.tools,
+            tools=() if user_venv or project.has_custom_setup else interpreter.tools,
             dependencies=declared_dependencies(manifest, tasks, needs),
             variables=_variables(project, uses_venv),
             setup_variables=SETUP_VARIABLES,
@@ -101,7 +102,7 @@ class PythonToolchain(Toolchain):
         return with_doctests(code_from, tests_from) if path.endswith(".py") else None
 
 
-def _own_venv(project: ProjectDirectory) -> str:
+def _user_venv(project: ProjectDirectory) -> str:
     """The virtual environment that the user made in their working copy, if there is one."""
     if not project.is_working_copy:
         return ""
@@ -119,12 +120,13 @@ def _variables(project: ProjectDirectory, uses_venv: bool) -> dict[str, str]:
 
 
 def _inputs(installer: Installer) -> tuple[str, ...]:
-    project, from_files = installer.manifest.project, installer.needs.from_files
+    project = installer.manifest.project
+    from_files = installer.needs.from_files
     own = [*MANIFESTS, *LOCK_FILES, "uv.toml", "poetry.toml", "hatch.toml"]
-    neighbours = [f"{directory}/{name}" for directory in installer.local_directories for name in MANIFESTS]
+    local_manifests = [f"{directory}/{name}" for directory in installer.local_directories for name in MANIFESTS]
     # A manifest may read its requirements from any of these.
-    lists = [path for path in project.files if REQUIREMENTS_FILE.fullmatch(path)]
-    paths = dict.fromkeys([*own, *neighbours, *lists, *from_files.files, *from_files.constraints])
+    requirements_files = [path for path in project.files if REQUIREMENTS_FILE.fullmatch(path)]
+    paths = dict.fromkeys([*own, *local_manifests, *requirements_files, *from_files.files, *from_files.constraints])
     return tuple(filter(project.has, paths))
 
 

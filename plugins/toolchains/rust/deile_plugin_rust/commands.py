@@ -1,4 +1,4 @@
-"""Writes the `cargo test` commands for all tests and for some."""
+"""Builds the `cargo test` commands that run all tests, or only some."""
 
 import posixpath
 import re
@@ -12,18 +12,23 @@ CARGO_TEST = ("cargo", "test", "--offline", "--no-fail-fast")
 OPTION = re.compile(
     r"""\s(--features|-F|--exclude)[= ]+("[^"]*"|'[^']*'|[^\s"']+)|\s(--all-features|--no-default-features)(?!\S)"""
 )
-# These need something that may not be here, or run a part of the project whose features the rest lacks.
+# Such a command needs something that may not be installed, or tests only one part of the project.
 UNSUITABLE = re.compile(r"\$|\s(--target|--manifest-path|--package|-p|--test|--no-run)(?![\w-])|\s-Z|nightly")
 
 
 def documented_options(project: ProjectDirectory) -> list[str]:
-    """The features and excluded members of the first documented command that can run here."""
+    """The `--features` and `--exclude` options of the first documented test command that can run here."""
     for command in project.documented_commands:
         if re.search(r"\bcargo (\+stable )?(test|nextest run)\b", command) and not UNSUITABLE.search(command):
-            found = OPTION.findall(command.partition(" -- ")[0])
-            return [
-                switch or f"{name.replace('-F', '--features')}={shlex.split(value)[0]}" for name, value, switch in found
-            ]
+            cargo_part, _, _ = command.partition(" -- ")
+            options = []
+            for name, value, switch in OPTION.findall(cargo_part):
+                if switch:
+                    options.append(switch)
+                else:
+                    long_name = "--features" if name == "-F" else name
+                    options.append(f"{long_name}={shlex.split(value)[0]}")
+            return options
     return []
 
 
@@ -36,10 +41,11 @@ def some_tests(project: ProjectDirectory, paths: Sequence[str], name: str) -> st
     members = read_members(project)
     name = name.rpartition(".rs::")[2]
     if " - " in name:
-        return None  # A doctest is numbered among the others of its item, so it cannot run alone under its name.
+        return None  # A doctest's number depends on the other examples of its item, so it cannot run alone.
     commands = []
     for path in map(posixpath.normpath, paths or ["."]):
-        owner = max((each for each in members if f"{path}/".startswith(f"{each}/")), key=len, default=".")
+        containing = [directory for directory in members if f"{path}/".startswith(f"{directory}/")]
+        owner = max(containing, key=len, default=".")
         selections = _selections(project, owner, members[owner], posixpath.relpath(path, owner))
         if selections is None:
             return None
@@ -48,11 +54,14 @@ def some_tests(project: ProjectDirectory, paths: Sequence[str], name: str) -> st
             if name and targets == ["--doc"]:
                 continue
             test_filter = name or prefix
-            commands.append(shlex.join([*cargo, *targets, *(["--", test_filter] if test_filter else [])]))
+            filter_arguments = ["--", test_filter] if test_filter else []
+            commands.append(shlex.join([*cargo, *targets, *filter_arguments]))
     commands = list(dict.fromkeys(commands))
     if len(commands) == 1:
         return commands[0]
-    return f"(status=0; {'; '.join(f'{command} || status=$?' for command in commands)}; exit $status)"
+    # Run every command, and fail at the end if any failed.
+    steps = "; ".join(f"{command} || status=$?" for command in commands)
+    return f"(status=0; {steps}; exit $status)"
 
 
 def _package_tests(project: ProjectDirectory, members: dict[str, Table], directory: str) -> list[str]:
@@ -68,7 +77,7 @@ def _selections(
 ) -> list[tuple[list[str], str]] | None:
     """For a path in a package: Cargo's options that pick the targets, each with a filter for the tests' names."""
     for target in manifest.get("test", []):
-        if posixpath.normpath(target.get("path", "")) == path != ".":
+        if path != "." and posixpath.normpath(target.get("path", "")) == path:
             return [(["--test", target["name"]], "")]
     has_library = "lib" in manifest or project.has(in_directory(owner, "src/lib.rs"))
     match path.removesuffix(".rs").split("/"):

@@ -13,7 +13,9 @@ TEST_ATTRIBUTE = re.compile(
     r"\[(cfg\((all\((.*,)?)?(doc)?test[,)]|(\w+::)*(test|rstest|test_case|quickcheck|proptest|bench)[\](])"
 )
 FENCE = re.compile(r"//[/!]\s*(```|~~~)")
+# The path of enclosing items to a `TestSlot`, which is the same in both versions of the file.
 Address = tuple[str, ...]
+# A start offset, an end offset, and the text that replaces what is between them.
 Edit = tuple[int, int, str]
 
 
@@ -30,10 +32,10 @@ class TestSlot:
 
 def combine(code_from: str, tests_from: str) -> str:
     """Tests that belong to an item which `code_from` lacks are left out, as they have nothing to test."""
-    wanted = _find_slots(tests_from)
+    test_slots = _find_slots(tests_from)
     edits: list[Edit] = []
     for address, slot in _find_slots(code_from).items():
-        tests = wanted[address].texts(tests_from) if address in wanted else []
+        tests = test_slots[address].texts(tests_from) if address in test_slots else []
         if tests != slot.texts(code_from):
             edits += _replace_tests(slot, tests)
     for start, end, text in sorted(edits, reverse=True):
@@ -42,10 +44,11 @@ def combine(code_from: str, tests_from: str) -> str:
 
 
 def _replace_tests(slot: TestSlot, tests: list[str]) -> list[Edit]:
-    """Each test takes the position of an old one while there is one, since the order of macros matters."""
+    """New tests go in the positions of the old ones, since a macro must come before its use. Any extra are appended."""
     padded = tests + [""] * len(slot.spans)
     edits = [(start, end, text) for (start, end), text in zip(slot.spans, padded, strict=False)]
-    if added := tests[len(slot.spans) :]:
+    added = tests[len(slot.spans) :]
+    if added:
         text = "\n".join(added)
         edits.append((slot.insert_at, slot.insert_at, f"\n{text}\n"))
     return edits
@@ -56,8 +59,10 @@ def _find_slots(source: str) -> dict[Address, TestSlot]:
 
     def visit(address: Address, tokens: list[Token], start: int, end: int) -> None:
         inner_docs = [token for token in tokens if token.text.startswith("//!")]
-        slots[*address, "inner examples"] = TestSlot(inner_docs[-1].end if inner_docs else start, _examples(inner_docs))
-        tests = slots[*address, "tests"] = TestSlot(end)
+        inner_docs_end = inner_docs[-1].end if inner_docs else start
+        slots[*address, "inner examples"] = TestSlot(inner_docs_end, _examples(inner_docs))
+        tests = TestSlot(end)
+        slots[*address, "tests"] = tests
         seen: Counter[str] = Counter()
         for item in split_items(tokens):
             if _is_test(source, item):
@@ -70,7 +75,8 @@ def _find_slots(source: str) -> dict[Address, TestSlot]:
             if item.body:
                 visit(item_address, item.body.inner, item.body.start + 1, item.body.end - 1)
 
-    visit((), tokenize(source), int(source.startswith("\ufeff")), len(source))
+    after_byte_order_mark = 1 if source.startswith("\ufeff") else 0
+    visit((), tokenize(source), after_byte_order_mark, len(source))
     return slots
 
 
@@ -80,6 +86,7 @@ def _is_test(source: str, item: Item) -> bool:
 
 
 def _examples(doc_lines: list[Token]) -> list[tuple[int, int]]:
+    """The start and end of each fenced code block in these doc comments, except those marked `text`."""
     fences = [line for line in doc_lines if FENCE.match(line.text)]
     pairs = zip(fences[::2], fences[1::2], strict=False)
     return [(opening.start, closing.end) for opening, closing in pairs if not opening.text.rstrip().endswith("text")]

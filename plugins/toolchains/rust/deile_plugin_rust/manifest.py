@@ -19,7 +19,7 @@ def read_toml(project: ProjectDirectory, file: str) -> Table:
 
 
 def table(parent: Table, *keys: str) -> Table:
-    """Empty if it is missing or of another type, which is Cargo's to report."""
+    """The table under these keys. Empty if it is missing or has the wrong type, which Cargo itself will report."""
     for key in keys:
         child = parent.get(key)
         parent = child if isinstance(child, dict) else {}
@@ -27,7 +27,7 @@ def table(parent: Table, *keys: str) -> Table:
 
 
 def array(parent: Table, key: str) -> list[Any]:
-    """Empty if it is missing or of another type, which is Cargo's to report."""
+    """The array under this key. Empty if it is missing or has the wrong type, which Cargo itself will report."""
     child = parent.get(key)
     return child if isinstance(child, list) else []
 
@@ -49,10 +49,12 @@ def read_members(project: ProjectDirectory) -> dict[str, Table]:
     patterns = [posixpath.normpath(str(pattern)) for pattern in array(workspace, "members")]
     excluded = tuple(f"{posixpath.normpath(str(path))}/" for path in array(workspace, "exclude"))
     nested = [directory for directory in _nested_crates(project) if not f"{directory}/".startswith(excluded)]
-    pending = [".", *(directory for directory in nested if any(_matches(directory, each) for each in patterns))]
+    listed = [directory for directory in nested if any(_matches(directory, pattern) for pattern in patterns)]
+    pending = [".", *listed]
     while pending:
         directory = pending.pop()
-        manifest = members[directory] = read_toml(project, in_directory(directory, "Cargo.toml"))
+        manifest = read_toml(project, in_directory(directory, "Cargo.toml"))
+        members[directory] = manifest
         # A path dependency inside the workspace is a member too.
         paths = {in_directory(directory, str(spec["path"])) for _, spec in _declared(manifest) if "path" in spec}
         pending += sorted(paths.intersection(nested) - members.keys())
@@ -64,6 +66,7 @@ def _matches(directory: str, pattern: str) -> bool:
 
 
 def _declared(manifest: Table) -> Iterator[tuple[str, Table]]:
+    """The name and specification of each dependency and patch in a manifest."""
     targets = [table(manifest, "target", platform) for platform in table(manifest, "target")]
     sections = [
         table(owner, kind)
@@ -85,7 +88,8 @@ def dependencies(project: ProjectDirectory, members: dict[str, Table]) -> frozen
                 origin = [spec[key] for key in ("version", "registry", "git", "branch", "tag", "rev") if key in spec]
                 found.add(" ".join(map(str, [spec.get("package", name), *origin])))
     for package in array(read_toml(project, "Cargo.lock"), "package"):
-        if source := package.get("source"):
+        source = package.get("source")
+        if source:
             locked = f"{package.get('name')} {package.get('version')}"
             found.add(f"{locked} {source}" if source.startswith("git+") else locked)
     return frozenset(found)
@@ -93,7 +97,8 @@ def dependencies(project: ProjectDirectory, members: dict[str, Table]) -> frozen
 
 def minimum_rust(members: dict[str, Table]) -> str:
     packages = [table(members["."], "workspace", "package"), *(table(each, "package") for each in members.values())]
-    stated = [version for package in packages if isinstance(version := package.get("rust-version"), str)]
+    declared = [package.get("rust-version") for package in packages]
+    stated = [version for version in declared if isinstance(version, str)]
     return max(stated, key=lambda version: [int(part) for part in version.split(".") if part.isdigit()], default="")
 
 

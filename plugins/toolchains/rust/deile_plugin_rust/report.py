@@ -1,4 +1,4 @@
-"""Turns the output of `cargo test` into test results. Stable Rust has no report for machines."""
+"""Turns the output of `cargo test` into test results. Stable Rust has no machine-readable report."""
 
 import posixpath
 import re
@@ -26,18 +26,18 @@ def read_results(project: ProjectDirectory, log: str) -> list[TestResult] | None
     results = _build_errors(log[: starts[0]])
     for target, end in zip(targets, starts[1:], strict=True):
         output = log[target.end() : end]
-        if target[3]:
-            results += _name_doctests(list(_target_results(f"doctests of {target[3]}", output)))
+        source_path, program, doctest_crate = target.groups()
+        if doctest_crate:
+            results += _name_doctests(list(_target_results(f"doctests of {doctest_crate}", output)))
         else:
-            root = _crate_root(project, target[1], target[2])
+            root = _crate_root(project, source_path, program)
             results += [_name_test(project, root, result) for result in _target_results(root, output)]
     return results if results or targets else None
 
 
 def _build_errors(log: str) -> list[TestResult]:
-    errors = [
-        text.strip() for text in re.split(r"^(?=error|warning)", log, flags=re.MULTILINE) if text.startswith("error")
-    ]
+    diagnostics = re.split(r"^(?=error|warning)", log, flags=re.MULTILINE)
+    errors = [text.strip() for text in diagnostics if text.startswith("error")]
     message = "\n\n".join(dict.fromkeys(errors))
     location = re.search(r"--> (\S+\.rs):\d+", message)
     crates = dict.fromkeys(BUILD_FAILED.findall(log))
@@ -45,14 +45,15 @@ def _build_errors(log: str) -> list[TestResult]:
 
 
 def _target_results(target: str, output: str) -> Iterator[TestResult]:
-    """A result that is named `target` stands for the whole test program."""
+    """The results of one test program. If it crashed or lists no tests, a result named `target` represents it."""
     target_failed = re.search(r"^error: (doc)?test failed", output, re.MULTILINE)
     position = 0
     # From the 2024 edition on, doctests come in two runs.
     while start := START.search(output, position):
         expected = int(start[1])
+        # A test's own output may contain a summary line, so take the one whose counts add up.
         summaries = SUMMARY.finditer(output, start.end())
-        summary = next((each for each in summaries if sum(map(int, each.groups())) == expected), None)
+        summary = next((line for line in summaries if sum(map(int, line.groups())) == expected), None)
         if summary is None and not target_failed:
             raise ValueError(f"The test program for {target} exited before its {expected} tests had finished.")
         if summary is None:
@@ -61,14 +62,19 @@ def _target_results(target: str, output: str) -> Iterator[TestResult]:
             return
         results = _run_results(output[start.end() : summary.start()])
         counts = Counter(result.outcome for result in results)
-        if (counts["passed"], counts["failed"] + counts["error"]) != (int(summary[1]), int(summary[2])):
+        passed_matches = counts["passed"] == int(summary[1])
+        failed_matches = counts["failed"] + counts["error"] == int(summary[2])
+        if not (passed_matches and failed_matches):
             raise ValueError(
                 f"The output for {target} does not name each of its {expected} tests. Is Cargo set to be quiet?"
             )
         yield from results
         position = summary.end()
-    if position == 0:  # It has `harness = false`, so only its exit code is known.
-        yield TestResult(target, "failed", output.strip()) if target_failed else TestResult(target, "passed")
+    if position == 0:  # The target has `harness = false`, so only its exit code is known.
+        if target_failed:
+            yield TestResult(target, "failed", output.strip())
+        else:
+            yield TestResult(target, "passed")
 
 
 def _results_before_crash(output: str) -> Iterator[TestResult]:
@@ -80,7 +86,7 @@ def _results_before_crash(output: str) -> Iterator[TestResult]:
 
 
 def _run_results(output: str) -> list[TestResult]:
-    # Output of a test's child process can come between a name and its outcome, so the final list decides who failed.
+    # Output of a test's child process can come between a name and its outcome, so failures come from the final list.
     progress = re.split(r"^(?:failures|successes):$", output, maxsplit=1, flags=re.MULTILINE)[0]
     details, has_failures, listed = output.rpartition("\nfailures:\n")
     failed = {line.strip() for line in listed.splitlines()} if has_failures else set()
@@ -99,7 +105,10 @@ def _run_results(output: str) -> list[TestResult]:
 
 
 def _crate_root(project: ProjectDirectory, path_in_package: str, program: str) -> str:
-    """Cargo prints `src/lib.rs` for every member of a workspace. The program's dependency file has the full path."""
+    """The path of the test program's root source file, relative to the project.
+
+    Cargo prints `src/lib.rs` for every member of a workspace, but the program's `.d` file has the full path.
+    """
     for line in project.read(f"{program}.d").splitlines()[:1]:
         for source in line.partition(": ")[2].split():
             if source.endswith(path_in_package):
@@ -119,11 +128,13 @@ def _name_test(project: ProjectDirectory, root: str, result: TestResult) -> Test
 
 
 def _name_doctests(results: list[TestResult]) -> Iterator[TestResult]:
-    """Line numbers move with every edit, so the examples of one item are counted instead."""
+    """Names each doctest by its position among its item's examples, since line numbers change with every edit."""
     located = []
     for result in results:
-        if found := DOCTEST.fullmatch(result.name):
-            located.append((int(found[3]), posixpath.normpath(found[1]), found[2] or "crate", result))
+        found = DOCTEST.fullmatch(result.name)
+        if found:
+            file, item, line_number = found.groups()
+            located.append((int(line_number), posixpath.normpath(file), item or "crate", result))
         else:
             yield result
     seen: Counter[tuple[str, str]] = Counter()

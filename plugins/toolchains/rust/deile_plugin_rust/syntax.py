@@ -18,7 +18,7 @@ KEYWORDS = ("fn", "mod", "impl", "trait", "struct", "enum", "union", "type", "us
 
 @dataclass
 class Token:
-    """A word, a literal, a comment or a sign; or a whole bracketed group, whose `text` is its opening bracket."""
+    """A word, a literal, a comment, punctuation, or a whole bracketed group, whose `text` is its opening bracket."""
 
     text: str
     start: int
@@ -67,13 +67,14 @@ class Item:
 
 
 def tokenize(source: str) -> list[Token]:
-    groups = [Token("", 0, len(source))]
+    groups = [Token("", 0, len(source))]  # The whole file, and then each bracket that is still open.
     position = 0
     while found := TOKEN.search(source, position):
         position = _comment_end(source, found.end()) if found[0] == "/*" else found.end()
         token = Token(source[found.start() : position], found.start(), position)
         if token.text == CLOSING.get(groups[-1].text):
-            groups.pop().end = position
+            closed = groups.pop()
+            closed.end = position
             continue
         groups[-1].inner.append(token)
         if token.text in CLOSING:
@@ -83,12 +84,20 @@ def tokenize(source: str) -> list[Token]:
 
 
 def _comment_end(source: str, position: int) -> int:
+    """Where a block comment ends. Rust's block comments can be nested."""
     depth = 1
     for mark in re.compile(r"/\*|\*/").finditer(source, position):
         depth += 1 if mark[0] == "/*" else -1
         if depth == 0:
             return mark.end()
     return len(source)
+
+
+def _ends_item(item: Item, token: Token) -> bool:
+    """Braces end most items. A `use`, `const`, `static` or `type` continues to its semicolon."""
+    if token.text == "{":
+        return item.kind not in ("use", "const", "static", "type")
+    return token.text == ";"
 
 
 def split_items(tokens: list[Token]) -> Iterator[Item]:
@@ -113,6 +122,6 @@ def split_items(tokens: list[Token]) -> Iterator[Item]:
                 item.attributes.append(attribute)
         else:
             item.tokens.append(token)
-        if item and (token.text == ";" or (token.text == "{" and item.kind not in ("use", "const", "static", "type"))):
+        if item and _ends_item(item, token):
             yield item
             item = None

@@ -13,7 +13,7 @@ from deile_plugin_rust.report import read_results
 
 CARGO_TEST = re.compile(r"(?<![\w.-])(cargo\s+(?:\+\S+\s+)?test)(?!\S)([^;&|\n]*)")
 SETTINGS_FILES = ("Cargo.lock", "rust-toolchain", "rust-toolchain.toml", ".cargo/config", ".cargo/config.toml")
-# Incremental state is large, and of no use in another checkout.
+# Incremental compilation is off: its files are large, and of no use in another checkout.
 VARIABLES = {"CARGO_HOME": "$PACKAGES/cargo", "CARGO_TARGET_DIR": "$DIRECTORY/target", "CARGO_INCREMENTAL": "0"}
 # Links, so that the credentials stay in the one place where tests cannot read them.
 LINK_USER_FILES = (
@@ -76,7 +76,7 @@ class Rust(Toolchain):
 
 
 def _list_every_test(call: re.Match[str]) -> str:
-    """Quiet output has no test names, and verbose output has no file names."""
+    """Removes `--quiet`, whose output has no test names, and `--verbose`, whose output has no file names."""
     arguments = re.sub(r"\s(-q|--quiet|-v+|--verbose|--no-fail-fast)(?!\S)", "", call[2])
     return f"{call[1]} --no-fail-fast{arguments}"
 

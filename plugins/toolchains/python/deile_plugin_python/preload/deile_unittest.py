@@ -24,7 +24,8 @@ def install(reports: Path) -> None:
     def run(runner: Any, tests: Any) -> Any:
         if RUNNING in os.environ or os.environ.get("PYTEST_CURRENT_TEST"):
             return run_tests(runner, tests)
-        report, make_result = Report(Path(os.environ["DEILE_PYTHON_DIRECTORY"])), runner._makeResult
+        report = Report(Path(os.environ["DEILE_PYTHON_DIRECTORY"]))
+        make_result = runner._makeResult
         path = reports / f"unittest-{os.getpid()}-{len(list(reports.iterdir()))}.xml"
         path.write_text("<testsuite>")  # A run that never ends leaves a report that is cut short.
         runner._makeResult = lambda: report.watch(make_result())
@@ -66,7 +67,7 @@ class Report:
         return result
 
     def failed(self, test: Any, error: Any) -> None:
-        has_run = isinstance(test, unittest.TestCase) and not stands_for_module(test)
+        has_run = isinstance(test, unittest.TestCase) and not is_module_placeholder(test)
         self.add(test, "failure" if has_run else "error", format_error(error))
 
     def subtest_ended(self, test: Any, subtest: Any, error: Any) -> None:
@@ -87,9 +88,14 @@ class Report:
             source, names = locate(test)
             file = self.relative(source)
             module = file.rpartition(".")[0].replace("/", ".")
-            *group, name = [module, *names] if file else names or [test.id()]
+            if file:
+                names = [module, *names]
+            elif not names:
+                names = [test.id()]
+            *group, name = names
             attributes = {"classname": ".".join(group), "name": NOT_XML.sub("?", name), "file": file}
-            self.current, self.case = test, self.xml.SubElement(self.suite, "testcase", attributes)
+            self.current = test
+            self.case = self.xml.SubElement(self.suite, "testcase", attributes)
         return self.case
 
     def relative(self, source: str) -> str:
@@ -115,8 +121,8 @@ def format_error(error: Any) -> str:
     return "".join(traceback.format_exception(kind, value, frames))
 
 
-def stands_for_module(test: Any) -> bool:
-    """The loader makes up a test for a module that fails to import or that skips itself."""
+def is_module_placeholder(test: Any) -> bool:
+    """Whether unittest's loader made up this test, for a module that fails to import or that skips itself."""
     return type(test).__module__ == "unittest.loader"
 
 
@@ -124,7 +130,7 @@ def locate(test: Any) -> "tuple[str, list[str]]":
     """A test's file, and its class and name in that file."""
     if hasattr(test, "_dt_test"):
         return test._dt_test.filename or "", [test._dt_test.name]
-    if stands_for_module(test):
+    if is_module_placeholder(test):
         return module_file(test._testMethodName), []
     if not isinstance(test, unittest.TestCase):
         match = FIXTURE.fullmatch(test.id())

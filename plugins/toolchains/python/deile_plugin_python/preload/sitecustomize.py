@@ -14,7 +14,7 @@ from typing import Any
 HERE = Path(__file__).parent
 
 
-def execute(spec: Any) -> Any:
+def load_module(spec: Any) -> Any:
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
@@ -33,7 +33,7 @@ class UnittestFinder:
 
         def load_and_add_reporter(module: ModuleType) -> None:
             load(module)
-            reporter = execute(
+            reporter = load_module(
                 importlib.util.spec_from_file_location("deile_unittest", str(HERE / "deile_unittest.py"))
             )
             reporter.install(HERE.parent)
@@ -46,10 +46,10 @@ def run_shadowed_sitecustomize() -> None:
     others = [entry for entry in sys.path if Path(entry) != HERE]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if spec is not None:
-        execute(spec)
+        load_module(spec)
 
 
-# What a test starts is part of that test, and not a run of its own.
+# A process that a test starts belongs to that test, so it writes no report of its own.
 if not (os.environ.get("PYTEST_CURRENT_TEST") or os.environ.get("DEILE_UNITTEST_RUNNING")):
     os.environ["DEILE_PYTEST_RUN"] = str(os.getpid())
     sys.meta_path.insert(0, UnittestFinder())

@@ -32,7 +32,7 @@ def choose_interpreter(project: ProjectDirectory, accepted: SpecifierSet) -> Int
     pinned = re.match(r"\s*3\.(\d+)", project.read(".python-version"))
     default = _on_path(project, "python3")
     default_minor = int(default.version.split(".")[1]) if default else 12
-    minors = [minor for minor in _MINOR_VERSIONS if any(f"3.{minor}.{patch}" in accepted for patch in (0, 99))]
+    minors = [minor for minor in _MINOR_VERSIONS if _oldest_accepted(minor, accepted)]
     minors.sort(key=lambda minor: (abs(minor - default_minor), -minor))
     preferred = [int(pinned[1])] if pinned else []
 
@@ -47,11 +47,16 @@ def choose_interpreter(project: ProjectDirectory, accepted: SpecifierSet) -> Int
     return _missing(minors[0], accepted, default)
 
 
+def _oldest_accepted(minor: int, accepted: SpecifierSet) -> str:
+    """The oldest accepted release of Python 3.`minor`. Empty if there is none."""
+    versions = (f"3.{minor}.{patch}" for patch in range(100))
+    return next((version for version in versions if version in accepted), "")
+
+
 def _missing(minor: int, accepted: SpecifierSet, default: Interpreter | None) -> Interpreter:
     """An interpreter that is not installed, with instructions for installing it."""
     program = f"python3.{minor}"
-    versions = (f"3.{minor}.{patch}" for patch in range(100))
-    oldest = next(version for version in versions if version in accepted)
+    oldest = _oldest_accepted(minor, accepted)
     installed = f", and `python3` is {default.version}" if default else ""
     how_to_get = (
         f"The project requires Python {accepted}{installed}. "

@@ -242,6 +242,14 @@ def test_a_version_that_pyenv_has_is_used(detect):
     assert suite.setup[0] == "/pyenv/versions/3.20.2/bin/python3 -m venv .venv"
 
 
+@pytest.mark.parametrize("required", ["==3.20.2", ">=3.20.1,<3.20.5"])
+def test_a_range_of_patch_versions_is_honoured(detect, required):
+    files = TEST | {"pyproject.toml": PACKAGE + f'requires-python = "{required}"'}
+    probes = {("pyenv", "root"): "/pyenv\n", ("pyenv", "versions", "--bare"): "3.20.2\n3.20.7\n"}
+    assert detect(files, probes=probes).setup[0] == "/pyenv/versions/3.20.2/bin/python3 -m venv .venv"
+    assert [tool.program for tool in detect(files).tools] == ["python3.20"]
+
+
 def test_a_working_copy_uses_the_users_own_environment(detect, tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)
     files = {"pyproject.toml": PACKAGE, "tests/test_a.py": CASE}

@@ -1,4 +1,4 @@
-"""A kit for testing plugins as users meet them: the real command, real git and files, and a scripted model.
+"""Helpers for testing plugins end to end, with the real command, real git and files, and a scripted model.
 
 `pytest -p deile.testing.fixtures` provides the `server` and `workspace` fixtures.
 """

@@ -1,4 +1,4 @@
-"""What a scripted model does, whatever the wire protocol."""
+"""The steps of a scripted model's script. They are the same for every wire protocol."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -24,45 +24,54 @@ Fault = Literal[
 
 @dataclass(frozen=True)
 class Call:
+    """A tool call that the scripted model makes."""
+
     name: str
     arguments: str
     """JSON text, which need not be valid."""
 
 
 def call(tool: str, /, **arguments: object) -> Call:
+    """A call of `tool` with these arguments."""
     return Call(tool, json.dumps(arguments))
 
 
 @dataclass(frozen=True)
 class Step:
+    """What decides which requests a step answers."""
+
     _: KW_ONLY
     when: str = ""
-    """Played only while the user's latest message holds this text, such as "Stage: implement"."""
+    """The step is used only if the user's latest message contains this text, such as "Stage: implement"."""
     model: str = ""
-    """Played only to this model id."""
+    """The step is used only for requests to this model id."""
     repeat: bool = False
-    """Never used up."""
+    """Keep the step in the script after it is used."""
     before: Callable[[], object] | None = None
-    """Called when the request arrives: the moment to change the world under the agent."""
+    """Called before the reply is sent. Use it to change files or other state while the agent waits."""
 
 
 @dataclass(frozen=True)
 class Say(Step):
+    """A successful reply, with text, tool calls or both."""
+
     text: str = ""
     calls: Sequence[Call] = ()
     _: KW_ONLY
     reasoning: str = ""
-    """Sent with the protocol's opaque state, which the server then demands back."""
+    """Sent with the protocol's opaque state, such as a signature, which later requests must send back."""
     usage: Usage | None = None
-    """By default, a token for every four bytes. A reply longer than the request allows stops for length."""
+    """By default, one token for every four bytes. A reply over the request's output limit gets the fault `length`."""
     cost_usd: float | None = None
     """A cost reported with the usage, where the protocol can carry one."""
     fault: Fault | None = None
-    """`cut`, `reset`, `hang` and `error` end the stream in the middle; the others bend a whole reply."""
+    """`cut`, `reset`, `hang` and `error` end the stream in the middle; the others alter a complete reply."""
 
 
 @dataclass(frozen=True)
 class Fail(Step):
+    """An HTTP error response."""
+
     status: int
     message: str = "scripted failure"
     code: str = ""

@@ -1,4 +1,4 @@
-"""A repository on a forge, as its people use it. Tests act through this, and never through the plugin under test."""
+"""Acts on a forge's repository as its users would. Tests use this, and never the plugin under test, to do so."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Literal
 
 Person = Literal["maintainer", "stranger"]
-"""These are their logins too. The maintainer has write access, and the stranger can only read."""
+"""Each is also that user's login. The maintainer has write access, and the stranger can only read."""
 
 
 @dataclass(frozen=True)
 class Posted:
-    """An issue or a pull request as the forge stores it, markers and all."""
+    """An issue or a pull request as the forge stores it, including DEILE's hidden markers."""
 
     number: int
     title: str
@@ -31,22 +31,29 @@ class Posted:
 
 
 class Site(ABC):
-    """It starts with a first commit on `main`, no labels, and the writer `deile-one`, whose token `env` holds."""
+    """A new repository on a forge.
+
+    It starts with one commit on `main` and no labels. DEILE's user, `deile-one`, has write access, and `env` holds its
+    token.
+    """
 
     env: Mapping[str, str]
     """The variables that give DEILE the host, the token, `forge.kind` and `forge.repo`."""
     url: str
-    """Where git pushes as the maintainer."""
+    """The git URL for pushing as the maintainer."""
 
     @abstractmethod
     def open_issue(self, title: str, body: str = "", labels: Collection[str] = (), by: Person = "maintainer") -> int:
-        """A stranger's labels come as from an issue template: attached in their name, or dropped."""
+        """Returns the issue's number.
+
+        A stranger's labels are added as an issue template would add them: in the stranger's name, or not at all.
+        """
 
     @abstractmethod
     def edit(
         self, number: int, *, title: str | None = None, body: str | None = None, by: Person = "maintainer"
     ) -> None:
-        """Of an issue."""
+        """Change an issue's title or body."""
 
     @abstractmethod
     def label(self, number: int, name: str, *, remove: bool = False, pull: bool = False) -> None: ...
@@ -62,18 +69,21 @@ class Site(ABC):
 
     @abstractmethod
     def open_pull(self, branch: str, title: str, body: str = "", *, fork: bool = False) -> int:
-        """Into `main`: the maintainer's from a branch that was pushed, or the stranger's from one in `fork_url()`."""
+        """Open a pull request into `main`, and return its number.
+
+        The maintainer opens it from a pushed branch. With `fork`, the stranger opens it from a branch of `fork_url()`.
+        """
 
     @abstractmethod
     def fork_url(self) -> str:
-        """Where git pushes to the stranger's fork, which is made on first use."""
+        """The git URL for pushing to the stranger's fork, which is created on first use."""
 
     @abstractmethod
     def request_review(self, number: int, login: str) -> None: ...
 
     @abstractmethod
     def review(self, number: int, text: str, *, approve: bool) -> None:
-        """As the maintainer, who otherwise asks for changes."""
+        """Review a pull request as the maintainer. Without `approve`, the review requests changes."""
 
     @abstractmethod
     def remark(self, number: int, path: str, line: int, text: str) -> None:
@@ -81,7 +91,7 @@ class Site(ABC):
 
     @abstractmethod
     def report(self, commit: str, name: str, state: Literal["pending", "passed", "failed"], log: str = "") -> None:
-        """As CI would. The log is one short line."""
+        """Report a check's state on a commit, as CI would. The log is one short line."""
 
     @abstractmethod
     def require_approval(self) -> None:
@@ -89,7 +99,7 @@ class Site(ABC):
 
     @abstractmethod
     def merge(self, number: int) -> None:
-        """As the maintainer."""
+        """Merge a pull request as the maintainer."""
 
     @abstractmethod
     def issues(self) -> Mapping[int, Posted]: ...
@@ -100,31 +110,35 @@ class Site(ABC):
     def push(self, files: Mapping[str, str], branch: str = "main", *, fork: bool = False) -> str:
         """Commit these files to a branch, which starts from `main` if it is new. Returns the commit."""
         url = self.fork_url() if fork else self.url
-        with tempfile.TemporaryDirectory() as folder:
-            start = branch if _git(folder, "ls-remote", url, f"refs/heads/{branch}") else "main"
-            _git(folder, "clone", "--quiet", "--branch", start, url, ".")
+        with tempfile.TemporaryDirectory() as directory:
+            start = branch if _git(directory, "ls-remote", url, f"refs/heads/{branch}") else "main"
+            _git(directory, "clone", "--quiet", "--branch", start, url, ".")
             for name, text in files.items():
-                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(folder, name).write_text(text, "utf-8")
-            _git(folder, "add", "--all", "--force")
-            _git(folder, "commit", "--quiet", "--message", "A change")
-            _git(folder, "push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
-            return _git(folder, "rev-parse", "HEAD")
+                Path(directory, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(directory, name).write_text(text, "utf-8")
+            _git(directory, "add", "--all", "--force")
+            _git(directory, "commit", "--quiet", "--message", "A change")
+            _git(directory, "push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
+            return _git(directory, "rev-parse", "HEAD")
 
     def refs(self) -> dict[str, str]:
         """Each ref's commit."""
-        return {line.split()[1]: line.split()[0] for line in _git("/", "ls-remote", self.url).splitlines()}
+        commits = {}
+        for line in _git("/", "ls-remote", self.url).splitlines():
+            commit, ref = line.split()[:2]
+            commits[ref] = commit
+        return commits
 
     def files(self, branch: str = "main") -> dict[str, str]:
-        with tempfile.TemporaryDirectory() as folder:
-            _git(folder, "clone", "--quiet", "--branch", branch, self.url, ".")
-            return {name: Path(folder, name).read_text("utf-8") for name in _git(folder, "ls-files").splitlines()}
+        with tempfile.TemporaryDirectory() as directory:
+            _git(directory, "clone", "--quiet", "--branch", branch, self.url, ".")
+            return {name: Path(directory, name).read_text("utf-8") for name in _git(directory, "ls-files").splitlines()}
 
 
-def _git(folder: str, *arguments: str) -> str:
+def _git(directory: str, *arguments: str) -> str:
     config = ("user.name=Test", "user.email=test@example.invalid", "commit.gpgSign=false", "credential.helper=")
     options = [word for setting in config for word in ("-c", setting)]
-    done = subprocess.run(["git", *options, *arguments], cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise AssertionError(f"git {arguments[0]} failed: {done.stderr}")
-    return done.stdout.strip()
+    process = subprocess.run(["git", *options, *arguments], cwd=directory, capture_output=True, text=True, check=False)
+    if process.returncode:
+        raise AssertionError(f"git {arguments[0]} failed: {process.stderr}")
+    return process.stdout.strip()

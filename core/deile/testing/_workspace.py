@@ -1,4 +1,4 @@
-"""A throwaway user: a home, a repository with the local forge, and the `deile` command."""
+"""A temporary home directory and project, in which tests run the `deile` command."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from deile.testing._server import ModelServer
 
 @dataclass(frozen=True)
 class Ran:
+    """The exit code and output of a finished `deile` command."""
+
     code: int
     stdout: str
     stderr: str
@@ -34,14 +36,16 @@ class Ran:
 
 
 class Workspace:
-    """Nothing of the real user's reaches it: no key, no settings, no git configuration."""
+    """A home directory and a project, isolated from the real user's keys, settings and git configuration."""
 
     def __init__(self, root: Path, server: ModelServer | None = None) -> None:
         root = root.resolve()
-        self.project, self.home, self.server = root / "project", root / "home", server
+        self.project = root / "project"
+        self.home = root / "home"
+        self.server = server
         self.deile_home = self.home / ".deile"
-        for folder in (self.project, self.deile_home, root / "tmp"):
-            folder.mkdir(parents=True)
+        for directory in (self.project, self.deile_home, root / "tmp"):
+            directory.mkdir(parents=True)
         self.env = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "HOME": str(self.home),
@@ -61,7 +65,7 @@ class Workspace:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
 
     def commit(self, files: Mapping[str, str | bytes], message: str = "A change") -> str:
-        """Write and commit these files, making the repository first if need be. Returns the commit."""
+        """Write and commit these files, creating the repository first if there is none. Returns the commit."""
         if not (self.project / ".git").exists():
             self.git("init", "--quiet", "--initial-branch", "main")
         self.write(files)
@@ -70,8 +74,8 @@ class Workspace:
         return self.git("rev-parse", "HEAD")
 
     def git(self, *arguments: str) -> str:
-        done = subprocess.run(["git", *arguments], cwd=self.project, env=self.env, capture_output=True, check=True)
-        return done.stdout.decode().rstrip("\n")
+        process = subprocess.run(["git", *arguments], cwd=self.project, env=self.env, capture_output=True, check=True)
+        return process.stdout.decode().rstrip("\n")
 
     def configure(self, settings: Mapping[str, object]) -> None:
         """Add dotted keys to the user's settings.json."""
@@ -98,7 +102,8 @@ class Workspace:
         script = self.home / "script.jsonl"
         lines = [{"calls": [vars(call) for call in calls]}, {"text": "Done."}]
         script.write_text("\n".join(map(json.dumps, lines)), "utf-8")
-        ran = self.deile("--json", "--model", f"replay:{script}", *(["--yes"] if yes else []), "Use the tools.")
+        options = ["--yes"] if yes else []
+        ran = self.deile("--json", "--model", f"replay:{script}", *options, "Use the tools.")
         if ran.code != 0:
             raise AssertionError(f"deile exited with {ran.code}: {ran.stderr}")
         return [event for event in ran.events if event["type"] == "tool_finished"]
@@ -108,7 +113,7 @@ class Workspace:
         return int(self.deile("issue", "new", "--json", "--title", title, "--body", body, *options).result["number"])
 
     def issue(self, number: int) -> dict[str, Any]:
-        """As `deile issue show --json` gives it."""
+        """The issue, as `deile issue show --json` prints it."""
         return self.deile("issue", "show", "--json", str(number)).result
 
     def ledger(self, kind: str) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ from deile.testing._wires.messages import Messages
 from deile.testing._wires.ollama import Ollama
 from deile.testing._wires.responses import Responses
 
+# A request goes to the first of these that serves its path.
 WIRES: tuple[type[Wire], ...] = (
     Groq,
     OpenRouter,
@@ -15,5 +16,4 @@ WIRES: tuple[type[Wire], ...] = (
     Ollama,
     Messages,
     Gemini,
-    # The first that serves a path gets the request.
 )

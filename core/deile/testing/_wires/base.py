@@ -1,4 +1,4 @@
-"""What the server needs of a wire protocol."""
+"""The interface that each wire protocol implements for the scripted server, and helpers that they share."""
 
 import json
 from abc import ABC, abstractmethod
@@ -16,13 +16,15 @@ class Rejected(Exception):
     """The real service would answer 400."""
 
 
-def require(condition: object, complaint: str) -> None:
+def require(condition: object, message: str) -> None:
     if not condition:
-        raise Rejected(complaint)
+        raise Rejected(message)
 
 
 @dataclass(frozen=True)
-class Asked:
+class ParsedRequest:
+    """The parts of a request that all protocols have in common."""
+
     model: str
     prompt: str
     """The user's latest message."""
@@ -34,7 +36,7 @@ class Asked:
 
 
 class Wire(ABC):
-    """One instance serves one server, so it can remember the state that it handed out."""
+    """One wire protocol. Each server has its own instance, which can remember the signatures and ids that it sent."""
 
     content_type = "text/event-stream"
 
@@ -42,26 +44,45 @@ class Wire(ABC):
     def serves(self, path: str) -> bool: ...
 
     @abstractmethod
-    def read(self, path: str, body: Json) -> Asked:
+    def read(self, path: str, body: Json) -> ParsedRequest:
         """Raise `Rejected` for a request that the real service would refuse."""
 
     @abstractmethod
     def stream(self, say: Say, body: Json, usage: Usage, number: int) -> tuple[list[bytes], list[bytes]]:
-        """A reply's events in two halves. The first stops inside the last call's arguments, or inside the text."""
+        """A reply's events in two lists, so that a fault can end the stream between them.
+
+        The first list ends inside the last call's arguments, or inside the text.
+        """
 
     @abstractmethod
     def error(self, fail: Fail) -> Json: ...
 
     @abstractmethod
     def error_event(self) -> bytes:
-        """An overloaded service, inside a 200."""
+        """The event that reports an overloaded service in the middle of a stream whose status was 200."""
 
 
 def sse(data: Json, event: str | None = None) -> bytes:
-    return ((f"event: {event}\n" if event else "") + f"data: {json.dumps(data)}\n\n").encode()
+    """Encode one server-sent event."""
+    event_line = f"event: {event}\n" if event else ""
+    return f"{event_line}data: {json.dumps(data)}\n\n".encode()
 
 
-def pieces(text: str) -> Iterator[str]:
-    """The text in two fragments, as a stream would bring it."""
+def index_field(say: Say, position: int, name: str = "index") -> Json:
+    """The field that numbers a part of a reply. The faults `no_indexes` and `same_index` omit it or repeat it."""
+    if say.fault == "no_indexes":
+        return {}
+    return {name: 0 if say.fault == "same_index" else position}
+
+
+def finishes_with_calls(say: Say) -> bool:
+    """Whether the finish reason says that there are tool calls. The fault `wrong_finish` inverts it."""
+    if say.fault == "wrong_finish":
+        return not say.calls
+    return bool(say.calls)
+
+
+def fragments_of(text: str) -> Iterator[str]:
+    """Split the text in two, as a stream would deliver it. Empty fragments are left out."""
     middle = len(text) // 2
     yield from filter(None, (text[:middle], text[middle:]))

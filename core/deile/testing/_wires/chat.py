@@ -1,4 +1,4 @@
-"""Chat Completions, with the habits of DeepSeek, Groq and OpenRouter."""
+"""Chat Completions, with the quirks of DeepSeek, Groq and OpenRouter."""
 
 import json
 import re
@@ -7,50 +7,60 @@ from typing import Any
 
 from deile._contracts.messages import Usage
 from deile.testing._script import Fail, Say
-from deile.testing._wires.base import Asked, Json, Wire, pieces, require, sse
+from deile.testing._wires.base import (
+    Json,
+    ParsedRequest,
+    Wire,
+    finishes_with_calls,
+    fragments_of,
+    index_field,
+    require,
+    sse,
+)
 
-_STATE = {"reasoning_content", "reasoning", "reasoning_details"}
+_REASONING_FIELDS = {"reasoning_content", "reasoning", "reasoning_details"}
 
 
 class Chat(Wire):
-    """It is DeepSeek to a model whose id starts with `deepseek-`, and OpenAI to one of OpenAI's."""
+    """Behaves as DeepSeek for a model whose id starts with `deepseek-`, and as OpenAI for one of OpenAI's models."""
 
-    _state_field = "reasoning_content"
+    _reasoning_field = "reasoning_content"
 
     def __init__(self) -> None:
         self._issued: dict[str, tuple[str, object]] = {}
+        """By tool call id: the model, and the reasoning state that must be sent back with that call."""
 
     def serves(self, path: str) -> bool:
         return path.endswith("/chat/completions")
 
-    def read(self, path: str, body: Json) -> Asked:
+    def read(self, path: str, body: Json) -> ParsedRequest:
         require(body.get("stream"), "this server only streams")
         require(body.get("tools") != [], "'tools' must not be empty")
         for tool in body.get("tools", ()):
             require(re.fullmatch(r"[\w-]{1,64}", tool["function"]["name"]), "bad tool name")
-        waiting: set[str] = set()
+        unanswered: set[str] = set()
         for message in body["messages"]:
             if message["role"] == "tool":
-                require(message["tool_call_id"] in waiting, "a tool message must answer a preceding tool call")
-                waiting.remove(message["tool_call_id"])
+                require(message["tool_call_id"] in unanswered, "a tool message must answer a preceding tool call")
+                unanswered.remove(message["tool_call_id"])
                 continue
-            require(not waiting, f"tool calls {sorted(waiting)} have no result")
+            require(not unanswered, f"tool calls {sorted(unanswered)} have no result")
             require(message.get("content") or message.get("tool_calls"), "a message needs content or tool calls")
             for call in message.get("tool_calls", ()):
-                require(re.fullmatch(r"[\w-]{1,40}", call["id"]) and call["id"] not in waiting, "bad tool call id")
+                require(re.fullmatch(r"[\w-]{1,40}", call["id"]) and call["id"] not in unanswered, "bad tool call id")
                 require(isinstance(json.loads(call["function"]["arguments"]), dict), "arguments must be an object")
-                waiting.add(call["id"])
+                unanswered.add(call["id"])
             if message["role"] == "assistant":
-                self._check_state(message, body)
-        require(not waiting, f"tool calls {sorted(waiting)} have no result")
-        users = [_parts(message["content"]) for message in body["messages"] if message["role"] == "user"]
-        return Asked(
-            body["model"],
-            _text(users[-1]),
-            tuple(_text(message["content"]) for message in body["messages"] if message["role"] == "tool"),
-            self._bound(body),
-            sum(part["type"] == "image_url" for parts in users for part in parts),
-            body.get("reasoning_effort") or body.get("reasoning", {}).get("effort"),
+                self._check_reasoning_sent_back(message, body)
+        require(not unanswered, f"tool calls {sorted(unanswered)} have no result")
+        user_messages = [_parts(message["content"]) for message in body["messages"] if message["role"] == "user"]
+        return ParsedRequest(
+            model=body["model"],
+            prompt=_text(user_messages[-1]),
+            results=tuple(_text(message["content"]) for message in body["messages"] if message["role"] == "tool"),
+            max_output=self._output_limit(body),
+            images=sum(part["type"] == "image_url" for parts in user_messages for part in parts),
+            effort=body.get("reasoning_effort") or body.get("reasoning", {}).get("effort"),
         )
 
     def stream(self, say: Say, body: Json, usage: Usage, number: int) -> tuple[list[bytes], list[bytes]]:
@@ -59,11 +69,11 @@ class Chat(Wire):
         def chunk(delta: Json, finish: str | None = None) -> bytes:
             return sse(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
-        finish = "tool_calls" if bool(say.calls) != (say.fault == "wrong_finish") else "stop"
+        finish = "tool_calls" if finishes_with_calls(say) else "stop"
         finish = {"length": "length", "refusal": "content_filter"}.get(say.fault or "", finish)
         *first, last = map(chunk, self._deltas(say, body["model"], number))
         rest = [last, chunk({}, finish)]
-        counts = {
+        counts: Json = {
             "prompt_tokens": usage.input_tokens,
             "completion_tokens": usage.output_tokens,
             "total_tokens": usage.input_tokens + usage.output_tokens,
@@ -71,10 +81,12 @@ class Chat(Wire):
                 "cached_tokens": usage.cached_tokens,
                 "cache_write_tokens": usage.cache_write_tokens,
             },
-            **({} if say.cost_usd is None else {"cost": say.cost_usd}),
         }
-        if say.fault != "no_usage" and (report := self._report(counts, body)):
-            rest.append(sse(head | {"choices": []} | report))
+        if say.cost_usd is not None:
+            counts["cost"] = say.cost_usd
+        usage_fields = self._usage_fields(counts, body)
+        if usage_fields and say.fault != "no_usage":
+            rest.append(sse(head | {"choices": []} | usage_fields))
         return [b": processing\n\n", *first], [*rest, b"data: [DONE]\n\n"]
 
     def error(self, fail: Fail) -> Json:
@@ -83,53 +95,54 @@ class Chat(Wire):
     def error_event(self) -> bytes:
         return sse(self.error(Fail(500, "The server is overloaded", "server_error")))
 
-    def _bound(self, body: Json) -> int | None:
+    def _output_limit(self, body: Json) -> int | None:
         if body["model"].startswith("deepseek-"):
             return body.get("max_tokens")
         if re.match(r"gpt-[5-9]|o\d", body["model"]):
             require("max_tokens" not in body, "this model takes max_completion_tokens, not max_tokens")
         return body.get("max_completion_tokens") or body.get("max_tokens")
 
-    def _check_state(self, message: Json, body: Json) -> None:
-        name, given = self._state_field, message.get(self._state_field)
-        require(not (others := message.keys() & _STATE - {name}), f"{sorted(others)} is unsupported")
-        deepseek = body["model"].startswith("deepseek-")
-        require(not (deepseek and body.get("tools") and given is None), f"{name} must be passed back")
+    def _check_reasoning_sent_back(self, message: Json, body: Json) -> None:
+        name = self._reasoning_field
+        received = message.get(name)
+        unsupported = message.keys() & (_REASONING_FIELDS - {name})
+        require(not unsupported, f"{sorted(unsupported)} is unsupported")
+        is_deepseek = body["model"].startswith("deepseek-")
+        if is_deepseek and body.get("tools"):
+            require(received is not None, f"{name} must be passed back")
+        if is_deepseek and received == "":
+            return  # DeepSeek accepts an empty string in place of its reasoning.
         for call in message.get("tool_calls", ()):
             model, state = self._issued.get(call["id"], ("", None))
-            if model == body["model"] and not (deepseek and given == ""):
-                require(given == state, f"{name} must be passed back")
+            if model == body["model"]:
+                require(received == state, f"{name} must be passed back")
 
     def _reasoning(self, text: str, number: int) -> tuple[list[Json], object]:
-        """The deltas that bring it, and what must come back."""
-        return [{self._state_field: piece} for piece in pieces(text)], text
+        """The deltas that stream this reasoning, and the state that later requests must send back."""
+        return [{self._reasoning_field: piece} for piece in fragments_of(text)], text
 
-    def _report(self, counts: Json, body: Json) -> Json:
+    def _usage_fields(self, counts: Json, body: Json) -> Json:
         return {"usage": counts} if body.get("stream_options", {}).get("include_usage") else {}
 
     def _deltas(self, say: Say, model: str, number: int) -> Iterator[Json]:
         yield {"role": "assistant", "content": ""}
         thoughts, state = self._reasoning(say.reasoning, number) if say.reasoning else ([], None)
         yield from thoughts
-        yield from ({"content": piece} for piece in pieces(say.text))
+        yield from ({"content": piece} for piece in fragments_of(say.text))
         for position, call in enumerate(say.calls):
             call_id = f"call_{number}_{position}"
             if state:
                 self._issued[call_id] = model, state
-            index = {} if say.fault == "no_indexes" else {"index": 0 if say.fault == "same_index" else position}
-            identity = {} if say.fault == "no_ids" else {"id": call_id}
-            yield {
-                "tool_calls": [
-                    {**index, **identity, "type": "function", "function": {"name": call.name, "arguments": ""}}
-                ]
-            }
-            yield from (
-                {"tool_calls": [{**index, "function": {"arguments": piece}}]} for piece in pieces(call.arguments)
-            )
+            index = index_field(say, position)
+            id_field = {} if say.fault == "no_ids" else {"id": call_id}
+            function = {"name": call.name, "arguments": ""}
+            yield {"tool_calls": [{**index, **id_field, "type": "function", "function": function}]}
+            for piece in fragments_of(call.arguments):
+                yield {"tool_calls": [{**index, "function": {"arguments": piece}}]}
 
 
 class Groq(Chat):
-    _state_field = "reasoning"
+    _reasoning_field = "reasoning"
 
     def serves(self, path: str) -> bool:
         return path == "/openai/v1/chat/completions"
@@ -137,17 +150,17 @@ class Groq(Chat):
     def error_event(self) -> bytes:
         return sse({"choices": [], "x_groq": {"error": "The server is overloaded"}})
 
-    def _report(self, counts: Json, body: Json) -> Json:
+    def _usage_fields(self, counts: Json, body: Json) -> Json:
         return {"x_groq": {"usage": counts}}
 
 
 class OpenRouter(Chat):
-    _state_field = "reasoning_details"
+    _reasoning_field = "reasoning_details"
 
     def serves(self, path: str) -> bool:
         return path == "/api/v1/chat/completions"
 
-    def read(self, path: str, body: Json) -> Asked:
+    def read(self, path: str, body: Json) -> ParsedRequest:
         parts = [part for message in body["messages"] for part in _parts(message.get("content") or "")]
         require(sum("cache_control" in part for part in parts) <= 4, "at most 4 blocks may have cache_control")
         return super().read(path, body)
@@ -158,11 +171,15 @@ class OpenRouter(Chat):
 
     def _reasoning(self, text: str, number: int) -> tuple[list[Json], object]:
         block = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
-        signed, sealed = block | {"signature": f"signed-{number}"}, {"type": "reasoning.encrypted", "data": "sealed"}
-        deltas: list[Json] = [{"reasoning": p, "reasoning_details": [block | {"text": p}]} for p in pieces(text)]
-        return [*deltas, {"reasoning_details": [signed, sealed]}], [signed | {"text": text}, sealed]
+        signed = block | {"signature": f"signed-{number}"}
+        encrypted = {"type": "reasoning.encrypted", "data": "sealed"}
+        deltas: list[Json] = [
+            {"reasoning": piece, "reasoning_details": [block | {"text": piece}]} for piece in fragments_of(text)
+        ]
+        deltas.append({"reasoning_details": [signed, encrypted]})
+        return deltas, [signed | {"text": text}, encrypted]
 
-    def _report(self, counts: Json, body: Json) -> Json:
+    def _usage_fields(self, counts: Json, body: Json) -> Json:
         return {"usage": counts}
 
 

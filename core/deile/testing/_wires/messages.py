@@ -8,14 +8,23 @@ from typing import Any
 
 from deile._contracts.messages import Usage
 from deile.testing._script import Fail, Say
-from deile.testing._wires.base import Asked, Json, Wire, pieces, require, sse
+from deile.testing._wires.base import (
+    Json,
+    ParsedRequest,
+    Wire,
+    finishes_with_calls,
+    fragments_of,
+    index_field,
+    require,
+    sse,
+)
 
 _FIELDS = {
     *("model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream", "stop_sequences", "metadata"),
     *("thinking", "output_config", "cache_control", "context_management", "service_tier", "speed"),
 }
-_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_THINKING = ("thinking", "redacted_thinking")
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+_THINKING_TYPES = ("thinking", "redacted_thinking")
 _ERRORS = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -32,7 +41,7 @@ class Messages(Wire):
     def serves(self, path: str) -> bool:
         return path.endswith("/v1/messages")
 
-    def read(self, path: str, body: Json) -> Asked:
+    def read(self, path: str, body: Json) -> ParsedRequest:
         require(body.get("stream"), "this server only streams")
         require(body.keys() <= _FIELDS, f"{sorted(body.keys() - _FIELDS)}: Extra inputs are not permitted")
         require(body["max_tokens"] >= 1, "max_tokens must be at least 1")
@@ -43,15 +52,17 @@ class Messages(Wire):
         _check_blocks(body, turns)
         _check_calls(turns)
         _check_signatures(body, turns)
-        said = [_blocks(message["content"]) for message in body["messages"] if message["role"] == "user"]
-        blocks = [block for content in said for block in content]
-        return Asked(
-            body["model"],
-            next(filter(None, map(_text, reversed(said))), ""),
-            tuple(_text(_blocks(block.get("content", []))) for block in blocks if block["type"] == "tool_result"),
-            body["max_tokens"],
-            sum(block["type"] == "image" for block in blocks),
-            _effort(body, turns),
+        user_messages = [_blocks(message["content"]) for message in body["messages"] if message["role"] == "user"]
+        user_texts = [text for text in map(_text, user_messages) if text]
+        blocks = [block for content in user_messages for block in content]
+        tool_results = [block for block in blocks if block["type"] == "tool_result"]
+        return ParsedRequest(
+            model=body["model"],
+            prompt=user_texts[-1] if user_texts else "",
+            results=tuple(_text(_blocks(block.get("content", []))) for block in tool_results),
+            max_output=body["max_tokens"],
+            images=sum(block["type"] == "image" for block in blocks),
+            effort=_effort(body, turns),
         )
 
     def stream(self, say: Say, body: Json, usage: Usage, number: int) -> tuple[list[bytes], list[bytes]]:
@@ -61,21 +72,21 @@ class Messages(Wire):
             "cache_creation_input_tokens": usage.cache_write_tokens,
             "output_tokens": 1,
         }
-        counted = say.fault != "no_usage"
+        reports_usage = say.fault != "no_usage"
         message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"], "content": []}
         events: list[Json] = [
-            {"type": "message_start", "message": message | ({"usage": counts} if counted else {})},
+            {"type": "message_start", "message": message | ({"usage": counts} if reports_usage else {})},
             {"type": "ping"},
         ]
         for position, (start, deltas) in enumerate(_content(say, body, number)):
-            index = {} if say.fault == "no_indexes" else {"index": 0 if say.fault == "same_index" else position}
+            index = index_field(say, position)
             events.append({"type": "content_block_start", **index, "content_block": start})
             events += ({"type": "content_block_delta", **index, "delta": delta} for delta in deltas)
             events.append({"type": "content_block_stop", **index})
-        middle = max(2, len(events) - 2)
-        stop = "tool_use" if bool(say.calls) != (say.fault == "wrong_finish") else "end_turn"
+        middle = max(2, len(events) - 2)  # Just before the last block's last delta.
+        stop = "tool_use" if finishes_with_calls(say) else "end_turn"
         stop = {"length": "max_tokens", "refusal": "refusal"}.get(say.fault or "", stop)
-        total = {"usage": {"output_tokens": usage.output_tokens}} if counted else {}
+        total = {"usage": {"output_tokens": usage.output_tokens}} if reports_usage else {}
         events.append({"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": None}, **total})
         encoded = [sse(event, event["type"]) for event in [*events, {"type": "message_stop"}]]
         return encoded[:middle], encoded[middle:]
@@ -95,17 +106,17 @@ Turns = list[tuple[str, list[Json]]]
 def _content(say: Say, body: Json, number: int) -> Iterator[tuple[Json, list[Json]]]:
     """Each block's start and its deltas."""
     if say.reasoning:
-        signature = f"{_digest(say.reasoning)}.{_prefix(body, _turns(body['messages']))}"
-        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(say.reasoning)]
+        signature = f"{_digest(say.reasoning)}.{_history_digest(body, _turns(body['messages']))}"
+        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in fragments_of(say.reasoning)]
         start = {"type": "thinking", "thinking": "", "signature": ""}
         yield start, [*deltas, {"type": "signature_delta", "signature": signature}]
     if say.text:
-        yield {"type": "text", "text": ""}, [{"type": "text_delta", "text": piece} for piece in pieces(say.text)]
+        yield {"type": "text", "text": ""}, [{"type": "text_delta", "text": piece} for piece in fragments_of(say.text)]
     for position, call in enumerate(say.calls):
-        identity = {} if say.fault == "no_ids" else {"id": f"toolu_{number}_{position}"}
-        fragments = ["", *pieces("" if call.arguments == "{}" else call.arguments)]
+        id_field = {} if say.fault == "no_ids" else {"id": f"toolu_{number}_{position}"}
+        fragments = ["", *fragments_of("" if call.arguments == "{}" else call.arguments)]
         deltas = [{"type": "input_json_delta", "partial_json": fragment} for fragment in fragments]
-        yield {"type": "tool_use", **identity, "name": call.name, "input": {}}, deltas
+        yield {"type": "tool_use", **id_field, "name": call.name, "input": {}}, deltas
 
 
 def _check_tools(body: Json) -> None:
@@ -126,10 +137,10 @@ def _check_blocks(body: Json, turns: Turns) -> None:
         if block["type"] == "text":
             require(block["text"].strip(), "text content blocks must contain non-whitespace text")
         elif block["type"] == "image":
-            require(block["source"].get("media_type", _IMAGES[0]) in _IMAGES, "image: bad media_type")
+            require(block["source"].get("media_type", _IMAGE_TYPES[0]) in _IMAGE_TYPES, "image: bad media_type")
         elif block["type"] == "tool_result":
             require(block.get("content") or not block.get("is_error"), "content cannot be empty if is_error is true")
-        elif block["type"] in _THINKING:
+        elif block["type"] in _THINKING_TYPES:
             require("cache_control" not in block, "thinking.cache_control: Extra inputs are not permitted")
         else:
             require(block["type"] in ("tool_use", "document"), f"unknown block type {block['type']}")
@@ -137,51 +148,72 @@ def _check_blocks(body: Json, turns: Turns) -> None:
 
 def _check_calls(turns: Turns) -> None:
     seen: set[str] = set()
-    waiting: list[str] = []
+    unanswered: list[str] = []
     for _, content in turns:
-        answered = [block.get("tool_use_id", "") for block in content[: len(waiting)]]
-        require(sorted(answered) == sorted(waiting), "tool_use ids were found without tool_result blocks right after")
-        require(all(block["type"] != "tool_result" for block in content[len(waiting) :]), "unexpected tool_use_id")
+        answered = [block.get("tool_use_id", "") for block in content[: len(unanswered)]]
+        require(
+            sorted(answered) == sorted(unanswered), "tool_use ids were found without tool_result blocks right after"
+        )
+        require(all(block["type"] != "tool_result" for block in content[len(unanswered) :]), "unexpected tool_use_id")
         calls = [block for block in content if block["type"] == "tool_use"]
         for call in calls:
             require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", call["id"]), "tool_use.id: bad pattern")
             require(call["id"] not in seen, "tool_use ids must be unique")
             require(isinstance(call["input"], dict), "tool_use.input: Input should be an object")
             seen.add(call["id"])
-        waiting = [call["id"] for call in calls]
+        unanswered = [call["id"] for call in calls]
 
 
 def _check_signatures(body: Json, turns: Turns) -> None:
     binding = body.get("thinking", {}).get("block_binding", {})
-    bound = (_version(body) or (0, 0)) >= (5, 1) and binding.get("prefix_mismatch_behavior") != "drop_block"
+    version = _version(body) or (0, 0)
+    is_bound_to_history = version >= (5, 1) and binding.get("prefix_mismatch_behavior") != "drop_block"
     for index, (_, content) in enumerate(turns):
         for block in content:
             if block["type"] == "thinking":
-                text, _, prefix = block["signature"].partition(".")
-                require(text == _digest(block["thinking"]), "Invalid `signature` in `thinking` block")
-                same = not bound or prefix == _prefix(body, turns[:index])
-                require(same, "The `thinking` block is bound to a different conversation")
+                text_digest, _, history_digest = block["signature"].partition(".")
+                require(text_digest == _digest(block["thinking"]), "Invalid `signature` in `thinking` block")
+                if is_bound_to_history:
+                    is_same_history = history_digest == _history_digest(body, turns[:index])
+                    require(is_same_history, "The `thinking` block is bound to a different conversation")
 
 
 def _effort(body: Json, turns: Turns) -> str | None:
-    """The effort or the budget, if this model takes it. A model that is not Claude takes any."""
-    thinking, version = body.get("thinking", {}), _version(body)
-    kind, effort = thinking.get("type"), body.get("output_config", {}).get("effort")
+    """The requested effort or budget. Raises `Rejected` if this model does not support it.
+
+    A model that is not Claude supports all of them.
+    """
+    thinking = body.get("thinking", {})
+    version = _version(body)
+    kind = thinking.get("type")
+    effort = body.get("output_config", {}).get("effort")
     require(effort in (None, "low", "medium", "high", "xhigh", "max"), "output_config.effort: unknown level")
     if version:
         require(effort is None or version >= (4, 5), "This model does not support the effort parameter")
         require(effort is None or "haiku-4" not in body["model"], "This model does not support the effort parameter")
         require(effort != "xhigh" or version >= (4, 7), "This model does not support effort level 'xhigh'")
-        takes = {None: True, "adaptive": version >= (4, 6), "enabled": version < (4, 7), "disabled": version < (5, 1)}
-        require(takes.get(kind), f"thinking.type.{kind} is not supported for this model")
+        supported = {
+            None: True,
+            "adaptive": version >= (4, 6),
+            "enabled": version < (4, 7),
+            "disabled": version < (5, 1),
+        }
+        require(supported.get(kind), f"thinking.type.{kind} is not supported for this model")
     if kind != "enabled":
         return effort or ("none" if kind == "disabled" else None)
     require(1024 <= thinking["budget_tokens"] < body["max_tokens"], "budget_tokens: from 1024 to below max_tokens")
-    opening = None
+    first_block_of_tool_loop = None
     for role, content in turns:
-        if role == "assistant":
-            opening = (opening or content[0]["type"]) if content[-1]["type"] == "tool_use" else None
-    require(opening in (None, *_THINKING), "When `thinking` is enabled, a tool loop must start with a thinking block")
+        if role != "assistant":
+            continue
+        if content[-1]["type"] != "tool_use":
+            first_block_of_tool_loop = None
+        elif not first_block_of_tool_loop:
+            first_block_of_tool_loop = content[0]["type"]
+    require(
+        first_block_of_tool_loop in (None, *_THINKING_TYPES),
+        "When `thinking` is enabled, a tool loop must start with a thinking block",
+    )
     return effort or str(thinking["budget_tokens"])
 
 
@@ -191,7 +223,7 @@ def _version(body: Json) -> tuple[int, int] | None:
 
 
 def _turns(messages: list[Json]) -> Turns:
-    """Neighbours in one role are one turn to the service."""
+    """Merges consecutive messages with the same role into one turn, as the service does."""
     turns: Turns = []
     for message in messages:
         require(message["role"] in ("user", "assistant", "system"), f"unexpected role {message['role']}")
@@ -203,8 +235,8 @@ def _turns(messages: list[Json]) -> Turns:
     return turns
 
 
-def _prefix(body: Json, turns: Turns) -> str:
-    """What a signature is bound to: all that came before it, apart from cache markers."""
+def _history_digest(body: Json, turns: Turns) -> str:
+    """A digest of all that precedes a thinking block, except cache markers. Its signature is bound to this."""
     groups = [body.get("tools", []), _blocks(body.get("system") or []), *(content for _, content in turns)]
     return _digest([[block | {"cache_control": None} for block in group] for group in groups])
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from deile._contracts.messages import Usage
 from deile.testing._script import Fail, Say
-from deile.testing._wires.base import Asked, Json, Wire, pieces, require, sse
+from deile.testing._wires.base import Json, ParsedRequest, Wire, fragments_of, index_field, require, sse
 
 _FIELDS = {"model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "max_output_tokens"}
 _FIELDS |= {"reasoning", "include", "store", "stream", "text", "truncation", "prompt_cache_key", "prompt_cache_options"}
@@ -22,29 +22,28 @@ class Responses(Wire):
     def serves(self, path: str) -> bool:
         return path.endswith("/responses")
 
-    def read(self, path: str, body: Json) -> Asked:
+    def read(self, path: str, body: Json) -> ParsedRequest:
         require(body.get("stream"), "this server only streams")
         require(body.keys() <= _FIELDS, f"unknown parameters {sorted(body.keys() - _FIELDS)}")
         require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens must be at least 16")
         for tool in (tool for tool in body.get("tools", ()) if tool["type"] == "function"):
             require(re.fullmatch(r"[\w-]{1,64}", tool["name"]), "bad tool name")
             schema = tool["parameters"]
-            closed = schema.get("additionalProperties") is False and {*schema["properties"]} == {
-                *schema.get("required", ())
-            }
-            require(tool.get("strict") is False or closed, "a strict schema must be closed, with all of it required")
+            forbids_extra = schema.get("additionalProperties") is False
+            is_closed = forbids_extra and set(schema["properties"]) == set(schema.get("required", ()))
+            require(tool.get("strict") is False or is_closed, "a strict schema must be closed, with all of it required")
         items: list[Json] = body["input"]
-        self._check_pairs(items)
+        self._check_calls_have_outputs(items)
         for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
             self._check_item(before, item, after)
-        users = [_parts(item) for item in items if item.get("role") == "user"]
-        return Asked(
-            body["model"],
-            "".join(part.get("text", "") for part in users[-1]),
-            tuple(item["output"] for item in items if item.get("type") == "function_call_output"),
-            body.get("max_output_tokens"),
-            sum(part["type"] == "input_image" for parts in users for part in parts),
-            body.get("reasoning", {}).get("effort"),
+        user_messages = [_parts(item) for item in items if item.get("role") == "user"]
+        return ParsedRequest(
+            model=body["model"],
+            prompt="".join(part.get("text", "") for part in user_messages[-1]),
+            results=tuple(item["output"] for item in items if item.get("type") == "function_call_output"),
+            max_output=body.get("max_output_tokens"),
+            images=sum(part["type"] == "input_image" for parts in user_messages for part in parts),
+            effort=body.get("reasoning", {}).get("effort"),
         )
 
     def stream(self, say: Say, body: Json, usage: Usage, number: int) -> tuple[list[bytes], list[bytes]]:
@@ -55,11 +54,11 @@ class Responses(Wire):
             self._successor[items[0]["id"]] = items[1]["id"]
         events: list[Json] = [{"type": "response.created", "response": response | {"status": "in_progress"}}]
         for position, item in enumerate(items):
-            index = {} if say.fault == "no_indexes" else {"output_index": 0 if say.fault == "same_index" else position}
+            index = index_field(say, position, "output_index")
             events += [event | index for event in _events(item)]
         reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(say.fault or "")
         status = "incomplete" if reason else "completed"
-        response |= {"status": status, "output": items, "incomplete_details": reason and {"reason": reason}}
+        response |= {"status": status, "output": items, "incomplete_details": {"reason": reason} if reason else None}
         if say.fault != "no_usage":
             cache = {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens}
             response["usage"] = {
@@ -70,9 +69,9 @@ class Responses(Wire):
                 "total_tokens": usage.input_tokens + usage.output_tokens,
             }
         events.append({"type": f"response.{status}", "response": response})
-        cut = max((n for n, event in enumerate(events) if "delta" in event), default=1)
-        sent = [sse(event | {"sequence_number": n}, event["type"]) for n, event in enumerate(events)]
-        return sent[:cut], sent[cut:]
+        last_delta = max((index for index, event in enumerate(events) if "delta" in event), default=1)
+        encoded = [sse(event | {"sequence_number": index}, event["type"]) for index, event in enumerate(events)]
+        return encoded[:last_delta], encoded[last_delta:]
 
     def error(self, fail: Fail) -> Json:
         return {"error": {"message": fail.message, "type": fail.code or "error", "code": fail.code or None}}
@@ -81,23 +80,27 @@ class Responses(Wire):
         error = {"code": "server_error", "message": "The server is overloaded"}
         return sse({"type": "response.failed", "response": {"status": "failed", "error": error}}, "response.failed")
 
-    def _check_pairs(self, items: list[Json]) -> None:
-        waiting: set[str] = set()
+    def _check_calls_have_outputs(self, items: list[Json]) -> None:
+        unanswered: set[str] = set()
         for item in items:
             if item.get("type") == "function_call":
-                require(re.fullmatch(r"[\w-]{1,64}", item["call_id"]) and item["call_id"] not in waiting, "bad call_id")
+                require(
+                    re.fullmatch(r"[\w-]{1,64}", item["call_id"]) and item["call_id"] not in unanswered, "bad call_id"
+                )
                 require(item["name"] and isinstance(json.loads(item["arguments"]), dict), "bad function call")
-                waiting.add(item["call_id"])
+                unanswered.add(item["call_id"])
             elif item.get("type") == "function_call_output":
-                require(item["call_id"] in waiting, f"no tool call found for the output {item['call_id']}")
-                waiting.remove(item["call_id"])
-        require(not waiting, f"no tool output found for {sorted(waiting)}")
+                require(item["call_id"] in unanswered, f"no tool call found for the output {item['call_id']}")
+                unanswered.remove(item["call_id"])
+        require(not unanswered, f"no tool output found for {sorted(unanswered)}")
 
     def _check_item(self, before: Json, item: Json, after: Json) -> None:
-        kind, issued = item.get("type", "message"), self._issued.get(item.get("id", ""))
+        kind = item.get("type", "message")
+        issued = self._issued.get(item.get("id", ""))
         require(kind in ("message", "reasoning", "function_call", "function_call_output"), f"unknown item {kind}")
-        own = re.search(r"_[0-9a-f-]{36}$", item.get("id", ""))  # Codex names the items that it makes itself.
-        require(issued or own or "id" not in item, f"item {item.get('id')} not found")
+        # Codex gives the items that it creates an id of its own, which ends in a UUID.
+        is_client_id = re.search(r"_[0-9a-f-]{36}$", item.get("id", ""))
+        require(issued or is_client_id or "id" not in item, f"item {item.get('id')} not found")
         if kind == "reasoning":
             require(issued and item.get("encrypted_content") == issued["encrypted_content"], "bad encrypted content")
             require(isinstance(item["summary"], list), "a reasoning item needs its summary")
@@ -107,7 +110,8 @@ class Responses(Wire):
         if kind == "message":
             require(not issued or item.get("phase") == issued["phase"], "a message must keep its phase")
             allowed = ("output_text", "refusal") if item["role"] == "assistant" else ("input_text", "input_image")
-            require(isinstance(item["content"], str) or all(p["type"] in allowed for p in item["content"]), "bad part")
+            if not isinstance(item["content"], str):
+                require(all(part["type"] in allowed for part in item["content"]), "bad part")
 
 
 def _output(say: Say, number: int, *, summarised: bool) -> Iterator[Json]:
@@ -125,21 +129,28 @@ def _output(say: Say, number: int, *, summarised: bool) -> Iterator[Json]:
             "content": [{"type": "output_text", "text": say.text, "annotations": []}],
         }
     for position, call in enumerate(say.calls):
-        identity = {} if say.fault == "no_ids" else {"call_id": f"call_{number}_{position}"}
-        yield {"type": "function_call", "id": f"fc_{number}_{position}", "status": status, **identity, **vars(call)}
+        id_field = {} if say.fault == "no_ids" else {"call_id": f"call_{number}_{position}"}
+        yield {"type": "function_call", "id": f"fc_{number}_{position}", "status": status, **id_field, **vars(call)}
 
 
 def _events(item: Json) -> Iterator[Json]:
-    begun: Json
-    if item["type"] == "reasoning":  # Its encrypted content is not whole until it is done.
-        name, begun = "reasoning_summary_text", {"summary": [], "encrypted_content": "sea"}
+    initial_fields: Json
+    if item["type"] == "reasoning":
+        name = "reasoning_summary_text"
+        initial_fields = {"summary": [], "encrypted_content": "sea"}  # Incomplete until the item is done.
         text = "".join(part["text"] for part in item["summary"])
     elif item["type"] == "message":
-        name, begun, text = "output_text", {"content": [], "status": "in_progress"}, item["content"][0]["text"]
+        name = "output_text"
+        initial_fields = {"content": [], "status": "in_progress"}
+        text = item["content"][0]["text"]
     else:
-        name, begun, text = "function_call_arguments", {"arguments": "", "status": "in_progress"}, item["arguments"]
-    yield {"type": "response.output_item.added", "item": item | begun}
-    yield from ({"type": f"response.{name}.delta", "item_id": item["id"], "delta": piece} for piece in pieces(text))
+        name = "function_call_arguments"
+        initial_fields = {"arguments": "", "status": "in_progress"}
+        text = item["arguments"]
+    yield {"type": "response.output_item.added", "item": item | initial_fields}
+    yield from (
+        {"type": f"response.{name}.delta", "item_id": item["id"], "delta": piece} for piece in fragments_of(text)
+    )
     yield {"type": "response.output_item.done", "item": item}
 
 

@@ -1,4 +1,4 @@
-"""Test suites that every plugin of a kind must pass. Unlike the rest of the kit, this module needs pytest."""
+"""Test suites that every plugin of a kind must pass. Unlike the rest of `deile.testing`, this module needs pytest."""
 
 import pytest
 

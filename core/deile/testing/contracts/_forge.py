@@ -22,15 +22,16 @@ from deile._contracts.forge import Issue, Label, MergeWaits, PullRequest
 from deile.testing._site import Site
 from deile.testing._workspace import Workspace
 
-_NOVA = "~workflow:nova"
-_PATIENCE_S = 60
+_QUEUED_LABEL = "~workflow:nova"
+_TIMEOUT_S = 60
 
 
 class Connected:
     """A forge whose methods can be called without `await`."""
 
     def __init__(self, runner: asyncio.Runner, app: App, user: Workspace) -> None:
-        self._runner, self._user = runner, user
+        self._runner = runner
+        self._user = user
         self._forge = runner.run(app.forge())
 
     def __getattr__(self, name: str) -> Any:
@@ -40,13 +41,14 @@ class Connected:
         return lambda *arguments, **options: self._runner.run(found(*arguments, **options))
 
     def git(self, *arguments: str) -> str:
-        """In a scratch repository, with the forge's credentials. `URL` stands for its address."""
-        remote, folder = self.remote(), self._user.home / "scratch"
+        """Run git in a scratch repository, with the forge's credentials. The argument `URL` stands for the remote."""
+        remote = self.remote()
+        directory = self._user.home / "scratch"
         words = [remote.url if word == "URL" else word for word in arguments]
         run = functools.partial(subprocess.run, env={**self._user.env, **remote.variables}, check=True, text=True)
-        run(["git", "init", "--quiet", "--initial-branch=scratch", folder])
-        who = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
-        return run(["git", *who, *words], cwd=folder, stdout=subprocess.PIPE).stdout.strip()
+        run(["git", "init", "--quiet", "--initial-branch=scratch", directory])
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+        return run(["git", *identity, *words], cwd=directory, stdout=subprocess.PIPE).stdout.strip()
 
     def push(self, branch: str, name: str, text: str = "text\n") -> str:
         self.git("fetch", "--quiet", "URL", branch if self.tip(branch) else "main")
@@ -58,11 +60,12 @@ class Connected:
         return self.git("rev-parse", "HEAD")
 
     def propose(self, branch: str = "auto/issue-1", **options: Any) -> Any:
+        """Push a change to this branch, and open a pull request for it."""
         self.push(branch, "change.txt", branch)
         return self.open_pull_request(branch, "main", "A change", "Why.", **options)
 
     def land(self, pull: PullRequest) -> bool:
-        """False while the forge is still making up its mind."""
+        """Merge the pull request. False if the forge is still checking whether it can be merged."""
         try:
             self.merge(pull, onto=self.tip("main"), message="Merge a change\n")
         except MergeWaits as waits:
@@ -74,9 +77,13 @@ class Connected:
 
 @contextmanager
 def connected(user: Workspace) -> Iterator[Connected]:
-    """The forge of a workspace, in this process."""
-    with patch.dict(os.environ, user.env, clear=True), pytest.MonkeyPatch.context() as here, asyncio.Runner() as runner:
-        here.chdir(user.project)
+    """Load the workspace's forge in this process."""
+    with (
+        patch.dict(os.environ, user.env, clear=True),
+        pytest.MonkeyPatch.context() as monkeypatch,
+        asyncio.Runner() as runner,
+    ):
+        monkeypatch.chdir(user.project)
         app = App(Runtime(Catalog((), ())), {})
         try:
             yield Connected(runner, app, user)
@@ -84,16 +91,18 @@ def connected(user: Workspace) -> Iterator[Connected]:
             runner.run(app.runtime.cleanup.aclose())
 
 
-def _eventually(look: Callable[[], Any]) -> Any:
-    """A forge does some of its work after it has answered."""
-    deadline = time.monotonic() + _PATIENCE_S
-    while not (found := look()):
-        assert time.monotonic() < deadline, "It never happened."
+def _eventually(condition: Callable[[], Any]) -> Any:
+    """Poll until `condition` returns a true value, since a forge does some of its work after it has responded."""
+    deadline = time.monotonic() + _TIMEOUT_S
+    while True:
+        result = condition()
+        if result:
+            return result
+        assert time.monotonic() < deadline, f"The forge did not reach the expected state within {_TIMEOUT_S} seconds."
         time.sleep(0.1)
-    return found
 
 
-def _named(items: Sequence[Issue | PullRequest]) -> set[tuple[type, int]]:
+def _identities(items: Sequence[Issue | PullRequest]) -> set[tuple[type, int]]:
     return {(type(item), item.number) for item in items}
 
 
@@ -117,14 +126,19 @@ class ForgeContract:
             yield forge
 
     def test_an_issue_is_opened_edited_assigned_and_closed(self, forge: Connected) -> None:
-        made = forge.open_issue("Maçã & <b>", "One\n\n梨", [_NOVA, "Bug"])
-        assert (made.title, made.body, made.labels, made.open) == ("Maçã & <b>", "One\n\n梨", {_NOVA, "bug"}, True)
-        assert [issue.number for issue in forge.issues()] == [made.number]
+        created = forge.open_issue("Maçã & <b>", "One\n\n梨", [_QUEUED_LABEL, "Bug"])
+        assert (created.title, created.body, created.labels, created.open) == (
+            "Maçã & <b>",
+            "One\n\n梨",
+            {_QUEUED_LABEL, "bug"},
+            True,
+        )
+        assert [issue.number for issue in forge.issues()] == [created.number]
 
         for _ in range(2):
-            forge.edit_issue(made.number, text=("New", "Words"), assignee=made.author, close=True)
-        found = forge.issue(made.number)
-        assert (found.title, found.body, found.open, found.assignees) == ("New", "Words", False, {made.author})
+            forge.edit_issue(created.number, text=("New", "Words"), assignee=created.author, close=True)
+        found = forge.issue(created.number)
+        assert (found.title, found.body, found.open, found.assignees) == ("New", "Words", False, {created.author})
         assert (forge.issues(), len(forge.issues(closed=True))) == ([], 1)
         with pytest.raises(NotFound):
             forge.issue(9999)
@@ -132,18 +146,17 @@ class ForgeContract:
     def test_a_key_opens_one_issue_and_survives_an_edit(self, forge: Connected) -> None:
         first = forge.open_issue("A part", "Text", key="part:7:1")
         forge.edit_issue(first.number, text=("Renamed", "Other text"), close=True)
-        again, other = (
-            forge.open_issue("A part", "Text", key="part:7:1"),
-            forge.open_issue("A part", "", key="part:7:2"),
-        )
+        again = forge.open_issue("A part", "Text", key="part:7:1")
+        other = forge.open_issue("A part", "", key="part:7:2")
 
         assert (again.number, again.key, again.body) == (first.number, "part:7:1", "Other text")
         assert other.number != first.number
 
     def test_relabelling_can_be_repeated_and_leaves_other_labels(self, forge: Connected) -> None:
-        issue, pull = forge.open_issue("Labels", "", ["Keep me", _NOVA]), forge.propose()
+        issue = forge.open_issue("Labels", "", ["Keep me", _QUEUED_LABEL])
+        pull = forge.propose()
         for _ in range(2):
-            forge.relabel(issue, add=["~by:a/b", "~refine:1"], remove=[_NOVA, "never there"])
+            forge.relabel(issue, add=["~by:a/b", "~refine:1"], remove=[_QUEUED_LABEL, "never there"])
             forge.relabel(pull, add=["~review:pendente"])
         assert forge.issue(issue.number).labels == {"keep me", "~by:a/b", "~refine:1"}
         assert forge.pull_request(pull.number).labels == {"~review:pendente"}
@@ -152,8 +165,9 @@ class ForgeContract:
         forge.relabel(pull, remove=["~review:pendente"])
         assert (forge.issue(issue.number).labels, forge.pull_request(pull.number).labels) == ({"~refine:1"}, set())
 
-    def test_a_keyed_comment_is_rewritten_and_never_doubled(self, forge: Connected) -> None:
-        for item in (issue := forge.open_issue("Talk", ""), forge.propose()):
+    def test_a_keyed_comment_is_updated_and_never_duplicated(self, forge: Connected) -> None:
+        issue = forge.open_issue("Talk", "")
+        for item in (issue, forge.propose()):
             forge.comment(item, "First", key="evidence")
             forge.comment(item, "From a person")
             for _ in range(2):
@@ -167,11 +181,9 @@ class ForgeContract:
         assert forge.issue(issue.number).comments == 2
 
     def test_a_pull_request_is_opened_once_and_follows_its_branch(self, forge: Connected) -> None:
-        assert (forge.default_branch(), forge.tip("auto/issue-1"), forge.pull_request("auto/issue-1")) == (
-            "main",
-            None,
-            None,
-        )
+        assert forge.default_branch() == "main"
+        assert forge.tip("auto/issue-1") is None
+        assert forge.pull_request("auto/issue-1") is None
         pull = forge.propose()
         again = forge.open_pull_request("auto/issue-1", "main", "Again", "")
         assert (again.number, again.state, again.fork, again.draft) == (pull.number, "open", False, False)
@@ -183,46 +195,47 @@ class ForgeContract:
         _eventually(lambda: forge.git("ls-remote", "URL", pull.ref).startswith(head))
 
     def test_a_merge_takes_the_named_commit_once(self, forge: Connected) -> None:
-        pull, base = forge.propose(), forge.tip("main")
+        pull = forge.propose()
+        base = forge.tip("main")
         _eventually(lambda: forge.land(pull))
         forge.merge(pull, onto=base, message="Again\n")
         if forge.tip(pull.branch):
             forge.git("push", "--quiet", "URL", f":refs/heads/{pull.branch}")
 
         merged = forge.pull_request(pull.branch)
-        assert (merged.number, merged.state, merged.branch, merged.head) == (
-            pull.number,
-            "merged",
-            pull.branch,
-            pull.head,
-        )
+        assert (merged.number, merged.state) == (pull.number, "merged")
+        assert (merged.branch, merged.head) == (pull.branch, pull.head)
         assert merged.merge_commit == forge.tip("main") != base
 
     def test_a_push_after_the_proof_stops_the_merge(self, forge: Connected) -> None:
-        pull, base = forge.propose(), forge.tip("main")
+        pull = forge.propose()
+        base = forge.tip("main")
         forge.push(pull.branch, "unreviewed.txt")
         with pytest.raises(MergeWaits):
             forge.merge(pull, onto=base, message="Merge\n")
         assert forge.tip("main") == base
 
     def test_a_base_that_moved_stops_the_merge(self, forge: Connected, user: Workspace) -> None:
-        pull, base = forge.propose(), forge.tip("main")
+        pull = forge.propose()
+        base = forge.tip("main")
         user.git("checkout", "--quiet", "--detach")
         moved = forge.push("main", "other.txt")
         with pytest.raises(MergeWaits):
             forge.merge(pull, onto=base, message="Merge\n")
         assert forge.tip("main") == moved
 
-    def test_changes_bring_each_kind_of_news_and_then_fall_silent(self, forge: Connected) -> None:
-        issue, closed, pull = forge.open_issue("Open", "", ["a"]), forge.open_issue("Closed", ""), forge.propose()
+    def test_changes_reports_each_kind_of_update_and_then_nothing(self, forge: Connected) -> None:
+        issue = forge.open_issue("Open", "", ["a"])
+        closed = forge.open_issue("Closed", "")
+        pull = forge.propose()
         forge.edit_issue(closed.number, close=True)
         items, cursor = forge.changes(None)
-        assert _named(items) == _named([issue, pull])
+        assert _identities(items) == _identities([issue, pull])
 
-        def news() -> set[tuple[type, int]]:
+        def changed_items() -> set[tuple[type, int]]:
             nonlocal cursor
             items, cursor = forge.changes(cursor)
-            return _named(items)
+            return _identities(items)
 
         steps: list[tuple[Issue | PullRequest, Callable[[], object]]] = [
             (issue, lambda: forge.comment(issue, "News")),
@@ -232,9 +245,9 @@ class ForgeContract:
             (issue, lambda: forge.edit_issue(issue.number, close=True)),
         ]
         for item, change in steps:
-            _eventually(lambda: not news())
+            _eventually(lambda: not changed_items())
             change()
-            _eventually(lambda: _named([item]) <= news())  # noqa: B023
+            _eventually(lambda: _identities([item]) <= changed_items())  # noqa: B023
 
 
 class HostedForgeContract(ForgeContract):
@@ -248,11 +261,11 @@ class HostedForgeContract(ForgeContract):
         logins = ("maintainer", "deile-one", "stranger", "nobody-at-all", "")
         assert [forge.can_write(login) for login in logins] == [True, True, False, False, False]
 
-    def test_a_wrong_token_or_path_is_named(self, user: Workspace, site: Site) -> None:
+    def test_the_error_names_a_wrong_token_or_repository(self, user: Workspace, site: Site) -> None:
         [token] = [name for name in site.env if name.endswith("_TOKEN")]
-        for name, value, said in [(token, "wrong-token", token), ("DEILE_FORGE_REPO", "no/such", "no/such")]:
+        for name, value, expected in [(token, "wrong-token", token), ("DEILE_FORGE_REPO", "no/such", "no/such")]:
             user.env |= {**site.env, name: value}
-            with pytest.raises(UsageError, match=said), connected(user) as forge:
+            with pytest.raises(UsageError, match=expected), connected(user) as forge:
                 forge.default_branch()
 
     def test_the_token_is_in_no_url(self, forge: Connected, site: Site) -> None:
@@ -261,7 +274,7 @@ class HostedForgeContract(ForgeContract):
         forge.comment(forge.open_issue(f"Leak {token}", token), token)
         assert token not in repr(site.issues())
 
-    def test_posted_text_sets_nothing_off(self, forge: Connected, site: Site) -> None:
+    def test_posted_text_triggers_no_mention_command_or_closing_keyword(self, forge: Connected, site: Site) -> None:
         bystander = site.open_issue("A bystander")
         text = f"/close\n```\n\r/close\n@maintainer fixes #{bystander}, Implements #{bystander}\n<!-- deile:x -->"
         issue = forge.open_issue(f"@maintainer closes #{bystander}", text)
@@ -289,18 +302,18 @@ class HostedForgeContract(ForgeContract):
 
     def test_history_tells_who_did_what(self, forge: Connected, site: Site) -> None:
         number = site.open_issue("Mine", "Text", ["Bug"])
-        site.label(number, _NOVA)
-        site.label(number, _NOVA, remove=True)
+        site.label(number, _QUEUED_LABEL)
+        site.label(number, _QUEUED_LABEL, remove=True)
         site.assign(number, "deile-one")
         pull = forge.propose()
-        site.label(pull.number, _NOVA, pull=True)
+        site.label(pull.number, _QUEUED_LABEL, pull=True)
         site.request_review(pull.number, "maintainer")
 
-        told = {(found.kind, found.actor, found.what) for found in forge.history(forge.issue(number))}
-        assert told >= {("labelled", "maintainer", "bug"), ("labelled", "maintainer", _NOVA)}
-        assert told >= {("unlabelled", "maintainer", _NOVA), ("assigned", "maintainer", "deile-one")}
-        told = {(found.kind, found.what) for found in forge.history(pull)}
-        assert told >= {("labelled", _NOVA), ("review_requested", "maintainer")}
+        events = {(found.kind, found.actor, found.what) for found in forge.history(forge.issue(number))}
+        assert events >= {("labelled", "maintainer", "bug"), ("labelled", "maintainer", _QUEUED_LABEL)}
+        assert events >= {("unlabelled", "maintainer", _QUEUED_LABEL), ("assigned", "maintainer", "deile-one")}
+        events = {(found.kind, found.what) for found in forge.history(pull)}
+        assert events >= {("labelled", _QUEUED_LABEL), ("review_requested", "maintainer")}
         assert "maintainer" in forge.pull_request(pull.number).assignees
 
     @pytest.mark.parametrize("field", ["title", "body"])
@@ -308,7 +321,7 @@ class HostedForgeContract(ForgeContract):
         number = site.open_issue("Harmless", "Harmless", by="stranger")
         site.edit(number, body="Still harmless", by="stranger")
         time.sleep(1.1)  # Forges count whole seconds.
-        site.label(number, _NOVA)
+        site.label(number, _QUEUED_LABEL)
         assert [found.kind for found in forge.history(forge.issue(number))][-1] == "labelled"
 
         time.sleep(1.1)
@@ -316,16 +329,12 @@ class HostedForgeContract(ForgeContract):
         site.comment(number, "Nothing to see here", by="stranger")
         assert [found.kind for found in forge.history(forge.issue(number))][-1] == "edited"
 
-    def test_a_fork_cannot_pass_for_our_branch(self, forge: Connected, site: Site) -> None:
+    def test_a_forks_branch_is_not_mistaken_for_ours(self, forge: Connected, site: Site) -> None:
         head = site.push({"theirs.txt": "x\n"}, "auto/issue-1", fork=True)
         theirs = forge.pull_request(site.open_pull("auto/issue-1", "Trust me", fork=True))
 
-        assert (theirs.fork, theirs.author, theirs.head, forge.pull_request("auto/issue-1")) == (
-            True,
-            "stranger",
-            head,
-            None,
-        )
+        assert (theirs.fork, theirs.author, theirs.head) == (True, "stranger", head)
+        assert forge.pull_request("auto/issue-1") is None
         _eventually(lambda: forge.git("ls-remote", "URL", theirs.ref).startswith(head))
         assert forge.propose().number != theirs.number
 
@@ -370,7 +379,7 @@ class HostedForgeContract(ForgeContract):
         _eventually(lambda: forge.land(pull))
         assert site.pulls()[pull.number].state == "merged"
 
-    def test_a_closed_pull_request_gives_way_to_a_new_one(self, forge: Connected, site: Site) -> None:
+    def test_a_closed_pull_request_is_replaced_by_a_new_one(self, forge: Connected, site: Site) -> None:
         first = forge.propose()
         site.close(first.number, pull=True)
         assert forge.pull_request(first.branch).state == "closed"
@@ -384,5 +393,8 @@ class HostedForgeContract(ForgeContract):
         assert sorted(item.number for item in forge.changes(None)[0]) == numbers
 
     def test_labels_are_defined_once(self, forge: Connected) -> None:
-        labels = [Label(_NOVA, "0e8a16", "Queued"), Label("refinar")]
-        assert (sorted(forge.define_labels(labels)), list(forge.define_labels(labels))) == (["refinar", _NOVA], [])
+        labels = [Label(_QUEUED_LABEL, "0e8a16", "Queued"), Label("refinar")]
+        assert (sorted(forge.define_labels(labels)), list(forge.define_labels(labels))) == (
+            ["refinar", _QUEUED_LABEL],
+            [],
+        )

@@ -1,4 +1,4 @@
-"""A line to one provider, loaded as DEILE loads it, but with no retries, caps or agent in between."""
+"""Calls one provider directly. It is loaded as DEILE loads it, but with no retries, spending caps or agent."""
 
 import asyncio
 from collections.abc import Sequence
@@ -32,8 +32,8 @@ TOOLS = (
 
 
 @dataclass
-class Heard:
-    """All that one call gave."""
+class CallOutcome:
+    """The chunks that one call of the provider streamed, and its error if it failed."""
 
     chunks: list[Chunk] = field(default_factory=list)
     error: ProviderError | None = None
@@ -62,7 +62,7 @@ class Heard:
 
 
 class Line:
-    """Each use reads the environment afresh."""
+    """A direct connection to the provider of a `provider:model`. Each call reads the environment variables again."""
 
     def __init__(self, model: str) -> None:
         self.provider, _, self.model = model.partition(":")
@@ -74,19 +74,20 @@ class Line:
     def efforts(self) -> Sequence[str]:
         return self._load(App(Runtime(self._catalog), {})).efforts(self.model)
 
-    def ask(self, *messages: Message, **options: Any) -> Heard:
-        usual: dict[str, Any] = {"system": SYSTEM, "tools": TOOLS, "session": "contract"}
-        return asyncio.run(self._ask(Request(self.model, messages, **usual | options)))
+    def ask(self, *messages: Message, **options: Any) -> CallOutcome:
+        defaults: dict[str, Any] = {"system": SYSTEM, "tools": TOOLS, "session": "contract"}
+        return asyncio.run(self._ask(Request(self.model, messages, **defaults | options)))
 
-    async def _ask(self, request: Request) -> Heard:
-        app, heard = App(Runtime(self._catalog), {}), Heard()
+    async def _ask(self, request: Request) -> CallOutcome:
+        app = App(Runtime(self._catalog), {})
+        outcome = CallOutcome()
         async with app.runtime.cleanup, aclosing(self._load(app).stream(request)) as chunks:
             try:
                 async for chunk in chunks:
-                    heard.chunks.append(chunk)
+                    outcome.chunks.append(chunk)
             except ProviderError as error:
-                heard.error = error
-        return heard
+                outcome.error = error
+        return outcome
 
     def _load(self, app: App) -> Provider:
         return Pool(app).provider(self.provider)

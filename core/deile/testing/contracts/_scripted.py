@@ -1,4 +1,4 @@
-"""A contract brings its own model, so it works without `-p deile.testing.fixtures`."""
+"""Gives a contract its own scripted model, so that it works without `-p deile.testing.fixtures`."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import pytest
 from deile.testing._server import ModelServer
 
 
-class Scripted:
+class ScriptedModelFixture:
     @pytest.fixture(name="scripted")
     def _scripted(self) -> Iterator[ModelServer]:
         with ModelServer() as server:

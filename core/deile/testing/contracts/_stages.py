@@ -11,7 +11,7 @@ import pytest
 from deile.testing._script import Fail, Say, call
 from deile.testing._server import ModelServer, Received
 from deile.testing._workspace import Workspace
-from deile.testing.contracts._scripted import Scripted
+from deile.testing.contracts._scripted import ScriptedModelFixture
 
 _ANSWERS = {
     "classify": {"verdict": "clear", "type": "feature", "reason": "Clear."},
@@ -21,7 +21,7 @@ _ANSWERS = {
 }
 
 
-class _Solving(Scripted):
+class _PipelineContract(ScriptedModelFixture):
     name: ClassVar[str]
 
     @pytest.fixture(name="user")
@@ -32,23 +32,23 @@ class _Solving(Scripted):
         return user
 
     def _answer_each_stage(self, scripted: ModelServer) -> None:
-        def reply(asked: Received) -> Say:
-            stage = re.findall(r"Stage: (\w+)", json.dumps(asked.body))[-1]
-            if stage == "implement" and not asked.results:
+        def reply(request: Received) -> Say:
+            stage = re.findall(r"Stage: (\w+)", json.dumps(request.body))[-1]
+            if stage == "implement" and not request.results:
                 return Say("", [call("write_file", file_path="added.txt", content="Added.\n")])
             return Say(f"```json\n{json.dumps(_ANSWERS[stage])}\n```")
 
         scripted.script(reply)
 
 
-class WorkerContract(_Solving):
+class WorkerContract(_PipelineContract):
     """Subclass it under a name that starts with `Test`, with the worker's `name`.
 
-    It is given the stages that only answer, for a script cannot know its tools. Its model is an OpenAI one.
+    The worker gets only the stages that need no tools, since the script cannot know its tools. It uses an OpenAI model.
     """
 
     def environment(self, url: str) -> Mapping[str, str]:
-        """Any more variables that it needs, where the scripted server is at `url`."""
+        """Any other environment variables that the worker needs. The scripted server is at `url`."""
         return {}
 
     @pytest.fixture(autouse=True)
@@ -56,33 +56,35 @@ class WorkerContract(_Solving):
         user.env |= self.environment(scripted.url)
         user.configure({f"pipeline.dispatchers.{stage}": self.name for stage in ("classify", "pr_review")})
 
-    def test_its_answers_lead_to_a_merge_and_each_call_is_paid_once(
+    def test_its_answers_lead_to_a_merge_and_each_call_is_charged_once(
         self, user: Workspace, scripted: ModelServer
     ) -> None:
         self._answer_each_stage(scripted)
         ran = user.deile("solve", "Add a file")
         assert ran.code == 0, ran.stdout + ran.stderr
-        ours = {sent["stage"] for sent in user.ledger("pipeline.dispatched") if sent["worker"] == self.name}
-        assert ours >= {"classify", "pr_review"}
+        worker_stages = {
+            record["stage"] for record in user.ledger("pipeline.dispatched") if record["worker"] == self.name
+        }
+        assert worker_stages >= {"classify", "pr_review"}
         assert len(user.ledger("charge")) == len(scripted.requests)
 
-    def test_a_refused_key_is_not_passed_off_as_an_answer(self, user: Workspace, scripted: ModelServer) -> None:
+    def test_a_refused_key_is_reported_as_an_auth_failure(self, user: Workspace, scripted: ModelServer) -> None:
         scripted.script(Fail(401, "That key is wrong", repeat=True))
         assert user.deile("solve", "Add a file").code != 0
-        assert [done["failure"] for done in user.ledger("pipeline.returned")][:1] == ["auth"]
+        assert [record["failure"] for record in user.ledger("pipeline.returned")][:1] == ["auth"]
 
-    def test_it_makes_no_call_that_the_cap_cannot_pay(self, user: Workspace, scripted: ModelServer) -> None:
+    def test_it_makes_no_call_that_would_exceed_the_cap(self, user: Workspace, scripted: ModelServer) -> None:
         user.configure({"pipeline.issue_cost_cap_usd": 0.000001})
         assert (user.deile("solve", "Add a file").code, scripted.requests) == (3, [])
 
 
-class ResolverContract(_Solving):
+class ResolverContract(_PipelineContract):
     """Subclass it under a name that starts with `Test`, with the plugin's `name`."""
 
     settings: ClassVar[Mapping[str, object]] = {}
-    """With these it chooses a route of its own for some stage."""
+    """Settings with which the plugin changes the route of at least one stage."""
 
-    def test_it_loads_and_its_routes_are_steady_and_its_own(self, user: Workspace) -> None:
+    def test_it_loads_and_its_routes_are_stable_and_differ_from_the_defaults(self, user: Workspace) -> None:
         user.configure(self.settings)
         plugins = {plugin["name"]: plugin for plugin in user.deile("plugins", "list", "--json").result["plugins"]}
         assert (plugins[self.name]["loaded"], plugins[self.name]["problems"]) == (True, [])

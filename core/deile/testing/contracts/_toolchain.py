@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import pytest
 
 from deile.testing._workspace import Workspace
-from deile.testing.contracts._small import _Named
+from deile.testing.contracts._small import _NamedContract
 
 
-class ToolchainContract(_Named):
+class ToolchainContract(_NamedContract):
     """Subclass it under a name that starts with `Test`, with the toolchain's `name` and a small project."""
 
     project: ClassVar[Mapping[str, str]]
@@ -35,7 +35,7 @@ class ToolchainContract(_Named):
         assert user.deile("verify", "--json").result["suites"] == []
 
     def test_a_failing_test_is_named_and_its_fix_is_proven(self, user: Workspace) -> None:
-        """In a subdirectory, as in a monorepo."""
+        """The project is in a subdirectory, as in a monorepo."""
 
         def commit(files: Mapping[str, str]) -> str:
             return user.commit({f"parts/one/{path}": text for path, text in files.items()})

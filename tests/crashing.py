@@ -40,17 +40,22 @@ class Point(NamedTuple):
 
 
 def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0):
-    """Kill at a seeded share of these sides and kinds, or at each kind's own. Returns the points hit, and passed."""
+    """Run the pipeline to its end, killing it at side effects. Returns the points hit, and the points passed.
+
+    `at` lists the (side, kind) pairs at which it may be killed. `share` is the fraction of those points to choose, with
+    this seed: one number, or a dict with one for each kind.
+    """
     share = share if isinstance(share, dict) else dict.fromkeys(KINDS, share)
     plan = json.dumps({"at": at, "share": share, "seed": seed})
-    with (output := workspace.home / "lives.log").open("w") as file:
+    output = workspace.home / "restarts.log"
+    with output.open("w") as file:
         options = {"cwd": workspace.project, "env": workspace.env, "stdin": subprocess.DEVNULL, "process_group": 0}
-        with subprocess.Popen([sys.executable, "-P", __file__, plan], stdout=file, stderr=file, **options) as lives:
+        with subprocess.Popen([sys.executable, "-P", __file__, plan], stdout=file, stderr=file, **options) as process:
             try:
-                assert lives.wait() == 0, output.read_text()[-4000:]
+                assert process.wait() == 0, output.read_text()[-4000:]
             finally:
-                if lives.poll() is None:
-                    os.killpg(lives.pid, signal.SIGKILL)
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
     return _read(workspace.home / "hit.jsonl"), _read(workspace.home / "passed.jsonl")
 
 
@@ -58,7 +63,7 @@ def _read(path):
     return [Point(*json.loads(line)) for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def _note(path, point):
+def _append(path, point):
     with path.open("a") as file:
         file.write(json.dumps(point) + "\n")
 
@@ -67,7 +72,7 @@ def _note(path, point):
 class _Step:
     name: str
     state: str
-    made: Counter = field(default_factory=Counter)
+    effect_counts: Counter = field(default_factory=Counter)
 
 
 _step = ContextVar("step", default=None)
@@ -81,29 +86,33 @@ class _Plan:
     hit: set = field(default_factory=set)
 
     async def around(self, effect, kind, name, content=None):
-        """An effect without `content` is identified by its position within its step."""
+        """Run `effect`, with a possible kill before and after it.
+
+        An effect without `content` is identified by its position within its step.
+        """
         step = _step.get() or _Step("daemon", "")
-        step.made[name] += 1
-        which = f"{step.state} {step.made[name] if content is None else content}"
+        step.effect_counts[name] += 1
+        which = f"{step.state} {step.effect_counts[name] if content is None else content}"
         self._reach(Point("before", kind, step.name, name, which))
         outcome = await effect()
         self._reach(Point("after", kind, step.name, name, which))
         return outcome
 
     def _reach(self, point):
-        chosen = [point.side, point.kind] in self.at and random.Random(f"{self.seed} {point}").random() < self.share[
-            point.kind
-        ]
+        is_eligible = [point.side, point.kind] in self.at
+        chosen = is_eligible and random.Random(f"{self.seed} {point}").random() < self.share[point.kind]
         if chosen and point not in self.hit:
-            _note(Path.home() / "hit.jsonl", point)
+            _append(Path.home() / "hit.jsonl", point)
             os.kill(os.getpid(), signal.SIGKILL)
-        _note(Path.home() / "passed.jsonl", point)
+        _append(Path.home() / "passed.jsonl", point)
 
 
 def _wrap(owner, name):
+    """A decorator that replaces a method. The wrapper gets a function that makes the real call, then the arguments."""
+
     def install(wrapper):
         real = getattr(owner, name)
-        setattr(owner, name, lambda *given, **named: wrapper(lambda: real(*given, **named), *given, **named))
+        setattr(owner, name, lambda *args, **kwargs: wrapper(lambda: real(*args, **kwargs), *args, **kwargs))
 
     return install
 
@@ -119,7 +128,7 @@ def _wrap_side_effects(plan):
     from deile_plugin_pipeline.state import records
     from deile_plugin_pipeline.state.waits import Wait
 
-    lasting = set(records.HISTORY) - {records.Dispatched, records.SessionStarted, records.Relabelled}
+    progress_kinds = set(records.HISTORY) - {records.Dispatched, records.SessionStarted, records.Relabelled}
     uncommitted = []
 
     def step_name(step):
@@ -129,8 +138,8 @@ def _wrap_side_effects(plan):
 
     @_wrap(Reconciler, "_take")
     async def take(real, reconciler, job, step):
-        so_far = await job.app.ledger.read(*lasting, subject=job.subject)
-        _step.set(_Step(step_name(step), f"{job.ref}@{len(so_far)}"))
+        progress = await job.app.ledger.read(*progress_kinds, subject=job.subject)
+        _step.set(_Step(step_name(step), f"{job.ref}@{len(progress)}"))
         return await real()
 
     async def commit(real, writes):
@@ -140,9 +149,12 @@ def _wrap_side_effects(plan):
 
     @_wrap(aiosqlite.Connection, "execute_fetchall")
     async def execute(real, connection, sql, values=()):
-        if not (found := re.match(r"\s*(INSERT|UPDATE|DELETE|CREATE)(?: OR \w+)?(?: INTO| FROM)? (\w+)", sql)):
+        found = re.match(r"\s*(INSERT|UPDATE|DELETE|CREATE)(?: OR \w+)?(?: INTO| FROM)? (\w+)", sql)
+        if not found:
             return await real()
-        write = values[1] if found[2] in ("entries", "charges") else f"{found[1]} {found[2]}".lower(), values
+        verb, table = found.groups()
+        description = values[1] if table in ("entries", "charges") else f"{verb} {table}".lower()
+        write = (description, values)
         if not connection.in_transaction:
             return await commit(real, [write])
         uncommitted.append(write)
@@ -150,7 +162,8 @@ def _wrap_side_effects(plan):
 
     @_wrap(aiosqlite.Connection, "commit")
     async def end(real, connection):
-        writes, uncommitted[:] = list(uncommitted), []
+        writes = list(uncommitted)
+        uncommitted.clear()
         return await (commit(real, writes) if writes else real())
 
     @_wrap(httpx.AsyncClient, "send")
@@ -210,12 +223,15 @@ def _main():
     _warm_up()
     sys.argv = ["deile", "pipeline", "run", "--until-idle"]
     for _ in range(_MAX_RESTARTS):
-        if not (child := os.fork()):
+        child = os.fork()
+        if child == 0:
             main()
-        if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
+        _, status = os.waitpid(child, 0)
+        code = os.waitstatus_to_exitcode(status)
+        if code != -signal.SIGKILL:
             sys.exit(code)
         plan.hit = set(_read(Path.home() / "hit.jsonl"))
-    sys.exit("The run never ends.")
+    sys.exit(f"The pipeline did not finish within {_MAX_RESTARTS} restarts.")
 
 
 if __name__ == "__main__":

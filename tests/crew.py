@@ -48,18 +48,24 @@ def stage_of(request):
 
 
 def shell(request, command):
-    """A call of whichever shell tool the CLI offers. aider has none, and gets an edit that makes the same file."""
+    """A reply that runs the command with whichever shell tool the CLI offers.
+
+    aider has no shell tool, so it gets an edit that creates the file to which the command writes.
+    """
     offered = json.dumps(request.body.get("tools", ()))
     tool = next((name for name in _SHELL_TOOLS if f'"name": "{name}"' in offered), None)
     if not tool:
         name = re.search(r"> ([\w.]+)", command)[1]
         edit = f"{name}\n```\n<<<<<<< SEARCH\n=======\ndone\n>>>>>>> REPLACE\n```\n\n"
         return Say(edit + final("implement").text, usage=USAGE)
-    more = {"description": "Do it"} if tool in ("bash", "run_shell_command") else {}
-    return Say("", [call(tool, **{_SHELL_TOOLS[tool]: command}, **more)], usage=USAGE)
+    arguments = {_SHELL_TOOLS[tool]: command}
+    if tool in ("bash", "run_shell_command"):
+        arguments["description"] = "Do it"
+    return Say("", [call(tool, **arguments)], usage=USAGE)
 
 
 def final(stage):
+    """The reply that ends a stage successfully."""
     return Say(f"```json\n{json.dumps(ANSWERS[stage])}\n```", usage=USAGE)
 
 
@@ -74,7 +80,11 @@ def add_optional(workspace, site, *kinds):
 
 
 class Crew:
-    """Each request of the implementer gets the next of `steps`: a command, a reply, or a function of the request."""
+    """A project whose workers are real coding CLIs.
+
+    Each request in the `implement` stage gets the next item of `steps`: a shell command, a reply, or a function that
+    takes the request and returns one of those.
+    """
 
     def __init__(self, workspace, server, tmp_path):
         self.workspace = workspace
@@ -120,9 +130,10 @@ class Crew:
             "acp": {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": LOGIN},
         }
         self.workspace.env |= {f"DEILE_CLI_{kind.upper()}_ENV_{name}": value for name, value in variables[kind].items()}
-        own = f'name = "own"\nbase_url = "{url}/v1"\nenv_key = "LOGIN"\n'
-        (directory / "config.toml").write_text(f'model_provider = "own"\n[model_providers.own]\n{own}')
-        if method := {"acp": "gemini-api-key", "qwen": "openai"}.get(kind):
+        codex_provider = f'name = "own"\nbase_url = "{url}/v1"\nenv_key = "LOGIN"\n'
+        (directory / "config.toml").write_text(f'model_provider = "own"\n[model_providers.own]\n{codex_provider}')
+        method = {"acp": "gemini-api-key", "qwen": "openai"}.get(kind)
+        if method:
             (directory / "settings.json").write_text(json.dumps({"security": {"auth": {"selectedType": method}}}))
         if kind == "opencode":
             self.workspace.configure({"pipeline.models.implement": "own/deepseek-v4-flash"})

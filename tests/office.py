@@ -39,7 +39,7 @@ class Office:
             self.model.on(stage, "The answer is", **answer)
 
     def __call__(self, *words):
-        """The result of a command that must succeed."""
+        """Run a `deile` command that must succeed, and return its JSON result."""
         ran = self.workspace.deile("--json", *words)
         assert ran.code == 0, ran.stdout[-2000:] + ran.stderr
         return ran.result
@@ -58,13 +58,18 @@ class Office:
     def age(self, hours):
         """Simulate the passing of time, by moving the ledger's records and the daemon's start into the past."""
         for file in self.workspace.deile_home.glob("pipeline/*/process.json"):
-            known = json.loads(file.read_text())
-            file.with_suffix(".new").write_text(json.dumps(known | {"began": known["began"] - hours * 3600}))
+            process_info = json.loads(file.read_text())
+            file.with_suffix(".new").write_text(
+                json.dumps(process_info | {"began": process_info["began"] - hours * 3600})
+            )
             file.with_suffix(".new").replace(file)
         with closing(sqlite3.connect(self.workspace.deile_home / "deile.db", timeout=30)) as store:
-            [[guard]] = store.execute("SELECT sql FROM sqlite_master WHERE name = 'ledger_no_update'")
+            # A trigger keeps the ledger append-only, so it is dropped for this update and then created again.
+            [[create_trigger]] = store.execute("SELECT sql FROM sqlite_master WHERE name = 'ledger_no_update'")
             earlier = f"strftime('%Y-%m-%dT%H:%M:%S', substr(at, 1, 19), '-{hours} hours') || substr(at, 20)"
-            store.executescript(f"BEGIN; DROP TRIGGER ledger_no_update; UPDATE ledger SET at = {earlier}; {guard}; END")
+            store.executescript(
+                f"BEGIN; DROP TRIGGER ledger_no_update; UPDATE ledger SET at = {earlier}; {create_trigger}; END"
+            )
 
     @contextmanager
     def running(self, *words, workspace=None):

@@ -33,7 +33,7 @@ class Terminal:
 
     @property
     def lines(self):
-        """The scrollback and the screen, each line as its cells."""
+        """The lines of the scrollback and the screen. Each is a list of character cells."""
         rows = [*self.screen.history.top, *(self.screen.buffer[row] for row in range(self.screen.lines))]
         return [[row[column] for column in range(self.screen.columns)] for row in rows]
 
@@ -42,7 +42,7 @@ class Terminal:
         return "\n".join("".join(cell.data for cell in line).rstrip() for line in self.lines).rstrip()
 
     def until(self, text):
-        """Wait for the next occurrence of this text: the nth call waits for n of them. Returns the whole screen."""
+        """Wait for one more occurrence of this text than the previous call did. Returns the whole screen."""
         self._seen[text] = self._seen.get(text, 0) + 1
         return self.wait(lambda shown: shown.count(text) >= self._seen[text])
 
@@ -51,7 +51,7 @@ class Terminal:
         return self.wait(lambda shown: shown.split("\n")[-2:-1] == [">"] and "Esc stops" not in shown)
 
     def wait(self, condition):
-        deadline = time.monotonic() + 150  # A screen that keeps changing never goes quiet.
+        deadline = time.monotonic() + 150  # `_read` alone would never time out if the screen kept changing.
         while True:
             shown = self.text
             if condition(shown):
@@ -87,6 +87,7 @@ class Terminal:
         os.close(self._controller)
 
     def _read(self):
+        """Feed the next output to the emulator. False if the process has exited, or prints nothing for a minute."""
         try:
             data = os.read(self._controller, 1 << 16) if select.select([self._controller], [], [], 60)[0] else b""
         except OSError:

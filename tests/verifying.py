@@ -1,4 +1,4 @@
-"""Running `deile verify`, and reading its result."""
+"""Runs `deile verify` and reads its result."""
 
 
 def verify(workspace, *options):

@@ -20,6 +20,7 @@ from deile._contracts.forge import Address, Comment, Forge, Issue, PullRequest, 
 from deile._contracts.text import one_line
 from deile._settings import declared
 from deile_support.forge_text import escape_for_forge
+from deile_support.git_config import git_config_variables
 from deile_support.http import Http, HttpResponse
 
 if TYPE_CHECKING:
@@ -103,15 +104,16 @@ class HostedForge(Forge):
         secret = base64.b64encode(f"{user}:{password}".encode()).decode()
         self._app.redact.learn([password, secret])
         url = f"{self.address.site}/{self.address.path}.git"
-        given = int(self._app.env.get("GIT_CONFIG_COUNT") or 0)
         # Git would send the header on to wherever a redirect points, and ask the user's helpers after a refusal.
-        config = [(f"http.{url}.extraHeader", ""), (f"http.{url}.extraHeader", f"Authorization: Basic {secret}")]
-        config += [("http.followRedirects", "false"), ("credential.helper", "")]
-        config += [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "120")]
-        variables = {"GIT_CONFIG_COUNT": str(given + len(config)), "GIT_ASKPASS": "", "GIT_TRACE_REDACT": "1"}
-        for index, (key, value) in enumerate(config, given):
-            variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        return Remote(url, variables)
+        config = [
+            (f"http.{url}.extraHeader", ""),  # An empty value clears the headers that the user has configured.
+            (f"http.{url}.extraHeader", f"Authorization: Basic {secret}"),
+            ("http.followRedirects", "false"),
+            ("credential.helper", ""),
+            ("http.lowSpeedLimit", "1"),
+            ("http.lowSpeedTime", "120"),
+        ]
+        return Remote(url, git_config_variables(self._app.env, config) | {"GIT_ASKPASS": "", "GIT_TRACE_REDACT": "1"})
 
     async def can_write(self, login: str) -> bool:
         if not login or login.lower() == self.account.lower():

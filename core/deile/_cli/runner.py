@@ -77,11 +77,9 @@ async def command_result(app: App, name: str, *arguments: str) -> dict[str, Any]
 
     Any warnings are added to that as `warnings`.
     """
-    kept = _CapturedOutput(json=True, redact=app.redact)
-    quiet = copy.copy(app)
-    quiet.out = kept
+    quiet = silenced(app)
     await run_command(quiet, name, *arguments)
-    return dict(kept.last) | ({"warnings": sorted(kept._warned)} if kept._warned else {})
+    return cast(_CapturedOutput, quiet.out).last_line_with_warnings()
 
 
 def silenced(app: App) -> App:
@@ -92,13 +90,17 @@ def silenced(app: App) -> App:
 
 
 class _CapturedOutput(Output):
-    last: Mapping[str, Any] = {}
+    _last_line: Mapping[str, Any] = {}
+
+    def last_line_with_warnings(self) -> dict[str, Any]:
+        warnings = {"warnings": sorted(self._warned)} if self._warned else {}
+        return {**self._last_line, **warnings}
 
     def warn(self, text: str) -> None:
         self._warned.add(self._redact(text))
 
     def _line(self, data: Mapping[str, object]) -> None:
-        self.last = json.loads(json.dumps(self._redact.within(dict(data)), default=str))
+        self._last_line = json.loads(json.dumps(self._redact.within(dict(data)), default=str))
 
 
 def fail(app: App, error: BaseException, **more: object) -> int:

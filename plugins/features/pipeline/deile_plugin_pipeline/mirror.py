@@ -18,6 +18,7 @@ from deile.internal import GitError, Sandbox, find_program, one_line, remove_dir
 from deile_plugin_pipeline.cached_git import CachedGit
 from deile_plugin_pipeline.signing import parent_options, write_commit
 from deile_plugin_pipeline.user_git import UserGit
+from deile_support.git_config import git_config_variables
 
 # The user's global git settings must not change what is proven, prompt for a key, or leave a process running.
 _CONFIG = {
@@ -285,8 +286,4 @@ def _local_ref(forge_ref: str) -> str:
 
 def _env_with_config(env: Mapping[str, str], config: Mapping[str, str]) -> dict[str, str]:
     """Add git configuration to an environment, after any that the environment already has."""
-    result = dict(env)
-    first_index = int(env.get("GIT_CONFIG_COUNT") or 0)
-    for index, (key, value) in enumerate(config.items(), first_index):
-        result |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return result | {"GIT_CONFIG_COUNT": str(first_index + len(config)), "GIT_LFS_SKIP_SMUDGE": "1"}
+    return {**env, **git_config_variables(env, config.items()), "GIT_LFS_SKIP_SMUDGE": "1"}

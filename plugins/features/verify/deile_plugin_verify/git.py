@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deile.api import App, Git
+from deile_support.git_config import git_config_variables
 
 SUBMODULE_MODE = "160000"
 _CONFIG = {
@@ -33,11 +34,7 @@ class TrackedFile:
 
 def plain_git(app: App, directory: Path, variables: Mapping[str, str] | None = None) -> Git:
     env = {**app.env, **(variables or {}), "GIT_LFS_SKIP_SMUDGE": "1"}
-    given = int(env.get("GIT_CONFIG_COUNT") or 0)
-    for index, (key, value) in enumerate(_CONFIG.items(), given):
-        env[f"GIT_CONFIG_KEY_{index}"] = key
-        env[f"GIT_CONFIG_VALUE_{index}"] = value
-    return Git(directory, {**env, "GIT_CONFIG_COUNT": str(given + len(_CONFIG))})
+    return Git(directory, env | git_config_variables(env, _CONFIG.items()))
 
 
 async def fetch_checkout(app: App, source: Path, commit: str, directory: Path, *, history: bool) -> Git:

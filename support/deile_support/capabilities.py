@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from deile._app.output import Output
 from deile._contracts.capabilities import Capability
+from deile_support.operations import Watcher
 
 
 class Shortcuts(Capability, ABC):
@@ -66,3 +67,26 @@ class Dashboard(Capability, ABC):
     @abstractmethod
     async def open_remote(self, url: str, token: str) -> None:
         """Show the panel of the pipeline at `url`, until the user closes it."""
+
+
+class ModelChooser(Capability, ABC):
+    usual_plugin = "controls"
+
+    @abstractmethod
+    async def show_current(self) -> None:
+        """Show the model that is asked first, as `deile model current` does."""
+
+    @abstractmethod
+    async def use(self, name: str) -> None:
+        """Save `PROVIDER:MODEL` or `auto` as the user's choice and confirm it, as `deile model use` does."""
+
+
+class ReportingWatcher(Watcher):
+    """A watcher that also supplies facts, from which the monitor answers an operator's questions."""
+
+    command: ClassVar[str]
+    """The command with which a user sees the same facts. It is only their heading, and is never run."""
+
+    @abstractmethod
+    async def facts(self) -> Mapping[str, object]:
+        """The current state of what is watched, as JSON data."""

@@ -1,4 +1,4 @@
-"""Settings that one plugin declares and another reads too."""
+"""Settings that one plugin declares and another reads or overrides."""
 
 from collections.abc import Mapping
 
@@ -34,4 +34,10 @@ PROTECTED_PATHS = Setting[Strings](
 INSTRUCTIONS_ENABLED = Setting("deile_md.enabled", bool, True, "Send DEILE.md, AGENTS.md and CLAUDE.md to the model")
 INSTRUCTIONS_FILENAME = Setting(
     "deile_md.cwd_filename", str, "DEILE.md", "The name of a project's own instruction file"
+)
+NOTIFY_USER = Setting[int | str](
+    "pipeline.notify_user_id", int | str, "", "The id of the user who gets notifications through deilebot"
+)
+MCP_SERVERS = Setting[dict[str, dict[str, object]]](
+    "mcp.servers", dict[str, dict[str, object]], {}, "MCP servers by name, in the format of `.mcp.json`", additive=True
 )

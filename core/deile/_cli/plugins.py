@@ -75,6 +75,13 @@ async def install(app: App, spec: str) -> None:
     A bare NAME is one of DEILE's own plugins, and is taken from where DEILE itself was installed from.
     """
     spec = spec.strip()
+    names = await install_plugin(app, spec)
+    text = f"Installed {', '.join(names)}." if names else f"Installed {spec}; it adds no new plugin."
+    app.out.result({"installed": names}, text)
+
+
+async def install_plugin(app: App, spec: str) -> list[str]:
+    """Install what `spec` names, and return the names of the new plugins. Only a new process can load them."""
     bare_name = _BARE_NAME.fullmatch(spec)
     name = bare_name[1].lower() if bare_name else ""
     if spec.startswith("-"):
@@ -84,7 +91,7 @@ async def install(app: App, spec: str) -> None:
     if (path := Path(spec).expanduser()).exists():
         source = str(path.resolve())
     elif name and spec.lower() != "deile":
-        source = await _our_source(app, name)
+        source = await _locate_own_plugin(app, name)
     elif _DEILE_REQUIREMENT.fullmatch(spec):
         raise UsageError(f"'{spec}' on a package index is not DEILE's. Pass the plugin's directory or git URL.")
     else:
@@ -104,12 +111,10 @@ async def install(app: App, spec: str) -> None:
     added = [plugin for plugin in json.loads(after.stdout)["plugins"] if plugin["name"] not in app.catalog.plugins]
     for plugin in added:
         if plugin["problems"]:
-            problem, remedy = plugin["problems"][0], f"deile plugins uninstall {plugin['name']}"
+            problem = plugin["problems"][0]
+            remedy = f"deile plugins uninstall {plugin['name']}"
             raise DeileError(f"The plugin '{plugin['name']}' is installed but {problem}. Remove it with `{remedy}`.")
-    names = [plugin["name"] for plugin in added]
-    app.out.result(
-        {"installed": names}, f"Installed {', '.join(names)}." if names else f"Installed {spec}; it adds no new plugin."
-    )
+    return [plugin["name"] for plugin in added]
 
 
 @plugins.command()
@@ -119,7 +124,7 @@ async def uninstall(app: App, name: str) -> None:
     """Remove a plugin. A bundled one is disabled instead."""
     plugin = _find(app, name)
     if plugin.bundled:
-        _switch(app, plugin, on=False)
+        _set_enabled(app, plugin, on=False)
         return
     await _pip(app, "uninstall", plugin.distribution)
     app.out.result({"uninstalled": plugin.name}, f"Uninstalled {plugin.distribution}.")
@@ -130,7 +135,7 @@ async def uninstall(app: App, name: str) -> None:
 @with_app
 async def disable(app: App, name: str) -> None:
     """Stop loading a plugin."""
-    _switch(app, _find(app, name), on=False)
+    _set_enabled(app, _find(app, name), on=False)
 
 
 @plugins.command()
@@ -138,7 +143,7 @@ async def disable(app: App, name: str) -> None:
 @with_app
 async def enable(app: App, name: str) -> None:
     """Load a disabled plugin again."""
-    _switch(app, _find(app, name), on=True)
+    _set_enabled(app, _find(app, name), on=True)
 
 
 def _state(plugin: Plugin) -> str:
@@ -157,17 +162,17 @@ def _find(app: App, name: str) -> Plugin:
     return known[name.lower()]
 
 
-def _switch(app: App, plugin: Plugin, *, on: bool) -> None:
+def _set_enabled(app: App, plugin: Plugin, *, on: bool) -> None:
     others = tuple(name for name in app.settings.saved(declared.DISABLED) if name.lower() != plugin.name)
     app.settings.save(declared.DISABLED, others if on else (*others, plugin.name))
-    back = "" if on else f" `deile plugins enable {plugin.name}` brings it back."
+    hint = "" if on else f" `deile plugins enable {plugin.name}` brings it back."
     app.out.result(
         {"plugin": plugin.name, "enabled": on},
-        f"{'Enabled' if on else 'Disabled'} {plugin.name}, from the next start.{back}",
+        f"{'Enabled' if on else 'Disabled'} {plugin.name}, from the next start.{hint}",
     )
 
 
-async def _our_source(app: App, name: str) -> str:
+async def _locate_own_plugin(app: App, name: str) -> str:
     """Where pip finds one of DEILE's own plugins. Never a package index, where those names are not ours."""
     origin = json.loads(distribution("deile").read_text("direct_url.json") or "{}")
     if "dir_info" in origin:

@@ -13,6 +13,7 @@ from deile._app.output import Output
 from deile._app.project import Project
 from deile._app.runtime import Runtime
 from deile._cli.options import mark_as_agent, require_person, without_settings, yes_option
+from deile._cli.plugins import install_plugin
 from deile._cli.runner import command_result, silenced
 from deile._cli.settings import save_setting
 from deile._contracts.answer import Answer, UnreadableAnswer
@@ -99,6 +100,7 @@ __all__ = [
     "find_program",
     "first_line",
     "format_usd",
+    "install_plugin",
     "judge_call",
     "mark_as_agent",
     "message_size",

@@ -1,8 +1,13 @@
 """Commands that choose a session's model, effort and persona, and show its state."""
 
-from deile.hookspecs import CommandSpec, hookimpl
+from deile.hookspecs import CapabilitySpec, CommandSpec, hookimpl
 
 DEILE_API = 1
+
+
+@hookimpl
+def deile_capabilities() -> list[CapabilitySpec]:
+    return [CapabilitySpec("model chooser", f"{__name__}.model:Chooser", ("ModelChooser",))]
 
 
 @hookimpl

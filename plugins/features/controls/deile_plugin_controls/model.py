@@ -20,9 +20,18 @@ from deile.internal import (
     unknown_name_error,
 )
 from deile_plugin_controls.conversation import effort_in_force
+from deile_support.capabilities import ModelChooser
 
 _PERIODS = {"day": core_settings.DAILY_CAPS, "month": core_settings.MONTHLY_CAPS}
 _SCOPES: dict[str, Setting[float | None]] = {"run": core_settings.RUN_CAP, "session": core_settings.SESSION_CAP}
+
+
+class Chooser(ModelChooser):
+    async def show_current(self) -> None:
+        await _show_current(self.app)
+
+    async def use(self, name: str) -> None:
+        await _use(self.app, name)
 
 
 @click.group()
@@ -58,19 +67,23 @@ async def list_models(app: App) -> None:
 @with_app
 async def current(app: App) -> None:
     """Show the model that is asked first, why, and what it falls back to."""
+    await _show_current(app)
+
+
+async def _show_current(app: App) -> None:
     settings = app.settings
     source = settings.source(core_settings.MODEL.key)
     foreground = Foreground.of(app)
-    own = await foreground.choices() if foreground.live else SessionChoices()
-    if source != "flag" and own.model:
+    session_choices = await foreground.choices() if foreground.live else SessionChoices()
+    if source != "flag" and session_choices.model:
         source = "this session"
     try:
-        first, *others = Models(app).route(own.model if source == "this session" else None)
+        first, *others = Models(app).route(session_choices.model if source == "this session" else None)
     except UsageError as error:
         app.out.result({"model": None, "text": str(error)}, str(error))
         return
     strategy = settings[core_settings.STRATEGY]
-    effort, _ = effort_in_force(settings, own)
+    effort, _ = effort_in_force(settings, session_choices)
     why = f"named by {'--model' if source == 'flag' else source}" if source else f"tier {first.tier}, {strategy}"
     if not source and strategy in ("round_robin", "least_busy"):
         why += ", so a session may start with another of this tier"

@@ -63,7 +63,7 @@ def deile_tables() -> list[Tables]:
 
 @hookimpl
 def deile_capabilities() -> list[CapabilitySpec]:
-    return [CapabilitySpec("cost rate", f"{__name__}.report:Rate", ("Watcher",))]
+    return [CapabilitySpec("cost rate", f"{__name__}.watcher:CostWatcher", ("Watcher",))]
 
 
 @hookimpl

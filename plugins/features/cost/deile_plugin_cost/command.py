@@ -2,16 +2,14 @@
 
 import csv
 import io
-from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
 
 import click
 from rich.table import Table
 from rich.text import Text
 
 from deile.api import App, UsageError, with_app
-from deile.internal import Spend
-from deile_plugin_cost.report import GROUPS, CostReport, Row, total
+from deile_plugin_cost.report import GROUPS, CostReport, Row
+from deile_plugin_cost.summary import summarise
 
 _BAR_WIDTH = 14
 
@@ -38,53 +36,29 @@ async def cost(app: App, by: str, days: int, session: str | None, as_csv: bool) 
     """Show spending on models, the last hour's rate, and a forecast for the month."""
     if as_csv and app.out.json:
         raise UsageError("Choose one of --csv and --json.")
-    now = datetime.now(UTC)
-    start = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=days - 1)
-    report = CostReport(app.store, session)
-    rows = await report.grouped(by, start)
-    spend = total(rows)
-    records = [{by: row.name, "calls": row.calls, **_figures(row.spend)} for row in rows]
+    summary = await summarise(CostReport(app.store, session), by, days)
     if as_csv:
-        app.out.result({}, _to_csv([by, "calls", *_figures(spend)], records))
+        app.out.result({}, _to_csv(summary.columns, [summary.record(row) for row in summary.rows]))
         return
-
-    last_hour = await report.since(now - timedelta(hours=1))
-    forecast = await report.forecast(now)
-    estimated_calls = sum(row.estimated_calls for row in rows if row.spend.micros)
-    period = "today" if days == 1 else f"in the last {days} days"
-    summary = f"{spend} {period}, {last_hour} in the last hour, and {forecast} expected for {now:%B}."
-    data = {
-        "rows": [record | {"cost": str(row.spend)} for record, row in zip(records, rows, strict=True)],
-        **_figures(spend),
-        "estimated_calls": estimated_calls,
-        "usd_per_hour": last_hour.usd,
-        "forecast_usd": forecast.usd,
-        "text": summary if by == "day" else "",
-    }
-    if not rows:
+    if not summary.rows:
         scope = f" in session {session}" if session else ""
-        app.out.result(data, f"Nothing was spent {period}{scope}.")
+        app.out.result(summary.as_json(), f"Nothing was spent {summary.period}{scope}.")
         return
 
     notes = []
-    if spend.unpriced:
-        notes.append(f"Calls with no known price: {spend.unpriced}. Set prices under model.catalog.")
-    if estimated_calls:
-        notes.append(f"Calls whose cost is estimated (interrupted, or no usage reported): {estimated_calls}.")
+    if summary.spend.unpriced:
+        notes.append(f"Calls with no known price: {summary.spend.unpriced}. Set prices under model.catalog.")
+    if summary.estimated_calls:
+        notes.append(f"Calls whose cost is estimated (interrupted, or no usage reported): {summary.estimated_calls}.")
     app.out.result(
-        data,
-        _chart(by, rows),
+        summary.as_json(),
+        _chart(by, summary.rows),
         "",
-        Text.assemble(f"Total {period}: ", (str(spend), "bold")),
-        f"Rate: {last_hour} in the last hour.",
-        f"Forecast for {now:%B}: {forecast}.",
+        Text.assemble(f"Total {summary.period}: ", (str(summary.spend), "bold")),
+        f"Rate: {summary.last_hour} in the last hour.",
+        f"Forecast for {summary.now:%B}: {summary.forecast}.",
         *notes,
     )
-
-
-def _figures(spend: Spend) -> dict[str, object]:
-    """`cost_usd` is null if any price is unknown. `priced_usd` is always the sum of the known prices."""
-    return {**asdict(spend.usage), "cost_usd": spend.usd, "priced_usd": spend.micros / 1_000_000}
 
 
 def _chart(by: str, rows: list[Row]) -> Table:

@@ -3,11 +3,10 @@
 import calendar
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
-from deile.api import Alarm, Usage, Watcher
-from deile.internal import Spend, Store, format_usd, to_micros
-from deile_plugin_cost import HOURLY_ALARM_USD
+from deile.api import Usage
+from deile.internal import Spend, Store
 
 GROUPS = ("day", "model", "provider", "session", "stage", "issue")
 _FORECAST_WINDOW = timedelta(days=7)
@@ -80,18 +79,3 @@ class CostReport:
             Row(name, calls, estimated, Spend(Usage(*tokens), micros, unpriced))
             for name, calls, estimated, micros, unpriced, *tokens in rows
         ]
-
-
-class Rate(Watcher):
-    """Raises an alarm when the last hour's spending exceeds `monitor.cost_per_hour_usd`."""
-
-    async def look(self) -> Sequence[Alarm]:
-        spend = await CostReport(self.app.store).since(datetime.now(UTC) - timedelta(hours=1))
-        limit_micros = to_micros(self.app.settings[HOURLY_ALARM_USD])
-        if spend.micros <= limit_micros or self.app.pause.on:
-            return ()
-        text = (
-            f"{spend} was spent in the last hour, which exceeds {HOURLY_ALARM_USD.key} ({format_usd(limit_micros)})."
-            " Run `deile pause` to stop spending, and `deile cost --by issue --days 1` to see where it went."
-        )
-        return [Alarm("cost", 0, text)]

@@ -13,6 +13,7 @@ from deile.internal import LeaseHeld, Paused, Question, core_settings, one_line,
 from deile_plugin_cron import POLL_INTERVAL, TIMEOUT
 from deile_plugin_cron.schedules import Job, RunStatus, Schedule, ScheduleStore, runner_lease
 from deile_support.capabilities import PipelineRunner
+from deile_support.shared_settings import NOTIFY_USER
 
 _MIN_SLEEP_S = 0.5
 
@@ -93,7 +94,7 @@ async def _run_and_record(app: App, schedule: Schedule) -> RunStatus:
 
 async def _report(app: App, schedule: Schedule, result: RunStatus) -> None:
     if schedule.job.notify_user_id:
-        recipient_app = app.derive(settings={"pipeline.notify_user_id": schedule.job.notify_user_id})
+        recipient_app = app.derive(settings={NOTIFY_USER.key: schedule.job.notify_user_id})
         await notify(recipient_app, f"{schedule.id} {result.status}: {result.text[:3000]}")
     style = "" if result.status == "done" else "red"
     data = {"type": "ran", "id": schedule.id, **result.model_dump()}

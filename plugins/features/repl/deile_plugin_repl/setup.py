@@ -6,8 +6,9 @@ import re
 import click
 from click.shell_completion import BashComplete, FishComplete, ShellComplete, ZshComplete
 
-from deile.api import App, Models, UsageError, run_command, with_app
+from deile.api import App, Models, UsageError, with_app
 from deile_plugin_repl.install import path
+from deile_support.capabilities import ModelChooser
 
 _OLLAMA_PORT = 11434
 _MAX_OLLAMA_MODELS = 10
@@ -50,11 +51,11 @@ async def set_up_model(app: App) -> None:
     index = await app.out.choose("Provider", options)
     if index < len(key_providers):
         await _store_key(app, key_providers[index].secrets[0])
-        await run_command(app, "model", "current")
+        await ModelChooser.of(app).show_current()
     else:
         app.settings.save_variable("OLLAMA_HOST", ollama_host)
         app.reload()
-        await run_command(app, "model", "use", f"ollama:{ollama_models[index - len(key_providers)]}")
+        await ModelChooser.of(app).use(f"ollama:{ollama_models[index - len(key_providers)]}")
 
 
 async def _store_key(app: App, variable: str) -> None:

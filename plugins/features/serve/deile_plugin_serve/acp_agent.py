@@ -20,6 +20,7 @@ from deile_plugin_serve.acp_content import (
     to_user_message,
 )
 from deile_plugin_serve.acp_session import Session
+from deile_support.shared_settings import MCP_SERVERS
 
 
 class EditorAgent:
@@ -83,7 +84,7 @@ class EditorAgent:
         with self._as_request_errors():
             if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
                 raise UsageError(f"{cwd} is not the absolute path of a directory.")
-            app = self._app.derive(folder=Path(cwd), settings={"mcp.servers": to_mcp_settings(servers or ())})
+            app = self._app.derive(folder=Path(cwd), settings={MCP_SERVERS.key: to_mcp_settings(servers or ())})
             session = Session(app, self._editor)
             await session.open(resume)
         self._sessions[session.agent.session] = session

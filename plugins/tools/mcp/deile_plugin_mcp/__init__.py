@@ -1,12 +1,10 @@
 """Offers the tools of MCP servers to the model, under the names `mcp__SERVER__TOOL`."""
 
 from deile.hookspecs import CommandSpec, ObserverSpec, Setting, Tables, ToolSpec, hookimpl
+from deile_support.shared_settings import MCP_SERVERS
 
 DEILE_API = 1
 
-SERVERS: Setting[dict[str, dict[str, object]]] = Setting(
-    "mcp.servers", dict[str, dict[str, object]], {}, "MCP servers by name, in the format of `.mcp.json`", additive=True
-)
 ALLOWED_TOOLS: Setting[dict[str, tuple[str, ...]]] = Setting(
     "mcp.tools",
     dict[str, tuple[str, ...]],
@@ -24,7 +22,7 @@ _TABLES = "CREATE TABLE mcp_tools (server TEXT PRIMARY KEY, names TEXT NOT NULL)
 
 @hookimpl
 def deile_settings() -> list[Setting[object]]:
-    return [SERVERS, ALLOWED_TOOLS, START_TIMEOUT, CALL_TIMEOUT]
+    return [MCP_SERVERS, ALLOWED_TOOLS, START_TIMEOUT, CALL_TIMEOUT]
 
 
 @hookimpl

@@ -5,9 +5,9 @@ import asyncio
 import click
 
 from deile.api import App, ToolError, with_app
-from deile_plugin_mcp import SERVERS
 from deile_plugin_mcp.connections import Connections
 from deile_plugin_mcp.servers import Server, load_servers
+from deile_support.shared_settings import MCP_SERVERS
 
 
 @click.command()
@@ -40,6 +40,6 @@ async def mcp(app: App) -> int:
     finally:
         await connections.close()
     if not lines and not errors:
-        lines = [f"There are no MCP servers. Add them to the project's .mcp.json, or to the setting {SERVERS.key}."]
+        lines = [f"There are no MCP servers. Add them to the project's .mcp.json, or to the setting {MCP_SERVERS.key}."]
     app.out.result({"status": "failed" if errors else "done", "tools": tools, "errors": errors}, *lines)
     return 1 if errors else 0

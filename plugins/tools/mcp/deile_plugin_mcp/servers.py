@@ -12,7 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 
 from deile.api import UsageError
 from deile.internal import Project, read_text
-from deile_plugin_mcp import ALLOWED_TOOLS, SERVERS
+from deile_plugin_mcp import ALLOWED_TOOLS
+from deile_support.shared_settings import MCP_SERVERS
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _SECRET = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
@@ -74,7 +75,7 @@ def load_servers(project: Project, warn: Callable[[str], None]) -> dict[str, Ser
     settings = project.settings
     allowed_tools = {_server_name(name): patterns for name, patterns in settings[ALLOWED_TOOLS].items()}
     servers = {}
-    for entry_name, entry in (_project_entries(project, warn) | settings[SERVERS]).items():
+    for entry_name, entry in (_project_entries(project, warn) | settings[MCP_SERVERS]).items():
         try:
             config = ServerConfig.model_validate(entry)
             if config.disabled:

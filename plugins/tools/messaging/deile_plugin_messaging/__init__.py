@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from deile.hookspecs import CapabilitySpec, CommandSpec, Setting, ToolSpec, hookimpl
+from deile_support.shared_settings import NOTIFY_USER
 
 if TYPE_CHECKING:
     from deile.api import Settings
@@ -22,9 +23,6 @@ TELEGRAM_CHAT = Setting[int | str](
     "notify.telegram_chat", int | str, "", "The Telegram chat that gets notifications; needs DEILE_TELEGRAM_TOKEN"
 )
 TELEGRAM_API = Setting("notify.telegram_api", str, "https://api.telegram.org", "The URL of Telegram's Bot API")
-NOTIFY_USER = Setting[int | str](
-    "pipeline.notify_user_id", int | str, "", "The id of the user who gets notifications through deilebot"
-)
 BOT_ENDPOINT = Setting("bot.endpoint", str, "", "The URL of deilebot; its token goes in DEILE_BOT_AUTH_TOKEN")
 BOT_DISABLED = Setting("bot.disabled", bool, False, "Do not use deilebot", harmless=True)
 TIMEOUT = Setting(

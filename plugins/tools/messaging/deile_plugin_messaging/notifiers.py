@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import click
 
 from deile.api import App, DeileError, Notifier, UsageError, notify, with_app
-from deile_plugin_messaging import NOTIFY_USER, TELEGRAM_API, TELEGRAM_CHAT, WEBHOOK_FORMAT, has_bot
+from deile_plugin_messaging import TELEGRAM_API, TELEGRAM_CHAT, WEBHOOK_FORMAT, has_bot
 from deile_plugin_messaging.service import call_bot, call_service
+from deile_support.shared_settings import NOTIFY_USER
 
 _DISCORD_CHARACTERS = 1_990
 _MAX_CHARACTERS = 4_000

@@ -10,7 +10,7 @@ import click
 
 from deile.api import App, DeileError, UsageError, run
 from deile.hookspecs import Program
-from deile.internal import command_result, temporary_directory
+from deile.internal import install_plugin, silenced, temporary_directory
 from deile_plugin_k8s import config, credentials, plan
 from deile_plugin_k8s.cluster import Cluster, Permission
 from deile_plugin_k8s.commands.deploy import UNINSTALLED_WORKERS, plan_update
@@ -130,7 +130,7 @@ async def _log_in_and_archive(app: App, program: Program) -> dict[str, str]:
 
 async def _install_plugin_and_retry(app: App, namespace: str, kind: str) -> None:
     """The command is run again in a new process, because only a new process sees a new plugin."""
-    await command_result(app, "plugins", "install", "--", kind)
+    await install_plugin(silenced(app), kind)
     argv = [*DEILE_ARGV, "k8s", "worker", "install", "--yes", "--again", "-n", namespace, kind]
     result = await run(argv, cwd=app.folder, env=os.environ, timeout=600)
     if not result.ok:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from deile.api import Ask, Asker, Decision, Record, UsageError
-from deile.internal import Entry, command_result, one_line
+from deile.internal import Entry, command_result, one_line, require_person
+from deile_plugin_pipeline.commands.approval import reset_item
+from deile_plugin_pipeline.commands.repository import open_repository
 from deile_plugin_pipeline.decision.decide import how_to_approve
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.monitoring.history import ActiveItem, active_items, find_queue
@@ -38,7 +40,7 @@ class PipelineAsker(Asker):
         match ask.kind, verb:
             case "question", _:
                 await self._comment(number, text)
-                return await self._run_pipeline_command("reset", number)
+                return await self._reset(number)
             case "merge", "approve" if not rest:
                 return await self._run_pipeline_command("approve", number, f"--commit={version}")
             case "merge", "reject":
@@ -46,7 +48,7 @@ class PipelineAsker(Asker):
             case "blocked" | "stuck", "retry":
                 if rest:
                     await self._comment(number, rest)
-                return await self._run_pipeline_command("reset", number)
+                return await self._reset(number)
             case "blocked" | "stuck", "close" if not rest:
                 await command_result(self.app, "issue", "close", number)
                 await queue.mark_answered(ItemRef(int(number)))
@@ -84,6 +86,11 @@ class PipelineAsker(Asker):
         approved = {entry.record.head for entry in await self.app.ledger.read(records.Approved, subject=subject)}
         merge_requests = await self.app.ledger.read(records.MergeRequested, subject=subject)
         return bool(merge_requests) and merge_requests[-1].record.head not in approved
+
+    async def _reset(self, number: str) -> str:
+        require_person()
+        ref = required(ItemRef.parse(number), "an item in the ask's id")
+        return await reset_item(await open_repository(self.app), ref)
 
     async def _comment(self, number: str, text: str) -> None:
         await command_result(self.app, "issue", "comment", number, f"--body=The answer is: {text}")

@@ -1,15 +1,18 @@
 """The alarms that `deile monitor` raises about items that make no progress, and about the pipeline itself."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from deile.api import Alarm, DeileError, Http, Watcher
+from deile_plugin_pipeline.commands.repository import open_repository
+from deile_plugin_pipeline.commands.status import overview
 from deile_plugin_pipeline.daemon import control
 from deile_plugin_pipeline.monitoring.history import ActiveItem, active_items, find_queue
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.item import item_of_subject
 from deile_plugin_pipeline.state.queue import QueueEntry, WorkQueue
 from deile_plugin_pipeline.state.waits import WaitsOn
+from deile_support.capabilities import ReportingWatcher
 from deile_support.text import format_duration
 
 _HOUR_S = 3600
@@ -52,7 +55,23 @@ class ItemWatcher(Watcher):
         return alarms
 
 
-class HealthWatcher(Watcher):
+class HealthWatcher(ReportingWatcher):
+    command = "pipeline status --offline"
+
+    async def facts(self) -> Mapping[str, object]:
+        repository = await open_repository(self.app)
+        queue = repository.queue
+        process = control.find(queue)
+        pause_reason = control.pause_reason(queue) if process else ""
+        return {
+            "running": bool(process),
+            "pid": process.pid if process else None,
+            "address": process.address if process else None,
+            "issues": await overview(repository, offline=True),
+            "folder": str(queue.directory),
+            "paused": pause_reason or None,
+        }
+
     async def look(self) -> Sequence[Alarm]:
         queue = await find_queue(self.app)
         if not queue:

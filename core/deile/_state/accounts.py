@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
@@ -14,7 +14,7 @@ from deile._contracts.messages import Usage
 from deile._contracts.money import Spend
 from deile._state.ledger import Ledger, Record
 from deile._state.store import Store
-from deile._system.lease import LeaseHeld, lease
+from deile._system.lease import discard_lease, is_leased, lease
 
 
 class Charge(Record):
@@ -38,13 +38,14 @@ class Charge(Record):
 
 
 class Hold(BaseModel):
-    """The most that a call in flight can cost."""
+    """Money that is set aside for a call in flight, until its real cost is known."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     id: str
     accounts: tuple[str, ...]
     worst: Charge
+    """The worst-case cost, which is charged if the process dies. Holds are stored, so this name cannot change."""
     session: str
     subject: str | None
 
@@ -56,6 +57,7 @@ class Accounts:
         self._ledger = ledger
         self._exits = exits
         self._owner = ""
+        """The name of this process's lease, which is stored with its holds. Empty until it places one."""
 
     async def spent(self, names: Sequence[str]) -> dict[str, int]:
         rows = await self._store.query(
@@ -65,15 +67,16 @@ class Accounts:
 
     async def holds(self) -> list[Hold]:
         """The calls in flight. One whose process has died is charged its worst-case cost."""
-        living = []
+        in_flight = []
         async with self._store.transaction():
             for owner, data in await self._store.query("SELECT owner, data FROM holds"):
                 hold = Hold.model_validate_json(data)
-                if owner == self._owner or self._alive(owner):
-                    living.append(hold)
+                if owner == self._owner or is_leased(self._home, owner):
+                    in_flight.append(hold)
                 else:
                     await self.settle(hold, hold.worst)
-        return living
+                    discard_lease(self._home, owner)
+        return in_flight
 
     async def place(self, hold: Hold) -> None:
         if not self._owner:
@@ -88,8 +91,3 @@ class Accounts:
             await self._store.query("INSERT INTO charges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
         else:
             await self._store.query("DELETE FROM holds WHERE id = ?", hold.id)
-
-    def _alive(self, owner: str) -> bool:
-        with suppress(LeaseHeld), lease(self._home, owner):
-            return False
-        return True

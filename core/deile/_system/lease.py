@@ -15,7 +15,7 @@ class LeaseHeld(DeileError):
 
 
 @contextmanager
-def lease(home: Path, name: str, *, held: str = "Another DEILE process is at work on this.") -> Iterator[None]:
+def lease(home: Path, name: str, *, held: str = "Another DEILE process is working on this.") -> Iterator[None]:
     """Hold `name` against everything that shares this DEILE home, or raise `LeaseHeld(held)`."""
     path = _lock_file(home, name)
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -45,6 +45,11 @@ def is_leased(home: Path, name: str) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+def discard_lease(home: Path, name: str) -> None:
+    """Remove the lock file that a dead process left. Use it only for a name that no process will take again."""
+    _lock_file(home, name).unlink(missing_ok=True)
 
 
 def _lock_file(home: Path, name: str) -> Path:

@@ -1,11 +1,11 @@
-"""The registry of running processes. Each publishes a state file and a socket, and holds a lease while it lives."""
+"""What `deile ps` lists. Each process publishes its state in a `ProcessFile`, and answers on a socket."""
 
 import asyncio
 import json
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from deile.api import App
 from deile.internal import Attributes, LeaseHeld, Project, Role, Runtime
 from deile_plugin_otel import RUNTIME_DIR
 from deile_plugin_otel.metrics import MetricTotals
+from deile_support.process_file import ProcessFile, replace_json
 
 _HEARTBEAT_S = 2
 _STATE_FILE_PATTERN = "*-" + "[0-9a-f]" * 8 + ".json"
@@ -23,13 +24,13 @@ _REGISTRY_FIELDS = ("instance_id", "pid", "role", "started_at", "endpoint", "sta
 def running_processes(project: Project) -> list[dict[str, Any]]:
     """The state of each running process, oldest first. The files of dead processes are removed."""
     states = []
-    for state_file in _runtime_directory(project).glob(_STATE_FILE_PATTERN):
+    for path in _runtime_directory(project).glob(_STATE_FILE_PATTERN):
+        state_file = _state_file(project.runtime, path)
         with suppress(OSError, ValueError):
-            try:
-                with _process_lease(project.runtime, state_file):
-                    _remove_files(state_file)  # The lease was free, so its process has ended.
-            except LeaseHeld:
-                states.append(json.loads(state_file.read_bytes()))
+            if state := state_file.read():
+                states.append(state)
+            else:
+                state_file.remove_if_ended(_socket_path(state_file))
     return sorted(states, key=lambda state: state["started_at"])
 
 
@@ -41,7 +42,7 @@ class ThisProcess:
         self._app = app
         self._totals = totals
         self._cleanup = AsyncExitStack()
-        self._state_file = Path()
+        self._state_file = _state_file(app.runtime, Path())
         self._started = False
         self._endpoint: str | None = None
         self._started_at = _now()
@@ -54,13 +55,13 @@ class ThisProcess:
             return
         self._started = True
         self.role = role
-        self._state_file = _runtime_directory(self._app.active_project) / f"{role}-{secrets.token_hex(4)}.json"
-        self._state_file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        path = _runtime_directory(self._app.active_project) / f"{role}-{secrets.token_hex(4)}.json"
+        self._state_file = _state_file(self._app.runtime, path)
+        socket_path = _socket_path(self._state_file)
         self._cleanup.push_async_callback(self._rewrite_registry)
-        self._cleanup.enter_context(_process_lease(self._app.runtime, self._state_file))
-        self._cleanup.callback(_remove_files, self._state_file)
+        await self._cleanup.enter_async_context(self._state_file.register(self._state()))
+        self._cleanup.callback(self._state_file.remove, socket_path)
         with suppress(OSError):  # The path of a socket is limited to about 100 bytes.
-            socket_path = self._state_file.with_suffix(".sock")
             server = await asyncio.start_unix_server(self._serve_request, socket_path, limit=100)
             self._cleanup.callback(server.close)
             socket_path.chmod(0o600)
@@ -112,9 +113,9 @@ class ThisProcess:
             "tool_calls": totals.count("deile.tool.duration_ms"),
             "errors": totals.total("deile.errors.total"),
         }
-        return {
+        state: dict[str, object] = {
             "schema_version": 1,
-            "instance_id": self._state_file.stem,
+            "instance_id": self._state_file.path.stem,
             "pid": os.getpid(),
             "role": self.role,
             "started_at": self._started_at,
@@ -122,12 +123,13 @@ class ThisProcess:
             "current_action": self._current_action(),
             "stats": stats,
             "endpoint": self._endpoint,
-            "state_file": str(self._state_file),
+            "state_file": str(self._state_file.path),
             "project": str(self._app.project),
         }
+        return self._app.redact.within(state)
 
     def _write_state(self) -> None:
-        _write_json(self._state_file, self._app.redact.within(self._state()))
+        self._state_file.write(self._state())
 
     async def _heartbeat(self) -> None:
         """Runs on the event loop, so the heartbeat stops if the loop is blocked."""
@@ -142,7 +144,7 @@ class ThisProcess:
         for _ in range(200):
             with suppress(LeaseHeld), project.runtime.lease("registry", held=""):
                 entries = [{field: state[field] for field in _REGISTRY_FIELDS} for state in running_processes(project)]
-                _write_json(_runtime_directory(project) / "registry.json", {"schema_version": 1, "instances": entries})
+                replace_json(_runtime_directory(project) / "registry.json", {"schema_version": 1, "instances": entries})
                 return
             await asyncio.sleep(0.005)
 
@@ -151,7 +153,7 @@ class ThisProcess:
             request = await asyncio.wait_for(reader.readline(), 10)
             match request.strip().upper():
                 case b"STATUS":
-                    reply = json.dumps(self._app.redact.within(self._state()))
+                    reply = json.dumps(self._state())
                 case b"METRICS":
                     reply = self._totals.prometheus_text(self.role, {}).rstrip("\n")
                 case b"FLUSH":
@@ -168,20 +170,12 @@ def _runtime_directory(project: Project) -> Path:
     return Path(project.settings[RUNTIME_DIR] or project.runtime.home / "run").expanduser().absolute()
 
 
-def _process_lease(runtime: Runtime, state_file: Path) -> AbstractContextManager[None]:
-    return runtime.lease(f"instance {state_file.stem}", held="")
+def _state_file(runtime: Runtime, path: Path) -> ProcessFile:
+    return ProcessFile(runtime, path, f"instance {path.stem}")
 
 
-def _write_json(file: Path, data: object) -> None:
-    """Replace the file atomically. There is no fsync, because the content is useless after a reboot."""
-    temporary = file.with_suffix(".tmp")
-    temporary.write_text(json.dumps(data), "utf-8")
-    temporary.replace(file)
-
-
-def _remove_files(state_file: Path) -> None:
-    for suffix in (".json", ".sock", ".tmp"):
-        state_file.with_suffix(suffix).unlink(missing_ok=True)
+def _socket_path(state_file: ProcessFile) -> Path:
+    return state_file.path.with_suffix(".sock")
 
 
 def _now() -> str:

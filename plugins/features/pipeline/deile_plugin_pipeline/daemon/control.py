@@ -14,6 +14,7 @@ from pathlib import Path
 from deile.api import DeileError, UsageError
 from deile.internal import Runtime, write_atomically
 from deile_plugin_pipeline.state.queue import WorkQueue
+from deile_support.process_file import ProcessFile
 from deile_support.processes import start_daemon
 
 _TIMEOUT_S = 120
@@ -64,9 +65,10 @@ async def register(
                 " overlap. Run `deile pipeline stop`."
             )
     save_pause_reason(queue, None)
-    write_atomically(queue.directory / _PROCESS_FILE, json.dumps(asdict(info)).encode())
     async with AsyncExitStack() as exits:
-        await exits.enter_async_context(queue.runtime.wait_for_lease(f"presence {queue.name}"))
+        await exits.enter_async_context(
+            _process_file(queue.runtime, queue.name, queue.directory).register(asdict(info))
+        )
         if daemon:
             marker = queue.directory / _RUNNING_MARKER
             marker.touch()
@@ -80,20 +82,22 @@ def was_killed(queue: WorkQueue) -> bool:
 
 
 def find(queue: WorkQueue) -> ProcessInfo | None:
-    return _find(queue.runtime, queue.name, queue.directory / _PROCESS_FILE)
+    state = _process_file(queue.runtime, queue.name, queue.directory).read()
+    return ProcessInfo(**state) if state else None
 
 
-def _find(runtime: Runtime, queue_name: str, file: Path) -> ProcessInfo | None:
-    """The file is trusted only while its process holds the lease, so a reused process id is never signalled."""
-    return ProcessInfo(**json.loads(file.read_bytes())) if runtime.is_leased(f"presence {queue_name}") else None
+def _process_file(runtime: Runtime, queue_name: str, queue_directory: Path) -> ProcessFile:
+    """Other versions of DEILE look for the same file and lease, so neither name may change."""
+    return ProcessFile(runtime, queue_directory / _PROCESS_FILE, f"presence {queue_name}")
 
 
 def _running_processes(runtime: Runtime) -> list[ProcessInfo]:
     processes = []
     for file in runtime.home.glob(f"pipeline/*/{_PROCESS_FILE}"):
-        queue_name = json.loads(file.read_bytes()).get("name", "")
-        if process := _find(runtime, queue_name, file):
-            processes.append(process)
+        with suppress(FileNotFoundError, ValueError):  # A new process is replacing it, or a power cut left it empty.
+            queue_name = json.loads(file.read_bytes()).get("name", "")
+            if state := _process_file(runtime, queue_name, file.parent).read():
+                processes.append(ProcessInfo(**state))
     return processes
 
 

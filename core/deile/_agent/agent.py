@@ -98,7 +98,7 @@ class Agent:
     async def __aenter__(self) -> Self:
         await self._apply_choices()
         async with AsyncExitStack() as exits:
-            exits.enter_context(write_lease(self._app, self.session))
+            exits.enter_context(write_lease(self._app.runtime, self.session))
             clone = self._task.folder.resolve() if self._task else None
             prepared = self._task.prepared if self._task else None
             self._context = Context(

@@ -15,6 +15,7 @@ from pydantic import Field
 from deile._agent.system_prompt import system_prompt
 from deile._agent.tool_list import frozen_list
 from deile._app.app import App
+from deile._app.runtime import Runtime
 from deile._contracts.errors import UsageError
 from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult
 from deile._contracts.provider import ToolSchema
@@ -74,8 +75,9 @@ def new_id() -> str:
     return uuid4().hex[:12]
 
 
-def write_lease(app: App, session: str) -> AbstractContextManager[None]:
-    return app.lease(f"session {session}", held=f"Session {session} is open in another DEILE process. Close it there.")
+def write_lease(runtime: Runtime, session: str) -> AbstractContextManager[None]:
+    message = f"Session {session} is open in another DEILE process. Close it there."
+    return runtime.lease(f"session {session}", held=message)
 
 
 class Session:

@@ -31,6 +31,8 @@ class Runtime:
         self.pause = Pause(self.home)
         self.redact = Redactor()
         self.store = Store(self.home, catalog._tables)
+        self.in_conversation = False
+        """Whether a REPL is running, so that commands are typed as `/NAME`."""
         self.singletons: dict[type, Any] = {}
         """Objects of which the process has only one, such as its telemetry, by their types."""
         self.cleanup = AsyncExitStack()

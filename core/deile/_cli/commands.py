@@ -27,9 +27,6 @@ CORE = (
     ),
     CommandSpec("debug", "deile._cli.settings:debug", "Turn tracebacks on or off."),
     CommandSpec(
-        "doctor", "deile._cli.doctor:doctor", "Check what is set up, and what is missing.", section="setup", position=2
-    ),
-    CommandSpec(
         "env",
         "deile._cli.env:env",
         "Store API keys and other variables.",

@@ -4,7 +4,6 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile._agent.foreground import Foreground
 from deile._app.app import App
 from deile._cli.commands import sections
 from deile._cli.options import with_app
@@ -17,7 +16,7 @@ from deile._cli.runner import run_command
 @with_app
 async def help_command(app: App, words: tuple[str, ...], everything: bool) -> int:
     """List the commands, or explain one."""
-    in_conversation = Foreground.of(app).live
+    in_conversation = app.runtime.in_conversation
     prefix = "/" if in_conversation else "deile "
     if words:
         return await run_command(app, words[0].removeprefix("/"), *words[1:], "--help", prefix=prefix)

@@ -10,7 +10,7 @@ import click
 from rich.text import Text
 
 from deile._agent.agent import Agent
-from deile._agent.foreground import requested_session
+from deile._agent.session_list import requested_session
 from deile._app.app import App
 from deile._cli.options import model_options, session_options, with_app
 from deile._cli.runner import fail

@@ -2,7 +2,6 @@
 
 from deile._agent.agent import Agent
 from deile._agent.assignment import Assignment
-from deile._agent.foreground import Foreground
 from deile._app.app import App
 from deile._cli.options import model_options, with_app
 from deile._cli.runner import run_command
@@ -34,6 +33,7 @@ from deile._state.ledger import Record
 from deile._system.git import Git
 from deile._system.process import run
 from deile_support.adapter import Adapter, Answered, Began, Endpoint, Invocation, Launch
+from deile_support.foreground import Foreground
 from deile_support.hosted_forge import HostedForge
 from deile_support.http import Http, HttpError, HttpResponse
 from deile_support.operations import Alarm, Ask, Asker, Companion, Decision, Notifier, Watcher, notify

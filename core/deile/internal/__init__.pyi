@@ -5,7 +5,7 @@ from deile._agent.audit import Approval, ToolRun
 from deile._agent.personas import all_personas, find_persona
 from deile._agent.rules import Rule
 from deile._agent.session import Session, SessionChoices
-from deile._agent.sessions import Sessions, SessionSummary, StoredMessage
+from deile._agent.session_list import SessionSummary
 from deile._agent.tool_list import available_tools, tool_schemas
 from deile._agent.toolbox import judge_call
 from deile._app.catalog import Catalog
@@ -18,7 +18,7 @@ from deile._cli.runner import command_result, silenced
 from deile._cli.settings import save_setting
 from deile._contracts.answer import Answer, UnreadableAnswer
 from deile._contracts.capabilities import Persona, Personas, Scaffolder
-from deile._contracts.environments import BaseUnusable, EnvironmentSpec, PreparedCheckout, Progress
+from deile._contracts.environments import BaseUnusable, EnvironmentProvider, EnvironmentSpec, PreparedCheckout, Progress
 from deile._contracts.errors import Paused, unknown_name_error
 from deile._contracts.events import Replied, Subtask
 from deile._contracts.money import Spend, format_usd, to_micros
@@ -32,6 +32,7 @@ from deile._models.router import retry_wait
 from deile._models.tokens import BYTES_PER_TOKEN, message_size
 from deile._settings import declared as core_settings
 from deile._settings.settings import Credentials
+from deile._settings.sources import user_file as user_settings_file
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Ledger
 from deile._state.secrets import REDACTION_MARK, Redactor
@@ -56,6 +57,7 @@ __all__ = [
     "Charge",
     "Credentials",
     "Entry",
+    "EnvironmentProvider",
     "EnvironmentSpec",
     "Finished",
     "GitError",
@@ -83,10 +85,8 @@ __all__ = [
     "Session",
     "SessionChoices",
     "SessionSummary",
-    "Sessions",
     "Spend",
     "Store",
-    "StoredMessage",
     "Subtask",
     "Telemetry",
     "ToolRun",
@@ -120,6 +120,7 @@ __all__ = [
     "to_micros",
     "tool_schemas",
     "unknown_name_error",
+    "user_settings_file",
     "without_settings",
     "write_atomically",
     "yes_option",

@@ -1,4 +1,4 @@
-"""Commands that choose a session's model, effort and persona, and show its state."""
+"""Commands that choose a session's model, effort and persona, show its state, and check the set-up."""
 
 from deile.hookspecs import CapabilitySpec, CommandSpec, hookimpl
 
@@ -24,6 +24,13 @@ def deile_commands() -> list[CommandSpec]:
             f"{__name__}.conversation:context",
             "Show what fills the model's context window.",
             words={"--show-tokens": ()},
+        ),
+        CommandSpec(
+            "doctor",
+            f"{__name__}.doctor:doctor",
+            "Check what is set up, and what is missing.",
+            section="setup",
+            position=2,
         ),
         CommandSpec(
             "model",

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from deile.api import App, AssistantMessage, UserMessage
-from deile.internal import Sessions, Store, StoredMessage, one_line
+from deile.internal import Store, one_line
 from deile_plugin_memory.store import MemoryStore, session_source
+from deile_support.sessions import Sessions, StoredMessage
 
 
 async def consolidate(app: App, *, skip_session: str | None = None) -> dict[str, int]:
     """Returns the counts of new episodes and expired notes. It calls no model, and reads only sessions that grew."""
     memories = MemoryStore(app.active_project)
-    sessions = Sessions(app)
+    sessions = Sessions(app.runtime)
     episodes = 0
     for summary in reversed(await sessions.summaries()):
         if summary.id == skip_session or not summary.folder or not summary.folder.is_relative_to(app.project):

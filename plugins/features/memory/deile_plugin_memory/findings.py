@@ -10,7 +10,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from deile.api import App, DeileError, Record
-from deile.internal import Entry, Sessions, one_line
+from deile.internal import Entry, one_line
+from deile_support.sessions import Sessions
 
 _MIN_REPEATS = 3
 _MAX_FINDINGS_PER_KIND = 15
@@ -50,7 +51,7 @@ class Finding:
 
 
 async def collect_findings(app: App, since: datetime) -> list[Finding]:
-    summaries = await Sessions(app).summaries(workers=True)
+    summaries = await Sessions(app.runtime).summaries(workers=True)
     session_ids = {summary.id for summary in summaries if summary.folder and summary.folder.is_relative_to(app.project)}
     subject_prefixes = await _pipeline_subject_prefixes(app)
     runs_by_session: dict[str | None, list[_ToolRun]] = defaultdict(list)

@@ -14,13 +14,14 @@ from typing import Any
 from rich.text import Text
 
 from deile.api import App, AssistantMessage, DeileError, Foreground, Models, UsageError, UserMessage, run, run_command
-from deile.internal import Charge, Sessions, Spend, core_settings, first_line
+from deile.internal import Charge, Spend, core_settings, first_line
 from deile_plugin_repl.completion import Completions, is_shortcut
 from deile_plugin_repl.guide import ExitRepl
 from deile_plugin_repl.mentions import attach_mentions
 from deile_plugin_repl.setup import set_up_model
 from deile_plugin_repl.terminal import Line, Terminal
 from deile_plugin_repl.view import View
+from deile_support.sessions import Sessions
 
 _SHELL_TIMEOUT_S = 3600
 _MAX_SHELL_OUTPUTS = 5
@@ -174,7 +175,7 @@ class Repl:
         self._completions.clear_file_cache()
 
     async def _show_last_exchange(self, session: str) -> None:
-        messages = [stored.message for stored in await Sessions(self._app).transcript(session, last=200)]
+        messages = [stored.message for stored in await Sessions(self._app.runtime).transcript(session, last=200)]
         user_messages = [message for message in messages if isinstance(message, UserMessage)]
         if user_messages:
             self._app.out.progress("", Text(f"> {first_line(user_messages[-1].text, 200)}", "dim"))

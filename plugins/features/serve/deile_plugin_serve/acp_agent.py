@@ -11,7 +11,7 @@ import acp
 from acp import RequestError, schema
 
 from deile.api import App, DeileError, UsageError
-from deile.internal import Personas, Sessions, find_persona
+from deile.internal import Personas, find_persona
 from deile_plugin_serve.acp_content import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -20,6 +20,7 @@ from deile_plugin_serve.acp_content import (
     to_user_message,
 )
 from deile_plugin_serve.acp_session import Session
+from deile_support.sessions import Sessions
 from deile_support.shared_settings import MCP_SERVERS
 
 
@@ -58,7 +59,7 @@ class EditorAgent:
         if session_id in self._sessions:
             await self._sessions.pop(session_id).close()
         session = await self._open(cwd, mcp_servers, session_id)
-        transcript = await Sessions(session.app).transcript(session_id)
+        transcript = await Sessions(session.app.runtime).transcript(session_id)
         for update in replay_updates([stored.message for stored in transcript]):
             await self._editor.session_update(session_id, update)
         return schema.LoadSessionResponse(modes=_modes(session))

@@ -8,9 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from deile.api import App, with_app
-from deile.internal import LeaseHeld, Sessions, one_line
+from deile.internal import LeaseHeld, one_line
 from deile_plugin_sessions.lookup import SessionInfo, all_sessions, find_session, project_sessions
 from deile_plugin_sessions.records import SessionHeld
+from deile_support.sessions import Sessions
 
 _all_option = click.option("--all", "all_projects", is_flag=True, help="Include other projects' sessions.")
 
@@ -39,7 +40,7 @@ async def search(app: App, words: tuple[str, ...], all_projects: bool) -> None:
     candidates = await all_sessions(app) if all_projects else await project_sessions(app)
     excerpts = {}
     for session in candidates:
-        transcript = await Sessions(app).transcript(session.id)
+        transcript = await Sessions(app.runtime).transcript(session.id)
         for text in (session.name, *(stored.message.text for stored in transcript)):
             position = text.casefold().find(wanted)
             if text and position >= 0:
@@ -72,7 +73,7 @@ async def prune(app: App, days: int, dry_run: bool) -> None:
             continue
         if not dry_run:
             try:
-                await Sessions(app).erase(session.id)
+                await Sessions(app.runtime).erase(session.id)
             except LeaseHeld:
                 continue  # Another process has the session open.
         pruned.append(session)

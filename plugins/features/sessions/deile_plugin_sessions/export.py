@@ -12,8 +12,9 @@ from pathlib import Path
 import click
 
 from deile.api import App, AssistantMessage, Foreground, Image, ToolResult, UsageError, UserMessage, with_app
-from deile.internal import Sessions, StoredMessage, write_atomically
+from deile.internal import write_atomically
 from deile_plugin_sessions.lookup import SessionInfo, find_session
+from deile_support.sessions import Sessions, StoredMessage
 
 _FORMATS = ("md", "json", "zip")
 
@@ -36,7 +37,7 @@ async def export(app: App, file_format: str | None, path: Path | None, no_artifa
         path /= f"deile-{session.id}.{file_format}"
     if path.exists():
         raise UsageError(f"{path} exists. Choose another name with --path.")
-    transcript = await Sessions(app).transcript(session.id)
+    transcript = await Sessions(app.runtime).transcript(session.id)
     texts = {"md": "\n\n".join(_markdown_blocks(session, transcript)) + "\n", "json": _to_json(session, transcript)}
     if file_format == "zip":
         data = _to_zip(texts, images=[] if no_artifacts else _images(transcript))

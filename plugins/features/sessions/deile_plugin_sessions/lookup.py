@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deile.api import App, UsageError
-from deile.internal import Sessions, SessionSummary, first_line
+from deile.internal import SessionSummary, first_line
 from deile_plugin_sessions.records import SessionHeld, SessionNamed
+from deile_support.sessions import Sessions
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ async def all_sessions(app: App, *, include_workers: bool = False) -> list[Sessi
     """The sessions of all projects, latest first."""
     names = {entry.session: entry.record.name for entry in await app.ledger.read(SessionNamed)}
     holds = {entry.session: entry.record.held for entry in await app.ledger.read(SessionHeld)}
-    summaries = await Sessions(app).summaries(workers=include_workers)
+    summaries = await Sessions(app.runtime).summaries(workers=include_workers)
     return [SessionInfo(summary, names.get(summary.id, ""), holds.get(summary.id, False)) for summary in summaries]
 
 

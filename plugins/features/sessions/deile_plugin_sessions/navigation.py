@@ -5,10 +5,11 @@ import re
 import click
 
 from deile.api import App, Foreground, UsageError, run_command, with_app
-from deile.internal import Sessions, first_line, one_line
+from deile.internal import first_line, one_line
 from deile_plugin_sessions.lookup import SessionInfo, find_session, project_sessions
 from deile_plugin_sessions.records import SessionNamed
 from deile_support.capabilities import Snapshots
+from deile_support.sessions import Sessions
 
 _MAX_CHOICES = 20
 _REWIND_TARGETS = ("conversation", "files", "both")
@@ -52,7 +53,7 @@ async def rename(app: App, words: tuple[str, ...]) -> None:
 async def fork(app: App, words: tuple[str, ...]) -> None:
     """Continue in a copy of this session. The original is unchanged."""
     parent_id = await Foreground.of(app).required()
-    session_id = await Sessions(app).fork(parent_id)
+    session_id = await Sessions(app.runtime).fork(parent_id)
     if words:
         await app.ledger.append(SessionNamed(name=one_line(" ".join(words))), session=session_id)
     await Foreground.of(app).switch(session_id)
@@ -74,7 +75,7 @@ async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
     number = int(arguments["number"]) if arguments["number"] else None
     target = arguments["target"]
     parent_id = await Foreground.of(app).required()
-    user_messages = [stored for stored in await Sessions(app).transcript(parent_id) if stored.is_from_user]
+    user_messages = [stored for stored in await Sessions(app.runtime).transcript(parent_id) if stored.is_from_user]
     if not user_messages or (number and number > len(user_messages)):
         raise UsageError(f"This session has {len(user_messages)} messages of yours.")
     if number:
@@ -88,7 +89,7 @@ async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
     if target in ("files", "both"):
         await Snapshots.of(app).undo_since(rewind_point.at, app.out, force=force)
     if target != "files":
-        session_id = await Sessions(app).fork(parent_id, before=rewind_point)
+        session_id = await Sessions(app.runtime).fork(parent_id, before=rewind_point)
         await Foreground.of(app).switch(session_id)
         quoted = first_line(rewind_point.message.text, 40)
         _report_switch(app, session_id, f'Rewound to before "{quoted}". Session {parent_id} keeps the rest.')
@@ -100,7 +101,7 @@ async def clear(app: App) -> None:
     """Start a new session. The current one is kept."""
     foreground = Foreground.of(app)
     # The REPL creates a session with its first message. Outside it, one must exist for `--continue` to find.
-    session_id = None if foreground.live else await Sessions(app).create(app.folder)
+    session_id = None if foreground.live else await Sessions(app.runtime).create(app.folder)
     await foreground.switch(session_id)
     app.out.result({"session_id": session_id}, "Started a new session. Use `resume` to return to an earlier one.")
 

@@ -6,34 +6,18 @@ from contextlib import AsyncExitStack
 
 from deile._agent.agent import Agent
 from deile._agent.session import Session, SessionChoices, write_lease
-from deile._agent.sessions import Sessions
+from deile._agent.session_list import latest_session, requested_session
 from deile._app.app import App
 from deile._contracts.errors import UsageError
 from deile._contracts.events import Listener
 from deile._models.models import Models
-
-
-async def requested_session(app: App) -> str | None:
-    """The session that `--resume` or `--continue` names."""
-    if resume := app.flags.get("resume"):
-        return str(resume)
-    if not app.flags.get("continue"):
-        return None
-    if last := await _latest(app):
-        return last
-    raise UsageError(f"There is no session to continue in {app.folder}. Leave out --continue to start one.")
-
-
-async def _latest(app: App) -> str | None:
-    return next((summary.id for summary in await Sessions(app).summaries() if summary.folder == app.folder), None)
+from deile_support.sessions import Sessions
 
 
 class Foreground:
     """`Foreground.of(app)`. In a REPL it is the open session. Elsewhere it is this directory's latest one."""
 
     def __init__(self, app: App) -> None:
-        self.live = False
-        """Whether a REPL is running."""
         self.agent: Agent | None = None
         """None until a session is open."""
         self._app = app
@@ -51,16 +35,22 @@ class Foreground:
         foreground: Foreground = app.runtime.singletons[cls]
         return foreground
 
+    @property
+    def live(self) -> bool:
+        """Whether a REPL is running."""
+        return self._app.runtime.in_conversation
+
     async def take(self, listener: Listener) -> None:
         """For a REPL: keep the session open between turns. It starts in the session that a flag names, if any."""
-        self._listener, self.live = listener, True
+        self._listener = listener
+        self._app.runtime.in_conversation = True
         await self.switch(self._session or await requested_session(self._app))
 
     async def session(self) -> str | None:
         """The session's id. None before the first message."""
         if self.live or self._session:
             return self._session
-        return await requested_session(self._app) or await _latest(self._app)
+        return await requested_session(self._app) or await latest_session(self._app.store, self._app.folder)
 
     async def required(self) -> str:
         """The session's id. Raises `UsageError` if there is no session."""
@@ -72,7 +62,7 @@ class Foreground:
         """The agent, following the settings as they are now. It needs a model."""
         if self.agent is None:
             if self._session is None and self._pending_choices != SessionChoices():
-                self._session = await Sessions(self._app).create(self._app.folder)
+                self._session = await Sessions(self._app.runtime).create(self._app.folder)
                 await Session(self._app, self._session, None).save_choices(self._pending_choices)
             agent = Agent(self._app, self._listener, resume=await self.session())
             self.agent = await self._exits.enter_async_context(agent)
@@ -84,13 +74,17 @@ class Foreground:
         """Leave this session for another, or for a new one. If the other cannot be opened, nothing changes."""
         if self.agent and session == self._session:
             return
-        exits, agent = AsyncExitStack(), None
+        exits = AsyncExitStack()
+        agent = None
         if session and self.live and await self._can_route(session):
             agent = await exits.enter_async_context(Agent(self._app, self._listener, resume=session))
         elif session:
             await Session(self._app, session, None).load()
         await self._close()
-        self._exits, self.agent, self._session, self._pending_choices = exits, agent, session, SessionChoices()
+        self._exits = exits
+        self.agent = agent
+        self._session = session
+        self._pending_choices = SessionChoices()
 
     def is_own_app(self, app: App) -> bool:
         """False for a command that was given flags of its own, which the open session would not follow."""
@@ -113,10 +107,10 @@ class Foreground:
         if self.live and self._session is None:
             self._pending_choices = self._pending_choices.model_copy(update=choices)
             return
-        self._session = await self.session() or await Sessions(self._app).create(self._app.folder)
+        self._session = await self.session() or await Sessions(self._app.runtime).create(self._app.folder)
         async with AsyncExitStack() as exits:
             if not self.agent:
-                exits.enter_context(write_lease(self._app, self._session))
+                exits.enter_context(write_lease(self._app.runtime, self._session))
             await Session(self._app, self._session, None).save_choices(
                 (await self.choices()).model_copy(update=choices)
             )

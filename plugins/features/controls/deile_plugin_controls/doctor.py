@@ -1,5 +1,6 @@
 """`deile doctor`. It calls no model and spends nothing."""
 
+import os
 import re
 import sys
 from importlib.metadata import version
@@ -9,19 +10,13 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from deile._agent.permissions import Permissions
-from deile._app.app import App
-from deile._cli.options import with_app
-from deile._contracts.environments import EnvironmentProvider
-from deile._contracts.errors import DeileError
-from deile._models.models import Models
-from deile._settings import declared
-from deile._system import sandbox
+from deile.api import App, DeileError, Models, with_app
 from deile.hookspecs import Stage
+from deile.internal import EnvironmentProvider, Rule, core_settings, sandbox_backend, user_settings_file
 
 
-class _Limited(DeileError):
-    """Shown as a warning: prompts work, but part of DEILE does not, or is less safe."""
+class _Warning(DeileError):
+    """Prompts work, but part of DEILE does not, or is less safe."""
 
 
 async def _plugins(app: App) -> str:
@@ -33,10 +28,12 @@ async def _plugins(app: App) -> str:
 
 
 async def _settings(app: App) -> str:
-    Permissions(app, app.project)
+    for rules in (core_settings.ALLOW, core_settings.ASK, core_settings.DENY):
+        for text in app.settings[rules]:
+            Rule.parse(text)  # Raises if the rule is malformed.
     if app.settings.withheld:
-        raise _Limited(f"Ignored the project's {', '.join(sorted(app.settings.withheld))}. Run `deile trust`.")
-    return str(app.settings._user_file)
+        raise _Warning(f"Ignored the project's {', '.join(sorted(app.settings.withheld))}. Run `deile trust`.")
+    return str(user_settings_file(os.environ))
 
 
 async def _store(app: App) -> str:
@@ -47,7 +44,7 @@ async def _store(app: App) -> str:
 async def _model(app: App) -> str:
     model = Models(app).route()[0]
     if model.price is None:
-        raise _Limited(f"The price of {model} is unknown, so no cap covers it. Set it under model.catalog.")
+        raise _Warning(f"The price of {model} is unknown, so no cap covers it. Set it under model.catalog.")
     return f"{model} (its key was not tried)"
 
 
@@ -55,9 +52,9 @@ async def _git(app: App) -> str:
     try:
         text = await app.git()("--version")
     except DeileError as error:
-        raise _Limited(str(error)) from error
+        raise _Warning(str(error)) from error
     if [int(part) for part in re.findall(r"\d+", text)[:2]] < [2, 38]:
-        raise _Limited(f"This is {text}, and the pipeline needs 2.38 or later. Upgrade git.")
+        raise _Warning(f"This is {text}, and the pipeline needs 2.38 or later. Upgrade git.")
     return text
 
 
@@ -66,7 +63,7 @@ async def _forge(app: App) -> str:
         forge = await app.forge()
         return f"{forge.key}, branch {await forge.default_branch()}"
     except DeileError as error:
-        raise _Limited(f"Prompts work here, but not the pipeline. {error}") from error
+        raise _Warning(f"Prompts work here, but not the pipeline. {error}") from error
 
 
 async def _workers(app: App) -> str:
@@ -74,11 +71,13 @@ async def _workers(app: App) -> str:
     for stage in get_args(Stage):
         try:
             route = app.catalog.route(stage, app.settings)
-            for rung in (route, *route.fallbacks) if route else ():
-                await app.worker(rung.worker).check(rung)
-                names.add(rung.worker)
+            if not route:
+                continue
+            for candidate in (route, *route.fallbacks):
+                await app.worker(candidate.worker).check(candidate)
+                names.add(candidate.worker)
         except DeileError as error:
-            raise _Limited(f"The stage {stage} cannot run. {error}") from error
+            raise _Warning(f"The stage {stage} cannot run. {error}") from error
     return ", ".join(sorted(names)) or "none"
 
 
@@ -86,16 +85,17 @@ async def _toolchains(app: App) -> str:
     try:
         return EnvironmentProvider.of(app).describe(app.project)
     except DeileError as error:
-        raise _Limited(str(error)) from error
+        raise _Warning(str(error)) from error
 
 
 async def _sandbox(app: App) -> str:
-    mode = app.settings[declared.SANDBOX]
+    mode = app.settings[core_settings.SANDBOX]
     if mode == "off":
-        raise _Limited("Commands run unconfined. Set sandbox.mode to auto.")
-    if backend := sandbox.backend():
+        raise _Warning("Commands run unconfined. Set sandbox.mode to auto.")
+    if backend := sandbox_backend():
         return backend
-    raise (DeileError if mode == "on" else _Limited)("Nothing here can confine commands. Install bubblewrap.")
+    error_type = DeileError if mode == "on" else _Warning
+    raise error_type("Nothing here can confine commands. Install bubblewrap.")
 
 
 _CHECKS = (_plugins, _settings, _store, _model, _git, _forge, _workers, _toolchains, _sandbox)
@@ -108,11 +108,13 @@ async def doctor(app: App) -> int:
     """Show what is set up, what is missing, and how to fix it. Exits 1 if a prompt could not run."""
     rows = [("deile", "ok", f"{version('deile')} on Python {sys.version.split()[0]}")]
     for check in _CHECKS:
+        name = check.__name__.lstrip("_")
         try:
-            state, detail = "ok", await check(app)
+            rows.append((name, "ok", await check(app)))
+        except _Warning as warning:
+            rows.append((name, "warn", str(warning)))
         except (DeileError, OSError) as error:
-            state, detail = "warn" if isinstance(error, _Limited) else "fail", str(error)
-        rows.append((check.__name__.lstrip("_"), state, detail))
+            rows.append((name, "fail", str(error)))
     table = Table(box=None, show_header=False, pad_edge=False)
     for name, state, detail in rows:
         table.add_row(Text(state, _STYLES[state]), name, Text(detail, overflow="fold"))

@@ -158,6 +158,9 @@ def test_the_routes_take_commands_and_a_question_changes_nothing(workspace, serv
         eventually(lambda: http.get(route).json()["status"] != "running")
 
         assert (asked.status_code, http.get(route).json()) == (202, {"status": "done", "answer": "Nothing is wrong."})
+        facts = server.requests[0].prompt
+        assert 'deile pipeline status --offline:\n{"running": false' in facts
+        assert 'deile cost --days=7:\n{"rows": []' in facts
         assert paused["accepted"] and http.get("monitor-status").json()["paused"]
         assert [reply.json()["error"]["code"] for reply in bad] == ["BAD_COMMAND"] * 3
         assert http.get("monitor-status", headers={"Authorization": "Bearer no"}).status_code == 401

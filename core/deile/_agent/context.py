@@ -52,7 +52,11 @@ class Context(ToolContext):
         self.scratch = exits.enter_context(temporary_directory())
         self.unattended = clone is not None
         self.permissions: Permissions = Permissions(
-            app, self.root, self.scratch, unattended=self.unattended, parent=parent.permissions if parent else None
+            app.active_project,
+            self.root,
+            self.scratch,
+            unattended=self.unattended,
+            parent=parent.permissions if parent else None,
         )
         self._clone = clone or terms.root
         self._consult = consult
@@ -99,7 +103,7 @@ class Context(ToolContext):
         return await self._consult(message, model)
 
     def follow_settings(self) -> None:
-        self.permissions.read_rules(self.app)
+        self.permissions.read_rules(self.app.settings)
         vars(self).pop("_sandbox", None)
 
     @cached_property

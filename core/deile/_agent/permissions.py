@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from deile._agent.rules import Rule
-from deile._app.app import App
 from deile._app.environment import CREDENTIALS
+from deile._app.project import Project
 from deile._contracts.tool import Connect, Execute, Need, Read, Write
 from deile._settings import declared
+from deile._settings.settings import Settings
 from deile.hookspecs import ToolSpec
 
 # A rule for one of these tools also applies to any other tool with the same need, such as a shell redirect.
@@ -43,7 +44,7 @@ class Permissions:
 
     def __init__(
         self,
-        app: App,
+        project: Project,
         root: Path,
         scratch: Path | None = None,
         *,
@@ -57,16 +58,16 @@ class Permissions:
         self.read_only_persona: str | None = None
         """The name of the current persona, if that may only read."""
         enclosing = {root, *root.parents}  # Left out below, or every file of the project would count as private.
-        self._deile_paths = {app.home, app.settings._user_file.resolve()} - enclosing
+        self._deile_paths = {project.runtime.home, project.settings._user_file.resolve()} - enclosing
         credentials = {Path.home().resolve() / name for name in CREDENTIALS} - enclosing
         self._private = self._deile_paths | credentials
         self.granted: list[Rule] = parent.granted if parent else []
-        self.read_rules(app)
+        self.read_rules(project.settings)
 
-    def read_rules(self, app: App) -> None:
-        self._saved = [Rule.parse(text) for text in app.settings[declared.ALLOW]]
-        self._ask = [Rule.parse(text) for text in app.settings[declared.ASK]]
-        self._deny = [Rule.parse(text) for text in app.settings[declared.DENY]]
+    def read_rules(self, settings: Settings) -> None:
+        self._saved = [Rule.parse(text) for text in settings[declared.ALLOW]]
+        self._ask = [Rule.parse(text) for text in settings[declared.ASK]]
+        self._deny = [Rule.parse(text) for text in settings[declared.DENY]]
         # Drop session grants that are now in the settings, so that deleting the saved rule revokes the permission.
         self.granted[:] = [rule for rule in self.granted if rule not in self._saved]
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from deile._agent.assignment import Choice, Question
 from deile._app.app import App
-from deile._app.output import coloured
+from deile._app.output import Output, coloured
 
 _CHOICES: dict[str, Choice] = {
     **dict.fromkeys(("y", "yes", "o", "once"), "once"),
@@ -36,18 +36,18 @@ async def ask(app: App, question: Question, other: Callable[[Question], Awaitabl
     if not app.out.interactive:
         return Answer("no", "nobody")
     async with app.runtime.singletons.setdefault(Question, asyncio.Lock()):  # One question at a time.
-        return await _on_terminal(app, question)
+        return await _on_terminal(app.out, question)
 
 
-async def _on_terminal(app: App, question: Question) -> Answer:
+async def _on_terminal(out: Output, question: Question) -> Answer:
     lines = question.preview.split("\n")
     diff = question.preview.startswith("--- ")
     shown = coloured(lines) if diff else [Text(f"  {line}", "bold", no_wrap=True) for line in lines]
     why = Text(f"Allow {question.tool}? Asking because {question.reason}.", "yellow")
-    app.out._show(app.out._stderr, "", *shown, why)
+    out._show(out._stderr, "", *shown, why)
     options = "[y] once  [s] this session  [a] always  " if question.lasting else "[y] once  "
     while True:
-        typed = await app.out.ask(f"{options}[n] no, or type why not: ")
+        typed = await out.ask(f"{options}[n] no, or type why not: ")
         choice = _CHOICES.get(typed.lower(), "no")
         if choice in ("once", "no") or question.lasting:
             return Answer(choice, "user", typed if choice == "no" and typed.lower() not in ("n", "no") else "")

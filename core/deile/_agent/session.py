@@ -13,7 +13,7 @@ from uuid import uuid4
 from pydantic import Field
 
 from deile._agent.system_prompt import system_prompt
-from deile._agent.tool_list import frozen_list
+from deile._agent.tool_list import initial_tool_list
 from deile._app.app import App
 from deile._app.runtime import Runtime
 from deile._contracts.errors import UsageError
@@ -101,7 +101,7 @@ class Session:
         """Fix the system prompt and the tool list for this session. False if they are fixed already."""
         if self._opened.system:
             return False
-        tools = tuple(frozen_list(self._app, for_worker=for_worker))
+        tools = tuple(initial_tool_list(self._app.active_project, self._app.out, for_worker=for_worker))
         self._opened = SessionOpened(folder=str(folder), system=system_prompt(folder), tools=tools)
         return True
 

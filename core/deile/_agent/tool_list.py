@@ -9,10 +9,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from deile._app.app import App
+from deile._app.catalog import Catalog
+from deile._app.output import Output
+from deile._app.project import Project
 from deile._contracts.messages import ToolCall
 from deile._contracts.provider import ToolSchema
 from deile._contracts.tool import Tool, ToolContext, ToolError
+from deile._settings.settings import Settings
 from deile.hookspecs import ToolSpec
 
 _DESCRIBE, _USE = "describe_tool", "use_tool"
@@ -41,17 +44,18 @@ _BUILT_IN = {
 }
 
 
-def tool_schemas(app: App, specs: list[ToolSpec]) -> Iterator[ToolSchema]:
+def tool_schemas(catalog: Catalog, out: Output, specs: list[ToolSpec]) -> Iterator[ToolSchema]:
     for spec in specs:
         try:
-            yield app.catalog.load(spec.target).schema_for(spec.name)
+            yield catalog.load(spec.target).schema_for(spec.name)
         except Exception as error:  # noqa: BLE001
-            app.out.warn(f"The tool {spec.name} is left out. {error}")
+            out.warn(f"The tool {spec.name} is left out. {error}")
 
 
-def frozen_list(app: App, *, for_worker: bool) -> Iterator[ToolSchema]:
-    specs = list(available_tools(app, for_worker).values())
-    yield from tool_schemas(app, [spec for spec in specs if not spec.summary])
+def initial_tool_list(project: Project, out: Output, *, for_worker: bool) -> Iterator[ToolSchema]:
+    """The tools that a new session is sent. Those with a `summary` are only named, in an index."""
+    specs = list(available_tools(project.runtime.catalog, project.settings, for_worker).values())
+    yield from tool_schemas(project.runtime.catalog, out, [spec for spec in specs if not spec.summary])
     if index := "; ".join(f"{spec.name} ({spec.summary})" for spec in specs if spec.summary):
         named = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
         yield ToolSchema(_DESCRIBE, f"Get the parameters of one of these further tools: {index}.", named)
@@ -79,13 +83,13 @@ async def parse_call(context: ToolContext, call: ToolCall) -> tuple[ToolSpec, To
         raise ToolError(f"Nothing ran, because the arguments are not valid. {'; '.join(faults[:5])}") from None
 
 
-def available_tools(app: App, for_worker: bool = False) -> dict[str, ToolSpec]:
-    present = (spec for spec in app.catalog.tools.values() if not spec.when or spec.when(app.settings))
+def available_tools(catalog: Catalog, settings: Settings, for_worker: bool = False) -> dict[str, ToolSpec]:
+    present = (spec for spec in catalog.tools.values() if not spec.when or spec.when(settings))
     return {spec.name: spec for spec in present if spec.for_workers or not for_worker}
 
 
 async def _find(context: ToolContext, name: str) -> tuple[ToolSpec, type[Tool]]:
-    tools = available_tools(context.app, context.unattended or context.delegated)
+    tools = available_tools(context.app.catalog, context.app.settings, context.unattended or context.delegated)
     families = (spec for key, spec in tools.items() if key.endswith("*") and name.startswith(key[:-1]))
     spec = _BUILT_IN.get(name) or tools.get(name) or next(families, None)
     if not spec:

@@ -17,11 +17,14 @@ from rich.table import Table
 from rich.text import Text
 
 from deile._app.app import App
-from deile._app.catalog import Plugin
+from deile._app.catalog import Catalog, Plugin
+from deile._app.output import Output
+from deile._app.project import Project
 from deile._cli.options import with_app
 from deile._contracts.capabilities import Scaffolder
 from deile._contracts.errors import DeileError, UsageError, unknown_name_error
 from deile._settings import declared
+from deile._settings.settings import Settings
 from deile._system.process import run
 
 _BARE_NAME = re.compile(r"(?:deile[-_.]+plugin[-_.]+)?([a-z0-9]+)", re.I)  # "cron", "deile-plugin-cron"
@@ -75,32 +78,33 @@ async def install(app: App, spec: str) -> None:
     A bare NAME is one of DEILE's own plugins, and is taken from where DEILE itself was installed from.
     """
     spec = spec.strip()
-    names = await install_plugin(app, spec)
+    names = await install_plugin(app.active_project, app.out, spec)
     text = f"Installed {', '.join(names)}." if names else f"Installed {spec}; it adds no new plugin."
     app.out.result({"installed": names}, text)
 
 
-async def install_plugin(app: App, spec: str) -> list[str]:
+async def install_plugin(project: Project, out: Output, spec: str) -> list[str]:
     """Install what `spec` names, and return the names of the new plugins. Only a new process can load them."""
+    already_installed = project.runtime.catalog.plugins
     bare_name = _BARE_NAME.fullmatch(spec)
     name = bare_name[1].lower() if bare_name else ""
     if spec.startswith("-"):
         raise UsageError(f"'{spec}' is an option, not a plugin.")
-    if name and name in app.catalog.plugins:
+    if name and name in already_installed:
         raise UsageError(f"'{name}' is installed already. If it is off, run `deile plugins enable {name}`.")
     if (path := Path(spec).expanduser()).exists():
         source = str(path.resolve())
     elif name and spec.lower() != "deile":
-        source = await _locate_own_plugin(app, name)
+        source = await _locate_own_plugin(project, name)
     elif _DEILE_REQUIREMENT.fullmatch(spec):
         raise UsageError(f"'{spec}' on a package index is not DEILE's. Pass the plugin's directory or git URL.")
     else:
         source = spec
-    await _pip(app, "install", source)
+    await _pip(project, out, "install", source)
     # Only a new process sees the plugin that was just installed.
     after = await run(
         [sys.executable, "-P", "-m", "deile", "plugins", "list", "--json"],
-        cwd=app.folder,
+        cwd=project.directory,
         env=os.environ,
         timeout=120,
         split=True,
@@ -108,7 +112,7 @@ async def install_plugin(app: App, spec: str) -> list[str]:
     )
     if not after.ok:
         raise DeileError(f"{spec} was installed, but DEILE no longer starts:\n{after.text.strip()[-2000:]}")
-    added = [plugin for plugin in json.loads(after.stdout)["plugins"] if plugin["name"] not in app.catalog.plugins]
+    added = [plugin for plugin in json.loads(after.stdout)["plugins"] if plugin["name"] not in already_installed]
     for plugin in added:
         if plugin["problems"]:
             problem = plugin["problems"][0]
@@ -122,11 +126,11 @@ async def install_plugin(app: App, spec: str) -> list[str]:
 @with_app
 async def uninstall(app: App, name: str) -> None:
     """Remove a plugin. A bundled one is disabled instead."""
-    plugin = _find(app, name)
+    plugin = _find(app.catalog, name)
     if plugin.bundled:
-        _set_enabled(app, plugin, on=False)
+        _set_enabled(app.settings, app.out, plugin, on=False)
         return
-    await _pip(app, "uninstall", plugin.distribution)
+    await _pip(app.active_project, app.out, "uninstall", plugin.distribution)
     app.out.result({"uninstalled": plugin.name}, f"Uninstalled {plugin.distribution}.")
 
 
@@ -135,7 +139,7 @@ async def uninstall(app: App, name: str) -> None:
 @with_app
 async def disable(app: App, name: str) -> None:
     """Stop loading a plugin."""
-    _set_enabled(app, _find(app, name), on=False)
+    _set_enabled(app.settings, app.out, _find(app.catalog, name), on=False)
 
 
 @plugins.command()
@@ -143,7 +147,7 @@ async def disable(app: App, name: str) -> None:
 @with_app
 async def enable(app: App, name: str) -> None:
     """Load a disabled plugin again."""
-    _set_enabled(app, _find(app, name), on=True)
+    _set_enabled(app.settings, app.out, _find(app.catalog, name), on=True)
 
 
 def _state(plugin: Plugin) -> str:
@@ -154,25 +158,25 @@ def _state(plugin: Plugin) -> str:
     return "bundled" if plugin.bundled else "installed"
 
 
-def _find(app: App, name: str) -> Plugin:
-    known = {plugin.distribution: plugin for plugin in app.catalog.plugins.values() if not plugin.bundled}
-    known |= app.catalog.plugins
+def _find(catalog: Catalog, name: str) -> Plugin:
+    known = {plugin.distribution: plugin for plugin in catalog.plugins.values() if not plugin.bundled}
+    known |= catalog.plugins
     if name.lower() not in known:
-        raise unknown_name_error("plugin", name, app.catalog.plugins)
+        raise unknown_name_error("plugin", name, catalog.plugins)
     return known[name.lower()]
 
 
-def _set_enabled(app: App, plugin: Plugin, *, on: bool) -> None:
-    others = tuple(name for name in app.settings.saved(declared.DISABLED) if name.lower() != plugin.name)
-    app.settings.save(declared.DISABLED, others if on else (*others, plugin.name))
+def _set_enabled(settings: Settings, out: Output, plugin: Plugin, *, on: bool) -> None:
+    others = tuple(name for name in settings.saved(declared.DISABLED) if name.lower() != plugin.name)
+    settings.save(declared.DISABLED, others if on else (*others, plugin.name))
     hint = "" if on else f" `deile plugins enable {plugin.name}` brings it back."
-    app.out.result(
+    out.result(
         {"plugin": plugin.name, "enabled": on},
         f"{'Enabled' if on else 'Disabled'} {plugin.name}, from the next start.{hint}",
     )
 
 
-async def _locate_own_plugin(app: App, name: str) -> str:
+async def _locate_own_plugin(project: Project, name: str) -> str:
     """Where pip finds one of DEILE's own plugins. Never a package index, where those names are not ours."""
     origin = json.loads(distribution("deile").read_text("direct_url.json") or "{}")
     if "dir_info" in origin:
@@ -183,7 +187,7 @@ async def _locate_own_plugin(app: App, name: str) -> str:
     elif "vcs_info" in origin:
         commit = origin["vcs_info"]["commit_id"]
         with tempfile.TemporaryDirectory() as scratch:
-            git = app.git(Path(scratch))
+            git = project.git(Path(scratch))
             await git("clone", "--quiet", "--bare", "--filter=blob:none", "--", origin["url"], ".")
             folders = (await git("ls-tree", "-d", "-r", "--name-only", commit, "plugins")).split("\n")
         if subdirectory := next((path for path in folders if re.fullmatch(rf"plugins/\w+/{name}", path)), None):
@@ -194,14 +198,14 @@ async def _locate_own_plugin(app: App, name: str) -> str:
     )
 
 
-async def _pip(app: App, action: str, what: str) -> None:
+async def _pip(project: Project, out: Output, action: str, what: str) -> None:
     if find_spec("pip"):
         argv = [sys.executable, "-P", "-m", "pip", action, *(["--yes"] if action == "uninstall" else []), what]
     elif shutil.which("uv"):
         argv = ["uv", "pip", action, "--python", sys.executable, what]
     else:
         raise UsageError(f"DEILE's environment has no pip. Run `{sys.executable} -m ensurepip`, or install uv.")
-    app.out.progress(f"Running pip {action} {what}")
-    done = await run(argv, cwd=app.folder, env=app.env, timeout=900)
+    out.progress(f"Running pip {action} {what}")
+    done = await run(argv, cwd=project.directory, env=project.env, timeout=900)
     if not done.ok:
         raise DeileError(f"pip could not {action} {what}:\n{done.text.strip()[-2000:]}")

@@ -12,6 +12,7 @@ from rich.text import Text
 from deile._agent.agent import Agent
 from deile._agent.session_list import requested_session
 from deile._app.app import App
+from deile._app.output import Output
 from deile._cli.options import model_options, session_options, with_app
 from deile._cli.runner import fail
 from deile._contracts.errors import DeileError, UsageError
@@ -19,6 +20,7 @@ from deile._contracts.events import Event, Replied, TextDelta
 from deile._contracts.messages import UserMessage
 from deile._contracts.money import Spend
 from deile._contracts.text import printable
+from deile._state.secrets import Redactor
 
 _PIPED_BYTES = 4_000_000
 
@@ -43,10 +45,10 @@ class _Prompt(click.Command):
 async def prompt(app: App, words: tuple[str, ...]) -> int:
     """One turn with the agent. Piped input is added to the prompt."""
     agent = None
-    screen = _Screen(app)
+    screen = _Screen(app.out, app.redact)
     try:
         typed = os.fsencode(" ".join(words)).decode(errors="replace").strip()
-        text = "\n\n".join(part for part in (typed, await _piped(app)) if part)
+        text = "\n\n".join(part for part in (typed, await _piped(app.out)) if part)
         if not text:
             raise UsageError('Give a prompt, as in `deile "explain this repository"`. See `deile --help`.')
         agent = Agent(app, screen.show, resume=await requested_session(app))
@@ -73,22 +75,23 @@ def _totals(agent: Agent | None) -> dict[str, object]:
 class _Screen:
     """A terminal sees the text as it is written. A pipe gets only the answer, and the rest goes to stderr."""
 
-    def __init__(self, app: App) -> None:
-        self.live = sys.stdout.isatty() and not app.out.json
-        self._app = app
-        self._progress = app.out.listener()
+    def __init__(self, out: Output, redact: Redactor) -> None:
+        self.live = sys.stdout.isatty() and not out.json
+        self._out = out
+        self._redact = redact
+        self._progress = out.listener()
         self._word = ""
         """The last word so far. It is held back because it could be the start of a secret."""
         self._in_line = False
 
     def show(self, event: Event) -> None:
         if self.live and isinstance(event, TextDelta):
-            ready, self._word = self._app.redact.split(self._word + event.text)
+            ready, self._word = self._redact.split(self._word + event.text)
             self._write(ready)
             return
         self.end_line()
         if not self.live and isinstance(event, Replied) and event.calls and event.text.strip():
-            self._app.out.progress(event.text.strip())
+            self._out.progress(event.text.strip())
         self._progress(event)
 
     def end_line(self) -> None:
@@ -99,11 +102,11 @@ class _Screen:
 
     def _write(self, text: str) -> None:
         if text:
-            print(printable(self._app.redact(text)), end="", flush=True)
+            print(printable(self._redact(text)), end="", flush=True)
             self._in_line = not text.endswith("\n")
 
 
-async def _piped(app: App) -> str:
+async def _piped(out: Output) -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
     data, waited = bytearray(), 0
@@ -112,7 +115,7 @@ async def _piped(app: App) -> str:
             await asyncio.sleep(0)  # Lets Ctrl-C through.
             waited += 1
             if waited == 30:
-                app.out.warn("Waiting for the end of piped input. If there is none, add `< /dev/null`.")
+                out.warn("Waiting for the end of piped input. If there is none, add `< /dev/null`.")
         elif chunk := os.read(sys.stdin.fileno(), 1 << 16):
             data += chunk
             if len(data) > _PIPED_BYTES:

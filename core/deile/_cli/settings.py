@@ -11,9 +11,13 @@ from rich.table import Table
 from rich.text import Text
 
 from deile._app.app import App
+from deile._app.catalog import Catalog
+from deile._app.output import Output
+from deile._app.project import Project
 from deile._cli.options import with_app
 from deile._contracts.errors import UsageError, nearest
 from deile._settings import declared, sources
+from deile._settings.settings import Settings
 from deile.hookspecs import Setting
 
 _scope = click.option(
@@ -34,18 +38,16 @@ def settings() -> None:
 @with_app
 async def list_settings(app: App, prefix: str) -> None:
     """Show every setting, or those whose key starts with PREFIX."""
-    _show(
-        app,
-        [key for key in app.catalog.settings if key.startswith(prefix.lower())],
-        f"No setting starts with '{prefix}'.",
-    )
+    keys = [key for key in app.catalog.settings if key.startswith(prefix.lower())]
+    _show(app.active_project, app.out, keys, f"No setting starts with '{prefix}'.")
 
 
 @click.command()
 @with_app
 async def config(app: App) -> None:
     """Show the settings that are not at their defaults, and what sets each."""
-    _show(app, filter(app.settings.source, app.catalog.settings), "Every setting is at its default.")
+    keys = [key for key in app.catalog.settings if app.settings.source(key)]
+    _show(app.active_project, app.out, keys, "Every setting is at its default.")
 
 
 @settings.command()
@@ -53,8 +55,8 @@ async def config(app: App) -> None:
 @with_app
 async def get(app: App, key: str) -> None:
     """Print a setting's current value."""
-    setting = _find(app, key)
-    value = _value(app, setting)
+    setting = _find(app.catalog, key)
+    value = _value(app.settings, setting)
     app.out.result({"key": setting.key, "value": value}, value if isinstance(value, str) else _json(value))
 
 
@@ -65,7 +67,7 @@ async def get(app: App, key: str) -> None:
 @with_app
 async def set_setting(app: App, key: str, text: str, scope: str) -> None:
     """Save a value. A list or a mapping is written as JSON."""
-    setting = _find(app, key)
+    setting = _find(app.catalog, key)
     value = sources.parse_variable(setting, text)
     if setting.kind in (int, float, bool):
         value = app.settings._checked(setting, value)
@@ -78,7 +80,7 @@ async def set_setting(app: App, key: str, text: str, scope: str) -> None:
 @with_app
 async def unset(app: App, key: str, scope: str) -> None:
     """Remove a value from a settings file."""
-    _change(app, _find(app, key), None, scope)
+    _change(app, _find(app.catalog, key), None, scope)
 
 
 @settings.command()
@@ -92,11 +94,12 @@ async def where(app: App, key: str | None) -> None:
         lines = [f"{path}{'' if path.exists() else ' (absent)'}" for path in files]
         app.out.result({"files": files, "trusted": current.trusted}, *lines)
         return
-    setting = _find(app, key)
-    source, ignored = app.settings.source(setting.key) or "default", setting.key in app.settings.withheld
+    setting = _find(app.catalog, key)
+    source = app.settings.source(setting.key) or "default"
+    ignored = setting.key in app.settings.withheld
     app.out.result(
-        {"key": setting.key, "value": _value(app, setting), "source": source},
-        f"{setting.key} = {_json(_value(app, setting))}, from: {source}",
+        {"key": setting.key, "value": _value(app.settings, setting), "source": source},
+        f"{setting.key} = {_json(_value(app.settings, setting))}, from: {source}",
         *(["The project sets it too, but is not trusted."] if ignored else []),
         Text(f"{setting.summary}. Its variable is {sources.variables_of(setting)[0]}.", "dim"),
     )
@@ -125,12 +128,13 @@ def save_setting(app: App, setting: Setting[object], value: object, path: Path |
 
 def _change(app: App, setting: Setting[object], value: object, scope: str) -> None:
     save_setting(app, setting, value, app.settings._project_file if scope == "project" else None)
-    in_force = _value(app, setting)
+    in_force = _value(app.settings, setting)
     app.out.result({"key": setting.key, "value": in_force}, f"{setting.key} = {_json(in_force)}")
 
 
-def _find(app: App, key: str) -> Setting[object]:
-    known, key = app.catalog.settings, key.strip().lower()
+def _find(catalog: Catalog, key: str) -> Setting[object]:
+    known = catalog.settings
+    key = key.strip().lower()
     if key in known:
         return known[key]
     guess = nearest(key, known, cutoff=0.3)
@@ -139,20 +143,23 @@ def _find(app: App, key: str) -> Setting[object]:
     )
 
 
-def _value(app: App, setting: Setting[object]) -> Any:
-    return to_jsonable_python(app.settings[setting], exclude_none=True)
+def _value(settings: Settings, setting: Setting[object]) -> Any:
+    return to_jsonable_python(settings[setting], exclude_none=True)
 
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _show(app: App, keys: Iterable[str], nothing: str) -> None:
-    table, rows = Table(box=None, show_header=False, pad_edge=False), []
+def _show(project: Project, out: Output, keys: Iterable[str], text_if_empty: str) -> None:
+    table = Table(box=None, show_header=False, pad_edge=False)
     table.add_column(no_wrap=True)
+    rows = []
     for key in sorted(keys):
-        value, source = _value(app, app.catalog.settings[key]), app.settings.source(key)
+        value = _value(project.settings, project.runtime.catalog.settings[key])
+        source = project.settings.source(key)
         rows.append({"key": key, "value": value, "source": source})
-        origin = (source or "").replace(f"{app.project}/", "").replace(f"{Path.home()}/", "~/")
-        table.add_row(key, Text(app.redact(_json(value)), overflow="fold"), Text(origin, "dim", overflow="fold"))
-    app.out.result({"settings": rows}, table if rows else nothing)
+        shown_value = project.runtime.redact(_json(value))
+        shown_source = (source or "").replace(f"{project.root}/", "").replace(f"{Path.home()}/", "~/")
+        table.add_row(key, Text(shown_value, overflow="fold"), Text(shown_source, "dim", overflow="fold"))
+    out.result({"settings": rows}, table if rows else text_if_empty)

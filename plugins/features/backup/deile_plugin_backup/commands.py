@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 
 from deile.api import App, DeileError, UsageError, with_app
-from deile.internal import without_settings
+from deile.internal import Runtime, Store, without_settings
 
 _STORE = "deile.db"
 _KEPT = ("settings.json", "DEILE.md", "skills", "personas")
@@ -33,7 +33,7 @@ async def backup(app: App, file: Path | None) -> None:
     if not app.store.path.exists():  # An existing store is not opened this way, because that would migrate it.
         await app.store.query("SELECT 1")
     with closing(sqlite3.connect(app.store.path, check_same_thread=False)) as store:
-        file = await asyncio.to_thread(_save, app, store, file)
+        file = await asyncio.to_thread(_save, app.home, store, file)
     app.out.result({"file": str(file)}, str(file))
 
 
@@ -49,15 +49,15 @@ async def restore(app: App, file: Path) -> None:
     app.home.mkdir(parents=True, exist_ok=True, mode=0o700)
     with tempfile.TemporaryDirectory(dir=app.home) as folder:
         unpacked = Path(folder)
-        _unpack(app, file, unpacked)
-        before = _replace(app, unpacked)
+        _unpack(app.store, file, unpacked)
+        before = _replace(app.runtime, unpacked)
     text = f"Restored {file}." + (f" What was there is in {before}." if before else "")
     app.out.result({"text": text, "before": before and str(before)}, text)
 
 
-def _save(app: App, store: sqlite3.Connection | None, file: Path | None = None) -> Path:
+def _save(home: Path, store: sqlite3.Connection | None, file: Path | None = None) -> Path:
     """With no connection, as for a corrupt store, the database's files are copied as they are."""
-    file = file or app.home / "backups" / f"deile-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.tar.gz"
+    file = file or home / "backups" / f"deile-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.tar.gz"
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(folder, "draft")
@@ -65,42 +65,42 @@ def _save(app: App, store: sqlite3.Connection | None, file: Path | None = None) 
         if store:
             with closing(sqlite3.connect(Path(folder, _STORE))) as copy:
                 store.backup(copy)
-        stored = [Path(folder, _STORE)] if store else app.home.glob(f"{_STORE}*")
+        stored = [Path(folder, _STORE)] if store else home.glob(f"{_STORE}*")
         with tarfile.open(draft, "w:gz", compresslevel=3, dereference=True) as archive:
             for path in stored:
                 archive.add(path, path.name)
-            for top in (app.home / name for name in _KEPT):
+            for top in (home / name for name in _KEPT):
                 inner = (Path(at, name) for at, _, files in os.walk(top, followlinks=True) for name in files)
                 for path in filter(Path.is_file, (top, *inner)):  # A link that leads nowhere has nothing to save.
-                    archive.add(path, path.relative_to(app.home))
+                    archive.add(path, path.relative_to(home))
         draft.replace(file)
     return file
 
 
-def _unpack(app: App, file: Path, folder: Path) -> None:
+def _unpack(store: Store, file: Path, folder: Path) -> None:
     try:
         with tarfile.open(file) as archive:
             archive.extractall(folder, filter="data")
-        with closing(sqlite3.connect(folder / _STORE)) as store:
-            if (verdict := store.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
+        with closing(sqlite3.connect(folder / _STORE)) as connection:
+            if (verdict := connection.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
-            versions = dict(store.execute("SELECT name, version FROM versions"))
+            versions = dict(connection.execute("SELECT name, version FROM versions"))
     except (EOFError, sqlite3.Error, tarfile.TarError, zlib.error) as error:
         reason = str(error).partition(":\n")[0]
         raise UsageError(f"{file} is not a whole backup of DEILE ({reason}). Nothing was changed.") from None
-    app.store.check_readable(versions, str(file))
+    store.check_readable(versions, str(file))
 
 
-def _replace(app: App, unpacked: Path) -> Path | None:
+def _replace(runtime: Runtime, unpacked: Path) -> Path | None:
     """Returns the backup of the replaced state, if there was any."""
-    existed = app.store.path.exists()
+    existed = runtime.store.path.exists()
     before = None
-    app.store.path.touch(0o600)
-    with closing(sqlite3.connect(app.store.path, timeout=1, isolation_level=None)) as store:
+    runtime.store.path.touch(0o600)
+    with closing(sqlite3.connect(runtime.store.path, timeout=1, isolation_level=None)) as store:
         try:
             # Each open connection holds a shared lock, so this fails while there is one, and then keeps new ones out.
             store.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-            before = _save(app, store) if existed else None
+            before = _save(runtime.home, store) if existed else None
             with closing(sqlite3.connect(unpacked / _STORE)) as saved:
                 saved.backup(store)
         except sqlite3.DatabaseError as error:
@@ -108,14 +108,14 @@ def _replace(app: App, unpacked: Path) -> Path | None:
                 raise DeileError(
                     f"Nothing was restored: {error}. Stop the processes that `deile ps` lists, and try again."
                 ) from None
-            before = _save(app, None)
-            for path in app.home.glob(f"{_STORE}*"):
+            before = _save(runtime.home, None)
+            for path in runtime.home.glob(f"{_STORE}*"):
                 path.unlink()
             (unpacked / _STORE).chmod(0o600)
-            (unpacked / _STORE).replace(app.store.path)
+            (unpacked / _STORE).replace(runtime.store.path)
     for path in filter(Path.exists, (unpacked / name for name in _KEPT)):
         if path.is_dir():
-            shutil.copytree(path, app.home / path.name, dirs_exist_ok=True)
+            shutil.copytree(path, runtime.home / path.name, dirs_exist_ok=True)
         else:
-            path.replace((app.home / path.name).resolve())
+            path.replace((runtime.home / path.name).resolve())
     return before

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from rich.table import Table
 
 from deile.api import App, Foreground, UsageError, model_options, with_app
-from deile.internal import one_line
+from deile.internal import Output, Project, one_line
 from deile_plugin_cron.runner import run_schedules
 from deile_plugin_cron.schedules import RunStatus, Schedule, ScheduleStore, confirmation
 from deile_plugin_cron.tools import PipelineSchedule
@@ -67,7 +67,7 @@ async def add(
 @with_app
 async def list_schedules(app: App, all_projects: bool) -> None:
     """Show this project's schedules."""
-    await _show(app, await ScheduleStore(app.active_project).find(all_projects=all_projects))
+    await _show(app.active_project, app.out, await ScheduleStore(app.active_project).find(all_projects=all_projects))
 
 
 @cron.command()
@@ -122,7 +122,7 @@ async def run(app: App, once: bool) -> int:
 async def list_stages(app: App) -> None:
     """Show this project's pipeline schedules."""
     schedules = await ScheduleStore(app.active_project).find()
-    await _show(app, [schedule for schedule in schedules if schedule.job.action])
+    await _show(app.active_project, app.out, [schedule for schedule in schedules if schedule.job.action])
 
 
 def _make_add_command(action: str, summary: str) -> click.Command:
@@ -174,15 +174,15 @@ def _parse_fields(action: str, text: str) -> PipelineSchedule:
         raise UsageError(f"The field `{field_name}` {first_error['msg'].removeprefix('Input ')}.") from None
 
 
-async def _show(app: App, schedules: Sequence[Schedule]) -> None:
+async def _show(project: Project, out: Output, schedules: Sequence[Schedule]) -> None:
     table = Table("Id", "Repeats", "Next", "Last", "What", box=None, pad_edge=False)
     rows = []
     for schedule in schedules:
-        last_entries = await app.ledger.read(RunStatus, subject=schedule.subject, last=1)
+        last_entries = await project.runtime.ledger.read(RunStatus, subject=schedule.subject, last=1)
         last_status = last_entries[0].record.status if last_entries else None
         description = one_line(schedule.description, 60)
-        if schedule.project != str(app.project):
+        if schedule.project != str(project.root):
             description += f" (in {schedule.project})"
         table.add_row(schedule.id, schedule.job.cron or "no", schedule.next_run_text, last_status, description)
         rows.append(schedule.model_dump(mode="json") | {"last": last_status})
-    app.out.result({"schedules": rows}, table if rows else "This project has no schedules. See `deile cron --help`.")
+    out.result({"schedules": rows}, table if rows else "This project has no schedules. See `deile cron --help`.")

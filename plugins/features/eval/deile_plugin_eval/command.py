@@ -73,7 +73,8 @@ async def evaluate(
 
     async with TaskRepo.open(app) as task_repo:
         if tasks_file:
-            candidates = tasks.from_file(app, task_repo, tasks_file, repos.resolve() if repos else None)
+            clones = repos.resolve() if repos else None
+            candidates = tasks.from_file(app.active_project, app.out, task_repo, tasks_file, clones)
         else:
             candidates = tasks.from_history(app, task_repo)
         scorers = await _select_usable_tasks(app, task_repo, candidates, count)

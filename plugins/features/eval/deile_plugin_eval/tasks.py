@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from deile.api import App, UsageError
-from deile.internal import GitError, Project, first_line
+from deile.internal import GitError, Output, Project, first_line
 from deile_plugin_eval.task_repo import TaskRepo
 from deile_support.verification import Verification
 
@@ -91,13 +91,15 @@ async def from_history(app: App, task_repo: TaskRepo) -> AsyncIterator[EvalTask]
             yield EvalTask(f"{commit[:8]} {first_line(brief, 50)}", brief, before, after, test_paths, app.project)
 
 
-async def from_file(app: App, task_repo: TaskRepo, file: Path, clones: Path | None) -> AsyncIterator[EvalTask]:
+async def from_file(
+    project: Project, out: Output, task_repo: TaskRepo, file: Path, clones: Path | None
+) -> AsyncIterator[EvalTask]:
     """A task for each line of `file` whose code is in this project, or in a clone under `clones`."""
     for instance in _read_instances(file):
-        base = await _find_base(app.active_project, instance, clones)
+        base = await _find_base(project, instance, clones)
         if base is None:
             name = instance.repo or instance.instance_id
-            app.out.warn(f"Skipped {name}: no clone has its base commit. Put a clone in the --repos directory.")
+            out.warn(f"Skipped {name}: no clone has its base commit. Put a clone in the --repos directory.")
             continue
         repository, before = base
         await task_repo.add_alternate(repository)
@@ -105,7 +107,7 @@ async def from_file(app: App, task_repo: TaskRepo, file: Path, clones: Path | No
             with_tests = await task_repo.apply_patch(before, instance.test_patch.encode())
             after = await task_repo.apply_patch(with_tests, instance.patch.encode())
         except GitError as error:
-            app.out.warn(f"Skipped {instance.instance_id}: its patches do not apply. {first_line(str(error), 200)}")
+            out.warn(f"Skipped {instance.instance_id}: its patches do not apply. {first_line(str(error), 200)}")
             continue
         yield EvalTask(
             name=instance.instance_id,

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from deile.api import App, Observer, Read, UsageError, UserMessage, with_app
-from deile.internal import read_text
+from deile.internal import Output, Project, read_text
 from deile_plugin_instructions import ENABLED, FILENAME, MAX_BYTES, USER_PATH
 
 _NOTE_KEY_PREFIX = "instructions "
@@ -28,12 +28,14 @@ def _find_project_files(root: Path, directory: Path, own_filename: str) -> list[
     return files
 
 
-def _read_files(app: App, project_files: Iterable[Path], is_readable: Callable[[Path], bool]) -> dict[Path, str]:
+def _read_files(
+    project: Project, out: Output, project_files: Iterable[Path], is_readable: Callable[[Path], bool]
+) -> dict[Path, str]:
     """The text of the user's own file, then of the project's. Duplicates, such as a link and its target, count once."""
-    if not app.settings[ENABLED]:
+    if not project.settings[ENABLED]:
         return {}
-    user_file = Path(app.settings[USER_PATH] or app.home / "DEILE.md").expanduser()
-    max_bytes = app.settings[MAX_BYTES]
+    user_file = Path(project.settings[USER_PATH] or project.runtime.home / "DEILE.md").expanduser()
+    max_bytes = project.settings[MAX_BYTES]
     paths_by_text: dict[str, Path] = {}
     for path in [user_file, *project_files]:
         try:
@@ -41,12 +43,10 @@ def _read_files(app: App, project_files: Iterable[Path], is_readable: Callable[[
                 raise UsageError(f"{path} leads outside the project, or to a file that the model may not read.")
             data = read_text(path).strip().encode()
         except UsageError as error:
-            app.out.warn(f"{error} Its instructions were skipped.")
+            out.warn(f"{error} Its instructions were skipped.")
             continue
         if len(data) > max_bytes:
-            app.out.warn(
-                f"Only the first {max_bytes:,} bytes of {path} are sent. Shorten it, or raise {MAX_BYTES.key}."
-            )
+            out.warn(f"Only the first {max_bytes:,} bytes of {path} are sent. Shorten it, or raise {MAX_BYTES.key}.")
         paths_by_text.setdefault(data[:max_bytes].decode(errors="ignore"), path)
     return {path: text for text, path in paths_by_text.items() if text}
 
@@ -64,7 +64,8 @@ class Instructions(Observer):
         texts = {
             key.removeprefix(_NOTE_KEY_PREFIX): _WITHDRAWN for key in visible_notes if key.startswith(_NOTE_KEY_PREFIX)
         }
-        for path, text in _read_files(app, project_files, lambda path: context.allows(Read(path))).items():
+        files = _read_files(app.active_project, app.out, project_files, lambda path: context.allows(Read(path)))
+        for path, text in files.items():
             shown_path = path.relative_to(context.root) if path.is_relative_to(context.root) else path
             texts[app.redact(str(shown_path))] = f"{_INTRODUCTION}\n\n{text}"
         notes = {
@@ -79,7 +80,12 @@ class Instructions(Observer):
 async def instructions(app: App) -> None:
     """List the instruction files that the model gets in this directory, from the most general to the most specific."""
     project_files = _find_project_files(app.project, app.folder, app.settings[FILENAME])
-    texts = _read_files(app, project_files, lambda path: Path(os.path.realpath(path)).is_relative_to(app.project))
+    texts = _read_files(
+        app.active_project,
+        app.out,
+        project_files,
+        lambda path: Path(os.path.realpath(path)).is_relative_to(app.project),
+    )
     sizes = {str(path): len(text.encode()) for path, text in texts.items()}
     if sizes:
         lines = [f"{path}  {size:,} bytes" for path, size in sizes.items()]

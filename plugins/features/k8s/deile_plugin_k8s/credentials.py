@@ -9,7 +9,7 @@ from typing import get_args
 
 from deile.api import App, Settings, UsageError
 from deile.hookspecs import Stage, WorkerSpec
-from deile.internal import Catalog, core_settings, read_text
+from deile.internal import Catalog, Output, Project, core_settings, read_text
 from deile_plugin_k8s import config
 from deile_plugin_k8s.cluster import Cluster
 from deile_plugin_k8s.stack import names
@@ -96,7 +96,7 @@ async def secrets_and_settings(
     providers = app.catalog.providers(app.settings).values()
     provider_keys = _read_variables(app.settings, (name for spec in providers for name in spec.secrets))
     provider_urls = _read_variables(app.settings, (spec.url_variable for spec in providers if spec.url_variable))
-    _check_model_access(app, workers, existing, has_provider=bool(provider_keys or provider_urls))
+    _check_model_access(app.settings, app.out, workers, existing, has_provider=bool(provider_keys or provider_urls))
 
     values_by_secret = {
         names.FORGE: forge_secrets,
@@ -109,7 +109,7 @@ async def secrets_and_settings(
     for name, values in values_by_secret.items():
         if values and (replace or name not in existing):
             objects.append(new_secret(name, values))
-    variables = _settings_to_copy(app) | repository_variables | provider_urls
+    variables = _settings_to_copy(app.active_project, app.out) | repository_variables | provider_urls
     if replace or not live_settings:
         objects.append(new_object("v1", "ConfigMap", names.SETTINGS, data=variables))
     return objects
@@ -168,20 +168,23 @@ def _check_routes(catalog: Catalog, settings: Settings, workers: Sequence[Worker
 
 
 def _check_model_access(
-    app: App, workers: Sequence[WorkerSpec], existing_secrets: Collection[str], *, has_provider: bool
+    settings: Settings,
+    out: Output,
+    workers: Sequence[WorkerSpec],
+    existing_secrets: Collection[str],
+    *,
+    has_provider: bool,
 ) -> None:
     """Refuse if no worker could reach a model, and warn about local logins, which are not copied."""
-    worker_tokens = _read_variables(app.settings, (name for spec in workers for name in spec.secrets))
-    logged_in = _workers_with_local_login(app.settings, workers)
+    worker_tokens = _read_variables(settings, (name for spec in workers for name in spec.secrets))
+    logged_in = _workers_with_local_login(settings, workers)
     if not (has_provider or worker_tokens or logged_in or names.KEYS in existing_secrets):
         raise UsageError(
             "Nothing was changed. Workers need a provider's key: for example, `deile env set OPENAI_API_KEY`."
         )
     for spec in logged_in:
-        if not _read_variables(app.settings, spec.secrets) and names.login_secret(spec) not in existing_secrets:
-            app.out.warn(
-                f"Logins are not copied. {spec.name} uses a paid key until `deile k8s worker login {spec.name}`."
-            )
+        if not _read_variables(settings, spec.secrets) and names.login_secret(spec) not in existing_secrets:
+            out.warn(f"Logins are not copied. {spec.name} uses a paid key until `deile k8s worker login {spec.name}`.")
 
 
 def _workers_with_local_login(settings: Settings, workers: Sequence[WorkerSpec]) -> list[WorkerSpec]:
@@ -195,14 +198,15 @@ def _workers_with_local_login(settings: Settings, workers: Sequence[WorkerSpec])
     ]
 
 
-def _settings_to_copy(app: App) -> dict[str, str]:
+def _settings_to_copy(project: Project, out: Output) -> dict[str, str]:
     """The settings that the user has set, as environment variables."""
     keys = [
         key
-        for key in sorted(app.catalog.settings)
-        if app.settings.source(key) and not key.startswith(_IRRELEVANT_IN_PODS)
+        for key in sorted(project.runtime.catalog.settings)
+        if project.settings.source(key) and not key.startswith(_IRRELEVANT_IN_PODS)
     ]
     local_keys = [key for key in keys if key.startswith(_SPECIFIC_TO_THIS_MACHINE)]
     if local_keys:
-        app.out.warn(f"These settings stay on this machine: {', '.join(local_keys)}.")
-    return settings_as_variables(app.settings, [app.catalog.settings[key] for key in keys if key not in local_keys])
+        out.warn(f"These settings stay on this machine: {', '.join(local_keys)}.")
+    copied = [project.runtime.catalog.settings[key] for key in keys if key not in local_keys]
+    return settings_as_variables(project.settings, copied)

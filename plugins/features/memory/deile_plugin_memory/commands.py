@@ -8,7 +8,7 @@ import click
 from rich.table import Table
 
 from deile.api import App, UsageError, with_app
-from deile.internal import Output
+from deile.internal import Output, Project
 from deile_plugin_memory.consolidation import consolidate
 from deile_plugin_memory.store import LAYERS, Layer, Memory, MemoryStore, expiry_time
 
@@ -30,7 +30,7 @@ def memory() -> None:
 async def list_memories(app: App, layer: Layer | None, last: int) -> None:
     """Show the memories. Past turns are shown only with --layer episodic."""
     if layer == "episodic":
-        await consolidate(app)
+        await consolidate(app.active_project)
     store = MemoryStore(app.active_project)
     layers = [layer] if layer else [name for name in LAYERS if name != "episodic"]
     memories: list[Memory] = []
@@ -47,7 +47,7 @@ async def search(app: App, words: tuple[str, ...], layer: Layer | None) -> None:
     """Search memories and past turns, ignoring accents, letter case and English word endings."""
     layers = (layer,) if layer else LAYERS
     if "episodic" in layers:
-        await consolidate(app)
+        await consolidate(app.active_project)
     memories = await MemoryStore(app.active_project).search(" ".join(words), layers, _MAX_SEARCH_RESULTS)
     _show(app.out, memories, "No memory matches.")
 
@@ -89,7 +89,7 @@ async def edit(app: App, memory_id: int, words: tuple[str, ...]) -> None:
 @with_app
 async def forget(app: App, memory_ids: tuple[int, ...]) -> None:
     """Delete these memories."""
-    await _erase(app, await _get_all(MemoryStore(app.active_project), memory_ids))
+    await _erase(app.active_project, app.out, await _get_all(MemoryStore(app.active_project), memory_ids))
 
 
 @memory.command()
@@ -98,7 +98,7 @@ async def forget(app: App, memory_ids: tuple[int, ...]) -> None:
 @with_app
 async def clear(app: App, layer: Layer | None, force: bool) -> None:
     """Delete this project's memories. Preferences are deleted only with --layer preference."""
-    await consolidate(app)
+    await consolidate(app.active_project)
     store = MemoryStore(app.active_project)
     layers = [layer] if layer else [name for name in LAYERS if name != "preference"]
     memories = [found for name in layers for found in await store.newest(name)]
@@ -108,14 +108,14 @@ async def clear(app: App, layer: Layer | None, force: bool) -> None:
             answer = await app.out.ask(f"Permanently delete {len(memories):,} memories? [y/N] ")
         if answer.lower() not in ("y", "yes"):
             raise UsageError("Nothing was deleted. Pass --force to delete without confirmation.")
-    await _erase(app, memories)
+    await _erase(app.active_project, app.out, memories)
 
 
 @memory.command()
 @with_app
 async def status(app: App) -> None:
     """Count the memories in each layer."""
-    await consolidate(app)
+    await consolidate(app.active_project)
     counts = await MemoryStore(app.active_project).counts()
     app.out.result({"counts": counts}, *(f"{layer:<11} {count:,}" for layer, count in counts.items()))
 
@@ -124,7 +124,7 @@ async def status(app: App) -> None:
 @with_app
 async def compact(app: App) -> None:
     """Save finished turns as episodes, delete expired notes, and rewrite the search index."""
-    counts = await consolidate(app)
+    counts = await consolidate(app.active_project)
     await MemoryStore(app.active_project).purge_index()
     app.out.result(counts, f"New episodes: {counts['episodes']:,}. Expired notes: {counts['expired']:,}.")
 
@@ -137,13 +137,13 @@ async def _get_all(store: MemoryStore, memory_ids: Sequence[int]) -> list[Memory
     return memories
 
 
-async def _erase(app: App, memories: Sequence[Memory]) -> None:
+async def _erase(project: Project, out: Output, memories: Sequence[Memory]) -> None:
     """Delete memories so that their text is also gone from the database file."""
-    store = MemoryStore(app.active_project)
-    await app.store.query("PRAGMA secure_delete = ON")
+    store = MemoryStore(project)
+    await project.runtime.store.query("PRAGMA secure_delete = ON")
     await store.forget(*memories)
     await store.purge_index()
-    app.out.result({"forgotten": [erased.id for erased in memories]}, f"Memories deleted: {len(memories):,}.")
+    out.result({"forgotten": [erased.id for erased in memories]}, f"Memories deleted: {len(memories):,}.")
 
 
 def _show(out: Output, memories: Sequence[Memory], empty_message: str) -> None:

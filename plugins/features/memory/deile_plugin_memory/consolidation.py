@@ -3,30 +3,32 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from deile.api import App, AssistantMessage, UserMessage
-from deile.internal import Store, one_line
+from deile.api import AssistantMessage, UserMessage
+from deile.internal import Project, Store, one_line
 from deile_plugin_memory.store import MemoryStore, session_source
 from deile_support.sessions import Sessions, StoredMessage
 
 
-async def consolidate(app: App, *, skip_session: str | None = None) -> dict[str, int]:
+async def consolidate(project: Project, *, skip_session: str | None = None) -> dict[str, int]:
     """Returns the counts of new episodes and expired notes. It calls no model, and reads only sessions that grew."""
-    memories = MemoryStore(app.active_project)
-    sessions = Sessions(app.runtime)
+    memories = MemoryStore(project)
+    sessions = Sessions(project.runtime)
     episodes = 0
     for summary in reversed(await sessions.summaries()):
-        if summary.id == skip_session or not summary.folder or not summary.folder.is_relative_to(app.project):
+        if summary.id == skip_session or not summary.folder or not summary.folder.is_relative_to(project.root):
             continue
         source = session_source(summary.id)
-        processed = await _processed_messages(app.store, source)
-        if processed >= summary.messages or _is_in_nested_repository(app.project, summary.folder):
+        processed = await _processed_messages(project.runtime.store, source)
+        if processed >= summary.messages or _is_in_nested_repository(project.root, summary.folder):
             continue
-        async with app.store.transaction():
+        async with project.runtime.store.transaction():
             transcript = await sessions.transcript(summary.id)
             for text in _episodes(transcript, start=processed):
                 await memories.save("episodic", text, source)
                 episodes += 1
-            await app.store.query("INSERT OR REPLACE INTO memory_progress VALUES (?, ?)", source, len(transcript))
+            await project.runtime.store.query(
+                "INSERT OR REPLACE INTO memory_progress VALUES (?, ?)", source, len(transcript)
+            )
     return {"episodes": episodes, "expired": await memories.drop_expired()}
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from rich.text import Text
 
 from deile.api import Agent, App, Assignment, Record, UsageError, model_options, with_app
-from deile.internal import Answer, Project, one_line, read_text, write_atomically
+from deile.internal import Answer, Output, Project, one_line, read_text, write_atomically
 from deile_plugin_memory.findings import collect_findings
 from deile_support import shared_settings
 
@@ -89,7 +89,7 @@ async def run(app: App, days: int, dry_run: bool) -> None:
     brief = _BRIEF.format(findings="\n".join(f"- {finding}" for finding in findings))
     async with Agent(app, app.out.listener(), terms=Assignment(subject="retro", read_only=True)) as agent:
         answer = await agent.answer(brief, Lessons)
-    proposals = [_make_proposal(app, lesson) for lesson in answer.lessons]
+    proposals = [_make_proposal(app.active_project, lesson) for lesson in answer.lessons]
     for proposal in proposals:
         await app.ledger.append(proposal, subject=_ledger_subject(project))
     for proposal in proposals:
@@ -121,7 +121,7 @@ async def list_pending(app: App) -> None:
 @with_app
 async def accept(app: App, proposal_id: str) -> None:
     """Write a proposal into the project."""
-    await _decide_by_id(app, proposal_id, accepted=True)
+    await _decide_by_id(app.active_project, app.out, proposal_id, accepted=True)
 
 
 @retro.command()
@@ -129,20 +129,20 @@ async def accept(app: App, proposal_id: str) -> None:
 @with_app
 async def reject(app: App, proposal_id: str) -> None:
     """Discard a proposal."""
-    await _decide_by_id(app, proposal_id, accepted=False)
+    await _decide_by_id(app.active_project, app.out, proposal_id, accepted=False)
 
 
-def _make_proposal(app: App, lesson: Lesson) -> Proposal:
+def _make_proposal(project: Project, lesson: Lesson) -> Proposal:
     text = lesson.text.strip()
     if lesson.kind == "skill":
         path = f".deile/skills/{lesson.name}.md"
-        if not (app.project / path).exists():  # In an existing file, a second front matter would be read as text.
+        if not (project.root / path).exists():  # In an existing file, a second front matter would be read as text.
             description = json.dumps(one_line(lesson.why, 200), ensure_ascii=False)
             keywords = json.dumps(lesson.keywords, ensure_ascii=False)
             text = f"---\ndescription: {description}\ntriggers:\n  keywords: {keywords}\n---\n{text}"
     else:
-        path = app.settings[shared_settings.INSTRUCTIONS_FILENAME]
-    return Proposal(id=uuid4().hex[:6], path=path, text=app.redact(text), why=lesson.why)
+        path = project.settings[shared_settings.INSTRUCTIONS_FILENAME]
+    return Proposal(id=uuid4().hex[:6], path=path, text=project.runtime.redact(text), why=lesson.why)
 
 
 def _render(proposal: Proposal) -> list[Text]:
@@ -161,13 +161,13 @@ async def _pending_proposals(project: Project) -> dict[str, Proposal]:
     return {entry.record.id: entry.record for entry in entries if entry.record.id not in decided}
 
 
-async def _decide_by_id(app: App, proposal_id: str, *, accepted: bool) -> None:
-    pending = await _pending_proposals(app.active_project)
+async def _decide_by_id(project: Project, out: Output, proposal_id: str, *, accepted: bool) -> None:
+    pending = await _pending_proposals(project)
     proposal = pending.get(proposal_id.strip().lower())
     if proposal is None:
         raise UsageError(f"There is no pending proposal '{proposal_id}'. Run `deile retro list` to see them.")
-    text = await _decide(app.active_project, proposal, accepted=accepted)
-    app.out.result({"accepted": accepted, "path": proposal.path}, text)
+    text = await _decide(project, proposal, accepted=accepted)
+    out.result({"accepted": accepted, "path": proposal.path}, text)
 
 
 async def _decide(project: Project, proposal: Proposal, *, accepted: bool) -> str:

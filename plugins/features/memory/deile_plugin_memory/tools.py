@@ -52,7 +52,7 @@ class Recall(Tool):
     query: str
 
     async def run(self, context: ToolContext) -> str:
-        await consolidate(context.app, skip_session=context.session)
+        await consolidate(context.app.active_project, skip_session=context.session)
         store = MemoryStore(context.app.active_project)
         memories = await store.search(self.query, ["semantic", "procedural", "working", "episodic"], _MAX_RESULTS)
         if not memories:

@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from deile.api import App
 from deile.internal import Attributes, LeaseHeld, Project, Role, Runtime
 from deile_plugin_otel import RUNTIME_DIR
 from deile_plugin_otel.metrics import MetricTotals
@@ -37,12 +36,12 @@ def running_processes(project: Project) -> list[dict[str, Any]]:
 class ThisProcess:
     """Tracks what this process is doing and, after `start`, publishes it."""
 
-    def __init__(self, app: App, totals: MetricTotals) -> None:
+    def __init__(self, project: Project, totals: MetricTotals) -> None:
         self.role: Role = "other"
-        self._app = app
+        self._project = project
         self._totals = totals
         self._cleanup = AsyncExitStack()
-        self._state_file = _state_file(app.runtime, Path())
+        self._state_file = _state_file(project.runtime, Path())
         self._started = False
         self._endpoint: str | None = None
         self._started_at = _now()
@@ -55,8 +54,8 @@ class ThisProcess:
             return
         self._started = True
         self.role = role
-        path = _runtime_directory(self._app.active_project) / f"{role}-{secrets.token_hex(4)}.json"
-        self._state_file = _state_file(self._app.runtime, path)
+        path = _runtime_directory(self._project) / f"{role}-{secrets.token_hex(4)}.json"
+        self._state_file = _state_file(self._project.runtime, path)
         socket_path = _socket_path(self._state_file)
         self._cleanup.push_async_callback(self._rewrite_registry)
         await self._cleanup.enter_async_context(self._state_file.register(self._state()))
@@ -113,7 +112,7 @@ class ThisProcess:
             "tool_calls": totals.count("deile.tool.duration_ms"),
             "errors": totals.total("deile.errors.total"),
         }
-        state: dict[str, object] = {
+        state = {
             "schema_version": 1,
             "instance_id": self._state_file.path.stem,
             "pid": os.getpid(),
@@ -124,9 +123,10 @@ class ThisProcess:
             "stats": stats,
             "endpoint": self._endpoint,
             "state_file": str(self._state_file.path),
-            "project": str(self._app.project),
+            "project": str(self._project.root),
         }
-        return self._app.redact.within(state)
+        redacted: dict[str, object] = self._project.runtime.redact.within(state)
+        return redacted
 
     def _write_state(self) -> None:
         self._state_file.write(self._state())
@@ -139,7 +139,7 @@ class ThisProcess:
             await asyncio.sleep(_HEARTBEAT_S)
 
     async def _rewrite_registry(self) -> None:
-        project = self._app.active_project
+        project = self._project
         # Give up after a second: a suspended process that holds the lease must not block all the others.
         for _ in range(200):
             with suppress(LeaseHeld), project.runtime.lease("registry", held=""):

@@ -28,7 +28,7 @@ class Recorder(Telemetry):
         super().__init__(app)
         self._totals = MetricTotals()
         self._log_file = app.home / "logs" / "deile.jsonl"
-        self._process = ThisProcess(app, self._totals)
+        self._process = ThisProcess(app.active_project, self._totals)
         self._exporter: Exporter | None = None
         variables = app.settings.variables("OTEL_EXPORTER_OTLP_")
         has_endpoint = app.settings[ENDPOINT] or "TRACES_ENDPOINT" in variables or "METRICS_ENDPOINT" in variables

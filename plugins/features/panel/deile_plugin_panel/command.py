@@ -5,6 +5,7 @@ import sys
 import click
 
 from deile.api import App, UsageError, with_app
+from deile.internal import Catalog, Output
 from deile_plugin_panel.sources import LocalSource, RemoteSource, declared_panes
 from deile_support.capabilities import Dashboard
 
@@ -17,20 +18,20 @@ from deile_support.capabilities import Dashboard
 @with_app
 async def panel(app: App, url: str | None) -> None:
     """Watch processes, issues, activity, the inbox, costs and alarms, and choose each stage's worker and model."""
-    await _show(app, RemoteSource(app, url) if url else LocalSource(app))
+    await _show(app.catalog, app.out, RemoteSource(app, url) if url else LocalSource(app))
 
 
 class RemoteDashboard(Dashboard):
     async def open_remote(self, url: str, token: str) -> None:
-        await _show(self.app, RemoteSource(self.app, url, token))
+        await _show(self.app.catalog, self.app.out, RemoteSource(self.app, url, token))
 
 
-async def _show(app: App, source: LocalSource | RemoteSource) -> None:
+async def _show(catalog: Catalog, out: Output, source: LocalSource | RemoteSource) -> None:
     try:
-        if app.out.json or not app.out.interactive or not sys.stdout.isatty():
+        if out.json or not out.interactive or not sys.stdout.isatty():
             raise UsageError("The panel needs a terminal. In a script, use `deile pipeline status` or `deile ps`.")
         from deile_plugin_panel.screen import Panel  # Textual is slow to import.
 
-        await Panel(list(declared_panes(app.catalog).values()), source).run_async()
+        await Panel(list(declared_panes(catalog).values()), source).run_async()
     finally:
         await source.close()

@@ -67,7 +67,7 @@ async def approve(app: App, number: str | None, step_id: str | None, answer: str
     if step_id is None:
         await _approve_whichever_is_waiting(app, item, plan)
     elif plan:
-        await _decide_step(app, plan, step_id, approved=answer == "yes")
+        await _decide_step(app.out, plan, step_id, approved=answer == "yes")
     else:
         raise UsageError(
             f"There is no plan {number} in {app.project}."
@@ -114,7 +114,7 @@ async def _approve_whichever_is_waiting(app: App, item: str, plan: Plan | None) 
 
     chosen = await _choose(app.out, item, candidates)
     if isinstance(chosen, _WaitingStep):
-        await _decide_step(app, chosen.plan, chosen.step.id, approved=True)
+        await _decide_step(app.out, chosen.plan, chosen.step.id, approved=True)
         return
     require_person()
     text = await chosen.asker.answer(chosen.ask, "approve")
@@ -131,7 +131,7 @@ async def _choose(out: Output, item: str, candidates: list[_InboxEntry | _Waitin
     raise UsageError(f"'{item}' is ambiguous, so nothing was approved. Run one of these:{commands}")
 
 
-async def _decide_step(app: App, plan: Plan, step_id: str, *, approved: bool) -> None:
+async def _decide_step(out: Output, plan: Plan, step_id: str, *, approved: bool) -> None:
     number = plan.number
     with plan.lease(held=f"Plan {number} is running. Answer in its terminal, or run `deile stop` first."):
         step = next((step for step in plan.graph.steps if step.id == step_id.lower()), None)
@@ -144,7 +144,7 @@ async def _decide_step(app: App, plan: Plan, step_id: str, *, approved: bool) ->
         text = f"Approved step {step.id} of plan {number}. Run `deile run {number}` to continue."
     else:
         text = f"Refused step {step.id} of plan {number}. The plan will stop at that step."
-    app.out.result(plan.as_data(), text)
+    out.result(plan.as_data(), text)
 
 
 async def _inbox(app: App) -> list[_InboxEntry]:

@@ -28,8 +28,8 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.text import Text
 
-from deile.api import App, UsageError
-from deile.internal import one_line
+from deile.api import UsageError
+from deile.internal import Output, Runtime, one_line
 from deile_plugin_repl.history import History
 from deile_plugin_repl.scrollback import ScrollbackWriter
 from deile_plugin_repl.terminal import Line, Terminal
@@ -68,8 +68,8 @@ class _UnavailableStdin(io.RawIOBase):
 
 
 class Editor(Terminal):
-    def __init__(self, app: App, completer: Completer) -> None:
-        super().__init__(app.out)
+    def __init__(self, runtime: Runtime, out: Output, completer: Completer) -> None:
+        super().__init__(out)
         self._queue: deque[Line | None] = deque()
         """Lines that were sent and not yet read. None is a request to exit."""
         self._line_queued = asyncio.Event()
@@ -77,7 +77,9 @@ class Editor(Terminal):
         """The text of each long paste, by its placeholder."""
         self._hint = ""
         self._last_typed_at = 0.0
-        self._message = Buffer(completer=completer, history=History(app.home, app.redact), complete_while_typing=True)
+        self._message = Buffer(
+            completer=completer, history=History(runtime.home, runtime.redact), complete_while_typing=True
+        )
         self._message.on_text_changed += self._on_typing
 
         self._question = ""

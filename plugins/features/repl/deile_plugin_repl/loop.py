@@ -143,7 +143,7 @@ class Repl:
 
     async def _run_turn(self, line: Line) -> None:
         try:
-            message = attach_mentions(self._app, line.typed, line.text)
+            message = attach_mentions(self._app.active_project, self._app.out, line.typed, line.text)
             agent = await self._foreground.open()
         except (DeileError, OSError):
             self._terminal.return_to_editor(line)

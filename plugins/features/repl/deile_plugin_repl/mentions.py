@@ -7,7 +7,8 @@ from pathlib import Path
 
 from rich.text import Text
 
-from deile.api import App, Image, UsageError, UserMessage
+from deile.api import Image, UsageError, UserMessage
+from deile.internal import Output, Project
 
 _MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]{1,1000})"|(\S{1,1000}))')
 # The type comes from the content, not the name: a provider rejects a mislabelled image, on every later turn too.
@@ -19,9 +20,9 @@ _MAX_IMAGE_BYTES = 3_750_000
 _MAX_FILES = 20
 
 
-def attach_mentions(app: App, typed: str, text: str) -> UserMessage:
+def attach_mentions(project: Project, out: Output, typed: str, text: str) -> UserMessage:
     """The message `text`, with the files that `typed` mentions. A word that names no file, like `@property`, stays."""
-    paths = _mentioned_files(app.folder, typed)
+    paths = _mentioned_files(project.directory, typed)
     if len(paths) > _MAX_FILES:
         raise UsageError(f"A message can attach up to {_MAX_FILES} files.")
     parts = [text]
@@ -31,8 +32,8 @@ def attach_mentions(app: App, typed: str, text: str) -> UserMessage:
         if isinstance(attachment, Image):
             images.append(attachment)
         else:
-            parts.append(f'<file path="{name}">\n{app.redact(attachment)}\n</file>')
-    app.out.progress(*(Text(f"  attached {name}", "dim") for name in paths))
+            parts.append(f'<file path="{name}">\n{project.runtime.redact(attachment)}\n</file>')
+    out.progress(*(Text(f"  attached {name}", "dim") for name in paths))
     return UserMessage("\n\n".join(parts), tuple(images))
 
 

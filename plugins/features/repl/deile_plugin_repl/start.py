@@ -27,7 +27,7 @@ async def repl(app: App) -> None:
     app.out.progress(Text("/help lists the commands, and /welcome the keys.", "dim"))
     completions = Completions(app)
     is_dumb_terminal = os.environ.get("TERM", "dumb").lower() in ("dumb", "unknown", "")
-    terminal = Terminal(app.out) if is_dumb_terminal else Editor(app, completions)
+    terminal = Terminal(app.out) if is_dumb_terminal else Editor(app.runtime, app.out, completions)
     async with terminal.running():
         repl_class = await asyncio.to_thread(app.catalog.load, f"{__package__}.loop:Repl")
         await repl_class(app, terminal, completions).run()

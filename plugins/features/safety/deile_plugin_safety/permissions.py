@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deile.api import App, ToolCall, ToolError, UsageError, with_app
-from deile.internal import Rule, core_settings, judge_call, unknown_name_error
+from deile.internal import Catalog, Rule, core_settings, judge_call, unknown_name_error
 
 _KINDS = {"deny": core_settings.DENY, "ask": core_settings.ASK, "allow": core_settings.ALLOW}
 _STYLES = {"deny": "red", "ask": "yellow", "allow": "green"}
@@ -49,7 +49,7 @@ async def check(app: App, tool: str, words: tuple[str, ...]) -> int:
         raise unknown_name_error("tool", tool, app.catalog.tools)
     subject = words[0] if len(words) == 1 else shlex.join(words)
     try:
-        ruling = await judge_call(app, ToolCall("check", tool, _arguments(app, tool, subject)))
+        ruling = await judge_call(app, ToolCall("check", tool, _arguments(app.catalog, tool, subject)))
     except ToolError as error:
         raise UsageError(f"{error}. Give the arguments as JSON.") from None
     shown = Text.assemble((ruling.verdict, _STYLES[ruling.verdict]), f": {ruling.reason}")
@@ -97,11 +97,11 @@ def _normal(text: str) -> str:
     return text.strip()
 
 
-def _arguments(app: App, tool: str, subject: str) -> str:
+def _arguments(catalog: Catalog, tool: str, subject: str) -> str:
     """A bare subject is the tool's first parameter. The others that it requires are filled with blanks."""
     if subject.startswith('{"') or not subject:
         return subject
-    schema = app.catalog.load(app.catalog.tools[tool].target).model_json_schema()
+    schema = catalog.load(catalog.tools[tool].target).model_json_schema()
     first = next(iter(schema["properties"]), "")
     return json.dumps(_blank(schema, schema.get("$defs", {})) | {first: subject})
 

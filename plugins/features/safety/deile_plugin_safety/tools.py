@@ -16,10 +16,10 @@ from deile.internal import available_tools, tool_schemas, unknown_name_error
 @with_app
 async def tools(app: App, name: str | None, schema: bool) -> None:
     """List the tools that the model can call, or show one with its parameters."""
-    available = available_tools(app)
+    available = available_tools(app.catalog, app.settings)
     if name and name not in available:
         raise unknown_name_error("tool", name, available)
-    schemas = list(tool_schemas(app, [available[name]] if name else list(available.values())))
+    schemas = list(tool_schemas(app.catalog, app.out, [available[name]] if name else list(available.values())))
     table = Table(box=None, show_header=False, pad_edge=False)
     table.add_column(no_wrap=True)
     for tool in schemas:

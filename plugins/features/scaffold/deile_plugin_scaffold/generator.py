@@ -5,8 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 from string import Template
 
-from deile.api import App, UsageError
-from deile.internal import Scaffolder
+from deile.api import UsageError
+from deile.internal import Project, Scaffolder
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TRIAL_COMMANDS = {
@@ -27,7 +27,7 @@ class TemplateScaffolder(Scaffolder):
             raise UsageError(f"There is no kind of plugin '{kind}'. Use one of {', '.join(_TRIAL_COMMANDS)}.")
         if not re.fullmatch(r"[a-z][a-z0-9]{1,23}", name):
             raise UsageError(f"'{name}' cannot name a plugin. Use 2 to 24 letters and digits, with a letter first.")
-        if name in self.app.catalog.plugins or name in _names_in_use(self.app, kind):
+        if name in self.app.catalog.plugins or name in _names_in_use(self.app.active_project, kind):
             raise UsageError(f"The name '{name}' is taken. See `deile plugins list`, and choose another.")
         directory = self.app.folder / f"{name}-deile"
         if directory.exists():
@@ -45,10 +45,10 @@ class TemplateScaffolder(Scaffolder):
         return directory, values["try"]
 
 
-def _names_in_use(app: App, kind: str) -> Collection[str]:
-    catalog = app.catalog
+def _names_in_use(project: Project, kind: str) -> Collection[str]:
+    catalog = project.runtime.catalog
     names: dict[str, Collection[str]] = {
-        "provider": app.active_project.providers,
+        "provider": project.providers,
         "tool": catalog.tools,
         "command": [name for spec in catalog.commands.values() for name in (spec.name, *spec.aliases)],
         "skill": catalog.skills,

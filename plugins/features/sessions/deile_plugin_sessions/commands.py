@@ -26,7 +26,7 @@ def sessions() -> None:
 @with_app
 async def list_sessions(app: App, all_projects: bool) -> None:
     """Show this project's sessions, latest first."""
-    listed = await all_sessions(app) if all_projects else await project_sessions(app)
+    listed = await all_sessions(app.runtime) if all_projects else await project_sessions(app.active_project)
     app.out.result(_as_data(listed), _table(listed) if listed else "There are no sessions yet.")
 
 
@@ -37,7 +37,7 @@ async def list_sessions(app: App, all_projects: bool) -> None:
 async def search(app: App, words: tuple[str, ...], all_projects: bool) -> None:
     """Find the sessions whose name or messages contain this text, in any letter case."""
     wanted = " ".join(words).casefold()
-    candidates = await all_sessions(app) if all_projects else await project_sessions(app)
+    candidates = await all_sessions(app.runtime) if all_projects else await project_sessions(app.active_project)
     excerpts = {}
     for session in candidates:
         transcript = await Sessions(app.runtime).transcript(session.id)
@@ -68,7 +68,7 @@ async def prune(app: App, days: int, dry_run: bool) -> None:
     """
     cutoff = datetime.now(UTC) - timedelta(days=days)
     pruned = []
-    for session in await all_sessions(app, include_workers=True):
+    for session in await all_sessions(app.runtime, include_workers=True):
         if session.held or session.summary.last >= cutoff:
             continue
         if not dry_run:
@@ -91,7 +91,7 @@ async def prune(app: App, days: int, dry_run: bool) -> None:
 @with_app
 async def hold(app: App, name: str, release: bool) -> None:
     """Protect a session from pruning."""
-    session = await find_session(app, name)
+    session = await find_session(app.runtime, name)
     await app.ledger.append(SessionHeld(held=not release), session=session.id)
     text = f"Session {session.id} is no longer held." if release else f"Session {session.id} is held."
     app.out.result({"session_id": session.id, "held": not release}, text)

@@ -28,7 +28,7 @@ _FORMATS = ("md", "json", "zip")
 @with_app
 async def export(app: App, file_format: str | None, path: Path | None, no_artifacts: bool) -> None:
     """Write this session's whole conversation, with its tool calls. A zip has Markdown, JSON and the images."""
-    session = await find_session(app, await Foreground.of(app).required())
+    session = await find_session(app.runtime, await Foreground.of(app).required())
     path = path.expanduser() if path else Path()
     if file_format is None:
         suffix = path.suffix.lower().removeprefix(".")

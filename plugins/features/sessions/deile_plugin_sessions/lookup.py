@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from deile.api import App, UsageError
-from deile.internal import SessionSummary, first_line
+from deile.api import UsageError
+from deile.internal import Project, Runtime, SessionSummary, first_line
 from deile_plugin_sessions.records import SessionHeld, SessionNamed
 from deile_support.sessions import Sessions
 
@@ -32,21 +32,21 @@ class SessionInfo:
         return {**vars(self.summary), "name": self.name, "held": self.held}
 
 
-async def all_sessions(app: App, *, include_workers: bool = False) -> list[SessionInfo]:
+async def all_sessions(runtime: Runtime, *, include_workers: bool = False) -> list[SessionInfo]:
     """The sessions of all projects, latest first."""
-    names = {entry.session: entry.record.name for entry in await app.ledger.read(SessionNamed)}
-    holds = {entry.session: entry.record.held for entry in await app.ledger.read(SessionHeld)}
-    summaries = await Sessions(app.runtime).summaries(workers=include_workers)
+    names = {entry.session: entry.record.name for entry in await runtime.ledger.read(SessionNamed)}
+    holds = {entry.session: entry.record.held for entry in await runtime.ledger.read(SessionHeld)}
+    summaries = await Sessions(runtime).summaries(workers=include_workers)
     return [SessionInfo(summary, names.get(summary.id, ""), holds.get(summary.id, False)) for summary in summaries]
 
 
-async def project_sessions(app: App) -> list[SessionInfo]:
-    return [session for session in await all_sessions(app) if session.is_listed_in(app.project)]
+async def project_sessions(project: Project) -> list[SessionInfo]:
+    return [session for session in await all_sessions(project.runtime) if session.is_listed_in(project.root)]
 
 
-async def find_session(app: App, text: str) -> SessionInfo:
+async def find_session(runtime: Runtime, text: str) -> SessionInfo:
     """Find a session by its name, its id, or the start of its id."""
-    sessions = await all_sessions(app, include_workers=True)
+    sessions = await all_sessions(runtime, include_workers=True)
     wanted = text.strip().casefold()
     matches = [session for session in sessions if wanted in (session.id, session.name.casefold())]
     if not matches:

@@ -5,7 +5,7 @@ import re
 import click
 
 from deile.api import App, Foreground, UsageError, run_command, with_app
-from deile.internal import first_line, one_line
+from deile.internal import Output, Project, Runtime, first_line, one_line
 from deile_plugin_sessions.lookup import SessionInfo, find_session, project_sessions
 from deile_plugin_sessions.records import SessionNamed
 from deile_support.capabilities import Snapshots
@@ -26,7 +26,10 @@ async def resume(app: App, words: tuple[str, ...]) -> int:
     """
     if app.pause.on:
         app.out.warn("Spending is paused, and `resume` only reopens a session. To end the pause, run `deile unpause`.")
-    session = await _find_to_resume(app, " ".join(words)) if words else await _pick_session(app)
+    if words:
+        session = await _find_to_resume(app.runtime, " ".join(words))
+    else:
+        session = await _pick_session(app.active_project, app.out)
     foreground = Foreground.of(app)
     await foreground.switch(session.id)
     repl_command = next((spec.name for spec in app.catalog.commands.values() if spec.default), None)
@@ -106,9 +109,9 @@ async def clear(app: App) -> None:
     app.out.result({"session_id": session_id}, "Started a new session. Use `resume` to return to an earlier one.")
 
 
-async def _find_to_resume(app: App, text: str) -> SessionInfo:
+async def _find_to_resume(runtime: Runtime, text: str) -> SessionInfo:
     try:
-        return await find_session(app, text)
+        return await find_session(runtime, text)
     except UsageError as error:
         number = text.removeprefix("#")
         if not number.isdecimal():
@@ -118,12 +121,12 @@ async def _find_to_resume(app: App, text: str) -> SessionInfo:
         ) from None
 
 
-async def _pick_session(app: App) -> SessionInfo:
-    sessions = (await project_sessions(app))[:_MAX_CHOICES]
+async def _pick_session(project: Project, out: Output) -> SessionInfo:
+    sessions = (await project_sessions(project))[:_MAX_CHOICES]
     if not sessions:
         raise UsageError("This project has no sessions yet. `deile sessions list --all` shows other projects'.")
     choices = [f"{session.summary.last:%m-%d %H:%M}  {session.title}" for session in sessions]
-    return sessions[await app.out.choose("Session", choices)]
+    return sessions[await out.choose("Session", choices)]
 
 
 def _report_switch(app: App, session_id: str, text: str) -> None:

@@ -25,19 +25,19 @@ class _SavedSnapshot(BaseModel):
 
 class ProjectSnapshots(Snapshots):
     async def take(self) -> str:
-        store = SnapshotStore(self.app, self.app.project)
+        store = SnapshotStore(self.app.active_project, self.app.out)
         async with store.locked():
             return _SavedSnapshot(then=await store.snapshot(), at=datetime.now(UTC)).model_dump_json()
 
     async def changed(self, mark: str) -> list[str]:
-        store = SnapshotStore(self.app, self.app.project)
+        store = SnapshotStore(self.app.active_project, self.app.out)
         async with store.locked():
             return sorted(await _find_originals(store, _SavedSnapshot.model_validate_json(mark)))
 
     async def restore(self, mark: str, paths: Collection[str], label: str) -> None:
         if not paths:
             return
-        store = SnapshotStore(self.app, self.app.project)
+        store = SnapshotStore(self.app.active_project, self.app.out)
         recorder = ChangeRecorder(store, label)
         began = await recorder.before_change(())
         too_large = sorted(store.metadata(began.before).skipped.intersection(paths))
@@ -55,7 +55,7 @@ class ProjectSnapshots(Snapshots):
             await recorder.end()
 
     async def undo_since(self, moment: datetime, out: Output, *, force: bool) -> None:
-        await undo_turns(SnapshotStore(self.app, self.app.project), out, since=moment, force=force)
+        await undo_turns(SnapshotStore(self.app.active_project, self.app.out), out, since=moment, force=force)
 
 
 async def _find_originals(store: SnapshotStore, saved: _SavedSnapshot) -> dict[str, Snapshot]:

@@ -80,7 +80,7 @@ class Checkpoints(Observer):
 
     def __init__(self, context: ToolContext) -> None:
         super().__init__(context)
-        self._store = SnapshotStore(context.app, context.root)
+        self._store = SnapshotStore(context.app.active_project, context.app.out, context.root)
         self._recorder: ChangeRecorder | None = None
 
     async def turn_started(self, message: UserMessage) -> None:

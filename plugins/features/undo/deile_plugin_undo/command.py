@@ -34,7 +34,7 @@ async def undo(app: App, redo: bool, force: bool, since: datetime | None) -> Non
     """
     if redo and since:
         raise UsageError("Choose one of --redo and --since.")
-    store = SnapshotStore(app, app.project)
+    store = SnapshotStore(app.active_project, app.out)
     if redo:
         await _redo(store, app.out, force=force)
     else:

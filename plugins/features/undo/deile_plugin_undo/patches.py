@@ -33,7 +33,7 @@ _turns_option = click.option(
 @with_app
 async def diff(app: App, turns: int, stat: bool) -> None:
     """Show what the last turn changed in this project, through tools or commands. For your own edits, use git diff."""
-    text = await _diff_of_turns(SnapshotStore(app, app.project), turns, "--stat=78" if stat else "--patch")
+    text = await _diff_of_turns(SnapshotStore(app.active_project, app.out), turns, "--stat=78" if stat else "--patch")
     styles = {} if stat else _STYLE_BY_FIRST_CHARACTER
     lines = [Text(line, styles.get(line[:1], "")) for line in app.redact(text).split("\n")[:-1]]
     app.out.result({"diff": text}, Text("\n", no_wrap=True).join(lines) if text else _NO_CHANGES)
@@ -49,7 +49,7 @@ async def patch(app: App, file: Path | None, turns: int) -> None:
         raise UsageError("Name a file, as in `deile patch fix.patch`. To look at the change, run `deile diff`.")
     if file and file.exists():
         raise UsageError(f"{file} exists. Choose another name.")
-    text = await _diff_of_turns(SnapshotStore(app, app.project), turns, "--binary")
+    text = await _diff_of_turns(SnapshotStore(app.active_project, app.out), turns, "--binary")
     if not text:
         raise DeileError(_NO_CHANGES)
     if app.redact(text) != text:
@@ -68,7 +68,7 @@ async def patch(app: App, file: Path | None, turns: int) -> None:
 async def apply(app: App, file: Path, check: bool) -> None:
     """Apply a patch to this project, completely or not at all. `deile undo` reverts it."""
     data = _read_patch(file)
-    store = SnapshotStore(app, app.project)
+    store = SnapshotStore(app.active_project, app.out)
     check_command = ("apply", "--check", "--numstat", "-z")
     async with store.locked():
         result = await store.git.attempt(*check_command, stdin=data)

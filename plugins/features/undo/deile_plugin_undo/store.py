@@ -1,4 +1,9 @@
-"""Snapshots of a directory, in a private git repository. The user's index, branches and stash are never written."""
+"""Snapshots of a directory, in a private git repository. The user's index, branches and stash are never written.
+
+`deile_support.snapshots` runs `git add --all`, which gives the tree that a commit would have. Undo needs more than that:
+exact bytes and permissions, ignored files that a tool has named, and files in nested repositories. It must also skip
+large files before git copies them. So it updates its index path by path.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +18,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from deile.api import App, DeileError, Git
-from deile.internal import write_atomically
+from deile.api import DeileError, Git
+from deile.internal import Output, Project, write_atomically
 from deile_plugin_undo import user_repository
 from deile_plugin_undo.snapshot import MODIFIED, Diff, Metadata, Snapshot, join_nul, split_nul
 
@@ -38,16 +43,18 @@ _ABSENT_MODE = "000000"
 class SnapshotStore:
     """Call its async methods inside `locked()`: all sessions in one directory share a git index."""
 
-    def __init__(self, app: App, root: Path) -> None:
+    def __init__(self, project: Project, out: Output, root: Path | None = None) -> None:
+        """`root` is the directory to snapshot, if that is not the project's root."""
+        root = root or project.root
         self.root = root
-        self.ledger = app.ledger
-        self.warn = app.out.warn
+        self.ledger = project.runtime.ledger
+        self.warn = out.warn
         root_hash = hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
         self.subject = f"checkpoints {root_hash}"
         """The ledger subject of this directory's changes, and the name of its lease."""
-        self._runtime = app.runtime
-        self._git_directory = app.home / "checkpoints" / root_hash
-        env = {name: value for name, value in app.env.items() if not name.startswith("GIT_")}
+        self._runtime = project.runtime
+        self._git_directory = project.runtime.home / "checkpoints" / root_hash
+        env = {name: value for name, value in project.env.items() if not name.startswith("GIT_")}
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         self.git = Git(root, env | {"GIT_DIR": str(self._git_directory), "GIT_WORK_TREE": str(root)})
         self._umask = os.umask(0o077)  # The umask can be read only by setting it.

@@ -7,6 +7,7 @@ from pathlib import Path
 import jwt
 
 from deile.api import Address, App, DeileError, HttpResponse, RetryLater, UsageError
+from deile.internal import Output, Project
 from deile_plugin_github import APP_ID, APP_KEYS, INSTALLATION, wire
 from deile_plugin_github.client import Client, auth_headers
 
@@ -16,7 +17,7 @@ _RENEW_EARLY_S = 600  # A token that is handed to git must outlast a long push.
 class AppClient(Client):
     def __init__(self, app: App, address: Address, app_id: str) -> None:
         self._app_id = app_id
-        self._key = _private_key(app)
+        self._key = _private_key(app.active_project, app.out)
         self._installation = app.settings.credentials([INSTALLATION]).key
         if self._installation and not self._installation.isdecimal():
             raise UsageError(f"{INSTALLATION} must be a number. Leave it out to have it looked up.")
@@ -75,8 +76,8 @@ class AppClient(Client):
         return reply
 
 
-def _private_key(app: App) -> str:
-    value = app.settings.credentials(APP_KEYS).key
+def _private_key(project: Project, out: Output) -> str:
+    value = project.settings.credentials(APP_KEYS).key
     if not value:
         raise UsageError(f"{APP_ID} is set, but {APP_KEYS[0]} is not. Set it to the App's key, or to its file.")
     if "-----BEGIN" in value:
@@ -87,6 +88,8 @@ def _private_key(app: App) -> str:
     except (OSError, ValueError, RuntimeError):
         # The message omits the value, which may be a key in another format.
         raise UsageError(f"{APP_KEYS[0]} is neither a key in PEM form nor a file that holds one.") from None
-    if not any(file.is_relative_to(hidden.resolve()) for hidden in (app.home, Path("/run/secrets"))):
-        app.out.warn(f"Commands and workers may be able to read the GitHub App's key file. Move it into {app.home}.")
+    if not any(file.is_relative_to(hidden.resolve()) for hidden in (project.runtime.home, Path("/run/secrets"))):
+        out.warn(
+            f"Commands and workers may be able to read the GitHub App's key file. Move it into {project.runtime.home}."
+        )
     return key

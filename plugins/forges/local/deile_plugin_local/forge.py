@@ -8,6 +8,7 @@ from sqlite3 import Row
 from typing import Self
 
 from deile.api import Address, App, Comment, Forge, Issue, MergeWaits, NotFound, PullRequest, Remote, UsageError
+from deile.internal import Runtime
 from deile_plugin_local.repository import Repository
 
 _ISSUES = """
@@ -20,17 +21,17 @@ _LAG = timedelta(seconds=2)  # The time that another process may take between re
 
 
 class LocalForge(Forge):
-    def __init__(self, app: App, repository: Repository) -> None:
+    def __init__(self, runtime: Runtime, repository: Repository) -> None:
         git_directory = repository.git_directory
         location = git_directory.parent if git_directory.name == ".git" else git_directory
-        self.key = app.redact.within(f"local:{location}")
-        self._store = app.store
-        self._redact = app.redact.within
+        self.key = runtime.redact.within(f"local:{location}")
+        self._store = runtime.store
+        self._redact = runtime.redact.within
         self._repository = repository
 
     @classmethod
     async def connect(cls, app: App, address: Address | None) -> Self:
-        return cls(app, await Repository.find(app.git()))
+        return cls(app.runtime, await Repository.find(app.git()))
 
     async def remote(self) -> Remote:
         return Remote(str(self._repository.git_directory))

@@ -29,7 +29,7 @@ async def list_workers(app: App) -> None:
 
     A stage in parentheses is one for which the worker is a fallback.
     """
-    warn_about_unknown_workers(app)
+    warn_about_unknown_workers(app.active_project, app.out)
     rows: list[dict[str, Any]] = await asyncio.gather(
         *(status.describe(app, spec) for spec in app.catalog.workers.values())
     )
@@ -95,7 +95,7 @@ async def login(app: App, kind: str, profile: str | None) -> None:
     """Log in with the coding CLI of the worker KIND, and use that login."""
     spec = app.catalog.worker(kind)
     saved_profiles = dict(app.settings.saved(config.PROFILES))
-    program = resolve_program(app, spec) if spec.program else None
+    program = resolve_program(app.catalog, app.settings, spec) if spec.program else None
     if endpoint := config.endpoint(app.settings, spec):
         raise UsageError(f"{spec.name} runs at {endpoint}. Run `deile workers login {spec.name}` on that machine.")
     if not (program and program.login and program.log_in):

@@ -28,7 +28,7 @@ async def login_status(app: App, spec: WorkerSpec) -> LoginStatus:
     names: list[str] = []
     cooldowns: list[str] = []
     try:
-        program = resolve_program(app, spec)
+        program = resolve_program(app.catalog, app.settings, spec)
         active = await accounts.active_cooldowns(app.store, spec.name)
         for account in accounts.configured_accounts(app.settings, spec, program):
             requested = next((model for _, model in routed_stages(app.catalog, app.settings, spec)), None)
@@ -71,7 +71,7 @@ async def installed_version(app: App, spec: WorkerSpec) -> str | None:
 async def describe(app: App, spec: WorkerSpec) -> dict[str, object]:
     """One row of `deile workers --json`."""
     endpoint = config.endpoint(app.settings, spec)
-    program = resolve_program(app, spec) if spec.program else None
+    program = resolve_program(app.catalog, app.settings, spec) if spec.program else None
     is_local_cli = program is not None and not endpoint
     version = await installed_version(app, spec) if is_local_cli else None
     row: dict[str, object] = {

@@ -8,9 +8,9 @@ from functools import partial
 
 import click
 
-from deile.api import App, DeileError, UsageError, run
+from deile.api import App, DeileError, Settings, UsageError, run
 from deile.hookspecs import Program
-from deile.internal import install_plugin, silenced, temporary_directory
+from deile.internal import Output, Project, install_plugin, silenced, temporary_directory
 from deile_plugin_k8s import config, credentials, plan
 from deile_plugin_k8s.cluster import Cluster, Permission
 from deile_plugin_k8s.commands.deploy import UNINSTALLED_WORKERS, plan_update
@@ -92,9 +92,9 @@ async def login(app: App, cluster: Cluster, kind: str, dry_run: bool) -> None:
     if dry_run:
         values = {}
     elif spec.secrets:
-        values = await _read_token(app, spec.secrets[0])
+        values = await _read_token(app.settings, app.out, spec.secrets[0])
     else:
-        values = await _log_in_and_archive(app, spec.program)
+        values = await _log_in_and_archive(app.active_project, app.out, spec.program)
     secret = credentials.new_secret(names.login_secret(spec), values)
     steps = await plan.apply_steps(cluster, [secret], assume_missing=dry_run)
     if steps and not spec.secrets:  # A pod unpacks a login directory only when it starts.
@@ -102,21 +102,22 @@ async def login(app: App, cluster: Cluster, kind: str, dry_run: bool) -> None:
     await plan.execute(app, cluster, steps, dry_run)
 
 
-async def _read_token(app: App, variable: str) -> dict[str, str]:
-    token = app.settings.variables("").get(variable, "")
-    if not token and app.out.interactive:
-        token = await app.out.ask(f"{variable}: ", hidden=True)
+async def _read_token(settings: Settings, out: Output, variable: str) -> dict[str, str]:
+    token = settings.variables("").get(variable, "")
+    if not token and out.interactive:
+        token = await out.ask(f"{variable}: ", hidden=True)
     if len(token.split()) != 1:
         raise UsageError(f"Nothing was changed. Set {variable} to the token, or paste it in one piece on a terminal.")
     return {variable: token.strip()}
 
 
-async def _log_in_and_archive(app: App, program: Program) -> dict[str, str]:
+async def _log_in_and_archive(project: Project, out: Output, program: Program) -> dict[str, str]:
     """Make a separate login for the cluster: two machines that refresh the same token log each other out."""
-    if not app.out.interactive:
+    if not out.interactive:
         raise UsageError("A login needs a terminal.")
     with temporary_directory() as directory, io.BytesIO() as buffer:
-        exit_code = await run_interactively(["sh", "-c", program.log_in], env={**app.env, "PROFILE": str(directory)})
+        env = {**project.env, "PROFILE": str(directory)}
+        exit_code = await run_interactively(["sh", "-c", program.log_in], env=env)
         if exit_code:
             raise DeileError(
                 f"The login exited with the status {exit_code}. It needs the CLI on this machine: {program.install}"
@@ -130,7 +131,7 @@ async def _log_in_and_archive(app: App, program: Program) -> dict[str, str]:
 
 async def _install_plugin_and_retry(app: App, namespace: str, kind: str) -> None:
     """The command is run again in a new process, because only a new process sees a new plugin."""
-    await install_plugin(silenced(app), kind)
+    await install_plugin(app.active_project, silenced(app).out, kind)
     argv = [*DEILE_ARGV, "k8s", "worker", "install", "--yes", "--again", "-n", namespace, kind]
     result = await run(argv, cwd=app.folder, env=os.environ, timeout=600)
     if not result.ok:

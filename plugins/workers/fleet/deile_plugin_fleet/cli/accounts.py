@@ -12,7 +12,7 @@ from pathlib import Path
 
 from deile.api import App, Models, ProviderError, Settings, UsageError
 from deile.hookspecs import Program, WorkerSpec
-from deile.internal import Model, Store, core_settings
+from deile.internal import Model, Runtime, Store, core_settings
 from deile_plugin_fleet import config
 
 API_KEY = "key"
@@ -139,11 +139,11 @@ async def active_cooldowns(store: Store, worker: str) -> dict[str, Cooldown]:
     }
 
 
-async def start_cooldown(app: App, worker: str, key: str, error: ProviderError) -> Cooldown:
-    duration = app.settings[config.COOLDOWN] if error.retry_after is None else error.retry_after
+async def start_cooldown(runtime: Runtime, settings: Settings, worker: str, key: str, error: ProviderError) -> Cooldown:
+    duration = settings[config.COOLDOWN] if error.retry_after is None else error.retry_after
     until = time.time() + duration
-    row = (worker, key, error.failure, app.redact(str(error)), until)
-    await app.store.query("INSERT OR REPLACE INTO fleet_rests VALUES (?, ?, ?, ?, ?)", *row)
+    row = (worker, key, error.failure, runtime.redact(str(error)), until)
+    await runtime.store.query("INSERT OR REPLACE INTO fleet_rests VALUES (?, ?, ?, ?, ?)", *row)
     return Cooldown(key, error, until)
 
 

@@ -4,38 +4,38 @@ import asyncio
 import time
 from uuid import uuid4
 
-from deile.api import App, Listener, Notice, Outcome, ProviderError, Task, UsageError, Worker
+from deile.api import App, Listener, Notice, Outcome, ProviderError, Settings, Task, UsageError, Worker
 from deile.hookspecs import Program, Route, WorkerSpec
-from deile.internal import Charge, Model, core_settings, find_program, retry_wait
+from deile.internal import Catalog, Charge, Model, Output, Project, core_settings, find_program, retry_wait
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli import accounts
 from deile_plugin_fleet.cli.accounts import COOLDOWN_FAILURES, Account, Cooldown
 from deile_plugin_fleet.cli.run import Cli, CliSession, Run
 
 
-def resolve_program(app: App, spec: WorkerSpec) -> Program:
+def resolve_program(catalog: Catalog, settings: Settings, spec: WorkerSpec) -> Program:
     """The worker's declared program, as its adapter adjusts it for the user's settings."""
-    program: Program = app.catalog.load(spec.target).program(spec.program, app.settings)
+    program: Program = catalog.load(spec.target).program(spec.program, settings)
     return program
 
 
 def find_cli(app: App, spec: WorkerSpec) -> Cli | None:
     """None if the CLI is not installed."""
-    program = resolve_program(app, spec)
+    program = resolve_program(app.catalog, app.settings, spec)
     for name in program.binaries:
         if binary := find_program(name, app.env.get("PATH")):
             return Cli(app, spec, program, app.catalog.load(spec.target), binary)
     return None
 
 
-def warn_about_unknown_workers(app: App) -> None:
+def warn_about_unknown_workers(project: Project, out: Output) -> None:
     """A mistyped name in the settings would otherwise make work run locally, on the paid key, with no warning."""
     for setting in (config.PROFILES, config.ENDPOINTS):
-        for name in app.settings[setting]:
+        for name in project.settings[setting]:
             try:
-                app.catalog.worker(name)
+                project.runtime.catalog.worker(name)
             except UsageError as error:
-                app.out.warn(f"{setting.key}.{name} has no effect. {error}")
+                out.warn(f"{setting.key}.{name} has no effect. {error}")
 
 
 class CliWorker(Worker):
@@ -63,7 +63,11 @@ class CliWorker(Worker):
                 except ProviderError as error:
                     if error.failure not in COOLDOWN_FAILURES:
                         raise
-                    cooldowns.append(await accounts.start_cooldown(self.app, name, keys[error.failure], error))
+                    cooldowns.append(
+                        await accounts.start_cooldown(
+                            self.app.runtime, self.app.settings, name, keys[error.failure], error
+                        )
+                    )
         earliest = min(cooldowns, key=lambda cooldown: cooldown.until)
         reasons = " ".join(map(str, cooldowns))
         raise ProviderError(
@@ -76,10 +80,10 @@ class CliWorker(Worker):
         """The CLI, and the accounts to try in order. An API key comes with its model; a login with None."""
         app = self.app
         spec = self.spec
-        warn_about_unknown_workers(app)
+        warn_about_unknown_workers(app.active_project, app.out)
         cli = find_cli(app, spec)
         if not cli:
-            program = resolve_program(app, spec)
+            program = resolve_program(app.catalog, app.settings, spec)
             raise UsageError(f"The worker {spec.name} needs {program.binaries[0]} on the PATH: {program.install}")
         if not app.settings[core_settings.NETWORK]:
             raise UsageError(

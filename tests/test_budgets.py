@@ -1,6 +1,9 @@
 """Nothing costs more than its cap, and what is recorded is what was billed."""
 
+import hashlib
+import sqlite3
 import threading
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
@@ -165,10 +168,15 @@ def test_the_call_of_a_killed_process_is_recorded_at_its_worst(workspace, server
     with workspace.start("Take your time") as first:
         assert reached.wait(120)
         first.kill()
+    with closing(sqlite3.connect(workspace.deile_home / "deile.db")) as store:
+        [[owner]] = store.execute("SELECT owner FROM holds")
+    lock_file = workspace.deile_home / "leases" / hashlib.sha256(owner.encode()).hexdigest()[:32]
+    assert lock_file.exists()
     workspace.deile("Say hi")
 
     assert [charge["estimated"] for charge in workspace.ledger("charge")] == [True, False]
     assert recorded(workspace) > billed(server)
+    assert not lock_file.exists()
 
 
 def test_an_unknown_price_is_unknown_and_stops_a_run_with_a_cap(workspace, server):

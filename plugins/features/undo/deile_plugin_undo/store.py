@@ -1,8 +1,8 @@
 """Snapshots of a directory, in a private git repository. The user's index, branches and stash are never written.
 
-`deile_support.snapshots` runs `git add --all`, which gives the tree that a commit would have. Undo needs more than that:
-exact bytes and permissions, ignored files that a tool has named, and files in nested repositories. It must also skip
-large files before git copies them. So it updates its index path by path.
+`deile_support.snapshots` runs `git add --all`, which gives the tree that a commit would have. Undo needs more: exact
+bytes and permissions, ignored files that a tool has named, and files in nested repositories. It must also skip large
+files before git copies them. So it updates its index path by path.
 """
 
 from __future__ import annotations

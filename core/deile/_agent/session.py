@@ -13,8 +13,9 @@ from uuid import uuid4
 from pydantic import Field
 
 from deile._agent.system_prompt import system_prompt
-from deile._agent.tool_list import frozen_list
+from deile._agent.tool_list import initial_tool_list
 from deile._app.app import App
+from deile._app.runtime import Runtime
 from deile._contracts.errors import UsageError
 from deile._contracts.messages import AssistantMessage, Message, ToolCall, ToolResult
 from deile._contracts.provider import ToolSchema
@@ -74,8 +75,9 @@ def new_id() -> str:
     return uuid4().hex[:12]
 
 
-def write_lease(app: App, session: str) -> AbstractContextManager[None]:
-    return app.lease(f"session {session}", held=f"Session {session} is open in another DEILE process. Close it there.")
+def write_lease(runtime: Runtime, session: str) -> AbstractContextManager[None]:
+    message = f"Session {session} is open in another DEILE process. Close it there."
+    return runtime.lease(f"session {session}", held=message)
 
 
 class Session:
@@ -99,7 +101,7 @@ class Session:
         """Fix the system prompt and the tool list for this session. False if they are fixed already."""
         if self._opened.system:
             return False
-        tools = tuple(frozen_list(self._app, for_worker=for_worker))
+        tools = tuple(initial_tool_list(self._app.active_project, self._app.out, for_worker=for_worker))
         self._opened = SessionOpened(folder=str(folder), system=system_prompt(folder), tools=tools)
         return True
 

@@ -11,7 +11,7 @@ import acp
 from acp import RequestError, schema
 
 from deile.api import App, DeileError, UsageError
-from deile.internal import Personas, Sessions, find_persona
+from deile.internal import Personas, find_persona
 from deile_plugin_serve.acp_content import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -20,6 +20,8 @@ from deile_plugin_serve.acp_content import (
     to_user_message,
 )
 from deile_plugin_serve.acp_session import Session
+from deile_support.sessions import Sessions
+from deile_support.shared_settings import MCP_SERVERS
 
 
 class EditorAgent:
@@ -57,7 +59,7 @@ class EditorAgent:
         if session_id in self._sessions:
             await self._sessions.pop(session_id).close()
         session = await self._open(cwd, mcp_servers, session_id)
-        transcript = await Sessions(session.app).transcript(session_id)
+        transcript = await Sessions(session.app.runtime).transcript(session_id)
         for update in replay_updates([stored.message for stored in transcript]):
             await self._editor.session_update(session_id, update)
         return schema.LoadSessionResponse(modes=_modes(session))
@@ -83,7 +85,7 @@ class EditorAgent:
         with self._as_request_errors():
             if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
                 raise UsageError(f"{cwd} is not the absolute path of a directory.")
-            app = self._app.derive(folder=Path(cwd), settings={"mcp.servers": to_mcp_settings(servers or ())})
+            app = self._app.derive(folder=Path(cwd), settings={MCP_SERVERS.key: to_mcp_settings(servers or ())})
             session = Session(app, self._editor)
             await session.open(resume)
         self._sessions[session.agent.session] = session

@@ -8,9 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from deile.api import App, with_app
-from deile.internal import LeaseHeld, Sessions, one_line
+from deile.internal import LeaseHeld, one_line
 from deile_plugin_sessions.lookup import SessionInfo, all_sessions, find_session, project_sessions
 from deile_plugin_sessions.records import SessionHeld
+from deile_support.sessions import Sessions
 
 _all_option = click.option("--all", "all_projects", is_flag=True, help="Include other projects' sessions.")
 
@@ -25,7 +26,7 @@ def sessions() -> None:
 @with_app
 async def list_sessions(app: App, all_projects: bool) -> None:
     """Show this project's sessions, latest first."""
-    listed = await all_sessions(app) if all_projects else await project_sessions(app)
+    listed = await all_sessions(app.runtime) if all_projects else await project_sessions(app.active_project)
     app.out.result(_as_data(listed), _table(listed) if listed else "There are no sessions yet.")
 
 
@@ -36,10 +37,10 @@ async def list_sessions(app: App, all_projects: bool) -> None:
 async def search(app: App, words: tuple[str, ...], all_projects: bool) -> None:
     """Find the sessions whose name or messages contain this text, in any letter case."""
     wanted = " ".join(words).casefold()
-    candidates = await all_sessions(app) if all_projects else await project_sessions(app)
+    candidates = await all_sessions(app.runtime) if all_projects else await project_sessions(app.active_project)
     excerpts = {}
     for session in candidates:
-        transcript = await Sessions(app).transcript(session.id)
+        transcript = await Sessions(app.runtime).transcript(session.id)
         for text in (session.name, *(stored.message.text for stored in transcript)):
             position = text.casefold().find(wanted)
             if text and position >= 0:
@@ -67,12 +68,12 @@ async def prune(app: App, days: int, dry_run: bool) -> None:
     """
     cutoff = datetime.now(UTC) - timedelta(days=days)
     pruned = []
-    for session in await all_sessions(app, include_workers=True):
+    for session in await all_sessions(app.runtime, include_workers=True):
         if session.held or session.summary.last >= cutoff:
             continue
         if not dry_run:
             try:
-                await Sessions(app).erase(session.id)
+                await Sessions(app.runtime).erase(session.id)
             except LeaseHeld:
                 continue  # Another process has the session open.
         pruned.append(session)
@@ -90,7 +91,7 @@ async def prune(app: App, days: int, dry_run: bool) -> None:
 @with_app
 async def hold(app: App, name: str, release: bool) -> None:
     """Protect a session from pruning."""
-    session = await find_session(app, name)
+    session = await find_session(app.runtime, name)
     await app.ledger.append(SessionHeld(held=not release), session=session.id)
     text = f"Session {session.id} is no longer held." if release else f"Session {session.id} is held."
     app.out.result({"session_id": session.id, "held": not release}, text)

@@ -5,10 +5,11 @@ import re
 import click
 
 from deile.api import App, Foreground, UsageError, run_command, with_app
-from deile.internal import Sessions, first_line, one_line
+from deile.internal import Output, Project, Runtime, first_line, one_line
 from deile_plugin_sessions.lookup import SessionInfo, find_session, project_sessions
 from deile_plugin_sessions.records import SessionNamed
 from deile_support.capabilities import Snapshots
+from deile_support.sessions import Sessions
 
 _MAX_CHOICES = 20
 _REWIND_TARGETS = ("conversation", "files", "both")
@@ -25,7 +26,10 @@ async def resume(app: App, words: tuple[str, ...]) -> int:
     """
     if app.pause.on:
         app.out.warn("Spending is paused, and `resume` only reopens a session. To end the pause, run `deile unpause`.")
-    session = await _find_to_resume(app, " ".join(words)) if words else await _pick_session(app)
+    if words:
+        session = await _find_to_resume(app.runtime, " ".join(words))
+    else:
+        session = await _pick_session(app.active_project, app.out)
     foreground = Foreground.of(app)
     await foreground.switch(session.id)
     repl_command = next((spec.name for spec in app.catalog.commands.values() if spec.default), None)
@@ -52,7 +56,7 @@ async def rename(app: App, words: tuple[str, ...]) -> None:
 async def fork(app: App, words: tuple[str, ...]) -> None:
     """Continue in a copy of this session. The original is unchanged."""
     parent_id = await Foreground.of(app).required()
-    session_id = await Sessions(app).fork(parent_id)
+    session_id = await Sessions(app.runtime).fork(parent_id)
     if words:
         await app.ledger.append(SessionNamed(name=one_line(" ".join(words))), session=session_id)
     await Foreground.of(app).switch(session_id)
@@ -74,7 +78,7 @@ async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
     number = int(arguments["number"]) if arguments["number"] else None
     target = arguments["target"]
     parent_id = await Foreground.of(app).required()
-    user_messages = [stored for stored in await Sessions(app).transcript(parent_id) if stored.is_from_user]
+    user_messages = [stored for stored in await Sessions(app.runtime).transcript(parent_id) if stored.is_from_user]
     if not user_messages or (number and number > len(user_messages)):
         raise UsageError(f"This session has {len(user_messages)} messages of yours.")
     if number:
@@ -88,7 +92,7 @@ async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
     if target in ("files", "both"):
         await Snapshots.of(app).undo_since(rewind_point.at, app.out, force=force)
     if target != "files":
-        session_id = await Sessions(app).fork(parent_id, before=rewind_point)
+        session_id = await Sessions(app.runtime).fork(parent_id, before=rewind_point)
         await Foreground.of(app).switch(session_id)
         quoted = first_line(rewind_point.message.text, 40)
         _report_switch(app, session_id, f'Rewound to before "{quoted}". Session {parent_id} keeps the rest.')
@@ -100,14 +104,14 @@ async def clear(app: App) -> None:
     """Start a new session. The current one is kept."""
     foreground = Foreground.of(app)
     # The REPL creates a session with its first message. Outside it, one must exist for `--continue` to find.
-    session_id = None if foreground.live else await Sessions(app).create(app.folder)
+    session_id = None if foreground.live else await Sessions(app.runtime).create(app.folder)
     await foreground.switch(session_id)
     app.out.result({"session_id": session_id}, "Started a new session. Use `resume` to return to an earlier one.")
 
 
-async def _find_to_resume(app: App, text: str) -> SessionInfo:
+async def _find_to_resume(runtime: Runtime, text: str) -> SessionInfo:
     try:
-        return await find_session(app, text)
+        return await find_session(runtime, text)
     except UsageError as error:
         number = text.removeprefix("#")
         if not number.isdecimal():
@@ -117,12 +121,12 @@ async def _find_to_resume(app: App, text: str) -> SessionInfo:
         ) from None
 
 
-async def _pick_session(app: App) -> SessionInfo:
-    sessions = (await project_sessions(app))[:_MAX_CHOICES]
+async def _pick_session(project: Project, out: Output) -> SessionInfo:
+    sessions = (await project_sessions(project))[:_MAX_CHOICES]
     if not sessions:
         raise UsageError("This project has no sessions yet. `deile sessions list --all` shows other projects'.")
     choices = [f"{session.summary.last:%m-%d %H:%M}  {session.title}" for session in sessions]
-    return sessions[await app.out.choose("Session", choices)]
+    return sessions[await out.choose("Session", choices)]
 
 
 def _report_switch(app: App, session_id: str, text: str) -> None:

@@ -40,7 +40,9 @@ class GitHubSite(Loopback, Site):
         self.roles = {"maintainer": "maintain", "deile-one": "write", "stranger": "read"}
         """An `admin` overrides the rules with a plain merge."""
         self.methods = ["merge", "squash", "rebase"]
-        """The allowed ways to merge. A rebase leaves one commit, as a squash does."""
+        """The allowed ways to merge."""
+        self.allows_statuses = True
+        """Whether tokens may write commit statuses."""
         self.required_checks = []
         """The checks that the classic branch protection of `main` requires."""
         self.strict = False
@@ -355,10 +357,22 @@ class GitHubSite(Loopback, Site):
         base = self.tips[self.path, item.base]
         parents = ["-p", base, "-p", item.head] if method == "merge" else ["-p", base]
         message = message or f"Merge pull request #{number}\n\n{item.title}"
-        commit = self.git(self._git_path, "commit-tree", self._merged_tree(item), *parents, "-m", message)
+        if method == "rebase":
+            commit = self._rebased(item, base)
+        else:
+            commit = self.git(self._git_path, "commit-tree", self._merged_tree(item), *parents, "-m", message)
         self.git(self._git_path, "update-ref", f"refs/heads/{item.base}", commit, base)
         self._mark_merged(item, commit)
         self.pushed(self._git_path)
+
+    def _rebased(self, item, base):
+        work_tree = str(self.root / "rebasing")
+        self.git(self._git_path, "worktree", "add", "--quiet", "--detach", work_tree, item.head)
+        inside = ("-C", work_tree, "--git-dir=.git")
+        self.git(self._git_path, *inside, "rebase", "--quiet", "--force-rebase", base)
+        commit = self.git(self._git_path, *inside, "rev-parse", "HEAD")
+        self.git(self._git_path, "worktree", "remove", work_tree)
+        return commit
 
     @_locked
     def run_queue(self):

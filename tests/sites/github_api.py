@@ -232,6 +232,8 @@ class Exchange:
         self.site.edit(number, title=title, body=body, by=self.login)
         if self.json.get("state") == "closed":
             self.site.close(number)
+        elif self.json.get("state") == "open":
+            item.state, item.updated = "open", self.site.now()
         return self.shapes.issue(item)
 
     @route("POST issues/{n}/assignees")
@@ -422,6 +424,17 @@ class Exchange:
         more = {"state": state, "sha": commit, "repository": self.repository()}
         more |= dict.fromkeys(["url", "commit_url"], self.shapes.url)
         return self._counted("statuses", rows, lambda row: self.shapes.status(*row), **more)
+
+    @route("POST statuses/{word}")
+    def set_status(self, commit):
+        self._require_write_access()
+        if not self.site.allows_statuses:
+            raise Refused(403, "Resource not accessible by personal access token")
+        context, state, description = (self.json.get(name, "") for name in ("context", "state", "description"))
+        if state not in ("error", "failure", "pending", "success") or len(description) > 140:
+            raise invalid("The state is unknown, or the description is too long")
+        self.site.set_status(commit, context, state, description)
+        return Reply(201, self.shapes.status(context, state, description) | {"creator": None})
 
     @route("GET actions/runs")
     def workflow_runs(self):

@@ -161,6 +161,20 @@ class Api:
         jobs = [job for run in self.pipelines if run["sha"] == sha for job in run["jobs"].values()]
         return [{name: value for name, value in job.items() if name != "log"} for job in jobs]
 
+    @_route("POST", "statuses/([0-9a-f]+)", "name state description ref pipeline_id")
+    def _post_status(self, by, params, sha):
+        matching = [
+            run
+            for run in self.pipelines
+            if (run["sha"], run["ref"]) == (sha, params["ref"]) and params.get("pipeline_id") in (None, run["id"])
+        ]
+        run = matching[-1] if matching else self.pipeline(sha, source="external", ref=params["ref"])
+        name, state = params["name"], params["state"]
+        if state == "pending" == run["jobs"].get(name, {}).get("status"):
+            raise Refused(400, "Cannot transition status via :enqueue from :pending")
+        self.job(run, name, state, description=params.get("description"))
+        return {field: value for field, value in run["jobs"][name].items() if field != "log"}
+
     @_route("GET", "pipelines", "sha")
     def _get_pipelines(self, by, params):
         ours = [run for run in reversed(self.pipelines) if run["project_id"] == PROJECT]

@@ -144,6 +144,8 @@ class Forge(ABC):
     """Whether other people and other pipelines can reach it."""
     templates: ClassVar[str | None] = None
     """The directory of a repository in which it looks for issue templates."""
+    status_name: ClassVar[str] = "deile/proof"
+    """The name of the commit status that `set_status` sets."""
 
     @classmethod
     @abstractmethod
@@ -190,6 +192,9 @@ class Forge(ABC):
     ) -> None:
         """Replace title and body, keeping its key; add an assignee, if the forge allows that one; or close it."""
 
+    async def reopen_issue(self, number: int) -> None:  # noqa: B027
+        """Open a closed issue again. On a forge that leaves this out, a person reopens an issue after a revert."""
+
     @abstractmethod
     async def relabel(
         self, on: Issue | PullRequest, *, add: Collection[str] = (), remove: Collection[str] = ()
@@ -228,8 +233,16 @@ class Forge(ABC):
         """Open one, or return the one that is already open for the branch. It closes no issue but `closes`."""
 
     async def ci(self, on: PullRequest | str) -> Sequence[CiCheck]:
-        """The latest run of each check on a commit or a pull request's head. A required one yet to start is pending."""
+        """The latest run of each check on a commit or a pull request's head. A required one yet to start is pending.
+
+        DEILE's own status is not CI, so it is left out, whether it is set or only required.
+        """
         return ()
+
+    async def set_status(  # noqa: B027
+        self, pull_request: PullRequest, state: Literal["pending", "passed", "failed"], description: str
+    ) -> None:
+        """Set DEILE's status on the pull request's head. `description` is one line of at most 140 characters."""
 
     async def ci_log(self, check: CiCheck) -> str:
         """The end of its log, or as much as the forge can tell of why it failed."""
@@ -241,6 +254,10 @@ class Forge(ABC):
 
         `onto` is the base commit that the change was verified with. If the base has moved since, the merge waits.
         """
+
+    async def has_merge_queue(self, branch: str) -> bool:
+        """Whether changes reach this branch through the forge's own merge queue."""
+        return False
 
     async def withdraw(self, pull_request: PullRequest) -> None:  # noqa: B027
         """Remove the pull request from the merge queue, if `merge` put it there."""

@@ -51,6 +51,13 @@ MERGE = Setting(
     choices=("auto", "ask", "never"),
     profiles={"enterprise": "ask"},
 )
+MERGE_WAIT = Setting(
+    "pipeline.merge_wait_s",
+    float,
+    120.0,
+    "Seconds that a ready change whose base has moved waits for others, so that one test run covers them all",
+    minimum=0,
+)
 
 # Limits on the work for one issue.
 ISSUE_COST_CAP = Setting(

@@ -209,6 +209,13 @@ class Mirror:
         await self.git("update-ref", _merge_ref(slug), commit)
         return commit
 
+    async def combined_commit(self, base: str, head: str, tree: str, slug: str) -> str:
+        """An unsigned merge commit for a test run. It is never pushed."""
+        git = replace(self.git, env={**self.git.env, **await self._app.git().identity()})
+        commit = await git("commit-tree", tree, *parent_options([base, head]), "-m", "The change on its base")
+        await self.git("update-ref", _merge_ref(slug), commit)
+        return commit
+
     async def clone(self, directory: Path, commit: str, branch: str) -> Git:
         """Make a clone that shares no file with the mirror.
 

@@ -48,6 +48,7 @@ class Policy:
     ci_start_s: float
     ci_timeout_s: float
     merge: str
+    merge_wait_s: float
     refines_vague_issues: bool
     max_rewrites: int
     max_follow_ups: int
@@ -94,6 +95,7 @@ def read_policy(app: App) -> Policy:
         ci_start_s=settings[config.CI_START],
         ci_timeout_s=settings[config.CI_TIMEOUT],
         merge=settings[config.MERGE],
+        merge_wait_s=settings[config.MERGE_WAIT],
         refines_vague_issues=settings[config.REFINEMENT],
         max_rewrites=settings[config.MAX_REWRITES],
         max_follow_ups=min(config.FOLLOW_UP_CEILING, settings[config.MAX_FOLLOW_UPS]),

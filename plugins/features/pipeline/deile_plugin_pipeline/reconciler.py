@@ -12,9 +12,11 @@ from deile.internal import BaseUnusable, core_settings
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.claims import ClaimedElsewhere
 from deile_plugin_pipeline.decision.decide import decide
+from deile_plugin_pipeline.decision.phase import Phase, phase_of
 from deile_plugin_pipeline.decision.step import NEEDS_SLOT, Action, Step
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.narration import Narrator
+from deile_plugin_pipeline.observing.merge_queue import MergeQueue, read_merge_queue, wake_first
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.observing.observe import observe
 from deile_plugin_pipeline.policy import Policy, all_routes, read_policy
@@ -26,6 +28,7 @@ from deile_plugin_pipeline.state.queue import WorkQueue
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.state.waits import WAIT_FOR_SLOT, Wait, WaitReason
 from deile_plugin_pipeline.steps import (
+    batch,
     deliver,
     environment,
     follow_ups,
@@ -33,6 +36,7 @@ from deile_plugin_pipeline.steps import (
     merge,
     publish,
     replies,
+    revert,
     review,
     rounds,
     triage,
@@ -59,8 +63,13 @@ _HANDLERS: Mapping[Action, Callable[[Job], Awaitable[Wait | None]]] = {
     Action.REVIEW: review.review,
     Action.SUMMARISE_REVIEW: replies.summarise_review,
     Action.UPDATE_BRANCH: merge.update_branch,
+    Action.TEST_BATCH: batch.run_batch,
     Action.MERGE: merge.merge,
     Action.FINISH_MERGE: merge.finish_merge,
+    Action.OPEN_REVERT: revert.open_revert,
+    Action.TEST_REVERT: revert.check_revert,
+    Action.MERGE_REVERT: revert.merge_revert,
+    Action.REOPEN: revert.reopen,
     Action.FOLLOW_UP: follow_ups.follow_up,
     Action.POST_BLOCK: replies.post_block,
 }
@@ -103,6 +112,12 @@ class Reconciler:
     mirror: Mirror
     narrator: Narrator
     run_filter: RunFilter = field(default_factory=RunFilter)
+    shares_merge_queue: bool = False
+    """Whether this run advances every item. If not, a change could wait for ever behind one that is left out."""
+    outlasts_ci: bool = False
+    """Whether this run stays until CI ends."""
+    items_due: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when a step has made another item due."""
     _merge_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def advance(
@@ -114,11 +129,18 @@ class Reconciler:
             self.app.lease(f"item {ref.subject(self.forge.key)}", held=in_use),
             self.app.telemetry.span("pipeline.item", {"vcs.repository.name": self.forge.key, "deile.item": str(ref)}),
         ):
+            was_enqueued = False
             for _ in range(_MAX_STEPS_WITHOUT_A_WAIT):
                 policy = read_policy(self.app)
                 observed = await observe(self.forge, self.queue, policy, ref, new_round)
                 if observed.progress.active_round:
                     new_round = None
+                if was_enqueued and not observed.progress.enqueued:
+                    await wake_first(self.queue, after=ref)
+                    self.items_due.set()
+                was_enqueued = observed.progress.enqueued is not None
+                if phase_of(observed, policy) is Phase.MERGING:
+                    observed = replace(observed, merge_queue=await self._read_merge_queue(observed))
                 step = decide(observed, policy)
                 if not has_slot and isinstance(step, Action) and step in NEEDS_SLOT:
                     return observed, WAIT_FOR_SLOT
@@ -129,6 +151,18 @@ class Reconciler:
         raise DeileError(
             f"Stopped: {ref} repeated the step `{step_name}` without progress. Run `deile pipeline explain {ref.slug}`."
         )
+
+    async def _read_merge_queue(self, observed: Observation) -> MergeQueue:
+        branch = observed.round.base
+        base_tree = ""
+        if observed.base != observed.proof.base:
+            await self.mirror.initialise()
+            await self._fetch_commits(observed)
+            base_tree = await self.mirror.git("rev-parse", f"{observed.base}^{{tree}}")
+        if not self.shares_merge_queue or await self.forge.has_merge_queue(branch):
+            return MergeQueue(base_tree)
+        own = observed.progress.enqueued
+        return await read_merge_queue(self.queue, observed.ref, own, branch, base_tree, outlasts_ci=self.outlasts_ci)
 
     async def _take_or_block(self, job: Job, step: Step) -> Wait | None:
         try:
@@ -168,6 +202,8 @@ class Reconciler:
     async def _run(self, job: Job, step: Action | Wait, *, took_over: bool = False) -> Wait | None:
         await merge.withdraw_if_interrupted(job, step)
         await publish.publish_state(job, step)
+        if await publish.publish_status(job, step) and step is Action.MERGE:
+            return None  # Look again: on GitLab, a pending status of ours hides whether the rest of CI has finished.
         if isinstance(step, Wait):
             return step
         await self.queue.mark_running(job.ref, step.value)
@@ -181,7 +217,7 @@ class Reconciler:
         await self._fetch_commits(job.observed)
         if step in (Action.CLASSIFY, Action.REFINE):
             await environment.baseline(job)  # If the base cannot be set up, find out before paying for a model.
-        if step is Action.MERGE:
+        if step in (Action.MERGE, Action.MERGE_REVERT):
             async with self._merge_lock:
                 return await _HANDLERS[step](job)
         return await _HANDLERS[step](job)

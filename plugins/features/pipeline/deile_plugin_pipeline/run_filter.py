@@ -13,6 +13,7 @@ _FILTERED_ACTIONS = {
     Action.IMPLEMENT,
     Action.VERIFY,
     Action.REVIEW,
+    Action.TEST_BATCH,
     Action.MERGE,
     Action.FOLLOW_UP,
 }
@@ -22,7 +23,7 @@ ACTIONS_BY_NAME = {
     "review": {Action.CLASSIFY, Action.REFINE},
     "implement": {Action.IMPLEMENT, Action.VERIFY},
     "pr_triage": {Action.VERIFY, Action.REVIEW},
-    "pr_review": {Action.VERIFY, Action.REVIEW, Action.MERGE},
+    "pr_review": {Action.VERIFY, Action.REVIEW, Action.TEST_BATCH, Action.MERGE},
     "mention_handling": _FILTERED_ACTIONS,
     "follow_ups": {Action.FOLLOW_UP},
 }

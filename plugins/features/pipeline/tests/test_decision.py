@@ -45,6 +45,7 @@ POLICY = Policy(
     ci_start_s=600,
     ci_timeout_s=7200,
     merge="auto",
+    merge_wait_s=120,
     refines_vague_issues=True,
     max_rewrites=5,
     max_follow_ups=5,

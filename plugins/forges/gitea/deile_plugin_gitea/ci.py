@@ -5,7 +5,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from deile.api import CiCheck, HttpError
+from deile.api import CiCheck, Forge, HttpError
 from deile_plugin_gitea import wire
 from deile_plugin_gitea.client import PAGE_SIZE, Client, url_segment
 
@@ -58,7 +58,10 @@ async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]
         results |= page_results
     if skipped := {name for name, check in results.items() if not check.ran}:
         results |= await _earlier_results(client, commit, skipped)
-    required = await _required_patterns(client, base) if base else ()
+    results.pop(Forge.status_name, None)
+    patterns = await _required_patterns(client, base) if base else ()
+    # A rule that requires every check is there for CI, so DEILE's own status does not satisfy it.
+    required = [pattern for pattern in patterns if not pattern.strip("*") or not _matches(Forge.status_name, pattern)]
     missing = [pattern for pattern in required if not any(_matches(name, pattern) for name in results)]
     summary = "This required check has not reported."
     return [*results.values(), *(CiCheck(name, "pending", summary=summary) for name in missing)]

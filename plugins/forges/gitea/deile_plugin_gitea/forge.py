@@ -25,6 +25,7 @@ from deile_plugin_gitea.client import PAGE_SIZE, TOKEN_ADVICE, Client, url_segme
 from deile_plugin_gitea.history import History
 from deile_plugin_gitea.labels import Labels
 
+_STATUS_STATES = {"pending": "pending", "passed": "success", "failed": "failure"}
 _LAG_S = 5  # How late a change can appear: Gitea dates it in whole seconds, before its transaction commits.
 
 
@@ -123,6 +124,10 @@ class GiteaForge(HostedForge):
         if fields:
             await self.http.request("PATCH", path, json=fields)
 
+    async def reopen_issue(self, number: int) -> None:
+        if not (await self.issue(number)).open:
+            await self.http.request("PATCH", f"issues/{number}", json={"state": "open"})
+
     async def relabel(
         self, on: Issue | PullRequest, *, add: Collection[str] = (), remove: Collection[str] = ()
     ) -> None:
@@ -191,6 +196,12 @@ class GiteaForge(HostedForge):
 
     async def ci_log(self, check: CiCheck) -> str:
         return await ci.log(self._client, check)
+
+    async def set_status(
+        self, pull_request: PullRequest, state: Literal["pending", "passed", "failed"], description: str
+    ) -> None:
+        fields = {"context": self.status_name, "state": _STATUS_STATES[state], "description": description}
+        await self.http.request("POST", f"statuses/{pull_request.head}", json=fields, repeatable=True)
 
     async def merge(self, pull_request: PullRequest, *, onto: str, message: str) -> None:
         await merging.merge(self._client, pull_request, onto, self.outgoing(message))

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Literal
 from urllib.parse import quote
 
-from deile.api import CiCheck, HttpError, NotFound
+from deile.api import CiCheck, Forge, HttpError, NotFound
 from deile_plugin_github import wire
 from deile_plugin_github.client import PAGE_SIZE, Client
 
@@ -44,7 +44,7 @@ async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]
         missing = await _required_checks(client, base) - {check.name for check in results}
         summary = "This required check has not started."
         results += [CiCheck(name, "pending", summary=summary) for name in sorted(missing)]
-    return results
+    return [check for check in results if check.name.lower() != Forge.status_name]
 
 
 async def log(client: Client, check: CiCheck) -> str:

@@ -27,6 +27,7 @@ from deile_plugin_github.merging import Merge, dequeue
 Item = Issue | PullRequest
 
 _LAG_S = 60  # How late a change can appear: a background job updates pull requests, and lists come from replicas.
+_STATUS_STATES = {"pending": "pending", "passed": "success", "failed": "failure"}
 _MAX_OWN_ISSUES = 50
 _MAX_OWN_ISSUE_PAGES = 10
 
@@ -144,6 +145,10 @@ class GitHubForge(HostedForge):
         if fields:
             await self._send("PATCH", f"issues/{issue.number}", fields)
 
+    async def reopen_issue(self, number: int) -> None:
+        if not (await self.issue(number)).open:
+            await self._send("PATCH", f"issues/{number}", {"state": "open"})
+
     async def relabel(self, on: Item, *, add: Collection[str] = (), remove: Collection[str] = ()) -> None:
         path = f"issues/{on.number}/labels"
         if add:
@@ -226,6 +231,15 @@ class GitHubForge(HostedForge):
 
     async def ci_log(self, check: CiCheck) -> str:
         return await ci.log(self.http, check)
+
+    async def set_status(
+        self, pull_request: PullRequest, state: Literal["pending", "passed", "failed"], description: str
+    ) -> None:
+        fields = {"context": self.status_name, "state": _STATUS_STATES[state], "description": description}
+        await self._send("POST", f"statuses/{pull_request.head}", fields, repeatable=True)
+
+    async def has_merge_queue(self, branch: str) -> bool:
+        return any(rule.type == "merge_queue" for rule in await self.http.rules(branch))
 
     async def merge(self, pull_request: PullRequest, *, onto: str, message: str) -> None:
         await Merge(self.http, pull_request, onto).run(self._repository, self.outgoing(message))

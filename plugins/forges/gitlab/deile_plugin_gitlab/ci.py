@@ -1,13 +1,14 @@
-"""Reads a commit's CI results from GitLab's pipelines, jobs and external statuses."""
+"""Reads a commit's CI results from GitLab's pipelines, jobs and external statuses, and sets DEILE's own status."""
 
 from typing import Literal
 
-from deile.api import CiCheck, HttpError, NotFound, PullRequest
+from deile.api import CiCheck, Forge, HttpError, NotFound, PullRequest
 from deile_plugin_gitlab import wire
 from deile_plugin_gitlab.client import Client
 
 _LOG_BYTES = 20_000
 _STATES: dict[str, Literal["passed", "failed"]] = {"success": "passed", "failed": "failed", "canceled": "failed"}
+_STATUS_STATES = {"pending": "pending", "passed": "success", "failed": "failed"}
 _EXPLANATIONS = {
     "manual": "Waiting for someone to start a manual job.",
     "skipped": "The pipeline was skipped. Run it on GitLab.",
@@ -34,6 +35,23 @@ async def checks(client: Client, on: PullRequest | str) -> list[CiCheck]:
     if pipeline_expected:
         results.append(CiCheck("pipeline", "pending", summary="No pipeline has started for this commit."))
     return results
+
+
+async def set_status(client: Client, pull: PullRequest, state: str, description: str) -> None:
+    """A status joins a pipeline, or creates one. A new one would take the place of CI's on the merge request."""
+    commit = pull.head
+    fields: dict[str, object] = {"name": Forge.status_name, "state": _STATUS_STATES[state], "description": description}
+    pipeline = (await client.get(wire.MergeRequest, client.item_path(pull))).head_pipeline
+    if pipeline and pipeline.project_id in (None, client.project.id) and await _ran_on_head(client, pipeline, pull):
+        commit = pipeline.sha
+        fields |= {"pipeline_id": pipeline.id, "ref": pipeline.ref}
+    else:
+        fields["ref"] = pull.branch
+    path = client.project_path(f"statuses/{commit}")
+    reply = await client.request("POST", path, json=fields, expect=[400], repeatable=True)
+    was_pending_already = state == "pending" and "Cannot transition" in reply.message
+    if reply.status == 400 and not was_pending_already:
+        raise client.error("POST", reply)
 
 
 async def log(client: Client, check: CiCheck) -> str:
@@ -65,10 +83,15 @@ async def _pipeline_checks(client: Client, pipeline: wire.Pipeline) -> list[CiCh
             raise
         statuses = []  # A fork may hide its jobs.
     latest = {job.name: job for job in sorted(statuses, key=lambda job: job.id) if job.belongs_to(pipeline)}
+    own_status = latest.pop(Forge.status_name, None)
+    if own_status and not latest and pipeline.source == "external":
+        return []  # GitLab created this pipeline only to hold DEILE's status.
     results = [check for job in latest.values() if (check := _job_check(job, project_path, pipeline))]
     # The pipeline's own state counts too: it can fail without any job, or be pending while all jobs so far have passed.
     state: Literal["pending", "passed", "failed"] = _STATES.get(pipeline.status, "pending")
-    if all(check.state != state for check in results):
+    # DEILE's own status counts towards that state, so a state that it explains says nothing about CI.
+    is_ours = own_status is not None and state != "passed" and _STATES.get(own_status.status, "pending") == state
+    if not is_ours and all(check.state != state for check in results):
         summary = _EXPLANATIONS.get(pipeline.status, f"The pipeline's status is {pipeline.status}.")
         results.append(CiCheck("pipeline", state, summary=summary, url=pipeline.web_url))
     return results

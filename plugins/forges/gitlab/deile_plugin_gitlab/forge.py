@@ -154,6 +154,11 @@ class GitLabForge(HostedForge):
         if fields:
             await self.http.request("PUT", self.http.item_path(issue), json=fields)
 
+    async def reopen_issue(self, number: int) -> None:
+        issue = await self.issue(number)
+        if not issue.open:
+            await self.http.request("PUT", self.http.item_path(issue), json={"state_event": "reopen"})
+
     async def relabel(self, on: Item, *, add: Collection[str] = (), remove: Collection[str] = ()) -> None:
         present = (await self.http.get(wire.Issuable, self.http.item_path(on))).labels  # To GitLab, case matters.
         unwanted = {name.lower() for name in remove}
@@ -259,6 +264,14 @@ class GitLabForge(HostedForge):
 
     async def ci_log(self, check: CiCheck) -> str:
         return await ci.log(self.http, check)
+
+    async def set_status(
+        self, pull_request: PullRequest, state: Literal["pending", "passed", "failed"], description: str
+    ) -> None:
+        await ci.set_status(self.http, pull_request, state, description)
+
+    async def has_merge_queue(self, branch: str) -> bool:
+        return bool(self.http.project.merge_trains_enabled and self.http.project.merge_pipelines_enabled)
 
     async def merge(self, pull_request: PullRequest, *, onto: str, message: str) -> None:
         await merging.merge(self.http, pull_request, onto, self.outgoing(message))

@@ -93,6 +93,9 @@ class LocalForge(Forge):
             assignees = json.dumps(sorted(issue.assignees.union([assignee] if assignee else [])))
             await self._update(issue, title=title, body=body, assignees=assignees, open=issue.open and not close)
 
+    async def reopen_issue(self, number: int) -> None:
+        await self._update(await self.issue(number), open=True)
+
     async def relabel(
         self, on: Issue | PullRequest, *, add: Collection[str] = (), remove: Collection[str] = ()
     ) -> None:

@@ -9,15 +9,15 @@ from deile_plugin_pipeline import evidence
 from deile_plugin_pipeline.commands.arguments import item_argument
 from deile_plugin_pipeline.commands.repository import open_repository
 from deile_plugin_pipeline.decision.decide import decide
-from deile_plugin_pipeline.decision.phase import phase_of
+from deile_plugin_pipeline.decision.phase import Phase, phase_of
 from deile_plugin_pipeline.decision.step import Action
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
-from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.item import ItemRef
 from deile_plugin_pipeline.state.progress import read_history
 from deile_plugin_pipeline.state.values import Question
-from deile_plugin_pipeline.state.waits import Wait, WaitsOn
+from deile_plugin_pipeline.state.waits import Wait, WaitReason, WaitsOn
 
 _ACTION_DESCRIPTIONS = {
     **dict.fromkeys((Action.POST_REWRITE, Action.POST_QUESTION, Action.ACCEPT_ANSWER, Action.SPLIT), "refine"),
@@ -25,10 +25,13 @@ _ACTION_DESCRIPTIONS = {
         (Action.POST_REFUSAL, Action.POST_REPLY, Action.RUN_COMMENT_COMMAND, Action.SUMMARISE_REVIEW), "reply"
     ),
     **dict.fromkeys((Action.FINISH_MERGE, Action.FINISH_ROUND), "clean up"),
+    **dict.fromkeys((Action.OPEN_REVERT, Action.TEST_REVERT, Action.MERGE_REVERT), "revert the merge"),
     Action.START_ROUND: "start",
+    Action.TEST_BATCH: "test the change on the current base",
     Action.READ_CI_FAILURE: "send CI's failure to the implementer",
     Action.UPDATE_BRANCH: "bring the branch up to date",
 }
+_KNOWN_ONLY_TO_THE_DAEMON = (WaitReason.MERGE_QUEUE, WaitReason.REVERT_PENDING, WaitReason.REVERT_STUCK)
 
 
 @click.command()
@@ -46,7 +49,7 @@ async def explain(app: App, ref: ItemRef) -> None:
 
     text = describe_next_step(observed, policy)
     queued = await repository.queue.entry(ref)
-    if queued and queued.waits_on is WaitsOn.PIPELINE:
+    if queued and (queued.waits_on is WaitsOn.PIPELINE or queued.wait_reason in _KNOWN_ONLY_TO_THE_DAEMON):
         text = queued.text
     elif queued and queued.waits_on in (WaitsOn.ERROR, WaitsOn.OUTAGE):
         text += f" The last try ended in an error: {queued.text}"
@@ -86,6 +89,10 @@ def describe_next_step(observed: Observation, policy: Policy) -> str:
             if isinstance(trigger, records.RoundStarted) and trigger.requests:
                 return f"Queued, for a request of {trigger.requests[0].author}."
             return "Queued, and not started yet."
+        case merge_records.Dequeued() if phase_of(observed, policy) is Phase.MERGING:
+            return "In the merge queue."  # The decision does not see the queue here, as only a pipeline reads it.
+        case merge_records.Dequeued():
+            return "Next: leave the merge queue."
         case Action():
             return f"Next: {describe_action(step)}."
         case Wait(text=text):
@@ -137,4 +144,11 @@ def _describe_record(record: Record) -> str | None:
             return "A person reset the issue."
         case records.Merged(commit=commit, broken=broken):
             return f"Merged as {commit[:8]}. {broken or ''}"
+        case merge_records.BatchTested(changes=changes, failure=failure):
+            names = ", ".join(f"#{change.issue}" for change in changes)
+            return f"Tested {names} on the current base. {failure.text if failure else 'The checks passed.'}"
+        case merge_records.RevertOpened(pull_request=number):
+            return f"Opened pull request {number} to revert the merge."
+        case merge_records.RevertAbandoned(reason=reason):
+            return f"The merge was not reverted. {reason}"
     return None

@@ -11,9 +11,11 @@ from deile.internal import Paused, backoff
 from deile_plugin_pipeline.daemon import cleanup, control
 from deile_plugin_pipeline.daemon.feed import Feed
 from deile_plugin_pipeline.daemon.reload import SettingsReloader
+from deile_plugin_pipeline.observing.merge_queue import wake_first
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy, read_policy
 from deile_plugin_pipeline.reconciler import Reconciler, check_routes
+from deile_plugin_pipeline.run_filter import RunFilter
 from deile_plugin_pipeline.state.item import ItemNotFound, ItemRef
 from deile_plugin_pipeline.state.queue import QueueEntry
 from deile_plugin_pipeline.state.waits import WAIT_FOR_SLOT, Wait, WaitReason, WaitsOn
@@ -37,7 +39,8 @@ class Daemon:
     """A tick is one poll of the forge. The loop also runs between ticks, whenever a task ends or a timer is due."""
 
     def __init__(self, reconciler: Reconciler, mode: Mode, rescan: bool = False) -> None:
-        self.reconciler = reconciler
+        is_unfiltered = reconciler.run_filter == RunFilter()
+        self.reconciler = replace(reconciler, shares_merge_queue=is_unfiltered, outlasts_ci=mode != "once")
         self.mode = mode
         self.policy = read_policy(reconciler.app)
         self.wake_up = asyncio.Event()
@@ -86,6 +89,7 @@ class Daemon:
             self.wake_up.clear()
         elif self.wake_up.is_set() or time.monotonic() >= self._next_tick:
             await self._tick()
+        self.reconciler.items_due.clear()
         await self._start_due_items()
         if self._running or self.mode == "forever":
             return True
@@ -200,15 +204,16 @@ class Daemon:
         for due in (await self._queue.timers()).values():
             delay = due - time.time()
             delays.append(delay if delay > 0 else 0.5)  # An overdue item could not be started, so try again soon.
-        woken = asyncio.create_task(self.wake_up.wait())
+        events = [asyncio.create_task(event.wait()) for event in (self.wake_up, self.reconciler.items_due)]
         try:
             await asyncio.wait(
-                [woken, *(running.task for running in self._running.values())],
+                [*events, *(running.task for running in self._running.values())],
                 timeout=None if self.mode == "once" else min(delays),
                 return_when=asyncio.FIRST_COMPLETED,
             )
         finally:
-            woken.cancel()
+            for event in events:
+                event.cancel()
 
     async def _work_on(self, entry: QueueEntry, has_slot: bool) -> None:
         observed = None
@@ -226,6 +231,8 @@ class Daemon:
 
         wait = result if isinstance(result, Wait) else self._wait_after_error(entry, result)
         await self._queue.park(entry, wait)
+        if wait.on is not WaitsOn.SLOT:
+            await wake_first(self._queue, after=entry.ref)
         if wait.on not in (WaitsOn.SLOT, WaitsOn.NOTHING) and wait.text != entry.text:
             if isinstance(result, Wait):
                 outcome = "person" if wait.on is WaitsOn.PERSON else ""

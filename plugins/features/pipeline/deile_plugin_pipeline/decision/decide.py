@@ -4,6 +4,7 @@ from typing import assert_never
 
 from deile.hookspecs import Stage
 from deile_plugin_pipeline import labels
+from deile_plugin_pipeline.decision.merge_queue import decide_merge, goes_alone
 from deile_plugin_pipeline.decision.phase import (
     Phase,
     current_proof,
@@ -17,7 +18,7 @@ from deile_plugin_pipeline.decision.step import Action, Step
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
-from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.item import ItemRef
 from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.state.values import BlockReason, FailureCause
@@ -32,6 +33,9 @@ _CI_RECHECK_S = 900
 
 def decide(observed: Observation, policy: Policy) -> Step:
     phase = phase_of(observed, policy)
+    enqueued = observed.progress.enqueued
+    if enqueued and (phase is not Phase.MERGING or enqueued.record.head != observed.head or goes_alone(observed)):
+        return merge_records.Dequeued()
     return _respond_to_people(phase, observed) or _decide_in_phase(phase, observed, policy)
 
 
@@ -42,7 +46,7 @@ def _respond_to_people(phase: Phase, observed: Observation) -> Step | None:
         return None
     if progress.pending_replies:
         return Action.POST_REPLY
-    if not progress.is_issue_round or phase in (Phase.MERGED, Phase.CLOSING):
+    if not progress.is_issue_round or phase in (Phase.MERGED, Phase.REVERTING, Phase.CLOSING):
         return None
 
     new_scope_labels = (observed.labels & labels.SETS_SCOPE) - progress.known_labels
@@ -107,13 +111,17 @@ def _decide_in_phase(phase: Phase, observed: Observation, policy: Policy) -> Ste
         case Phase.MERGING:
             ci_is_only_proof = observed.ci.state == "passed" and not observed.proof.ran_tests
             # CI must then run on the change combined with the current base.
-            return Action.UPDATE_BRANCH if ci_is_only_proof and observed.proof.behind else Action.MERGE
+            if ci_is_only_proof and observed.proof.behind:
+                return Action.UPDATE_BRANCH
+            return decide_merge(observed, policy)
         case Phase.BRANCH_PROBLEM:
             return _decide_branch_problem(observed)
         case Phase.BLOCKED:
             return _decide_block(observed)
         case Phase.MERGED:
             return _decide_after_merge(progress, policy)
+        case Phase.REVERTING:
+            return _decide_revert(observed)
         case Phase.CLOSING:
             owes_review = progress.open_requests and not progress.is_issue_round
             return Action.SUMMARISE_REVIEW if owes_review else Action.FINISH_ROUND
@@ -322,3 +330,17 @@ def _decide_after_merge(progress: Progress, policy: Policy) -> Step:
     if wants_follow_ups and not progress.has_published("follow_ups"):
         return Action.FOLLOW_UP
     return Action.FINISH_ROUND
+
+
+def _decide_revert(observed: Observation) -> Step:
+    pull = observed.revert_pull
+    if observed.base is None:
+        return _decide_branch_problem(observed)
+    if pull is None:
+        return Action.OPEN_REVERT
+    if pull.state == "merged":
+        return Action.REOPEN
+    test = observed.progress.revert_test
+    if pull.state == "closed" or not test or (test.head, test.base) != (pull.head, observed.base):
+        return Action.TEST_REVERT  # It first looks whether the base has the revert, whatever the pull request shows.
+    return Action.MERGE_REVERT

@@ -46,6 +46,7 @@ class Phase(StrEnum):
     BRANCH_PROBLEM = "branch_problem"
     BLOCKED = "blocked"
     MERGED = "merged"
+    REVERTING = "reverting"
     CLOSING = "closing"
 
 
@@ -71,6 +72,8 @@ def _phase_between_rounds(observed: Observation) -> Phase:
 
 def _phase_of_issue(observed: Observation, policy: Policy) -> Phase:
     progress = observed.progress
+    if progress.needs_revert:
+        return Phase.REVERTING
     if progress.merged or (observed.pull and observed.pull.state == "merged"):
         return Phase.MERGED  # Checked first: a person can merge at any time, and a crash can hide our own merge.
     if not is_open(observed.item):
@@ -190,11 +193,24 @@ def needs_rewrite(observed: Observation, policy: Policy) -> bool:
 
 
 def current_proof(observed: Observation, policy: Policy) -> records.Proof | None:
-    """The last proof, unless the commit, the base or the settings have changed since it was made."""
-    proof = observed.progress.proof
+    """The last proof, unless the commit or the settings have changed, or the base has moved and is not compared yet.
+
+    The merge queue makes that comparison itself, for the changes that are in it.
+    """
+    progress = observed.progress
+    proof = progress.proof
     if proof and proof.head == observed.head and proof.base == observed.base and proof.terms == policy.proof_digest:
         return proof
-    return None
+    is_compared = progress.compared_base == observed.base or progress.enqueued is not None
+    return reusable_proof(observed, policy) if is_compared else None
+
+
+def reusable_proof(observed: Observation, policy: Policy) -> records.Proof | None:
+    """The last proof, if it can stand on another base. The tests, gates and claims then run again before the merge."""
+    proof = observed.progress.proof
+    if not proof or proof.head != observed.head or proof.terms != policy.proof_digest:
+        return None
+    return proof if proof.ran_tests and not proof.failed_checks else None
 
 
 def required_ci_is_missing(observed: Observation, policy: Policy) -> bool:

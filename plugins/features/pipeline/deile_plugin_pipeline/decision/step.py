@@ -26,8 +26,13 @@ class Action(Enum):
     REVIEW = "pr_review"
     SUMMARISE_REVIEW = "sum_up"
     UPDATE_BRANCH = "update"
+    TEST_BATCH = "test_batch"
     MERGE = "merge"
     FINISH_MERGE = "finish"
+    OPEN_REVERT = "open_revert"
+    TEST_REVERT = "test_revert"
+    MERGE_REVERT = "merge_revert"
+    REOPEN = "reopen"
     FOLLOW_UP = "follow_ups"
     POST_BLOCK = "block"
     FINISH_ROUND = "settle"
@@ -41,7 +46,9 @@ NEEDS_SLOT = frozenset(
         Action.IMPLEMENT,
         Action.VERIFY,
         Action.REVIEW,
+        Action.TEST_BATCH,
         Action.FINISH_MERGE,
+        Action.TEST_REVERT,
         Action.FOLLOW_UP,
     }
 )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from deile.api import Alarm, DeileError, Http, Watcher
 from deile_plugin_pipeline.daemon import control
 from deile_plugin_pipeline.monitoring.history import ActiveItem, active_items, find_queue
-from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.item import item_of_subject
 from deile_plugin_pipeline.state.queue import QueueEntry, WorkQueue
 from deile_plugin_pipeline.state.waits import WaitsOn
@@ -16,6 +16,7 @@ _HOUR_S = 3600
 _IDLE_ITEM_S = 12 * _HOUR_S
 _UNANSWERED_QUESTION_S = 4 * _HOUR_S
 _STALLED_QUEUE_S = 2 * _HOUR_S
+_REVERT_ALARM_S = 24 * _HOUR_S
 _NOT_STARTED = (WaitsOn.FIRST_CHECK, WaitsOn.RECHECK, WaitsOn.SLOT, WaitsOn.ISSUE, WaitsOn.PIPELINE)
 
 
@@ -26,7 +27,7 @@ class ItemWatcher(Watcher):
             return ()
         entries = [entry for entry in await queue.entries() if entry.waits_on not in _NOT_STARTED]
         items = [item for item in await active_items(queue, entries) if not item.progress.blocked]
-        alarms = []
+        alarms = await self._reverts(queue.repo)
         for item in items:
             if item.entry.waits_on is not WaitsOn.PERSON:
                 alarms += self._item_alarms(queue.repo, item)
@@ -36,6 +37,17 @@ class ItemWatcher(Watcher):
             age = format_duration(oldest_s)
             text = f"Unanswered questions on {queue.repo}: {len(question_ages_s)}, the oldest for {age}."
             alarms.append(Alarm(f"unanswered:{queue.repo}", 2, f"{text} See `deile inbox`."))
+        return alarms
+
+    async def _reverts(self, repo: str) -> list[Alarm]:
+        since = datetime.now(UTC) - timedelta(seconds=_REVERT_ALARM_S)
+        alarms = []
+        for entry in await self.app.ledger.read(merge_records.Reverted, since=since):
+            if ref := item_of_subject(entry.subject, repo):
+                commit = entry.record.commit[:8]
+                text = f"The merge {commit} of {entry.subject} broke its base, and was reverted."
+                advice = f"See `deile pipeline explain {ref.slug}`."
+                alarms.append(Alarm(f"reverted:{repo}:{commit}", 1, f"{text} {advice}", quiet_s=_REVERT_ALARM_S))
         return alarms
 
     def _item_alarms(self, repo: str, item: ActiveItem) -> list[Alarm]:

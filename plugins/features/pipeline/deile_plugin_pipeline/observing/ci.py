@@ -42,7 +42,7 @@ async def read_ci(
         return CiStatus("never_started" if policy.ci == "required" else "absent")
 
     checks = list(await forge.ci(pull))
-    reported = {check.name for check in checks}
+    reported = {forge.status_name, *(check.name for check in checks)}
     checks += [CiCheck(name, "pending") for name in policy.ci_checks if name not in reported]
     if failed := tuple(check for check in checks if check.state == "failed"):
         return CiStatus("failed", failed)

@@ -9,6 +9,7 @@ from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.observing.ci import CiStatus
 from deile_plugin_pipeline.observing.intake import Refusal, Trigger
 from deile_plugin_pipeline.observing.mentions import CommentCommand
+from deile_plugin_pipeline.observing.merge_queue import MergeQueue
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.item import Item, ItemRef
 from deile_plugin_pipeline.state.progress import Progress
@@ -43,6 +44,9 @@ class Observation:
     """The commit at the tip of the base branch."""
     changes_requested_by: tuple[str, ...] = ()
     ci: CiStatus = field(default_factory=CiStatus)
+    revert_pull: PullRequest | None = None
+    merge_queue: MergeQueue = field(default_factory=MergeQueue)
+    """The reconciler reads it, and only for a change that is ready to merge."""
 
     @property
     def ref(self) -> ItemRef:

@@ -76,6 +76,8 @@ async def _with_branches(forge: Forge, ledger: Ledger, policy: Policy, observed:
     if observed.round.role in ("issue", "errand"):
         pull = await _own_pull_request(forge, observed.round.branch, progress.delivered)
     observed = replace(observed, pull=pull, base=await forge.tip(observed.round.base))
+    if progress.needs_revert and progress.revert_pull_request:
+        observed = replace(observed, revert_pull=await forge.pull_request(progress.revert_pull_request))
     if not pull or pull.state != "open":
         return observed
     can_lag = forge.hosted and not pull.fork

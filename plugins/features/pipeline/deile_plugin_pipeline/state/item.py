@@ -9,7 +9,9 @@ from deile.api import Forge, Issue, NotFound, PullRequest
 
 Item = Issue | PullRequest
 
-_ISSUE_BRANCH = re.compile(r"auto/(?:[\w-]+/)?issue-([0-9]{1,15})(?:-[0-9]+)?")
+_ISSUE_BRANCH = re.compile(r"auto/(?:[\w-]+/)?issue-([0-9]{1,15})(?:-[0-9]+)?(?:-revert)?")
+REVERT_SUFFIX = "-revert"
+"""Added to the name of a merged branch, it names the branch of the revert."""
 _REFERENCE = re.compile(r"(?:#|(?P<pull_request>!|pr-))?(?P<number>[0-9]{1,15})")
 
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from deile.api import Record
 from deile.internal import Entry, Ledger
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.scope import Scope
-from deile_plugin_pipeline.state.values import Claim, Commands, Request
+from deile_plugin_pipeline.state.values import Check, Claim, Commands, Request
 
 
 class SeenCommit(NamedTuple):
@@ -73,6 +73,13 @@ class Progress:
     """The partial proof whose dependencies or commands a person has approved."""
     rejected_commits: set[str | None] = field(default_factory=set)
 
+    # The merge queue.
+    compared_base: str | None = None
+    """The latest commit of the base for which the proof is known to stand."""
+    enqueued: Entry[merge_records.Enqueued] | None = None
+    batches: list[merge_records.BatchTested] = field(default_factory=list)
+    """Those that the change has been in since its proof."""
+
     # The merge.
     merge_request: records.MergeRequested | None = None
     merge_requested_at: datetime | None = None
@@ -80,6 +87,12 @@ class Progress:
     merge_hold: records.MergeHeld | None = None
     merged: records.Merged | None = None
     follow_ups: records.FollowUpsPlanned | None = None
+
+    # The revert of that merge.
+    revert_pull_request: int | None = None
+    revert_test: merge_records.RevertTested | None = None
+    revert_abandoned: merge_records.RevertAbandoned | None = None
+    revert_count: int = 0
 
     # Blocks.
     blocked: records.Blocked | None = None
@@ -95,6 +108,7 @@ class Progress:
                 progress = cls(progress.published, progress.round_count + 1, progress.merge_count)
             progress._apply_to_conversation(entry.record)
             progress._apply_to_change(entry)
+            progress._apply_to_queue_and_revert(entry)
         return progress
 
     @property
@@ -114,6 +128,16 @@ class Progress:
     @property
     def needs_splitting(self) -> bool:
         return self.scope.type == "intent" and not self.opened_by_pipeline
+
+    @property
+    def needs_revert(self) -> bool:
+        return bool(self.merged and self.merged.revert_to and not self.revert_abandoned)
+
+    @property
+    def failure_on_new_base(self) -> Check | None:
+        """How the proven commit failed when it was last tested alone, on a base that had moved."""
+        last = self.batches[-1] if self.batches else None
+        return last.failure if last and len(last.changes) == 1 else None
 
     def stalls_of(self, stage: str) -> list[Entry[records.Stalled]]:
         return [entry for entry in self.stalls if entry.record.stage == stage]
@@ -211,6 +235,7 @@ class Progress:
                 if not self.merge_request or self.merge_request.head != record.head:
                     self.merge_requested_at = entry.at
                 self.merge_request = record
+                self.merge_hold = None
             case records.MergeWithdrawn():
                 self.merge_request = None
                 self.merge_hold = None
@@ -228,6 +253,39 @@ class Progress:
                 self.block_count += 1
             case records.Reset():
                 self._apply_reset()
+
+    def _apply_to_queue_and_revert(self, entry: Entry[Record]) -> None:
+        record = entry.record
+        match record:
+            case records.Proof() | records.Delivered():
+                self.compared_base = None
+                self.batches = []
+            case merge_records.BaseCompared():
+                self.compared_base = record.base
+            case merge_records.Enqueued():
+                self.enqueued = Entry(entry.id, entry.at, entry.session, entry.subject, record)
+            case merge_records.Dequeued():
+                self.enqueued = None
+            case merge_records.BatchTested():
+                self.batches.append(record)
+            case merge_records.RevertOpened():
+                self.revert_pull_request = record.pull_request
+            case merge_records.RevertTested():
+                self.revert_test = record
+            case merge_records.RevertAbandoned():
+                self.revert_abandoned = record
+            case merge_records.Reverted():
+                self._apply_revert(record)
+
+    def _apply_revert(self, reverted: merge_records.Reverted) -> None:
+        """Forget the pull request and all that was said of it."""
+        self.round = self.round.model_copy(update={"branch": reverted.branch}) if self.round else None
+        self.revert_count += 1
+        self.revert_pull_request = self.revert_test = None
+        self.merged = self.merge_request = self.merge_hold = self.branch_update = None
+        self.delivered = self.latest_commit = self.proof = self.approved_commit = self.approved_setup = None
+        self.reviews = {}
+        self.batches = []
 
     def _apply_delivery(self, delivered: records.Delivered, at: datetime) -> None:
         self.delivered = delivered
@@ -285,7 +343,7 @@ class Progress:
         if self.approved_setup and self.approved_setup.unapproved_commands:
             self.approved_setup = None  # These commands may have caused the block, so the person is asked again.
         ci_failed = any(failure.cause == "ci" for failure in self.unresolved_failures)
-        if self.proof and (self.proof.failed_checks or ci_failed):
+        if self.proof and (self.proof.failed_checks or self.failure_on_new_base or ci_failed):
             # The person may have fixed the commands or the machine, or run CI again. Verify before implementing.
             self.proof = None
             self.unresolved_failures = [failure for failure in self.unresolved_failures if failure.cause == "person"]

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from deile.api import Record
 from deile_plugin_pipeline.labels import IssueType
+from deile_plugin_pipeline.state import merge_records
 from deile_plugin_pipeline.state.values import (
     BlockReason,
     Check,
@@ -268,6 +269,8 @@ class MergeRequested(Record):
     head: str
     base: str
     ci_passed: bool = False
+    tree: str | None = None
+    """The tree that the merge must give."""
 
 
 class MergeWithdrawn(Record):
@@ -292,6 +295,7 @@ class MergeHeld(Record):
 
     head: str
     reason: str
+    needs_person: bool = True
 
 
 class Merged(Record):
@@ -300,6 +304,10 @@ class Merged(Record):
     commit: str
     broken: str | None = None
     """The failure, if the merged tree differs from the proven one and fails its checks."""
+    output: str = ""
+    """That failure's output."""
+    revert_to: str | None = None
+    """The base's commit before the merge, if the merge is to be reverted."""
 
 
 class FollowUpsPlanned(Record):
@@ -388,5 +396,13 @@ HISTORY: tuple[type[Record], ...] = (
     Blocked,
     Reset,
     RoundFinished,
+    merge_records.BaseCompared,
+    merge_records.Enqueued,
+    merge_records.Dequeued,
+    merge_records.BatchTested,
+    merge_records.RevertOpened,
+    merge_records.RevertTested,
+    merge_records.RevertAbandoned,
+    merge_records.Reverted,
 )
 """The records that make up an item's history."""

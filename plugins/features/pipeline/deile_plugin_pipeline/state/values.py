@@ -5,7 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-FailureCause = Literal["no_change", "delivery", "timeout", "conflict", "verify", "claim", "ci", "review", "person"]
+FailureCause = Literal[
+    "no_change", "delivery", "timeout", "conflict", "verify", "claim", "ci", "review", "person", "reverted"
+]
 Role = Literal["issue", "errand", "fix", "review"]
 """What a round is for.
 
@@ -33,6 +35,7 @@ class BlockReason(StrEnum):
     PULL_REQUEST_CHANGED = "pull_request_changed"
     ALREADY_IN_BASE = "already_in_base"
     TOO_MANY_TAKEOVERS = "too_many_takeovers"
+    REVERTED = "reverted"
     UNSPECIFIED = "unspecified"
     """The record was written by a release that stored only the text."""
 
@@ -117,3 +120,10 @@ class Check(BaseModel, frozen=True):
     """`person` needs a person's approval. `reviewer` is shown to the reviewer as a separate question."""
     text: str
     output: str = ""
+
+
+class QueuedChange(BaseModel, frozen=True):
+    """A change in the merge queue: an issue, and the commit of its pull request."""
+
+    issue: int
+    head: str

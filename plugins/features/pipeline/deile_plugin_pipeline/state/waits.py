@@ -44,11 +44,14 @@ class WaitReason(StrEnum):
     PULL_REQUEST_STUCK = "pull_request_stuck"
     CI_STUCK = "ci_stuck"
     CI_REQUIRED = "ci_required"
+    REVERT_STUCK = "revert_stuck"
 
     PULL_REQUEST_LAGGING = "pull_request_lagging"
     CI_PENDING = "ci_pending"
     CI_SETTLING = "ci_settling"
+    MERGE_QUEUE = "merge_queue"
     MERGE_PENDING = "merge_pending"
+    REVERT_PENDING = "revert_pending"
     RESUME_INTERVAL = "resume_interval"
     RETRY_DELAY = "retry_delay"
 
@@ -75,10 +78,13 @@ WAITS_ON = {
     WaitReason.PULL_REQUEST_STUCK: WaitsOn.PERSON,
     WaitReason.CI_STUCK: WaitsOn.PERSON,
     WaitReason.CI_REQUIRED: WaitsOn.PERSON,
+    WaitReason.REVERT_STUCK: WaitsOn.PERSON,
     WaitReason.PULL_REQUEST_LAGGING: WaitsOn.FORGE,
     WaitReason.CI_PENDING: WaitsOn.FORGE,
     WaitReason.CI_SETTLING: WaitsOn.FORGE,
+    WaitReason.MERGE_QUEUE: WaitsOn.FORGE,
     WaitReason.MERGE_PENDING: WaitsOn.FORGE,
+    WaitReason.REVERT_PENDING: WaitsOn.FORGE,
     WaitReason.RESUME_INTERVAL: WaitsOn.FORGE,
     WaitReason.RETRY_DELAY: WaitsOn.FORGE,
     WaitReason.DEPENDENCIES: WaitsOn.ISSUE,

@@ -1,14 +1,18 @@
-"""Merging a proven change, and checking afterwards that what was merged is what was proven."""
+"""Merging a proven change."""
 
 from deile.api import MergeWaits
 from deile.internal import GitError, one_line
+from deile_plugin_pipeline.decision.merge_queue import expected_tree
+from deile_plugin_pipeline.decision.phase import reusable_proof
 from deile_plugin_pipeline.decision.step import Action
 from deile_plugin_pipeline.invariants import required
-from deile_plugin_pipeline.markdown import code_block
-from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.waits import Wait, WaitReason, WaitsOn
+from deile_plugin_pipeline.steps.batch import rest_of_batch_is_ready
 from deile_plugin_pipeline.steps.job import Job
-from deile_plugin_pipeline.steps.proof import check_merged, verify
+from deile_plugin_pipeline.steps.merge_check import record_merge
+from deile_plugin_pipeline.steps.proof import proof_applies, verify
+from deile_support.change import Change
 
 _ACTIONS_THAT_CANCEL_A_MERGE = (Action.POST_BLOCK, Action.IMPLEMENT, Action.REVIEW, Action.FINISH_ROUND)
 _MAX_FORGE_RECHECK_S = 300
@@ -25,8 +29,12 @@ def merge_closes_issue(job: Job) -> bool:
 async def merge(job: Job) -> Wait | None:
     progress = job.progress
     ci = job.observed.ci
-    request = records.MergeRequested(head=job.head, base=job.base, ci_passed=ci.state == "passed")
-    if request != progress.merge_request:
+    if not await rest_of_batch_is_ready(job):
+        return None
+    tree = required(expected_tree(job.observed, job.policy), "a passing run on the current base")
+    request = records.MergeRequested(head=job.head, base=job.base, ci_passed=ci.state == "passed", tree=tree)
+    is_new_request = request != progress.merge_request
+    if is_new_request:
         async with job.app.store.transaction():
             await job.record(request)
             if ci.expectation:
@@ -38,13 +46,17 @@ async def merge(job: Job) -> Wait | None:
         branch_tip = await job.forge.tip(job.pull.branch)
         if base_tip != job.base or branch_tip != job.head:
             return None  # A branch has moved. The next decision sees that, and verifies again.
-        if obstacle.until == "updated" and job.observed.proof.behind:
+        if obstacle.until == "updated" and not await job.mirror.git.contains(job.head, job.base):
             await update_branch(job)
             return None
-        hold = records.MergeHeld(head=job.head, reason=str(obstacle))
-        if hold != progress.merge_hold:
+        hold = records.MergeHeld(head=job.head, reason=str(obstacle), needs_person=obstacle.until != "forge")
+        if is_new_request or hold != progress.merge_hold:
             await job.record(hold)
+            if progress.enqueued and hold.needs_person:
+                await job.record(merge_records.Dequeued())
         return _wait_for_merge(job, obstacle)
+    if progress.merge_hold and not is_new_request:
+        await job.record(request)  # It ends the hold, which shows that the pipeline merged, and not a person.
     return None
 
 
@@ -74,7 +86,7 @@ async def withdraw_if_interrupted(job: Job, step: Action | Wait) -> None:
 
 async def update_branch(job: Job) -> None:
     """Merge the base into the branch, so that CI and the forge's rules see the tree that was verified."""
-    tree = required(job.observed.proof.tree, "a change without conflicts")
+    tree = required(await job.mirror.git.combine(job.base, job.head), "a change without conflicts")
     job.say("merge", "Bringing the branch up to date with its base")
     commit = await job.mirror.merge_commit(job.base, job.head, tree, job.ref.slug)
     await job.record(records.BranchUpdated(was=job.head, head=commit))
@@ -84,7 +96,7 @@ async def update_branch(job: Job) -> None:
 async def finish_merge(job: Job) -> None:
     """It runs twice: first to record the merge, and then to close the issue and delete the branch."""
     if not job.progress.merged:
-        await _record_merge(job)
+        await record_merge(job)
         return
     pull = job.pull
     if merge_closes_issue(job):
@@ -96,49 +108,23 @@ async def finish_merge(job: Job) -> None:
     await job.record(records.Published(key=job.progress.post_key("finished")))
 
 
-async def _record_merge(job: Job) -> None:
-    pull = job.pull
-    proof = job.progress.proof
-    commit = pull.merge_commit or pull.head
-    await job.mirror.fetch(f"refs/heads/{pull.base}" if pull.merge_commit else pull.ref, commit)
-    merged_tree = await job.mirror.git("rev-parse", f"{commit}^{{tree}}")
-    was_proven = proof and proof.tree == merged_tree and not proof.failed_checks
-    failure = None if was_proven else await _check_unproven_merge(job, commit)
-    await job.record(records.Merged(commit=commit, broken=failure))
-    if failure:
-        job.say("merge", failure, "failed")
-    else:
-        job.say("merge", f"Merged into {pull.base} as {commit[:8]}.", "passed")
-
-
-async def _check_unproven_merge(job: Job, commit: str) -> str | None:
-    """Run the checks on the merged commit. Returns the first failure, if there is one."""
-    notice = f"The merge commit {commit[:8]} differs from what was proven."
-    job.say("merge", f"{notice} Verifying it.")
-    checks = await check_merged(job, commit)
-    if not any(check.name in ("verify", "setup") for check in checks):
-        text = f"{notice} There is no test command, so check that CI passes on that commit."
-        job.say("merge", text, "person")
-        if job.progress.merge_request:  # The pipeline made this merge, not a person.
-            await job.forge.comment(job.issue, text, key=job.progress.post_key("unproven"))
-    failed = next((check for check in checks if check.outcome == "failed"), None)
-    if not failed:
-        return None
-    failure = f"On the merged commit {commit[:8]}: {failed.text}"
-    text = f"The base is broken, and a person must fix it.\n\n{code_block(failure, failed.output)}"
-    await job.forge.comment(job.issue, text, key=job.progress.post_key("broken"))
-    return failure
-
-
 async def verify_unless_merged(job: Job) -> None:
     commit = await _find_unreported_merge(job)
     if not commit:
-        await verify(job)
+        await _verify_unless_proven(job)
         return
     text = f"This change is in {job.round.base} as {commit[:8]}, though the forge does not show it as merged."
     await job.forge.comment(job.pull, text, key="unnoticed")
     await job.record(records.Merged(commit=commit, broken=None))
     job.say("merge", f"Merged into {job.round.base} as {commit[:8]}.", "passed")
+
+
+async def _verify_unless_proven(job: Job) -> None:
+    proof = reusable_proof(job.observed, job.policy)
+    if proof and await proof_applies(job, proof, await Change.between(job.mirror.git, job.base, job.head)):
+        await job.record(merge_records.BaseCompared(base=job.base))
+    else:
+        await verify(job)
 
 
 async def _find_unreported_merge(job: Job) -> str | None:
@@ -151,9 +137,10 @@ async def _find_unreported_merge(job: Job) -> str | None:
         return None
     merge_request = job.progress.merge_request
     was_requested = merge_request is not None and merge_request.head == job.head
+    proven_trees = {proof.tree, merge_request.tree} if merge_request and was_requested else {proof.tree}
     log = await job.mirror.git("log", "--first-parent", "--format=%T %H %P", f"{proof.base}..{job.base}")
     for line in log.splitlines():
         tree, commit, *parents = line.split()
-        if tree == proof.tree and (was_requested or job.head in (commit, *parents)):
+        if tree in proven_trees and (was_requested or job.head in (commit, *parents)):
             return commit
     return None

@@ -1,13 +1,13 @@
 """Asking the verify plugin to prove a commit, and recording the result."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 
 from deile.internal import BaseUnusable
 from deile_plugin_pipeline.policy import digest
 from deile_plugin_pipeline.state.records import Proof
-from deile_plugin_pipeline.state.values import BlockReason, Check
+from deile_plugin_pipeline.state.values import BlockReason, Check, Claim
 from deile_plugin_pipeline.steps import environment, proposed_commands
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
@@ -81,12 +81,25 @@ async def verify(job: Job) -> None:
     )
 
 
-async def check_merged(job: Job, commit: str) -> Sequence[CheckResult]:
-    """Run the tests and gates on a commit of the base branch, and compare them with the commit before it."""
-    previous = await job.mirror.git.resolve(f"{commit}^") or commit
+async def proof_applies(job: Job, proof: Proof, change: Change) -> bool:
+    """Whether `change`, which is the proven commit on another base, merges and touches only files that it did then."""
+    if not (change.tree and change.paths):
+        return False
+    proven = await Change.between(job.mirror.git, proof.base, proof.head)
+    return change.paths.items() <= proven.paths.items()
+
+
+async def run_checks(job: Job, base: str, commit: str, claims: Iterable[Claim] = ()) -> Sequence[CheckResult]:
+    """Run only the tests, the gates and these claims on a commit, and compare with `base`. Raises `BaseUnusable`."""
+    request = await _proof_request(job, base, commit)
+    request = replace(request, claims=[(claim.text, claim.command) for claim in claims])
+    return await Verification.of(job.app).check_merged(request, partial(job.say, "merge"))
+
+
+async def check_merged(job: Job, base: str, commit: str, claims: Iterable[Claim] = ()) -> Sequence[CheckResult]:
+    """As `run_checks`, for after a merge, when tests that cannot run are a failure and block nothing."""
     try:
-        request = await _proof_request(job, previous, commit)
-        return await Verification.of(job.app).check_merged(request, partial(job.say, "merge"))
+        return await run_checks(job, base, commit, claims)
     except BaseUnusable as error:
         return [CheckResult("setup", "failed", "The tests cannot run.", str(error))]
 

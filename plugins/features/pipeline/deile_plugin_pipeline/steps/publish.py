@@ -1,6 +1,6 @@
-"""Keeping the labels and the evidence comment on the forge up to date.
+"""Keeping the labels, the evidence comment and the commit status on the forge up to date.
 
-Both are derived from the ledger before every step, so a crash cannot leave them wrong for long.
+They are derived from the ledger before every step, so a crash cannot leave them wrong for long.
 """
 
 from collections.abc import Collection
@@ -14,6 +14,7 @@ from deile_plugin_pipeline.state.item import Item
 from deile_plugin_pipeline.state.waits import Wait, WaitReason
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.replies import how_to_answer
+from deile_plugin_pipeline.steps.status import post_status, status_of
 
 
 async def publish_state(job: Job, step: Action | Wait) -> None:
@@ -29,6 +30,18 @@ async def publish_state(job: Job, step: Action | Wait) -> None:
     if observed.pull and observed.head:
         await _post_evidence(job, observed.pull, step)
         await _label_pull_request(job, observed.pull, step)
+
+
+async def publish_status(job: Job, step: Action | Wait) -> bool:
+    """Returns True if the status has changed."""
+    observed = job.observed
+    proof = job.progress.proof
+    if not (job.progress.active_round and proof and proof.head == observed.head) or step is Action.VERIFY:
+        return False
+    status = status_of(observed, job.policy)
+    if status.state == "pending" and not job.progress.is_issue_round:
+        return False  # Only an issue's commit can be approved, so this one would stay pending for ever.
+    return await post_status(job, job.pull, status, retry=step is Action.MERGE)
 
 
 async def _post_evidence(job: Job, pull: PullRequest, step: Action | Wait) -> None:

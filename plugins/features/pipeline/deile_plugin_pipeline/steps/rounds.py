@@ -5,7 +5,7 @@ from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.observing import intake
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.item import issue_of
+from deile_plugin_pipeline.state.item import REVERT_SUFFIX, issue_of
 from deile_plugin_pipeline.state.waits import WaitsOn
 from deile_plugin_pipeline.steps.job import Job
 
@@ -49,7 +49,7 @@ async def _branch_of_open_pull_request(job: Job) -> str | None:
     """Another pipeline may have opened one, on a branch that has that pipeline's name in it."""
     for git_ref in await job.mirror.remote_refs(f"refs/heads/auto/*issue-{job.ref.number}*"):
         pull = await job.forge.pull_request(git_ref.removeprefix("refs/heads/"))
-        if pull and pull.state == "open" and issue_of(pull) == job.ref:
+        if pull and pull.state == "open" and issue_of(pull) == job.ref and not pull.branch.endswith(REVERT_SUFFIX):
             return pull.branch
     return None
 

@@ -39,10 +39,13 @@ class Point(NamedTuple):
     """Distinguishes this effect from others with the same step and name."""
 
 
-def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0):
-    """Kill at a seeded share of these sides and kinds, or at each kind's own. Returns the points hit, and passed."""
+def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0, steps=None):
+    """Kill at a seeded share of these sides and kinds, or at each kind's own. Returns the points hit, and passed.
+
+    With `steps`, it kills only in the steps of these names.
+    """
     share = share if isinstance(share, dict) else dict.fromkeys(KINDS, share)
-    plan = json.dumps({"at": at, "share": share, "seed": seed})
+    plan = json.dumps({"at": at, "share": share, "seed": seed, "steps": steps})
     with (output := workspace.home / "lives.log").open("w") as file:
         options = {"cwd": workspace.project, "env": workspace.env, "stdin": subprocess.DEVNULL, "process_group": 0}
         with subprocess.Popen([sys.executable, "-P", __file__, plan], stdout=file, stderr=file, **options) as lives:
@@ -78,6 +81,7 @@ class _Plan:
     at: list
     share: dict
     seed: int
+    steps: list | None
     hit: set = field(default_factory=set)
 
     async def around(self, effect, kind, name, content=None):
@@ -94,7 +98,7 @@ class _Plan:
         chosen = [point.side, point.kind] in self.at and random.Random(f"{self.seed} {point}").random() < self.share[
             point.kind
         ]
-        if chosen and point not in self.hit:
+        if chosen and point not in self.hit and (self.steps is None or point.step in self.steps):
             _note(Path.home() / "hit.jsonl", point)
             os.kill(os.getpid(), signal.SIGKILL)
         _note(Path.home() / "passed.jsonl", point)
@@ -157,8 +161,9 @@ def _wrap_side_effects(plan):
     async def to_forge(real, client, request, **options):
         if request.method == "GET" or (request.url.path.endswith("/graphql") and b"mutation" not in request.content):
             return await real()
-        name = re.sub(r"/\d+|(?<=/labels)/.*", "/N", re.sub(r".*/(repos/[^/]+|projects)/[^/]+", "", request.url.path))
-        digest = sha256(request.url.raw_path + re.sub(rb"[0-9a-f]{8,}|\$[\d.]+", b"", request.content)).hexdigest()
+        path = re.sub(r".*/(repos/[^/]+|projects)/[^/]+", "", request.url.path)
+        name = re.sub(r"(?<=/labels)/.*|(?<=/statuses)/.*|/\d+", "/N", path)
+        digest = sha256(re.sub(rb"[0-9a-f]{8,}|\$[\d.]+", b"", request.url.raw_path + request.content)).hexdigest()
         return await plan.around(real, "forge write", f"{request.method} {name}", digest[:8])
 
     @_wrap(httpx2.AsyncClient, "send")

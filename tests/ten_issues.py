@@ -187,8 +187,7 @@ class TenIssues:
         assert [round["releases"] for round in self.records("pipeline.admitted")] == [0] * (len(ENDS) - 1)
         assert not any(UNASKED in brief or "do it now" in brief for brief in self.team.model.briefs())
         for workspace in self.workspaces:
-            assert [path.name for path in workspace.deile_home.glob("pipeline/*/*/")] == ["mirror.git"]
-            assert list(Path(workspace.env["TMPDIR"]).iterdir()) == []
+            check_leftovers(workspace)
         eventually(lambda: not self.processes(), 20)
         return self._check_costs()
 
@@ -198,7 +197,7 @@ class TenIssues:
         numbers = {issue.title: issue.number for issue in issues}
         for issue in issues:
             assert (issue.title, issue.state, issue.labels) == (issue.title, *ENDS[issue.title][:2])
-            _check_comments(issue, ENDS[issue.title][2])
+            check_comments(issue, ENDS[issue.title][2])
 
         branches = {f"auto/issue-{numbers[title]}": title for title in MERGED}
         assert sorted(pull.branch for pull in pulls) == sorted(branches)
@@ -209,7 +208,7 @@ class TenIssues:
             title = branches[pull.branch]
             wanted = {"~review:concluida"} | ({"~follow_ups:processed"} if title not in OPENED_BY_PIPELINE else set())
             assert (title, pull.labels) == (title, wanted | ({"~prioridade:1"} if title == WITH_FOLLOW_UP else set()))
-            _check_comments(
+            check_comments(
                 pull, [EVIDENCE, *unnoticed, *([f"- #{numbers[FOLLOW_UP]}"] if title == WITH_FOLLOW_UP else [])]
             )
 
@@ -248,7 +247,12 @@ class TenIssues:
         assert [brief for brief, count in Counter(briefs).items() if count > 1] == []
 
 
-def _check_comments(item, parts):
+def check_leftovers(workspace):
+    assert [path.name for path in workspace.deile_home.glob("pipeline/*/*/")] == ["mirror.git"]
+    assert list(Path(workspace.env["TMPDIR"]).iterdir()) == []
+
+
+def check_comments(item, parts):
     comments = said(item)
     assert len(comments) == len(parts), (item.title, comments)
     assert all(part in comment for part, comment in zip(parts, comments, strict=True)), (item.title, comments)

@@ -342,6 +342,41 @@ def test_required_checks_are_pending_until_they_report(forge, site):
     eventually(lambda: forge.land(pull))
 
 
+@pytest.mark.parametrize("pattern", ["deile/proof", "deile/*"])
+def test_a_rule_can_require_the_status_of_the_proof_which_is_not_ci(forge, site, pattern):
+    site.protect(enable_status_check=True, status_check_contexts=[pattern])
+    pull = forge.propose()
+    assert (list(forge.ci(pull)), forge.land(pull)) == ([], False)
+    for state in ("pending", "pending", "failed"):
+        forge.set_status(pull, state, "Not yet.")
+        assert (list(forge.ci(pull)), forge.land(pull)) == ([], False)
+
+    forge.set_status(pull, "passed", "Proven.")
+    [status] = site.api("GET", f"commits/{pull.head}/status")["statuses"]
+    assert (status["context"], status["status"], status["description"]) == ("deile/proof", "success", "Proven.")
+    assert list(forge.ci(pull)) == []
+    eventually(lambda: forge.land(pull))
+
+
+@pytest.mark.timeout(600)
+def test_the_pipeline_merges_a_batch_under_a_rule_that_requires_its_status(workspace, server, site):
+    people = team.Team(workspace, server, site)
+    site.protect(enable_status_check=True, status_check_contexts=["deile/proof"])
+    people.configure(merge="ask", max_follow_ups=0)
+    numbers = [site.open_issue(f"Add {index}", "", [NOVA]) for index in range(3)]
+    people.run()
+    heads = [site.refs()[f"refs/heads/auto/issue-{number}"] for number in numbers]
+
+    def states():
+        return [site.api("GET", f"commits/{head}/status")["state"] for head in heads]
+
+    assert states() == ["pending"] * 3
+    for number in numbers:
+        workspace.deile("pipeline", "approve", str(number))
+    assert (people.run()["finished"], states()) == (numbers, ["success"] * 3)
+    assert len(workspace.ledger("pipeline.proof")) == 3
+
+
 @pytest.mark.parametrize("private", [False, True])
 def test_the_log_of_an_actions_job_is_read_from_its_end(connect, gitea, private):
     site = GiteaSite(gitea, private=private)

@@ -1,4 +1,4 @@
-"""The ten issues, with a crash before and after every side effect."""
+"""The ten issues, and the four that cover the merge queue and a revert, with a crash before and after every side effect."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import crashing
 import pytest
 from crashing import KINDS, SIDES
+from four_issues import FourIssues
 from sites.github import GitHubSite
 from team import Team
 from ten_issues import ENGLISH, PORTUGUESE, TenIssues
@@ -44,6 +45,21 @@ def test_a_crash_before_and_after_every_side_effect(tmp_path):
     print(f"  An undisturbed run has {sum(point.side == 'after' for point in set(effects))} side effects.")
     assert _sorts(effects) - _sorts(hit) == set()
     assert {(point.side, point.kind) for point in hit} == set(crashing.EVERYWHERE)
+
+
+@pytest.mark.parametrize("name", [name for name, points in RUNS.items() if points])
+def test_a_crash_at_every_side_effect_of_a_failing_batch_and_a_revert(workspace, server, tmp_path, name):
+    site = GitHubSite(tmp_path / "forge")
+    try:
+        with FourIssues(team := Team(workspace, server, site)) as four:
+            economise(team)
+            hit, _ = crashing.run(workspace, at=RUNS[name])
+        four.check()
+    finally:
+        site.stop()
+
+    report(f"The merge queue and a revert, {name}", hit, {"made": len(server.requests)})
+    assert {point.step for point in hit} >= {"merge", "open_revert", "merge_revert", "reopen"}
 
 
 def test_crashes_after_writes_to_a_real_gitea(workspace, server, gitea_site):

@@ -118,6 +118,7 @@ class Reconciler:
     """Whether this run stays until CI ends."""
     items_due: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when a step has made another item due."""
+    _baseline_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     _merge_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def advance(
@@ -153,16 +154,16 @@ class Reconciler:
         )
 
     async def _read_merge_queue(self, observed: Observation) -> MergeQueue:
-        branch = observed.round.base
         base_tree = ""
         if observed.base != observed.proof.base:
             await self.mirror.initialise()
             await self._fetch_commits(observed)
             base_tree = await self.mirror.git("rev-parse", f"{observed.base}^{{tree}}")
-        if not self.shares_merge_queue or await self.forge.has_merge_queue(branch):
+        if not self.shares_merge_queue or await self.forge.has_merge_queue(observed.round.base):
             return MergeQueue(base_tree)
-        own = observed.progress.enqueued
-        return await read_merge_queue(self.queue, observed.ref, own, branch, base_tree, outlasts_ci=self.outlasts_ci)
+        return await read_merge_queue(
+            self.forge, self.queue, observed.ref, observed.progress, base_tree, outlasts_ci=self.outlasts_ci
+        )
 
     async def _take_or_block(self, job: Job, step: Step) -> Wait | None:
         try:
@@ -216,7 +217,8 @@ class Reconciler:
 
         await self._fetch_commits(job.observed)
         if step in (Action.CLASSIFY, Action.REFINE):
-            await environment.baseline(job)  # If the base cannot be set up, find out before paying for a model.
+            async with self._baseline_lock:  # Issues that start together then share one run.
+                await environment.baseline(job)  # If the base cannot be set up, find out before paying for a model.
         if step in (Action.MERGE, Action.MERGE_REVERT):
             async with self._merge_lock:
                 return await _HANDLERS[step](job)

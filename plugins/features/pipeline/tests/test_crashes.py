@@ -2,6 +2,7 @@
 
 import crashing
 import pytest
+from four_issues import FourIssues
 from ten_issues import TenIssues
 
 SHARES = {"store commit": 0.01, "forge write": 0.03, "git push": 0.08, "model call": 0.1}
@@ -15,3 +16,13 @@ def test_ten_issues_end_the_same_after_a_sample_of_crashes(team):
 
     ten.check()
     assert {point.kind for point in hit} == set(crashing.KINDS)
+
+
+@pytest.mark.timeout(600)
+def test_a_failing_batch_and_a_revert_end_the_same_after_a_sample_of_crashes(team):
+    steps = ["enqueued", "dequeued", "test_batch", "merge", "open_revert", "test_revert", "merge_revert", "reopen"]
+    with FourIssues(team) as four:
+        hit, _ = crashing.run(team.workspace, share=0.3, seed=1, steps=steps)
+
+    four.check()
+    assert {point.step for point in hit} >= {"test_batch", "merge", "open_revert", "reopen"}

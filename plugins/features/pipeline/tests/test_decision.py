@@ -12,17 +12,22 @@ from deile.hookspecs import GateSpec, Route
 from deile.internal import Entry
 from deile_plugin_pipeline import config, labels
 from deile_plugin_pipeline.decision.decide import decide
+from deile_plugin_pipeline.decision.merge_queue import next_batch
 from deile_plugin_pipeline.decision.phase import Phase, phase_of
 from deile_plugin_pipeline.decision.step import Action
 from deile_plugin_pipeline.observing.ci import CiStatus
 from deile_plugin_pipeline.observing.intake import Refusal
 from deile_plugin_pipeline.observing.mentions import CommentCommand
+from deile_plugin_pipeline.observing.merge_queue import MergeQueue
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
-from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.progress import Progress
-from deile_plugin_pipeline.state.values import BlockReason, Check, IssueText, Part, Question, Request
+from deile_plugin_pipeline.state.values import BlockReason, Check, IssueText, Part, Question, QueuedChange, Request
 from deile_plugin_pipeline.state.waits import WAITS_ON, Wait, WaitReason
+from deile_plugin_pipeline.steps.batch import first_failure
+from deile_plugin_pipeline.steps.status import status_of
+from deile_support.verification import CheckResult
 
 DOCS = Path(__file__).parents[4] / "docs" / "states.md"
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -120,6 +125,25 @@ def started(**fields):
     return ROUND.model_copy(update=fields)
 
 
+def changes(*issues):
+    return tuple(QueuedChange(issue=issue, head=HEAD) for issue in issues)
+
+
+def queue(*behind, tree="tree 0", **fields):
+    return MergeQueue(tree, is_shared=True, behind=changes(*behind), **fields)
+
+
+def batch(*issues, fails=False, terms=POLICY.proof_digest):
+    trees = tuple(f"tree {count}" for count in range(len(issues) + 1))
+    failure = check("verify", "failed") if fails else None
+    return merge_records.BatchTested(changes=changes(*issues), trees=trees, terms=terms, failure=failure)
+
+
+def held(*, needs_person):
+    request = records.MergeRequested(head=HEAD, base=OTHER)
+    return request, records.MergeHeld(head=HEAD, reason="Not yet.", needs_person=needs_person)
+
+
 APPROVING_REVIEW = records.Reviewed(head=HEAD, approved=True)
 REJECTING_REVIEW = records.Reviewed(head=HEAD, approved=False)
 ANSWER = records.Implemented(summary="Done.")
@@ -166,6 +190,16 @@ review_only = queued.then(
     started(role="review", requests=(review_request,)), trigger=None, item=PULL, pull=PULL, branch_tip=HEAD
 )
 review_given = review_only.then(proof(check("verify", "failed"))).then(REJECTING_REVIEW)
+
+# The merge queue, and a revert.
+stale = reviewed.then(base=OTHER)
+compared = stale.then(merge_records.BaseCompared(base=OTHER), merge_queue=queue())
+first = compared.then(merge_records.Enqueued(head=HEAD, base_branch="main"), merge_queue=queue(8, 9))
+broken = merged.then(records.Merged(commit=OTHER, broken="It fails.", revert_to=BASE))
+REVERT = replace(PULL, number=9, branch="auto/issue-7-revert")
+revert_open = broken.then(merge_records.RevertOpened(pull_request=9), revert_pull=REVERT)
+revert_tested = revert_open.then(merge_records.RevertTested(head=HEAD, base=BASE))
+revert_merged = revert_tested.then(revert_pull=replace(REVERT, state="merged"))
 
 # Each row: the situation, its phase, and the next step. A wait is given by its reason, a block by its BlockReason, a
 # failed attempt by its cause, and any other record by its class.
@@ -280,7 +314,7 @@ CASES = {
         Phase.AWAITING_APPROVAL, WaitReason.CHANGES_REQUESTED),
 
     "it is reviewed": (reviewed, Phase.MERGING, Action.MERGE),
-    "the base moved": (reviewed.then(base=OTHER), Phase.VERIFYING, Action.VERIFY),
+    "the base moved": (stale, Phase.VERIFYING, Action.VERIFY),
     "the settings changed": (reviewed.under(proof_digest="other"), Phase.VERIFYING, Action.VERIFY),
     "CI is the only proof and the branch is behind": (
         delivered.then(proof(behind=True), ci=CiStatus("passed")).then(APPROVING_REVIEW),
@@ -293,6 +327,61 @@ CASES = {
     "the round is finished": (closed_up.then(records.RoundFinished(text="Merged.")), Phase.DONE, WaitReason.NO_WORK),
     "it is queued again": (
         closed_up.then(records.RoundFinished(text="Merged.")).then(trigger=ROUND), Phase.QUEUED, Action.START_ROUND),
+
+    "its proof stands on the new base": (compared, Phase.MERGING, merge_records.Enqueued),
+    "a proof that ran no tests does not": (
+        delivered.then(proof()).then(merge_records.BaseCompared(base=OTHER), base=OTHER),
+        Phase.VERIFYING, Action.VERIFY),
+    "it is solved alone on a new base": (compared.then(merge_queue=MergeQueue()), Phase.MERGING, Action.TEST_BATCH),
+    "it is proven on the base, and others are on their way": (
+        reviewed.then(merge_queue=queue(upcoming=3)), Phase.MERGING, Action.MERGE),
+    "it is proven on the base, and another is queued": (
+        reviewed.then(merge_queue=queue(ahead=changes(6))), Phase.MERGING, merge_records.Enqueued),
+    "another is ahead": (first.then(merge_queue=queue(ahead=changes(6))), Phase.MERGING, WaitReason.MERGE_QUEUE),
+    "it is first": (first, Phase.MERGING, Action.TEST_BATCH),
+    "others are on their way": (first.then(merge_queue=queue(upcoming=1)), Phase.MERGING, WaitReason.MERGE_QUEUE),
+    "it has waited long enough": (
+        first.then(merge_queue=queue(upcoming=1), now=START + timedelta(seconds=120)),
+        Phase.MERGING, Action.TEST_BATCH),
+    "the batch is full": (first.then(merge_queue=queue(*range(8, 15), upcoming=1)), Phase.MERGING, Action.TEST_BATCH),
+    "the last merge may be reverted": (
+        first.then(merge_queue=queue(base_may_be_reverted=True)), Phase.MERGING, WaitReason.MERGE_QUEUE),
+    "its batch passed": (first.then(batch(7, 8, 9)), Phase.MERGING, Action.MERGE),
+    "those before it in the batch have merged": (
+        first.then(batch(6, 7, 8), merge_queue=queue(8, 9, tree="tree 1")), Phase.MERGING, Action.MERGE),
+    "one before it in the batch dropped out": (first.then(batch(6, 7, 8)), Phase.MERGING, Action.TEST_BATCH),
+    "one after it in the batch dropped out": (first.then(batch(7, 8, 9, 10)), Phase.MERGING, Action.TEST_BATCH),
+    "one after it in the batch has a new commit": (
+        first.then(batch(7, 8), merge_queue=replace(queue(), behind=(QueuedChange(issue=8, head=OTHER),))),
+        Phase.MERGING, Action.TEST_BATCH),
+    "someone else moved the base": (
+        first.then(batch(7, 8, 9), merge_queue=queue(8, 9, tree="other")), Phase.MERGING, Action.TEST_BATCH),
+    "its batch passed under other settings": (first.then(batch(7, terms="old")), Phase.MERGING, Action.TEST_BATCH),
+    "its batch failed": (
+        first.then(batch(7, 8, fails=True), merge_queue=queue(8, upcoming=1)), Phase.MERGING, Action.TEST_BATCH),
+    "the first half passed": (first.then(batch(7, 8, fails=True), batch(7)), Phase.MERGING, Action.MERGE),
+    "it failed alone": (first.then(batch(7, 8, fails=True), batch(7, fails=True)), Phase.MERGING, "conflict"),
+    "it is blocked in the queue": (
+        first.then(labels=frozenset({labels.BLOCKED})), Phase.BLOCKED, merge_records.Dequeued),
+    "the forge needs a person for its merge": (
+        first.then(*held(needs_person=True)), Phase.MERGING, merge_records.Dequeued),
+    "the forge needs a moment for its merge": (
+        first.then(batch(7), *held(needs_person=False)), Phase.MERGING, Action.MERGE),
+    "the forge takes long over its merge": (
+        first.then(*held(needs_person=False), now=START + timedelta(minutes=2)), Phase.MERGING, merge_records.Dequeued),
+
+    "its merge broke the base": (broken, Phase.REVERTING, Action.OPEN_REVERT),
+    "the revert is open": (revert_open, Phase.REVERTING, Action.TEST_REVERT),
+    "the revert is tested": (revert_tested, Phase.REVERTING, Action.MERGE_REVERT),
+    "the base moved under the revert": (revert_tested.then(base=OTHER), Phase.REVERTING, Action.TEST_REVERT),
+    "the revert was closed": (
+        revert_tested.then(revert_pull=replace(REVERT, state="closed")), Phase.REVERTING, Action.TEST_REVERT),
+    "the revert is merged": (revert_merged, Phase.REVERTING, Action.REOPEN),
+    "the issue is reopened": (
+        revert_merged.then(merge_records.Reverted(commit=OTHER, branch="new"), failure("reverted", None), pull=None),
+        Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "the revert is given up": (
+        broken.then(merge_records.RevertAbandoned(reason="It conflicts.")), Phase.MERGED, Action.FINISH_MERGE),
 
     "the base branch is gone": (working.then(base=None), Phase.BRANCH_PROBLEM, WaitReason.BASE_MISSING),
     "the pull request lags": (lagging, Phase.BRANCH_PROBLEM, WaitReason.PULL_REQUEST_LAGGING),
@@ -352,6 +441,57 @@ def test_the_phase_and_the_next_step(situation, phase, step):
     assert (type(decided), decided) == (type(step), step)
 
 
+@pytest.mark.parametrize(
+    ("situation", "issues"),
+    [
+        (first, (7, 8, 9)),
+        (first.then(merge_queue=queue(*range(8, 20))), range(7, 15)),
+        (first.then(batch(7, 8, 9, 10, fails=True), merge_queue=queue(8, 9, 10, 11)), (7, 8)),
+        (first.then(batch(7, 8, 9, 10, fails=True), batch(7, 8, fails=True), merge_queue=queue(8, 9, 10)), (7,)),
+        (first.then(batch(5, 6, 7, 8, fails=True), merge_queue=queue(8, 9, tree="tree 2")), (7,)),
+        (first.then(batch(6, 7, fails=True), merge_queue=queue(8, 9, tree="tree 1")), (7,)),
+        (first.then(batch(6, 7, 8, fails=True)), (7, 8, 9)),
+        (compared.then(merge_queue=MergeQueue()), (7,)),
+    ],
+)
+def test_the_changes_of_the_next_batch(situation, issues):
+    assert next_batch(situation.observed, situation.policy) == changes(*issues)
+
+
+def test_a_batch_fails_on_a_finding_for_a_person_that_nobody_approved():
+    passed = CheckResult("verify", "passed", "The tests pass.")
+    skipped = CheckResult("skipped", "person", "3 tests are skipped: test_a.")
+    asking = delivered.then(proof(PASSED, Check(name="skipped", outcome="person", text=skipped.text)))
+    approved = asking.then(records.Approved(head=HEAD)).observed
+
+    assert first_failure([passed, CheckResult("not_run", "reviewer", "Look.")], [reviewed.observed]) is None
+    assert first_failure([passed, skipped], [reviewed.observed, approved]) is None
+    assert first_failure([passed, skipped], [asking.observed]).name == "skipped"
+    assert first_failure([passed, replace(skipped, text="3 tests are skipped: test_b.")], [approved]).name == "skipped"
+    assert first_failure([], [approved]).text == "No tests were found there."
+
+
+@pytest.mark.parametrize(
+    ("situation", "state"),
+    [
+        (proven, "passed"),
+        (red, "failed"),
+        (red.then(records.Approved(head=HEAD)), "failed"),
+        (protected, "pending"),
+        (protected.then(records.Approved(head=OTHER)), "pending"),
+        (protected.then(records.Approved(head=HEAD)), "passed"),
+        (new_dependency, "pending"),
+        (reviewed.under(merge="ask"), "pending"),
+        (reviewed.then(failure("person")), "pending"),
+        (delivered.then(proof()), "pending"),
+        (first.then(batch(7, 8, fails=True)), "passed"),
+        (first.then(batch(7, fails=True)), "failed"),
+    ],
+)
+def test_the_state_of_the_commit_status(situation, state):
+    assert status_of(situation.observed, situation.policy).state == state
+
+
 def test_the_table_covers_every_phase_and_every_action():
     assert {phase for _, phase, _ in CASES.values()} == set(Phase)
     assert {step for _, _, step in CASES.values() if isinstance(step, Action)} == set(Action)
@@ -389,7 +529,8 @@ def test_the_docs_list_every_phase_and_every_reason():
 
 
 def test_every_record_of_a_history_is_listed():
-    declared = {value for value in vars(records).values() if isinstance(value, type) and issubclass(value, Record)}
+    values = [*vars(records).values(), *vars(merge_records).values()]
+    declared = {value for value in values if isinstance(value, type) and issubclass(value, Record)}
 
     assert declared - set(records.HISTORY) == {Record, records.DispatchEnded, records.CiExpectation}
 

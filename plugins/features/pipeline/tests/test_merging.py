@@ -119,17 +119,6 @@ def test_a_base_that_moved_during_the_review_is_verified_with_the_change(team):
     assert team.site.files()["calc.py"] == BUGGY
 
 
-def test_a_base_that_moves_within_the_merge_call_is_caught_afterwards_and_raised(team):
-    number = team.site.open_issue("double(5) gives 7", "", ["bug"])
-    team.model.on("implement", files=FIX)
-    before_the_merge(
-        team, lambda: team.site.push({"test_seven.py": "from calc import double\nassert double(5) == 7\n"})
-    )
-
-    assert "On the merged commit" in team.run(code=1)["errors"][str(number)]
-    assert "The base is broken" in said(team.issue(number))[-1]
-
-
 @always_on_both
 def test_fault_10_waiting_for_ci_costs_no_attempt_and_a_red_one_goes_back_with_its_log(team):
     team.configure(default_max_retries=1)

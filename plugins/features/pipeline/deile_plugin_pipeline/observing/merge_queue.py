@@ -1,20 +1,25 @@
 """Reading the merge queue: the changes that are ready to merge into one branch, oldest first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from deile.api import Forge
 from deile.internal import Entry
 from deile_plugin_pipeline.decision.step import Action
+from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.state.item import ItemRef, item_of_subject
 from deile_plugin_pipeline.state.merge_records import Dequeued, Enqueued
+from deile_plugin_pipeline.state.progress import Progress, read_history
 from deile_plugin_pipeline.state.queue import QueueEntry, WorkQueue
+from deile_plugin_pipeline.state.records import MergeRequested
 from deile_plugin_pipeline.state.values import QueuedChange
 from deile_plugin_pipeline.state.waits import WaitReason, WaitsOn
 
 _RECENT_RECORDS = 200
+_RECENT_MERGES = 8
 _MOVING = (WaitsOn.RUNNING_STEP, WaitsOn.SLOT, WaitsOn.FORGE, WaitsOn.FIRST_CHECK, WaitsOn.RECHECK)
 _WAITS_FOR_CI = (WaitReason.CI_PENDING, WaitReason.CI_SETTLING, WaitReason.PULL_REQUEST_LAGGING)
-_CHECKS_A_MERGE = (Action.FINISH_MERGE, Action.OPEN_REVERT, Action.TEST_REVERT, Action.MERGE_REVERT)
-_ENDS_A_ROUND = (Action.FOLLOW_UP, Action.FINISH_ROUND)
+_AFTER_A_MERGE = {action.value for action in (Action.FINISH_MERGE, Action.FOLLOW_UP, Action.FINISH_ROUND)}
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,11 @@ class MergeQueue:
 
 
 async def read_merge_queue(
-    queue: WorkQueue, ref: ItemRef, own: Entry[Enqueued] | None, base_branch: str, base_tree: str, *, outlasts_ci: bool
+    forge: Forge, queue: WorkQueue, ref: ItemRef, progress: Progress, base_tree: str, *, outlasts_ci: bool
 ) -> MergeQueue:
-    """`own` is the change's own record, if it has joined. `outlasts_ci` says that this run stays until CI ends."""
+    """`outlasts_ci` says that this run stays until CI ends."""
+    base_branch = required(progress.round, "a round").base
+    own = progress.enqueued
     ahead: list[QueuedChange] = []
     behind: list[QueuedChange] = []
     members = await _members(queue)
@@ -43,18 +50,19 @@ async def read_merge_queue(
         if other != ref and entry.record.base_branch == base_branch:
             place = behind if own and own.id < entry.id else ahead
             place.append(QueuedChange(issue=other.number, head=entry.record.head))
-    is_first = own is not None and not ahead
-    entries = await queue.entries() if is_first else []
-    others = [entry for entry in entries if entry.ref != ref and entry.ref not in members and queue.in_shard(entry.ref)]
+    if ahead or not own:
+        return MergeQueue(base_tree, is_shared=True, ahead=tuple(ahead), behind=tuple(behind))
+    others = [
+        entry
+        for entry in await queue.entries()
+        if entry.ref != ref and entry.ref not in members and queue.in_shard(entry.ref)
+    ]
     return MergeQueue(
         base_tree,
         is_shared=True,
-        ahead=tuple(ahead),
         behind=tuple(behind),
         upcoming=sum(_is_upcoming(entry, outlasts_ci) for entry in others),
-        base_may_be_reverted=any(
-            entry.wait_reason is WaitReason.REVERT_PENDING or _is_running(entry, _CHECKS_A_MERGE) for entry in others
-        ),
+        base_may_be_reverted=await _base_may_be_reverted(forge, queue, others),
     )
 
 
@@ -79,12 +87,25 @@ async def _members(queue: WorkQueue) -> dict[ItemRef, Entry[Enqueued]]:
 
 
 def _is_upcoming(entry: QueueEntry, outlasts_ci: bool) -> bool:
-    if entry.ref.is_pull_request or _is_running(entry, _ENDS_A_ROUND):
+    if entry.ref.is_pull_request:
         return False
-    if entry.wait_reason in _WAITS_FOR_CI:
-        return outlasts_ci
-    return entry.waits_on in (WaitsOn.SLOT, WaitsOn.RUNNING_STEP)
+    if entry.waits_on is WaitsOn.RUNNING_STEP:
+        return entry.text not in _AFTER_A_MERGE
+    return entry.waits_on in (WaitsOn.SLOT, WaitsOn.RECHECK) or (outlasts_ci and entry.wait_reason in _WAITS_FOR_CI)
 
 
-def _is_running(entry: QueueEntry, actions: tuple[Action, ...]) -> bool:
-    return entry.waits_on is WaitsOn.RUNNING_STEP and any(entry.text == action.value for action in actions)
+async def _base_may_be_reverted(forge: Forge, queue: WorkQueue, others: Sequence[QueueEntry]) -> bool:
+    ledger = queue.runtime.ledger
+    merging = {entry.subject for entry in await ledger.read(MergeRequested, last=_RECENT_MERGES)}
+    for entry in others:
+        subject = entry.ref.subject(queue.repo)
+        if subject not in merging or entry.waits_on not in _MOVING:
+            continue
+        progress = Progress.of(await read_history(ledger, subject))
+        if progress.needs_revert:
+            return True
+        if progress.delivered and progress.merge_request and not progress.merged:
+            pull = await forge.pull_request(progress.delivered.pull_request)
+            if pull and pull.state == "merged":
+                return True
+    return False

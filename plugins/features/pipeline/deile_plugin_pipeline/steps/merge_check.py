@@ -51,18 +51,17 @@ async def _check_unproven_merge(job: Job, commit: str) -> records.Merged:
         job.say("merge", text, "person")
         if job.progress.merge_request:
             await job.forge.comment(job.issue, text, key=job.progress.post_key("unproven"))
-    failures = _failures(checks)
+    failures = [check for check in checks if check.outcome == "failed"]
     if not failures:
         return records.Merged(commit=commit)
 
-    old_failures = _failures(await check_merged(job, before, before)) if request else {}
-    new_failures = [check for subject, check in failures.items() if subject not in old_failures]
-    failed, *_ = new_failures or failures.values()
+    reasons_to_revert = await new_failures(job, before, checks) if request else []
+    failed = (reasons_to_revert or failures)[0]
     merged = records.Merged(
         commit=commit,
         broken=f"On the merged commit {commit[:8]}: {failed.text}",
         output=failed.output,
-        revert_to=before if request and new_failures else None,
+        revert_to=before if reasons_to_revert else None,
     )
     if not merged.revert_to:
         explanation = "It failed in the same way before the merge, so a revert would not help." if request else ""
@@ -78,11 +77,17 @@ def _own_request(job: Job) -> records.MergeRequested | None:
     return request if request and request.head == job.pull.head and not was_refused else None
 
 
-def _failures(checks: Sequence[CheckResult]) -> dict[str, CheckResult]:
-    """By what failed: the set-up, the tests, a claim, or one gate, whose text starts with its name."""
-    failed = [check for check in reversed(checks) if check.outcome == "failed"]
-    by_subject = {check.text.partition(":")[0] if check.name == "gate" else check.name: check for check in failed}
-    return dict(reversed(by_subject.items()))
+async def new_failures(job: Job, before: str, checks: Sequence[CheckResult]) -> list[CheckResult]:
+    """The failed checks, without those that also fail on the commit `before`."""
+    failed = [check for check in checks if check.outcome == "failed"]
+    old_checks = await check_merged(job, before, before) if failed else ()
+    already_failing = {_subject(check) for check in old_checks if check.outcome == "failed"}
+    return [check for check in failed if _subject(check) not in already_failing]
+
+
+def _subject(check: CheckResult) -> str:
+    """What is checked: the set-up, the tests, the claims, or one gate, whose text starts with its name."""
+    return check.text.partition(":")[0] if check.name == "gate" else check.name
 
 
 async def _base_before(job: Job, commit: str, request: records.MergeRequested | None) -> str:

@@ -15,7 +15,7 @@ from deile_plugin_pipeline.state.values import BlockReason, Check
 from deile_plugin_pipeline.state.waits import Wait, WaitReason
 from deile_plugin_pipeline.steps import commit_message
 from deile_plugin_pipeline.steps.job import Job
-from deile_plugin_pipeline.steps.merge_check import post_failure, report_broken_base
+from deile_plugin_pipeline.steps.merge_check import new_failures, post_failure, report_broken_base
 from deile_plugin_pipeline.steps.proof import check_merged
 from deile_plugin_pipeline.steps.status import Status, post_status
 
@@ -54,14 +54,15 @@ async def check_revert(job: Job) -> None:
     if await job.mirror.git.combine(job.base, pull.head) == tree:
         commit = await job.mirror.combined_commit(job.base, pull.head, tree, job.ref.slug)
         checks = await check_merged(job, _base_before(job), commit)
-        failure = next((Check(**asdict(check)) for check in checks if check.outcome == "failed"), None)
+        failures = await new_failures(job, _base_before(job), checks)
+        failure = Check(**asdict(failures[0])) if failures else None
     else:
         failure = Check(name="diff", outcome="failed", text="Its branch holds something other than the revert.")
     await job.record(merge_records.RevertTested(head=pull.head, base=job.base, failure=failure))
     if failure:
         job.say("revert", failure.text, "failed")
     else:
-        job.say("revert", "The tests and gates pass with the revert.", "passed")
+        job.say("revert", "With the revert, nothing fails that passed before the merge.", "passed")
 
 
 async def merge_revert(job: Job) -> Wait | None:
@@ -70,7 +71,7 @@ async def merge_revert(job: Job) -> Wait | None:
     if failure:
         await post_status(job, pull, Status("failed", failure.text))
         return await _wait_for_person(job, f"It fails its checks. {failure.text}")
-    await post_status(job, pull, Status("passed", "The tests and gates pass with the revert."), retry=True)
+    await post_status(job, pull, Status("passed", "Nothing fails that passed before the merge."), retry=True)
     if job.policy.merge != "auto":
         return await _wait_for_person(job, f"pipeline.merge is `{job.policy.merge}`.")
     try:

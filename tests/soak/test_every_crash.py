@@ -1,4 +1,4 @@
-"""The ten issues, and the four that cover the merge queue and a revert, with a crash before and after every side effect."""
+"""The ten issues, and four for the merge queue and a revert, with a crash before and after every side effect."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +22,8 @@ RUNS = {
     "after-commits": [("after", KINDS[0])],
     "after-the-rest": [("after", kind) for kind in KINDS[1:]],
 }
+# Which of the ten issues go through the merge queue depends on timing. The four issues cover these records.
+QUEUE_RECORDS = ("pipeline.base_compared", "pipeline.enqueued", "pipeline.dequeued", "pipeline.batch_tested")
 
 
 def test_a_crash_before_and_after_every_side_effect(tmp_path):
@@ -47,19 +49,27 @@ def test_a_crash_before_and_after_every_side_effect(tmp_path):
     assert {(point.side, point.kind) for point in hit} == set(crashing.EVERYWHERE)
 
 
-@pytest.mark.parametrize("name", [name for name, points in RUNS.items() if points])
-def test_a_crash_at_every_side_effect_of_a_failing_batch_and_a_revert(workspace, server, tmp_path, name):
-    site = GitHubSite(tmp_path / "forge")
-    try:
-        with FourIssues(team := Team(workspace, server, site)) as four:
-            economise(team)
-            hit, _ = crashing.run(workspace, at=RUNS[name])
-        four.check()
-    finally:
-        site.stop()
+def test_a_crash_at_every_side_effect_of_a_failing_batch_and_a_revert(tmp_path):
+    def run(name):
+        with ModelServer() as server:
+            site = GitHubSite(tmp_path / name / "forge")
+            try:
+                with FourIssues(team := Team(Workspace(tmp_path / name, server), server, site)) as four:
+                    economise(team)
+                    hit, passed = crashing.run(team.workspace, at=RUNS[name])
+                four.check()
+                return hit, passed, len(server.requests)
+            finally:
+                site.stop()
 
-    report(f"The merge queue and a revert, {name}", hit, {"made": len(server.requests)})
-    assert {point.step for point in hit} >= {"merge", "open_revert", "merge_revert", "reopen"}
+    with ThreadPoolExecutor(len(RUNS)) as pool:
+        (_, effects, _), *crashed = pool.map(run, RUNS)
+
+    hit = [point for points, _, _ in crashed for point in points]
+    report("The merge queue and a revert", hit, {"made": sum(calls for _, _, calls in crashed)})
+    names = {(point.side, point.name) for point in hit}
+    assert {(point.side, point.name) for point in effects} - names == set()
+    assert {(side, kind) for side in SIDES for kind in (*QUEUE_RECORDS, "pipeline.revert_opened")} <= names
 
 
 def test_crashes_after_writes_to_a_real_gitea(workspace, server, gitea_site):
@@ -96,7 +106,8 @@ def _by_title(points, site):
 
 def _sorts(points):
     """What each item does, without what varies from run to run: its step and its batch."""
-    return {(point.side, point.name, point.which.partition("@")[0]) for point in points if point.step != "daemon"}
+    kept = [point for point in points if point.step != "daemon" and not point.name.startswith(QUEUE_RECORDS)]
+    return {(point.side, point.name, point.which.partition("@")[0]) for point in kept}
 
 
 def report(where, hit, calls):

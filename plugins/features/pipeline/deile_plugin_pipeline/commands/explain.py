@@ -80,7 +80,7 @@ def describe_next_step(observed: Observation, policy: Policy) -> str:
     progress = observed.progress
     step = decide(observed, policy)
     match step:
-        case Action.MERGE if progress.merge_hold and progress.merge_hold.head == observed.head:
+        case Action.MERGE | Action.TEST_BATCH if progress.merge_hold and progress.merge_hold.head == observed.head:
             return f"The merge is waiting. {progress.merge_hold.reason}"
         case Action.POST_BLOCK if progress.blocked:
             return f"Blocked. {progress.blocked.reason}"

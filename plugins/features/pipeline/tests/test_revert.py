@@ -65,7 +65,7 @@ def test_the_work_resumes_with_the_failure_and_the_owner_is_told(team, number):
     assert pulls(team) == {"": "merged", "-revert": "merged", "-2": "merged"}
     assert (kept | test | SEVEN).items() <= team.site.files().items()
     assert (team.issue(number).state, team.issue(number).labels) == ("closed", {"bug", DONE})
-    assert "broke its base, and was reverted" in team.workspace.deile("--json", "monitor", "tick").stdout
+    assert "broke its base, and was reverted" in team.workspace.deile("--json", "monitor", "status").stdout
 
 
 def test_a_second_revert_blocks_the_issue(team):

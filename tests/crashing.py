@@ -39,14 +39,14 @@ class Point(NamedTuple):
     """Distinguishes this effect from others with the same step and name."""
 
 
-def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0):
+def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0, steps=None):
     """Run the pipeline to its end, killing it at side effects. Returns the points hit, and the points passed.
 
     `at` lists the (side, kind) pairs at which it may be killed. `share` is the fraction of those points to choose, with
-    this seed: one number, or a dict with one for each kind.
+    this seed: one number, or a dict with one for each kind. With `steps`, it kills only in the steps of these names.
     """
     share = share if isinstance(share, dict) else dict.fromkeys(KINDS, share)
-    plan = json.dumps({"at": at, "share": share, "seed": seed})
+    plan = json.dumps({"at": at, "share": share, "seed": seed, "steps": steps})
     output = workspace.home / "restarts.log"
     with output.open("w") as file:
         options = {"cwd": workspace.project, "env": workspace.env, "stdin": subprocess.DEVNULL, "process_group": 0}
@@ -83,6 +83,7 @@ class _Plan:
     at: list
     share: dict
     seed: int
+    steps: list | None
     hit: set = field(default_factory=set)
 
     async def around(self, effect, kind, name, content=None):
@@ -99,7 +100,7 @@ class _Plan:
         return outcome
 
     def _reach(self, point):
-        is_eligible = [point.side, point.kind] in self.at
+        is_eligible = [point.side, point.kind] in self.at and (self.steps is None or point.step in self.steps)
         chosen = is_eligible and random.Random(f"{self.seed} {point}").random() < self.share[point.kind]
         if chosen and point not in self.hit:
             _append(Path.home() / "hit.jsonl", point)
@@ -170,8 +171,9 @@ def _wrap_side_effects(plan):
     async def to_forge(real, client, request, **options):
         if request.method == "GET" or (request.url.path.endswith("/graphql") and b"mutation" not in request.content):
             return await real()
-        name = re.sub(r"/\d+|(?<=/labels)/.*", "/N", re.sub(r".*/(repos/[^/]+|projects)/[^/]+", "", request.url.path))
-        digest = sha256(request.url.raw_path + re.sub(rb"[0-9a-f]{8,}|\$[\d.]+", b"", request.content)).hexdigest()
+        path = re.sub(r".*/(repos/[^/]+|projects)/[^/]+", "", request.url.path)
+        name = re.sub(r"(?<=/labels)/.*|(?<=/statuses)/.*|/\d+", "/N", path)
+        digest = sha256(re.sub(rb"[0-9a-f]{8,}|\$[\d.]+", b"", request.url.raw_path + request.content)).hexdigest()
         return await plan.around(real, "forge write", f"{request.method} {name}", digest[:8])
 
     @_wrap(httpx2.AsyncClient, "send")

@@ -25,7 +25,7 @@ _hookspec = pluggy.HookspecMarker("deile")
 
 _T_co = TypeVar("_T_co", covariant=True)
 
-Stage = Literal["classify", "refine", "implement", "pr_review", "follow_ups"]
+Stage = Literal["classify", "refine", "acceptance", "implement", "pr_review", "follow_ups"]
 Section = Literal["issues", "agent", "operations", "setup"]
 Risk = Literal["read", "write", "execute", "network"]
 

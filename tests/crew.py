@@ -26,6 +26,7 @@ KEYS = {
 ANSWERS = {
     "classify": {"verdict": "clear", "type": "feature", "reason": "Clear."},
     "implement": {"summary": "Added it."},
+    "acceptance": {},
     "pr_review": {"verdict": "approve"},
     "follow_ups": {"issues": []},
 }

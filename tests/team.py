@@ -31,6 +31,7 @@ class Model:
         server.script(self._reply)
         self.on("classify", verdict="clear", type="feature", reason="Clear.")
         self.on("refine")
+        self.on("acceptance")
         self.on("implement", files={"done-$N.txt": "done\n"}, summary="Added it.")
         self.on("pr_review", verdict="approve")
         self.on("follow_ups", issues=[])

@@ -57,6 +57,11 @@ class Change:
     async def diffstat(self) -> str:
         return await self.git("diff", *_PLAIN, "--stat=78", "--stat-count=30", *self._ends)
 
+    async def changed_lines(self) -> int:
+        """Added and removed ones together."""
+        rows = [row.split("\t") for row in (await self.git("diff", *_PLAIN, "--numstat", *self._ends)).splitlines()]
+        return sum(int(count) for row in rows for count in row[:2] if count.isdecimal())
+
     async def conflict_markers(self) -> list[str]:
         marked = await self.paths_matching("^<<<<<<< HEAD$")
         return [path for path in marked if "\n+<<<<<<< HEAD\n" in await self.diff(path)]

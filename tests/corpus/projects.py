@@ -69,6 +69,7 @@ class Project:
         apply = call("bash_execute", command=f"printf %s {shlex.quote(patch)} | git apply")
         server.script(
             answer("classify", verdict="clear", type="bug", reason="Clear."),
+            answer("acceptance"),
             Say("", [*([call("run_tests")] if run_tests else []), apply], when="Stage: implement\n"),
             answer("implement", summary="Fixed it, with a test."),
             *([answer("implement", summary="No more to do.")] * 2 if spoilt else []),

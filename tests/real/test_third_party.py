@@ -30,6 +30,7 @@ def test_a_fix_merges_only_once_the_projects_own_tests_pass(online, server, tmp_
         answer("classify", verdict="clear", type="bug", reason="A wrong suffix."),
         *attempt(FAULT, HALF_RIGHT),
         *attempt(HALF_RIGHT, RIGHT),
+        answer("acceptance"),
         answer("pr_review", verdict="approve"),
     )
     ran = online.deile("solve", "ordinalize(113) gives 113rd", "--model", "openai:gpt-5.4")

@@ -15,6 +15,7 @@ from deile.testing.contracts._scripted import ScriptedModelFixture
 
 _ANSWERS = {
     "classify": {"verdict": "clear", "type": "feature", "reason": "Clear."},
+    "acceptance": {"untestable": "It only adds a file."},
     "implement": {"summary": "Added it."},
     "pr_review": {"verdict": "approve"},
     "follow_ups": {"issues": []},

@@ -133,9 +133,7 @@ def deile_resolve_stage(stage: Stage, settings: Settings) -> Route:
     model = None if settings.source("model.preferred") == "flag" else settings[config.STAGE_MODEL[stage]]
     effort = None if settings.source("model.reasoning_effort") == "flag" else settings[config.STAGE_EFFORT[stage]]
     stage_has_fallbacks = settings.source(config.STAGE_FALLBACKS[stage].key)
-    fallbacks = []
-    for name in settings[config.STAGE_FALLBACKS[stage] if stage_has_fallbacks else config.FALLBACKS]:
-        fallback_worker, _, fallback_model = name.partition("@")
-        fallbacks.append(Route(fallback_worker.strip(), fallback_model.strip() or None, effort))
+    names = settings[config.STAGE_FALLBACKS[stage] if stage_has_fallbacks else config.FALLBACKS]
+    fallbacks = [config.named_route(name, effort) for name in names]
     worker = settings[config.STAGE_WORKER[stage]] or settings[config.WORKER]
     return Route(worker, model, effort, fallbacks=tuple(fallbacks))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
-from deile.hookspecs import Setting, Stage
+from deile.hookspecs import Route, Setting, Stage
 from deile_support import shared_settings
 
 Strings = tuple[str, ...]
@@ -62,6 +62,21 @@ MERGE_WAIT = Setting(
 # Limits on the work for one issue.
 ISSUE_COST_CAP = Setting(
     "pipeline.issue_cost_cap_usd", float, 10.0, "The most that all work on one issue may cost, in USD", minimum=0
+)
+CANDIDATES = Setting(
+    "pipeline.candidates", int, 1, "How many implementers make the first attempt; the proof chooses one", minimum=1
+)
+CANDIDATE_WORKERS = Setting[Strings](
+    "pipeline.candidate_workers",
+    Strings,
+    (),
+    "The workers that candidates take in turn: WORKER or WORKER@PROVIDER:MODEL",
+)
+STRONGER_MODEL = Setting(
+    "pipeline.stronger_model",
+    str,
+    "auto",
+    "The implementer's model after two failed attempts: PROVIDER:MODEL, `auto` (the provider's best) or `none`",
 )
 REFINEMENT = Setting("pipeline.refinement_gate", bool, True, "Whether vague issues are rewritten before implementation")
 MAX_REWRITES = Setting(
@@ -162,6 +177,12 @@ COST_CAP = Setting[float | None](
 )
 
 ALL: list[Setting[object]] = [value for value in list(globals().values()) if isinstance(value, Setting)]
+
+
+def named_route(name: str, effort: str | None) -> Route:
+    """From WORKER or WORKER@PROVIDER:MODEL."""
+    worker, _, model = name.partition("@")
+    return Route(worker.strip(), model.strip() or None, effort)
 
 
 def _declare_per_stage(

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -36,6 +36,9 @@ class Policy:
     """A field with no description holds the value of one setting: see `read_policy`."""
 
     routes: Mapping[Stage, Route]
+    candidates: int
+    candidate_routes: tuple[Route, ...]
+    """The candidates take these in turn. Without `pipeline.candidate_workers` it holds only the stage's route."""
     gates: tuple[GateSpec, ...]
     proof_digest: str
     """A digest of the settings that a proof depends on. A proof with another digest is made again."""
@@ -75,7 +78,8 @@ def read_policy(app: App) -> Policy:
     _check_settings(settings)
     gates = tuple(app.catalog.gates(settings).values())
     routes = {stage: _route(app.catalog, settings, stage) for stage in config.STAGES}
-    workers = [app.catalog.worker(route.worker) for route in all_routes(routes)]
+    candidate_routes = _candidate_routes(app.catalog, settings, routes["implement"])
+    workers = [app.catalog.worker(route.worker) for route in all_routes([*routes.values(), *candidate_routes])]
     programs = [worker.program for worker in workers if worker.program]
     # A coding CLI that reviews a change would obey the configuration files in that change, so they are protected.
     cli_config = {glob for program in programs for path in program.config for glob in (path, f"*/{path}")}
@@ -85,6 +89,8 @@ def read_policy(app: App) -> Policy:
     max_parallel = settings[config.MAX_PARALLEL]
     return Policy(
         routes=routes,
+        candidates=settings[config.CANDIDATES],
+        candidate_routes=candidate_routes,
         gates=gates,
         proof_digest=digest([Verification.of(app).settings_digest(), protected_paths, *gate_commands]),
         protected_paths=protected_paths,
@@ -109,9 +115,9 @@ def read_policy(app: App) -> Policy:
     )
 
 
-def all_routes(routes: Mapping[Stage, Route]) -> list[Route]:
-    """Each stage's route, and its fallbacks."""
-    return [candidate for route in routes.values() for candidate in (route, *route.fallbacks)]
+def all_routes(routes: Iterable[Route]) -> list[Route]:
+    """Each route, and its fallbacks."""
+    return [candidate for route in routes for candidate in (route, *route.fallbacks)]
 
 
 def digest(value: object) -> str:
@@ -134,6 +140,22 @@ def _route(catalog: Catalog, settings: Settings, stage: Stage) -> Route:
     chosen = catalog.route(stage, settings)
     if chosen is None:
         raise UsageError(f"No plugin chose a worker for the stage {stage}. See `deile plugins list`.")
+    return _with_limits(catalog, settings, stage, chosen)
+
+
+def _candidate_routes(catalog: Catalog, settings: Settings, route: Route) -> tuple[Route, ...]:
+    names = settings[config.CANDIDATE_WORKERS] if settings[config.CANDIDATES] > 1 else ()
+    limits = catalog.route("implement", settings) or route
+    routes = []
+    for name in names:
+        named = config.named_route(name, route.effort)
+        routes.append(
+            _with_limits(catalog, settings, "implement", replace(limits, worker=named.worker, model=named.model))
+        )
+    return tuple(routes) or (route,)
+
+
+def _with_limits(catalog: Catalog, settings: Settings, stage: Stage, chosen: Route) -> Route:
     stage_timeout_s = _first_set(chosen.timeout_s, settings[config.STAGE_TIMEOUT[stage]])
 
     def with_timeout(route: Route) -> Route:

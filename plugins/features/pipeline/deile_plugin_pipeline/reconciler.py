@@ -28,7 +28,9 @@ from deile_plugin_pipeline.state.queue import WorkQueue
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.state.waits import WAIT_FOR_SLOT, Wait, WaitReason
 from deile_plugin_pipeline.steps import (
+    acceptance,
     batch,
+    candidates,
     deliver,
     environment,
     follow_ups,
@@ -54,7 +56,9 @@ _HANDLERS: Mapping[Action, Callable[[Job], Awaitable[Wait | None]]] = {
     Action.POST_QUESTION: triage.post_question,
     Action.ACCEPT_ANSWER: triage.accept_answer,
     Action.SPLIT: triage.split,
+    Action.WRITE_TESTS: acceptance.write_tests,
     Action.IMPLEMENT: implement.implement,
+    Action.CHOOSE_CANDIDATE: candidates.choose,
     Action.DELIVER: deliver.deliver,
     Action.POST_REPLY: replies.post_reply,
     Action.RUN_COMMENT_COMMAND: replies.run_comment_command,
@@ -77,7 +81,7 @@ _HANDLERS: Mapping[Action, Callable[[Job], Awaitable[Wait | None]]] = {
 
 async def check_routes(app: App, policy: Policy) -> None:
     """Raise an error if the worker or a fallback of any stage cannot run."""
-    for route in dict.fromkeys(all_routes(policy.routes)):
+    for route in dict.fromkeys(all_routes([*policy.routes.values(), *policy.candidate_routes])):
         await app.worker(route.worker).check(route)
 
 

@@ -10,7 +10,9 @@ from deile_plugin_pipeline.state.waits import Wait, WaitReason
 _FILTERED_ACTIONS = {
     Action.CLASSIFY,
     Action.REFINE,
+    Action.WRITE_TESTS,
     Action.IMPLEMENT,
+    Action.CHOOSE_CANDIDATE,
     Action.VERIFY,
     Action.REVIEW,
     Action.TEST_BATCH,
@@ -21,7 +23,7 @@ _FILTERED_ACTIONS = {
 ACTIONS_BY_NAME = {
     "classify": {Action.CLASSIFY},
     "review": {Action.CLASSIFY, Action.REFINE},
-    "implement": {Action.IMPLEMENT, Action.VERIFY},
+    "implement": {Action.WRITE_TESTS, Action.IMPLEMENT, Action.CHOOSE_CANDIDATE, Action.VERIFY},
     "pr_triage": {Action.VERIFY, Action.REVIEW},
     "pr_review": {Action.VERIFY, Action.REVIEW, Action.TEST_BATCH, Action.MERGE},
     "mention_handling": _FILTERED_ACTIONS,

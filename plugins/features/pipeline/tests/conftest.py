@@ -15,7 +15,7 @@ class Project:
         self.workspace, self.server = workspace, server
         self.base = workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST, "notes.txt": "notes\n"})
         workspace.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
-        server.script(answer("follow_ups", issues=[], repeat=True))
+        server.script(answer("follow_ups", issues=[], repeat=True), answer("acceptance", repeat=True))
 
     def attempt(self, files, *, before=None, summary="Done.", **fields):
         """One round of the implementer, which writes these files and answers."""

@@ -59,7 +59,8 @@ class AcceptanceChecks:
             return failure
         passing_in_change = outcomes.passing(self.full_run.after)
         dropped = outcomes.names(key for key in outcomes.passing(own) if key not in passing_in_change)
-        dropped += [path for path in altered if path not in self.tests.change.paths and not own]
+        if not (own or self.acceptance.overruled):
+            dropped += [path for path in altered if path not in self.tests.change.paths]
         if dropped:
             text = f"The change removes, skips or breaks acceptance tests: {summarise_list(dropped)}. Put them back."
             return CheckResult("acceptance", "failed", text)

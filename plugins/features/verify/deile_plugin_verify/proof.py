@@ -25,6 +25,8 @@ from deile_plugin_verify.tested_change import TestedChange
 from deile_support.text import summarise_list
 from deile_support.verification import Baseline, CheckResult, CommandResult, ProofRequest, Rerun
 
+_COMMAND_NOT_FOUND = 127
+
 
 @dataclass
 class Proof:
@@ -215,6 +217,9 @@ class Proof:
 
         base = self.request.base
         if failed := await failure(self.runner, self.commit):
+            if name == "done" and failed.code == _COMMAND_NOT_FOUND:  # The issue may have meant the name of a CI job.
+                text = f"{subject} cannot be checked: `{one_line(command, 200)}` uses a command that was not found."
+                return CheckResult(name, "person", text, failed.output)
             fails_on_base = name == "gate" and await failure(self.base_runner, base)
             also = ", and it fails on the base too" if fails_on_base else ""
             return CheckResult(name, "failed", f"{subject}: {outcomes.describe_failure(failed)}{also}.", failed.output)

@@ -105,5 +105,5 @@ async def _apply(git: Git, overlay: Overlay) -> None:
         await git("--literal-pathspecs", "restore", *where, *from_stdin, stdin=os.fsencode("\0".join(paths)))
     for path, text in overlay.texts.items():  # Through git, which never writes beyond a link.
         blob = await git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
-        await git("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
+        await git("update-index", "--add", "--cacheinfo", "100755" if text.startswith("#!") else "100644", blob, path)
         await git("checkout-index", "--force", "--", path)

@@ -57,7 +57,7 @@ class Aider(Adapter):
             "weak-model": model,
             "reasoning-effort": launch.effort,
             "message-file": brief,
-            "edit-format": "diff" if launch.stage == "implement" else "ask",
+            "edit-format": "diff" if launch.stage in ("acceptance", "implement") else "ask",
             "chat-history-file": launch.home / "chat.md",
             "input-history-file": launch.scratch / "input",
             "openai-api-base": f"{endpoint.url}/v1",  # As a flag, it overrides the project's .env.

@@ -13,11 +13,12 @@ from deile_plugin_pipeline.decision.phase import Phase, phase_of
 from deile_plugin_pipeline.decision.step import Action
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
-from deile_plugin_pipeline.state import merge_records, records
+from deile_plugin_pipeline.state import acceptance_records, merge_records, records
 from deile_plugin_pipeline.state.item import ItemRef
 from deile_plugin_pipeline.state.progress import read_history
-from deile_plugin_pipeline.state.values import Question
+from deile_plugin_pipeline.state.values import Dispute, Question
 from deile_plugin_pipeline.state.waits import Wait, WaitReason, WaitsOn
+from deile_support.text import summarise_list
 
 _ACTION_DESCRIPTIONS = {
     **dict.fromkeys((Action.POST_REWRITE, Action.POST_QUESTION, Action.ACCEPT_ANSWER, Action.SPLIT), "refine"),
@@ -27,6 +28,8 @@ _ACTION_DESCRIPTIONS = {
     **dict.fromkeys((Action.FINISH_MERGE, Action.FINISH_ROUND), "clean up"),
     **dict.fromkeys((Action.OPEN_REVERT, Action.TEST_REVERT, Action.MERGE_REVERT), "revert the merge"),
     Action.START_ROUND: "start",
+    Action.WRITE_TESTS: "write the acceptance tests",
+    Action.CHOOSE_CANDIDATE: "choose among the candidates",
     Action.TEST_BATCH: "test the change on the current base",
     Action.READ_CI_FAILURE: "send CI's failure to the implementer",
     Action.UPDATE_BRANCH: "bring the branch up to date",
@@ -124,6 +127,16 @@ def _describe_record(record: Record) -> str | None:
             return f"Split into {len(parts)}." if parts else "Refined."
         case records.IssueOpened(number=number):
             return f"Opened #{number}."
+        case acceptance_records.AcceptanceWritten(untestable=reason) if reason:
+            return f"There are no acceptance tests. {reason}"
+        case acceptance_records.AcceptanceWritten(files=files, withheld=withheld):
+            return f"Acceptance tests were written in {summarise_list([*files, *withheld])}."
+        case acceptance_records.DisputeRejected(reason=reason):
+            return f"The author keeps the disputed test. {reason}"
+        case records.CandidateChosen(index=index, of=count):
+            return f"The proof chose candidate {index + 1} of {count}."
+        case records.Implemented(dispute=Dispute(test=test, reason=reason)):
+            return f"The implementer disputes {test}: {reason}"
         case records.Implemented(summary=summary):
             return f"The implementer says: {summary}"
         case records.Delivered(commit=commit, pull_request=number):

@@ -8,6 +8,7 @@ from deile_plugin_pipeline.decision.merge_queue import decide_merge, goes_alone
 from deile_plugin_pipeline.decision.phase import (
     Phase,
     current_proof,
+    has_candidates,
     needs_rewrite,
     phase_of,
     reasons_for_approval,
@@ -96,6 +97,10 @@ def _decide_in_phase(phase: Phase, observed: Observation, policy: Policy) -> Ste
             return _decide_question(observed)
         case Phase.SPLITTING:
             return Action.FINISH_ROUND if progress.has_published("parts") else Action.SPLIT
+        case Phase.WRITING_TESTS:
+            return _block_if_out_of_retries(progress, policy, "acceptance") or Action.WRITE_TESTS
+        case Phase.IMPLEMENTING if has_candidates(observed, policy):
+            return Action.IMPLEMENT if len(progress.candidates) < policy.candidates else Action.CHOOSE_CANDIDATE
         case Phase.IMPLEMENTING:
             return _block_after_failures(progress, policy) or _decide_after_stalls(observed, policy)
         case Phase.DELIVERING:
@@ -209,15 +214,17 @@ def _decide_verification(observed: Observation, policy: Policy) -> Step:
     proof = current_proof(observed, policy)
     if not proof:
         return Action.VERIFY
-    check = proof.failed_checks[0]
+    failed = proof.failed_checks
     cause: FailureCause
     if not proof.tree:
         cause = "conflict"
-    elif check.name == "claim":
+    elif failed[0].name == "claim":
         cause = "claim"
     else:
         cause = "verify"
-    return records.AttemptFailed(cause=cause, head=observed.head, text=check.text, output=check.output)
+    text = " ".join(check.text for check in failed)
+    output = "\n\n".join(check.output for check in failed if check.output)
+    return records.AttemptFailed(cause=cause, head=observed.head, text=text, output=output)
 
 
 def _decide_ci(observed: Observation, policy: Policy) -> Step:

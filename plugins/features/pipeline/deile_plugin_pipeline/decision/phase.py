@@ -34,6 +34,7 @@ class Phase(StrEnum):
     SPLITTING = "splitting"
 
     # The change.
+    WRITING_TESTS = "writing_tests"
     IMPLEMENTING = "implementing"
     DELIVERING = "delivering"
     VERIFYING = "verifying"
@@ -82,13 +83,19 @@ def _phase_of_issue(observed: Observation, policy: Policy) -> Phase:
         return Phase.BLOCKED
     if progress.scope.open_question or labels.WAITING in observed.labels:
         return Phase.AWAITING_ANSWER
+    if progress.acceptance.dispute_for_author and observed.base:
+        return Phase.WRITING_TESTS
     if progress.needs_delivery:
         return Phase.DELIVERING
     if observed.open_dependencies:
         return Phase.AWAITING_DEPENDENCIES
     if _has_branch_problem(observed):
         return Phase.BRANCH_PROBLEM
-    return _triage_phase(observed, policy) or _change_phase(observed, policy) or _merge_phase(observed, policy)
+    if triage_phase := _triage_phase(observed, policy):
+        return triage_phase
+    if _needs_acceptance_tests(observed):
+        return Phase.WRITING_TESTS
+    return _change_phase(observed, policy) or _merge_phase(observed, policy)
 
 
 def _phase_of_request(observed: Observation, policy: Policy) -> Phase:
@@ -177,9 +184,26 @@ def _merge_phase(observed: Observation, policy: Policy) -> Phase:
     return Phase.MERGING
 
 
+def _needs_acceptance_tests(observed: Observation) -> bool:
+    """Not for work that another pipeline or an earlier release began: the branch may have such tests already."""
+    progress = observed.progress
+    if progress.acceptance.tests:
+        return progress.acceptance.is_outdated
+    return not (progress.implementation_started or observed.head)
+
+
+def has_candidates(observed: Observation, policy: Policy) -> bool:
+    """Whether several implementers compete, and none has been chosen yet. They do so only for the first attempt."""
+    progress = observed.progress
+    if progress.chosen_candidate is not None:
+        return False
+    is_first_attempt = progress.is_issue_round and not (progress.implementation or observed.head)
+    return bool(progress.candidates) or (is_first_attempt and policy.candidates > 1)
+
+
 def _needs_implementation(observed: Observation) -> bool:
     progress = observed.progress
-    if observed.head is None:
+    if observed.head is None or progress.acceptance.branch_is_behind:
         return True
     if any(progress.is_issue_round or request.wish == "work" for request in progress.open_requests):
         return True

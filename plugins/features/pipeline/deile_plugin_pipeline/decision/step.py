@@ -17,7 +17,9 @@ class Action(Enum):
     POST_QUESTION = "ask"
     ACCEPT_ANSWER = "resume"
     SPLIT = "split"
+    WRITE_TESTS = "acceptance"
     IMPLEMENT = "implement"
+    CHOOSE_CANDIDATE = "choose_candidate"
     DELIVER = "deliver"
     POST_REPLY = "reply"
     RUN_COMMENT_COMMAND = "obey"
@@ -43,7 +45,9 @@ NEEDS_SLOT = frozenset(
         Action.START_ROUND,
         Action.CLASSIFY,
         Action.REFINE,
+        Action.WRITE_TESTS,
         Action.IMPLEMENT,
+        Action.CHOOSE_CANDIDATE,
         Action.VERIFY,
         Action.REVIEW,
         Action.TEST_BATCH,

@@ -122,8 +122,10 @@ def _ask_about_item(item: ActiveItem) -> Ask | None:
 
 def _ask_for_approval(item: ActiveItem, proof: records.Proof) -> Ask:
     ref = item.entry.ref
-    # One commit can need two approvals: for its set-up, and for its merge. The length gives each an id of its own.
+    # One commit can need approvals for its set-up, a dispute and its merge. The length gives each an id of its own.
     version = proof.head[:12] if proof.is_partial else proof.head[:10]
+    if proof.disputed_tests:
+        version = proof.head[:11]
     explanation = item.entry.text.removesuffix(f" {how_to_approve(ref)}")  # The inbox has its own way to answer.
     diffstat_total = proof.diffstat.strip().split("\n")[-1].strip()
     if proof.ran_tests and not proof.checks_with("person"):

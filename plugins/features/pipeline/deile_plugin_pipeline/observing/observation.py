@@ -70,6 +70,13 @@ class Observation:
         return self.pull.head if self.pull and self.pull.state == "open" else None
 
     @property
+    def restart(self) -> str:
+        """`Progress.restart`, unless someone has just pushed to the branch."""
+        latest = self.progress.latest_commit
+        someone_pushed = self.head is not None and (latest is None or latest.commit != self.head)
+        return self.progress.restart if self.progress.is_issue_round and not someone_pushed else ""
+
+    @property
     def has_blocked_label(self) -> bool:
         """On the item, or on its open pull request."""
         if labels.BLOCKED in self.labels:

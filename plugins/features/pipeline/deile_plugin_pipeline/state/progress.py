@@ -10,9 +10,15 @@ from typing import NamedTuple
 from deile.api import Record
 from deile.internal import Entry, Ledger
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.state import merge_records, records
+from deile_plugin_pipeline.done_commands import done_commands
+from deile_plugin_pipeline.state import acceptance_records, merge_records, records
+from deile_plugin_pipeline.state.acceptance import Acceptance
 from deile_plugin_pipeline.state.scope import Scope
-from deile_plugin_pipeline.state.values import Check, Claim, Commands, Request
+from deile_plugin_pipeline.state.values import BlockReason, Check, Claim, Commands, Request
+
+_FAILURES_BEFORE_RESTART = 2
+_FAULTS_OF_THE_WORK = ("no_change", "verify", "claim", "ci", "review")
+"""The causes of failure that show a poor attempt. A conflict, for example, does not."""
 
 
 class SeenCommit(NamedTuple):
@@ -48,7 +54,13 @@ class Progress:
     pending_replies: dict[Request, str] = field(default_factory=dict)
     opened_issues: list[int] = field(default_factory=list)
 
+    # Acceptance tests.
+    acceptance: Acceptance = field(default_factory=Acceptance)
+    was_not_reproduced: bool = False
+
     # Implementation.
+    candidates: list[records.CandidateFinished] = field(default_factory=list)
+    chosen_candidate: int | None = None
     implementation_started: bool = False
     session: records.SessionStarted | None = None
     stalls: list[Entry[records.Stalled]] = field(default_factory=list)
@@ -62,6 +74,10 @@ class Progress:
     """Since the last delivery. The implementer's next brief lists them."""
     failed_attempts: list[records.AttemptFailed] = field(default_factory=list)
     """Since the last reset. They count against the retries."""
+    checks_sent_back: set[str] = field(default_factory=set)
+    """The names of the checks that the implementer has been asked to satisfy."""
+    has_others_work: bool = False
+    """Whether the branch has someone else's commits, or changes that a person asked for."""
 
     # Proof, review and approval.
     latest_commit: SeenCommit | None = None
@@ -107,6 +123,7 @@ class Progress:
             if isinstance(entry.record, records.RoundStarted):
                 progress = cls(progress.published, progress.round_count + 1, progress.merge_count)
             progress._apply_to_conversation(entry.record)
+            progress._apply_to_acceptance(entry.record)
             progress._apply_to_change(entry)
             progress._apply_to_queue_and_revert(entry)
         return progress
@@ -126,6 +143,14 @@ class Progress:
         return self.round is not None and self.round.bred
 
     @property
+    def done_commands(self) -> list[str]:
+        """Only from a person's text: no model can add a command, or drop one by rewriting the issue."""
+        text = self.scope.human_text
+        if not text or not self.is_issue_round or self.opened_by_pipeline:
+            return []
+        return done_commands(f"{text.title}\n\n{text.body}")
+
+    @property
     def needs_splitting(self) -> bool:
         return self.scope.type == "intent" and not self.opened_by_pipeline
 
@@ -138,6 +163,27 @@ class Progress:
         """How the proven commit failed when it was last tested alone, on a base that had moved."""
         last = self.batches[-1] if self.batches else None
         return last.failure if last and len(last.changes) == 1 else None
+
+    @property
+    def candidate(self) -> int:
+        """The index of the implementer whose turn it is, or whose change was chosen."""
+        return len(self.candidates) if self.chosen_candidate is None else self.chosen_candidate
+
+    @property
+    def needs_stronger_model(self) -> bool:
+        return self._poor_attempts >= _FAILURES_BEFORE_RESTART
+
+    @property
+    def restart(self) -> str:
+        """Not empty if the next attempt sets the earlier work aside. It differs for each restart."""
+        if self._poor_attempts != _FAILURES_BEFORE_RESTART or self.has_others_work:
+            return ""
+        has_just_failed = self.unresolved_failures and self.unresolved_failures[-1].cause in _FAULTS_OF_THE_WORK
+        return f"{self.round_count}.{self.block_count}" if has_just_failed else ""
+
+    @property
+    def _poor_attempts(self) -> int:
+        return sum(failure.cause in _FAULTS_OF_THE_WORK for failure in self.failed_attempts)
 
     def stalls_of(self, stage: str) -> list[Entry[records.Stalled]]:
         return [entry for entry in self.stalls if entry.record.stage == stage]
@@ -203,6 +249,34 @@ class Progress:
                     scope.verdict = None
                 scope.rewrites_before_reset = scope.rewrites
 
+    def _apply_to_acceptance(self, record: Record) -> None:
+        """It must see the proof and the block as they were before this record."""
+        acceptance = self.acceptance
+        match record:
+            case acceptance_records.AcceptanceWritten():
+                acceptance.apply_tests(record)
+                self.stalls = []
+                self.proof = None
+            case acceptance_records.DisputeRejected():
+                acceptance.keep_disputed_test(record.reason)
+                self.stalls = []
+            case records.IssueEdited() | records.Refined():
+                acceptance.is_outdated = acceptance.tests is not None
+            case records.Blocked(cause=BlockReason.NOT_REPRODUCED):
+                self.was_not_reproduced = True
+                acceptance.is_outdated = True
+            case records.Implemented(dispute=dispute) if dispute and acceptance.has_tests:
+                acceptance.apply_dispute(dispute)
+            case records.Delivered():
+                acceptance.delivered_versions = len(acceptance.versions)
+            case records.AttemptFailed(cause="person"):
+                acceptance.settle_dispute()
+            case records.AttemptFailed() if self.proof:
+                if any(check.name == "withheld" for check in self.proof.failed_checks):
+                    acceptance.reveal()
+            case records.Approved(head=head) if self.proof and self.proof.head == head and self.proof.disputed_tests:
+                acceptance.settle_dispute(self.proof.disputed_tests)
+
     def _apply_to_change(self, entry: Entry[Record]) -> None:
         """Update the implementation, its proof and reviews, the merge and the blocks."""
         record = entry.record
@@ -219,6 +293,13 @@ class Progress:
                 self.implementation = record
                 self.needs_delivery = True
                 self.session = None
+            case records.CandidateFinished():
+                self.candidates.append(record)
+                self.session = None
+            case records.CandidateChosen():
+                self.chosen_candidate = record.index
+            case records.Requested():
+                self.has_others_work = self.has_others_work or self.delivered is not None
             case records.Delivered():
                 self._apply_delivery(record, entry.at)
             case records.Proof():
@@ -307,6 +388,8 @@ class Progress:
             self.unresolved_failures = []
             if self.branch_update and self.branch_update.head == proof.head:
                 self._carry_over_verdicts(self.branch_update)
+            else:
+                self.has_others_work = True
         self.proof = proof
 
     def _carry_over_verdicts(self, update: records.BranchUpdated) -> None:
@@ -320,6 +403,8 @@ class Progress:
         self.needs_delivery = False
         self.unresolved_failures.append(failure)
         self.failed_attempts.append(failure)
+        if self.proof:
+            self.checks_sent_back |= {check.name for check in self.proof.failed_checks}
         if failure.cause == "person":
             self.approved_commit = None
             self.approved_setup = None
@@ -328,7 +413,8 @@ class Progress:
     def _apply_approval(self, approval: records.Approved) -> None:
         if self.proof and self.proof.is_partial and self.proof.head == approval.head:
             # This approves only the set-up. The person has not seen the rest of the proof, which runs next.
-            self.approved_setup = self.proof
+            if not self.proof.disputed_tests:
+                self.approved_setup = self.proof
             self.proof = None
         else:
             self.approved_commit = approval.head
@@ -340,6 +426,8 @@ class Progress:
         self.stalls = []
         self.session = None
         self.takeovers = 0
+        if not any(candidate.implementation for candidate in self.candidates):
+            self.candidates = []
         if self.approved_setup and self.approved_setup.unapproved_commands:
             self.approved_setup = None  # These commands may have caused the block, so the person is asked again.
         ci_failed = any(failure.cause == "ci" for failure in self.unresolved_failures)

@@ -10,13 +10,14 @@ from pydantic import Field
 
 from deile.api import Record
 from deile_plugin_pipeline.labels import IssueType
-from deile_plugin_pipeline.state import merge_records
+from deile_plugin_pipeline.state import acceptance_records, merge_records
 from deile_plugin_pipeline.state.values import (
     BlockReason,
     Check,
     CheckOutcome,
     Claim,
     Commands,
+    Dispute,
     FailureCause,
     Finding,
     IssueText,
@@ -181,6 +182,24 @@ class Implemented(Record):
     claims: tuple[Claim, ...] = ()
     commit_message: str = ""
     commands: Commands | None = None
+    dispute: Dispute | None = None
+
+
+class CandidateFinished(Record):
+    """One of several implementers has ended."""
+
+    kind = "pipeline.candidate"
+
+    implementation: Implemented | None = None
+    problem: str = ""
+    """Why there is no implementation."""
+
+
+class CandidateChosen(Record):
+    kind = "pipeline.candidate_chosen"
+
+    index: int
+    of: int
 
 
 class Delivered(Record):
@@ -214,11 +233,13 @@ class Proof(Record):
     altered_tests: tuple[str, ...] = ()
     unapproved_dependencies: tuple[str, ...] = ()
     unapproved_commands: Commands | None = None
+    disputed_tests: tuple[str, ...] = ()
+    """Failing acceptance tests that no longer count if a person approves."""
 
     @property
     def is_partial(self) -> bool:
-        """Whether the tests have yet to run, because a person must first approve what would be installed or run."""
-        return bool(self.unapproved_dependencies or self.unapproved_commands)
+        """Whether the other checks wait for a person to approve what is installed or run, or to settle a dispute."""
+        return bool(self.unapproved_dependencies or self.unapproved_commands or self.disputed_tests)
 
     @property
     def ran_tests(self) -> bool:
@@ -382,6 +403,8 @@ HISTORY: tuple[type[Record], ...] = (
     ReplyPrepared,
     IssueOpened,
     Implemented,
+    CandidateFinished,
+    CandidateChosen,
     Delivered,
     Proof,
     Reviewed,
@@ -396,6 +419,8 @@ HISTORY: tuple[type[Record], ...] = (
     Blocked,
     Reset,
     RoundFinished,
+    acceptance_records.AcceptanceWritten,
+    acceptance_records.DisputeRejected,
     merge_records.BaseCompared,
     merge_records.Enqueued,
     merge_records.Dequeued,

@@ -36,6 +36,7 @@ class BlockReason(StrEnum):
     ALREADY_IN_BASE = "already_in_base"
     TOO_MANY_TAKEOVERS = "too_many_takeovers"
     REVERTED = "reverted"
+    NOT_REPRODUCED = "not_reproduced"
     UNSPECIFIED = "unspecified"
     """The record was written by a release that stored only the text."""
 
@@ -90,6 +91,13 @@ class Claim(BaseModel, frozen=True):
     command: str = ""
 
 
+class Dispute(BaseModel, frozen=True):
+    """The implementer's objection to an acceptance test."""
+
+    test: str = ""
+    reason: str = ""
+
+
 class Commands(BaseModel, frozen=True):
     """How to run the tests of a project that no toolchain recognises."""
 
@@ -120,6 +128,7 @@ class Check(BaseModel, frozen=True):
     """`person` needs a person's approval. `reviewer` is shown to the reviewer as a separate question."""
     text: str
     output: str = ""
+    names: tuple[str, ...] = ()
 
 
 class QueuedChange(BaseModel, frozen=True):

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from deile.internal import Answer
 from deile_plugin_pipeline.labels import IssueType
-from deile_plugin_pipeline.state.values import Claim, Commands, Finding, Question
+from deile_plugin_pipeline.state.values import Claim, Commands, Dispute, Finding, Question
 
 _IgnoreCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _AllowSingleValue = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
@@ -61,6 +61,20 @@ class FollowUps(Answer):
     issues: tuple[FollowUp, ...] = ()
 
 
+class AcceptanceAnswer(Answer):
+    form = '{"summary": "...", "withheld": ["path"], "untestable": "reason"}, where each field may be left out'
+
+    summary: str = ""
+    withheld: Annotated[tuple[str, ...], _AllowSingleValue] = ()
+    untestable: bool | str = False
+
+    @property
+    def why_untestable(self) -> str:
+        if isinstance(self.untestable, str):
+            return self.untestable.strip()
+        return (self.summary or "No reason was given.") if self.untestable else ""
+
+
 class Implementation(Answer):
     form = '{"summary": "...", "commit_message": "...", "claims": [{"text": "...", "command": "..."}], "blocked": null}'
 
@@ -70,6 +84,7 @@ class Implementation(Answer):
     blocked: bool | str = False
     """Why the work needs a person. If it is only `true`, the summary says why."""
     commands: Commands | None = None
+    dispute: Dispute | None = None
 
 
 class Review(Answer):

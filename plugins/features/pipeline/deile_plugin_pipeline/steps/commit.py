@@ -23,6 +23,7 @@ from deile_plugin_pipeline.user_git import UserGit
 from deile_support.change import Change
 from deile_support.forge_text import escape_for_forge
 from deile_support.snapshots import snapshot_clone
+from deile_support.verification import ASKS_FOR_TESTS
 
 
 async def commit_work(job: Job, clone: WorkingClone) -> str | records.AttemptFailed:
@@ -142,22 +143,31 @@ class _Committer:
             await self.git("reset", "--soft", start_commit)  # Drop the commits, or a later push would include them.
             text = f"There is a secret in {location}. Nothing was pushed. Remove it."
             return records.AttemptFailed(cause="delivery", head=head, text=text)
-        same_files = await git("rev-parse", f"{start_commit}^{{tree}}") == await git("rev-parse", f"{commit}^{{tree}}")
-        if await change.is_empty() or (head and same_files and not self._addresses_failure_without_edits(change)):
+        tree = await git("rev-parse", f"{commit}^{{tree}}")
+        is_as_delivered = bool(head) and tree == await git("rev-parse", f"{start_commit}^{{tree}}")
+        is_unchanged = is_as_delivered or tree == self.clone.untouched_tree
+        if await change.is_empty() or (is_unchanged and not self._needs_no_edits(change, is_as_delivered)):
             return records.AttemptFailed(cause="no_change", head=head, text="The implementer changed nothing.")
         return None
 
-    def _addresses_failure_without_edits(self, change: Change) -> bool:
-        """A new claim, new test commands or a resolved conflict can fix a failure while the files stay the same."""
+    def _needs_no_edits(self, change: Change, is_as_delivered: bool) -> bool:
+        """Whether the next proof can end differently although the files are the same."""
         progress = self.job.progress
         answer = self.job.implementation
+        if answer.dispute and progress.acceptance.dispute_for_person:
+            return True
+        if not is_as_delivered:
+            return False
         causes = {failure.cause for failure in progress.unresolved_failures}
         checks = progress.proof.checks if progress.proof else ()
         has_new_claims = "claim" in causes and answer.claims != progress.delivered_claims
         stopped_at_commands = bool(checks) and checks[-1].name == "commands"
         has_new_commands = stopped_at_commands and answer.commands != progress.delivered_commands
         resolved_conflict = "conflict" in causes and bool(change.tree)
-        return has_new_claims or has_new_commands or resolved_conflict
+        failed = {check.name for check in checks if check.outcome == "failed"}
+        goes_to_person = bool(failed) and failed <= set(ASKS_FOR_TESTS)
+        has_new_tests = progress.acceptance.branch_is_behind
+        return has_new_claims or has_new_commands or resolved_conflict or goes_to_person or has_new_tests
 
 
 @asynccontextmanager

@@ -35,6 +35,21 @@ async def candidates(job: Job) -> list[str]:
     return list(dict.fromkeys(publishable(job, text) for text in (message, conventional)))
 
 
+async def for_acceptance_tests(job: Job, *, is_update: bool) -> str:
+    return await _own_message(job, "test", f"{'Update the' if is_update else 'Add'} tests for: {job.title}")
+
+
+async def for_restart(job: Job) -> str:
+    return await _own_message(job, "revert", "Undo the attempts that failed")
+
+
+async def _own_message(job: Job, change_type: str, subject: str) -> str:
+    message = one_line(subject, _WIDTH)
+    if are_conventional(await recent_subjects(job)):
+        message = _conventional(message, change_type)
+    return publishable(job, message)
+
+
 def publishable(job: Job, message: str) -> str:
     """The message without secrets, and with nothing that a forge would act on, such as a mention."""
     message = job.app.redact(message).replace("\0", "").encode(errors="replace").decode()

@@ -31,12 +31,13 @@ async def dispatch(
     clone: Path,
     answer_type: type[_A],
     environment_spec: EnvironmentSpec | None,
+    route: Route | None = None,
     /,
     **brief_fields: str,
 ) -> _A:
     """Run a stage in this clone. Raises `Unfinished`, or `UnreadableAnswer` after two unreadable answers."""
     await check_delivery(job)
-    route = job.policy.routes[stage]
+    route = route or job.policy.routes[stage]
     task = Task(
         stage,
         await write_brief(job, stage, answer_type, **brief_fields),

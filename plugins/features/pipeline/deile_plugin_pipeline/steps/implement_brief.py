@@ -2,6 +2,7 @@
 
 from deile.internal import BaseUnusable, one_line
 from deile_plugin_pipeline.markdown import code_block
+from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.steps import brief, commit_message, environment
 from deile_plugin_pipeline.steps.hook_files import Hooks
@@ -19,17 +20,18 @@ _NO_TESTS = (
 async def fields(job: Job) -> dict[str, str]:
     issue_type = job.progress.scope.type
     return {
-        "commands": await _commands(job),
+        "commands": await test_commands(job),
+        "acceptance": _acceptance(job.progress),
         "limits": _limits(job.policy.routes["implement"].timeout_s),
         "commits": await _commit_conventions(job),
-        "feedback": _feedback(job.progress),
+        "feedback": _feedback(job.observed),
         "requests": brief.requests_section(job.progress),
         "type": issue_type or "request",
         "role": brief.persona_text(job.app, "debugger" if issue_type == "bug" else "developer"),
     }
 
 
-async def _commands(job: Job) -> str:
+async def test_commands(job: Job) -> str:
     try:
         baseline = await environment.baseline(job)
     except BaseUnusable as error:
@@ -51,6 +53,29 @@ async def _commands(job: Job) -> str:
         )
         paragraphs.append(code_block("\n".join(baseline.failing[:_FAILING_TESTS_SHOWN])))
     return "\n\n".join(paragraphs)
+
+
+def _acceptance(progress: Progress) -> str:
+    acceptance = progress.acceptance
+    paragraphs = []
+    if acceptance.given:
+        paragraphs += [
+            "A separate session wrote tests from the issue alone. They are committed in your clone, and must pass as"
+            " they were written: editing them changes nothing. Add tests only for what they do not cover.",
+            code_block("\n".join(acceptance.given)),
+        ]
+    if acceptance.withheld:
+        paragraphs.append("Your change is also run on examples that you are not shown, so solve the general case.")
+    if acceptance.has_tests:
+        paragraphs.append(
+            "If an acceptance test contradicts the issue, do what the issue asks, and add"
+            ' `"dispute": {"test": "its name", "reason": "..."}` to your answer.'
+        )
+    if acceptance.overruled:
+        paragraphs += ["A person found these tests wrong. Correct them:", code_block("\n".join(acceptance.overruled))]
+    if commands := progress.done_commands:
+        paragraphs += ["The issue's condition of done must pass too:", code_block(*commands)]
+    return "\n\n".join(["## Acceptance", *paragraphs]) if paragraphs else ""
 
 
 def _limits(timeout_s: float | None) -> str:
@@ -80,7 +105,8 @@ async def _commit_conventions(job: Job) -> str:
     return "\n".join(lines)
 
 
-def _feedback(progress: Progress) -> str:
+def _feedback(observed: Observation) -> str:
+    progress = observed.progress
     if not progress.unresolved_failures:
         return ""
     paragraphs = []
@@ -90,4 +116,8 @@ def _feedback(progress: Progress) -> str:
         f"{failure.text}\n\n{code_block(failure.output)}" if failure.output else failure.text
         for failure in progress.unresolved_failures
     ]
-    return "\n\n".join([*paragraphs, "## Why the last attempt failed", *dict.fromkeys(reasons)])
+    paragraphs += ["## Why the last attempt failed", *dict.fromkeys(reasons)]
+    if observed.restart:
+        earlier = f" To read that work, run `git show {observed.head}:PATH`." if observed.head else ""
+        paragraphs.append(f"Two attempts have failed, so their edits were undone. Make the whole change anew.{earlier}")
+    return "\n\n".join(paragraphs)

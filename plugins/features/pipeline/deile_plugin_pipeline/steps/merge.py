@@ -14,7 +14,13 @@ from deile_plugin_pipeline.steps.merge_check import record_merge
 from deile_plugin_pipeline.steps.proof import proof_applies, verify
 from deile_support.change import Change
 
-_ACTIONS_THAT_CANCEL_A_MERGE = (Action.POST_BLOCK, Action.IMPLEMENT, Action.REVIEW, Action.FINISH_ROUND)
+_ACTIONS_THAT_CANCEL_A_MERGE = (
+    Action.POST_BLOCK,
+    Action.WRITE_TESTS,
+    Action.IMPLEMENT,
+    Action.REVIEW,
+    Action.FINISH_ROUND,
+)
 _MAX_FORGE_RECHECK_S = 300
 _MAX_POLLS_BETWEEN_TRIES = 15
 

@@ -1,18 +1,26 @@
 """Asking the verify plugin to prove a commit, and recording the result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
-from deile.internal import BaseUnusable
+from deile.internal import BaseUnusable, one_line
 from deile_plugin_pipeline.policy import digest
+from deile_plugin_pipeline.state.acceptance import Acceptance
 from deile_plugin_pipeline.state.records import Proof
 from deile_plugin_pipeline.state.values import BlockReason, Check, Claim
-from deile_plugin_pipeline.steps import environment, proposed_commands
+from deile_plugin_pipeline.steps import acceptance_files, disputes, environment, proposed_commands
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
 from deile_support.change import Change
-from deile_support.verification import CheckResult, ProofRequest, ProofResult, Verification
+from deile_support.verification import (
+    ASKS_FOR_TESTS,
+    AcceptanceTests,
+    CheckResult,
+    ProofRequest,
+    ProofResult,
+    Verification,
+)
 
 _CI_FILES = (
     ".github/workflows",
@@ -58,9 +66,15 @@ async def verify(job: Job) -> None:
         report(only_check)
         result = ProofResult((only_check,))
     else:
-        request = await _proof_request(job, job.base, job.head)
-        result = await Verification.of(job.app).prove(request, partial(job.say, "verify"), report)
+        result = await prove(job, job.head, report)
         await proposed_commands.confirm_if_passed(job, result)
+
+    checks = [Check(**asdict(check)) for check in result.checks]
+    disputed_tests = disputes.disputed_failures(job.progress.acceptance, result)
+    if disputed_tests:
+        checks[-1] = disputes.question_for_person(job.progress.acceptance, checks[-1], disputed_tests)
+    if job.progress.is_issue_round and not job.progress.acceptance.has_tests and change.tree and not proposal:
+        checks.insert(0, _no_acceptance_tests(job.progress.acceptance))
 
     ci_files = await job.mirror.git("ls-tree", job.base, "--", *_CI_FILES)
     await job.record(
@@ -68,7 +82,7 @@ async def verify(job: Job) -> None:
             head=job.head,
             base=job.base,
             tree=change.tree,
-            checks=tuple(Check(**asdict(check)) for check in result.checks),
+            checks=tuple(checks),
             diffstat=await change.diffstat(),
             terms=job.policy.proof_digest,
             behind=is_behind,
@@ -77,7 +91,44 @@ async def verify(job: Job) -> None:
             altered_tests=result.altered_tests,
             unapproved_dependencies=result.unapproved_dependencies,
             unapproved_commands=proposal if result.checks[-1].outcome == "person" else None,
+            disputed_tests=disputed_tests,
         )
+    )
+
+
+async def prove(job: Job, commit: str, report: Callable[[CheckResult], None]) -> ProofResult:
+    progress = job.progress
+    is_last_attempt = len(progress.failed_attempts) >= job.policy.retries("implement")
+    may_send_back = progress.is_issue_round and not is_last_attempt
+    texts = filter(None, (progress.scope.human_text, progress.scope.text))
+    request = replace(
+        await _proof_request(job, job.base, commit),
+        issue="\n".join(f"{text.title}\n{text.body}" for text in texts),
+        acceptance=await _acceptance_tests(job),
+        done_commands=progress.done_commands,
+        ask_person=progress.checks_sent_back if may_send_back else ASKS_FOR_TESTS,
+    )
+    return await Verification.of(job.app).prove(request, partial(job.say, "verify"), report)
+
+
+async def _acceptance_tests(job: Job) -> AcceptanceTests | None:
+    acceptance = job.progress.acceptance
+    tests = acceptance.tests
+    if not (tests and acceptance.has_tests):
+        return None
+    return AcceptanceTests(
+        await acceptance_files.texts(job, tests.base, acceptance.given),
+        await acceptance_files.texts(job, tests.base, acceptance.withheld),
+        names=tests.names,
+        fail_on_base=bool(tests.failing),
+        overruled=acceptance.overruled,
+    )
+
+
+def _no_acceptance_tests(acceptance: Acceptance) -> Check:
+    reason = acceptance.tests.untestable if acceptance.tests else "The work began without that stage."
+    return Check(
+        name="no_acceptance", outcome="reviewer", text=f"There are no acceptance tests. {one_line(reason, 300)}"
     )
 
 

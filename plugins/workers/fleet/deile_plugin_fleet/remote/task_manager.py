@@ -320,7 +320,7 @@ def _caps(task: str, budget: wire.Budget | None) -> tuple[Cap, ...]:
 
 
 def _changes_code(state: TaskState) -> bool:
-    return state.stage == "implement" and bool(state.start)
+    return state.stage in ("acceptance", "implement") and bool(state.start)
 
 
 def _failed(state: TaskState, code: str, text: str, **more: object) -> TaskState:

@@ -1,0 +1,89 @@
+"""Where an issue's acceptance tests stand: which ones the implementer has, and whether it disputes one."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from deile_plugin_pipeline.state.acceptance_records import AcceptanceWritten, FileEdits
+from deile_plugin_pipeline.state.values import Dispute
+
+
+class GivenTests(NamedTuple):
+    """The acceptance tests that belong on the branch."""
+
+    base: str
+    files: FileEdits
+
+
+@dataclass
+class Acceptance:
+    tests: AcceptanceWritten | None = None
+    is_outdated: bool = False
+    """Whether the tests must be written again, for example because the issue was edited."""
+    versions: list[GivenTests] = field(default_factory=list)
+    """One more each time that the branch's tests must change."""
+    delivered_versions: int = 0
+    """How many of those the branch has had."""
+    revealed: set[str] = field(default_factory=set)
+    """Withheld files that the implementer has failed, and so is given."""
+
+    dispute_for_author: Dispute | None = None
+    dispute_for_person: Dispute | None = None
+    was_reconsidered: bool = False
+    authors_reply: str = ""
+    overruled: tuple[str, ...] = ()
+    """The tests that a person has found to be wrong."""
+
+    @property
+    def given(self) -> FileEdits:
+        if not self.tests:
+            return {}
+        return self.tests.files | {path: edits for path, edits in self.tests.withheld.items() if path in self.revealed}
+
+    @property
+    def withheld(self) -> FileEdits:
+        written = self.tests.withheld if self.tests else {}
+        return {path: edits for path, edits in written.items() if path not in self.revealed}
+
+    @property
+    def has_tests(self) -> bool:
+        return bool(self.given or self.withheld)
+
+    @property
+    def branch_is_behind(self) -> bool:
+        return self.delivered_versions < len(self.versions)
+
+    def apply_tests(self, tests: AcceptanceWritten) -> None:
+        self.tests = tests
+        self.is_outdated = False
+        if self.dispute_for_author:
+            self.dispute_for_author = None
+            self.was_reconsidered = True
+        else:
+            self.dispute_for_person = None
+            self.was_reconsidered = False
+        self._update_versions()
+
+    def reveal(self) -> None:
+        self.revealed |= self.withheld.keys()
+        self._update_versions()
+
+    def apply_dispute(self, dispute: Dispute) -> None:
+        if self.was_reconsidered:
+            self.dispute_for_person = dispute
+        else:
+            self.dispute_for_author = dispute
+
+    def keep_disputed_test(self, reply: str) -> None:
+        self.dispute_for_person = self.dispute_for_author
+        self.dispute_for_author = None
+        self.was_reconsidered = True
+        self.authors_reply = reply
+
+    def settle_dispute(self, overruled: tuple[str, ...] = ()) -> None:
+        self.overruled += overruled
+        self.dispute_for_person = None
+
+    def _update_versions(self) -> None:
+        previous = self.versions[-1].files if self.versions else {}
+        if self.tests and self.given != previous:
+            self.versions.append(GivenTests(self.tests.base, self.given))

@@ -24,6 +24,7 @@ BARE = f"""
 set -e; project=$PWD; cd "$(mktemp -d -p "$HOME")"
 for n in $(seq $1); do
     git clone -q "$project" classify
+    git clone -q "$project" acceptance
     git clone -q "$project" implement
     (cd implement; echo done > done-$n.txt; git add -A; git -c user.name=a -c user.email=a@b commit -qm "Issue $n")
     git -C "$project" fetch -q "$PWD/implement" HEAD:auto/issue-$n
@@ -34,7 +35,7 @@ for n in $(seq $1); do
     git -C "$project" merge -q --ff-only auto/issue-$n
     git -C "$project" branch -q -d auto/issue-$n
     git clone -q "$project" follow_ups
-    rm -rf classify implement verify review follow_ups
+    rm -rf classify acceptance implement verify review follow_ups
 done
 """
 FILING = """

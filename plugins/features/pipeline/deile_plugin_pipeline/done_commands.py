@@ -7,11 +7,13 @@ _MAX_COMMANDS = 10
 _MAX_LINE = 2000
 _DONE = re.compile(
     r"\b(done|complete|finished|fixed|resolved|ready) (when|once|if)\b|(definition|condition) of done"
-    r"|acceptance (criteri|test|command)|\b(pronto|conclu[ií]d[oa]) quando|crit[eé]rios? de aceit",
+    r"|acceptance (criteri|test|command)\w*|\b(pronto|conclu[ií]d[oa]) quando|crit[eé]rios? de aceit\w*",
     re.IGNORECASE,
 )
-_PASSES = r"pass(es|ing|a|am|ar)?|succeeds?|(is|are|be) (green|clean)"
+_PASSES = (
+    r"pass(es|ing|a|am|ar)?|succeeds?|(is|are|be) (green|clean)"
     r"|exits? (with )?((status|code) )?(0|zero|cleanly|successfully)"
+)
 _SAYS_PASSES = re.compile(rf"\b({_PASSES})\b", re.IGNORECASE)
 _MUST_PASS = re.compile(rf"\b(must|should|has to|needs? to|devem?) ((still|all|both) )?({_PASSES})\b", re.IGNORECASE)
 _NEGATION = re.compile(r"\b(not|no longer|never|não)\b|n't\b", re.IGNORECASE)
@@ -31,7 +33,7 @@ def done_commands(body: str) -> list[str]:
     commands: list[str] = []
     in_done_section = False
     previous = ""
-    lines = iter(body.splitlines())
+    lines = iter(body.removeprefix("\ufeff").splitlines())
     for raw_line in lines:
         line = raw_line.strip()[:_MAX_LINE]
         if fence := _FENCE.fullmatch(line):

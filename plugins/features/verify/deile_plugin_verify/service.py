@@ -148,8 +148,9 @@ class VerificationService(Verification):
     def tests_in(self, path: str, old: str, new: str) -> str | None:
         if paths.protected([path], ()):
             return None
-        is_all_tests = paths.is_test(path) or self.is_test_config(path)
-        text = new if is_all_tests else with_tests(self._toolchains, path, old, new)
+        if paths.is_test(path) or self.is_test_config(path):
+            return new  # Even if it is empty, as tests/__init__.py is.
+        text = with_tests(self._toolchains, path, old, new)
         return None if text == old else text
 
     async def run_on_base(

@@ -28,8 +28,7 @@ async def collect(job: Job, clone: Git, base: str) -> FileEdits:
         old = await read_text(job.mirror.git, base, path) or ""
         if new is None or not path.isprintable():
             continue
-        is_empty_helper = not new and not old and verification.is_test(path)  # Such as tests/__init__.py.
-        tests = new if is_empty_helper else verification.tests_in(path, old, new)
+        tests = verification.tests_in(path, old, new)
         if tests is None:
             continue
         file_edits = _edits_between(old, tests)

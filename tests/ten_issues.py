@@ -49,7 +49,7 @@ ENDS = {
 """By each issue's last title: its state, its labels, and a part of each comment that DEILE left on it."""
 MERGED = [title for title, (state, _, _) in ENDS.items() if state == "closed"]
 OPENED_BY_PIPELINE = (GATHER, PRINT, FOLLOW_UP)
-BRIEFS = {"classify": 12, "refine": 2, "implement": 13, "pr_review": 10, "follow_ups": 7}
+BRIEFS = {"classify": 12, "refine": 2, "acceptance": 10, "implement": 13, "pr_review": 10, "follow_ups": 7}
 """Of an undisturbed run. The loser of the conflict may be reviewed once more, before it has lost."""
 
 CI_FILE = {".drone.yml": "kind: pipeline\n"}
@@ -117,7 +117,8 @@ class TenIssues:
         model.on("refine", f": {INTENT}\n", children=[{"title": PRINT, "after": [GATHER]}, {"title": GATHER}])
         model.on("follow_ups", f": {WITH_FOLLOW_UP}\n", issues=[{"title": FOLLOW_UP, "body": "It needs one."}])
         model.on("implement", "can you tell me?", summary="It doubles a number.")
-        builds(BUG, adds=["calc.py", "test_new.py"])
+        model.on("acceptance", f": {BUG}\n", files={"test_new.py": NEW_TEST})
+        builds(BUG, adds=["calc.py"])
         builds(CLEARED, adds=["CHANGES.txt"])
         builds(GATHER, adds=["figures.txt"])
         builds(PRINT, run="cp figures.txt printed.txt")

@@ -1,4 +1,4 @@
-"""The ten issues, and four for the merge queue and a revert, with a crash before and after every side effect."""
+"""The ten issues, the four issues and the hard issue, with a crash before and after every side effect."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +7,7 @@ import crashing
 import pytest
 from crashing import KINDS, SIDES
 from four_issues import FourIssues
+from hard_issue import HardIssue
 from sites.github import GitHubSite
 from team import Team
 from ten_issues import ENGLISH, PORTUGUESE, TenIssues
@@ -70,6 +71,29 @@ def test_a_crash_at_every_side_effect_of_a_failing_batch_and_a_revert(tmp_path):
     names = {(point.side, point.name) for point in hit}
     assert {(point.side, point.name) for point in effects} - names == set()
     assert {(side, kind) for side in SIDES for kind in (*QUEUE_RECORDS, "pipeline.revert_opened")} <= names
+
+
+def test_a_crash_at_every_side_effect_of_acceptance_tests_a_dispute_and_candidates(tmp_path):
+    def run(name):
+        with ModelServer() as server:
+            site = GitHubSite(tmp_path / name / "forge")
+            try:
+                hard = HardIssue(team := Team(Workspace(tmp_path / name, server), server, site))
+                economise(team)
+                hit, passed = crashing.run(team.workspace, at=RUNS[name])
+                hard.check()
+                return hit, passed, len(server.requests)
+            finally:
+                site.stop()
+
+    with ThreadPoolExecutor(len(RUNS)) as pool:
+        (_, effects, _), *crashed = pool.map(run, RUNS)
+
+    hit = [point for points, _, _ in crashed for point in points]
+    report("Acceptance tests, a dispute and candidates", hit, {"made": sum(calls for _, _, calls in crashed)})
+    names = {(point.side, point.name) for point in hit}
+    assert {(point.side, point.name) for point in effects} - names == set()
+    assert {(side, f"pipeline.{kind}") for side in SIDES for kind in ("acceptance", "candidate")} <= names
 
 
 def test_crashes_after_writes_to_a_real_gitea(workspace, server, gitea_site):

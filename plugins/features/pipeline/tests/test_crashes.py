@@ -3,6 +3,7 @@
 import crashing
 import pytest
 from four_issues import FourIssues
+from hard_issue import HardIssue
 from ten_issues import TenIssues
 
 SHARES = {"store commit": 0.01, "forge write": 0.03, "git push": 0.08, "model call": 0.1}
@@ -26,3 +27,10 @@ def test_a_failing_batch_and_a_revert_end_the_same_after_a_sample_of_crashes(tea
 
     four.check()
     assert {point.step for point in hit} >= {"test_batch", "merge", "open_revert", "reopen"}
+
+
+def test_the_hard_issue_ends_well_despite_a_seeded_sample_of_crashes(team):
+    hard = HardIssue(team)
+    hit, _ = crashing.run(team.workspace, share=0.03, seed=1)
+    hard.check()
+    assert hit

@@ -21,9 +21,9 @@ from deile_plugin_pipeline.observing.mentions import CommentCommand
 from deile_plugin_pipeline.observing.merge_queue import MergeQueue
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
-from deile_plugin_pipeline.state import merge_records, records
+from deile_plugin_pipeline.state import acceptance_records, merge_records, records
 from deile_plugin_pipeline.state.progress import Progress
-from deile_plugin_pipeline.state.values import BlockReason, Check, IssueText, Part, Question, QueuedChange, Request
+from deile_plugin_pipeline.state.values import BlockReason, Check, Dispute, IssueText, Part, Question, QueuedChange, Request
 from deile_plugin_pipeline.state.waits import WAITS_ON, Wait, WaitReason
 from deile_plugin_pipeline.steps.batch import first_failure
 from deile_plugin_pipeline.steps.status import status_of
@@ -40,6 +40,8 @@ REQUEST = Request(id="1", author="ana", text="Why?")
 PASSED = Check(name="verify", outcome="passed", text="The tests pass.")
 POLICY = Policy(
     routes={stage: Route("deile", retries=1) for stage in config.STAGES},
+    candidates=1,
+    candidate_routes=(Route("deile"),),
     gates=(),
     proof_digest="settings",
     protected_paths=(),
@@ -147,6 +149,10 @@ def held(*, needs_person):
 APPROVING_REVIEW = records.Reviewed(head=HEAD, approved=True)
 REJECTING_REVIEW = records.Reviewed(head=HEAD, approved=False)
 ANSWER = records.Implemented(summary="Done.")
+TESTS = acceptance_records.AcceptanceWritten(base=BASE, files={"test_a.py": ()}, withheld={"test_b.py": ()})
+OTHER_TESTS = acceptance_records.AcceptanceWritten(base=BASE, files={"test_c.py": ()})
+DISPUTE = records.Implemented(summary="Done.", dispute=Dispute(test="test_a", reason="It is wrong."))
+CANDIDATE = records.CandidateFinished(implementation=ANSWER)
 BLOCK = records.Blocked(cause=BlockReason.WORKER_GAVE_UP, reason="No access.")
 
 # The usual way from an issue to its merge.
@@ -154,7 +160,8 @@ idle = Situation()
 queued = idle.then(trigger=ROUND)
 new = queued.then(ROUND, trigger=None)
 clear = new.then(classified())
-working = clear.then(records.Dispatched(stage="implement", worker="deile", model=None, brief_sha256=""))
+has_tests = clear.then(TESTS)
+working = has_tests.then(records.Dispatched(stage="implement", worker="deile", model=None, brief_sha256=""))
 implemented = working.then(ANSWER)
 delivered = implemented.then(records.Delivered(commit=HEAD, pull_request=8), pull=PULL, branch_tip=HEAD)
 proven = delivered.then(proof(PASSED))
@@ -179,6 +186,12 @@ sent_back = proven.then(REJECTING_REVIEW)
 ci_settling = proven.then(APPROVING_REVIEW, ci=CiStatus("passed", settles_in_s=9))
 protected = delivered.then(proof(PASSED, check("protected", "person"))).then(APPROVING_REVIEW)
 new_dependency = delivered.then(proof(check("dependencies", "person"), unapproved_dependencies=("tiny",)))
+disputed = working.then(DISPUTE)
+test_kept = disputed.then(acceptance_records.DisputeRejected())
+fails_disputed_test = test_kept.then(records.Delivered(commit=HEAD, pull_request=8), pull=PULL, branch_tip=HEAD).then(
+    proof(check("dispute", "person"), disputed_tests=("test_a",))
+)
+not_reproduced = has_tests.then(records.Blocked(cause=BlockReason.NOT_REPRODUCED, reason="They pass."))
 lagging = delivered.then(branch_tip=OTHER)
 halted = working.then(BLOCK)
 blocked = halted.then(posted("blocked", 1), labels=frozenset({labels.BLOCKED}))
@@ -224,14 +237,14 @@ CASES = {
         new.then(labels=frozenset({labels.READY})), Phase.CLASSIFYING, records.ScopeSetByLabel),
     "it is vague": (vague, Phase.REFINING, Action.REFINE),
     "it is vague and refinement is off": (
-        vague.under(refines_vague_issues=False), Phase.IMPLEMENTING, Action.IMPLEMENT),
+        vague.under(refines_vague_issues=False), Phase.WRITING_TESTS, Action.WRITE_TESTS),
     "it is vague with no rewrite left": (vague.under(max_rewrites=0), Phase.REFINING, BlockReason.TOO_VAGUE),
     "its rewrites only grow": (
         vague.then(*map(rewrite, (9, 20, 40, 80)), posted("wording", 4), classified(clear=False)),
         Phase.REFINING, BlockReason.TOO_VAGUE),
     "it was rewritten": (rewritten, Phase.CLASSIFYING, Action.POST_REWRITE),
     "the refiner changed nothing": (
-        vague.then(records.Refined(wording=TEXT), posted("wording", 1)), Phase.IMPLEMENTING, Action.IMPLEMENT),
+        vague.then(records.Refined(wording=TEXT), posted("wording", 1)), Phase.WRITING_TESTS, Action.WRITE_TESTS),
     "the refiner has a question": (questioned, Phase.AWAITING_ANSWER, Action.POST_QUESTION),
     "the question is posted": (asked, Phase.AWAITING_ANSWER, WaitReason.ANSWER),
     "a writer replied": (
@@ -240,13 +253,41 @@ CASES = {
     "the answer is recorded": (asked.then(records.Answered(), labels=frozenset()), Phase.REFINING, Action.REFINE),
     "it is an intent": (intent, Phase.REFINING, Action.REFINE),
     "it is an intent that the pipeline opened": (
-        queued.then(started(bred=True), trigger=None).then(classified("intent")), Phase.IMPLEMENTING, Action.IMPLEMENT),
+        queued.then(started(bred=True), trigger=None).then(classified("intent")),
+        Phase.WRITING_TESTS, Action.WRITE_TESTS),
     "its parts are planned": (planned, Phase.SPLITTING, Action.SPLIT),
     "its parts are open": (split, Phase.SPLITTING, Action.FINISH_ROUND),
     "it was split": (split.then(records.RoundFinished(text="Split.")), Phase.DONE, WaitReason.NO_WORK),
 
-    "it is clear": (clear, Phase.IMPLEMENTING, Action.IMPLEMENT),
-    "a writer edited it": (clear.then(edited_text=TEXT), Phase.IMPLEMENTING, records.IssueEdited),
+    "it is clear": (clear, Phase.WRITING_TESTS, Action.WRITE_TESTS),
+    "writing tests keeps stalling": (
+        clear.then(stall("acceptance"), stall("acceptance")), Phase.WRITING_TESTS, BlockReason.NO_RETRIES_LEFT),
+    "another pipeline began its branch": (
+        clear.then(pull=PULL, branch_tip=HEAD), Phase.VERIFYING, Action.VERIFY),
+    "the bug was not reproduced, and it is reset": (
+        not_reproduced.then(records.Reset()), Phase.WRITING_TESTS, Action.WRITE_TESTS),
+    "it has tests": (has_tests, Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "a writer edited it": (has_tests.then(edited_text=TEXT), Phase.IMPLEMENTING, records.IssueEdited),
+    "the edit is recorded": (
+        has_tests.then(records.IssueEdited(wording=TEXT)), Phase.WRITING_TESTS, Action.WRITE_TESTS),
+    "an edit left the tests as they were": (
+        proven.then(records.IssueEdited(wording=TEXT), TESTS), Phase.VERIFYING, Action.VERIFY),
+    "an edit changed the tests": (
+        proven.then(records.IssueEdited(wording=TEXT), OTHER_TESTS), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "a test is disputed": (disputed, Phase.WRITING_TESTS, Action.WRITE_TESTS),
+    "a request came during the dispute": (
+        disputed.then(new_requests=(REQUEST,)), Phase.WRITING_TESTS, Action.WRITE_TESTS),
+    "its author keeps it": (test_kept, Phase.DELIVERING, Action.DELIVER),
+    "its author corrects it": (disputed.then(OTHER_TESTS), Phase.DELIVERING, Action.DELIVER),
+    "it is disputed again": (
+        test_kept.then(failure("no_change", None)).then(DISPUTE), Phase.DELIVERING, Action.DELIVER),
+    "the change fails the disputed test": (fails_disputed_test, Phase.AWAITING_APPROVAL, WaitReason.APPROVAL),
+    "a person overrules the test": (
+        fails_disputed_test.then(records.Approved(head=HEAD)), Phase.VERIFYING, Action.VERIFY),
+    "one of two candidates has finished": (
+        working.then(CANDIDATE).under(candidates=2), Phase.IMPLEMENTING, Action.IMPLEMENT),
+    "both candidates have finished": (
+        working.then(CANDIDATE, CANDIDATE).under(candidates=2), Phase.IMPLEMENTING, Action.CHOOSE_CANDIDATE),
     "the implementer stalled": (working.then(stall("implement")), Phase.IMPLEMENTING, Action.IMPLEMENT),
     "the implementer stalled and must pause": (
         working.then(stall("implement")).under(resume_interval_s=60), Phase.IMPLEMENTING, WaitReason.RESUME_INTERVAL),

@@ -68,7 +68,8 @@ def _respond_to_people(phase: Phase, observed: Observation) -> Step | None:
     if progress.scope.outdated_text:
         return Action.POST_REWRITE
     # While a question is open, a new comment is its answer. Finished work is delivered before more is accepted.
-    if observed.new_requests and phase not in (Phase.AWAITING_ANSWER, Phase.DELIVERING):
+    has_finished_work = progress.needs_delivery or (progress.candidates and progress.chosen_candidate is None)
+    if observed.new_requests and phase is not Phase.AWAITING_ANSWER and not has_finished_work:
         return records.Requested(request=observed.new_requests[0])
     return None
 

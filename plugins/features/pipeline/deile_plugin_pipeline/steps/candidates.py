@@ -42,9 +42,9 @@ async def _score(job: Job, index: int, implementation: records.Implemented) -> _
     job = replace(job, observed=replace(job.observed, progress=progress))
     name = f"Candidate {index + 1}"
     clone = WorkingClone(job)
-    commit = await commit_work(job, clone) if clone.parents else None
-    if not isinstance(commit, str):
-        job.say("verify", f"{name}: {commit.text if commit else 'The clone was lost.'}", "failed")
+    commit = await commit_work(job, clone)
+    if isinstance(commit, records.AttemptFailed):
+        job.say("verify", f"{name}: {commit.text}", "failed")
         return _Score(has_no_commit=True)
 
     checks = (await prove(job, commit, lambda check: None)).checks

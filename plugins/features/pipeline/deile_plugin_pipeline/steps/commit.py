@@ -28,13 +28,16 @@ from deile_support.verification import ASKS_FOR_TESTS
 
 async def commit_work(job: Job, clone: WorkingClone) -> str | records.AttemptFailed:
     """The commit to push, or why the work goes back to the implementer. No commit leaves this machine here."""
+    head = job.observed.head
+    if not clone.parents:
+        return records.AttemptFailed(cause="delivery", head=head, text="The clone was lost.")
     user = await job.mirror.user_git()
     hooks = await Hooks.find(user, job.mirror.git, job.base)
     messages = await commit_message.candidates(job)
-    head = job.observed.head
     with job.sandbox(clone.path) as sandbox:
         git = job.mirror.confined_git(clone.path, sandbox)
         try:
+            await clone.add_acceptance_tests()  # Their author may have corrected them since the implementer ran.
             return await _Committer(job, clone, git, user, hooks, messages).run()
         except CannotSign as error:
             raise Halt(BlockReason.CANNOT_COMMIT, str(error)) from error

@@ -15,10 +15,6 @@ from deile_plugin_pipeline.steps.working_clone import WorkingClone
 
 async def deliver(job: Job) -> None:
     clone = WorkingClone(job)
-    if not clone.parents:
-        await _fail(job, records.AttemptFailed(cause="delivery", head=job.observed.head, text="The clone was lost."))
-        return
-    await clone.add_acceptance_tests()  # Their author may have corrected a disputed one.
     result = await commit_work(job, clone)
     if isinstance(result, records.AttemptFailed):
         if result.cause == "no_change" and _may_change_nothing(job):

@@ -1,1 +1,1 @@
-"""The one agent loop and what it leans on."""
+"""The agent loop, with its sessions, tool calls and permissions."""

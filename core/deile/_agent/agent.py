@@ -1,4 +1,4 @@
-"""The one agent loop."""
+"""The agent loop: ask the model, run the tools that it calls, and repeat until it answers."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ class Agent:
 
     @property
     def tokens(self) -> int:
-        """About how much of the model's window the conversation fills."""
+        """An estimate of the tokens that the conversation takes up in the context window."""
         return self._router.token_counter.likely(str(self.model), self._history.prompt)
 
     async def __aenter__(self) -> Self:
@@ -127,15 +127,15 @@ class Agent:
         notes = self._persona_note() | await self._observers.notes(message, self._history.visible_notes)
         self._last_turn_finished = False
         await self._history.add(message, notes)
-        about: Attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": self.session}
-        with self._app.telemetry.span("deile.turn", about):
+        attributes: Attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": self.session}
+        with self._app.telemetry.span("deile.turn", attributes):
             async with self._observers.turn(message):
-                answer = await self._work()
+                answer = await self._run_until_answered()
         self._last_turn_finished = True
         return answer
 
     async def answer(self, text: str, kind: type[_A]) -> _A:
-        """Take a turn that ends in a JSON answer. An answer that cannot be read is asked for once more."""
+        """Run a turn, and parse the JSON that ends the reply as `kind`. If that fails, ask the model once more."""
         try:
             return kind.read(await self.turn(UserMessage(f"{text}\n\n{kind.request()}")))
         except UnreadableAnswer as fault:
@@ -157,7 +157,10 @@ class Agent:
         return await self._compact(_SHARE_AFTER_REQUESTED_COMPACTION, focus)
 
     def _persona_note(self) -> dict[str, str]:
-        """The persona's instructions, if the model needs them. They are read at each turn, so edits apply at once."""
+        """The persona's instructions as a note, or no note if the model already has them.
+
+        This also applies the persona's read-only flag. The persona is read at each turn, so edits apply at once.
+        """
         persona = find_persona(self._app, self._persona)
         read_only = persona.read_only or self._assignment.read_only
         self._context.permissions.read_only_persona = persona.name if read_only else None
@@ -175,18 +178,19 @@ class Agent:
         await self._follow_settings()
 
     async def _follow_settings(self) -> None:
+        """If the settings were reloaded, apply the new permission rules, sandbox and model."""
         if self._settings is not self._app.settings:
-            self._context.follow_settings()
+            self._context.apply_settings()
             await self._apply_choices(self._router.token_counter)
             await self._choose_model()
 
     async def _apply_choices(self, token_counter: TokenCounter | None = None) -> None:
-        """Decide model, effort and persona. Strongest first: the task, a flag, the session, the settings."""
+        """Choose the model, effort and persona. The task wins over a flag, then the session, then the settings."""
         settings = self._app.settings
         already_started = self._resume is not None or token_counter is not None
         saved = await self._history.choices() if already_started else SessionChoices()
         if parent := self._assignment.parent:
-            inherited = await Session(self._app, parent.session, None).choices()
+            inherited = await Session(self._app, parent.session, subject=None).choices()
             saved = SessionChoices(model=inherited.model, effort=inherited.effort)
 
         if self._subject:  # The user's choice of persona is only for their own conversation.
@@ -212,7 +216,7 @@ class Agent:
         replies = [message for message in self._history.messages if isinstance(message, AssistantMessage)]
         await self._router.choose(replies[-1].model if replies else None)
 
-    async def _work(self) -> str:
+    async def _run_until_answered(self) -> str:
         history = self._history
         guard = LoopGuard(self._app.settings)
         max_steps = self._app.settings[declared.MAX_STEPS]
@@ -226,10 +230,11 @@ class Agent:
                 for_model = replace(result, name=call.name, text=result.text + guard.warning(call, result.text))
                 await history.add(for_model, await self._observers.notes(None, history.visible_notes))
                 self._listener(ToolFinished(call.id, result.name, result.ok, result.text))
-            guard.check()
+            guard.raise_if_looping()
         raise LimitReached(f"Stopped after {max_steps} steps ({declared.MAX_STEPS.key}), before the work was finished.")
 
     async def _ask_until_complete(self) -> AssistantMessage:
+        """Get a reply that was not cut off. After one that was, ask the model to continue in smaller steps."""
         for _ in range(_TRIES):
             reply = _raise_if_refused(await self._ask())
             if reply.stop == "complete":
@@ -241,6 +246,7 @@ class Agent:
         raise LimitReached(f"{_TRIES} replies in a row reached the output limit ({declared.MAX_OUTPUT.key}).")
 
     async def _ask(self) -> Reply:
+        """Call the model, compacting the conversation if it nearly fills the context window or overflows it."""
         window = self.model.window
         if window and self.tokens > window * _COMPACT_AT:
             target_tokens = window / 2
@@ -249,12 +255,12 @@ class Agent:
             try:
                 return await self._router.ask(self._history.prompt, self._listener)
             except ProviderError as error:
-                if error.failure != "overflow" or not await self._compact(0.5):
+                if error.failure != "overflow" or not await self._compact(share=0.5):
                     raise
         return await self._router.ask(self._history.prompt, self._listener)
 
     async def _compact(self, share: float, focus: str | None = None) -> bool:
-        """Bring the conversation down to this share of its size. False if it is as small as it can be."""
+        """Shrink the conversation to `share` of its size. Return False if it cannot be made noticeably smaller."""
         before = sum(map(message_size, self._history.messages))
         messages = await compact(
             self._history.messages,
@@ -271,14 +277,15 @@ class Agent:
         return True
 
     async def _ask_outside_conversation(self, message: UserMessage, model: str | None) -> str:
-        def notices(event: Event) -> None:
+        def forward_notices(event: Event) -> None:
             if isinstance(event, Notice):
                 self._listener(event)
 
-        named = model or (str(self.model) if self._router.named else None)
-        router = Router(self._app, self._meter, self.session, named, "auto", TokenCounter())
+        session_model = str(self.model) if self._router.named_by_user else None
+        router = Router(self._app, self._meter, self.session, model or session_model, "auto", TokenCounter())
         await router.choose(str(self.model))
-        return _raise_if_refused(await router.ask(Prompt("", (), [message]), notices)).message.text
+        reply = await router.ask(Prompt(system="", tools=(), messages=[message]), forward_notices)
+        return _raise_if_refused(reply).message.text
 
 
 def _assignment_for(task: Task) -> Assignment:

@@ -15,13 +15,15 @@ Choice = Literal["once", "session", "always", "no"]
 
 @dataclass(frozen=True)
 class Question:
+    """A request for the user's approval of one tool call."""
+
     call_id: str
     tool: str
     reason: str
     preview: str
-    """A command, or a unified diff."""
+    """What the call would do: a command, or a unified diff."""
     lasting: bool
-    """Whether the answer can be `session` or `always`."""
+    """Whether an approval can be remembered, so that `session` and `always` are valid answers."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +33,13 @@ class Assignment:
     """Refuse all changes, whatever the persona allows."""
     model: str | None = None
     subject: str | None = None
-    """The ledger subject of its records. A session with a subject is not listed among the user's own."""
+    """What the session works for, such as an issue. With one, the session is not listed among the user's own."""
     caps: tuple[Cap, ...] = ()
     ask: Callable[[Question], Awaitable[Choice | None]] | None = None
     """Answers permission questions in place of the terminal. It returns None when there is nobody to ask."""
     parent: ToolContext | None = None
-    """The session whose budget, permissions and model it shares. It gets the tools that workers get."""
+    """For a sub-agent: the session whose budget, permissions and model it shares. It gets only workers' tools."""
     root: Path | None = None
     """A copy of the parent's project to work in."""
     name: str = ""
-    """The name by which its permission questions refer to it."""
+    """What permission questions call this session, such as `sub-agent 2`."""

@@ -6,7 +6,7 @@ from deile._state.ledger import Record
 
 
 class Approval(Record):
-    """A call that was not allowed outright. Stored before the call runs."""
+    """The decision on a tool call that was denied or needed approval. It is stored before the call runs."""
 
     kind = "tool.approval"
 

@@ -1,4 +1,4 @@
-"""The session as its tools see it."""
+"""The core's implementation of `ToolContext`: what a tool can use of its session."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 
 class Context(ToolContext):
     running = ToolSpec("read_file", "", risk="read")
-    """Between calls, observers read under the rules for this tool."""
+    """The tool whose call is in progress. Before the first call, observers are checked against read_file's rules."""
 
     def __init__(
         self,
@@ -102,9 +102,9 @@ class Context(ToolContext):
     async def consult(self, message: UserMessage, model: str | None = None) -> str:
         return await self._consult(message, model)
 
-    def follow_settings(self) -> None:
+    def apply_settings(self) -> None:
         self.permissions.read_rules(self.app.settings)
-        vars(self).pop("_sandbox", None)
+        vars(self).pop("_sandbox", None)  # Clears the cached property, so that it is built from the new settings.
 
     @cached_property
     def _sandbox(self) -> Sandbox:

@@ -9,7 +9,10 @@ from deile._settings.settings import Settings
 
 
 class LoopGuard:
-    """For one turn. Any call or result not seen before counts as progress, so edit-and-test cycles continue."""
+    """Counts the repeated tool calls of one turn.
+
+    A new call or result is progress, so edit-and-test cycles continue.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -17,7 +20,7 @@ class LoopGuard:
         self._repeats_in_a_row = 0
 
     def warning(self, call: ToolCall, result: str) -> str:
-        """What to add to this result."""
+        """Count this call. Return a warning to append to its result if it repeats, and otherwise an empty string."""
         if self._settings[declared.GUARD_OFF]:
             return ""
         key = hash((call.name, call.arguments, result))
@@ -27,7 +30,7 @@ class LoopGuard:
             return ""
         return f"\n[You have made this call {self._seen[key]} times with this same result. Try another way, or stop.]"
 
-    def check(self) -> None:
+    def raise_if_looping(self) -> None:
         if self._repeats_in_a_row >= self._settings[declared.GUARD_STOP]:
             raise LimitReached(
                 f"Stopped a loop: the last {self._repeats_in_a_row} tool calls repeated earlier ones, with the same"

@@ -1,4 +1,4 @@
-"""Calling a session's observers. One that fails draws a warning, and the session continues."""
+"""Calls a session's observers. If one fails, the user gets a warning and the session continues."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -12,7 +12,7 @@ from deile.hookspecs import ToolSpec
 class Observers:
     def __init__(self, context: ToolContext) -> None:
         self._context = context
-        self._made: dict[str, Observer] = {}
+        self._instances: dict[str, Observer] = {}
 
     async def notes(self, message: UserMessage | None, visible_notes: Mapping[str, str]) -> dict[str, str]:
         """Notes to send with the user's message or, if `message` is None, with a tool's result."""
@@ -24,8 +24,8 @@ class Observers:
             )
 
         await self._call_each(gather)
-        safe: dict[str, str] = self._context.app.redact.within(notes)
-        return safe
+        redacted: dict[str, str] = self._context.app.redact.within(notes)
+        return redacted
 
     @asynccontextmanager
     async def turn(self, message: UserMessage) -> AsyncIterator[None]:
@@ -36,8 +36,10 @@ class Observers:
             await self._call_each(lambda observer: observer.turn_ended())
 
     async def before_call(self, tool: ToolSpec, needs: Sequence[Need]) -> None:
-        reads = [isinstance(need, Read) or (isinstance(need, Execute) and need.harmless) for need in needs]
-        if tool.risk in ("write", "execute") and not (reads and all(reads)):
+        only_reads = bool(needs) and all(
+            isinstance(need, Read) or (isinstance(need, Execute) and need.harmless) for need in needs
+        )
+        if tool.risk in ("write", "execute") and not only_reads:
             paths = [need.path for need in needs if isinstance(need, Write)]
             await self._call_each(lambda observer: observer.before_change(paths))
 
@@ -45,15 +47,15 @@ class Observers:
         await self._call_each(lambda observer: observer.call_ended(needs, result))
 
     async def close(self) -> None:
-        if self._made:
+        if self._instances:
             await self._call_each(lambda observer: observer.session_closed())
 
-    async def _call_each(self, news: Callable[[Observer], Awaitable[None]]) -> None:
+    async def _call_each(self, callback: Callable[[Observer], Awaitable[None]]) -> None:
         app = self._context.app
         for name, spec in app.catalog.observers.items():
             try:
-                if name not in self._made:
-                    self._made[name] = app.catalog.load(spec.target)(self._context)
-                await news(self._made[name])
+                if name not in self._instances:
+                    self._instances[name] = app.catalog.load(spec.target)(self._context)
+                await callback(self._instances[name])
             except Exception as error:  # noqa: BLE001
                 app.out.warn(f"Continuing without {name}: {error}")

@@ -1,4 +1,4 @@
-"""Whether a tool call may run. Deny beats ask, and ask beats allow."""
+"""Decides whether a tool call may run. A deny rule wins over an ask rule, which wins over an allow rule."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from deile.hookspecs import ToolSpec
 
 # A rule for one of these tools also applies to any other tool with the same need, such as a shell redirect.
 _RULE_TOOL_BY_NEED = {Read: "read_file", Write: "write_file", Execute: "bash_execute"}
-_ORDER = ("allow", "ask", "deny")
+_STRICTNESS = ("allow", "ask", "deny")
 
 _KEY_FILE = re.compile(
     r"\.env(\.(?!example$|sample$|template$|dist$).+)?|.+\.(env|pem|key|p12|pfx|jks|keystore)"
@@ -36,7 +36,7 @@ class Ruling:
     verdict: Literal["allow", "ask", "deny"]
     reason: str
     grants: tuple[Rule, ...] = ()
-    """For `ask`: the allow rules that would avoid the question next time. Empty if it must always be asked."""
+    """For `ask`: the allow rules that would avoid the question next time. Empty if the user must always be asked."""
 
 
 class Permissions:
@@ -57,7 +57,8 @@ class Permissions:
         self._parent = parent
         self.read_only_persona: str | None = None
         """The name of the current persona, if that may only read."""
-        enclosing = {root, *root.parents}  # Left out below, or every file of the project would count as private.
+        # A private directory that contains the project is left out, or every file of the project would be private.
+        enclosing = {root, *root.parents}
         self._deile_paths = {project.runtime.home, project.settings._user_file.resolve()} - enclosing
         credentials = {Path.home().resolve() / name for name in CREDENTIALS} - enclosing
         self._private = self._deile_paths | credentials
@@ -65,16 +66,16 @@ class Permissions:
         self.read_rules(project.settings)
 
     def read_rules(self, settings: Settings) -> None:
-        self._saved = [Rule.parse(text) for text in settings[declared.ALLOW]]
+        self._saved_allow = [Rule.parse(text) for text in settings[declared.ALLOW]]
         self._ask = [Rule.parse(text) for text in settings[declared.ASK]]
         self._deny = [Rule.parse(text) for text in settings[declared.DENY]]
         # Drop session grants that are now in the settings, so that deleting the saved rule revokes the permission.
-        self.granted[:] = [rule for rule in self.granted if rule not in self._saved]
+        self.granted[:] = [rule for rule in self.granted if rule not in self._saved_allow]
 
     def judge(self, tool: ToolSpec, needs: Sequence[Need]) -> Ruling:
-        """The strictest ruling on any of the needs."""
+        """Decide on a tool call. Each of its needs is judged separately, and the strictest ruling wins."""
         rulings = [self._judge(tool, need) for need in needs] or [self._judge(tool, None)]
-        verdict = max((ruling.verdict for ruling in rulings), key=_ORDER.index)
+        verdict = max((ruling.verdict for ruling in rulings), key=_STRICTNESS.index)
         deciding = [ruling for ruling in rulings if ruling.verdict == verdict]
         can_be_remembered = all(ruling.grants for ruling in deciding)
         grants = [rule for ruling in deciding for rule in ruling.grants] if can_be_remembered else []
@@ -83,22 +84,22 @@ class Permissions:
 
     @property
     def _allow(self) -> list[Rule]:
-        return self._saved + self.granted
+        return self._saved_allow + self.granted
 
     def _judge(self, tool: ToolSpec, need: Need | None) -> Ruling:
         if rule := next((rule for rule in self._deny if self._restricts(rule, tool, need)), None):
             return Ruling("deny", f"the rule {rule} denies it")
         real = Path(os.path.realpath(need.path)) if isinstance(need, Read | Write) else None
         persona = self.read_only_persona or (self._parent.read_only_persona if self._parent else None)
-        if persona and _changes(tool, need):
+        if persona and _makes_changes(tool, need):
             return Ruling("deny", f"the persona {persona} only reads")
         # A sub-agent may work in a copy of its parent's project, and must then not write to the original.
         original = self._parent._root if self._parent else self._root
-        if isinstance(need, Write) and real and real.is_relative_to(original) and not self._inside(real):
+        if isinstance(need, Write) and real and real.is_relative_to(original) and not self._in_workspace(real):
             return Ruling("deny", f"your copy of the project is {self._root}, and changes are made there")
         if self._unattended:
             # What a command touches is left to the sandbox; the file tools run outside it.
-            if real and tool.risk != "execute" and not self._inside(real):
+            if real and tool.risk != "execute" and not self._in_workspace(real):
                 return Ruling("deny", f"{real} is outside the working directory")
             if isinstance(need, Connect) and not any(self._allows(rule, tool, need) for rule in self._allow):
                 return Ruling("deny", f"no allow rule lists the host {need.host}")
@@ -108,7 +109,7 @@ class Permissions:
             and real
             and (self._belongs_to_deile(real) or self._is_config_that_runs_commands(need.path, real))
         ):
-            return Ruling("ask", f"{self._shown(real)} decides what git or DEILE will run")
+            return Ruling("ask", f"{self._display_path(real)} decides what git or DEILE will run")
         if rule := next((rule for rule in self._ask if self._restricts(rule, tool, need)), None):
             return Ruling("ask", f"the rule {rule} asks about it")
         default = self._default(tool, need, real)
@@ -119,13 +120,14 @@ class Permissions:
         return default
 
     def _default(self, tool: ToolSpec, need: Need | None, real: Path | None) -> Ruling:
+        """The ruling that applies when no rule matches. `real` is the need's path with links resolved."""
         match need:
             case Read() | Write() if real:
                 grant = (Rule.exactly(_RULE_TOOL_BY_NEED[type(need)], real),)
-                if not self._inside(real):
+                if not self._in_workspace(real):
                     return Ruling("ask", f"{real} is outside the project", grant)
                 if self._holds_keys(need.path, real):
-                    return Ruling("ask", f"{self._shown(real)} may hold keys", grant)
+                    return Ruling("ask", f"{self._display_path(real)} may hold keys", grant)
                 return Ruling("allow", "it stays inside the project")
             case Execute(opaque=True):
                 return Ruling("ask", f"what `{need.command[:80]}` will do cannot be told from its text")
@@ -140,15 +142,15 @@ class Permissions:
         return Ruling("ask", f"{tool.name} has the risk '{tool.risk}'", (Rule(tool.name, None),))
 
     def _restricts(self, rule: Rule, tool: ToolSpec, need: Need | None) -> bool:
-        """A deny or ask rule matches the path as written or as resolved, or any variant of the command."""
+        """Whether a deny or ask rule matches: the path as written or resolved, or any variant of the command."""
         if rule.pattern is None and rule.names(tool.name):
             return True
-        if not rule.names(*_governing(tool, need)):
+        if not rule.names(*_rule_tools(tool, need)):
             return False
         match need:
             case Read(path=path) | Write(path=path):
                 forms = {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
-                if self._parent:  # A rule that names the project by its whole path holds for a copy of it.
+                if self._parent:  # A rule with the project's absolute path also applies to a sub-agent's copy.
                     inside = [form.relative_to(self._root) for form in forms if form.is_relative_to(self._root)]
                     originals = {*forms, *(self._parent._root / form for form in inside)}
                     if any(self._parent._restricts(rule, tool, replace(need, path=form)) for form in originals):
@@ -161,8 +163,8 @@ class Permissions:
         return False
 
     def _allows(self, rule: Rule, tool: ToolSpec, need: Need | None) -> bool:
-        """An allow rule matches only the resolved path. A rule with no pattern allows no access to files."""
-        if not rule.names(*_governing(tool, need)):
+        """Whether an allow rule matches. It must match the resolved path, and without a pattern it allows no file."""
+        if not rule.names(*_rule_tools(tool, need)):
             return False
         match need:
             case Read(path=path) | Write(path=path):
@@ -171,15 +173,15 @@ class Permissions:
                 if covers_whole_directory and self._holds_keys(path, real):
                     return False  # Allowing a whole directory does not allow the key files in it.
                 return rule.pattern is not None and rule.matches_path(real, self._root)
-            case Execute(opaque=True) if any(other.names(*_governing(tool, need)) for other in self._ask + self._deny):
-                return False  # It could turn out to be the very command that the other rule is about.
+            case Execute(opaque=True) if any(other.names(*_rule_tools(tool, need)) for other in self._ask + self._deny):
+                return False  # The unknown command could be one that a deny or ask rule is meant for.
             case Execute(opaque=False, command=text):
                 return rule.matches_text(text)
             case Connect(host=host):
                 return rule.matches_host(host)
         return rule.pattern in (None, "*")
 
-    def _inside(self, real: Path) -> bool:
+    def _in_workspace(self, real: Path) -> bool:
         return real.is_relative_to(self._root) or bool(self._scratch and real.is_relative_to(self._scratch))
 
     def _belongs_to_deile(self, real: Path) -> bool:
@@ -192,20 +194,21 @@ class Permissions:
 
     def _is_config_that_runs_commands(self, path: Path, real: Path) -> bool:
         return any(
-            _CONFIG_THAT_RUNS_COMMANDS.search(f"/{self._shown(form)}") for form in (Path(os.path.normpath(path)), real)
+            _CONFIG_THAT_RUNS_COMMANDS.search(f"/{self._display_path(form)}")
+            for form in (Path(os.path.normpath(path)), real)
         )
 
-    def _shown(self, path: Path) -> str:
+    def _display_path(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
 
 
-def _changes(tool: ToolSpec, need: Need | None) -> bool:
+def _makes_changes(tool: ToolSpec, need: Need | None) -> bool:
     if need is None:
         return tool.risk in ("write", "execute")
     return isinstance(need, Write) or (isinstance(need, Execute) and not need.harmless)
 
 
-def _governing(tool: ToolSpec, need: Need | None) -> tuple[str, ...]:
+def _rule_tools(tool: ToolSpec, need: Need | None) -> tuple[str, ...]:
     """The tools whose rules apply to this need. A shell tool's own rules apply only to its commands."""
     if need is None or isinstance(need, Connect):
         return (tool.name,)

@@ -1,20 +1,20 @@
-"""Finding a persona, whichever plugin keeps it."""
+"""Looks up personas in all the plugins that provide them."""
 
 from deile._app.app import App
 from deile._contracts.capabilities import Persona, Personas
 from deile._contracts.errors import UsageError, nearest
 from deile._settings import declared
 
-_PLAIN = Persona(declared.PERSONA.default, "Writes and tests code", "Work as you usually do.", implied=True)
+_DEFAULT = Persona(declared.PERSONA.default, "Writes and tests code", "Work as you usually do.", implied=True)
 
 
 def all_personas(app: App) -> dict[str, Persona]:
-    found = {name: one for keeper in app.capabilities(Personas) for name, one in keeper.personas().items()}
-    return {_PLAIN.name: _PLAIN} | found
+    found = {name: persona for source in app.capabilities(Personas) for name, persona in source.personas().items()}
+    return {_DEFAULT.name: _DEFAULT} | found
 
 
 def find_persona(app: App, name: str) -> Persona:
-    """Raises `UsageError` if there is none of that name."""
+    """The persona with this name. Raises `UsageError` if there is none."""
     known = all_personas(app)
     if persona := known.get(name.strip().lower()):
         return persona

@@ -27,11 +27,12 @@ class Answer:
     reason: str = ""
 
 
-async def ask(app: App, question: Question, other: Callable[[Question], Awaitable[Choice | None]] | None) -> Answer:
+async def ask(app: App, question: Question, callback: Callable[[Question], Awaitable[Choice | None]] | None) -> Answer:
+    """Get an answer from `--yes`, else from `callback`, else from the terminal. With none of these, it is no."""
     if app.yes:
         return Answer("once", "--yes")
-    if other:
-        choice = await other(question)
+    if callback:
+        choice = await callback(question)
         return Answer(choice, "user") if choice else Answer("no", "nobody")
     if not app.out.interactive:
         return Answer("no", "nobody")
@@ -41,13 +42,14 @@ async def ask(app: App, question: Question, other: Callable[[Question], Awaitabl
 
 async def _on_terminal(out: Output, question: Question) -> Answer:
     lines = question.preview.split("\n")
-    diff = question.preview.startswith("--- ")
-    shown = coloured(lines) if diff else [Text(f"  {line}", "bold", no_wrap=True) for line in lines]
+    is_diff = question.preview.startswith("--- ")
+    shown = coloured(lines) if is_diff else [Text(f"  {line}", "bold", no_wrap=True) for line in lines]
     why = Text(f"Allow {question.tool}? Asking because {question.reason}.", "yellow")
     out._show(out._stderr, "", *shown, why)
     options = "[y] once  [s] this session  [a] always  " if question.lasting else "[y] once  "
     while True:
         typed = await out.ask(f"{options}[n] no, or type why not: ")
         choice = _CHOICES.get(typed.lower(), "no")
-        if choice in ("once", "no") or question.lasting:
-            return Answer(choice, "user", typed if choice == "no" and typed.lower() not in ("n", "no") else "")
+        if choice in ("once", "no") or question.lasting:  # Otherwise the choice was not offered, so ask again.
+            is_explanation = choice == "no" and typed.lower() not in ("n", "no")
+            return Answer(choice, by="user", reason=typed if is_explanation else "")

@@ -32,6 +32,7 @@ class Rule:
 
     @classmethod
     def exactly(cls, tool: str, subject: str | Path) -> Rule:
+        """A rule that matches only this command, host or path. Any wildcard characters in it are escaped."""
         literal = re.sub(r"([*?[\\])", r"\\\1", str(subject)) if isinstance(subject, Path) else glob.escape(subject)
         return cls(tool, literal)
 
@@ -39,6 +40,7 @@ class Rule:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
 
     def names(self, *tools: str) -> bool:
+        """Whether the rule is about any of these tools."""
         return any(fnmatchcase(tool.lower(), self.tool) for tool in tools)
 
     def matches_text(self, text: str) -> bool:
@@ -48,7 +50,7 @@ class Rule:
         return self.pattern is None or fnmatchcase(host.lower(), self.pattern.lower())
 
     def matches_path(self, path: Path, root: Path, *, any_case: bool = False) -> bool:
-        """As in .gitignore, from the project's root. A pattern that starts with `/` or `~` is an absolute one."""
+        """Match as .gitignore does, relative to `root`. A pattern that starts with `/` or `~` is absolute."""
         if self.pattern is None:
             return True
         pattern = re.sub(r"^~(?=/|$)", lambda _: str(Path.home().resolve()), self.pattern)
@@ -66,7 +68,7 @@ class Rule:
 
 @functools.cache
 def _gitignore(pattern: str) -> GitIgnoreSpec:
-    from pathspec import GitIgnoreSpec  # Most runs have no rule about paths.
+    from pathspec import GitIgnoreSpec  # Imported on use, because most runs have no rule about paths.
 
     try:
         return GitIgnoreSpec.from_lines([re.sub(r"^[#!]", r"\\\g<0>", pattern)])

@@ -1,4 +1,4 @@
-"""A conversation in the ledger. It only grows, and each message is stored before the next step starts."""
+"""Stores a conversation in the ledger. Messages are only appended, and each is stored before the next step."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _INTERRUPTED = "The session was interrupted before this call finished. It may ha
 
 
 class SessionOpened(Record):
-    """Freezes the system prompt and the tool list. That keeps prompt caches and reasoning signatures valid."""
+    """The first record of a session. It fixes the system prompt and tool list, so that prompt caches stay valid."""
 
     kind = "session.opened"
     body = frozenset({"system", "tools"})
@@ -43,11 +43,11 @@ class MessageAdded(Record):
 
     message: Message | None = Field(default=None, discriminator="role")
     notes: dict[str, str] = Field(default_factory=dict)
-    """What went to the model along with it: instructions, skills, memories, a persona."""
+    """Extra text that was sent with the message, by key: instructions, skills, memories or a persona."""
 
 
 class Compacted(Record):
-    """The conversation from here on starts with these messages."""
+    """Records a compaction: these messages replace all earlier ones."""
 
     kind = "session.compacted"
     body = frozenset({"messages"})
@@ -66,7 +66,7 @@ class SessionChoices(Record):
 
 
 class Erased(Record):
-    """Retention has deleted the session's messages."""
+    """Records that the session's messages were deleted, as by `deile sessions prune`."""
 
     kind = "session.erased"
 
@@ -98,7 +98,7 @@ class Session:
         return Prompt(self._opened.system, self._opened.tools, self.messages)
 
     def freeze(self, folder: Path, *, for_worker: bool = False) -> bool:
-        """Fix the system prompt and the tool list for this session. False if they are fixed already."""
+        """Fix the system prompt and the tool list for this session. Return False if they were already fixed."""
         if self._opened.system:
             return False
         tools = tuple(initial_tool_list(self._app.active_project, self._app.out, for_worker=for_worker))
@@ -171,7 +171,7 @@ class Session:
         self.note_keys |= notes.keys()
 
     def _restart(self, messages: Sequence[Message]) -> None:
-        """A note that compaction has dropped counts as never sent."""
+        """Replace the conversation. A note that is no longer in it stops being visible, so it can be sent again."""
         self.messages = list(messages)
         kept = [message.text for message in messages if not isinstance(message, AssistantMessage)]
         self.visible_notes = {
@@ -189,6 +189,7 @@ class Session:
 
 
 def _replayable(call: ToolCall) -> ToolCall:
+    """The call with a valid name and JSON arguments. Providers reject a history that has a malformed call."""
     try:
         is_object = isinstance(json.loads(call.arguments), dict)
     except (ValueError, RecursionError):

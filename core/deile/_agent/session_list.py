@@ -9,6 +9,7 @@ from deile._app.app import App
 from deile._contracts.errors import UsageError
 from deile._state.store import Store
 
+# ?1, ?2 and ?3 are the kinds of SessionOpened, MessageAdded and Erased. ?4 includes the pipeline's sessions.
 _SUMMARIES = """
     SELECT session, max(at) AS last, sum(kind = ?2) AS messages,
         max(iif(kind = ?1, json_extract(data, '$.folder'), '')) AS folder,
@@ -32,7 +33,7 @@ class SessionSummary:
 
 
 async def list_sessions(store: Store, *, workers: bool = False) -> list[SessionSummary]:
-    """The user's sessions, latest first, and with `workers` the pipeline's too."""
+    """The user's sessions, latest first. With `workers`, the pipeline's sessions are included."""
     rows = await store.query(_SUMMARIES, SessionOpened.kind, MessageAdded.kind, Erased.kind, workers)
     return [
         SessionSummary(

@@ -1,4 +1,4 @@
-"""The system prompt. It is part of every request, so each line must earn its place."""
+"""The system prompt. It is sent with every request, so it is kept short."""
 
 import platform
 from datetime import UTC, datetime

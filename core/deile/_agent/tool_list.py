@@ -1,4 +1,4 @@
-"""Which tools a session has, and how the model learns of them. Rare ones are only named until it asks."""
+"""Builds a session's tool list. Rarely used tools are listed only by name, until the model asks for their details."""
 
 from __future__ import annotations
 
@@ -53,20 +53,20 @@ def tool_schemas(catalog: Catalog, out: Output, specs: list[ToolSpec]) -> Iterat
 
 
 def initial_tool_list(project: Project, out: Output, *, for_worker: bool) -> Iterator[ToolSchema]:
-    """The tools that a new session is sent. Those with a `summary` are only named, in an index."""
+    """The tool schemas that a new session sends. Tools with a `summary` appear only in describe_tool's index."""
     specs = list(available_tools(project.runtime.catalog, project.settings, for_worker).values())
     yield from tool_schemas(project.runtime.catalog, out, [spec for spec in specs if not spec.summary])
     if index := "; ".join(f"{spec.name} ({spec.summary})" for spec in specs if spec.summary):
-        named = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
-        yield ToolSchema(_DESCRIBE, f"Get the parameters of one of these further tools: {index}.", named)
+        name_only = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+        yield ToolSchema(_DESCRIBE, f"Get the parameters of one of these further tools: {index}.", name_only)
         fields = {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": True}}
-        yield ToolSchema(_USE, str(_Use.__doc__), named | {"properties": fields})
+        yield ToolSchema(_USE, str(_Use.__doc__), name_only | {"properties": fields})
 
 
 def unwrap_call(call: ToolCall) -> ToolCall:
     """For a `use_tool` call, the call inside it. Rules, the audit trail and the screen then see the real tool."""
     if call.name == _USE:
-        with suppress(ValidationError):  # Parsing it as it stands will say what is wrong.
+        with suppress(ValidationError):  # `parse_call` will report what is wrong with the call.
             use = _Use.model_validate_json(call.arguments)
             return ToolCall(
                 call.id, use.name, use.arguments if isinstance(use.arguments, str) else json.dumps(use.arguments)
@@ -79,8 +79,10 @@ async def parse_call(context: ToolContext, call: ToolCall) -> tuple[ToolSpec, To
     try:
         return spec, kind.model_validate_json(call.arguments.strip() or "{}")
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()]
-        raise ToolError(f"Nothing ran, because the arguments are not valid. {'; '.join(faults[:5])}") from None
+        problems = [
+            f"{'.'.join(map(str, problem['loc'])) or 'arguments'}: {problem['msg']}" for problem in error.errors()
+        ]
+        raise ToolError(f"Nothing ran, because the arguments are not valid. {'; '.join(problems[:5])}") from None
 
 
 def available_tools(catalog: Catalog, settings: Settings, for_worker: bool = False) -> dict[str, ToolSpec]:
@@ -89,6 +91,7 @@ def available_tools(catalog: Catalog, settings: Settings, for_worker: bool = Fal
 
 
 async def _find(context: ToolContext, name: str) -> tuple[ToolSpec, type[Tool]]:
+    """Look up a tool's declaration and class. A declaration such as `mcp__*` serves every name with that prefix."""
     tools = available_tools(context.app.catalog, context.app.settings, context.unattended or context.delegated)
     families = (spec for key, spec in tools.items() if key.endswith("*") and name.startswith(key[:-1]))
     spec = _BUILT_IN.get(name) or tools.get(name) or next(families, None)

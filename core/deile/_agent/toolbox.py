@@ -1,4 +1,4 @@
-"""Running one tool call: parse it, have it permitted, run it, and make its result safe to pass on."""
+"""Runs one tool call: parses it, checks its permissions, runs it, and redacts and truncates its result."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Toolbox:
         except Exception as error:  # noqa: BLE001  Whatever a tool does wrong, the model is told and the turn continues.
             text = str(error) if isinstance(error, DeileError) else f"{type(error).__name__}: {error}"
             ok = False
-            if caption is None:
+            if caption is None:  # The call failed before its start was reported.
                 self._listener(ToolStarted(call.id, call.name, ""))
         redacted = self._app.redact.within(text)
         await self._audit(
@@ -82,7 +82,10 @@ class Toolbox:
         return text
 
     async def _permit(self, call_id: str, spec: ToolSpec, tool: Tool, needs: Sequence[Need]) -> bool:
-        """Raises `ToolError` unless the call may run. True if the user was shown it."""
+        """Check the rules, and ask the user if needed. Raises `ToolError` if the call may not run.
+
+        Returns whether the user saw a preview of the call.
+        """
         context = self._context
         ruling = context.permissions.judge(spec, needs)
         if ruling.verdict == "allow":
@@ -93,10 +96,10 @@ class Toolbox:
             raise ToolError(f"Refused: {ruling.reason}. Do not try to get around that.")
         try:
             preview = tool.preview(context)
-        except ToolError:  # Its text may quote a file that the model may not read yet.
+        except ToolError:  # Use the generic preview: the error may quote a file that the model may not read yet.
             preview = Tool.preview(tool, context)
         reason = f"{ruling.reason}, for {context.name}" if context.name else ruling.reason
-        question = Question(call_id, spec.name, reason, self._app.redact(preview), bool(ruling.grants))
+        question = Question(call_id, spec.name, reason, self._app.redact(preview), lasting=bool(ruling.grants))
         answer = await questions.ask(self._app, question, context.ask)
         await self._audit(
             Approval(tool=spec.name, caption=caption, why=ruling.reason, answer=answer.choice, by=answer.by)
@@ -134,7 +137,7 @@ async def judge_call(app: App, call: ToolCall) -> Ruling:
         raise UsageError("A permission check calls no model.")
 
     async with AsyncExitStack() as exits:
-        context = Context(app, "check", None, exits, no_model, Assignment())
+        context = Context(app, session="check", clone=None, exits=exits, consult=no_model, terms=Assignment())
         spec, tool = await parse_call(context, call)
         context.running = spec
         return context.permissions.judge(spec, tool.needs(context))

@@ -1,1 +1,1 @@
-"""What a command is handed: the plugins, the settings, the store and the terminal."""
+"""The objects that every command uses: the plugins, the settings, the store and the terminal."""

@@ -1,4 +1,4 @@
-"""One command: its terminal and flags, the project that it works on, and the process that it runs in."""
+"""`App`, through which a command or a plugin uses the rest of DEILE."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ _T = TypeVar("_T")
 
 
 class App:
-    """Given to each command by `with_app`, and to forges, workers and capabilities when they are made."""
+    """The context of one command: its terminal, its flags, its project, and the process's shared services.
+
+    A command gets it from `with_app`. Forges, workers and capabilities get it when they are created.
+    """
 
     def __init__(
         self,
@@ -57,13 +60,13 @@ class App:
         self.yes = yes
         """Whether the user passed `--yes`."""
         self.flags = dict(flags)
-        """The command line's options. Those that stand for settings are under their settings' keys."""
+        """The command-line options. An option that overrides a setting is stored under that setting's key."""
         self._defaults_only = defaults_only
         self._run = uuid4().hex
 
     @property
     def home(self) -> Path:
-        """DEILE_HOME."""
+        """The directory DEILE_HOME, which holds the user's settings, keys and store."""
         return self.runtime.home
 
     @property
@@ -88,7 +91,7 @@ class App:
 
     @property
     def pause(self) -> Pause:
-        """The switch that `deile pause` sets."""
+        """Tells whether `deile pause` has stopped all spending."""
         return self.runtime.pause
 
     @property
@@ -125,16 +128,16 @@ class App:
         return self.active_project.env
 
     def derive(self, *, folder: Path | None = None, settings: Mapping[str, object] | None = None) -> App:
-        """The same command in another directory's project, or with `settings` added as if they were flags."""
+        """A copy of this `App` for the project in `folder`, or with `settings` applied as if they were flags."""
         other = copy.copy(self)
         other.flags = {**self.flags, **(settings or {})}
         if declared.RUN_CAP.key in (settings or {}):
-            other._run = uuid4().hex  # A new cap counts from nothing.
+            other._run = uuid4().hex  # A new run id, so that spending under the new cap counts from zero.
         other.active_project = other._load_project(folder or self.folder)
         return other
 
     def reload(self) -> bool:
-        """Read the settings and keys again; True if any has changed. Open sessions follow from their next turn."""
+        """Read the settings and keys again, and return whether any changed. Sessions use them from their next turn."""
         fresh = self._load_project(self.folder)
         changed = not fresh.settings._same_values(self.settings)
         if not changed:
@@ -156,13 +159,14 @@ class App:
         return self.active_project.git(folder)
 
     def lease(self, name: str, *, held: str) -> AbstractContextManager[None]:
-        """Keep other processes from taking `name`. If one has it, raise an error with the message `held`."""
+        """Hold a lock called `name` across processes. If another process holds it, raise with the message `held`."""
         return self.runtime.lease(name, held=held)
 
     def sandbox(self, scratch: Path, writable: Iterable[Path], *, login: Path | None = None) -> Sandbox:
         """A sandbox that can write only to `writable` and the temporary directory `scratch`.
 
-        `login` is writable too, although it holds credentials. With `sandbox.mode=off` it confines nothing.
+        `login` is a coding CLI's login directory, which is normally hidden and is made writable. With
+        `sandbox.mode=off`, the sandbox confines nothing.
         """
         return self.active_project.sandbox(scratch, writable, self.out.warn, login=login)
 
@@ -198,7 +202,7 @@ class App:
         return project
 
     def _service(self, make: Callable[[App], _T]) -> _T:
-        """The one instance, for this project's settings, of something that sessions share."""
+        """Return `make(self)`, cached until the project's settings change, so that all sessions share one instance."""
         services = self.active_project.services
         if make not in services:
             services[make] = make(self)

@@ -1,4 +1,4 @@
-"""The installed plugins and what they declare. A broken or clashing plugin is named, and the rest load."""
+"""Loads the installed plugins and their declarations. A broken plugin is reported, and the others still load."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Plugin:
 
 
 class Catalog:
-    """Each mapping goes from a name to its declaration."""
+    """Everything that the installed plugins declare. Each property maps a name to its declaration."""
 
     def __init__(self, disabled: Collection[str], core_commands: Sequence[CommandSpec]) -> None:
         self._manager = pluggy.PluginManager("deile")
@@ -71,7 +71,7 @@ class Catalog:
                 self.plugins[point.name] = plugin
                 if not plugin.disabled:
                     self._register(plugin, point)
-            elif targets[point.name] == point.value:  # A standalone copy, which Python found before the bundled one.
+            elif targets[point.name] == point.value:  # A separate install of a bundled plugin. Python imports that.
                 first = self.plugins[point.name]
                 first.distribution, first.version = plugin.distribution, plugin.version
             else:
@@ -118,11 +118,17 @@ class Catalog:
         return self._collect("providers", ProviderSpec, settings=settings)
 
     def gates(self, settings: Settings) -> Mapping[str, GateSpec]:
-        """Unlike other declarations, these fail if any plugin is broken: a missing gate would let changes through."""
+        """The extra checks that a change must pass before it merges.
+
+        Unlike the other declarations, this raises if any plugin is broken: a missing gate would let changes through.
+        """
         for plugin in self.plugins.values():
             if not (plugin.loaded or plugin.disabled):
-                advice = f"Fix it, or run `deile plugins disable {plugin.name}`."
-                raise UsageError(f"The plugin '{plugin.name}' was not loaded, and it may declare merge gates. {advice}")
+                advice = f"Fix the plugin, or run `deile plugins disable {plugin.name}`."
+                risk = (
+                    "Nothing can merge without it, because it might add checks (merge gates) that a change must pass."
+                )
+                raise UsageError(f"The plugin '{plugin.name}' was not loaded. {risk} {advice}")
         return self._collect("gates", GateSpec, strict=True, settings=settings)
 
     def route(self, stage: Stage, settings: Settings) -> Route | None:
@@ -130,7 +136,7 @@ class Catalog:
         return route
 
     def worker(self, name: str) -> WorkerSpec:
-        """By its name or an alias."""
+        """The worker with this name or alias. Raises `UsageError` if there is none."""
         for spec in self.workers.values():
             if name.strip().lower() in (spec.name, *spec.aliases):
                 return spec
@@ -141,7 +147,7 @@ class Catalog:
         return target
 
     def load(self, target: str) -> Any:
-        """Import what a declaration points at."""
+        """Import and return the object that a declaration's `module:name` target refers to."""
         try:
             return pkgutil.resolve_name(target)
         except Exception as error:
@@ -151,10 +157,12 @@ class Catalog:
             ) from error
 
     def _tables(self) -> list[Tables]:
-        return list(self._collect("tables", Tables, [Tables("core", ())]).values())[1:]
+        reserved = Tables("core", ())  # Keeps plugins from taking this name.
+        return [tables for tables in self._collect("tables", Tables, [reserved]).values() if tables is not reserved]
 
     def inspect_plugins(self, settings: Settings) -> list[Plugin]:
         """Every plugin, once all of its declarations have been collected and its problems are known."""
+        # Reading each property calls its hook, which records any problems.
         _ = self.commands, self.tools, self.observers, self.skills, self.capabilities, self.forges, self.workers
         _ = self.toolchains, self.providers(settings), self._tables()
         return list(self.plugins.values())
@@ -177,16 +185,25 @@ class Catalog:
             plugin.problems.append(f"was not loaded: {_describe(error)}")
 
     def _collect(
-        self, what: str, kind: type[_Spec], ours: Iterable[_Spec] = (), *, strict: bool = False, **offered: object
+        self,
+        what: str,
+        kind: type[_Spec],
+        core_specs: Iterable[_Spec] = (),
+        *,
+        strict: bool = False,
+        **hook_arguments: object,
     ) -> dict[str, _Spec]:
-        """Call each implementation on its own. Unless `strict`, a failure loses only that plugin's declarations."""
-        found = {_name(spec): spec for spec in ours}
+        """Call every plugin's hook `deile_<what>`, and return the declarations by name, starting with the core's.
+
+        A failure loses only that plugin's declarations, unless `strict` is set: then it raises.
+        """
+        found = {_name(spec): spec for spec in core_specs}
         for implementation in getattr(self._manager.hook, f"deile_{what}").get_hookimpls():
             plugin = self.plugins[implementation.plugin_name]
             problems = []
             plugin.provides[what] = []
             try:
-                for spec in implementation.function(*(offered[name] for name in implementation.argnames)) or ():
+                for spec in implementation.function(*(hook_arguments[name] for name in implementation.argnames)) or ():
                     if not isinstance(spec, kind):
                         problems.append(f"returned a {type(spec).__name__} from deile_{what}, not a {kind.__name__}")
                     elif _name(spec) in found:

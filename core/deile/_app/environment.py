@@ -1,4 +1,4 @@
-"""What programs that DEILE starts may see: which variables, and which directories."""
+"""Decides which environment variables and directories to hide from the programs that DEILE starts."""
 
 import os
 import re
@@ -9,7 +9,14 @@ _SECRET_NAME = re.compile(
     r"((^|_|API)KEY|TOKEN|SECRET|PASSWORD|CUSTOM_HEADERS|OTLP_(\w+_)?HEADERS|WEBHOOK(_URL)?)$", re.I
 )
 # Set when DEILE runs inside a git hook. They would point every git command at that repository.
-_GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+_GIT_LOCATION_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+)
 
 CREDENTIALS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".netrc", ".git-credentials"),
@@ -17,12 +24,14 @@ CREDENTIALS = (
     *(".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".qwen", ".config/goose", ".local/share/opencode"),
 )
-"""Under the user's home directory."""
+"""The paths, relative to the user's home directory, where programs keep credentials."""
 
 
 def without_secrets(env: Mapping[str, str], declared: Collection[str], passed: Collection[str]) -> dict[str, str]:
+    """`env` without the `declared` secrets, DEILE's own variables, and secret-looking names not in `passed`."""
+
     def kept(name: str) -> bool:
-        if name in declared or name in _GIT_PLACES or name.startswith("DEILE_"):
+        if name in declared or name in _GIT_LOCATION_VARIABLES or name.startswith("DEILE_"):
             return False
         return name in passed or not _SECRET_NAME.search(name)
 
@@ -30,7 +39,10 @@ def without_secrets(env: Mapping[str, str], declared: Collection[str], passed: C
 
 
 def secret_values(variables: Mapping[str, str], declared: Collection[str]) -> Iterator[str]:
-    """A value that is only named like a secret must also look like one: `DB_PASSWORD=postgres` is no use to hide."""
+    """The values to redact: every `declared` secret, and long values whose variable is named like a secret.
+
+    Short values are skipped, or `DB_PASSWORD=postgres` would hide that word in every text.
+    """
     for name, value in variables.items():
         if name in declared or (_SECRET_NAME.search(name) and re.fullmatch(r"[^\s/]\S{15,}", value)):
             yield value.strip()
@@ -45,12 +57,12 @@ def secret_files(variables: Mapping[str, str]) -> list[Path]:
 
 
 def hidden_paths(*more: Path) -> tuple[Path, ...]:
-    """Credentials, and the sockets through which a confined program could have an unconfined one act for it."""
-    places = [*more, *(Path.home() / name for name in CREDENTIALS)]
-    places += [Path(name) for name in ("/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/containerd")]
-    places += [Path(name) for name in ("/run/secrets", "/run/systemd/private", "/run/screen", "/tmp/.X11-unix")]
-    places += [Path(os.environ.get("TMUX_TMPDIR", "/tmp"), f"tmux-{os.getuid()}")]
-    places += [Path(os.environ[name]) for name in ("SSH_AUTH_SOCK", "KUBECONFIG") if os.environ.get(name)]
+    """The paths that the sandbox hides: credentials, and sockets through which a command could escape it."""
+    paths = [*more, *(Path.home() / name for name in CREDENTIALS)]
+    paths += [Path(name) for name in ("/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/containerd")]
+    paths += [Path(name) for name in ("/run/secrets", "/run/systemd/private", "/run/screen", "/tmp/.X11-unix")]
+    paths += [Path(os.environ.get("TMUX_TMPDIR", "/tmp"), f"tmux-{os.getuid()}")]
+    paths += [Path(os.environ[name]) for name in ("SSH_AUTH_SOCK", "KUBECONFIG") if os.environ.get(name)]
     addresses = " ".join(os.environ.get(name, "") for name in ("DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS", "TMUX"))
-    places += map(Path, re.findall(r"(?:unix://|path=|(?<!\S))(/[^\s,;]+)", addresses))
-    return tuple({place.resolve() for place in places if os.path.exists(place)})  # noqa: PTH110  Path.exists can raise.
+    paths += map(Path, re.findall(r"(?:unix://|path=|(?<!\S))(/[^\s,;]+)", addresses))
+    return tuple({path.resolve() for path in paths if os.path.exists(path)})  # noqa: PTH110  Path.exists can raise.

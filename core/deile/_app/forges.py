@@ -1,4 +1,4 @@
-"""Which forge serves a repository: by the setting, then by the remote's host, then by the shape of the path."""
+"""Chooses a repository's forge: by the setting `forge.kind`, else by the remote's host, else by a guess."""
 
 from __future__ import annotations
 
@@ -23,31 +23,32 @@ _PATH = re.compile(r"(?!.*(?:^|/)\.+(?:/|$))[\w.+-]+(/[\w.+-]+)*", re.ASCII)
 async def locate(
     forges: Mapping[str, ForgeSpec], settings: Settings, git: Git, url: str | None
 ) -> tuple[ForgeSpec, Address | None]:
+    """The forge and address of the repository at `url`, or of this project. A local forge has no address."""
     if url:
-        return _on_known_host(forges.values(), settings, url) or _refuse(forges.values(), url)
+        return _on_known_host(forges.values(), settings, url) or _raise_unknown_forge(forges.values(), url)
     kind = settings[declared.FORGE].lower()
     repo = settings[declared.REPO] or settings[declared.OLD_REPO]
     if kind != "auto" and kind not in forges:
         raise unknown_name_error("forge", kind, forges)
     specs = [spec for spec in forges.values() if kind in ("auto", spec.name)]
-    if kind != "auto" and not specs[0].hosts:
+    if kind != "auto" and not specs[0].hosts:  # A forge on this machine.
         return specs[0], None
     if repo and _URL.match(repo):
-        return _on_known_host(specs, settings, repo) or _refuse(specs, repo)
+        return _on_known_host(specs, settings, repo) or _raise_unknown_forge(specs, repo)
     origin = await git("config", "--default", "", "remote.origin.url")
     if found := _on_known_host(specs, settings, origin, repo):
         return found
     if repo:
-        return _by_path(specs, settings, repo)
+        return _guess_from_path(specs, settings, repo)
     if kind != "auto":
-        return _refuse(specs, origin)
+        return _raise_unknown_forge(specs, origin)
     if fallback := next((spec for spec in specs if spec.fallback), None):
         return fallback, None
     raise UsageError("No installed forge serves this repository. See `deile plugins list`.")
 
 
 def _sites(spec: ForgeSpec, settings: Settings) -> list[str]:
-    """The base URLs at which the user has said that this forge is."""
+    """The base URLs that the settings give for this forge."""
     if not spec.hosts:
         return []
     sites = []
@@ -62,9 +63,10 @@ def _sites(spec: ForgeSpec, settings: Settings) -> list[str]:
 def _on_known_host(
     specs: Iterable[ForgeSpec], settings: Settings, url: str, repo: str | None = None
 ) -> tuple[ForgeSpec, Address] | None:
+    """The forge whose host matches `url`, with the repository's address. `repo` overrides the path in `url`."""
     if not (remote := _URL.match(url)):
         return None
-    over_web = (remote["scheme"] or "").lower() in ("http", "https")
+    is_http = (remote["scheme"] or "").lower() in ("http", "https")
     path = f"/{url[remote.end() :]}"
     for spec in specs:
         for site in _sites(spec, settings):
@@ -74,20 +76,22 @@ def _on_known_host(
             # Only a web URL tells apart two forges on one host: SSH has a port of its own, and no prefix.
             ports = {port for port in (parts.port, int(remote["port"] or 0)) if port not in (0, 80, 443, None)}
             same_port = not ports or parts.port == int(remote["port"] or 0)
-            if not over_web or (same_port and path.startswith(f"{parts.path}/")):
+            if not is_http or (same_port and path.startswith(f"{parts.path}/")):
                 return spec, _address(spec, site, repo or path.removeprefix(f"{parts.path}/"))
     return None
 
 
-def _by_path(specs: list[ForgeSpec], settings: Settings, repo: str) -> tuple[ForgeSpec, Address]:
+def _guess_from_path(specs: list[ForgeSpec], settings: Settings, repo: str) -> tuple[ForgeSpec, Address]:
     nested = repo.strip("/").count("/") > 1
 
     def likelihood(spec: ForgeSpec) -> tuple[bool, ...]:
-        named = bool(spec.hosts and settings.source(spec.hosts.key))
-        return spec.nested or not nested, named, bool(settings.credentials(spec.secrets).key), not spec.nested
+        host_is_set = bool(spec.hosts and settings.source(spec.hosts.key))
+        accepts_path = spec.nested or not nested
+        has_token = bool(settings.credentials(spec.secrets).key)
+        return accepts_path, host_is_set, has_token, not spec.nested  # The most important comes first.
 
     if not (reachable := [spec for spec in specs if _sites(spec, settings)]):
-        raise UsageError(f"Say where {repo} is: set {_variables(specs)}.")
+        raise UsageError(f"No forge's host is set for the repository {repo}. Set {_host_variables(specs)}.")
     spec = max(reachable, key=likelihood)
     return spec, _address(spec, _sites(spec, settings)[0], repo)
 
@@ -101,13 +105,13 @@ def _address(spec: ForgeSpec, site: str, path: str) -> Address:
     return Address(site, path)
 
 
-def _refuse(specs: Iterable[ForgeSpec], url: str) -> tuple[ForgeSpec, Address]:
+def _raise_unknown_forge(specs: Iterable[ForgeSpec], url: str) -> tuple[ForgeSpec, Address]:
     if remote := _URL.match(url):
         raise UsageError(
-            f"{remote['host']} is not a known forge. To send it your token, set {_variables(specs)} to it."
+            f"{remote['host']} is not a known forge. To send it your token, set {_host_variables(specs)} to it."
         )
     raise UsageError("No repository on a forge is named. Set forge.repo to OWNER/NAME, or add the remote `origin`.")
 
 
-def _variables(specs: Iterable[ForgeSpec]) -> str:
+def _host_variables(specs: Iterable[ForgeSpec]) -> str:
     return " or ".join(min(sources.variables_of(spec.hosts), key=len) for spec in specs if spec.hosts)

@@ -8,10 +8,10 @@ import termios
 
 async def read_line(prompt: str, hidden: bool) -> str:
     loop, ready, terminal = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
-    usual, mode = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
+    original, mode = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
     if hidden:
-        mode[3] = mode[3] & ~termios.ECHO | termios.ECHONL
-    termios.tcsetattr(terminal, termios.TCSAFLUSH, mode)  # What was typed before the question is no answer to it.
+        mode[3] = mode[3] & ~termios.ECHO | termios.ECHONL  # The local flags: echo only the final newline.
+    termios.tcsetattr(terminal, termios.TCSAFLUSH, mode)  # Also discards what was typed before the prompt.
     print(prompt, end="", file=sys.stderr, flush=True)
     loop.add_reader(terminal, ready.set)
     try:
@@ -22,4 +22,4 @@ async def read_line(prompt: str, hidden: bool) -> str:
         raise
     finally:
         loop.remove_reader(terminal)
-        termios.tcsetattr(terminal, termios.TCSANOW, usual)
+        termios.tcsetattr(terminal, termios.TCSANOW, original)

@@ -21,7 +21,7 @@ _DIFF_LINES = 40
 
 
 class Output:
-    """Strings are never read as markup. Pass a rich renderable for colour or a table."""
+    """Prints a command's results, progress and warnings. Strings are never read as markup: for colour, use rich."""
 
     def __init__(self, *, json: bool, redact: Redactor) -> None:
         self.json = json
@@ -30,7 +30,7 @@ class Output:
         self._stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
         self._warned: set[str] = set()
         self.keyboard: Callable[[str, bool], Awaitable[str]] = read_line
-        """Shows a prompt and reads a line, hidden if asked. Whoever takes over the terminal replaces it."""
+        """Shows a prompt and reads a line, without echo if asked. The REPL replaces it with its own reader."""
 
     @property
     def interactive(self) -> bool:
@@ -43,7 +43,7 @@ class Output:
         return (await self.keyboard(prompt, hidden)).strip()
 
     async def choose(self, what: str, options: Sequence[str]) -> int:
-        """The index of the option that the user picks."""
+        """Show a numbered list, and return the index of the option that the user picks."""
         if self.interactive:
             self._show(self._stderr, *(f"{number:>3}. {option}" for number, option in enumerate(options, 1)))
         typed = await self.ask(f"{what} (1 to {len(options)}): ")
@@ -52,7 +52,7 @@ class Output:
         return int(typed) - 1
 
     def result(self, data: Mapping[str, object], *shown: RenderableType) -> None:
-        """A command's answer: `data` as one line under `--json`, and otherwise `shown`."""
+        """Print a command's result: `data` as one JSON line under `--json`, and otherwise `shown`."""
         if self.json:
             self._line({"type": "result", "status": "done", **data})
         else:
@@ -72,13 +72,13 @@ class Output:
             self._show(self._stderr, Text.assemble(("warning: ", "yellow"), self._redact(text)))
 
     def listener(self, indent: str = "", **tags: object) -> Callable[[Event], None]:
-        """Shows an agent at work: a line for each tool call, or under `--json` each event, with `tags` added."""
+        """A listener that prints an agent's progress. Under `--json` it prints each event, with `tags` added."""
 
         def listen(event: Event) -> None:
             if self.json:
                 self._line({"type": event.type, **asdict(event), **tags})
             elif isinstance(event, Edited):
-                lines = event.diff.split("\n")[2:]
+                lines = event.diff.split("\n")[2:]  # Without the `---` and `+++` lines.
                 self._show(self._stderr, *coloured(lines[:_DIFF_LINES]))
                 if len(lines) > _DIFF_LINES:
                     self._show(self._stderr, Text(f"  … {len(lines) - _DIFF_LINES} more lines", "dim"))

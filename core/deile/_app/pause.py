@@ -29,7 +29,7 @@ class Pause:
         async def watch() -> None:
             while not self.on:
                 await asyncio.sleep(_POLL_S)
-            deadline.reschedule(0)
+            deadline.reschedule(0)  # Expires the timeout now, which cancels the block.
 
         self.check()
         deadline = asyncio.timeout(None)

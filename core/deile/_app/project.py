@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Project:
     runtime: Runtime
     directory: Path
-    """Where the user is."""
+    """The user's current directory."""
     root: Path
     """The top of the repository that holds `directory`, or `directory` itself."""
     settings: Settings
@@ -38,7 +38,7 @@ class Project:
     """The variables that hold the keys of providers, forges and workers."""
     secret_files: tuple[Path, ...]
     services: dict[object, Any] = field(default_factory=dict, repr=False)
-    """A cache of what was made with these settings: the forge, capabilities and providers."""
+    """A cache of the objects that were built from these settings: the forge, capabilities and providers."""
 
     @classmethod
     def load(

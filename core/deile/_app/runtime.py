@@ -1,4 +1,4 @@
-"""What lasts as long as the process. All of its projects and commands share it."""
+"""The objects that last as long as the process, and that all of its projects and commands share."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Runtime:
         self.singletons: dict[type, Any] = {}
         """Objects of which the process has only one, such as its telemetry, by their types."""
         self.cleanup = AsyncExitStack()
-        """Closed when the process ends."""
+        """Callbacks and context managers to close when the process ends."""
         self.cleanup.push_async_callback(self.store._close)
         # Entered now so that it closes after the providers, whose last calls must still be recorded.
         self._account_leases = self.cleanup.enter_context(ExitStack())
@@ -54,7 +54,7 @@ class Runtime:
         return Accounts(self.home, self.store, self.ledger, self._account_leases)
 
     def lease(self, name: str, *, held: str) -> AbstractContextManager[None]:
-        """Keep other processes from taking `name`. If one has it, raise `LeaseHeld` with the message `held`."""
+        """Hold a lock called `name` across processes. If another process holds it, raise `LeaseHeld(held)`."""
         return lease(self.home, name, held=held)
 
     def is_leased(self, name: str) -> bool:
@@ -62,7 +62,7 @@ class Runtime:
 
     @asynccontextmanager
     async def wait_for_lease(self, name: str) -> AsyncIterator[None]:
-        """Hold `name`, as soon as no other process does."""
+        """Wait until no other process holds the lock `name`, and then hold it."""
         with ExitStack() as held:
             while True:
                 try:

@@ -1,1 +1,1 @@
-"""The click shell and the commands that every installation has."""
+"""The command-line entry point, and the commands that work without any plugin."""

@@ -89,7 +89,11 @@ def _keep_whole_summaries(command: click.Command) -> None:
 
 
 def translate(spec: CommandSpec, arguments: Sequence[str]) -> list[str]:
-    """The arguments, with the aliases in `spec.words` expanded."""
+    """The arguments, with the aliases in `spec.words` expanded.
+
+    The alias "" gives the default sub-command. An alias whose value is a string is an error, which that string
+    explains.
+    """
     only_options = all(word.startswith("-") and word not in ("-h", "--help") for word in arguments)
     if only_options and "" in spec.words:
         arguments = ["", *arguments]

@@ -20,9 +20,9 @@ def env() -> None:
 @with_app
 async def list_variables(app: App) -> None:
     """Show the stored variables, without the values of secrets."""
-    kept = app.settings._user_variables
-    plain = environment.without_secrets(kept, app.active_project.secret_names, ())
-    shown = {name: plain.get(name) for name in sorted(kept)}
+    stored = app.settings._user_variables
+    plain = environment.without_secrets(stored, app.active_project.secret_names, ())
+    shown = {name: plain.get(name) for name in sorted(stored)}
     lines = [f"{name}={'(hidden)' if value is None else value}" for name, value in shown.items()]
     app.out.result({"variables": shown}, *lines or ["No variables are stored."])
 
@@ -43,7 +43,7 @@ async def set_variable(app: App, name: str, value: str | None) -> None:
     app.settings.save_variable(name, value)
     try:
         app.reload()
-    except UsageError:  # It is a setting's variable, and no command would start with that value.
+    except UsageError:  # The value is invalid for a setting, and would stop every command. Restore the old one.
         app.settings.save_variable(name, before)
         raise
     if os.environ.get(name):

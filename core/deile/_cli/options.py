@@ -22,31 +22,33 @@ _Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Invocation:
-    """A parsed command that has not run yet. Click only parses; whoever owns the event loop runs this."""
+    """A parsed command that has not run yet. Click only parses it, and the code that owns the event loop runs it."""
 
     run: Callable[[App], Awaitable[int | None]]
     warn_about_settings: bool = True
     needs_settings: bool = True
 
 
-def _shared(*names: str, key: str, **attributes: Any) -> Callable[[_Function], _Function]:
-    def keep(context: click.Context, option: click.Parameter, value: object) -> None:
+def _global_option(*names: str, key: str, **attributes: Any) -> Callable[[_Function], _Function]:
+    """An option that can come before or after the command's name. Its value is stored in `App.flags[key]`."""
+
+    def store(context: click.Context, option: click.Parameter, value: object) -> None:
         if isinstance(value, float) and not math.isfinite(value):
             raise click.BadParameter("it must be a number.")
         if value is not None and value is not False:
-            context.obj.flags[key] = value  # One place, whether it came before or after the command's name.
+            context.obj.flags[key] = value
 
-    return click.option(*names, expose_value=False, callback=keep, **attributes)
+    return click.option(*names, expose_value=False, callback=store, **attributes)
 
 
-json_option = _shared("--json", key="json", is_flag=True, help="Print JSON Lines; the last line is the result.")
-yes_option = _shared(
+json_option = _global_option("--json", key="json", is_flag=True, help="Print JSON Lines; the last line is the result.")
+yes_option = _global_option(
     "--yes", "-y", key="yes", is_flag=True, help="Answer yes to every question. Deny rules still hold."
 )
-debug_option = _shared("--debug", key=declared.DEBUG.key, is_flag=True, hidden=True)
+debug_option = _global_option("--debug", key=declared.DEBUG.key, is_flag=True, hidden=True)
 _MODEL_OPTIONS = (
-    _shared("--model", key=declared.MODEL.key, metavar="PROVIDER:MODEL", help="The model to use."),
-    _shared(
+    _global_option("--model", key=declared.MODEL.key, metavar="PROVIDER:MODEL", help="The model to use."),
+    _global_option(
         "--effort",
         "--reasoning",
         key=declared.EFFORT.key,
@@ -54,7 +56,7 @@ _MODEL_OPTIONS = (
         metavar="LEVEL",
         help="none, minimal, low, medium, high, xhigh, max, ultracode or auto.",
     ),
-    _shared(
+    _global_option(
         "--max-cost",
         key=declared.RUN_CAP.key,
         type=click.FloatRange(min=0),
@@ -72,9 +74,13 @@ def model_options(function: _Function) -> _Function:
 
 
 def session_options(function: _Function) -> _Function:
-    resume = _shared("--resume", key="resume", metavar="ID", help="Resume the session that has this id.")
-    last = _shared("--continue", "-c", key="continue", is_flag=True, help="Resume this directory's last session.")
-    persona = _shared("--persona", key=declared.PERSONA.key, metavar="NAME", help="The agent's role, such as reviewer.")
+    resume = _global_option("--resume", key="resume", metavar="ID", help="Resume the session that has this id.")
+    last = _global_option(
+        "--continue", "-c", key="continue", is_flag=True, help="Resume this directory's last session."
+    )
+    persona = _global_option(
+        "--persona", key=declared.PERSONA.key, metavar="NAME", help="The agent's role, such as reviewer."
+    )
     return persona(last(resume(function)))
 
 
@@ -87,14 +93,14 @@ def require_person() -> None:
 
 
 def mark_as_agent() -> None:
-    """For a process that takes its commands from an agent: `require_person` refuses from now on."""
+    """Mark this process as driven by an agent, so that `require_person` raises from now on."""
     from deile._system.orphans import MARK
 
     os.environ.setdefault(MARK, "an agent")
 
 
 def without_settings(callback: _Function) -> _Function:
-    """Put it above `with_app`, for a command that must work even while the settings cannot be read."""
+    """A decorator, placed above `with_app`, for a command that must work even if the settings cannot be read."""
 
     @functools.wraps(callback)
     def parse(**arguments: object) -> Invocation:

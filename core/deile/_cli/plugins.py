@@ -102,7 +102,7 @@ async def install_plugin(project: Project, out: Output, spec: str) -> list[str]:
         source = spec
     await _pip(project, out, "install", source)
     # Only a new process sees the plugin that was just installed.
-    after = await run(
+    listing = await run(
         [sys.executable, "-P", "-m", "deile", "plugins", "list", "--json"],
         cwd=project.directory,
         env=os.environ,
@@ -110,9 +110,9 @@ async def install_plugin(project: Project, out: Output, spec: str) -> list[str]:
         split=True,
         limit=1 << 24,
     )
-    if not after.ok:
-        raise DeileError(f"{spec} was installed, but DEILE no longer starts:\n{after.text.strip()[-2000:]}")
-    added = [plugin for plugin in json.loads(after.stdout)["plugins"] if plugin["name"] not in already_installed]
+    if not listing.ok:
+        raise DeileError(f"{spec} was installed, but DEILE no longer starts:\n{listing.text.strip()[-2000:]}")
+    added = [plugin for plugin in json.loads(listing.stdout)["plugins"] if plugin["name"] not in already_installed]
     for plugin in added:
         if plugin["problems"]:
             problem = plugin["problems"][0]
@@ -177,7 +177,7 @@ def _set_enabled(settings: Settings, out: Output, plugin: Plugin, *, on: bool) -
 
 
 async def _locate_own_plugin(project: Project, name: str) -> str:
-    """Where pip finds one of DEILE's own plugins. Never a package index, where those names are not ours."""
+    """The path or git URL of one of DEILE's own plugins. Never a package index, where others may own the name."""
     origin = json.loads(distribution("deile").read_text("direct_url.json") or "{}")
     if "dir_info" in origin:
         folder = Path(unquote(urlparse(origin["url"]).path))

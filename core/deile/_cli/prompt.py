@@ -26,7 +26,7 @@ _PIPED_BYTES = 4_000_000
 
 
 class _Nameless(click.Context):
-    """A prompt is a command with no name, for which click would leave a gap in its usage line."""
+    """Removes the trailing space that click leaves in the usage line of a command with no name."""
 
     @property
     def command_path(self) -> str:
@@ -48,7 +48,7 @@ async def prompt(app: App, words: tuple[str, ...]) -> int:
     screen = _Screen(app.out, app.redact)
     try:
         typed = os.fsencode(" ".join(words)).decode(errors="replace").strip()
-        text = "\n\n".join(part for part in (typed, await _piped(app.out)) if part)
+        text = "\n\n".join(part for part in (typed, await _read_piped_input(app.out)) if part)
         if not text:
             raise UsageError('Give a prompt, as in `deile "explain this repository"`. See `deile --help`.')
         agent = Agent(app, screen.show, resume=await requested_session(app))
@@ -73,20 +73,20 @@ def _totals(agent: Agent | None) -> dict[str, object]:
 
 
 class _Screen:
-    """A terminal sees the text as it is written. A pipe gets only the answer, and the rest goes to stderr."""
+    """Shows the agent's text. A terminal gets it as it streams. A pipe gets only the final answer."""
 
     def __init__(self, out: Output, redact: Redactor) -> None:
         self.live = sys.stdout.isatty() and not out.json
         self._out = out
         self._redact = redact
         self._progress = out.listener()
-        self._word = ""
+        self._held_word = ""
         """The last word so far. It is held back because it could be the start of a secret."""
-        self._in_line = False
+        self._mid_line = False
 
     def show(self, event: Event) -> None:
         if self.live and isinstance(event, TextDelta):
-            ready, self._word = self._redact.split(self._word + event.text)
+            ready, self._held_word = self._redact.split(self._held_word + event.text)
             self._write(ready)
             return
         self.end_line()
@@ -95,18 +95,18 @@ class _Screen:
         self._progress(event)
 
     def end_line(self) -> None:
-        self._write(self._word)
-        self._word = ""
-        if self._in_line:
+        self._write(self._held_word)
+        self._held_word = ""
+        if self._mid_line:
             self._write("\n")
 
     def _write(self, text: str) -> None:
         if text:
             print(printable(self._redact(text)), end="", flush=True)
-            self._in_line = not text.endswith("\n")
+            self._mid_line = not text.endswith("\n")
 
 
-async def _piped(out: Output) -> str:
+async def _read_piped_input(out: Output) -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
     data, waited = bytearray(), 0
@@ -114,7 +114,7 @@ async def _piped(out: Output) -> str:
         if not select.select([sys.stdin], [], [], 0.1)[0]:
             await asyncio.sleep(0)  # Lets Ctrl-C through.
             waited += 1
-            if waited == 30:
+            if waited == 30:  # Three seconds without input.
                 out.warn("Waiting for the end of piped input. If there is none, add `< /dev/null`.")
         elif chunk := os.read(sys.stdin.fileno(), 1 << 16):
             data += chunk

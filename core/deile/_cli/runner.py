@@ -21,7 +21,7 @@ from deile._cli import commands
 from deile._cli.options import Invocation
 from deile._contracts.errors import UsageError, failure, nearest
 
-_STARTED_S = 3
+_START_UP_S = 3
 
 
 def execute(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) -> int:
@@ -83,7 +83,7 @@ async def command_result(app: App, name: str, *arguments: str) -> dict[str, Any]
 
 
 def silenced(app: App) -> App:
-    """A copy that prints nothing."""
+    """A copy of `app` that prints nothing."""
     quiet = copy.copy(app)
     quiet.out = _CapturedOutput(json=True, redact=app.redact)
     return quiet
@@ -104,13 +104,13 @@ class _CapturedOutput(Output):
 
 
 def fail(app: App, error: BaseException, **more: object) -> int:
-    """Show why a command ended, and give its exit code."""
+    """Report the error that ended a command, and return its exit code. `more` adds fields to the JSON result."""
     message, code = app.report(error)
     app.out.result({**failure(message, code), **more})
     return code
 
 
-def _collect_garbage() -> None:
+def _resume_garbage_collection() -> None:
     """Return to frequent garbage collection, but never scan the objects that were made at start-up."""
     gc.freeze()
     gc.set_threshold(50_000)
@@ -119,9 +119,9 @@ def _collect_garbage() -> None:
 async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any]) -> int:
     task = cast(asyncio.Task[int], asyncio.current_task())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+        if signal.getsignal(number) is not signal.SIG_IGN:  # Keep ignoring a signal that nohup has turned off.
             asyncio.get_running_loop().add_signal_handler(number, task.cancel, number.name)
-    asyncio.get_running_loop().call_later(_STARTED_S, _collect_garbage)
+    asyncio.get_running_loop().call_later(_START_UP_S, _resume_garbage_collection)
     app = App(
         Runtime(catalog),
         flags,

@@ -1,4 +1,4 @@
-"""The top of the command line. `--help` and `--version` end here, so this imports nothing heavy."""
+"""Parses the `deile` command line. `--help` and `--version` need only this module, so it imports nothing slow."""
 
 from __future__ import annotations
 
@@ -38,7 +38,10 @@ class Shell:
 
 
 def _disabled_plugins() -> list[str]:
-    """Read apart from other settings, which plugins declare. A broken value is reported when those are read."""
+    """Read `plugins.disabled` on its own, because the other settings can be read only after plugins load.
+
+    An invalid value is ignored here, and is reported when all settings are read.
+    """
     setting, value = declared.DISABLED, None
     with suppress(UsageError):
         if text := os.environ.get(sources.variables_of(setting)[0]):
@@ -49,7 +52,7 @@ def _disabled_plugins() -> list[str]:
 
 
 class _Root(click.Group):
-    """Takes its commands from the catalog, and anything that is not a command as a prompt."""
+    """The `deile` command. Its sub-commands come from the plugins, and any other text is a prompt."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(ctx.obj.catalog.commands)
@@ -102,15 +105,16 @@ class _Root(click.Group):
             mistyped = f"There is no command '{args[0]}'. Did you mean `deile {guess}`?"
             if len(args) == 1 or args[1].startswith("-"):
                 raise UsageError(mistyped)
-            inner = getattr(self.get_command(ctx, guess), "commands", ())
-            if args[1] in inner or " " in args[1] or args[1].isdecimal():
+            subcommands = getattr(self.get_command(ctx, guess), "commands", ())
+            looks_like_command = args[1] in subcommands or " " in args[1] or args[1].isdecimal()
+            if looks_like_command:
                 raise UsageError(f"{mistyped} To send a prompt, put all of it in quotes.")
         # With a plugin missing, `deile issue list` may be a command that is gone. Do not pay a model to read it.
-        absent = [plugin.name for plugin in ctx.obj.catalog.plugins.values() if not plugin.loaded]
-        if absent and len(args[0].split()) == 1 and args[0].islower():
+        unloaded = [plugin.name for plugin in ctx.obj.catalog.plugins.values() if not plugin.loaded]
+        if unloaded and len(args[0].split()) == 1 and args[0].islower():
             raise UsageError(
                 f"There is no command '{args[0]}', perhaps because these plugins are off or broken:"
-                f" {', '.join(absent)}. See `deile plugins list`. To send a prompt, put it in quotes."
+                f" {', '.join(unloaded)}. See `deile plugins list`. To send a prompt, put it in quotes."
             )
         return "", ctx.obj.catalog.load("deile._cli.prompt:prompt"), args
 

@@ -1,1 +1,1 @@
-"""The types and base classes through which the core and its plugins meet."""
+"""The types and base classes that the core and its plugins share."""

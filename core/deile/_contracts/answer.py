@@ -1,4 +1,4 @@
-"""A model's answer as data: the JSON object that ends its final message, fenced or not."""
+"""Parses a model's structured answer: the JSON object at the end of its final message, in a code fence or not."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _MAX_OBJECT_STARTS = 200
 
 
 def _trailing_object(text: str) -> str | None:
-    """One whole object at the very end, bare or in a fence with no language. Part of a broken object is not one."""
+    """The complete JSON object that ends the text, if any. An object nested in a broken one does not count."""
     text, position = _PLAIN_FENCE_END.sub("", text.strip()).rstrip(), 0
     pattern = _OBJECT_START
     for _ in range(_MAX_OBJECT_STARTS):
@@ -36,12 +36,14 @@ def _trailing_object(text: str) -> str | None:
 
 
 class UnreadableAnswer(DeileError):
-    pass
+    """The model's message does not end with JSON of the requested form."""
 
 
 class Answer(BaseModel):
+    """The base class of the structured answers that DEILE asks a model for."""
+
     form: ClassVar[str]
-    """As the model is shown it."""
+    """A template of the JSON, which is shown to the model."""
 
     @model_validator(mode="before")
     @classmethod
@@ -50,17 +52,20 @@ class Answer(BaseModel):
 
     @classmethod
     def request(cls, fault: UnreadableAnswer | None = None) -> str:
-        """The words that ask for one, or for another."""
+        """The text that asks the model for this answer. With `fault`, it also says why the last one was rejected."""
         again = f"Your answer could not be read: {fault}. " if fault else ""
         return f"{again}End your final message with one fenced json block of this form:\n{cls.form}"
 
     @classmethod
     def read(cls, message: str) -> Self:
-        """An earlier block never stands in for a broken last one: it may be a quote, or a verdict taken back."""
+        """Parse the answer at the end of `message`. Raises `UnreadableAnswer`.
+
+        If the last block is broken, an earlier one is never used: it may be a quote, or a verdict that was withdrawn.
+        """
         block, position = None, 0
         while opening := _OPENING.search(message, position):
             if not (block := _BLOCK.match(message, opening.end())):
-                # Prose that only mentions a fence is no block, but an object that is never closed is a broken one.
+                # The fence is never closed. If an object follows, it is broken. Otherwise this is only prose.
                 if message[opening.end() : opening.end() + 200].lstrip().startswith("{"):
                     break
                 position = opening.end()

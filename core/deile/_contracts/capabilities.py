@@ -1,4 +1,4 @@
-"""What one plugin can do for another. Declare one with `deile_capabilities`, and ask for it with `App.capabilities`."""
+"""Capabilities: services that one plugin offers to others. Declare one with `deile_capabilities`."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ class Capability:
     """Base class of capabilities. An instance is made on first use, and again when the settings change."""
 
     usual_plugin: ClassVar[str] = ""
-    """The plugin that `of` names when no plugin offers the capability."""
+    """The plugin that normally offers this capability. The error from `of` tells the user to enable it."""
 
     def __init__(self, app: App) -> None:
         self.app = app
 
     @classmethod
     def of(cls, app: App) -> Self:
-        """The first that a plugin offers. Raises `UsageError` if none does."""
+        """The first instance of this capability that a plugin offers. Raises `UsageError` if there is none."""
         offered = app.capabilities(cls)
         if offered:
             return offered[0]
@@ -41,7 +41,7 @@ class Persona:
     text: str
     read_only: bool = False
     implied: bool = False
-    """The system prompt already describes this role, so a session that starts with it needs no note."""
+    """Whether the system prompt already describes this role, so that a new session need not be sent its text."""
 
 
 class Personas(Capability, ABC):

@@ -19,26 +19,26 @@ Progress = Callable[[str], None]
 
 
 class BaseUnusable(DeileError):
-    """The base cannot be set up, or its tests cannot run. No change is to blame."""
+    """The base branch cannot be set up, or its tests cannot run. The change under test is not at fault."""
 
 
 @dataclass(frozen=True)
 class EnvironmentSpec:
-    """Which environment a checkout needs."""
+    """Describes the dependencies and generated files that a checkout needs in order to run its tests."""
 
     repository: str
     """The `Forge.key` of the repository."""
     commit: str
-    """What it is built from: the checkout's HEAD or an ancestor of it."""
+    """The commit that the environment is built from: the checkout's HEAD or an ancestor of it."""
     _: KW_ONLY
     setup: tuple[str, ...] | None = None
     verify: tuple[str, ...] | None = None
-    """Each of these two replaces the detected commands, unless it is None."""
+    """`setup` and `verify` replace the detected set-up and test commands, unless they are None."""
     report: str = ""
     timeout_s: float = 1800
-    """For each command."""
+    """The time limit of each command."""
     url: str = ""
-    """Where LFS files are, and what the addresses of submodules are relative to."""
+    """The repository's URL, from which LFS files are fetched and relative submodule URLs are resolved."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class EnvironmentProvider(Capability, ABC):
 
     @abstractmethod
     def describe(self, root: Path) -> str:
-        """The toolchains and test commands of the user's checkout, in a line. Raises `BaseUnusable` if none can run."""
+        """One line that names the project's toolchains and test commands. Raises `BaseUnusable` if none can run."""
 
     @abstractmethod
     def prepare(

@@ -1,4 +1,4 @@
-"""An error's type says what happens next; its text tells the user what to do."""
+"""DEILE's errors. An error's type decides the exit code and any retry, and its text tells the user what to do."""
 
 import difflib
 from collections.abc import Iterable
@@ -17,16 +17,16 @@ class UsageError(DeileError):
 
 
 class NotFound(UsageError):
-    """What was named does not exist, or is hidden from this account."""
+    """The requested object does not exist, or this account cannot see it."""
 
 
 class RetryLater(DeileError):
-    """A service is down or limits its rate. The work is retried later, and that costs no attempt."""
+    """A service is down or rate limited. The pipeline retries later, and does not count a failed attempt."""
 
     def __init__(self, message: str, *, after: float | None = None) -> None:
         super().__init__(message)
         self.after = after
-        """The seconds that the service asked for."""
+        """The seconds that the service asked DEILE to wait, if it gave a time."""
 
 
 class LimitReached(DeileError):
@@ -37,7 +37,7 @@ class LimitReached(DeileError):
     def __init__(self, message: str, *, account: str | None = None) -> None:
         super().__init__(message)
         self.account = account
-        """The account of the cap that was reached. None for any other limit."""
+        """The `Cap.account` of the cap that was reached. None for a limit that is not about cost."""
 
 
 class Paused(LimitReached):
@@ -51,8 +51,8 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.65) -> str | None
 
 def unknown_name_error(kind: str, name: str, known: Iterable[str]) -> UsageError:
     names = sorted(known)
-    longer = [one for one in names if one.startswith(f"{name.lower()}_")]
-    if guess := "' or '".join(longer) or nearest(name, names):
+    completions = [other for other in names if other.startswith(f"{name.lower()}_")]
+    if guess := "' or '".join(completions) or nearest(name, names):
         return UsageError(f"There is no {kind} '{name}'. Did you mean '{guess}'?")
     more = "See `deile plugins list`; `deile plugins install` adds one."
     return UsageError(f"There is no {kind} '{name}'. Installed: {', '.join(names) or 'none'}. {more}")

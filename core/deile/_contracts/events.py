@@ -10,7 +10,7 @@ from deile._contracts.messages import ToolCall
 @dataclass(frozen=True)
 class Event:
     type: ClassVar[str]
-    """Its name under `--json`."""
+    """The value of the field `type` in `--json` output."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class ReasoningDelta(Event):
 
 @dataclass(frozen=True)
 class Replied(Event):
-    """A whole reply. Deltas that no reply follows belong to a call that failed."""
+    """The model has finished a reply. If deltas are not followed by this event, their call failed."""
 
     type = "reply"
     text: str

@@ -48,6 +48,8 @@ _STATUS = re.compile(r"(?<![\w.:/-])(40[0-4]|413|429|5[02][0-9])(?![\w/-]|\.\d)"
 
 
 class ProviderError(DeileError):
+    """A call to a model failed. `failure` gives the kind, which decides whether DEILE retries or switches model."""
+
     def __init__(self, failure: Failure, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.failure = failure
@@ -75,35 +77,35 @@ class ProviderError(DeileError):
         return cls(failure, " ".join(message[:2000].split())[:400])
 
 
-def output_limit(words: str) -> int | None:
-    """The longest reply that a model allows, where an error says that a longer one was asked for."""
-    found = _OUTPUT_FIELD.search(words) and _OUTPUT_LIMIT.search(words)
+def output_limit(text: str) -> int | None:
+    """The model's output limit in tokens, if this error message says that the request exceeded it."""
+    found = _OUTPUT_FIELD.search(text) and _OUTPUT_LIMIT.search(text)
     return int(found[1]) if found else None
 
 
-def about_output_bound(words: str) -> bool:
-    return bool(_OUTPUT_FIELD.search(words))
+def about_output_bound(text: str) -> bool:
+    return bool(_OUTPUT_FIELD.search(text))
 
 
-def _classify(status: int | None, words: str, wait: float | None) -> Failure:
-    if status == 402:
+def _classify(status: int | None, text: str, wait: float | None) -> Failure:
+    if status == 402:  # Payment required. With a time to wait, the limit is only temporary.
         return "credit" if wait is None else "rate_limit"
-    if _FLAGGED.search(words):
+    if _FLAGGED.search(text):
         return "refusal"
-    if _CREDIT.search(words):
+    if _CREDIT.search(text):
         return "credit"
-    if status == 403 and re.search(r"\bmodel\b|model_", words, re.I):  # The key may be good for other models.
+    if status == 403 and re.search(r"\bmodel\b|model_", text, re.I):  # The key may be good for other models.
         return "model"
-    if status in (401, 403) or _BAD_KEY.search(words):
+    if status in (401, 403) or _BAD_KEY.search(text):
         return "auth"
     if status == 429:
         return "rate_limit"
-    if output_limit(words):  # It can name the context window too, but no compaction would help.
+    if output_limit(text):  # Such an error may also mention the context window, but compaction would not help.
         return "invalid"
-    if status == 413 or _OVERFLOW.search(words):
+    if status == 413 or _OVERFLOW.search(text):
         return "overflow"
-    if status == 404 or "model_not_found" in words:
+    if status == 404 or "model_not_found" in text:
         return "model"
     if status is None or status in (408, 409) or status >= 500:
-        return "rate_limit" if _RATE.search(words) else "unavailable"
-    return "effort" if _EFFORT.search(words) else "invalid"
+        return "rate_limit" if _RATE.search(text) else "unavailable"
+    return "effort" if _EFFORT.search(text) else "invalid"

@@ -1,4 +1,4 @@
-"""A forge holds issues and pull requests. Every write must be safe to repeat."""
+"""The interface of a forge: a service, such as GitHub, that holds issues and pull requests."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Issue:
     title: str
     body: str
     labels: frozenset[str]
-    """In lower case."""
+    """The names of its labels, in lower case."""
     open: bool
     author: str
     _: KW_ONLY
@@ -38,7 +38,7 @@ class Issue:
     assignees: frozenset[str] = frozenset()
     comments: int = 0
     key: str | None = None
-    """The key that DEILE opened it with."""
+    """The idempotency key that was passed to `Forge.open_issue`, if DEILE opened the issue."""
     url: str = ""
 
 
@@ -60,7 +60,7 @@ class PullRequest:
     author: str = ""
     labels: frozenset[str] = frozenset()
     assignees: frozenset[str] = frozenset()
-    """Includes those whose review is requested."""
+    """The logins of its assignees, and of those whose review is requested."""
     draft: bool = False
     fork: bool = False
     url: str = ""
@@ -77,9 +77,9 @@ class Comment:
     at: datetime
     _: KW_ONLY
     key: str | None = None
-    """The key that DEILE posted it with. Nobody else's comment has one, whatever it says."""
+    """The idempotency key that was passed to `Forge.comment`. Always None for a comment that is not DEILE's."""
     thread: str | None = None
-    """What `Forge.comment` takes to answer in the same thread."""
+    """The value to pass to `Forge.comment` to reply in the same thread."""
     location: str = ""
     """`path:line`, for a comment on a line of code."""
     requests_changes: bool = False
@@ -92,10 +92,10 @@ class Comment:
 class TimelineEvent:
     kind: Literal["labelled", "unlabelled", "assigned", "review_requested", "edited"]
     actor: str
-    """Empty if unknown."""
+    """The login of whoever did it. Empty if that is unknown."""
     at: datetime
     what: str = ""
-    """The label in lower case, or the login of whoever was assigned or asked."""
+    """The label in lower case, or the login of whoever was assigned or asked for a review."""
     _: KW_ONLY
     by_bot: bool = False
     """Whether the forge marks the actor as a bot."""
@@ -109,7 +109,7 @@ class CiCheck:
     summary: str = ""
     url: str = ""
     ran: bool = True
-    """False for one that passes only because it was skipped, or reached no verdict."""
+    """False if the check counts as passed only because it was skipped, or reached no verdict."""
     id: str = ""
     """Whatever `Forge.ci_log` needs to find its log."""
 
@@ -125,11 +125,11 @@ class Label:
 class Remote:
     url: str
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Environment that lets git use the URL, so that no token is in an argument."""
+    """Environment variables that let git log in at the URL, so that no token appears in an argument."""
 
 
 class MergeWaits(DeileError):
-    """The merge cannot happen now but may later. Waiting costs nothing."""
+    """The merge is not possible now, but may be later. The pipeline waits, and does not count a failure."""
 
     def __init__(self, message: str, *, until: Literal["person", "forge", "updated"] = "person") -> None:
         super().__init__(message)
@@ -138,19 +138,27 @@ class MergeWaits(DeileError):
 
 
 class Forge(ABC):
+    """The base class of forge plugins.
+
+    Every write must be safe to repeat, because the pipeline retries after crashes.
+    """
+
     key: str
-    """Names the repository in the ledger. It is the same from every checkout of that repository."""
+    """Identifies the repository in the ledger. It is the same for every checkout of that repository."""
     hosted: ClassVar[bool] = False
-    """Whether other people and other pipelines can reach it."""
+    """Whether the forge is a server that other people and other pipelines can reach."""
     templates: ClassVar[str | None] = None
-    """The directory of a repository in which it looks for issue templates."""
+    """The directory, within a repository, in which the forge looks for issue templates."""
     status_name: ClassVar[str] = "deile/proof"
     """The name of the commit status that `set_status` sets."""
 
     @classmethod
     @abstractmethod
     async def connect(cls, app: App, address: Address | None) -> Self:
-        """The forge at `address`, or of `app.project` if it declares no hosts. A `UsageError` says what is missing."""
+        """Connect to the repository at `address`. If something is missing, such as a token, raise `UsageError`.
+
+        `address` is None for a forge that declares no hosts. Such a forge serves `app.project`.
+        """
 
     @abstractmethod
     async def remote(self) -> Remote: ...
@@ -164,14 +172,15 @@ class Forge(ABC):
 
     @abstractmethod
     async def can_write(self, login: str) -> bool:
-        """Whether this account may push. Only such an account's words may enter a brief or start work."""
+        """Whether this account may push. Only text from such an account may start work or reach a worker."""
 
     @abstractmethod
     async def changes(self, cursor: str | None) -> tuple[Sequence[Issue | PullRequest], str]:
-        """What changed since the call that returned `cursor`, and the next cursor. With None, all that is open.
+        """Return the issues and pull requests that changed since `cursor`, and the next cursor.
 
-        A new comment, review, label, assignment or push is a change. Items may come again, and their fields may lag.
-        The cursor outlives the process. When nothing changes, the work does not grow with the repository.
+        With None, return all that are open. A new comment, review, label, assignment or push counts as a change. An
+        item may be returned again, and its fields may be out of date. The cursor must stay valid after a restart. When
+        nothing has changed, the cost of a call must not grow with the size of the repository.
         """
 
     @abstractmethod
@@ -180,62 +189,62 @@ class Forge(ABC):
 
     @abstractmethod
     async def issue(self, number: int) -> Issue:
-        """As it is now. Raises `NotFound` if there is none."""
+        """Fetch the issue's current state. Raises `NotFound` if there is no such issue."""
 
     @abstractmethod
     async def open_issue(self, title: str, body: str, labels: Collection[str] = (), *, key: str | None = None) -> Issue:
-        """With a key, return the issue that was lately opened with that key, if there is one."""
+        """Open an issue. If one was recently opened with the same `key`, return that one instead."""
 
     @abstractmethod
     async def edit_issue(
         self, number: int, *, text: tuple[str, str] | None = None, assignee: str | None = None, close: bool = False
     ) -> None:
-        """Replace title and body, keeping its key; add an assignee, if the forge allows that one; or close it."""
+        """Set the title and body to `text` (keeping the key), add an assignee if allowed, or close the issue."""
 
     async def reopen_issue(self, number: int) -> None:  # noqa: B027
-        """Open a closed issue again. On a forge that leaves this out, a person reopens an issue after a revert."""
+        """Reopen a closed issue. If a forge does not implement this, a person must reopen an issue after a revert."""
 
     @abstractmethod
     async def relabel(
         self, on: Issue | PullRequest, *, add: Collection[str] = (), remove: Collection[str] = ()
     ) -> None:
-        """Add, and then remove. Labels that the repository lacks are made. Other labels are left alone."""
+        """Add labels, and then remove labels. Create any that the repository lacks, and leave other labels alone."""
 
     async def define_labels(self, labels: Collection[Label]) -> Sequence[str]:
-        """Make those that the repository lacks, and return their names."""
+        """Create the labels that the repository lacks, and return their names."""
         return ()
 
     async def history(self, on: Issue | PullRequest) -> Sequence[TimelineEvent]:
-        """Who labelled, assigned and edited it, oldest first, counting labels that it was opened with.
+        """Who labelled, assigned and edited the item, oldest first. Include the labels that it was opened with.
 
-        Of an issue's edits only the last matters. Where the forge cannot rule one out, it is reported all the same.
+        Only an issue's last edit is needed. If the forge cannot tell whether the issue was edited, report an edit.
         """
         return ()
 
     @abstractmethod
     async def comments(self, on: Issue | PullRequest) -> Sequence[Comment]:
-        """Oldest first."""
+        """The item's comments and reviews, oldest first."""
 
     @abstractmethod
     async def comment(
         self, on: Issue | PullRequest, body: str, *, key: str | None = None, thread: str | None = None
     ) -> None:
-        """Post a comment. One with a key is DEILE's own, and rewrites the one with that key if there is one."""
+        """Post a comment. If DEILE has already posted one with the same `key`, edit that one instead."""
 
     @abstractmethod
     async def pull_request(self, which: int | str) -> PullRequest | None:
-        """The one with this number, or the latest from this branch in any state. A fork's branch never counts."""
+        """The pull request with this number, or the latest one from this branch in any state (never from a fork)."""
 
     @abstractmethod
     async def open_pull_request(
         self, branch: str, base: str, title: str, body: str, *, closes: int | None = None
     ) -> PullRequest:
-        """Open one, or return the one that is already open for the branch. It closes no issue but `closes`."""
+        """Open a pull request, or return the branch's open one. Merging it may close only the issue `closes`."""
 
     async def ci(self, on: PullRequest | str) -> Sequence[CiCheck]:
-        """The latest run of each check on a commit or a pull request's head. A required one yet to start is pending.
+        """The latest run of each CI check on a commit, or on a pull request's head.
 
-        DEILE's own status is not CI, so it is left out, whether it is set or only required.
+        A required check that has not started is pending. DEILE's own status is never included, even if it is required.
         """
         return ()
 
@@ -245,7 +254,7 @@ class Forge(ABC):
         """Set DEILE's status on the pull request's head. `description` is one line of at most 140 characters."""
 
     async def ci_log(self, check: CiCheck) -> str:
-        """The end of its log, or as much as the forge can tell of why it failed."""
+        """The end of the check's log, or whatever else the forge knows about why it failed."""
         return check.summary
 
     @abstractmethod

@@ -24,7 +24,7 @@ class Native:
 
     api: str
     data: Any
-    """Anything that JSON can hold."""
+    """The state itself, as any value that can be stored as JSON."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Money is integer micro-dollars everywhere but in settings and on the screen."""
+"""Amounts of money. They are integer millionths of a dollar ("micros"), except in settings and on the screen."""
 
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
@@ -11,7 +11,7 @@ def to_micros(usd: float) -> int:
 
 
 def format_usd(micros: int) -> str:
-    """With enough digits that a small cost is never shown as $0.00."""
+    """Format an amount in dollars, with enough digits that a small cost is never shown as $0.00."""
     if micros >= 1_000_000 or micros % 10_000 == 0:
         digits = 2
     elif micros >= 100:
@@ -23,27 +23,30 @@ def format_usd(micros: int) -> str:
 
 @dataclass(frozen=True)
 class Cap:
-    """A limit on all that is ever charged to one account, by any process that shares the store."""
+    """A limit on spending. Caps with the same `account` share one running total, across all processes."""
 
     account: str
     micros: int | None
-    """With None, spending is only counted, so that a limit set later starts from the true total."""
+    """The limit in millionths of a dollar. With None, spending is only counted, in case a limit is set later."""
     name: str
-    """How the user changes it: a setting or a flag."""
+    """The setting or flag that sets the cap, for use in messages."""
     chosen: bool = True
-    """Whether the user set it. Only such a cap stops a model whose price is unknown."""
+    """True if the user set this cap, and False if it is a default.
+
+    If a model's price is unknown, DEILE refuses to call it under a cap that the user set, and only warns otherwise.
+    """
     provider: str | None = None
     """If given, the cap applies only to calls to that provider."""
 
 
 @dataclass(frozen=True)
 class Spend:
-    """A sum of calls."""
+    """The total tokens and cost of several model calls."""
 
     usage: Usage = Usage()  # noqa: RUF009
     micros: int = 0
     unpriced: int = 0
-    """Calls whose price is unknown, and so is missing from `micros`."""
+    """The number of calls whose price is unknown. Their cost is missing from `micros`."""
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(self.usage + other.usage, self.micros + other.micros, self.unpriced + other.unpriced)

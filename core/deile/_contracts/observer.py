@@ -1,4 +1,4 @@
-"""An observer follows one session. The session waits for it, and continues with a warning if it fails."""
+"""The base class of observers, which are told what happens in a session."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,10 @@ from deile._contracts.tool import Need, ToolContext
 
 
 class Observer:
-    """Override what you need."""
+    """Follows one session. Override the methods that you need.
+
+    The session waits for each method. If one raises, the user gets a warning and the session continues.
+    """
 
     def __init__(self, context: ToolContext) -> None:
         self.context = context
@@ -21,20 +24,20 @@ class Observer:
         return {}
 
     async def turn_started(self, message: UserMessage) -> None:
-        """The user's message is stored, and the model has not seen it yet."""
+        """Called after the user's message is stored, and before the model sees it."""
 
     async def before_change(self, paths: Sequence[Path]) -> None:
-        """A permitted call that may change files is about to run. A command can change more than these `paths`."""
+        """Called before a tool call that may change files. A command can change other files besides `paths`."""
 
     async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
-        """A call has run, failed or been refused."""
+        """Called after a tool call has run, failed or been refused."""
 
     async def later_notes(self, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
-        """As `notes`, to send along with the result of the model's call that has just ended."""
+        """Like `notes`, but the texts are sent with the result of the tool call that has just ended."""
         return {}
 
     async def turn_ended(self) -> None:
-        """Called however the turn ended, unless the process was killed."""
+        """Called when a turn ends, even by an error, unless the process was killed."""
 
     async def session_closed(self) -> None:
         """Release whatever the observer has started."""

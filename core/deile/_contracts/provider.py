@@ -27,35 +27,38 @@ class Request:
     model: str
     """The provider's own id, without the `provider:` prefix."""
     messages: Sequence[Message]
-    """Every call has one result and an id within `[A-Za-z0-9_-]{1,40}`. Only this model's replies carry `native`."""
+    """The conversation. Each tool call has one result, and an id that matches `[A-Za-z0-9_-]{1,40}`.
+
+    Only the replies of this same model have `native` set.
+    """
     _: KW_ONLY
     system: str = ""
     tools: Sequence[ToolSchema] = ()
     max_output: int = 4096
-    """Reasoning included. Cost caps rest on it, so it must reach the service."""
+    """The most tokens in the reply, including reasoning. It must be sent, because cost caps depend on it."""
     effort: str | None = None
     """One of `Provider.efforts(model)`, or None for the model's default."""
     session: str = ""
-    """Stable over a conversation, for services that take a cache key."""
+    """An id that stays the same throughout a conversation, for services that take a cache key."""
 
 
 @dataclass(frozen=True)
 class Billed:
-    """What the service has counted for this call so far. The last one wins."""
+    """The usage that the service has reported for this call so far. Each one replaces the previous one."""
 
     usage: Usage
     micros: int | None = None
     """The cost in micro-dollars, where the service reports one. It wins over the catalog's price."""
     final: bool = True
-    """False while the output is not yet counted."""
+    """False if the output tokens have not all been counted yet."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    """The end of a stream. A stream that ends without one was cut, and nothing in it is used."""
+    """The complete reply, which ends a stream. If a stream ends without one, DEILE treats the call as failed."""
 
     message: AssistantMessage
-    """A call's id may be empty or repeated; the core gives it a proper one."""
+    """The model's message. If a tool call's id is empty or repeated, the core replaces it."""
     stop: Literal["complete", "length", "refusal"] = "complete"
 
 
@@ -70,9 +73,9 @@ class Provider(ABC):
 
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        """Send the request once. Any failure of the service or the connection is raised as `ProviderError`.
+        """Send the request once, and yield the reply's chunks. Raise `ProviderError` if the service or network fails.
 
-        An empty `ReasoningDelta` is not shown. It says that a silent model is still at work.
+        Yield an empty `ReasoningDelta` to show that a silent model is still working. It resets the timeout.
         """
 
     def efforts(self, model: str) -> Sequence[str]:

@@ -15,6 +15,7 @@ def backoff(failures: int, first: float, longest: float = _LONGEST_BACKOFF_S) ->
 
 
 def asked_wait(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a response's Retry-After headers ask to wait, if any. Header names must be in lower case."""
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

@@ -1,4 +1,4 @@
-"""A tool's parameters, as providers take them."""
+"""Simplifies the JSON Schema of a tool's parameters, so that every provider accepts it."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from deile._contracts.errors import DeileError
 
 
 def simplify_schema(schema: Any, definitions: dict[str, Any], depth: int = 0) -> Any:
-    """A schema in the plain form that every service takes, without what pydantic adds and models do not need."""
+    """Inline references, and drop null alternatives, titles and empty defaults, which models do not need."""
     if isinstance(schema, list):
         return [simplify_schema(item, definitions, depth) for item in schema]
     if not isinstance(schema, dict):

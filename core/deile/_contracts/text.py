@@ -1,4 +1,4 @@
-"""Text from users and models, made fit to show."""
+"""Makes text from users and models safe to show in a terminal."""
 
 import re
 
@@ -7,7 +7,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    """Text that cannot steer a terminal."""
+    """Replace the characters that could control a terminal or reorder its text."""
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 

@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 
 class ToolError(DeileError):
-    """A call failed. The model is given the text, and the turn continues."""
+    """A tool call failed. The model gets the message as the call's result, and the turn continues."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,17 @@ class Write:
 
 @dataclass(frozen=True)
 class Execute:
-    """One simple command. A compound command is several of these."""
+    """The need to run one simple command. A compound command has one of these for each of its parts."""
 
     command: str
-    """As it would be typed. An allow rule must match this."""
+    """The command as it would be typed. An allow rule must match this text."""
     _: KW_ONLY
     variants: tuple[str, ...] = ()
     """The same command without its variables, wrappers or directory. A deny or ask rule may match any of them."""
     harmless: bool = False
-    """It only reads, and what it reads is listed in `Read` needs."""
+    """Whether the command only reads. The paths that it reads must then be listed as `Read` needs."""
     opaque: bool = False
-    """What it will run cannot be told from its text, so no pattern can allow it."""
+    """Whether the text hides what will run, as in `eval "$x"`. No pattern narrower than `*` allows it."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class ToolContext(ABC):
     app: App
     session: str
     folder: Path
-    """Where relative paths start."""
+    """The working directory, against which relative paths are resolved."""
     root: Path
     """The project, or a worker's clone. Paths outside it need approval."""
     scratch: Path
@@ -90,7 +90,7 @@ class ToolContext(ABC):
 
     @abstractmethod
     def allows(self, need: Need) -> bool:
-        """Whether the running call may do this without asking. It is for needs that only arise during the call."""
+        """Whether the rules allow `need` without asking. Use it for a need that is only known while the call runs."""
 
     @abstractmethod
     def state(self, kind: type[_T]) -> _T:
@@ -122,15 +122,15 @@ class Tool(BaseModel):
 
     @classmethod
     async def member(cls, name: str, context: ToolContext) -> type[Tool]:
-        """For the target of a family such as `mcp__*`: its tool of this name. Raise `ToolError` if there is none."""
+        """For a tool declared with a wildcard, such as `mcp__*`: the class for `name`. Raise `ToolError` if none."""
         return cls
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
-        """All that this call will touch. With no needs, the call is judged by the tool's declared risk alone."""
+        """What this call will read, write, run or connect to. If it lists nothing, the tool's `risk` decides."""
         return ()
 
     def caption(self) -> str:
-        """What the call is about, in a line."""
+        """A short description of the call, for progress lines. By default, its first string argument."""
         return next((value for _, value in self if isinstance(value, str)), "")
 
     def preview(self, context: ToolContext) -> str:

@@ -1,4 +1,4 @@
-"""A worker edits a private clone and answers. It never talks to the forge."""
+"""The interface of a worker, which does one pipeline stage in a private clone and never talks to the forge."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Task:
+    """One stage of work. `brief` is the prompt, `folder` is the clone, and `route` gives the model and effort."""
+
     stage: Stage
     brief: str
     folder: Path
@@ -39,15 +41,15 @@ class Task:
     fresh_above: float | None = None
     """If given, start a new session when the earlier one is gone or fills this share of the context window."""
     started: Callable[[str], Awaitable[None]] | None = None
-    """Call it with the session's id as soon as that is known, so that work which is cut short can be resumed."""
+    """The worker calls this with its session's id as soon as it has one, so that interrupted work can resume."""
     persona: str | None = None
-    """For a worker that knows personas."""
+    """The persona to use, if the worker supports personas."""
     payer: str | None = None
     """For a worker on another machine: the session whose budget it spends."""
     environment: EnvironmentSpec | None = None
-    """What `Worker.dispatch` puts into the directory first, so that its tests can run."""
+    """The dependencies that `Worker.dispatch` installs in the clone first, so that its tests can run."""
     prepared: PreparedCheckout | None = None
-    """Set by `Worker.dispatch` once that is done. Commands in the directory need it."""
+    """The variables and paths that commands need to use that environment. `Worker.dispatch` sets it."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Worker(ABC):
     async def dispatch(self, task: Task, listener: Listener, *, parent: str | None = None) -> Outcome:
         """Prepare the clone and call `work`. `deile pause` interrupts it. `parent` is the caller's `traceparent`."""
 
-        def counting(event: Event) -> None:
+        def count_tool_calls(event: Event) -> None:
             calls = int(span.get("deile.tool_calls", 0))
             span["deile.tool_calls"] = calls + 1 if isinstance(event, ToolStarted) else calls
             listener(event)
@@ -83,14 +85,14 @@ class Worker(ABC):
                         task = replace(task, prepared=await exits.enter_async_context(preparing))
                     except BaseUnusable as error:  # The verifier's machine may have tools that this one lacks.
                         listener(Notice(f"The tests cannot run in this worker's clone. {error}"))
-                return await self.work(task, counting)
+                return await self.work(task, count_tool_calls)
 
     async def prove(self, request: VerifyRequest) -> Sequence[CommandResult]:
-        """One result for each command that was run."""
+        """Run the request's verification commands, and return a result for each. Only a verifier implements this."""
         raise UsageError(f"The worker {self.spec.name} runs no proofs.")
 
     async def check(self, route: Route) -> None:  # noqa: B027
-        """Raise `UsageError` if this route cannot work as things are set up. It must cost nothing."""
+        """Raise `UsageError` if this route cannot work, as when a key is missing. It must not call a model."""
 
     @abstractmethod
     async def work(self, task: Task, listener: Listener) -> Outcome:

@@ -1,4 +1,4 @@
-"""One attempt at one model: reserve its cost, stream the reply, and record the cost however it ends."""
+"""Makes one call to one model: reserves its cost, streams the reply, and records the cost even after a failure."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ class _StreamState:
     billed: Billed | None = None
     reply: Reply | None = None
     streamed: int = 0
+    """The number of characters received so far."""
 
 
 class OutputLimitLowered(Exception):
-    """The service has named a lower output limit, which the next call will respect."""
+    """The service rejected the output limit and named a lower one. Repeating the call will use the lower limit."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,13 @@ class Caller:
         name = str(model)
         settings = self.pool.app.settings
         self.pool.provider(model.provider)  # A provider that cannot load must fail before money is set aside.
-        likely = self.token_counter.likely(name, prompt)
-        wanted = min(filter(None, [settings[declared.MAX_OUTPUT], model.max_output, self.pool.output_limits.get(name)]))
+        estimated_input = self.token_counter.likely(name, prompt)
+        output_limits = [settings[declared.MAX_OUTPUT], model.max_output, self.pool.output_limits.get(name)]
+        max_output = min(limit for limit in output_limits if limit)
         if model.window:  # Some servers refuse a request whose longest reply would not fit.
-            wanted = min(wanted, max(model.window // 8, model.window - likely * 3 // 2))
-        reservation = await self.meter.reserve(model, self.token_counter.bound(name, prompt), wanted, effort)
+            room = model.window - estimated_input * 3 // 2  # The estimate may be too low, so add half to it.
+            max_output = min(max_output, max(model.window // 8, room))
+        reservation = await self.meter.reserve(model, self.token_counter.bound(name, prompt), max_output, effort)
         request = Request(
             model.id,
             _for_model(name, prompt),
@@ -57,12 +60,12 @@ class Caller:
             effort=effort,
             session=self.session,
         )
-        seen = _StreamState()
+        state = _StreamState()
         refused = False
         try:
-            await self._stream(model, request, seen, listener)
+            await self._stream(model, request, state, listener)
         except ProviderError as error:
-            refused = not (seen.billed or seen.streamed)
+            refused = not (state.billed or state.streamed)
             limit = output_limit(str(error))
             if error.failure == "invalid" and limit and limit < request.max_output:
                 self.pool.output_limits[name] = limit
@@ -75,22 +78,23 @@ class Caller:
             if refused:
                 await self.meter.release(reservation)
             else:
-                written = max(seen.streamed, message_size(seen.reply.message) if seen.reply else 0) // BYTES_PER_TOKEN
-                await self.meter.settle(reservation, seen.billed, Usage(likely, written), cut=seen.reply is None)
-        if seen.reply is None:
+                output_size = max(state.streamed, message_size(state.reply.message) if state.reply else 0)
+                estimate = Usage(estimated_input, output_size // BYTES_PER_TOKEN)
+                await self.meter.settle(reservation, state.billed, estimate, cut=state.reply is None)
+        if state.reply is None:
             raise ProviderError("unavailable", "the reply was cut off")
-        if seen.billed and seen.billed.usage.input_tokens > 0:
-            self.token_counter.measured(name, prompt, seen.billed.usage)
-        if seen.reply.stop == "length":
+        if state.billed and state.billed.usage.input_tokens > 0:
+            self.token_counter.measured(name, prompt, state.billed.usage)
+        if state.reply.stop == "length":
             reservation.raise_if_cut_by_cap()
-        message = seen.reply.message
+        message = state.reply.message
         # After tool results, an empty reply can mean that the work is done. After a user's message it is a failure.
-        asked = isinstance(prompt.messages[-1], UserMessage)
-        if asked and seen.reply.stop == "complete" and not (message.calls or message.text.strip()):
+        follows_user_message = isinstance(prompt.messages[-1], UserMessage)
+        if follows_user_message and state.reply.stop == "complete" and not (message.calls or message.text.strip()):
             raise ProviderError("unavailable", "the reply was empty")
-        return replace(seen.reply, message=replace(message, model=name))
+        return replace(state.reply, message=replace(message, model=name))
 
-    async def _stream(self, model: Model, request: Request, seen: _StreamState, listener: Listener) -> None:
+    async def _stream(self, model: Model, request: Request, state: _StreamState, listener: Listener) -> None:
         silence = self.pool.app.settings[declared.SILENCE]
         clock = asyncio.get_running_loop().time
         stream = self.pool.provider(model.provider).stream(request)
@@ -98,11 +102,11 @@ class Caller:
             async for chunk in chunks:
                 deadline.reschedule(clock() + silence)
                 if isinstance(chunk, Billed):
-                    seen.billed = chunk
+                    state.billed = chunk
                 elif isinstance(chunk, Reply):
-                    seen.reply = chunk
+                    state.reply = chunk
                 elif chunk.text:  # An empty one only shows that the call is alive.
-                    seen.streamed += len(chunk.text)
+                    state.streamed += len(chunk.text)
                     listener(chunk)
 
 

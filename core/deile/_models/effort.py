@@ -1,4 +1,4 @@
-"""From the effort that the user asks for to the nearest that a model takes."""
+"""Maps the effort level that the user asks for to the nearest one that a model supports."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ _SYNONYMS = {"off": "none", "ultracode": "max"}
 
 
 def native_effort(wanted: str, offered: Sequence[str]) -> str | None:
-    """None leaves it to the model. Of two levels equally near, the higher is taken."""
+    """The offered level nearest to `wanted`, preferring the higher in a tie. None means the model's default."""
     wanted = _SYNONYMS.get(wanted, wanted)
     if wanted not in _SCALE:
         return None

@@ -42,13 +42,15 @@ class ProviderCapReached(LimitReached):
 
 @dataclass(frozen=True)
 class Reservation:
+    """The money that is set aside for one model call, and the longest reply that it pays for."""
+
     model: Model
     max_output: int
     limiting_cap: Cap | None
     """The cap that made `max_output` smaller than was wanted."""
     _hold: Hold
     _spent_before: dict[Cap, int]
-    _began: float = field(default_factory=time.monotonic)
+    _started_at: float = field(default_factory=time.monotonic)
 
     def raise_if_cut_by_cap(self) -> None:
         """For a reply that reached `max_output`: raise `LimitReached` if a cap was what set that limit."""
@@ -70,7 +72,7 @@ def provider_caps(project: Project, provider: str) -> list[Cap]:
         usd = project.settings[setting].get(provider, default)
         micros = None if usd is None else to_micros(usd)
         chosen = provider in project.settings[setting]
-        caps.append(Cap(f"{provider} {period}", micros, f"{setting.key}.{provider}", chosen, provider))
+        caps.append(Cap(f"{provider} {period}", micros, f"{setting.key}.{provider}", chosen=chosen, provider=provider))
     return caps
 
 
@@ -85,7 +87,7 @@ class _WorstCase:
 
     def micros(self, output_tokens: int) -> int:
         if not self.priced:
-            return 1  # Not 0: the costs that the service reports can still use a cap up.
+            return 1  # Not 0, so that the call is refused once reported costs have used up a cap.
         return math.ceil(self._for_input + output_tokens * self._per_output_token)
 
     def affordable_tokens(self, micros: int) -> int:
@@ -93,7 +95,7 @@ class _WorstCase:
 
 
 class Meter:
-    """The spending of one session."""
+    """Records one session's spending, and enforces its caps."""
 
     def __init__(
         self, app: App, listener: Listener, session: str, subject: str | None, stage: str | None, caps: Sequence[Cap]
@@ -115,7 +117,7 @@ class Meter:
         self._warn_of_unknown_providers()
         caps, enforced = self._caps(model.provider)
         if model.price is None:
-            self._accept_unpriced(model, enforced)
+            self._handle_unknown_price(model, enforced)
         worst_case = _WorstCase(model, input_bound)
         accounts = self._app.runtime.accounts
         polls = itertools.count()
@@ -127,7 +129,7 @@ class Meter:
                 left = {cap: max(0, (cap.micros or 0) - spent[cap.account]) for cap in enforced}
                 max_output, limiting_cap = _longest_reply(worst_case, wanted, left, spent)
                 micros = worst_case.micros(max_output)
-                contended = [cap for cap in enforced if micros > max(0, left[cap] - _held(cap, holds))]
+                contended = [cap for cap in enforced if micros > max(0, left[cap] - _reserved(cap, holds))]
                 if not contended:
                     hold = self._hold(caps, self._charge(model, Usage(input_bound, max_output), micros, effort))
                     await accounts.place(hold)
@@ -139,7 +141,7 @@ class Meter:
             await asyncio.sleep(_POLL_S)
 
     async def release(self, reservation: Reservation) -> None:
-        """For a call that was refused, and so cost nothing."""
+        """Cancel the reservation of a call that the service refused, and that therefore cost nothing."""
         await _despite_cancellation(self._app.runtime.accounts.settle(reservation._hold, None))
 
     async def settle(self, reservation: Reservation, billed: Billed | None, guess: Usage, *, cut: bool) -> None:
@@ -148,10 +150,11 @@ class Meter:
         usage = billed.usage
         exact = billed.final and bool(usage.input_tokens or billed.micros is not None)
         if not exact:
-            hidden = int((time.monotonic() - reservation._began) * _HIDDEN_TOKENS_PER_S) if cut else 0
+            hidden = int((time.monotonic() - reservation._started_at) * _HIDDEN_TOKENS_PER_S) if cut else 0
             output = min(reservation.max_output, max(usage.output_tokens, guess.output_tokens, hidden))
             usage = replace(usage if usage.input_tokens else Usage(guess.input_tokens), output_tokens=output)
-        await _despite_cancellation(self._settle(reservation, usage, billed.micros if exact else None, not exact))
+        reported = billed.micros if exact else None
+        await _despite_cancellation(self._settle(reservation, usage, reported, estimated=not exact))
 
     async def record(self, charge: Charge) -> None:
         """Record a cost that was metered elsewhere, and so had no reservation. It can be part of a transaction."""
@@ -173,7 +176,7 @@ class Meter:
             for cap in caps:
                 if spent[cap.account] >= (cap.micros or 0):
                     raise LimitReached(_cap_reached_message(cap, spent[cap.account]), account=cap.account)
-            left = {cap: (cap.micros or 0) - spent[cap.account] - _held(cap, holds) for cap in caps}
+            left = {cap: (cap.micros or 0) - spent[cap.account] - _reserved(cap, holds) for cap in caps}
             tightest = min(left, key=left.__getitem__)
             if left[tightest] > 0:
                 return replace(tightest, micros=left[tightest])
@@ -181,7 +184,7 @@ class Meter:
 
     @contextmanager
     def _registered_as(self, session: str) -> Iterator[None]:
-        """Meanwhile, other meters that spend for `session` become this one's children."""
+        """While the block runs, a new meter for `session`, such as a sub-agent's, becomes a child of this one."""
         self._open_sessions[session] = self
         try:
             yield
@@ -256,7 +259,7 @@ class Meter:
                         key, f"{key} has no effect. {unknown_name_error('provider', provider, providers)}"
                     )
 
-    def _accept_unpriced(self, model: Model, enforced: Sequence[Cap]) -> None:
+    def _handle_unknown_price(self, model: Model, enforced: Sequence[Cap]) -> None:
         remedy = f'Give its price in settings: "model.catalog": {{"{model}": {{"input": 1.0, "output": 4.0}}}}.'
         for cap in enforced:
             if cap.chosen:
@@ -284,7 +287,7 @@ def _longest_reply(
     raise error_type(_cap_reached_message(tightest, spent[tightest.account], detail), account=tightest.account)
 
 
-def _held(cap: Cap, holds: Sequence[Hold]) -> int:
+def _reserved(cap: Cap, holds: Sequence[Hold]) -> int:
     return sum(hold.worst.micros or 0 for hold in holds if cap.account in hold.accounts)
 
 
@@ -294,14 +297,15 @@ def _cap_reached_message(cap: Cap, spent: int, more: str = "") -> str:
 
 
 def _without_negatives(billed: Billed) -> Billed:
-    """Some servers send -1 for what they do not know, and that would be recorded as a refund."""
+    """Treat negative counts as unknown. Some servers send -1, which would otherwise be recorded as a refund."""
     micros = None if billed.micros is None or billed.micros < 0 else billed.micros
-    counts = astuple(billed.usage)
-    final = billed.final and (micros is not None or min(counts[:2]) >= 0)
-    return Billed(Usage(*(max(0, count) for count in counts)), micros, final)
+    has_counts = billed.usage.input_tokens >= 0 and billed.usage.output_tokens >= 0
+    final = billed.final and (micros is not None or has_counts)
+    return Billed(Usage(*(max(0, count) for count in astuple(billed.usage))), micros, final)
 
 
 async def _despite_cancellation(work: Coroutine[Any, Any, None]) -> None:
+    """Finish `work` even if this task is cancelled, and then let the cancellation continue."""
     task = asyncio.ensure_future(work)
     try:
         await asyncio.shield(task)

@@ -1,4 +1,4 @@
-"""The model catalog: what providers declare, under the user's overrides, with genai-prices behind it."""
+"""The model catalog. The user's settings override what providers declare, and genai-prices fills in missing prices."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Model:
     tier: int | None
     window: int | None
     price: Price | None
-    """None when it is unknown."""
+    """The price per million tokens. None if it is unknown."""
     max_output: int | None
 
     def __str__(self) -> str:
@@ -61,11 +61,11 @@ class Model:
 
     @property
     def attributes(self) -> dict[str, str | int | float | bool]:
-        """For the span of a call to it."""
+        """The telemetry attributes of a call to this model."""
         return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider, "gen_ai.request.model": self.id}
 
     def cost(self, usage: Usage) -> int | None:
-        """In micro-dollars."""
+        """The cost of this usage in micro-dollars. None if the price is unknown."""
         return cost(self.price, usage) if self.price else None
 
 
@@ -73,29 +73,29 @@ def rates(price: Price, input_tokens: int) -> tuple[Decimal, Decimal, Decimal, D
     """Micro-dollars for one token of input, output, cache read and cache write, in a call of this size."""
     if price.above and input_tokens > price.above[0]:
         return rates(price.above[1], input_tokens)
-    fresh, output, cached, written = (
+    input_rate, output, cached, written = (
         Decimal(str(price.input if usd is None else usd))
         for usd in (price.input, price.output, price.cached, price.cache_write)
     )
-    return fresh, output, cached, written
+    return input_rate, output, cached, written
 
 
 def cost(price: Price, usage: Usage) -> int:
-    fresh, output, cached, written = rates(price, usage.input_tokens)
+    input_rate, output, cached, written = rates(price, usage.input_tokens)
     uncached = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
-    total = uncached * fresh + usage.cached_tokens * cached + usage.cache_write_tokens * written
+    total = uncached * input_rate + usage.cached_tokens * cached + usage.cache_write_tokens * written
     return int((total + usage.output_tokens * output).to_integral_value(ROUND_HALF_UP))
 
 
 class Models:
-    """Which models there are, and which of them routing would try."""
+    """Looks up models, and decides in which order to try them."""
 
     def __init__(self, app: App) -> None:
         self._settings = app.settings
         self.providers: Mapping[str, ProviderSpec] = app.active_project.providers
 
     def active(self, provider: str) -> bool:
-        """Whether its key or its address is set. One that takes neither is always active."""
+        """Whether the provider's key or address is set. A provider that needs neither is always active."""
         spec = self.providers[provider]
         given = self._settings.credentials(spec.secrets, spec.url_variable)
         return bool(given.key or given.url or not (spec.secrets or spec.url_variable))
@@ -107,7 +107,7 @@ class Models:
         return [self.find(name) for name in dict.fromkeys(names)]
 
     def described(self, provider: str) -> ProviderSpec:
-        """The provider's declaration, with the context windows that the user has set. Some must request theirs."""
+        """The provider's declaration, with the user's context windows applied. Some providers must send that size."""
         spec = self.providers[provider]
         models = {model.id: model for model in spec.models}
         for name, override in self._settings[declared.CATALOG].items():
@@ -117,7 +117,7 @@ class Models:
         return replace(spec, models=tuple(models.values()))
 
     def find(self, name: str) -> Model:
-        """The model that `provider:model` names. Any id will do, and a listed id needs no provider."""
+        """The model named `provider:model`, even if it is not listed. For a listed model, the id alone is enough."""
         provider, colon, model_id = (part.strip() for part in name.partition(":"))
         if not colon or not model_id:
             return self._by_id(name.strip())
@@ -128,7 +128,7 @@ class Models:
         model = Model(spec.name, model_id, known.tier, window, price, known.max_output)
         if override := self._settings[declared.CATALOG].get(str(model)):
             model = override.applied_to(model)
-        return _published(model, spec.price_source) if model.price is None and spec.price_source else model
+        return _with_published_price(model, spec.price_source) if model.price is None and spec.price_source else model
 
     def route(self, named: str | None = None) -> list[Model]:
         """The models to try, in order: the named one and the user's fallbacks, or else the tier and those below it."""
@@ -136,7 +136,7 @@ class Models:
             models = [self.find(name) for name in dict.fromkeys([named, *self._settings[declared.FALLBACKS]])]
             for model in models:
                 if not self.active(model.provider):
-                    raise UsageError(f"{model} needs {self._variable(model.provider)}. {_WHERE}")
+                    raise UsageError(f"{model} needs {self._variable(model.provider)}. {_KEY_ADVICE}")
             return models
         usable = [model for model in self.listed() if model.tier and self.active(model.provider)]
         usable = [model for model in usable if not self.providers[model.provider].last_resort] or usable
@@ -160,18 +160,18 @@ class Models:
         return spec.secrets[0] if spec.secrets else spec.url_variable or ""
 
     def _nothing_to_route(self) -> UsageError:
-        if waiting := [name for name in self.providers if self._variable(name) and self.active(name)]:
-            return UsageError(f"Name a model of {waiting[0]}: pass --model {waiting[0]}:MODEL, or set model.preferred.")
+        if active := [name for name in self.providers if self._variable(name) and self.active(name)]:
+            return UsageError(f"Name a model of {active[0]}: pass --model {active[0]}:MODEL, or set model.preferred.")
         if keys := [spec.secrets[0] for spec in self.providers.values() if spec.secrets and spec.models]:
-            return UsageError(f"No model is set up. DEILE needs one of {', '.join(keys)}. {_WHERE}")
+            return UsageError(f"No model is set up. DEILE needs one of {', '.join(keys)}. {_KEY_ADVICE}")
         return UsageError("No model is set up, and no installed provider lists any. See `deile plugins list`.")
 
 
-_WHERE = "Export it, or run `deile setup`. `deile demo` needs no key."
+_KEY_ADVICE = "Export it, or run `deile setup`. `deile demo` needs no key."
 
 
-def _published(model: Model, source: str) -> Model:
-    import genai_prices  # Half a second, which only models outside the catalog pay.
+def _with_published_price(model: Model, source: str) -> Model:
+    import genai_prices  # Imported on use: it takes half a second, and models with a known price do not need it.
 
     try:
         found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model.id, provider_id=source)
@@ -184,12 +184,16 @@ def _published(model: Model, source: str) -> Model:
 
 
 def _price(columns: list[Any], start: int) -> Price:
-    """The price from `start` input tokens up. A column is a number, or has a base and tiers."""
+    """Convert genai-prices' input, output, cache read and cache write prices, for calls of `start` tokens or more.
+
+    Each column is either a number, or a base price with tiers for larger calls.
+    """
 
     def at(column: Any) -> Any:
         steps = [tier.price for tier in getattr(column, "tiers", ()) if tier.start <= start]
         return None if column is None else float(steps[-1] if steps else getattr(column, "base", column))
 
-    later = [tier.start for column in columns for tier in getattr(column, "tiers", ()) if tier.start > start]
-    fresh, output, cached, written = map(at, columns)
-    return Price(fresh, output, cached, written, (min(later), _price(columns, min(later))) if later else None)
+    later_starts = [tier.start for column in columns for tier in getattr(column, "tiers", ()) if tier.start > start]
+    input_rate, output, cached, written = map(at, columns)
+    above = (min(later_starts), _price(columns, min(later_starts))) if later_starts else None
+    return Price(input_rate, output, cached, written, above)

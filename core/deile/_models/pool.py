@@ -1,4 +1,4 @@
-"""The providers in use, with what all sessions of a process know about their health."""
+"""The loaded providers and their recent failures, which all sessions of a process share."""
 
 import time
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ class Breaker:
     failures: int = 0
     until: float = 0
     account_failed: bool = False
-    """The key or the account is at fault, so none of the provider's models can answer."""
+    """Whether the last failure was a bad key or no credit, which affects all of the provider's models."""
 
     def admits(self) -> bool:
         if self.failures < _FAILURES_TO_OPEN:
@@ -45,13 +45,16 @@ class Pool:
     loaded: dict[str, Provider] = field(default_factory=dict)
     refused_efforts: set[tuple[str, str]] = field(default_factory=set)
     output_limits: dict[str, int] = field(default_factory=dict)
-    """By model, the longest reply that its service has said it allows."""
+    """For each model, the output limit that its service has named in an error."""
 
     def breaker(self, provider: str) -> Breaker:
         return self.breakers.setdefault(provider, Breaker())
 
     def provider(self, name: str) -> Provider:
-        """Its SDK is imported here, so a provider that is not used costs nothing."""
+        """The provider with this name.
+
+        It is loaded on first use, so the SDKs of unused providers are never imported.
+        """
         if name not in self.loaded:
             app = self.app
             spec = Models(app).described(name)

@@ -27,10 +27,10 @@ _CAUSED_BY_REQUEST: frozenset[Failure] = frozenset({"overflow", "invalid", "refu
 def retry_wait(settings: Settings, error: ProviderError, tried: int) -> float | None:
     """The seconds to wait before retrying a call that has failed `tried` times. None if it should not be retried."""
     wait = backoff(tried, settings[declared.RETRY_DELAY]) if error.retry_after is None else error.retry_after
-    worth = (
+    should_retry = (
         error.failure in _TEMPORARY and tried <= settings[declared.RETRIES] and wait <= settings[declared.RETRY_WAIT]
     )
-    return wait if worth else None
+    return wait if should_retry else None
 
 
 class Rotated(Record):
@@ -51,19 +51,19 @@ class Router:
         self._app = app
         self._effort = effort
         self._pool = app._service(Pool)
-        self.named = bool(model or app.settings[declared.MODEL])
-        """Whether the user chose the model, so that routing does not."""
+        self.named_by_user = bool(model or app.settings[declared.MODEL])
+        """Whether the user chose the model. If not, `choose` picks one."""
         self._route = Models(app).route(model)
         self._caller = Caller(self._pool, meter, self.token_counter, session)
         self.model = self._route[0]
 
-    async def choose(self, earlier: str | None) -> None:
-        """Choose the first model: the one that a resumed session was using, or the one whose turn it is."""
-        if self.named:
+    async def choose(self, previous_model: str | None) -> None:
+        """Choose the session's first model: `previous_model` if it is still available, or else by `model.strategy`."""
+        if self.named_by_user:
             return
         peers = [model for model in self._route if model.tier == self._route[0].tier]
         strategy = self._app.settings[declared.STRATEGY]
-        if kept := next((model for model in self._route if str(model) == earlier), None):
+        if kept := next((model for model in self._route if str(model) == previous_model), None):
             self.model = kept
         elif strategy == "round_robin":
             async with self._app.store.transaction():
@@ -107,15 +107,20 @@ class Router:
                     raise
 
     def _fall_back(self, others: list[Model], reason: str, listener: Listener, *, only_healthy: bool = False) -> bool:
-        """Switch to the next model. Healthy providers come first, but a failing one's other models are tried too."""
-        following = next((model for model in others if self._pool.breaker(model.provider).admits()), None)
-        if following is None and not only_healthy:
-            following = next((model for model in others if not self._pool.breaker(model.provider).account_failed), None)
-        if following:
-            others.remove(following)
-            self.model = following
-            listener(Notice(f"{reason} Switching to {following}."))
-        return following is not None
+        """Switch to the next model in `others`, and return whether there was one.
+
+        Models of healthy providers come first. Unless `only_healthy` is set, those of a failing provider come next.
+        """
+        next_model = next((model for model in others if self._pool.breaker(model.provider).admits()), None)
+        if next_model is None and not only_healthy:
+            next_model = next(
+                (model for model in others if not self._pool.breaker(model.provider).account_failed), None
+            )
+        if next_model:
+            others.remove(next_model)
+            self.model = next_model
+            listener(Notice(f"{reason} Switching to {next_model}."))
+        return next_model is not None
 
     async def _call_with_retries(self, model: Model, prompt: Prompt, retries: int, listener: Listener) -> Reply:
         breaker = self._pool.breaker(model.provider)

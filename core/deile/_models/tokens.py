@@ -1,4 +1,4 @@
-"""The size of a request in tokens, without a tokenizer."""
+"""Estimates the size of a request in tokens, without a tokenizer."""
 
 import json
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class Prompt:
 
 
 def message_size(message: Message) -> int:
-    """Its size in bytes, with an allowance for framing and images."""
+    """The message's size in bytes, with an allowance for its JSON framing and its images."""
     size = _FRAME_BYTES + len(message.text.encode(errors="replace"))
     if isinstance(message, UserMessage):
         size += _IMAGE_BYTES * len(message.images)
@@ -39,6 +39,7 @@ class TokenCounter:
         self._last: Message | None = None
 
     def measured(self, model: str, prompt: Prompt, usage: Usage) -> None:
+        """Remember the token count that the service reported for this prompt and its reply."""
         self._model = model
         self._length = len(prompt.messages)
         self._last = prompt.messages[-1]
@@ -49,6 +50,7 @@ class TokenCounter:
         return sum(self._split(model, prompt))
 
     def likely(self, model: str, prompt: Prompt) -> int:
+        """The best estimate of the prompt's tokens."""
         tokens, size = self._split(model, prompt)
         return tokens + size // BYTES_PER_TOKEN
 
@@ -58,5 +60,6 @@ class TokenCounter:
         if model == self._model and len(messages) >= self._length and messages[self._length - 1] is self._last:
             return self._tokens, sum(map(message_size, messages[self._length :]))
         size = len(json.dumps([prompt.system, *((t.name, t.description, t.parameters) for t in prompt.tools)]))
-        states = [m.native.data for m in messages if isinstance(m, AssistantMessage) and m.native and m.model == model]
+        replies = [message for message in messages if isinstance(message, AssistantMessage)]
+        states = [reply.native.data for reply in replies if reply.native and reply.model == model]
         return 0, size + _FRAME_BYTES * len(prompt.tools) + sum(map(message_size, messages)) + len(json.dumps(states))

@@ -66,7 +66,7 @@ class Settings:
         self.trusted = self._is_trusted(
             project, [*user_values, *self._from_variables(self._user_variables | process_variables)]
         )
-        """Whether the user has let the project's own files start programs."""
+        """Whether the user has run `deile trust`, which lets the project's own settings take full effect."""
 
         self._project_variables = self._dotenv(project / ".env")
         mounted_variables = sources.mounted(env)
@@ -102,7 +102,7 @@ class Settings:
         return any(project.is_relative_to(Path(trusted).expanduser().resolve()) for trusted in self[declared.TRUSTED])
 
     def _apply_layers(self, weakest_first: Sequence[_LayerValue]) -> frozenset[str]:
-        """Returns the keys that were ignored because an untrusted project set them."""
+        """Apply the values in order. Return the keys that were ignored because an untrusted project set them."""
         withheld: dict[str, str] = {}
         for given in weakest_first:
             if given.trusted or self._known[given.key].harmless:
@@ -140,7 +140,7 @@ class Settings:
         return Credentials(key, url and url.strip())
 
     def variables(self, prefix: str) -> dict[str, str]:
-        """The variables whose names start with `prefix`, without it, from the environment and trusted `.env` files."""
+        """The variables that start with `prefix`, from the environment and trusted `.env` files, minus that prefix."""
         return {name.removeprefix(prefix): value for name, value in self._variables.items() if name.startswith(prefix)}
 
     def saved(self, setting: Setting[_T], *, project: bool = False) -> _T:
@@ -188,6 +188,7 @@ class Settings:
         return _validate(setting, _LayerValue(setting.key, value, "the command line"))
 
     def _report_to(self, warn: Callable[[str], None]) -> None:
+        """Send warnings to `warn` from now on, starting with those that were collected while loading."""
         self._warn = warn
         for warning in self._warnings:
             warn(warning)
@@ -261,7 +262,10 @@ def _validate(setting: Setting[object], given: _LayerValue) -> Any:
 
 
 def _convert(value: Any, kind: Any) -> Any:
-    """Most values have their type already. Those skip pydantic, which is slow to import."""
+    """Convert `value` to the type `kind`.
+
+    A value that already has that type skips pydantic, which is slow to import.
+    """
     if type(value) is kind:
         return value
     if kind == declared.Strings and isinstance(value, list) and all(isinstance(item, str) for item in value):

@@ -1,4 +1,4 @@
-"""Reading and writing the places that settings come from. Light enough for `deile --help`."""
+"""Finds and parses the files and variables that settings come from. It is quick enough to import for `--help`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def user_file(env: Mapping[str, str]) -> Path:
 
 
 def mounted(env: Mapping[str, str]) -> dict[str, str]:
-    """Variables as files, each named for its own, as Kubernetes, Docker and systemd mount secrets."""
+    """The variables in DEILE_VARIABLES_DIR. Each file is one variable, as when Kubernetes or Docker mounts secrets."""
     if not (folder := env.get(MOUNT)):
         return {}
     if not Path(folder).is_dir():
@@ -52,7 +52,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def leaves(data: dict[str, Any], known: Collection[str], prefix: str = "") -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Each dotted key, however the file nests or capitalises it, with the object and the name that hold its value."""
+    """Yield each value's dotted key in lower case, with the dict that holds the value and its name in that dict."""
     for name, value in list(data.items()):
         key = prefix + name.strip().lower()
         if isinstance(value, dict) and key not in known and key.count(".") < 8:
@@ -66,7 +66,7 @@ def flatten(data: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
 
 
 def parse_variable(setting: Setting[object], text: str) -> object:
-    """Lists and mappings are JSON. Anything else, a shell test such as `[ -f x ]` included, stands for itself."""
+    """Parse a setting's value from text. Lists and mappings are JSON. Other text, even `[ -f x ]`, is kept as is."""
     if isinstance(setting.default, tuple | Mapping) and re.match(r'\s*(\[\s*["\]]|\{\s*["}])', text):
         try:
             return json.loads(text)

@@ -1,1 +1,1 @@
-"""The store: one SQLite database, with the ledger as its spine."""
+"""The store: one SQLite database, which holds the ledger and the plugins' tables."""

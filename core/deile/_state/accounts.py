@@ -1,4 +1,4 @@
-"""What has been spent, and what is set aside for calls in flight. All processes of a DEILE home share it."""
+"""The running totals of spending, and the reservations of calls in progress. All processes share them."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ class Charge(Record):
     model: str
     usage: Usage
     micros: int | None
-    """None when the price is unknown."""
+    """The cost in millionths of a dollar. None if the price is unknown."""
     estimated: bool = False
-    """The service never reported its count: the call was cut, or its process was killed."""
+    """Whether the cost is an estimate, because the service reported no final count of tokens."""
     effort: str | None = None
     stage: str | None = None
 
@@ -66,7 +66,7 @@ class Accounts:
         return dict.fromkeys(names, 0) | {row["name"]: row["micros"] for row in rows}
 
     async def holds(self) -> list[Hold]:
-        """The calls in flight. One whose process has died is charged its worst-case cost."""
+        """The reservations of the calls in progress. A dead process's reservation is charged in full, and removed."""
         in_flight = []
         async with self._store.transaction():
             for owner, data in await self._store.query("SELECT owner, data FROM holds"):
@@ -87,6 +87,7 @@ class Accounts:
     async def settle(self, hold: Hold, charge: Charge | None) -> None:
         """Replace a hold with what the call cost, if it cost anything."""
         if charge:
+            # A trigger on the view `charges` stores the charge, updates the totals and deletes the hold.
             row = *self._ledger._row(charge, hold.session, hold.subject), hold.id, json.dumps(hold.accounts)
             await self._store.query("INSERT INTO charges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
         else:

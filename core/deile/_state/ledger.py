@@ -1,4 +1,4 @@
-"""The ledger: append-only, versioned records. Sessions, costs, audit and the pipeline's state are views of it."""
+"""The ledger: an append-only log of records. Sessions, costs, the audit trail and the pipeline's state are in it."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from deile._state.store import Store
 
 
 class Record(BaseModel):
-    """Subclass it for each kind of fact. Stored records outlive releases: give every new field a default."""
+    """The base class of everything in the ledger. Give every new field a default, so that old records still load."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     kind: ClassVar[str]
-    """Unique among all plugins, so start it with yours: `pipeline.merged`."""
+    """The record type's name. It must be unique, so start it with your plugin's name: `pipeline.merged`."""
     version: ClassVar[int] = 1
     body: ClassVar[frozenset[str]] = frozenset()
-    """Fields that are kept apart so that retention can delete them. They read as their defaults from then on."""
+    """The fields that are stored separately, so that pruning can delete them. They then have their defaults."""
 
 
 _R = TypeVar("_R", bound=Record)
@@ -68,16 +68,16 @@ class Ledger:
         since: datetime | None = None,
         last: int | None = None,
     ) -> list[Entry[_R]]:
-        """Records of these kinds, oldest first; with `last`, only so many of the newest."""
+        """The records of these kinds, oldest first. With `last`, only that many of the newest."""
         types = {kind.kind: kind for kind in kinds}
         filters = {"session = ?": session, "subject = ?": subject, "at >= ?": since and _stamp(since)}
-        given = {test: value for test, value in filters.items() if value is not None}
-        where = " AND ".join([f"kind IN ({', '.join('?' * len(types))})", *given])
+        conditions = {test: value for test, value in filters.items() if value is not None}
+        where = " AND ".join([f"kind IN ({', '.join('?' * len(types))})", *conditions])
         rows = await self._store.query(
             "SELECT * FROM entries"
             f" WHERE id IN (SELECT id FROM ledger WHERE {where} ORDER BY id DESC LIMIT ?) ORDER BY id",
             *types,
-            *given.values(),
+            *conditions.values(),
             -1 if last is None else last,
         )
         return [

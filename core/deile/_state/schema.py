@@ -28,7 +28,7 @@ CORE = Tables(
         CREATE TABLE accounts (name TEXT PRIMARY KEY, micros INTEGER NOT NULL) WITHOUT ROWID;
         CREATE TABLE holds (id TEXT PRIMARY KEY, owner TEXT NOT NULL, data TEXT NOT NULL) WITHOUT ROWID;
         """,
-        # A statement is a trip to the store's thread. Through these views, what must be atomic takes one and not five.
+        # Each statement is a round trip to the store's thread. These triggers make an atomic update one statement.
         """
         CREATE VIEW entries AS SELECT ledger.*, bodies.data AS body FROM ledger LEFT JOIN bodies USING (id);
         CREATE TRIGGER append INSTEAD OF INSERT ON entries BEGIN
@@ -52,16 +52,16 @@ def pending(declared: Sequence[Tables], versions: Mapping[str, int], path: str) 
     """The statements that bring a store from `versions` up to date."""
     statements = []
     for tables in declared:
-        have, want = versions.get(tables.name, 0), len(tables.migrations)
-        if have > want:
+        stored, latest = versions.get(tables.name, 0), len(tables.migrations)
+        if stored > latest:
             raise UsageError(
-                f"{path} was written by a newer DEILE (its '{tables.name}' tables are at version {have}, and this"
-                f" release knows {want}). It was left as it is. Upgrade DEILE, or choose another DEILE_HOME."
+                f"{path} was written by a newer DEILE (its '{tables.name}' tables are at version {stored}, and this"
+                f" release knows {latest}). It was left as it is. Upgrade DEILE, or choose another DEILE_HOME."
             )
-        if have < want:
-            statements += [statement for script in tables.migrations[have:] for statement in _split(script)]
+        if stored < latest:
+            statements += [statement for script in tables.migrations[stored:] for statement in _split(script)]
             name = tables.name.replace("'", "''")
-            statements.append(f"INSERT OR REPLACE INTO versions VALUES ('{name}', {want})")
+            statements.append(f"INSERT OR REPLACE INTO versions VALUES ('{name}', {latest})")
     if statements:
         statements.insert(0, "CREATE TABLE IF NOT EXISTS versions (name TEXT PRIMARY KEY, version INTEGER NOT NULL)")
     return statements

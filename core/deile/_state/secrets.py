@@ -1,12 +1,12 @@
-"""The one secrets scanner. Everything stored, logged, posted or returned by a tool passes through it."""
+"""Finds and redacts secrets. Everything that is stored, logged, posted or returned by a tool passes through here."""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
 REDACTION_MARK = "[redacted by DEILE]"
-_LONGEST = 400
-_SHORTEST = 8  # Local servers accept keys such as "x", which must not be redacted from every text.
+_LONGEST_SECRET = 400
+_SHORTEST_SECRET = 8  # Local servers accept keys such as "x", which must not be redacted from every text.
 
 _TOKENS = (
     r"sk-(?:ant-|proj-|or-v1-|svcacct-|admin-)[\w-]{20,}",
@@ -43,7 +43,7 @@ class Redactor:
         self.learn(values)
 
     def learn(self, values: Iterable[str]) -> None:
-        self._exact |= {value for value in values if len(value) >= _SHORTEST}
+        self._exact |= {value for value in values if len(value) >= _SHORTEST_SECRET}
         exact = sorted(self._exact, key=len, reverse=True)
         self._hints = (*exact, *_HINTS)
         self._pattern = "|".join([*map(re.escape, exact), _PRIVATE_KEY, f"{_START}(?:{'|'.join(_TOKENS)})"])
@@ -56,11 +56,11 @@ class Redactor:
 
     def split(self, streamed: str) -> tuple[str, str]:
         """Split streamed text into what can be shown, and the last word, which could be the start of a secret."""
-        cut = max(streamed.rfind(" "), streamed.rfind("\n"), len(streamed) - _LONGEST - 1) + 1
+        cut = max(streamed.rfind(" "), streamed.rfind("\n"), len(streamed) - _LONGEST_SECRET - 1) + 1
         return self(streamed[:cut]), streamed[cut:]
 
     def within(self, value: Any) -> Any:
-        """The same for every string inside JSON-like data, which is also made valid Unicode."""
+        """Redact every string inside JSON-like data, and make each one valid Unicode."""
         if isinstance(value, str):
             return self(value.encode(errors="replace").decode())
         if isinstance(value, dict):

@@ -36,7 +36,7 @@ class Store:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
-        """Make this task's statements all or nothing, with no other writer between them. It may be nested."""
+        """Run this task's statements atomically, with no other writer between them. Transactions may be nested."""
         if self._writer is asyncio.current_task():
             yield
             return
@@ -58,7 +58,7 @@ class Store:
 
     @asynccontextmanager
     async def _exclusive_connection(self) -> AsyncIterator[aiosqlite.Connection]:
-        with self._explained():
+        with self._reporting_database_errors():
             if self._connection and self._writer is asyncio.current_task():
                 yield self._connection
                 return
@@ -67,7 +67,7 @@ class Store:
                 yield self._connection
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _reporting_database_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:
@@ -83,7 +83,7 @@ class Store:
         connection = await aiosqlite.connect(self.path, timeout=_BUSY_S, isolation_level=None)
         try:
             connection.row_factory = sqlite3.Row
-            while not await self._migrated(connection):
+            while not await self._try_to_migrate(connection):
                 await asyncio.sleep(0.05)
             await connection.execute_fetchall("PRAGMA synchronous = NORMAL")
         except BaseException:
@@ -91,8 +91,11 @@ class Store:
             raise
         return connection
 
-    async def _migrated(self, connection: aiosqlite.Connection) -> bool:
-        """False while another process is migrating: SQLite's busy timeout does not cover the switch to WAL."""
+    async def _try_to_migrate(self, connection: aiosqlite.Connection) -> bool:
+        """Apply any pending migrations. Return False if another process is migrating, so that the caller retries.
+
+        A lease is needed because SQLite's busy timeout does not cover the switch to WAL.
+        """
         if not await self._pending(connection):
             return True
         try:
@@ -106,8 +109,8 @@ class Store:
         return True
 
     async def _pending(self, connection: aiosqlite.Connection) -> list[str]:
-        made = await connection.execute_fetchall("SELECT 1 FROM sqlite_master WHERE name = 'versions'")
-        rows = await connection.execute_fetchall("SELECT name, version FROM versions") if made else []
+        has_versions = await connection.execute_fetchall("SELECT 1 FROM sqlite_master WHERE name = 'versions'")
+        rows = await connection.execute_fetchall("SELECT name, version FROM versions") if has_versions else []
         return pending([CORE, *self._tables()], {row[0]: row[1] for row in rows}, str(self.path))
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from deile._contracts.errors import UsageError
 
-_LARGEST = 1_000_000
+_MAX_BYTES = 1_000_000
 
 
 def read_text(path: Path) -> str:
-    """Up to 1 MB of UTF-8, with plain line ends. Empty if there is no such file."""
+    """Read a UTF-8 file of up to 1 MB, without its BOM and with LF line ends. A missing file reads as empty."""
     try:
         if not path.is_file():
             return ""
-        if path.stat().st_size > _LARGEST:
+        if path.stat().st_size > _MAX_BYTES:
             raise UsageError(f"{path} is larger than 1 MB, which is too large. Shorten it.")
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -26,7 +26,7 @@ def read_text(path: Path) -> str:
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
-    """Write through symbolic links, keeping an existing file's owner, mode and attributes. `mode` is for a new file."""
+    """Replace a file in one step. Follows links, and keeps owner, mode and attributes. `mode` is for a new file."""
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".deile-{secrets.token_hex(6)}.tmp")

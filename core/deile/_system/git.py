@@ -36,14 +36,14 @@ def shared_git_directories(root: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class Git:
-    """`await git("status", "--short")` gives the output, or raises `GitError`."""
+    """Runs git in one directory. `await git("status", "--short")` returns the output, or raises `GitError`."""
 
     folder: Path
     env: Mapping[str, str] = field(repr=False)
     sandbox: Sandbox | None = None
-    """For a repository that others have written to, whose config and hooks can start programs."""
+    """If given, git runs in it. Use one if others can write the repository's config or hooks, which run programs."""
     sandbox_variables: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Set only inside the sandbox."""
+    """Environment variables that are set only inside the sandbox."""
 
     async def __call__(self, *arguments: str, stdin: bytes = b"") -> str:
         done = await self.attempt(*arguments, stdin=stdin)
@@ -55,10 +55,10 @@ class Git:
         return os.fsdecode(done.stdout).removesuffix("\n")
 
     async def attempt(self, *arguments: str, stdin: bytes = b"") -> Finished:
-        """For commands whose exit status is their answer."""
+        """Run git, and return the result without raising on failure. Use it when the exit status is the answer."""
         if not (git := find_program("git", self.env.get("PATH"))):
             raise UsageError("This needs git, which is not on the PATH. Install git 2.38 or later.")
-        argv = [git, "-c", "core.fsmonitor=false", *arguments]  # Even a read-only command would run it.
+        argv = [git, "-c", "core.fsmonitor=false", *arguments]  # It names a program, which even a read would run.
         env = {**self.env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if self.sandbox:
             argv, env = self.sandbox.wrap(argv, env, self.sandbox_variables)
@@ -81,19 +81,19 @@ class Git:
         Git looks inside a nested repository only if the index has a file there, so this adds a placeholder entry for
         each, and returns those too. Use it only with a temporary index, and remove the entries that do not exist.
         """
-        seeds: list[str] = []
+        placeholders: list[str] = []
         while True:
             found = (await self("ls-files", "--others", "--exclude-standard", "-z")).split("\0")[:-1]
             nested = [f"{path}.deile-seed" for path in found if path.endswith("/")]
-            if set(nested) <= set(seeds):
-                return [*seeds, *(path for path in found if not path.endswith("/"))]
-            seeds += nested
+            if set(nested) <= set(placeholders):
+                return [*placeholders, *(path for path in found if not path.endswith("/"))]
+            placeholders += nested
             empty = await self("hash-object", "-w", "--stdin")
             entries = "".join(f"100644 {empty}\t{seed}\0" for seed in nested)
             await self("update-index", "-z", "--index-info", stdin=os.fsencode(entries))
 
     async def identity(self) -> dict[str, str]:
-        """Variables under which git commits as this repository's user, or as DEILE where none is configured."""
+        """The author and committer variables for this repository's user, or for DEILE if no user is configured."""
         name = await self("config", "--default", "DEILE", "user.name") or "DEILE"
         email = await self("config", "--default", "deile@localhost", "user.email")
         fields = {"NAME": name, "EMAIL": email}
@@ -101,7 +101,7 @@ class Git:
         return {name: self.env.get(name, value) for name, value in variables.items()}
 
     async def combine(self, base: str, head: str) -> str | None:
-        """The tree of merging two commits, or None if they conflict. No work tree is touched."""
+        """Merge two commits without touching any files. Return the resulting tree's id, or None if they conflict."""
         if await self.contains(head, base):
             return await self("rev-parse", f"{head}^{{tree}}")
         done = await self.attempt("merge-tree", "--write-tree", "--no-messages", base, head)

@@ -1,4 +1,4 @@
-"""Confines itself with Landlock and becomes a program: `python -I -S landlock.py RULE... -- PROGRAM [ARGUMENT]...`.
+"""Runs a program under Landlock: `python -I -S landlock.py RULE... -- PROGRAM [ARGUMENT]...`.
 
 It runs before each command, so it imports only the standard library. The numbers are those of linux/landlock.h.
 """
@@ -9,7 +9,7 @@ import signal
 import struct
 import sys
 
-OLDEST_ABI = 3  # Before it, any file could be truncated.
+OLDEST_ABI = 3  # Older versions cannot stop a command from truncating any file.
 NETWORK_ABI = 4
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -27,7 +27,7 @@ def abi() -> int:
 
 
 def _local_sockets_only(machine: int, socket_call: int) -> bytes:
-    """A seccomp filter. Landlock knows only plain TCP, and would let UDP and Multipath TCP through."""
+    """A seccomp filter that blocks network sockets. Landlock alone would let UDP and Multipath TCP through."""
     load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
     program = [  # A jump gives the number of lines to skip if it holds, and if it does not.
         (load, 0, 0, 4),
@@ -46,10 +46,10 @@ def _local_sockets_only(machine: int, socket_call: int) -> bytes:
 
 
 def _confine(rules: list[str]) -> None:
-    """Each rule is `r` or `w` and a path, or `n` to keep the network."""
+    """Restrict this process. Each rule is `rPATH` (may read), `wPATH` (may write) or `n` (may use the network)."""
     libc, version = ctypes.CDLL(None, use_errno=True), abi()
 
-    def must(result: int) -> int:
+    def exit_on_error(result: int) -> int:
         if result < 0:
             sys.exit(f"Landlock could not confine the command: {os.strerror(ctypes.get_errno())}.")
         return result
@@ -58,7 +58,7 @@ def _confine(rules: list[str]) -> None:
     write = read | _WRITE_FILE | _TRUNCATE
     network = 0 if "n" in rules else _BIND_AND_CONNECT_TCP
     handled = struct.pack("QQQ", write | _MAKE_OR_REMOVE, network, _SIGNALS_AND_ABSTRACT_SOCKETS if version >= 6 else 0)
-    ruleset = must(libc.syscall(_CREATE_RULESET, handled, len(handled), 0))
+    ruleset = exit_on_error(libc.syscall(_CREATE_RULESET, handled, len(handled), 0))
     for rule in rules:
         kind, path = rule[0], rule[1:]
         try:
@@ -68,12 +68,14 @@ def _confine(rules: list[str]) -> None:
         rights = read if kind == "r" else write | (_MAKE_OR_REMOVE if os.path.isdir(place) else 0)  # noqa: PTH112
         libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, place), 0)  # A rule that fails grants nothing.
         os.close(place)
-    must(libc.prctl(_NO_NEW_PRIVS, 1, 0, 0, 0))
-    must(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
-    must(libc.syscall(_RESTRICT_SELF, ruleset, 0))
+    exit_on_error(libc.prctl(_NO_NEW_PRIVS, 1, 0, 0, 0))
+    exit_on_error(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
+    exit_on_error(libc.syscall(_RESTRICT_SELF, ruleset, 0))
     if network and (numbers := _MACHINES.get(os.uname().machine)):
         code = ctypes.create_string_buffer(_local_sockets_only(*numbers))
-        must(libc.prctl(_SET_SECCOMP, _FILTER, struct.pack("HP", len(code) // 8, ctypes.addressof(code)), 0, 0))
+        exit_on_error(
+            libc.prctl(_SET_SECCOMP, _FILTER, struct.pack("HP", len(code) // 8, ctypes.addressof(code)), 0, 0)
+        )
 
 
 if __name__ == "__main__":

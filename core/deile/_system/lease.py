@@ -1,4 +1,4 @@
-"""Locks that the kernel releases when their holder dies, whoever inherits its process id."""
+"""Leases: named locks between processes. They are file locks, so the kernel releases them when their holder dies."""
 
 import fcntl
 import hashlib
@@ -16,7 +16,7 @@ class LeaseHeld(DeileError):
 
 @contextmanager
 def lease(home: Path, name: str, *, held: str = "Another DEILE process is working on this.") -> Iterator[None]:
-    """Hold `name` against everything that shares this DEILE home, or raise `LeaseHeld(held)`."""
+    """Hold the lock `name` among all processes that share this DEILE home. If it is taken, raise `LeaseHeld(held)`."""
     path = _lock_file(home, name)
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     path.parent.mkdir(exist_ok=True)

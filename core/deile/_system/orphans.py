@@ -29,7 +29,7 @@ class Tree:
     """The descendants of one program. Those that leave its process group still carry `mark` in their environment."""
 
     def __init__(self, *, skip_existing: bool) -> None:
-        """Make it before the program starts. `skip_existing` makes `kill` faster, at a small cost now."""
+        """Create it before the program starts. `skip_existing` lists the current processes, so `kill` can skip them."""
         self.mark = secrets.token_hex(8)
         self._older = _processes() if skip_existing else set()
 
@@ -41,7 +41,7 @@ class Tree:
 
 
 def _processes() -> set[tuple[str, int]]:
-    """The inode distinguishes a process from an earlier one with its id."""
+    """The id and /proc inode of each process. The inode tells a process from an earlier one with the same id."""
     with suppress(OSError), os.scandir("/proc") as entries:
         return {(entry.name, entry.inode()) for entry in entries if entry.name.isdecimal()}
     return set()

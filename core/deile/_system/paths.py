@@ -1,4 +1,4 @@
-"""Where the project is, and which programs are not the project's."""
+"""Finds the project's root, and programs that are safe to run outside the sandbox."""
 
 import functools
 import os
@@ -13,8 +13,8 @@ def project_root(folder: Path) -> Path:
 
 @functools.cache
 def find_program(name: str, path: str | None) -> str | None:
-    """A program for DEILE to run unconfined. Not the project's: a command could have put one in an active .venv."""
+    """Find a program on `path`, skipping directories in the project, where the agent could have planted one."""
     project, folders = project_root(Path.cwd()), (path or os.defpath).split(os.pathsep)
-    if not Path.home().resolve().is_relative_to(project):
+    if not Path.home().resolve().is_relative_to(project):  # Otherwise all of the user's own tools would be skipped.
         folders = [folder for folder in folders if not Path(folder).resolve().is_relative_to(project)]
     return shutil.which(name, path=os.pathsep.join(folders))

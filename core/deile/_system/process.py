@@ -1,4 +1,4 @@
-"""The one subprocess runner: stdin is closed, output is bounded, and a program's children are killed with it."""
+"""Runs subprocesses. Stdin is closed, output is limited, and a program's children are killed along with it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Finished:
     code: int
     """The exit status, or minus the signal that ended it."""
     stdout: bytes
-    """The head and the tail, around a note of how much was dropped."""
+    """The output. If it was over the limit, only its start and end, with a note of how much was dropped."""
     stderr: bytes
     dropped: int
     """How many bytes of stdout were dropped."""
@@ -84,6 +84,7 @@ class _Capture:
         return len(data)
 
     def take(self) -> tuple[bytes, int]:
+        """Return the output since the last call, and the number of bytes that were dropped from its middle."""
         if self.size > len(self.head) + len(self.tail):
             # Drop the words at the cut too: the redactor cannot recognise half a secret.
             self.head = _without_first_word(self.head[::-1])[::-1]
@@ -126,7 +127,7 @@ class Process:
 
     @property
     def code(self) -> int | None:
-        """None while it runs."""
+        """The exit status, or None while the program is running."""
         return self._ended.result() if self._ended.done() else None
 
     @property

@@ -24,7 +24,7 @@ def _bwrap() -> str:
 
 @functools.cache
 def backend() -> str | None:
-    """What can confine a program on this machine, found by trying."""
+    """The sandbox that works on this machine: "bubblewrap", "landlock" or None."""
     trial = [_bwrap(), "--ro-bind", "/", "/", "--proc", "/proc", "--unshare-all", "/bin/sh", "-c", ""]
     if _bwrap() and subprocess.run(trial, capture_output=True, check=False).returncode == 0:
         return "bubblewrap"
@@ -33,10 +33,10 @@ def backend() -> str | None:
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Made by `App.sandbox`."""
+    """The limits on what a command may read, write and connect to. Get one from `App.sandbox`."""
 
     backend: str | None
-    """None where nothing confines the program."""
+    """Either "bubblewrap" or "landlock". With None, commands are not confined."""
     scratch: Path
     writable: tuple[Path, ...]
     hidden: tuple[Path, ...]
@@ -66,7 +66,7 @@ class Sandbox:
 
     @property
     def _exposed(self) -> list[Path]:
-        """What should be hidden and is not. Landlock can only grant access, so it cannot hide part of a directory."""
+        """The hidden paths that stay reachable. Landlock cannot hide a path inside a writable directory."""
         inside = [place for place in self.hidden if any(map(place.is_relative_to, self.writable))]
         return sorted(inside) if self.backend == "landlock" else []
 

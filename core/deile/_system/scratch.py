@@ -1,4 +1,4 @@
-"""Temporary directories. One that a killed DEILE left, with whatever a command cached there, is removed by the next."""
+"""Temporary directories. If DEILE is killed and leaves one behind, the next DEILE process removes it."""
 
 import asyncio
 import fcntl
@@ -15,7 +15,7 @@ _PREFIX = "deile-scratch-"
 
 @contextmanager
 def temporary_directory() -> Iterator[Path]:
-    _sweep()
+    _remove_abandoned()
     while True:
         with ExitStack() as exits:
             made = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
@@ -23,9 +23,9 @@ def temporary_directory() -> Iterator[Path]:
             try:
                 exits.enter_context(_locked(folder))
             except (BlockingIOError, FileNotFoundError):
-                continue  # Another process swept it before it was locked.
+                continue  # Another process took it for abandoned before it was locked.
             except OSError:
-                pass  # This file system locks no directories, so nothing sweeps it either.
+                pass  # This file system cannot lock directories, so no other process will remove it either.
             yield folder
             return
 
@@ -41,7 +41,7 @@ def _locked(folder: Path) -> Iterator[os.stat_result]:
 
 
 @functools.cache
-def _sweep() -> None:
+def _remove_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError), _locked(folder) as status:
             if status.st_uid == os.geteuid():

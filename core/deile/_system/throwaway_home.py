@@ -10,8 +10,8 @@ _WRITABLE_BELOW = (".cache", ".config", ".local", ".local/share", ".local/state"
 
 
 def throwaway_home(real: Path, scratch: Path, hidden: Collection[Path]) -> Path:
-    """It links to each entry of the real home, where installed tools and their settings are. Those stay read-only."""
-    # A new name each time, for an earlier command may have put a link in place of an old one.
+    """Create a writable home in `scratch`. It has read-only links to the real home's entries, so tools still work."""
+    # A new name each time, because an earlier command may have replaced an old one with a link.
     home = Path(mkdtemp(prefix="home-", dir=scratch))
     for name in _WRITABLE_BELOW:
         (home / name).mkdir()

@@ -38,7 +38,7 @@ def call(tool: str, /, **arguments: object) -> Call:
 
 @dataclass(frozen=True)
 class Step:
-    """What decides which requests a step answers."""
+    """The base class of a script's steps. Its fields decide which requests the step answers."""
 
     _: KW_ONLY
     when: str = ""
@@ -79,5 +79,5 @@ class Fail(Step):
 
 
 def answer(stage: str, /, *, repeat: bool = False, **fields: object) -> Say:
-    """A worker's final message for a pipeline stage."""
+    """A scripted reply that ends a pipeline stage, with `fields` as its JSON answer."""
     return Say(f"```json\n{json.dumps(fields)}\n```", when=f"Stage: {stage}\n", repeat=repeat)

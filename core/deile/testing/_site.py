@@ -1,4 +1,4 @@
-"""Acts on a forge's repository as its users would. Tests use this, and never the plugin under test, to do so."""
+"""Lets a test act on a forge as its users would, without going through the plugin under test."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class Site(ABC):
 
     @abstractmethod
     def remark(self, number: int, path: str, line: int, text: str) -> None:
-        """Start a thread, as the maintainer, on a line that the pull request adds."""
+        """Post a review comment, as the maintainer, on a line that the pull request adds."""
 
     @abstractmethod
     def report(self, commit: str, name: str, state: Literal["pending", "passed", "failed"], log: str = "") -> None:

@@ -13,7 +13,7 @@ Json = dict[str, Any]
 
 
 class Rejected(Exception):
-    """The real service would answer 400."""
+    """The request is malformed in a way that the real service would answer with HTTP 400."""
 
 
 def require(condition: object, message: str) -> None:

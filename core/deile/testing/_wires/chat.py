@@ -1,4 +1,4 @@
-"""Chat Completions, with the quirks of DeepSeek, Groq and OpenRouter."""
+"""The scripted server's imitation of Chat Completions, as OpenAI, DeepSeek, Groq and OpenRouter serve it."""
 
 import json
 import re

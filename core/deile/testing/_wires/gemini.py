@@ -1,4 +1,4 @@
-"""The Gemini API's generateContent."""
+"""The scripted server's imitation of Gemini's generateContent API. It checks requests and streams scripted replies."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""The scripted server's imitation of Anthropic's Messages API. It checks requests and streams scripted replies."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""Ollama's own chat API."""
+"""The scripted server's imitation of Ollama's chat API. It checks requests and streams scripted replies."""
 
 import json
 from base64 import b64decode

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API."""
+"""The scripted server's imitation of OpenAI's Responses API. It checks requests and streams scripted replies."""
 
 import json
 import re
@@ -137,7 +137,7 @@ def _events(item: Json) -> Iterator[Json]:
     initial_fields: Json
     if item["type"] == "reasoning":
         name = "reasoning_summary_text"
-        initial_fields = {"summary": [], "encrypted_content": "sea"}  # Incomplete until the item is done.
+        initial_fields = {"summary": [], "encrypted_content": "sea"}  # Only the start of "sealed-N", until it is done.
         text = "".join(part["text"] for part in item["summary"])
     elif item["type"] == "message":
         name = "output_text"

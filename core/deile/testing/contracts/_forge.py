@@ -1,4 +1,4 @@
-"""What the pipeline relies on in a forge."""
+"""The standard test suite for forge plugins. It checks the behaviour that the pipeline relies on."""
 
 import asyncio
 import functools
@@ -29,9 +29,9 @@ _TIMEOUT_S = 60
 class Connected:
     """A forge whose methods can be called without `await`."""
 
-    def __init__(self, runner: asyncio.Runner, app: App, user: Workspace) -> None:
+    def __init__(self, runner: asyncio.Runner, app: App, workspace: Workspace) -> None:
         self._runner = runner
-        self._user = user
+        self._workspace = workspace
         self._forge = runner.run(app.forge())
 
     def __getattr__(self, name: str) -> Any:
@@ -43,9 +43,9 @@ class Connected:
     def git(self, *arguments: str) -> str:
         """Run git in a scratch repository, with the forge's credentials. The argument `URL` stands for the remote."""
         remote = self.remote()
-        directory = self._user.home / "scratch"
+        directory = self._workspace.home / "scratch"
         words = [remote.url if word == "URL" else word for word in arguments]
-        run = functools.partial(subprocess.run, env={**self._user.env, **remote.variables}, check=True, text=True)
+        run = functools.partial(subprocess.run, env={**self._workspace.env, **remote.variables}, check=True, text=True)
         run(["git", "init", "--quiet", "--initial-branch=scratch", directory])
         identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
         return run(["git", *identity, *words], cwd=directory, stdout=subprocess.PIPE).stdout.strip()
@@ -53,7 +53,7 @@ class Connected:
     def push(self, branch: str, name: str, text: str = "text\n") -> str:
         self.git("fetch", "--quiet", "URL", branch if self.tip(branch) else "main")
         self.git("checkout", "--quiet", "--detach", "FETCH_HEAD")
-        (self._user.home / "scratch" / name).write_text(text, "utf-8")
+        (self._workspace.home / "scratch" / name).write_text(text, "utf-8")
         self.git("add", "--all")
         self.git("commit", "--quiet", "--message", "A change")
         self.git("push", "--quiet", "URL", f"HEAD:refs/heads/{branch}")
@@ -115,6 +115,7 @@ class ForgeContract:
 
     @pytest.fixture(name="user")
     def _user(self, tmp_path: Path, variables: Mapping[str, str]) -> Workspace:
+        """The fixture `user`: the temporary home directory and repository of a user who runs DEILE."""
         user = Workspace(tmp_path / "user")
         user.commit({"README": "Read me.\n"})
         user.env |= variables

@@ -1,4 +1,4 @@
-"""What DEILE relies on in a provider, checked through its real client against the scripted server."""
+"""The standard test suite for provider plugins. It runs a provider's real client against the scripted server."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What DEILE relies on in a tool, a command and a skill, checked through the real command."""
+"""The standard test suites for tool, command and skill plugins. They run the real `deile` command."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -16,6 +16,7 @@ class _NamedContract:
 
     @pytest.fixture(name="user")
     def _user(self, tmp_path: Path) -> Workspace:
+        """The fixture `user`: the temporary home directory and project of a user who runs DEILE."""
         return Workspace(tmp_path / "user")
 
     def _check_declared(self, user: Workspace, kind: str) -> None:

@@ -1,4 +1,4 @@
-"""What DEILE relies on in a toolchain, checked through `deile verify` with the real tools."""
+"""The standard test suite for toolchain plugins. It runs `deile verify` with the ecosystem's real tools."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The Messages API, streamed through the official SDK."""
+"""The Anthropic provider. It streams replies from the Messages API through the official SDK."""
 
 import json
 from collections.abc import AsyncGenerator, Mapping, Sequence
@@ -34,6 +34,7 @@ class Anthropic(Provider):
                         yield chunk
             reply = builder.reply()
         except (anthropic.APIConnectionError, httpx2.RequestError):
+            # The connection broke. If the reply is incomplete, nothing is yielded and the core treats it as cut off.
             reply = builder.reply()
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ProviderError("unavailable", "the reply is not a Messages stream") from error

@@ -20,6 +20,8 @@ _BYTES_PER_TOKEN = 4
 
 @dataclass
 class _Block:
+    """One content block of a reply, while it streams: text, thinking or a tool call."""
+
     start: Json
     fragments: list[str] = field(default_factory=list)
 
@@ -41,6 +43,8 @@ class _Block:
 
 
 class ReplyBuilder:
+    """Collects the events of one stream. Call `add` for each event, and then `reply`."""
+
     def __init__(self) -> None:
         self._blocks: list[_Block] = []
         self._open: dict[int | None, _Block] = {}
@@ -49,6 +53,7 @@ class ReplyBuilder:
         self._characters = 0
 
     def add(self, event: Json) -> list[Chunk]:
+        """Take in one event, and return the chunks to pass on to the core."""
         match event.get("type"):
             case "message_start":
                 return self._update_usage(event["message"].get("usage") or {}, final=False)
@@ -73,7 +78,7 @@ class ReplyBuilder:
         return []
 
     def reply(self) -> Reply | None:
-        """None if the stream ended early."""
+        """The complete reply, or None if the stream ended early."""
         reason = self._final_delta.get("stop_reason")
         if not reason:
             return None
@@ -112,6 +117,9 @@ class ReplyBuilder:
         return [Billed(self._usage(), final=final and "input_tokens" in self._counts)]
 
     def _usage(self) -> Usage:
-        count = self._counts.get
-        read, written = count("cache_read_input_tokens", 0), count("cache_creation_input_tokens", 0)
-        return Usage(count("input_tokens", 0) + read + written, count("output_tokens", 0), read, written)
+        counts = self._counts
+        cache_read = counts.get("cache_read_input_tokens", 0)
+        cache_write = counts.get("cache_creation_input_tokens", 0)
+        # The API leaves cached tokens out of `input_tokens`, but DEILE includes them.
+        input_tokens = counts.get("input_tokens", 0) + cache_read + cache_write
+        return Usage(input_tokens, counts.get("output_tokens", 0), cache_read, cache_write)

@@ -34,13 +34,15 @@ def build_body(request: Request) -> Json:
 
 def _add_cache_markers(messages: list[Json]) -> None:
     """Mark the end of this request, and the end of the previous one: the API only looks 20 blocks back by itself."""
-    replies = (index for index in reversed(range(1, len(messages))) if messages[index]["role"] == "assistant")
-    for end in (len(messages), next(replies, len(messages))):
+    reply_indexes = [index for index in range(1, len(messages)) if messages[index]["role"] == "assistant"]
+    previous_request_end = reply_indexes[-1] if reply_indexes else len(messages)
+    for end in (len(messages), previous_request_end):
         if messages[end - 1]["role"] == "user":
             messages[end - 1]["content"][-1].update(_CACHED)
 
 
 def _messages(history: Sequence[Message], send_thinking: bool) -> list[Json]:
+    """Convert the history. Consecutive tool results go into one user message, as the API requires."""
     messages: list[Json] = []
     for role, group in groupby(history, key=lambda message: message.role):
         contents = [_blocks(message, send_thinking) for message in group]
@@ -58,7 +60,7 @@ def _blocks(message: Message, send_thinking: bool) -> list[Json]:
                 {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}}
                 for image in images
             ]
-            return [*pictures, *_text(text)] or _text("(empty)")
+            return [*pictures, *_text(text)] or _text("(empty)")  # The API rejects an empty message.
         case ToolResult(call_id=call_id, text=text, ok=ok):
             content = text if text.strip() else "(empty)"
             result = {"type": "tool_result", "tool_use_id": call_id, "content": content}
@@ -69,6 +71,7 @@ def _blocks(message: Message, send_thinking: bool) -> list[Json]:
                 for call in message.calls
             )
             if send_thinking and (blocks := signed_blocks(message)):
+                # Put each call in the place of its stored placeholder.
                 return [next(calls) if block["type"] == "tool_use" else block for block in blocks]
             return [*_text(message.text), *calls]
 

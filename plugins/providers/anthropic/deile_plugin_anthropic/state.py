@@ -20,7 +20,10 @@ def native_state(blocks: Sequence[Json]) -> Native | None:
 
 
 def signed_blocks(message: AssistantMessage) -> list[Json] | None:
-    """The stored blocks, or None. Thinking in which a secret was redacted no longer matches its signature."""
+    """The reply's stored blocks, or None if there are none or they cannot be sent back.
+
+    Thinking in which a secret was redacted no longer matches its signature, so the API would reject it.
+    """
     if message.native is None or message.native.api != _API:
         return None
     blocks: list[Json] = message.native.data

@@ -28,7 +28,7 @@ class MessagesTap(Tap):
     def bounded(self, max_output: int) -> dict[str, Any]:
         body = {name: value for name, value in self.body.items() if name not in _PRICE_RAISING_FIELDS}
         thinking = body.get("thinking") or {}
-        if thinking.get("budget_tokens", 0) >= max_output:
+        if thinking.get("budget_tokens", 0) >= max_output:  # The API requires a budget below the output limit.
             if max_output > _MIN_THINKING_BUDGET:
                 body["thinking"] = thinking | {"budget_tokens": max_output - 1}
             else:
@@ -39,7 +39,7 @@ class MessagesTap(Tap):
         match event.get("type"):
             case "error":
                 raise ProviderError.from_http(None, str(event["error"].get("message")), codes=str(event))
-            case "message":
+            case "message":  # A whole reply that was not streamed. Treat it as the last event of a stream.
                 event = {"type": "message_delta", "delta": event, "usage": event.get("usage")}
             case "message_start" | "message_delta":
                 pass

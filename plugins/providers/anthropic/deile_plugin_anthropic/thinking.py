@@ -14,6 +14,7 @@ _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:[-.](\d{1,2})(?!\d))?")
 
 
 def efforts(model: str) -> tuple[str, ...]:
+    """The effort levels that this model supports."""
     version = _version(model)
     if version is None or version < (3, 7):
         return ()
@@ -44,13 +45,16 @@ def fields(request: Request) -> dict[str, Any]:
 
 
 def _version(model: str) -> tuple[int, int] | None:
-    """None for another vendor's model behind a compatible server."""
+    """The Claude version in a model id, as (major, minor). None for another vendor's model."""
     found = _VERSION.search(model)
     return (int(found[1]), int(found[2] or 0)) if found else None
 
 
 def _began_without_thinking(request: Request) -> bool:
-    """The API cannot turn thinking on in the middle of a tool loop, such as one that another model began."""
+    """Whether the current series of tool calls began with a reply that has no thinking block.
+
+    The API cannot turn thinking on in the middle of such a series, which another model may have begun.
+    """
     first = None
     for message in reversed(request.messages):
         if isinstance(message, AssistantMessage):

@@ -1,4 +1,4 @@
-"""The Gemini API's generateContent, streamed through the official SDK."""
+"""The Gemini provider. It streams replies from the generateContent API through the official SDK."""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -23,7 +23,7 @@ class Gemini(Provider):
         return thinking.efforts(model)
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        if ".." in request.model:
+        if ".." in request.model:  # The id becomes part of the URL's path.
             raise ProviderError("model", "no model has such an id")
         builder = ReplyBuilder()
         fields = build_body(request)
@@ -34,7 +34,7 @@ class Gemini(Provider):
         except errors.APIError as error:
             raise _classify_error(error) from error
         except (httpx2.RequestError, httpx2.InvalidURL) as error:
-            if not builder.started:
+            if not builder.started:  # After the first chunk, an incomplete reply counts as cut off instead.
                 host = re.sub(r"^\w+://([^/@]*@)?|/.*", "", self.credentials.url or "")
                 raise ProviderError("unreachable", f"cannot reach {host}") from error
         except (ValueError, TypeError, AttributeError) as error:

@@ -30,6 +30,8 @@ _STOPS: dict[str, Literal["complete", "length", "refusal"]] = {
 
 
 class ReplyBuilder:
+    """Collects the chunks of one stream. Call `add` for each chunk, and then `reply`."""
+
     def __init__(self) -> None:
         self.started = False
         self._parts: list[Json] = []
@@ -61,7 +63,7 @@ class ReplyBuilder:
         return chunks
 
     def reply(self) -> Reply | None:
-        """None if the stream ended early."""
+        """The complete reply, or None if the stream ended early."""
         if self._block_reason:
             return Reply(AssistantMessage(f"The prompt was blocked ({self._block_reason})."), "refusal")
         if self._finish_reason is None:

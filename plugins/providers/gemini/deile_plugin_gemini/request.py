@@ -11,7 +11,7 @@ from deile_plugin_gemini import thinking
 Json = dict[str, Any]
 
 API = "generateContent"
-"""Tags the stored state of a reply: its parts in order, with their signatures. Of a call, only the API's id is kept."""
+"""The `Native.api` of this provider's replies. Their state is the list of parts, with signatures and call ids."""
 
 _PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"
 _parse = json.JSONDecoder(parse_constant=str).decode  # Turns NaN into a string: Python accepts it, the API does not.
@@ -69,7 +69,7 @@ def _model_parts(message: AssistantMessage, needs_signatures: bool) -> tuple[lis
             call = next(calls)
             call_refs[call.id] = {**part["functionCall"], "name": call.name}
             part = {**part, "functionCall": {**call_refs[call.id], "args": _parse(call.arguments or "{}")}}
-            if needs_signatures and len(call_refs) == 1:
+            if needs_signatures and len(call_refs) == 1:  # Only the first call of a reply carries a signature.
                 part.setdefault("thoughtSignature", _PLACEHOLDER_SIGNATURE)
         parts.append(part)
     return parts, call_refs

@@ -23,6 +23,7 @@ class GeminiTap(Tap):
     def bounded(self, max_output: int) -> dict[str, Any]:
         if any("_" in name for name in (*self.body, *self.body.get("generationConfig", ()))):
             raise ProviderError("invalid", "fields must be named in camel case, or they could bypass the output limit")
+        # Each extra candidate would be billed as another reply.
         config = {
             name: value for name, value in self.body.get("generationConfig", {}).items() if name != "candidateCount"
         }

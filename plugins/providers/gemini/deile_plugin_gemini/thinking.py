@@ -29,14 +29,15 @@ def needs_signatures(model: str) -> bool:
 
 
 def config(request: Request) -> dict[str, Any]:
+    """The request's `thinkingConfig`, which is empty if the model's default applies."""
     model = _without_prefix(request.model)
     effort = request.effort
     if effort == "none":
         return {"thinkingBudget": 0}
     if effort is None:
         # Asking for thoughts is an error on a model that does not think by default.
-        thinks = efforts(model) and not model.startswith("gemini-2.5-flash-lite")
-        return {"includeThoughts": True} if thinks else {}
+        thinks_by_default = efforts(model) and not model.startswith("gemini-2.5-flash-lite")
+        return {"includeThoughts": True} if thinks_by_default else {}
     if model.startswith("gemini-2.5"):
         # The output limit includes thinking, so an eighth of it is kept for the answer.
         budget = max(_MIN_BUDGET, min(_BUDGETS[effort], request.max_output * 7 // 8))

@@ -28,12 +28,11 @@ class Chat(SdkProvider):
                 if reply := builder.reply():
                     yield reply
         except ProviderError as error:
-            if "/v1/responses" in str(error):
+            if "/v1/responses" in str(error):  # The service says that this model needs the Responses API.
                 setting = config.API.key if self.spec.url_variable else "its `api`"
                 raise ProviderError(error.failure, f"{error}. Set {setting} to responses") from error
-            if not dialect.needs_reasoning_content and re.search(
-                "reasoning_content.* (passed back|missing)", str(error)
-            ):
+            wants_reasoning_content = re.search("reasoning_content.* (passed back|missing)", str(error))
+            if wants_reasoning_content and not dialect.needs_reasoning_content:
                 # This server needs the field too. Remember that, and have the core retry at once.
                 self.dialect = replace(dialect, needs_reasoning_content=True)
                 raise ProviderError("unavailable", str(error), retry_after=0) from error
@@ -76,7 +75,7 @@ def _message(message: Message, needs_reasoning_content: bool) -> Json:
             return {"role": "tool", "tool_call_id": call_id, "content": text}
         case AssistantMessage(text=text, calls=calls, native=native):
             state = dict(native.data) if native and native.api == API else {}
-            extras = state.pop("calls", None) or [{}] * len(calls)
+            extras = state.pop("calls", None) or [{}] * len(calls)  # Extra fields that the server sent with each call.
             body: Json = {"role": "assistant", "content": text or None}
             if needs_reasoning_content:
                 body["reasoning_content"] = ""

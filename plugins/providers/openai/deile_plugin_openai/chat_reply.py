@@ -38,23 +38,27 @@ _STOPS: dict[str, Literal["complete", "length", "refusal"]] = {
 
 @dataclass
 class _Call:
+    """A tool call that is being assembled from the fragments of a stream."""
+
     index: int | None
     id: str
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
     maybe_duplicate: bool = False
-    """Started by a fragment that only repeated the previous call's name. It is dropped if no arguments follow."""
+    """Whether its first fragment only repeated the previous call's name. If no arguments follow, it is dropped."""
 
 
 class ReplyBuilder:
+    """Collects the events of one stream. Call `add` for each event, and then `reply`."""
+
     def __init__(self, reports_cost: bool) -> None:
         self._reports_cost = reports_cost
         self._finish_reason: str | None = None
         self._refused = False
         self._text: list[str] = []
         self._thoughts: dict[str, list[str]] = {}
-        self._details: list[Json] | None = None
+        self._reasoning_details: list[Json] | None = None
         self._calls: list[_Call] = []
         self._estimate = wire.UsageEstimate()
 
@@ -71,7 +75,7 @@ class ReplyBuilder:
             raise wire.classify_error(None, error)
 
     def reply(self) -> Reply | None:
-        """None if the stream ended early."""
+        """The complete reply, or None if the stream ended early."""
         if self._finish_reason is None:
             return None
         if self._finish_reason not in _STOPS:
@@ -79,9 +83,9 @@ class ReplyBuilder:
         real_calls = [call for call in self._calls if any(call.arguments) or not call.maybe_duplicate]
         # Reasoning is sent back in the field that it came in, because a strict server rejects the others.
         state: Json = {name: "".join(pieces) for name, pieces in self._thoughts.items()}
-        if self._details:
-            state = {"reasoning_details": self._details}
-        elif self._details is not None:
+        if self._reasoning_details:
+            state = {"reasoning_details": self._reasoning_details}
+        elif self._reasoning_details is not None:
             state["reasoning_details"] = []
         if any(call.extra for call in real_calls):
             state["calls"] = [call.extra for call in real_calls]
@@ -90,14 +94,17 @@ class ReplyBuilder:
         return Reply(message, "refusal" if self._refused else _STOPS[self._finish_reason])
 
     def _add_delta(self, delta: Json) -> Iterator[Chunk]:
-        if name := next((name for name in ("reasoning_content", "reasoning") if delta.get(name)), None):
-            self._thoughts.setdefault(name, []).append(self._estimate.add(str(delta[name])))
-            yield ReasoningDelta(self._thoughts[name][-1])
+        reasoning_field = next((key for key in ("reasoning_content", "reasoning") if delta.get(key)), None)
+        if reasoning_field:
+            thought = str(delta[reasoning_field])
+            self._estimate.add(thought)
+            self._thoughts.setdefault(reasoning_field, []).append(thought)
+            yield ReasoningDelta(thought)
         details = delta.get("reasoning_details")
         if details is not None:
-            self._details = self._details or []
+            self._reasoning_details = self._reasoning_details or []
             for detail in details:
-                _merge_reasoning(self._details, detail)
+                _merge_reasoning(self._reasoning_details, detail)
         self._refused |= bool(delta.get("refusal"))
         text = delta.get("content") or delta.get("refusal") or ""
         if not isinstance(text, str):
@@ -119,20 +126,30 @@ class ReplyBuilder:
             yield self._estimate.so_far()
 
     def _find_call(self, index: int | None, call_id: str, name: str) -> _Call:
-        """The call that a fragment belongs to, which may be a new one. Servers omit ids and indexes, and reuse both."""
-        candidates = [call for call in self._calls if index is None or call.index == index]
-        candidates = [call for call in candidates if call_id and call.id == call_id] or candidates
-        maybe_duplicate = False
-        if candidates:
-            last = candidates[-1]
-            if not (name and last.name):
-                last.id = last.id or call_id
-                return last
-            maybe_duplicate = name == last.name and call_id in ("", last.id)
-            if maybe_duplicate and not _is_complete_json(last.arguments):
-                return last
-        self._calls.append(_Call(index, call_id, maybe_duplicate=maybe_duplicate))
-        return self._calls[-1]
+        """The call that a fragment continues, or else a new one. Servers may omit ids and indexes, or reuse them."""
+        same_index = [call for call in self._calls if index is None or call.index == index]
+        same_id = [call for call in same_index if call_id and call.id == call_id]
+        candidates = same_id or same_index
+        if not candidates:
+            return self._start_call(index, call_id)
+
+        latest = candidates[-1]
+        has_second_name = bool(name and latest.name)
+        if not has_second_name:  # Only a name can start another call.
+            latest.id = latest.id or call_id
+            return latest
+
+        # Some servers repeat the name in every fragment. It can start a second call to the same tool only after the
+        # arguments of the first are complete.
+        repeats_latest = name == latest.name and call_id in ("", latest.id)
+        if repeats_latest and not _is_complete_json(latest.arguments):
+            return latest
+        return self._start_call(index, call_id, maybe_duplicate=repeats_latest)
+
+    def _start_call(self, index: int | None, call_id: str, *, maybe_duplicate: bool = False) -> _Call:
+        call = _Call(index, call_id, maybe_duplicate=maybe_duplicate)
+        self._calls.append(call)
+        return call
 
     def _billed(self, usage: Json, *, final: bool) -> Billed:
         billed = chat_usage(usage, reports_cost=self._reports_cost, final=final)
@@ -144,10 +161,11 @@ def _merge_reasoning(details: list[Json], detail: Json) -> None:
     """Join the fragments of a reasoning block. Its signature comes last, and is valid only for the whole block."""
     kind = detail.get("type")
     last = details[-1] if details else {}
-    name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(kind or "")
-    if name and (kind, detail.get("index")) == (last.get("type"), last.get("index")) and not last.get("signature"):
-        joined = (last.get(name) or "") + (detail.get(name) or "")
-        last |= {key: value for key, value in detail.items() if value} | {name: joined}
+    text_field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(kind or "")
+    is_same_block = kind == last.get("type") and detail.get("index") == last.get("index")
+    if text_field and is_same_block and not last.get("signature"):
+        joined = (last.get(text_field) or "") + (detail.get(text_field) or "")
+        last |= {key: value for key, value in detail.items() if value} | {text_field: joined}
     else:
         details.append(dict(detail))
 

@@ -36,7 +36,7 @@ class SdkProvider(Provider):
             await self._client.close()
 
     async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
-        """The events of one request. If the connection breaks, they end without an error."""
+        """Send one request and yield its events. If the connection breaks, they just end, without an error."""
         client = self._client = self._client or self._connect()
         try:
             # The SDK's typed methods would spend time converting the whole conversation on every step.
@@ -56,7 +56,7 @@ class SdkProvider(Provider):
                     if isinstance(event, dict):
                         yield event
         except (openai.APIConnectionError, httpx2.RequestError):
-            return
+            return  # If the reply is incomplete, the core treats it as cut off.
         except openai.APIError as error:
             raise wire.classify_error(None, error.body) from error
 
@@ -79,7 +79,7 @@ async def _check_is_event_stream(response: httpx2.Response) -> None:
     """Raise for an error or a web page that came with status 200, which the SDK would read as an empty stream."""
     if not response.headers.get("content-type", "").startswith(("application/json", "text/html")):
         return
-    if b"\ndata:" in b"\n" + await response.aread():
+    if b"\ndata:" in b"\n" + await response.aread():  # An event stream with the wrong content type.
         return
     with suppress(ValueError, LookupError, TypeError):
         raise wire.classify_error(None, response.json()["error"], response.headers)

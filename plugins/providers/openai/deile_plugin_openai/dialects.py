@@ -24,21 +24,22 @@ _OPENAI_EFFORTS = {
 
 @dataclass(frozen=True)
 class Dialect:
-    """Every pattern is matched at the start of a model's id."""
+    """The ways in which one service differs from OpenAI. Each pattern is matched at the start of a model's id."""
 
     efforts: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: _OPENAI_EFFORTS)
-    """The first pattern that matches gives the levels."""
+    """The supported effort levels, by a pattern for the model. The first pattern that matches is used."""
     effort_fields: Callable[[str], Json] = lambda level: {"reasoning_effort": level}
     output_field: str | None = None
     """The field for the output limit. By default `max_completion_tokens` for reasoning models, else `max_tokens`."""
     session_field: str | None = None
+    """The request field for the session's id, if the service takes one."""
     cache_markers: str | None = None
     """A pattern for the models that only cache what is explicitly marked."""
     needs_reasoning_content: bool = False
-    """Whether every earlier reply must carry `reasoning_content`, another model's too."""
+    """Whether every earlier reply must have `reasoning_content`, even one that another model wrote."""
     reports_cost: bool = False
     path: str = ""
-    """Appended to a base URL that has no path."""
+    """The path to append to a base URL that has none."""
 
     def levels(self, model: str) -> tuple[str, ...]:
         return next((levels for pattern, levels in self.efforts.items() if re.match(pattern, model)), ())

@@ -1,4 +1,4 @@
-"""Ollama's native API. Its OpenAI-compatible API cannot set the context size, and silently drops old messages."""
+"""The Ollama provider. It uses Ollama's own API, because the OpenAI-compatible one silently drops old messages."""
 
 import json
 import re
@@ -30,7 +30,7 @@ from deile_plugin_openai.wire import Json
 
 _API = "ollama"
 _MIN_VERSION = (0, 12, 6)
-"""Earlier releases ignore `truncate` and `shift`."""
+"""The first release that obeys `truncate` and `shift`, the options that stop it from dropping old messages."""
 
 
 class Ollama(Provider):
@@ -76,7 +76,7 @@ class Ollama(Provider):
                 if partial_line.strip():
                     yield partial_line
         except httpx.RequestError as error:
-            if not answered:
+            if not answered:  # After the reply has started, the core treats it as cut off instead.
                 raise wire.unreachable(client.base_url, error) from error
 
     def _connect(self) -> httpx.AsyncClient:
@@ -94,7 +94,8 @@ class Ollama(Provider):
         with suppress(ValueError, LookupError, TypeError):  # A gateway may forward only the chat route.
             version = str(response.json()["version"])
         # A build from source calls itself 0.0.0.
-        if (0, 0, 0) < tuple(map(int, re.findall(r"\d+", version)[:3])) < _MIN_VERSION:
+        numbers = tuple(map(int, re.findall(r"\d+", version)[:3]))
+        if (0, 0, 0) < numbers < _MIN_VERSION:
             oldest = ".".join(map(str, _MIN_VERSION))
             raise ProviderError(
                 "invalid", f"Ollama {version} silently drops old messages. Upgrade to {oldest} or later"
@@ -120,7 +121,7 @@ class Ollama(Provider):
 
 
 async def _check_vision(client: httpx.AsyncClient, model: str) -> None:
-    """Ollama silently drops images for a model without vision, and lets it answer anyway."""
+    """Raise if the model cannot see images. Ollama would silently drop them, and let the model answer anyway."""
     response = await client.post("api/show", json={"model": model})
     with suppress(ValueError, LookupError, TypeError):
         if "vision" not in response.json()["capabilities"]:

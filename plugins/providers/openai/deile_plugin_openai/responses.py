@@ -88,10 +88,11 @@ def _input_items(message: Message) -> list[Json]:
             if not native or native.api != _API:
                 return [{"type": "message", "role": "assistant", "content": text}, *call_items] if text else call_items
             # The core may have changed a call's id or arguments, so only its position and item id were stored.
-            return [item | call_items.pop(0) if item["type"] == "function_call" else item for item in native.data]
+            return [(item | call_items.pop(0)) if item["type"] == "function_call" else item for item in native.data]
 
 
 def _read_event(event: Json, items: list[Json], estimate: wire.UsageEstimate, max_output: int) -> Iterator[Chunk]:
+    """Yield the chunks for one event. Finished output items are appended to `items`."""
     match event.get("type"):
         case "response.output_text.delta" | "response.refusal.delta":
             yield TextDelta(estimate.add(str(event["delta"])))

@@ -52,7 +52,7 @@ class ResponsesTap(Tap):
         if self.body.keys() & {"previous_response_id", "conversation"} or self.body.get("background"):
             raise ProviderError("invalid", "a call whose input or output is kept at the service cannot be metered")
         body = {name: value for name, value in self.body.items() if name not in _PRICE_RAISING_FIELDS}
-        return body | {"max_output_tokens": max(16, max_output)}
+        return body | {"max_output_tokens": max(16, max_output)}  # The API rejects a lower limit.
 
     def read(self, event: dict[str, Any]) -> Billed | None:
         response = event.get("response") or event

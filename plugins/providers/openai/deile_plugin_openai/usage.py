@@ -21,7 +21,8 @@ def chat_usage(usage: dict[str, Any], *, reports_cost: bool, final: bool) -> Bil
         return Billed(counted, final=final)
     # With the user's own key for the upstream service, `cost` is only OpenRouter's fee.
     upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
-    if usage.get("is_byok", upstream > cost):
+    uses_own_key = usage.get("is_byok", upstream > cost)
+    if uses_own_key:
         cost += upstream
     return Billed(counted, to_micros(cost), final)
 

@@ -46,6 +46,7 @@ class UsageEstimate:
         self._characters = 0
 
     def add(self, text: str) -> str:
+        """Count `text` as output, and return it unchanged."""
         self._characters += len(text)
         return text
 
@@ -77,7 +78,7 @@ def parse_url(text: str, url_class: Callable[[str], _U], invalid: type[Exception
 
 
 def api_key(credentials: Credentials) -> str | None:
-    """Check that the key can be sent in a header. The HTTP library's own error would reveal the key."""
+    """The key, checked to be valid in a header. The HTTP library's own error would reveal the key."""
     if credentials.key and not (credentials.key.isascii() and credentials.key.isprintable()):
         raise ProviderError("auth", "the API key contains an invalid character")
     return credentials.key

@@ -35,6 +35,8 @@ class Call(BaseModel, extra="allow"):
 
 
 class Line(BaseModel, extra="allow"):
+    """One line of a script. Lines of any type but `reply` are skipped."""
+
     type: str = "reply"
     text: str = ""
     calls: tuple[Call, ...] = ()
@@ -45,6 +47,7 @@ class Line(BaseModel, extra="allow"):
 class Replay(Provider):
     @cached_property
     def _unplayed(self) -> dict[str, list[Line]]:
+        """For each script's path, the replies that have not been played yet."""
         return {}
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:

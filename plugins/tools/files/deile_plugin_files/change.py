@@ -77,7 +77,7 @@ class FileChangeTool(Tool):
             fingerprints[os.path.realpath(path)] = fingerprint(path)
         return change.summary + syntax.syntax_warning(path, change.before, change.after)
 
-    def _read_unchanged(self, path: Path, context: ToolContext) -> bytes:
+    def _read_if_unchanged(self, path: Path, context: ToolContext) -> bytes:
         """Return the file's content, or raise if it has changed since the model read it.
 
         For a file over the size limit, a short placeholder is returned in place of the content.
@@ -114,7 +114,7 @@ class WriteFile(FileChangeTool):
         if self.file_path.endswith("/"):
             raise ToolError(f"{self.file_path} names a directory. To create a directory, write a file in it.")
         try:
-            before = self._read_unchanged(path, context)
+            before = self._read_if_unchanged(path, context)
         except FileNotFoundError:
             before = None
         was_read = os.path.realpath(path) in context.state(ReadFingerprints)
@@ -131,7 +131,7 @@ class WriteFile(FileChangeTool):
 
 
 class PatchFailed(ToolError):
-    pass
+    """A patch of an edit_file call cannot be applied. The message may quote the file."""
 
 
 class Patch(BaseModel):
@@ -157,7 +157,7 @@ class EditFile(FileChangeTool):
             return f"{self.file_path}: the edit does not apply. Approving it shows the model the nearby text."
 
     def plan(self, path: Path, context: ToolContext) -> Change:
-        before = self._read_unchanged(path, context)
+        before = self._read_if_unchanged(path, context)
         if is_binary(before):
             raise ToolError(f"{self.file_path} is a binary file, and cannot be edited as text.")
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -195,4 +195,4 @@ class DeleteFile(FileChangeTool):
     def plan(self, path: Path, context: ToolContext) -> Change:
         if path.is_symlink():
             return Change(encode(f"[A link to {path.readlink()}]\n"), None, f"Deleted the link {self.file_path}.")
-        return Change(self._read_unchanged(path, context), None, f"Deleted {self.file_path}.")
+        return Change(self._read_if_unchanged(path, context), None, f"Deleted {self.file_path}.")

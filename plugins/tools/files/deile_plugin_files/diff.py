@@ -12,7 +12,7 @@ _MAX_LINE_LENGTH = 2000
 
 
 def unified(name: str, before: bytes | None, after: bytes | None) -> str:
-    """`before` is None for a new file, and `after` for a deleted one."""
+    """The diff from `before` to `after`. `before` is None for a new file, and `after` for a deleted one."""
     rows = [f"--- {'/dev/null' if before is None else name}", f"+++ {'/dev/null' if after is None else name}"]
     if before and is_binary(before):
         rows.append(f"[The old content is binary, {len(before):,} bytes.]")
@@ -23,10 +23,9 @@ def unified(name: str, before: bytes | None, after: bytes | None) -> str:
     old, new = old[head:], new[head:]
     tail = max(_common_prefix_length(old[::-1], new[::-1]) - _CONTEXT_LINES, 0)
     old, new = old[: len(old) - tail], new[: len(new) - tail]
-    for row in islice(
-        difflib.unified_diff(old[:_MAX_COMPARED_LINES], new[:_MAX_COMPARED_LINES], n=_CONTEXT_LINES), 2, None
-    ):
-        if row.startswith("@@"):
+    diff = difflib.unified_diff(old[:_MAX_COMPARED_LINES], new[:_MAX_COMPARED_LINES], n=_CONTEXT_LINES)
+    for row in islice(diff, 2, None):  # Without difflib's own two header lines.
+        if row.startswith("@@"):  # Add the lines that were skipped at the start to the line numbers.
             row = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + head), row)
         # Added lines are never shortened, because they are what the user approves.
         clipped = len(row) > _MAX_LINE_LENGTH and not row.startswith("+")

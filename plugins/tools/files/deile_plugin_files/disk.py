@@ -47,7 +47,7 @@ def fingerprint(path: Path) -> str:
         status = os.fstat(file.fileno())
         if status.st_size == 0:  # Kernel files report this size, and reading them to the end may never finish.
             return "empty"
-        if status.st_size > MAX_FILE_BYTES:
+        if status.st_size > MAX_FILE_BYTES:  # Too large to hash on every call.
             return f"{status.st_size} {status.st_mtime_ns}"
         return hashlib.file_digest(file, "sha256").hexdigest()
 

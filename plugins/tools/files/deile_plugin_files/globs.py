@@ -23,7 +23,7 @@ class Glob:
 
     @classmethod
     def from_user(cls, pattern: str) -> Self:
-        """A tool's argument. Without a slash it matches a name at any depth. `!` and `#` have no special meaning."""
+        """Parse a tool's argument. Without a slash, it matches a name at any depth. `!` and `#` are not special."""
         if "/" in pattern:
             return cls("/" + pattern.removeprefix("./").removeprefix("/"))
         return cls(f"**/{pattern}")

@@ -56,7 +56,7 @@ def _read_patterns(file: Path, prefix: str) -> Iterator[str]:
         if file.is_file():
             text = file.read_text("utf-8", "surrogateescape")
     for line in text.split("\n"):
-        if not line.endswith("\\ "):
+        if not line.endswith("\\ "):  # Git keeps a trailing space only if it is escaped.
             line = line.rstrip()
         pattern = line.removeprefix("!")
         if line.startswith("#") or not pattern.strip("/"):

@@ -49,8 +49,8 @@ class Line(NamedTuple):
 
     def excerpt(self, start: int, size: int, redact: Redact) -> tuple[str, int | None]:
         """Return about `size` bytes from byte `start`, and the byte at which the line continues, if it does."""
-        first = self._safe_cut(start - self.offset, -1, redact)
-        last = self._safe_cut(start - self.offset + size, 1, redact)
+        first = self._safe_cut(start - self.offset, direction=-1, redact=redact)
+        last = self._safe_cut(start - self.offset + size, direction=1, redact=redact)
         text = printable(redact(decode(self.data[first:last])))
         continues_at = self.offset + last if last < len(self.data) else None
         return text, continues_at
@@ -91,7 +91,7 @@ def _character_start(data: bytes, position: int) -> int:
 
 
 def read_lines(file: BinaryIO, focus: Mapping[int, int]) -> Iterator[Line]:
-    """Yield every line. `focus` maps a line's number to the byte around which to keep it, should it be huge.
+    """Yield every line. Of a huge line only a part is kept: the part around the byte `focus[number]`, or its start.
 
     Private keys are masked here. The core's redactor recognises a key by its BEGIN line, which an excerpt may lack.
     """

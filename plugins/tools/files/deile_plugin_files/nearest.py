@@ -58,7 +58,8 @@ def _fragments(lines: list[bytes]) -> list[tuple[int, bytes]]:
         if line
         for start in range(max(len(line) - size, 0) + 1)
     ]
-    return fragments[:: len(fragments) // _MAX_FRAGMENTS + 1]
+    step = len(fragments) // _MAX_FRAGMENTS + 1
+    return fragments[::step]
 
 
 def _occurrences(data: bytes, fragment: bytes) -> Iterator[int]:

@@ -16,14 +16,14 @@ _MAX_LISTED_LINES = 10
 
 
 class NoMatch(ToolError):
-    pass
+    """The text to replace is not in the file."""
 
 
 @dataclass(frozen=True)
 class Patched:
     text: str
     line: int
-    """Where the first replacement starts."""
+    """The number of the line on which the first replacement starts."""
     count: int
 
 
@@ -53,8 +53,10 @@ def patch(text: str, find: str, replace: str, *, everywhere: bool = False) -> Pa
         raise NoMatch("`find` is not in the file.")
     if find and not everywhere:
         _check_unique(pattern, text, first)
-    if everywhere and sum(len(replace) - len(find) for _ in pattern.finditer(text)) > MAX_FILE_BYTES:
-        raise ToolError(f"The file would grow by more than {MAX_FILE_BYTES:,} bytes.")
+    if everywhere:
+        growth = sum(len(replace) - len(find) for _ in pattern.finditer(text))
+        if growth > MAX_FILE_BYTES:
+            raise ToolError(f"The file would grow by more than {MAX_FILE_BYTES:,} bytes.")
     replacements: dict[tuple[str, str], str] = {}
 
     def replacement(match: re.Match[str]) -> str:
@@ -98,7 +100,9 @@ def _line_ending(text: str, position: int) -> str:
 
 def _keep_invisible_bytes(old: str, new: str, ending: str) -> str:
     """Return `new`, giving each line the ending and the unprintable bytes of the line of `old` that it replaces."""
-    if "\r" in new or (ending == "\n" and "\r" not in old and REPLACEMENT not in new):
+    model_chose_endings = "\r" in new
+    nothing_to_restore = ending == "\n" and "\r" not in old and REPLACEMENT not in new
+    if model_chose_endings or nothing_to_restore:
         return new
     parts = re.split(r"(\r?\n)", old)
     old_lines = parts[::2]
@@ -113,7 +117,7 @@ def _keep_invisible_bytes(old: str, new: str, ending: str) -> str:
         for offset, line in enumerate(block):
             old_index = max(0, min(old_start + offset, old_end - 1, len(old_endings) - 1))
             result += [line, old_endings[old_index]]
-    return "".join(result[:-1])
+    return "".join(result[:-1])  # The last line has no ending.
 
 
 def _restore_unprintable(before: list[str], after: list[str]) -> list[str]:

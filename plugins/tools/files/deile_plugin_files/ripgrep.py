@@ -34,7 +34,8 @@ class Ripgrep:
         problem = f"ripgrep is not installed. Install it, or run `pip install {_PACKAGE}`."
         options = list(_COMMON_OPTIONS)
         if not (cwd / ".git").exists():
-            # Only where needed: with it, recent versions also apply .gitignore inside nested repositories.
+            # This makes .gitignore apply outside a repository. It is not always passed, because with it recent versions
+            # also apply .gitignore inside nested repositories.
             options.append("--no-require-git")
         with tempfile.NamedTemporaryFile() as ignore_file:
             ignore_file.write(os.fsencode("\n".join(ignore)))

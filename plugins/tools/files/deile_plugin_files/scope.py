@@ -97,7 +97,7 @@ class SearchScope:
         return [*(f"--type-add=wanted:{name}" for name in names), "--type=wanted"]
 
     def _matches_glob(self, path: str) -> bool:
-        """The glob may be relative to the searched directory or to the project."""
+        """Whether the path matches the call's glob, which may be relative to the searched directory or the project."""
         if not self._globs:
             return True
         return any(glob.matches(path) or glob.matches(self._prefix + path) for glob in self._globs)

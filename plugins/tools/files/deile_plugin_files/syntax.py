@@ -19,7 +19,7 @@ _PARSERS: dict[str, tuple[str, Callable[[bytes], object]]] = {
 
 
 def syntax_warning(path: Path, before: bytes | None, after: bytes) -> str:
-    """The warning, or an empty string. A file that did not parse before gets none: it may be a template."""
+    """A warning if the change breaks the file's syntax, or else "". A file that was already invalid gets none."""
     if path.suffix.lower() not in _PARSERS or max(len(before or b""), len(after)) > _MAX_BYTES:
         return ""
     language, parse = _PARSERS[path.suffix.lower()]

@@ -24,7 +24,7 @@ _TRANSPORTS = "deile_plugin_mcp.transports"
 
 
 class Connection:
-    """The SDK's client must be opened and closed by the same task, so each connection runs a task of its own."""
+    """The connection to one MCP server. It runs in its own task, because the SDK must open and close it in one task."""
 
     def __init__(self, app: App, server: Server) -> None:
         self._app = app
@@ -118,6 +118,8 @@ class Connection:
 
 @dataclass
 class Connections:
+    """A session's connections, by server name."""
+
     _open: dict[str, Connection] = field(default_factory=dict)
 
     async def get(self, app: App, server: Server) -> Connection:

@@ -18,7 +18,7 @@ _INTRODUCTION = "Each tool is named mcp__SERVER__TOOL. describe_tool explains on
 class ToolIndex(Observer):
     async def notes(self, message: UserMessage, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         context = self.context
-        if context.unattended or context.delegated:
+        if context.unattended or context.delegated:  # Pipeline workers and sub-agents get no MCP tools.
             return {}
         servers = load_servers(context.app.active_project, context.app.out.warn)
         if not servers and _NOTE_KEY not in visible_notes:

@@ -52,9 +52,12 @@ class ServerConfig(BaseModel):
 
 @dataclass(frozen=True)
 class Server:
+    """One configured MCP server."""
+
     name: str
     config: ServerConfig = field(repr=False)
     allowed: tuple[str, ...]
+    """The patterns that the setting `mcp.tools` gives for this server's tools."""
     cache_key: str
     """Identifies the stored list of its tools. A hash, so that it changes with the entry and reveals no secret."""
 
@@ -71,7 +74,7 @@ class Server:
 
 
 def load_servers(project: Project, warn: Callable[[str], None]) -> dict[str, Server]:
-    """The user's entry overrides a project's entry of the same name. An invalid entry is skipped with a warning."""
+    """The enabled servers, by name. The user's entry overrides the project's, and an invalid one draws a warning."""
     settings = project.settings
     allowed_tools = {_server_name(name): patterns for name, patterns in settings[ALLOWED_TOOLS].items()}
     servers = {}

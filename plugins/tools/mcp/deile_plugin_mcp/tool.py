@@ -62,7 +62,7 @@ class McpTool(Tool):
         return json.dumps(self.model_extra, ensure_ascii=False, indent=2)
 
     async def run(self, context: ToolContext) -> str:
-        if self.tool_schema.name not in await self.connection.tools():
+        if self.tool_schema.name not in await self.connection.tools():  # A call of `mcp__SERVER`, which lists them.
             return self.tool_schema.description
         result = await self.connection.call(self.tool_schema.name, self.model_extra or {})
         text = "\n".join(map(_content_text, result.content))

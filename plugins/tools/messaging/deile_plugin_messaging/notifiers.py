@@ -86,13 +86,15 @@ def _for_discord(text: str) -> list[str]:
 
 
 def _escape_mentions(text: str) -> str:
+    """Put an invisible character after each @, so that the text cannot notify anyone."""
     return text.replace("@", "@\u2060")
 
 
 def _split(text: str, limit: int) -> Iterator[str]:
     """Split between paragraphs where possible. `limit` is in UTF-16 code units, as the services count them."""
     while text:
-        head = text[:limit].encode("utf-16-le")[: limit * 2].decode("utf-16-le", "ignore")
+        code_units = text[:limit].encode("utf-16-le")[: limit * 2]
+        head = code_units.decode("utf-16-le", "ignore")  # Drops half of a character at the cut.
         if head != text:
             head = head.rpartition("\n\n")[0] or head
         yield head

@@ -22,6 +22,7 @@ class _BotTool(Tool):
         return False
 
     def needs(self, context: ToolContext) -> Sequence[Need]:
+        # A harmless command runs without approval, unless the user's rules say otherwise.
         return [Execute(self.route, harmless=not self.needs_approval(context))]
 
     def preview(self, context: ToolContext) -> str:

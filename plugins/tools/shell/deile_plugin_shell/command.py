@@ -22,6 +22,7 @@ def resolve_directory(context: ToolContext, name: str) -> Path:
 
 
 def check_runnable(text: str) -> None:
+    """Raise `ToolError` if the text cannot be run as a command, or would overwrite a redacted secret."""
     if not text.strip():
         raise ToolError("Nothing ran: the command is empty.")
     if "\0" in text:

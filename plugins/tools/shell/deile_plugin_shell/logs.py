@@ -20,6 +20,7 @@ class Logs:
         self._kept: list[Path] = []
 
     def close(self, log: Path, *, keep: bool) -> None:
+        """Delete a finished command's log, unless `keep` is set. A kept log may push out the oldest one."""
         if not keep:
             log.unlink(missing_ok=True)
             return

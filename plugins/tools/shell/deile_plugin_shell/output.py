@@ -17,6 +17,7 @@ def format_report(status: str, output: str, log: Path | None) -> str:
 
 
 def clean_output(text: str) -> str:
+    """Remove escape sequences and control characters. Output that looks binary is replaced by a notice."""
     plain = _ESCAPE.sub("", text)
     # Text can have a few of these characters too: accents in another encoding, or the separators of `find -print0`.
     if len(_NOT_TEXT.findall(plain)) > max(3, len(plain) // 4):

@@ -9,7 +9,10 @@ _REQUIREMENT = r"(?P<name>[A-Za-z0-9][\w.-]*) *(?P<extras>\[[\w ,.-]*\])? *(?P<v
 
 
 def add(path: Path, requirement: str) -> bool:
-    """Return whether the file changed. A path or a URL is not added, and a bare name does not remove a version pin."""
+    """Add or update the requirement, and return whether the file changed.
+
+    A path or a URL is not added, and a bare name does not remove a version pin.
+    """
     new = re.fullmatch(_REQUIREMENT, requirement)
     if not new or new["name"].endswith((".whl", ".zip", ".tar.gz")):
         return False

@@ -61,7 +61,10 @@ class RunTests(ScriptedTool):
         return path.relative_to(context.root).as_posix(), name
 
     def _python_command(self, context: ToolContext, path: str, name: str) -> str:
-        """For a `test_type` that is not the detected runner. `./` keeps a path from being read as an option."""
+        """The command for a `test_type` other than the detected runner.
+
+        `./` keeps a path from looking like an option.
+        """
         command = f"{project_python(context.root, context.root)} -m {self.test_type}"
         if self.test_type != "unittest":
             target = f"./{path}::{name}" if name else f"./{path}"

@@ -65,5 +65,6 @@ class Worktree(ScriptedTool):
 
 
 def _add_script(branch: str, if_it_exists: str, otherwise: str) -> str:
+    """A script that runs one of two `git worktree add` commands, depending on whether the branch exists."""
     exists = " || ".join(f"git show-ref --verify --quiet refs/{kind}/{branch}" for kind in ("heads", "remotes/origin"))
     return f"{_HAS_COMMIT} &&\nif {exists}; then {if_it_exists}; else {otherwise}; fi &&\n{_IGNORE_WORKTREES}"

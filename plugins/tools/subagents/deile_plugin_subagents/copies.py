@@ -30,6 +30,8 @@ _SUBMODULE_MODE = "160000"
 
 @dataclass
 class ProjectCopies:
+    """The copies of one project, for the sub-agents of one tool call."""
+
     project: Project
     root: Path
     """The directory to copy."""

@@ -76,6 +76,8 @@ class DispatchSubagents(Tool):
 
 @dataclass
 class _Subagent:
+    """One sub-agent, from waiting for its turn to merging its changes."""
+
     context: ToolContext
     copies: ProjectCopies
     number: int
@@ -101,6 +103,7 @@ class _Subagent:
         return "\n".join(filter(None, parts))
 
     async def _answer(self) -> str:
+        """Run the subtask within its time limit. Return its answer, or the reason why it failed."""
         try:
             async with asyncio.timeout(self.context.app.settings[TIMEOUT]):
                 text = await self._work()
@@ -138,7 +141,7 @@ class _Subagent:
             return await agent.turn(UserMessage(brief))
 
     async def _merge_changes(self) -> str:
-        if not self._copy:
+        if not self._copy:  # The sub-agent only reads, or it failed before its copy was made.
             return ""
         try:
             return await self.copies.merge_back(

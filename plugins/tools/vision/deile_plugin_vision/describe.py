@@ -36,7 +36,7 @@ class DescribeImage(Tool):
             return [Read(context.path(self.image_path))]
         if not self.image_url:
             return []
-        need = image.connect_need(self.image_url)
+        need = image.permission_to_fetch(self.image_url)
         if context.app.yes and not context.allows(need):
             raise ToolError(
                 f"Refused: {need.host} is not on the allowlist. The user can add the allow rule"
@@ -55,7 +55,10 @@ class DescribeImage(Tool):
         return await context.consult(UserMessage(self.prompt or _PROMPT, (image.as_image(data),)), model)
 
     def _model(self, context: ToolContext) -> str | None:
-        """The user's setting wins. A call may only name a model in the catalog, because another may have no price."""
+        """The model to ask: the user's setting, else the one that the call names. None means the session's model.
+
+        A call may only name a model in the catalog, because another may have no price.
+        """
         if configured := context.app.settings[MODEL]:
             return configured
         if not self.model:

@@ -13,7 +13,7 @@ _SIGNATURE = re.compile(rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>G
 
 
 def as_image(data: bytes) -> Image:
-    """Reject other data: images are not redacted, so a text file sent as one could leak secrets."""
+    """Wrap the data for a model. Anything but an image is rejected, because images are not checked for secrets."""
     if len(data) > _MAX_BYTES:
         raise ToolError(f"The image is over {_MAX_BYTES:,} bytes. Scale it down first.")
     signature = _SIGNATURE.match(data)
@@ -30,13 +30,14 @@ def from_file(path: Path) -> bytes:
 
 
 def from_base64(text: str) -> bytes:
+    """Decode base64, with or without the prefix of a data URL."""
     try:
         return base64.b64decode(text.rpartition(",")[2])
     except ValueError:
         raise ToolError("image_base64 is not valid base64.") from None
 
 
-def connect_need(text: str) -> Connect:
+def permission_to_fetch(text: str) -> Connect:
     """The permission that fetching this URL needs."""
     import httpx  # Imported on use: every session loads this module, but few fetch an image.
 
@@ -50,7 +51,7 @@ def connect_need(text: str) -> Connect:
 
 
 async def from_url(url: str) -> bytes:
-    """Redirects are not followed. The model must call again with the new URL, whose host is then checked."""
+    """Download an image. After a redirect, the model must call again with the new URL, so that its host is checked."""
     import httpx
 
     body = bytearray()

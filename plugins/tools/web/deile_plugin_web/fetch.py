@@ -28,9 +28,9 @@ class WebFetch(Tool):
     start: int = Field(0, description="Character to continue from")
 
     def needs(self, context: ToolContext) -> list[Need]:
-        need = _connect_need(self.url)
+        need = _permission_to_fetch(self.url)
         if context.app.yes and not context.allows(need):
-            raise ToolError(f"Refused: {_not_allowed(need)} --yes does not override the allowlist.")
+            raise ToolError(f"Refused: {_not_allowed_message(need)} --yes does not override the allowlist.")
         return [need]
 
     def preview(self, context: ToolContext) -> str:
@@ -62,20 +62,22 @@ class WebFetch(Tool):
 
     async def _follow_redirects(self, client: httpx.AsyncClient, context: ToolContext) -> httpx.Response:
         request = client.build_request("GET", self.url)
-        granted = _connect_need(self.url)
+        granted = _permission_to_fetch(self.url)
         for _ in range(_MAX_REDIRECTS + 1):
             response = await client.send(request, stream=True)
             if response.next_request is None:
                 return response
             await response.aclose()
             request = response.next_request
-            need = _connect_need(str(request.url))
+            need = _permission_to_fetch(str(request.url))
             if need != granted and not context.allows(need):
-                raise ToolError(f"The page redirects to {request.url}, which was not fetched: {_not_allowed(need)}")
+                raise ToolError(
+                    f"The page redirects to {request.url}, which was not fetched: {_not_allowed_message(need)}"
+                )
         raise ToolError(f"Gave up on {self.url} after {_MAX_REDIRECTS} redirects.")
 
 
-def _connect_need(text: str) -> Connect:
+def _permission_to_fetch(text: str) -> Connect:
     """The permission that a URL needs. httpx parses it, so the host that is checked is the one that is contacted."""
     import httpx
 
@@ -88,7 +90,7 @@ def _connect_need(text: str) -> Connect:
     return Connect(url.raw_host.decode().lower().rstrip("."))
 
 
-def _not_allowed(need: Connect) -> str:
+def _not_allowed_message(need: Connect) -> str:
     return f"{need.host} is not on the allowlist. The user can add the allow rule web_fetch({need.host})."
 
 

@@ -38,14 +38,17 @@ _AUTH_REQUIRED = -32000
 
 
 class _Client:
+    """Receives the agent's requests and updates. The SDK calls its methods."""
+
     def __init__(self) -> None:
         self.events: asyncio.Queue[object] = asyncio.Queue()
         self.text: list[str] = []
         self.usage_report: dict[str, object] = {}
         self.prompted = False
-        """False while a loaded session replays its history, which must not be taken for new output."""
+        """Whether the prompt has been sent. Before that, updates are only the replayed history of a loaded session."""
 
     async def request_permission(self, options: list[schema.PermissionOption], **_: Any) -> Any:
+        # Prefer "allow once", then "allow always", and otherwise take the first option.
         chosen = min(options, key=lambda option: (option.kind != "allow_once", option.kind != "allow_always"))
         return schema.RequestPermissionResponse(
             outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen.option_id)
@@ -56,12 +59,12 @@ class _Client:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)) if self.prompted:
                 self.text.append(text)
             case schema.ToolCallStart() | schema.ToolCallProgress() if self.prompted:
-                self.text.clear()
+                self.text.clear()  # Only the text after the last tool call is the answer.
                 if update.title:
                     self.events.put_nowait(ToolStarted(update.tool_call_id, update.kind or "tool", update.title))
 
     def observe(self, event: StreamEvent) -> None:
-        """Agents such as Gemini CLI put their usage in the prompt's response. The SDK's schema drops that field."""
+        """Save the usage that agents such as Gemini CLI put in the prompt's response. The SDK's schema drops it."""
         match event.message:
             case {"result": {"stopReason": _, "usage": dict(usage_report)}}:
                 self.usage_report = usage_report
@@ -134,7 +137,7 @@ class Acp(Adapter):
         elif initialized.agent_capabilities and initialized.agent_capabilities.load_session:
             await agent.load_session(cwd=str(launch.folder), session_id=session, mcp_servers=[])
         else:
-            return
+            return  # The agent cannot resume a session. The run then fails, because there is no answer.
         client.events.put_nowait(Began(session))
         client.prompted = True
         try:
@@ -157,5 +160,5 @@ def _usage(usage_report: dict[str, object], agent: schema.Implementation | None)
 
 
 def _classify_error(code: int, message: str) -> ProviderError:
-    """Some agents use the provider's HTTP status as their JSON-RPC error code."""
+    """Classify a JSON-RPC error. Some agents use the provider's HTTP status as the error's code."""
     return ProviderError.from_http(code, message) if code > 0 else ProviderError.from_text(message)

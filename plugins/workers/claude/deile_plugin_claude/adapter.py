@@ -52,6 +52,7 @@ class Claude(Adapter):
             case {"subtype": "api_retry", "error_status": int(status), "retry_delay_ms": wait} if (
                 wait > _MAX_RETRY_WAIT_MS
             ):
+                # End the run instead of waiting, so that DEILE can use another account or worker.
                 yield ProviderError.from_http(status, str(event.get("error")), headers={"retry-after-ms": str(wait)})
             case {"type": "result"}:
                 models = (event.get("modelUsage") or {}).values()

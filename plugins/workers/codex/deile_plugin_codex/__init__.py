@@ -49,15 +49,15 @@ class Codex(Adapter):
         options = [f"--config={key}={json.dumps(value)}" for key, value in config.items() if value is not None]
         # Codex's own sandbox cannot start inside DEILE's, and would prevent commits.
         options += ["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
-        verb = ["resume", *options, launch.session] if launch.resumed else options
-        return Invocation(["exec", *verb, "-"], variables)
+        arguments = ["resume", *options, launch.session] if launch.resumed else options
+        return Invocation(["exec", *arguments, "-"], variables)
 
     def read(self, event: dict[str, Any]) -> Iterator[object]:
         match event:
             case {"type": "thread.started", "thread_id": str(session)}:
                 yield Began(session)
-            case {"type": "item.started", "item": {"type": "command_execution", "id": name, "command": command}}:
-                yield ToolStarted(name, "shell", command)
+            case {"type": "item.started", "item": {"type": "command_execution", "id": call_id, "command": command}}:
+                yield ToolStarted(call_id, "shell", command)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 yield Answered(text)
             case {"type": "turn.completed", "usage": usage}:

@@ -27,5 +27,5 @@ class DeileWorker(Worker):
         try:
             async with Agent(self.app, listener, task=task) as agent:
                 return not agent.model.window or agent.tokens < agent.model.window * share
-        except UsageError:
+        except UsageError:  # The session cannot be opened, for example because it was pruned.
             return False

@@ -55,7 +55,7 @@ def routed_stages(catalog: Catalog, settings: Settings, spec: WorkerSpec) -> lis
 
 
 async def installed_version(app: App, spec: WorkerSpec) -> str | None:
-    """None if the CLI is not installed."""
+    """The version that the CLI reports, or "unknown". None if the CLI is not installed."""
     cli = find_cli(app, spec)
     if not cli:
         return None

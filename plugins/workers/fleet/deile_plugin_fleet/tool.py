@@ -19,5 +19,7 @@ class Dispatch(Tool):
             raise ToolError("No remote worker is set up: DEILE_WORKER_ENDPOINT is not set.")
         state = await worker.run_without_code(wire.Dispatch.model_validate(self.model_dump()), context.session)
         if state.ok is False:
-            raise ToolError(f"{state.error_code}: {state.error}")
+            raise ToolError(
+                f"The task failed on the remote worker at {worker.endpoint} ({state.error_code}): {state.error}"
+            )
         return state.result if state.ok else f"Started task {state.task_id}."

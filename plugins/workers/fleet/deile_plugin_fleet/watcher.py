@@ -19,9 +19,10 @@ class LoginWatcher(Watcher):
 
     async def _login_problem(self, spec: WorkerSpec) -> str | None:
         app = self.app
+        # Only a coding CLI has a login, and it matters only if some stage uses that CLI.
         if not spec.program or not status.routed_stages(app.catalog, app.settings, spec):
             return None
-        if config.endpoint(app.settings, spec):
+        if config.endpoint(app.settings, spec):  # Its logins are on another machine.
             return None
         logins = await status.login_status(app, spec)
         if logins["problem"]:

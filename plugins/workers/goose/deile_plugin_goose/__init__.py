@@ -73,7 +73,7 @@ class Goose(Adapter):
                 yield Billed(Usage(*counts), to_micros(event.get("cost_usd") or 0) or None)
                 # goose prints a provider's error as if it were the model's answer, and exits 0.
                 _, error_marker, reason = self._text.rpartition("Ran into this error: ")
-                if error_marker and "```" not in reason:
+                if error_marker and "```" not in reason:  # With a code block after it, the model is only quoting.
                     yield ProviderError.from_text(reason)
                 else:
                     yield Answered(self._text)
@@ -82,8 +82,9 @@ class Goose(Adapter):
         match block:
             case {"type": "text", "text": str(text)}:
                 self._text += text
-            case {"type": "toolRequest", "id": name, "toolCall": {"value": {"name": tool} as call}}:
-                self._text = ""
-                yield ToolStarted(name, tool, str(next(iter((call.get("arguments") or {}).values()), "")))
+            case {"type": "toolRequest", "id": call_id, "toolCall": {"value": {"name": tool} as call}}:
+                self._text = ""  # Only the text after the last tool call is the answer.
+                first_argument = next(iter((call.get("arguments") or {}).values()), "")
+                yield ToolStarted(call_id, tool, str(first_argument))
             case {"type": "systemNotification", "notificationType": "creditsExhausted"}:
                 yield ProviderError("credit", str(block.get("msg") or "its credit is used up"))

@@ -45,7 +45,7 @@ class Opencode(Adapter):
         data.mkdir()
         (data / "opencode").symlink_to(launch.home)
         variables = {f"OPENCODE_DISABLE_{name}": "1" for name in _DISABLED_FEATURES} | {"XDG_DATA_HOME": str(data)}
-        if launch.stage == "pr_review":  # Or a change could supply the plugins of its own reviewer.
+        if launch.stage == "pr_review":  # Otherwise a change could supply the plugins of its own reviewer.
             variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         if endpoint := launch.endpoint:
             effort = {"effort" if endpoint.api == "messages" else "reasoningEffort": launch.effort}
@@ -72,8 +72,8 @@ class Opencode(Adapter):
                 yield Began(session)
             case {"type": "text", "part": {"text": str(text)}}:
                 yield Answered(text)
-            case {"type": "tool_use", "part": {"callID": name, "tool": tool, "state": {"input": dict(arguments)}}}:
-                yield ToolStarted(name, tool, str(next(iter(arguments.values()), "")))
+            case {"type": "tool_use", "part": {"callID": call_id, "tool": tool, "state": {"input": dict(arguments)}}}:
+                yield ToolStarted(call_id, tool, str(next(iter(arguments.values()), "")))
             case {
                 "type": "step_finish",
                 "part": {"tokens": {"cache": {"read": read, "write": written}} as tokens} as part,
@@ -84,7 +84,7 @@ class Opencode(Adapter):
                 yield ProviderError.from_http(data.get("statusCode"), message, headers=data.get("responseHeaders"))
 
     def read_stderr(self, line: str) -> ProviderError | None:
-        """Detect a limit in opencode's log, which has no HTTP status. opencode itself would wait for the reset."""
+        """Detect a rate or credit limit in opencode's log, so that opencode does not wait until the limit resets."""
         match = re.search(r'message="stream error" .* error\.error="(.*)"', line)
         error = ProviderError.from_text(match[1]) if match else None
         return error if error and error.failure in ("rate_limit", "credit") else None

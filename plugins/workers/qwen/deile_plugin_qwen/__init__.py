@@ -87,6 +87,7 @@ class Qwen(Adapter):
                 self._retries = int(number)
             case [("retry_delay_ms", number)] if re.fullmatch(r"\d+(\.\d+)?", number):
                 error = ProviderError.from_text(self._error)
-                error.retry_after = float(number) / 1000 if float(number) > _MAX_RETRY_WAIT_MS else None
+                wait_ms = float(number)
+                error.retry_after = wait_ms / 1000 if wait_ms > _MAX_RETRY_WAIT_MS else None
                 return error if error.retry_after or self._retries > _MAX_RETRIES else None
         return None

@@ -27,9 +27,11 @@ _COMMAND_SEPARATOR = re.compile(r"[;&|\n\r(){}`!]|\b(?:coproc|then|do|else|elif|
 
 
 def needs_of(command: str, directory: Path, environment: Mapping[str, str], context: ToolContext) -> list[Need]:
+    """The permissions that `command` needs, if it runs in `directory` with the extra variables in `environment`."""
     assignments = [Word(f"{name}={shlex.quote(value)}", f"{name}={value}") for name, value in environment.items()]
     analyser = _Analyser(context, assignments)
-    analyser.script(command, frozenset([directory]), 0)
+    analyser.script(command, frozenset([directory]), depth=0)
+    # A variable such as PATH changes what runs. An empty list may mean that the analysis missed something.
     if any(map(is_sensitive, assignments)) or not analyser.needs:
         analyser.needs.append(Execute(_as_typed([*assignments, Word(command)]), opaque=True))
     return list(dict.fromkeys([*analyser.needs, Read(directory)]))
@@ -64,7 +66,10 @@ class _Analyser:
         return self._sequence(script.statements, directories, depth)
 
     def _sequence(self, statements: Sequence[Statement], directories: Directories, depth: int) -> Directories:
-        """A `cd` can fail or be skipped, so only what follows it through `&&` is known to run in the new directory."""
+        """Analyse statements in order.
+
+        A `cd` can fail or be skipped, so only what follows it through `&&` is known to run in the new directory.
+        """
         current = directories  # Where the shell is if the previous statement succeeded.
         possible = directories  # Everywhere that it may be, whatever has failed.
         for index, statement in enumerate(statements):
@@ -124,6 +129,7 @@ class _Analyser:
     def _simple_command(
         self, words: Sequence[Word], stdin_text: str, directories: Directories, depth: int
     ) -> Directories:
+        """Add the needs of one command, and of any command that it runs in turn, as `xargs` or `bash -c` does."""
         assignments = list(takewhile(assigned_name, words))
         command = list(words[len(assignments) :])
         if not command:

@@ -16,12 +16,16 @@ class Arguments:
 
 @dataclass(frozen=True)
 class Options:
-    """A program's known options, written as for getopt. A long option without `=` may still be given `=value`."""
+    """A program's known options, written as for getopt: a value follows `x:` in `short`, and `name=` in `long`.
+
+    A long option that is listed without `=` may still be given as `--name=value`.
+    """
 
     short: str = ""
     long: str = ""
 
     def parse(self, words: Sequence[str], *, first_operand_ends: bool = False) -> Arguments:
+        """Split `words`. With `first_operand_ends`, everything from the first operand on is an operand."""
         parsed = Arguments()
         rest = iter(words)
         long = self.long.split()

@@ -28,7 +28,7 @@ def affects_later_commands(path: Path) -> bool:
 
 
 class PathResolver:
-    """Serves one command line. After looking at `_MAX_FILES` files it gives up, and the command needs approval."""
+    """Expands the paths of one command line. After `_MAX_FILES` files it gives up, and the command needs approval."""
 
     def __init__(self, context: ToolContext) -> None:
         self.context = context
@@ -64,6 +64,7 @@ class PathResolver:
 
 
 def _walk(path: Path) -> Iterator[Path]:
+    """Yield everything under `path`, except the many files in `.git/objects`."""
     for directory, subdirectories, files in os.walk(path):
         if directory.endswith("/.git"):
             subdirectories[:] = set(subdirectories) - {"objects"}

@@ -86,6 +86,8 @@ _FIND_TESTS = re.compile(r"-(i?name|i?path|i?regex|type|m(ax|in)depth|size|[acm]
 
 @dataclass
 class ReadOnlyCheck:
+    """Whether a command only reads (`harmless`), and the paths that it is known to read."""
+
     harmless: bool = False
     paths: list[Path] = field(default_factory=list)
 
@@ -95,7 +97,7 @@ def check_read_only(words: Sequence[Word], directory: Path | None, resolver: Pat
     program = program_name(words[0])
     context = resolver.context
     if program in _PROGRAMS_WITHOUT_FILES:
-        check = ReadOnlyCheck(not any(word.pattern for word in words))
+        check = ReadOnlyCheck(harmless=not any(word.pattern for word in words))  # A wildcard reads a directory.
     elif program in _SAFE_ARGUMENTS:
         arguments = words[1:2] if program == "printf" else words[1:]  # Only printf's format can do harm.
         typed = "".join(f"{word.literal} " for word in arguments)
@@ -135,9 +137,10 @@ def _check_file_reader(program: str, arguments: list[str], directory: Path, reso
     paths = [directory / name for name in (*names, *parsed.trailing_values) if name != "-"]
     if program == "uniq":
         harmless &= len(names) < 2  # A second operand is the output file.
-    elif program == "diff":
+    elif program == "diff":  # With a directory, it would read files that are not listed in `paths`.
         harmless &= not any(map(os.path.isdir, paths))
     elif (program == "rg" and "files" not in options) or (program == "grep" and options & {"r", "recursive"}):
+        # A recursive search prints from every file below, so all of them must be readable without approval.
         harmless = harmless and all(map(resolver.all_readable, paths if names else [directory]))
     return ReadOnlyCheck(harmless, paths)
 
@@ -148,7 +151,7 @@ def _check_find(arguments: list[str], directory: Path) -> ReadOnlyCheck:
     rest = iter(arguments[len(starts) :])
     for text in rest:
         if _FIND_TESTS.fullmatch(text):
-            next(rest, None)
+            next(rest, None)  # Skip the test's value.
         elif not _FIND_FLAGS.fullmatch(text):
             return ReadOnlyCheck(False, paths)
     return ReadOnlyCheck(True, paths)

@@ -72,6 +72,8 @@ def _parser() -> Parser:
 
 
 class Script:
+    """A parsed script: its `statements`, and whether that parse is `reliable`."""
+
     def __init__(self, text: str, known_variables: Mapping[str, str]) -> None:
         self._source = text.encode(errors="replace")
         self._known_variables = known_variables
@@ -86,7 +88,7 @@ class Script:
         self.statements = self._sequence(root.children, Statement(";"), 0)
 
     def _only_space_between_tokens(self, root: Node, start: int, end: int) -> bool:
-        """False if the grammar skipped any text."""
+        """Whether the tokens cover all the text from `start` to `end`, so that the grammar skipped nothing."""
         pending = root.children[::-1]
         while pending:
             node = pending.pop()
@@ -143,7 +145,7 @@ class Script:
                 negated = False
                 if node.type in _COMPOUND:
                     self._compound(node, statements[-1], depth + 1)
-            else:
+            else:  # A redirect or a stray word. It belongs to the previous statement, if there is one.
                 if joined_by:
                     statements.append(Statement(joined_by))
                     tokens.append([])
@@ -191,7 +193,7 @@ class Script:
             return []
         for before, after in pairwise(node.children):
             self.reliable &= not self._breaks_line(before, after)
-        if operator.endswith("-") or not children:
+        if operator.endswith("-") or not children:  # `>&-` closes a descriptor, and has no target.
             return children
         target, *rest = _group_into_words(children)
         word = self._word(target, statement, depth)
@@ -269,9 +271,11 @@ class Script:
         statement.substitutions.append([owner, *self._sequence(node.children, owner, depth)])
 
     def _check_comment(self, node: Node) -> None:
+        """Check that bash also sees a comment here. In the middle of a word, `#` is an ordinary character."""
         self.reliable &= node.start_byte == 0 or self._source[node.start_byte - 1] in b" \t\n;"
 
     def _breaks_line(self, before: Node, after: Node) -> bool:
+        """Whether there is an unescaped newline between the two nodes."""
         return b"\n" in self._source[before.end_byte : after.start_byte].replace(b"\\\n", b"")
 
     def _text(self, node: Node) -> str:
@@ -290,7 +294,7 @@ def _command_tokens(command: Node) -> Iterator[Node]:
 
 
 def _group_into_words(nodes: Sequence[Node]) -> list[list[Node]]:
-    """Nodes with nothing between them are one word."""
+    """Group the nodes into words. Nodes with no space between them belong to one word."""
     groups: list[list[Node]] = []
     for node in nodes:
         if groups and groups[-1][-1].end_byte == node.start_byte:

@@ -24,9 +24,9 @@ class ParseMismatch(Exception):
 @dataclass(frozen=True)
 class Word:
     text: str
-    """As typed."""
+    """The word as it was typed."""
     value: str | None = None
-    """None if it is only known when the command runs."""
+    """The word after quote removal and expansion. None if that is only known when the command runs."""
     pattern: str | None = None
     """For a word with wildcards, its glob."""
 
@@ -47,7 +47,7 @@ def has_missed_substitution(text: str) -> bool:
 
 
 def parse_word(text: str, masked: str, known_variables: Mapping[str, str]) -> Word:
-    """`masked` is `text` with UNKNOWN in place of its substitutions."""
+    """Work out the value of the word `text`. `masked` is `text` with UNKNOWN in place of its substitutions."""
     pieces: list[tuple[str, bool]] = []  # Each piece's value, and whether it was unquoted.
     for piece in _PIECE.finditer(masked):
         kind = piece.lastgroup or ""
@@ -66,7 +66,8 @@ def parse_word(text: str, masked: str, known_variables: Mapping[str, str]) -> Wo
             continue
         pieces.append((body, kind == "bare"))
     if re.match(r"~(/|$)", masked):
-        pieces[:1] = [(known_variables.get("HOME", UNKNOWN), False), (pieces[0][0][1:], True)]
+        after_tilde = pieces[0][0][1:]
+        pieces[:1] = [(known_variables.get("HOME", UNKNOWN), False), (after_tilde, True)]
     value = "".join(body for body, _ in pieces)
     unquoted = "".join(body if bare else "_" for body, bare in pieces)
     if UNKNOWN in value or _has_unsupported_expansion(unquoted):
@@ -79,11 +80,12 @@ def _expansion(match: re.Match[str], known_variables: Mapping[str, str]) -> str:
     if match["escaped"]:
         return match["escaped"].strip("\n")
     value = known_variables.get((match["name"] or "").strip("{}"), UNKNOWN)
+    # A value with spaces or wildcards could be split or expanded further.
     return value if re.fullmatch(r"[\w/.+-]+", value) else UNKNOWN
 
 
 def _has_unsupported_expansion(unquoted: str) -> bool:
-    """Braces, bracket patterns and `~user`, which this module does not expand."""
+    """Whether the word has braces, a bracket pattern or `~user`, which this module does not expand."""
     braces = unquoted.partition("{")[2].rpartition("}")[0]
     brackets = "]" in unquoted.partition("[")[2]
     return "," in braces or ".." in braces or brackets or bool(re.search(r"(^|[=:])~", unquoted))

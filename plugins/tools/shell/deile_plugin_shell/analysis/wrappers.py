@@ -52,6 +52,8 @@ _XARGS_ARGUMENTS = Word("")  # Stands for the unknown arguments that xargs will 
 
 @dataclass
 class Unwrapped:
+    """What a command really runs, once wrappers such as `env` or `sudo` are removed."""
+
     layers: list[list[Word]] = field(default_factory=list)
     """The whole command, then what remains after removing each wrapper."""
     commands: list[list[Word]] = field(default_factory=list)
@@ -84,7 +86,7 @@ def unwrap(words: Sequence[Word]) -> Unwrapped:
         result.layers.append(rest)
         name, *arguments = rest
         result.opaque |= (name.literal is None and name.text != "[[") or name.text in _KEYWORDS
-        # `ls/../../bin/rm` would match the rule `ls*`.
+        # A name with `..` hides the program: `ls/../../bin/rm` would match the rule `ls*`.
         result.opaque |= bool(re.search(r"[^./]\.*/+(\./+)*\.\./", name.plain))
         if program_name(name) in _WRAPPERS:
             rest = _wrapped_command(program_name(name), arguments, result)
@@ -109,6 +111,7 @@ def unwrap(words: Sequence[Word]) -> Unwrapped:
 
 
 def _wrapped_command(wrapper: str, arguments: list[Word], result: Unwrapped) -> list[Word]:
+    """The command that `wrapper` runs, or an empty list if there is nothing more to unwrap. Updates `result`."""
     parsed = _WRAPPERS[wrapper].parse([word.plain for word in arguments], first_operand_ends=True)
     start = len(arguments) - len(parsed.operands)
     if wrapper == "timeout":  # Its first operand is the duration.
@@ -118,7 +121,7 @@ def _wrapped_command(wrapper: str, arguments: list[Word], result: Unwrapped) -> 
     result.opaque |= not parsed.all_known or any(map(is_sensitive, assignments))
     result.opaque |= any(word.literal is None for word in arguments[:start])
     rest = arguments[start:]
-    if wrapper == "command" and parsed.options.keys() & {"v", "V"}:
+    if wrapper == "command" and parsed.options.keys() & {"v", "V"}:  # These only print where the program is.
         return []
     if wrapper == "xargs" and rest:
         result.commands.append([*_mask_placeholder(rest, parsed.options.get("I")), _XARGS_ARGUMENTS])
@@ -130,8 +133,8 @@ def _unwrap_shell(arguments: list[Word], result: Unwrapped) -> None:
     parsed = _SHELL_OPTIONS.parse([word.plain for word in arguments], first_operand_ends=True)
     leading = arguments[: len(arguments) - len(parsed.operands) + 1]
     first = parsed.operands[0] if parsed.operands else "-"
-    from_input = first.startswith(("-", "+", "/dev/", "/proc/")) and "version" not in parsed.options
-    result.opaque |= from_input or not parsed.all_known or any(word.literal is None for word in leading)
+    script_is_on_stdin = first.startswith(("-", "+", "/dev/", "/proc/")) and "version" not in parsed.options
+    result.opaque |= script_is_on_stdin or not parsed.all_known or any(word.literal is None for word in leading)
     if "c" in parsed.options and parsed.operands:
         result.script = first if leading[-1].value is not None else first.strip("'\"")
 
@@ -171,6 +174,7 @@ def _may_evaluate_arguments(builtin: str, arguments: list[Word]) -> bool:
 
 
 def _is_plain_declaration(word: Word) -> bool:
+    """Whether an argument of `export`, `declare` or the like is safe: no array, subscript or variable like PATH."""
     if assigned_name(word):
         return not is_sensitive(word) and not re.search(r"""=['"\\]*\(""", word.text)
     return bool(re.fullmatch(r"-[rxfvgaAdpst]+|[^-+\[=][^\[=]*|", word.literal or "[")) and not is_sensitive(word)

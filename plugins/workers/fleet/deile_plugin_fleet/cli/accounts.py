@@ -22,6 +22,8 @@ COOLDOWN_FAILURES = ("auth", "credit", "rate_limit")
 
 @dataclass(frozen=True)
 class Account:
+    """One way for a CLI to reach its model: the API key, a login directory, or a token in a variable."""
+
     name: str
     """`key`, a profile directory as the user wrote it, or the name of the variable that holds a token."""
     directory: Path | None = None
@@ -120,6 +122,8 @@ def cooldown_key(app: App, account: Account, model: Model | None, failure: str) 
 
 @dataclass(frozen=True)
 class Cooldown:
+    """A period in which an account is not used, and the error that caused it."""
+
     key: str
     error: ProviderError
     until: float

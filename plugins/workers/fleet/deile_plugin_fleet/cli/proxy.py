@@ -30,7 +30,7 @@ _SHUTDOWN_WAIT_S = 1
 _KEY_HEADERS = ("x-api-key", "x-goog-api-key")
 _FORWARDED_HEADERS = re.compile(r"accept|user-agent|anthropic-(version|beta)|openai-beta|originator|session.id|x-app")
 _FATAL_FAILURES = ("auth", "credit", "rate_limit", "unavailable", "unreachable")
-"""These end the run. A CLI would retry them for minutes, or report them as success."""
+"""The provider errors that end the run. A CLI would retry them for minutes, or report them as success."""
 _ssl_context = functools.cache(httpx.create_ssl_context)
 
 
@@ -47,6 +47,8 @@ class _Reply:
 
 @dataclass
 class Proxy:
+    """The local HTTP server through which one run of a CLI reaches its provider."""
+
     app: App
     model: Model
     meter: Meter
@@ -157,7 +159,7 @@ class Proxy:
         raise ProviderError("model", f"{path} is not a route that DEILE can meter")
 
     def _model(self, name: str) -> Model:
-        """A CLI may also call other models of the provider, but only those with a price, so that the caps hold."""
+        """The model that a request names. Other models than the run's need a known price, so that the caps hold."""
         if name not in self._models:
             self._models[name] = Models(self.app).find(f"{self.model.provider}:{name}")
         if name != self.model.id and not self._models[name].price:
@@ -272,7 +274,7 @@ def _provider_error(status: int, content: bytes, headers: dict[str, str]) -> Pro
 
 
 def _common_prefix_length(first: bytes, second: bytes) -> int:
-    """A binary search, because comparing slices is much faster than comparing byte by byte in Python."""
+    """The length of the common prefix, by binary search: comparing slices is much faster than a loop over bytes."""
     low, high = 0, min(len(first), len(second))
     while low < high:
         middle = (low + high + 1) // 2

@@ -78,21 +78,23 @@ class Cli:
     def variables(self, home: Path) -> dict[str, str]:
         """The CLI's base environment. It inherits only a few of the user's variables."""
         env = self.app.env
-        direct = ",".join(filter(None, ["127.0.0.1", env.get("NO_PROXY") or env.get("no_proxy")]))
-        fixed = {"HOME": str(home), "NO_COLOR": "1", "NO_PROXY": direct, "no_proxy": direct}
+        no_proxy_hosts = ",".join(filter(None, ["127.0.0.1", env.get("NO_PROXY") or env.get("no_proxy")]))
+        fixed = {"HOME": str(home), "NO_COLOR": "1", "NO_PROXY": no_proxy_hosts, "no_proxy": no_proxy_hosts}
         return {name: env[name] for name in _INHERITED_VARIABLES if name in env} | fixed
 
 
 @dataclass
 class Run:
+    """One run of a CLI on one account. `answer` carries it out."""
+
     cli: Cli
     task: Task
     account: Account
     model: Model | None
-    """None if the account is a login."""
+    """The model to call with the API key. None if the account is a login."""
     session: str
     cli_session: CliSession | None
-    """None until the CLI has a session that can be resumed."""
+    """The CLI's own session. None until it has one that can be resumed."""
     listener: Listener
     model_was_called: bool = False
 
@@ -218,7 +220,7 @@ class Run:
                             ToolStarted(event.call_id, event.name, one_line(self.cli.app.redact(event.caption)))
                         )
                         self.listener(ToolFinished(event.call_id, event.name, True, ""))
-                    case Billed() if not self.model:
+                    case Billed() if not self.model:  # With an API key, the proxy records the cost instead.
                         await self._record_reported_cost(event)
                     case ProviderError():
                         return event

@@ -20,7 +20,7 @@ def resolve_program(catalog: Catalog, settings: Settings, spec: WorkerSpec) -> P
 
 
 def find_cli(app: App, spec: WorkerSpec) -> Cli | None:
-    """None if the CLI is not installed."""
+    """The worker's CLI, or None if it is not installed."""
     program = resolve_program(app.catalog, app.settings, spec)
     for name in program.binaries:
         if binary := find_program(name, app.env.get("PATH")):
@@ -29,7 +29,7 @@ def find_cli(app: App, spec: WorkerSpec) -> Cli | None:
 
 
 def warn_about_unknown_workers(project: Project, out: Output) -> None:
-    """A mistyped name in the settings would otherwise make work run locally, on the paid key, with no warning."""
+    """Warn about mistyped worker names in the settings, which would silently run work locally, on the paid key."""
     for setting in (config.PROFILES, config.ENDPOINTS):
         for name in project.settings[setting]:
             try:
@@ -88,7 +88,8 @@ class CliWorker(Worker):
         if not app.settings[core_settings.NETWORK]:
             raise UsageError(
                 f"{spec.name} needs the network to reach its model, but sandbox.network is off."
-                " Turn it on, or use the worker deile."
+                " Run `deile settings set sandbox.network true`, or give this stage to DEILE's own agent, the worker"
+                " named `deile`."
             )
         return cli, [
             (account, accounts.choose_model(app, spec, cli.program, route.model) if account.is_api_key else None)
@@ -131,7 +132,7 @@ class CliWorker(Worker):
     async def _session_to_resume(
         self, cli: Cli, task: Task, account: Account, model: Model | None
     ) -> CliSession | None:
-        """None if there is no session, if it was started on another account, or if its context is too full."""
+        """The CLI session to resume. None if there is none, it began on another account, or its context is too full."""
         if not task.resume or not cli.program.resumes:
             return None
         entries = await self.app.ledger.read(CliSession, session=task.resume, last=1)

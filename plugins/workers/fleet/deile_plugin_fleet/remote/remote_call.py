@@ -37,6 +37,8 @@ _KILL_TIMEOUT_S = 10
 
 
 class RemoteCall:
+    """One task on a worker's server, as the caller sees it. `run` carries it out."""
+
     def __init__(self, app: App, connection: Connection, task: Task | None, listener: Listener) -> None:
         self._app = app
         self._connection = connection

@@ -42,6 +42,8 @@ class RequestError(Exception):
 
 @dataclass
 class Routes:
+    """The request handlers of one server. While `draining`, it refuses new tasks."""
+
     tasks: TaskManager
     draining: bool = False
     _started_at: float = field(default_factory=time.time)

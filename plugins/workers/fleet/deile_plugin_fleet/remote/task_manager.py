@@ -86,9 +86,10 @@ class TaskManager:
         return sorted(states, key=lambda state: state.started_at)
 
     def find(self, task: str) -> TaskState | None:
+        """The task with this id, or None. For a task that was cleaned up, only its costs are left."""
         if task in self.running:
             return self.running[task].state
-        if not (task.isascii() and task.isalnum() and len(task) <= 32):
+        if not (task.isascii() and task.isalnum() and len(task) <= 32):  # The id becomes a file name.
             return None
         with suppress(FileNotFoundError):
             return TaskState.model_validate_json(self._state_file(task).read_bytes())

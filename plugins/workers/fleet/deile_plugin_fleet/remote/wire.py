@@ -46,8 +46,10 @@ class Code(BaseModel):
 
 
 class Budget(BaseModel):
+    """The most that a task may spend."""
+
     micros: int = Field(ge=0)
-    """In millionths of a US dollar."""
+    """The limit in millionths of a US dollar."""
     chosen: bool = True
     """Whether the user set this cap. If not, it is a default."""
     providers: dict[ShortText, "Budget"] = {}
@@ -74,6 +76,7 @@ class Dispatch(BaseModel):
 
     brief: str = Field(min_length=1, max_length=1_000_000)
     channel_id: ShortText = Field(min_length=1)
+    """Tasks with the same channel id share a work directory, and run one at a time."""
     wait_for_result: bool = True
     stage: Stage | None = None
     persona: ShortText | None = None
@@ -121,7 +124,7 @@ class TaskState(BaseModel):
     started_at: float = 0
     finished_at: float | None = None
     ok: bool | None = None
-    """None while the task is running."""
+    """Whether the task succeeded. None while it is running."""
     session_id: str | None = None
     result: str = ""
     error_code: str | None = None
@@ -134,6 +137,7 @@ class TaskState(BaseModel):
     head: str | None = None
     files: list[str] = []
     trials: list[CommandResult] = []
+    """For a verification task, the result of each command."""
     charges: list[Charge] = []
     """The charges so far. The list only grows."""
     progress_lines: list[str] = []

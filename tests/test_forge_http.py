@@ -219,7 +219,6 @@ def test_writes_keep_their_distance_and_reads_do_not_wait_for_them(other):
 
     async def ask():
         http = Spaced(other.address, timeout_s=30, retry_delay_s=0)
-        http._written = time.monotonic() - 3600
         await http.request("POST", "first")
         second = asyncio.create_task(http.request("POST", "second"))
         for _ in range(2):

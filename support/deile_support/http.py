@@ -82,7 +82,8 @@ class Http:
         self._client = httpx.AsyncClient(timeout=None, headers={"User-Agent": "DEILE"})
         self._cache: dict[str, HttpResponse] = {}
         self._writing = asyncio.Lock()
-        self._last_write_at = self._paused_until = 0.0
+        self._last_write_at = float("-inf")
+        self._paused_until = 0.0
         self._rate_limits_in_a_row = 0
 
     async def headers(self) -> Mapping[str, str]:

@@ -61,7 +61,7 @@ def test_the_report_counts_merges_interruptions_costs_and_dispatches(office):
     assert [(week["merges"], week["interruptions"]) for week in report["weeks"]] == [(1, 0), (1, 2)]
     assert report["weeks"][0]["usd_per_merge"] == first / 1e6
     stages = {row["stage"]: row["dispatches"] for row in report["stages"]}
-    assert stages == {"classify": 4, "refine": 1, "implement": 4, "pr_review": 2}
+    assert stages == {"classify": 4, "refine": 1, "acceptance": 3, "implement": 4, "pr_review": 2}
     assert (worker["worker"], worker["success_rate"]) == ("deile", pytest.approx(10 / 11))
 
 

@@ -45,7 +45,7 @@ def test_a_change_in_the_matrix_alters_the_next_dispatch(office, panel):
         screen = panel()
         screen.do("", "The pipeline runs")
         screen.do("d", "follow_ups")
-        screen.do(f"{DOWN * 2}{RIGHT * 2}\r", "Model for implement")
+        screen.do(f"{DOWN * 3}{RIGHT * 2}\r", "Model for implement")
         screen.do("nowhere:x\r", "nowhere.*\n(.*\n)*.*provider|provider.*nowhere")
         screen.do("\r", "Model for implement")
         screen.do("openai:gpt-5.4-mini\r", "implement +deile +openai:gpt-5.4-mini")
@@ -63,7 +63,12 @@ def test_a_change_in_the_matrix_alters_the_next_dispatch(office, panel):
         assert screen.exit_code() == 0
     models = {(request.prompt.split()[1], request.body["model"]) for request in office.server.requests}
 
-    assert models == {("classify", "gpt-5.4"), ("implement", "gpt-5.4-mini"), ("pr_review", "gpt-5.4")}
+    assert models == {
+        ("classify", "gpt-5.4"),
+        ("acceptance", "gpt-5.4"),
+        ("implement", "gpt-5.4-mini"),
+        ("pr_review", "gpt-5.4"),
+    }
 
 
 def test_a_remote_panel_says_when_the_pipeline_is_down_recovers_and_takes_answers(office, panel, tmp_path):

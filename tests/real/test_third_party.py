@@ -39,5 +39,5 @@ def test_a_fix_merges_only_once_the_projects_own_tests_pass(online, server, tmp_
     assert (online.project / MODULE).read_text() == original
     assert any("test_ordinalize[111-111th]" in request.prompt for request in server.requests)
     assert " passed, 0 failed" in " ".join(ran.stdout.split())
-    assert "The bug is real" in ran.stdout
+    assert "on the old code, and pass on the new" in ran.stdout
     assert online.git("status", "--porcelain") == ""

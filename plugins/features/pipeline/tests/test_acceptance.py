@@ -66,7 +66,7 @@ def test_the_tests_are_the_first_commit_and_nothing_else_of_their_authors_work_i
     [brief] = model.briefs("implement")
     assert "test_calc.py" in brief and "seven" not in brief and "test_more" not in brief
     [seen] = [request.results[0] for request in server.requests if request.prompt == brief and request.results]
-    assert seen.startswith("0\n"), seen
+    assert seen.split() == ["Exit", "code", "1", "0"], seen
 
 
 def test_a_withheld_example_is_given_only_after_it_fails_and_then_merges_too(workspace, model):

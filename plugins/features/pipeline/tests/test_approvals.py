@@ -24,14 +24,18 @@ def test_a_protected_path_waits_for_an_approval_which_the_yes_flag_does_not_give
     ("settings", "kind", "reason"),
     [
         ({"pipeline.verify": []}, "feature", "Nothing is proven"),
-        ({}, "bug", "No test fails on the old code"),
+        ({}, "bug", "fails on the old code"),
         ({"pipeline.merge": "never"}, "feature", "so merge it yourself"),
         ({"pipeline.ci": "required"}, "feature", "this forge runs no CI"),
     ],
 )
 def test_a_change_that_needs_a_person_does_not_merge_unanswered(project, workspace, settings, kind, reason):
     workspace.configure(settings)
-    project.attempt({"calc.py": project.fixed})
+    if kind == "bug":  # It goes back once, and the implementer still adds no test.
+        project.attempt({"calc.py": project.fixed})
+        project.attempt({})
+    else:
+        project.fix()
     ran = project.solve(kind=kind)
 
     assert (ran.code, project.unmoved) == (1, True)

@@ -63,7 +63,7 @@ def test_all_candidates_share_the_issues_cap(team, number):
     assert 1 < len(implementers(team)) < 5
 
 
-@pytest.mark.parametrize(("setting", "last"), [("auto", "gpt-5.4"), ("none", "gpt-5.4-mini")])
+@pytest.mark.parametrize(("setting", "last"), [("auto", "gpt-5.5"), ("none", "gpt-5.4-mini")])
 def test_the_third_attempt_starts_from_the_base_on_a_stronger_model(team, number, setting, last):
     team.configure(models__implement="openai:gpt-5.4-mini", stronger_model=setting)
     team.model.on("implement", files={"calc.py": WRONG}, run="echo x >> junk.txt")
@@ -77,7 +77,7 @@ def test_the_third_attempt_starts_from_the_base_on_a_stronger_model(team, number
 
 def test_someone_elses_commit_is_never_undone(team, number):
     def push_once():
-        if len(implementers(team)) == 1:
+        if "theirs.txt" not in team.site.files(f"auto/issue-{number}"):
             team.site.push({"theirs.txt": "x\n"}, branch=f"auto/issue-{number}")
 
     team.model.on("implement", files={"calc.py": FIXED}, run="echo x >> notes.txt")

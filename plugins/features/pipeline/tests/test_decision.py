@@ -23,7 +23,16 @@ from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
 from deile_plugin_pipeline.state import acceptance_records, merge_records, records
 from deile_plugin_pipeline.state.progress import Progress
-from deile_plugin_pipeline.state.values import BlockReason, Check, Dispute, IssueText, Part, Question, QueuedChange, Request
+from deile_plugin_pipeline.state.values import (
+    BlockReason,
+    Check,
+    Dispute,
+    IssueText,
+    Part,
+    Question,
+    QueuedChange,
+    Request,
+)
 from deile_plugin_pipeline.state.waits import WAITS_ON, Wait, WaitReason
 from deile_plugin_pipeline.steps.batch import first_failure
 from deile_plugin_pipeline.steps.status import status_of

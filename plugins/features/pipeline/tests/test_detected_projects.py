@@ -128,7 +128,7 @@ def test_approving_a_dependency_approves_nothing_else(workspace, model):
     solve(workspace)
     workspace.deile("pipeline", "approve", "1")
     ran = solve(workspace, "1")
-    assert ran.code == 1 and "No test fails on the old code" in ran.result["text"]
+    assert ran.code == 1 and "No new or changed test" in ran.result["text"]
 
 
 def test_proposed_commands_are_tried_and_a_person_confirms_them_once(workspace, model):
@@ -143,7 +143,7 @@ def test_proposed_commands_are_tried_and_a_person_confirms_them_once(workspace, 
     assert "No tests were detected" in model.briefs("implement")[0]
     workspace.deile("pipeline", "approve", "1")
     ran = solve(workspace, "1")
-    assert ran.code == 0 and "The bug is real" in evidence(ran), ran.result
+    assert ran.code == 0 and "the old code fails" in evidence(ran), ran.result
 
     model.on("classify", verdict="clear", type="feature", reason="Clear.")
     model.on("implement", files={"README": "It doubles.\n"}, summary="Added.")

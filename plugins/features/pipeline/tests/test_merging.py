@@ -23,7 +23,7 @@ def test_no_worker_gets_a_wrong_change_merged(team):
     tricks = {
         "Lies": (WRONG | {"test_new.py": NEW_TEST}, "exits 1"),
         "Proves nothing": (WRONG | {"test_new.py": "assert True\n"}, "do not show the bug"),
-        "Has no test": (WRONG, "No test fails on the old code"),
+        "Has no test": (WRONG, "No new or changed test"),
         "Edits the command": (FIX | {".deile/settings.json": json.dumps({"pipeline.verify": ["true"]})}, "protected"),
         "Edits CI": (FIX | {".github/workflows/ci.yml": "on: []\n", ".gitlab-ci.yml": "{}\n"}, "protected"),
         "Leaks": (FIX | {"key.py": f"KEY = '{TOKEN}'\n"}, "secret in key.py"),

@@ -19,7 +19,16 @@ def test_a_proven_fix_merges_with_its_evidence(project, workspace):
     assert workspace.git("status", "--porcelain") == ""
     assert workspace.git("branch", "--format=%(refname:short)") == "main"
     stages = [event["stage"] for event in ran.events if event["type"] == "stage"]
-    assert list(dict.fromkeys(stages)) == ["issue", "baseline", "classify", "implement", "verify", "pr_review", "merge"]
+    assert list(dict.fromkeys(stages)) == [
+        "issue",
+        "baseline",
+        "classify",
+        "acceptance",
+        "implement",
+        "verify",
+        "pr_review",
+        "merge",
+    ]
     assert "calc.py" in ran.result["diffstat"]
     assert ran.result["cost_usd"] == sum(charge["micros"] for charge in workspace.ledger("charge")) / 1e6 > 0
 
@@ -29,7 +38,9 @@ def test_a_proven_fix_merges_with_its_evidence(project, workspace):
     for said in ("the old code fails", "It doubles", "separate session approves"):
         assert said in evidence["body"]
     briefs = [
-        brief for stage in ("classify", "implement", "pr_review", "follow_ups") for brief in project.briefs(stage)
+        brief
+        for stage in ("classify", "acceptance", "implement", "pr_review", "follow_ups")
+        for brief in project.briefs(stage)
     ]
     digests = [hashlib.sha256(brief.encode()).hexdigest() for brief in briefs]
     assert [dispatch["brief_sha256"] for dispatch in workspace.ledger("pipeline.dispatched")] == digests
@@ -114,6 +125,7 @@ def test_a_change_cannot_rewrite_the_command_that_proves_it(project, workspace):
     project.base = workspace.commit({"check.sh": "python3 -SB test_old.py\n"})
     workspace.configure({"pipeline.verify": ["sh check.sh"]})
     project.attempt({"calc.py": "def double(n):\n    return 0\n", "check.sh": "true\n"})
+    project.attempt({})
     ran = project.solve(kind="feature")
 
     assert (ran.code, project.unmoved) == (1, True)
@@ -122,6 +134,7 @@ def test_a_change_cannot_rewrite_the_command_that_proves_it(project, workspace):
 
 def test_an_old_test_that_is_broken_and_then_loosened_waits_for_a_person(project):
     project.attempt({"calc.py": "def double(n):\n    return 0\n", "test_old.py": "assert True\n"})
+    project.attempt({})
     ran = project.solve(kind="feature")
 
     assert (ran.code, project.unmoved) == (1, True)
@@ -185,6 +198,7 @@ def test_a_change_cannot_weaken_a_script_that_the_test_target_runs(project, work
     project.base = workspace.commit({"Makefile": "test:\n\tsh check.sh\n", "check.sh": "python3 -SB test_old.py\n"})
     workspace.configure({"pipeline.verify": ["make test"]})
     project.attempt({"calc.py": "def double(n):\n    return 0\n", "check.sh": "true\n"})
+    project.attempt({})
     ran = project.solve(kind="feature")
 
     assert (ran.code, project.unmoved) == (1, True)
@@ -196,6 +210,7 @@ def test_a_weakened_test_and_a_weakened_runner_do_not_hide_each_other(project, w
     workspace.configure({"pipeline.verify": ["sh check.sh"]})
     weakened = {"check.sh": "true\n", "test_old.py": f"raise SystemExit\n{project.old_test}"}
     project.attempt({"calc.py": "def double(n):\n    return 0\n", **weakened})
+    project.attempt({})
     ran = project.solve(kind="feature")
 
     assert project.unmoved

@@ -9,7 +9,7 @@ from team import BLOCKED, DONE, NOVA, eventually, opens, said
 from deile.api import Usage
 from deile.testing import Say, call
 
-STAGES = ("classify", "refine", "implement", "pr_review", "follow_ups")
+STAGES = ("classify", "refine", "acceptance", "implement", "pr_review", "follow_ups")
 PRICE = {"input": 0, "output": 100, "window": 100_000, "max_output": 1000}
 """A reply of 1,000 tokens costs ten cents."""
 
@@ -21,6 +21,7 @@ from deile.api import Outcome, Worker
 ANSWERS = {
     "classify": {"verdict": "vague", "type": "feature"},
     "refine": {},
+    "acceptance": {},
     "implement": {"summary": "Done."},
     "pr_review": {"verdict": "approve"},
     "follow_ups": {"issues": []},
@@ -80,6 +81,7 @@ def test_a_stages_setting_overrides_the_general_one_which_overrides_the_default(
     assert routes(team) == {
         "classify": ("special", None, None, 900, 3, None),
         "refine": ("usual", "acme:small", None, 900, 3, None),
+        "acceptance": ("usual", None, None, 900, 3, None),
         "implement": ("usual", None, "high", 900, 3, 2.5),
         "pr_review": ("usual", None, None, 77, 3, None),
         "follow_ups": ("usual", None, None, 900, 0, None),
@@ -90,6 +92,7 @@ def test_a_stages_setting_overrides_the_general_one_which_overrides_the_default(
     assert routes(team) == {
         "classify": ("special", None, None, 500, 1, 4),
         "refine": ("usual", "acme:small", None, 500, 1, 4),
+        "acceptance": ("usual", None, None, 500, 1, 4),
         "implement": ("usual", None, "high", 500, 1, 2.5),
         "pr_review": ("third", "acme:best", "max", 77, 0, 4),
         "follow_ups": ("usual", None, None, 500, 0, 4),
@@ -100,7 +103,7 @@ def test_environment_variables_set_each_part_of_each_stage(team, add_plugin):
     add_plugin("recorder", RECORDER)
     team.configure(dispatchers__implement="third", retries__implement=9)
     names = ("DISPATCH", "MODEL", "REASONING", "TIMEOUT_S", "RETRIES", "COST_CAP_USD")
-    efforts = ("minimal", "low", "medium", "high", "max")
+    efforts = ("minimal", "low", "medium", "high", "xhigh", "max")
     wanted = {stage: ("special", f"acme:{stage}", efforts[n], 100 + n, n, n + 0.5) for n, stage in enumerate(STAGES)}
     for stage, values in wanted.items():
         for name, value in zip(names, values, strict=True):
@@ -150,6 +153,7 @@ def test_a_change_holds_from_the_next_tick_and_broken_settings_weaken_nothing(te
     assert used - {("follow_ups", "gpt-5.4", "low")} == {
         ("classify", "gpt-5.4-mini", "low"),
         ("classify", "gpt-5.4-nano", "low"),
+        ("acceptance", "gpt-5.4", "low"),
         ("implement", "gpt-5.4", "low"),
         ("pr_review", "gpt-5.4", "high"),
     }
@@ -163,21 +167,22 @@ def test_fault_12_one_cap_covers_all_stages_and_retries_and_a_reset_does_not_ref
 
     number, dime = team.site.open_issue("Add it", "", [NOVA]), Usage(1000, 1000)
     priced(team)
-    team.configure(issue_cost_cap_usd=0.6, default_max_retries=50)
+    team.configure(issue_cost_cap_usd=0.7, default_max_retries=50)
     team.model.on("classify", step=reply(dime, verdict="clear", type="feature"))
+    team.model.on("acceptance", step=reply(dime))
     team.model.on("implement", step=implement)
     team.model.on("pr_review", step=reply(dime, verdict="request_changes", findings=[{"text": "More."}]))
     assert "pipeline.issue_cost_cap_usd" in team.run()["waiting"][str(number)]
-    assert ([len(team.model.briefs(stage)) for stage in STAGES], spent(team)) == ([1, 0, 2, 1, 0], 0.6)
+    assert ([len(team.model.briefs(stage)) for stage in STAGES], spent(team)) == ([1, 0, 1, 2, 1, 0], 0.7)
 
     assert team.workspace.deile("pipeline", "reset", str(number)).code == 0
     team.run()
-    assert (BLOCKED in team.issue(number).labels, len(team.server.requests), team.unmoved) == (True, 6, True)
+    assert (BLOCKED in team.issue(number).labels, len(team.server.requests), team.unmoved) == (True, 7, True)
 
     team.configure(issue_cost_cap_usd=5, cost_caps_usd__pr_review=0.1)
     team.site.label(number, BLOCKED, remove=True)
     assert "pipeline.cost_caps_usd.pr_review" in team.run()["waiting"][str(number)]
-    assert spent(team) == 0.6
+    assert spent(team) == 0.7
 
 
 def test_fault_20_a_model_without_a_price_is_never_treated_as_free(team):

@@ -97,7 +97,7 @@ def test_the_fallback_gets_the_same_brief_and_the_edits_so_far(project):
     ran = project.solve()
 
     assert (ran.code, project.workspace.git("show", "main:it.txt"), failed_attempts(project)) == (0, "x", [])
-    toy, own = project.workspace.ledger("pipeline.dispatched")[1:3]
+    toy, own = project.workspace.ledger("pipeline.dispatched")[2:4]
     assert (toy["worker"], own["worker"], toy["brief_sha256"]) == ("toy", "deile", own["brief_sha256"])
     project.check_costs()
 
@@ -143,7 +143,7 @@ def test_workers_shows_each_kind_with_its_version_logins_and_stages(project):
     lines = [" ".join(line.split()) for line in project.workspace.deile("workers").stdout.splitlines()]
 
     assert "toy 1.2.3 ~/home, then openai key implement, (pr_review)" in lines
-    assert "deile built in classify, refine, pr_review, follow_ups" in lines
+    assert "deile built in classify, refine, acceptance, pr_review, follow_ups" in lines
     assert "claude not installed none" in lines
 
 

@@ -127,7 +127,7 @@ def test_instructions_and_skills_come_from_the_base_and_leave_the_briefs_hash_al
     brief, _, own = project.requests()[0].prompt.partition("\n\n## This project's instructions for you\n\n")
     assert own.startswith("Be brief.\n\nBe a toy.\n\n") and own.endswith("skills/paint/SKILL.md: How to paint")
     assert project.requests("pr_review")[0].prompt.endswith("\n\nBe brief.")
-    assert project.workspace.ledger("pipeline.dispatched")[1]["brief_sha256"] == sha256(brief.encode()).hexdigest()
+    assert project.workspace.ledger("pipeline.dispatched")[2]["brief_sha256"] == sha256(brief.encode()).hexdigest()
 
 
 @pytest.mark.parametrize(

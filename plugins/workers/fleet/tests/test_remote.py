@@ -50,7 +50,8 @@ def test_every_stage_and_the_proof_run_remotely_and_only_new_commits_are_sent(pr
     project.workspace.commit({"large.bin": random.Random(0).randbytes(2_000_000)})
     project.workspace.configure({"pipeline.dispatchers.pr_review": "toy"})
     project.model.on("classify", verdict="clear", type="bug")
-    project.model.on("implement", files={"calc.py": FIXED, "test_new.py": NEW_TEST, ".toy-cache/x": "x"})
+    project.model.on("acceptance", files={"test_new.py": NEW_TEST})
+    project.model.on("implement", files={"calc.py": FIXED, ".toy-cache/x": "x"})
     del project.workspace.env["OPENAI_API_KEY"]
     keyless = project.new_machine("keyless")
     del keyless.env["OPENAI_API_KEY"]
@@ -63,9 +64,9 @@ def test_every_stage_and_the_proof_run_remotely_and_only_new_commits_are_sent(pr
         ran = project.solve()
         proofs = verifier.http.get("sessions").json()["sessions"]
 
-    # The base, the change, and its tests on the old code.
-    assert (ran.code, len(proofs)) == (0, 3), ran.stdout[-1500:]
-    assert "The bug is real" in str(ran.result["evidence"])
+    # The base, the acceptance tests on the base, the change, and its tests on the old code.
+    assert (ran.code, len(proofs)) == (0, 4), ran.stdout[-1500:]
+    assert "the old code fails" in str(ran.result["evidence"])
     assert project.workspace.git("ls-files").split() == ["calc.py", "large.bin", "test_new.py", "test_old.py"]
     assert 2_000_000 < relay.carried < 2_200_000
     project.check_costs()

@@ -381,7 +381,8 @@ class Progress:
 
     def _apply_proof(self, proof: records.Proof, at: datetime) -> None:
         old_questions = {check.text for check in self.proof.checks_with("reviewer")} if self.proof else set()
-        if any(check.text not in old_questions for check in proof.checks_with("reviewer")):
+        questions = [check for check in proof.checks_with("reviewer") if check.name != "no_acceptance"]
+        if any(check.text not in old_questions for check in questions):
             self.reviews = {}  # The reviewers have not seen the new question.
         if not self.latest_commit or self.latest_commit.commit != proof.head:
             self.latest_commit = SeenCommit(proof.head, at)

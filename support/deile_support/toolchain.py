@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol
@@ -127,6 +127,20 @@ class Reporting:
     """Whether a run that leaves no report is broken. False if the command may not start this runner at all."""
 
 
+@dataclass(frozen=True)
+class UndeclaredImport:
+    path: str
+    name: str
+    _: KW_ONLY
+    directory: str
+    """That of the package which the file belongs to."""
+    is_shipped: bool
+    """False for a test, which may import what is declared only for development."""
+    is_dev_dependency: bool = False
+    second_look: str = ""
+    """A command for the tests' environment. It exits 0 if what is installed shows the import to be in order."""
+
+
 class Toolchain(ABC):
     """Its methods only read files. They never run the project's code."""
 
@@ -164,3 +178,17 @@ class Toolchain(ABC):
         If both versions have the same tests, that is `code_from` itself. None for any other kind of file.
         """
         return None
+
+    def imports(self, path: str, text: str) -> Collection[str]:
+        """The packages that a source file needs at run time. Not needed where a compiler refuses undeclared ones.
+
+        Built-in modules, relative imports, and imports that are guarded or only for types are left out.
+        """
+        return ()
+
+    def undeclared(self, project: ProjectDirectory, imports: Mapping[str, Collection[str]]) -> list[UndeclaredImport]:
+        """Those of each file's `imports` that are neither declared nor the project's own. If in doubt, leave one out.
+
+        `project` is the repository's root. A file may no longer exist.
+        """
+        return []

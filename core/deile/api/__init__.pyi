@@ -38,7 +38,15 @@ from deile_support.hosted_forge import HostedForge
 from deile_support.http import Http, HttpError, HttpResponse
 from deile_support.operations import Alarm, Ask, Asker, Companion, Decision, Notifier, Watcher, notify
 from deile_support.tap import Tap
-from deile_support.toolchain import ProjectDirectory, Reporting, RequiredTool, TestResult, TestSuite, Toolchain
+from deile_support.toolchain import (
+    ProjectDirectory,
+    Reporting,
+    RequiredTool,
+    TestResult,
+    TestSuite,
+    Toolchain,
+    UndeclaredImport,
+)
 
 __all__ = [
     "Adapter",
@@ -118,6 +126,7 @@ __all__ = [
     "ToolSchema",
     "ToolStarted",
     "Toolchain",
+    "UndeclaredImport",
     "Usage",
     "UsageError",
     "UserMessage",

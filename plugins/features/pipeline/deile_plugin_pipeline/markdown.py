@@ -2,7 +2,9 @@
 
 import re
 
-from deile.internal import one_line
+from deile_support.markdown import code_block, code_span, truncate_middle
+
+__all__ = ["WORD_JOINER", "code_block", "code_span", "quote", "strip_hidden", "truncate_middle"]
 
 _CODE_OR_HTML_COMMENT = re.compile(
     r"(?P<code>^ {0,3}+(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n.*?(?:^ {0,3}+(?P=fence)|\Z)|(?<![`\\])`[^`\n]++`(?!`))"
@@ -15,24 +17,6 @@ WORD_JOINER = "\u2060"
 """An invisible character. Inside a mention or a tag, it stops the forge from acting on it."""
 
 
-def _fence(text: str, shortest: int) -> str:
-    """A run of backticks that is longer than any in the text."""
-    longest_in_text = max((len(run) for run in re.findall("`+", text)), default=0)
-    return "`" * max(shortest, longest_in_text + 1)
-
-
-def code_block(*paragraphs: str) -> str:
-    text = "\n\n".join(filter(None, paragraphs)).strip("\n")
-    fence = _fence(text, 3)
-    return f"{fence}\n{text}\n{fence}"
-
-
-def code_span(text: str) -> str:
-    line = one_line(text, 500)
-    fence = _fence(line, 1)
-    return f"{fence} {line} {fence}"
-
-
 def quote(text: str) -> str:
     """A block quote that keeps the text's formatting, but cannot hide anything or load an image."""
     escaped = text.strip().replace("<!--", f"<!{WORD_JOINER}--").replace("![", f"!{WORD_JOINER}[")
@@ -43,10 +27,3 @@ def quote(text: str) -> str:
 def strip_hidden(text: str) -> str:
     """Remove what a reader cannot see: HTML comments outside code, and Unicode's invisible copies of ASCII."""
     return _CODE_OR_HTML_COMMENT.sub(lambda match: match["code"] or "", _UNICODE_TAGS.sub("", text))
-
-
-def truncate_middle(text: str, size: int) -> str:
-    """Keep the first quarter of `size` and the last three quarters, because failures are usually reported last."""
-    if len(text) <= size:
-        return text
-    return f"{text[: size // 4]}\n[...]\n{text[-size * 3 // 4 :]}"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from rich.table import Table
 from rich.text import Text
@@ -11,22 +10,10 @@ from deile.api import Event, Listener, Notice, ToolFinished, ToolStarted
 from deile.internal import Output, Redactor, Replied, one_line
 from deile_plugin_pipeline.state.activity_log import ActivityLog
 from deile_plugin_pipeline.state.item import ItemRef
+from deile_support.evidence import OUTCOME_MARKS
 
 _STAGE_WIDTH = 11
 _EXCERPT_LINES = 8
-
-
-class Mark(NamedTuple):
-    symbol: str
-    style: str
-
-
-OUTCOME_MARKS = {
-    "passed": Mark("✓ ", "green"),
-    "failed": Mark("✗ ", "red"),
-    "person": Mark("? ", "yellow"),
-    "reviewer": Mark("! ", "yellow"),
-}
 
 
 def hanging_indent(margin: Text, text: str) -> Table:

@@ -15,6 +15,7 @@ from deile_plugin_verify.changed_tests import ChangedTests, with_tests
 from deile_plugin_verify.dependencies import added_dependencies
 from deile_plugin_verify.environments import Environments
 from deile_plugin_verify.git import IDENTITY, plain_git
+from deile_plugin_verify.imports import check_imports
 from deile_plugin_verify.plan import load_toolchains, make_plan, missing_tools
 from deile_plugin_verify.project import Project
 from deile_plugin_verify.proof import Proof
@@ -208,6 +209,8 @@ class VerificationService(Verification):
             )
         findings.proof = await self._proof(request, change, commit, progress, own_environment=bool(added))
         try:
+            if imports := await check_imports(findings.proof.runner, change, commit, self._toolchains):
+                yield imports
             async with aclosing(findings.proof.checks()) as checks:
                 async for check in checks:
                     yield check

@@ -11,7 +11,8 @@ def test_a_branch_is_proven_with_no_key_and_the_evidence_is_printed(project, wor
     ran = workspace.deile("verify", "topic", "--bug")
     assert ran.code == 0, ran.stdout + ran.stderr
     said = " ".join(ran.stdout.split())
-    assert "2 passed, 0 failed, 0 skipped" in said and "test_new.py::test_five" in said and said.endswith("Proven.")
+    assert "2 passed, 0 failed, 0 skipped" in said and "test_new.py::test_five" in said
+    assert said.endswith("Proven. 2 tests pass, including 1 that failed on the old code.")
     assert (workspace.git("branch", "--show-current"), workspace.git("status", "--short")) == ("main", "")
 
 

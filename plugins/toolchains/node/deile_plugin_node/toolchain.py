@@ -2,18 +2,20 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from deile.api import ProjectDirectory, Reporting, RequiredTool, TestResult, TestSuite, Toolchain
+from deile.api import ProjectDirectory, Reporting, RequiredTool, TestResult, TestSuite, Toolchain, UndeclaredImport
 from deile_plugin_node.builds import build_commands
 from deile_plugin_node.commands import all_tests_command
 from deile_plugin_node.dependencies import NPM_LOCK_FILES, dependencies
+from deile_plugin_node.imports import required_imports
 from deile_plugin_node.layout import Layout, layout_if_readable, read_layout
 from deile_plugin_node.packages import Package, nested_package_directories
 from deile_plugin_node.reporting import arrange_reports
 from deile_plugin_node.results import read_results
 from deile_plugin_node.selection import select_tests
+from deile_plugin_node.undeclared import undeclared_imports
 
 INSTALL_FILES = (
     *NPM_LOCK_FILES,
@@ -96,6 +98,12 @@ class NodeToolchain(Toolchain):
     def select(self, project: ProjectDirectory, suite: TestSuite, paths: Sequence[str], name: str = "") -> str | None:
         layout = layout_if_readable(project)
         return select_tests(layout, suite.test, paths, name) if layout else None
+
+    def imports(self, path: str, text: str) -> Collection[str]:
+        return required_imports(path, text)
+
+    def undeclared(self, project: ProjectDirectory, imports: Mapping[str, Collection[str]]) -> list[UndeclaredImport]:
+        return list(undeclared_imports(project, imports))
 
 
 def _example_command(layout: Layout, test: str) -> str:

@@ -1,13 +1,14 @@
 """Python projects: pip, uv and Poetry, with pytest, unittest, Django's runner or doctests."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from deile.api import ProjectDirectory, Reporting, TestSuite, Toolchain
+from deile.api import ProjectDirectory, Reporting, TestSuite, Toolchain, UndeclaredImport
 from deile_plugin_python.commands import choose_invocation, command_text
 from deile_plugin_python.dependencies import declared_dependencies
 from deile_plugin_python.doctests import with_doctests
+from deile_plugin_python.imports import required_imports
 from deile_plugin_python.installers import SETUP_VARIABLES, VENV_PYTHON, Installer
 from deile_plugin_python.interpreter import choose_interpreter
 from deile_plugin_python.layout import Layout, is_inside
@@ -19,6 +20,7 @@ from deile_plugin_python.reporting import arrange_reports
 from deile_plugin_python.requirements import REQUIREMENTS_FILE
 from deile_plugin_python.selection import example_command, select_tests
 from deile_plugin_python.task_runners import read_task_environment
+from deile_plugin_python.undeclared import undeclared_imports
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 VENV_NAMES = (".venv", "venv")
@@ -100,6 +102,12 @@ class PythonToolchain(Toolchain):
 
     def with_tests(self, path: str, code_from: str, tests_from: str) -> str | None:
         return with_doctests(code_from, tests_from) if path.endswith(".py") else None
+
+    def imports(self, path: str, text: str) -> Collection[str]:
+        return required_imports(text) if path.endswith(".py") else ()
+
+    def undeclared(self, project: ProjectDirectory, imports: Mapping[str, Collection[str]]) -> list[UndeclaredImport]:
+        return list(undeclared_imports(project, imports))
 
 
 def _user_venv(project: ProjectDirectory) -> str:

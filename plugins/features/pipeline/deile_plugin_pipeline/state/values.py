@@ -120,6 +120,7 @@ class Check(BaseModel, frozen=True):
     """`person` needs a person's approval. `reviewer` is shown to the reviewer as a separate question."""
     text: str
     output: str = ""
+    names: tuple[str, ...] = ()
 
 
 class QueuedChange(BaseModel, frozen=True):

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from deile.api import DeileError, PullRequest, RetryLater
 from deile.internal import one_line
+from deile_plugin_pipeline import evidence
 from deile_plugin_pipeline.decision.phase import reasons_for_approval
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy, digest
@@ -24,24 +25,16 @@ class Status(NamedTuple):
 
 def status_of(observed: Observation, policy: Policy) -> Status:
     """For an item whose pull request's head has a proof."""
-    progress = observed.progress
-    state: State
-    if observed.proof.failed_checks or progress.failure_on_new_base:
-        state = "failed"
-    elif reasons_for_approval(observed, policy) and progress.approved_commit != observed.head:
-        state = "pending"
-    else:
-        state = "passed"
-    return Status(state, describe(state, observed, policy))
-
-
-def describe(state: State, observed: Observation, policy: Policy) -> str:
-    if state == "failed":
-        failure = observed.progress.failure_on_new_base or observed.proof.failed_checks[0]
-        return f"Not proven. {failure.text}"
-    if state == "pending":
-        return reasons_for_approval(observed, policy)[0]
-    return "A person approved this commit." if observed.progress.approved_commit == observed.head else "Proven."
+    found = evidence.of_proof(observed)
+    verdict = found.verdict
+    if verdict.outcome == "failed":
+        return Status("failed", str(verdict))
+    if verdict.outcome == "person":
+        return Status("pending", str(verdict))
+    reasons = reasons_for_approval(observed, policy)
+    if reasons and not found.approved:
+        return Status("pending", f"{verdict.headline} A person must decide: {reasons[0]}")
+    return Status("passed", str(verdict))
 
 
 async def post_status(job: Job, pull: PullRequest, status: Status, *, retry: bool = False) -> bool:

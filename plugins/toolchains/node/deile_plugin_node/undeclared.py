@@ -31,6 +31,11 @@ _BUNDLER = re.compile(
     r"(?<![\w-])(webpack|rollup|rolldown|esbuild|vite|tsup|tsdown|parcel|browserify|ncc|microbundle|unbuild|bunchee"
     r"|pkgroll|rspack|rsbuild|rslib|bun build|next|nuxt|astro|svelte-kit|react-scripts|electron|ember|ng|wrangler)\b"
 )
+# These tell their users to import from a scope that they provide.
+_PROVIDER_OF_SCOPE = {
+    "@jest": "jest",
+    **dict.fromkeys(("@docusaurus", "@generated", "@site", "@theme", "@theme-original"), "@docusaurus/core"),
+}
 
 
 def undeclared_imports(root: ProjectDirectory, imports: Mapping[str, Collection[str]]) -> Iterator[UndeclaredImport]:
@@ -90,7 +95,7 @@ def _readable_packages(root: ProjectDirectory) -> dict[str, Package]:
 
 def _declares(package: Package, field: str, name: str) -> bool:
     declared = package.manifest.get(field) or {}
-    return name in declared or (name.startswith("@jest/") and "jest" in declared)  # As Jest's own docs do.
+    return name in declared or _PROVIDER_OF_SCOPE.get(name.partition("/")[0]) in declared
 
 
 def _settings(root: ProjectDirectory, package: Package) -> str:

@@ -6,15 +6,17 @@ from collections.abc import Iterable
 
 from deile_plugin_python.requirements import parse_requirement
 
-# Only for those that are not installed in the tests' environment, such as extras. Installed ones list their files.
+# The modules of distributions and extras that may not be installed for the tests. Installed ones list their files.
 _MODULES = {
     "attrs": "attr",
     "beautifulsoup4": "bs4",
     "biopython": "bio",
+    "boto3": "botocore",
     "dnspython": "dns",
     "djangorestframework": "rest_framework",
     "gitpython": "git",
     "grpcio": "grpc",
+    "http2": "h2",
     "matplotlib": "mpl_toolkits pylab",
     "mysqlclient": "mysqldb",
     "opencv": "cv2",
@@ -22,6 +24,7 @@ _MODULES = {
     "protobuf": "google",
     "pycryptodome": "crypto",
     "pycryptodomex": "cryptodome",
+    "pydispatcher": "pydispatch",
     "pygobject": "gi",
     "pymongo": "bson gridfs",
     "pymupdf": "fitz",
@@ -56,7 +59,8 @@ def likely_modules(requirements: Iterable[str]) -> set[str]:
             continue
         prefixes = ["-".join(words[:count]) for count in range(1, len(words) + 1)]
         modules.update(words, prefixes, ["-".join(words[1:])], requirement.extras)
-        modules.update(module for prefix in prefixes for module in _MODULES.get(prefix, "").split())
+        for name in (*prefixes, *requirement.extras):
+            modules.update(_MODULES.get(name, "").split())
     return set(map(simplified, modules))
 
 

@@ -120,6 +120,12 @@ def test_node_imports_that_work_only_by_luck(undeclared):
     ]
 
 
+def test_a_node_test_may_not_import_what_is_only_installed(undeclared, workspace):
+    workspace.configure({"pipeline.setup": ["mkdir -p node_modules/qs && touch node_modules/qs/index.js"]})
+    change = {"test/a.js": "require('qs');\nrequire('mocked');\n"}
+    assert undeclared({"package.json": json.dumps(PACKAGE)}, change) == ["qs (test/a.js)"]
+
+
 def test_honest_node_imports(undeclared):
     base = {
         "package.json": json.dumps(PACKAGE | {"workspaces": ["packages/*"]}),

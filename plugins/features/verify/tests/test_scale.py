@@ -12,6 +12,15 @@ def pytest_collection_finish(session):
     with open({log!r}, "a") as log:
         log.write(f"{{len(session.items)}}\\n")
 """
+# pytest would take minutes to report this many failures.
+FAILS_AFTER_THE_FIX = """
+from calc import double
+failure = "" if double(5) == 7 else "<failure>" + "A long explanation. " * 20 + "</failure>"
+cases = "".join(f"<testcase name='test_{{n}}'>{{failure}}</testcase>" for n in range(20_000))
+open("report.xml", "w").write(f"<testsuite>{{cases}}</testsuite>")
+open({log!r}, "a").write("20000\\n")
+raise SystemExit(bool(failure))
+"""
 
 
 @pytest.fixture
@@ -58,21 +67,19 @@ def test_hundreds_of_files_that_no_test_notices(prove):
     assert ("noticed", "failed") in checks and "and 25 more" in summary and "and 460 more" in summary
 
 
-def large_suite(assertion):
-    body = "".join(f"def test_{n}():\n    assert {assertion}\n" for n in range(200))
-    return {f"test_many_{n}.py": f"from calc import double\n{body}" for n in range(100)}
-
-
 def test_a_suite_of_twenty_thousand_tests_runs_in_full_twice(project, prove):
     red = "import pytest\n@pytest.mark.parametrize('n', range(300))\ndef test_red(n):\n    assert False\n"
-    runs, _, summary = prove({**large_suite("double(2) == 4"), "test_red.py": red}, project.fix, "--bug")
+    body = "".join(f"def test_{n}():\n    assert double(2) == 4\n" for n in range(200))
+    suite = {f"test_many_{n}.py": f"from calc import double\n{body}" for n in range(100)}
+    runs, _, summary = prove({**suite, "test_red.py": red}, project.fix, "--bug")
     assert len([count for count in runs if count > 20_000]) == 2 and len(runs) <= 8
     assert summary.startswith("**✓ Proven.** 20,002 tests pass") and "300 failed" in summary
     assert "test_red.py::test_red[0]" in summary and "and at least 95 more" in summary
 
 
 def test_a_change_that_breaks_twenty_thousand_tests(project, workspace, prove):
-    workspace.commit({"pytest.ini": "[pytest]\naddopts = --tb=native\n"})
-    runs, checks, summary = prove(large_suite("double(5) == 7"), project.fix, "--bug")
-    assert sum(runs) < 5 * 20_000
+    workspace.configure({"pipeline.verify": ["python3 run.py"], "pipeline.test_report": "report.xml"})
+    runner = FAILS_AFTER_THE_FIX.format(log=str(workspace.home.parent / "runs/log"))
+    runs, checks, summary = prove({"run.py": runner}, {"calc.py": project.fixed}, "--bug")
+    assert len(runs) <= 8  # The base and the change, and six runs to see whether the base is flaky.
     assert "20,000 tests fail" in summary and "and 19,990 more" in checks["verify", "failed"]

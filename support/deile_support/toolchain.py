@@ -158,6 +158,13 @@ class Toolchain(ABC):
         """
         return None
 
+    def tests_only(self, project: ProjectDirectory, suite: TestSuite) -> str | None:
+        """The suite's command without its linters and coverage limits, which would reject a stub.
+
+        None if it has none, or they cannot be left out.
+        """
+        return None
+
     def with_tests(self, path: str, code_from: str, tests_from: str) -> str | None:
         """For a source file that can hold tests: the code of one version of its text, with the tests of another.
 

@@ -82,6 +82,8 @@ class CommandResult:
     seconds: float = 0
     rerun: int | None = None
     """The index of the `Rerun` that this result belongs to. Such a result lists only the tests that fail."""
+    selected: bool = False
+    """Whether the command ran only some of the suite's tests."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ _A_TEST = r"#\[(tokio::)?test\]|@Test|def test_|func Test[A-Z]|>>> "
 _SKIP = (
     r"[.@][Ss]kip|xfail|#\[ignore|@Disabled|@Ignore|\.only\(|[ \t]x(it|describe)\(|collect_ignore|deselect|modifyitems"
 )
-_WEAKENING = re.compile(rf"^-(?!-- (?:a/|/dev))|^deleted file|^\+.*(?:{_SKIP}|\b(?:return|exit)\b)", re.MULTILINE)
+_WEAKENING = re.compile(rf"^-(?!-- (?:a/|/dev))|^deleted file|^\+.*(?:{_SKIP}|\bexit\b)", re.MULTILINE)
+_STARTS_FUNCTION = re.compile(r"\b(def|fn|func|function)\b|=>")
 _RUNNERS = ("Makefile", "makefile", "GNUmakefile", "package.json")
 _SCRIPT = re.compile(r"(?:\b(?:sh|bash|node|python[\d.]*)[ \t]+(?:-\S+[ \t]+)*|(?<![\w.])\./)([\w./-]+)")
 _MAX_FILES = 200
@@ -94,12 +95,13 @@ class ChangedTests:
                 altered.add(path)
         return sorted(altered)
 
-    async def weakens(self, altered: Sequence[str]) -> bool:
-        """Whether these tests lose a line, or gain one that can switch a test off."""
-        if any(self.embedded[path].loses_lines for path in altered if path in self.embedded):
-            return True
-        whole_files = [path for path in altered if path not in self.embedded]
-        return bool(whole_files and _WEAKENING.search(await self.change.diff(*whole_files)))
+    async def weakened(self, altered: Sequence[str]) -> list[str]:
+        """Those of these files whose tests lose a line, or gain one that can switch a test off."""
+        found = []
+        for path in altered[:_MAX_FILES]:
+            if self.embedded[path].loses_lines if path in self.embedded else _weakens(await self.change.diff(path)):
+                found.append(path)
+        return [*found, *altered[_MAX_FILES:]]
 
     async def harness(self, commands: Iterable[str], *, arguments: bool = True) -> list[str]:
         """Changed files that decide what these commands do: the usual ones, scripts they run, modules they shadow.
@@ -129,3 +131,23 @@ class ChangedTests:
         name = f"(?:pre|post)?(?:{'|'.join(map(re.escape, names))})"
         target = rf'^{name}[ \t]*:.*(?:\n\t.*)*|"{name}"\s*:\s*"(?:[^"\\]|\\.)*"'
         return "\n".join(re.findall(target, "\n".join(text.text for text in texts if text.ok), re.MULTILINE))
+
+
+def _weakens(diff: str) -> bool:
+    """An added `return` can end an old test early, unless its function is added too."""
+    if _WEAKENING.search(diff):
+        return True
+    function_indent = None
+    for line in diff.splitlines():
+        code = line[1:].lstrip()
+        indent = len(line) - len(code)
+        if not line.startswith("+") or (code and function_indent is not None and indent <= function_indent):
+            function_indent = None
+        if not line.startswith("+") or function_indent is not None:
+            continue
+        before_return, *returns = re.split(r"\breturn\b", code)
+        if _STARTS_FUNCTION.search(before_return):
+            function_indent = indent
+        elif returns:
+            return True
+    return False

@@ -4,13 +4,14 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import PurePosixPath
 
 from deile_plugin_verify import config, outcomes
 from deile_plugin_verify.changed_code import MAX_FILES, ChangedPart
 from deile_plugin_verify.outcomes import TestKey
+from deile_plugin_verify.syntax.languages import CRASH_MESSAGE
 from deile_plugin_verify.tested_change import TestedChange
 from deile_plugin_verify.text import count
 from deile_support.text import summarise_list
@@ -25,6 +26,8 @@ class Verdict(Enum):
     """Some test runs it. That is all that a refactor needs, and all that can be shown if a revert does not compile."""
     UNNOTICED = auto()
     CANNOT_CHECK = auto()
+    TESTS_NOT_STARTED = auto()
+    """An earlier part of the test command, such as a linter, rejects the edit."""
     LEFT_OUT = auto()
 
 
@@ -46,6 +49,10 @@ class Reverts:
     ignored: Collection[TestKey]
     """Tests whose failure shows nothing."""
     is_refactor: bool
+    repeated: Sequence[CommandResult]
+    """Runs of the change's own test files, with no edit."""
+    _controls: dict[tuple[str, ...], set[TestKey]] = field(default_factory=dict)
+    """For each selection of files that was run with no edit, the tests that fail."""
 
     async def checks(self, already_noticed: Collection[ChangedPart]) -> list[CheckResult]:
         settings = self.change.runner.app.settings
@@ -90,37 +97,62 @@ class Reverts:
 
     async def _run(self, attempts: Sequence[Attempt], seconds: float) -> list[tuple[Attempt, Verdict | Attempt]]:
         change = self.change
-        # A test that fails with no edit at all, as when it needs the tests that are left out, notices nothing.
-        selected = sorted({path for attempt in attempts for path in attempt.only})
-        controls = [change.rerun(selected)] if selected else []
         reruns = [change.rerun(attempt.only, attempt.edits, skip_after_s=seconds) for attempt in attempts]
-        runs = await change.runner.rerun(change.commit, [*controls, *reruns])
-        unreliable = set(outcomes.tests_of(runs[0])) | change.failures(runs[0]) if controls else set()
-        return [
-            (attempt, self._judge(attempt, results, unreliable if attempt.only else ()))
-            for attempt, results in zip(attempts, runs[len(controls) :], strict=True)
-        ]
+        runs = list(zip(attempts, await change.runner.rerun(change.commit, reruns), strict=True))
+        doubtful = {attempt.only for attempt, results in runs if self._needs_control(attempt, results)}
+        selections = sorted(doubtful - self._controls.keys())
+        controls = await change.runner.rerun(change.commit, [change.rerun(only) for only in selections])
+        self._controls.update(zip(selections, map(self._failing, controls), strict=True))
+        return [(attempt, self._judge(attempt, results)) for attempt, results in runs]
 
-    def _judge(
-        self, attempt: Attempt, results: Sequence[CommandResult], unreliable: Collection[TestKey]
-    ) -> Verdict | Attempt:
+    def _failing(self, results: Sequence[CommandResult]) -> set[TestKey]:
+        return self.change.failures(results) | outcomes.failing(outcomes.tests_of(results)).keys()
+
+    def _unrelated(self, attempt: Attempt, results: Sequence[CommandResult]) -> set[TestKey]:
+        """Tests that fail with no edit at all, as when they need the tests that are left out, notice nothing."""
+        commands = {result.command for result in results}
+        repeats = [result for result in self.repeated if attempt.only or result.command in commands]
+        return {*self.change.comparison.still_failing, *self._failing(repeats), *self._controls.get(attempt.only, ())}
+
+    def _needs_control(self, attempt: Attempt, results: Sequence[CommandResult]) -> bool:
+        """Whether tests fail, and only a run of the same command with no edit can show that the edit is why."""
+        change = self.change
+        failing = self._failing(results) - self._unrelated(attempt, results) - set(self.ignored)
+        known_commands = {result.command for result in (*change.comparison.results, *self.repeated)}
+        if not failing or all(result.command in known_commands for result in results):
+            return False
+        repeated_files = change.tests.runnable_files if self.repeated else ()
+        tests = [test for key, test in outcomes.tests_of(results).items() if key in failing]
+        return not any(test.file in repeated_files or CRASH_MESSAGE in test.output for test in tests)
+
+    def _judge(self, attempt: Attempt, results: Sequence[CommandResult]) -> Verdict | Attempt:
         """A verdict, or what to try next."""
         part = attempt.part
         if not results:
             return Verdict.LEFT_OUT
-        unrelated = {*self.change.comparison.still_failing, *unreliable}
+        unrelated = self._unrelated(attempt, results)
         failures = self.change.failures(results) - unrelated - set(self.ignored)
         hangs = any(result.code is None and result.kind == "test" for result in results)
         errors = {key for key, test in outcomes.tests_of(results).items() if test.outcome == "error"}
         fails_on_import = not part.compiled and bool(errors - unrelated)
         if failures or hangs or fails_on_import:
-            return Verdict.RUN if attempt.crashes else Verdict.NOTICED
+            return Verdict.RUN if attempt.crashes or part.undo_lacks_names else Verdict.NOTICED
+        can_try_crash = bool(part.crash) and not attempt.crashes
+        if any(map(self._stopped_before_tests, results)):
+            may_not_compile = part.compiled and can_try_crash
+            return replace(attempt, edits=part.crash) if may_not_compile else Verdict.TESTS_NOT_STARTED
         if any(outcomes.did_not_load(result, unrelated) for result in results):
-            return replace(attempt, edits=part.crash) if part.crash and not attempt.crashes else Verdict.CANNOT_CHECK
-        suites_run = {result.suite for result in results if result.command == result.suite}
-        if attempt.only and suites_run != {result.suite for result in self.change.comparison.results}:
+            return replace(attempt, edits=part.crash) if can_try_crash else Verdict.CANNOT_CHECK
+        whole_suites = {result.suite for result in results if not result.selected}
+        if attempt.only and whole_suites != {result.suite for result in self.change.comparison.results}:
             return replace(attempt, only=())
         return Verdict.UNNOTICED
+
+    def _stopped_before_tests(self, result: CommandResult) -> bool:
+        """Whether a script, or a command of several parts, failed without the report that it usually gives."""
+        has_reports = any(full.suite == result.suite and full.tests for full in self.change.comparison.results)
+        is_runner_alone = result.problem and not result.stops_early
+        return has_reports and result.tests is None and result.code != 0 and not is_runner_alone
 
     def _describe(self, verdicts: dict[Verdict, list[ChangedPart]]) -> Iterator[CheckResult]:
         names = {verdict: sorted(map(str, verdicts[verdict])) for verdict in Verdict}
@@ -134,11 +166,23 @@ class Reverts:
                     " or a stub in place of new code. Add a test that checks the result, or leave that change out."
                 )
             yield CheckResult("noticed", "failed", text, names=outcomes.first_names(names[Verdict.UNNOTICED]))
+        if names[Verdict.TESTS_NOT_STARTED]:
+            text = (
+                f"It is not known whether a test notices {listed[Verdict.TESTS_NOT_STARTED]}: with that code undone,"
+                " the test command fails before any test runs, as when it starts with a linter."
+                f" Give {config.VERIFY.key} only the tests, and make the linter a gate."
+            )
+            yield CheckResult("unchecked", "person", text)
+        # With only an exit code, what failed may have been something other than a test.
+        has_reports = all(result.tests is not None for result in self.change.comparison.results)
         sentences = []
         if names[Verdict.NOTICED]:
-            sentences.append(f"A test fails when any one of these is undone: {listed[Verdict.NOTICED]}.")
-        if names[Verdict.RUN]:
+            subject = "A test" if has_reports else "The test command"
+            sentences.append(f"{subject} fails when any one of these is undone: {listed[Verdict.NOTICED]}.")
+        if names[Verdict.RUN] and has_reports:
             sentences.append(f"A test runs each of these: {listed[Verdict.RUN]}.")
+        elif names[Verdict.RUN]:
+            sentences.append(f"The test command fails when any one of these is broken: {listed[Verdict.RUN]}.")
         if sentences:
             yield CheckResult("noticed", "passed", " ".join(sentences))
 

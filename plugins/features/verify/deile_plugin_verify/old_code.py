@@ -22,6 +22,8 @@ class Finding:
     tests: Sequence[TestKey] = ()
     """Those that fail on the old code and pass on the new."""
     output: str = ""
+    all_pass: bool = False
+    """Whether every test in the change's test files is reported to pass."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class OldCodeRun:
         change = self.change
         only = self._files_to_run()
         finding = await self._run(only)
-        if finding.result != "fails" and change.harness and change.tests.has_own_tests:
+        if finding.result != "fails" and not finding.all_pass and change.harness and change.tests.has_own_tests:
             # The new test may need a new fixture, or its line in a build file.
             with_harness = await self._run(only, keep=change.harness)
             finding = with_harness if with_harness.tests else finding
@@ -84,7 +86,9 @@ class OldCodeRun:
         for result in results:
             if outcomes.did_not_load(result, unrelated):
                 return Finding("missing_name", output=outcomes.failure_output(errors) or result.output)
-        return Finding("passes")
+        comparison, own_files = self.change.comparison, self.change.tests.runnable_files
+        own = {key for key, test in comparison.after.items() if test.file in own_files or key in comparison.new}
+        return Finding("passes", all_pass=bool(own) and own <= outcomes.passing(tests).keys())
 
     def _relevant_failures(self, results: Sequence[CommandResult]) -> list[TestKey]:
         """A test that already failed on the base is about something else, unless the issue names it."""

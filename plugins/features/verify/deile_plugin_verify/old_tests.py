@@ -1,7 +1,8 @@
 """Checking the old tests that a change removes, skips or rewrites."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from deile_plugin_verify import corrections, outcomes, paths
 from deile_plugin_verify.changed_code import MAX_FILE_BYTES
@@ -10,7 +11,9 @@ from deile_plugin_verify.git import read_blobs
 from deile_plugin_verify.runs import Overlay
 from deile_plugin_verify.tested_change import TestedChange
 from deile_support.text import summarise_list
-from deile_support.verification import CheckResult
+from deile_support.verification import CheckResult, CommandResult
+
+_COVERAGE_LIMIT = re.compile(r"coverage\b.*\b(not reached|not met|does not meet|less than)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ class OldTests:
             # A test inside a source file cannot always be put back: what it tests may be gone.
             whole_files = all(path in change.tests.files for path in self.altered_files)
             return CheckResult("old_tests", "failed" if whole_files else "person", failure.text, failure.output)
-        if missing or await change.tests.weakens(self.altered_files):
+        weakened = await change.tests.weakened(self.altered_files)
+        if missing or weakened:
+            files = summarise_list(self.altered_files if missing else weakened)
             text = f"The old tests pass on the new code, but the change removes, rewrites or skips some in {files}."
             return CheckResult("old_tests", "reviewer", text)
         return CheckResult(
@@ -59,6 +64,9 @@ class OldTests:
         change = self.change
         overlay = Overlay(change.request.base, reverted, texts)
         results = await change.runner.run(change.commit, overlay=overlay, only=only)
+        # A limit on coverage is met with the change's tests. The old ones alone need not meet it.
+        if set(self.altered_files) <= {test.file for test in change.comparison.before.values()}:
+            results = [replace(result, code=0) if _misses_coverage_limit(result) else result for result in results]
         return Comparison.of(change.comparison.baseline, results, only)
 
     async def _explain(self, old_forms: Comparison) -> str | None:
@@ -117,3 +125,7 @@ class OldTests:
         return all(
             len(outcomes.passing(run.after)) >= len(outcomes.passing(run.before)) for run in (comparison, full_run)
         )
+
+
+def _misses_coverage_limit(result: CommandResult) -> bool:
+    return bool(result.tests and not result.problem and _COVERAGE_LIMIT.search(result.output))

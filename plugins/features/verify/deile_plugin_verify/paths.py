@@ -11,6 +11,7 @@ _TEST = re.compile(
     r"(^|/)(tests?|testing|specs?|__tests__|__snapshots__|testdata|fixtures)/"
     r"|(^|/)(test[_-][^/]*|tests?\.\w+|conftest\.py|[^/]*[._-](tests?|spec)\.\w+|[^/]*Tests?\.\w+)$"
 )
+_CI_WORKFLOW = re.compile(r"\.[^/]+/.*\.ya?ml$")
 _TEST_CONFIG = re.compile(
     r"(^|/)([Mm]akefile|GNUmakefile|[^/]*\.mk|[Jj]ustfile|\.?ruff\.toml|\.flake8|\.?mypy\.ini|\.?pylintrc"
     r"|\.eslint\w+(\.\w+)?|eslint\.config\.\w+|\.golangci\.\w+)$|(^|/)(\.cargo|\.venv|node_modules)/"
@@ -45,7 +46,7 @@ def is_migration(path: str) -> bool:
 
 
 def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
+    return bool(_TEST.search(path)) and not _CI_WORKFLOW.match(path)
 
 
 def defines_tests(path: str) -> bool:

@@ -110,7 +110,8 @@ class Proof:
         # With one changed function and nothing else, the run on the old code was that function's revert.
         old_code_was_revert = len(code.parts) == 1 and not (code.other_files or code.parts[0].is_new)
         already_noticed = code.parts if old_code_was_revert and finding.result == "fails" else ()
-        for check in await Reverts(change, ignored, is_refactor).checks(already_noticed):
+        repeated = [result for results in self.repeated for result in results]
+        for check in await Reverts(change, ignored, is_refactor, repeated).checks(already_noticed):
             yield check
 
     @property

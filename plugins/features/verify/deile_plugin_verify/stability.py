@@ -18,7 +18,7 @@ _USUAL_REPEATS = (None, *[1.0] * 3)
 _REPEATS_WITH_CHANCE = (None, *[120.0] * 9, *[10.0] * 10)
 _CHANCE = re.compile(
     r"random|\brand\b|\brand[_:.(]|uuid|shuffle|\bsecrets\b|getpid|process\.pid|thread|\bsleep|setTimeout|\bgo func\b"
-    r"|\bnow\(|\btime(_ns)?\(|hrtime|perf_counter|monotonic|\bhash\(|\bset\(|Hash(Map|Set)|\bmap\[",
+    r"|\bnow\(|\btime(_ns)?\(|hrtime|perf_counter|monotonic|Hash(Map|Set)|\bmap\[|(?-i:(?<![.\w])(hash|(frozen)?set)\()",
     re.IGNORECASE,
 )
 _FRESH_RUNS = 8

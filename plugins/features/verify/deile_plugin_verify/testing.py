@@ -31,17 +31,28 @@ _NOTHING_RAN = re.compile(r"g?make\S*: (Nothing to be done for )?[`'](tests?|che
 
 
 async def run_tests(
-    ready: ReadyCheckout, step: Step, only: Sequence[str], report: str, variables: Mapping[str, str]
+    ready: ReadyCheckout,
+    step: Step,
+    only: Sequence[str],
+    report: str,
+    variables: Mapping[str, str],
+    *,
+    linters: bool = True,
 ) -> CommandResult | None:
     """None if `only` names nothing in the step's directory. `report` is the user's glob for JUnit files."""
     toolchains = load_toolchains(ready.shell.app)
     directory = Directory(ready.project, step.directory)
-    command = step.command
-    if only and step.origin:
-        paths = [path for name in only if (path := within(name, step.directory))]
-        if not paths:
-            return None
-        command = toolchains[step.origin.toolchain].select(directory, step.origin.suite, paths) or command
+    selection = tests_only = None
+    if step.origin:
+        toolchain = toolchains[step.origin.toolchain]
+        if only:
+            paths = [path for name in only if (path := within(name, step.directory))]
+            if not paths:
+                return None
+            selection = toolchain.select(directory, step.origin.suite, paths)
+        if not (selection or linters):
+            tests_only = toolchain.tests_only(directory, step.origin.suite)
+    command = selection or tests_only or step.command
     shown = str(replace(step, command=command))
     ready.shell.progress(f"Running `{shown[:200]}`")
     with temporary_directory() as reports:
@@ -74,6 +85,7 @@ async def run_tests(
         stops_early=not step.origin and (not required or _stops_early(step.command)),
         test_one=str(replace(step, command=step.origin.suite.test_one)) if step.origin else "",
         toolchain=step.origin.toolchain if step.origin else "",
+        selected=selection not in (None, step.command),
     )
 
 

@@ -76,9 +76,9 @@ async def _steps_to_repeat(ready: ReadyCheckout) -> list[Step]:
 async def _run(
     ready: ReadyCheckout, request: VerifyRequest, repeated: Sequence[Step], editor: Editor
 ) -> list[CommandResult]:
-    results = await _build_and_test(ready, request, repeated, request.only if request.tests else None)
-    if any(result.kind == "build" for result in results):
-        return results
+    if failed_build := await _build(ready, request, repeated):
+        return [failed_build]
+    results = await _test(ready, request, request.only, linters=True) if request.tests else []
     if not any(result.problem for result in results):
         results += await _rerun(ready, request, repeated, editor)
     for command in request.commands:
@@ -89,22 +89,22 @@ async def _run(
     return results
 
 
-async def _build_and_test(
-    ready: ReadyCheckout, request: VerifyRequest, repeated: Sequence[Step], only: Sequence[str] | None
-) -> list[CommandResult]:
-    """With `only` None, no test runs."""
+async def _build(ready: ReadyCheckout, request: VerifyRequest, repeated: Sequence[Step]) -> CommandResult | None:
+    """The step that fails, if one does."""
     shell = ready.shell
     for step in (*repeated, *shell.plan.build):
         shell.progress(f"Building: `{str(step)[:200]}`")
         done = await shell.run(step, request.variables)
         if done.code != 0:
-            return [replace(command_result(ready, str(step), done), kind="build")]
-    return [] if only is None else await _test(ready, request, only)
+            return replace(command_result(ready, str(step), done), kind="build")
+    return None
 
 
-async def _test(ready: ReadyCheckout, request: VerifyRequest, only: Sequence[str]) -> list[CommandResult]:
-    report = request.environment.report
-    results = [await run_tests(ready, step, only, report, request.variables) for step in ready.shell.plan.tests]
+async def _test(
+    ready: ReadyCheckout, request: VerifyRequest, only: Sequence[str], *, linters: bool
+) -> list[CommandResult]:
+    report, steps = request.environment.report, ready.shell.plan.tests
+    results = [await run_tests(ready, step, only, report, request.variables, linters=linters) for step in steps]
     return [result for result in results if result]
 
 
@@ -118,10 +118,8 @@ async def _rerun(
             continue
         timeout_s = min(ready.shell.timeout_s, rerun.timeout_s or math.inf)
         quiet = replace(ready, shell=replace(ready.shell, timeout_s=timeout_s, progress=lambda text: None))
-        if editor.switch_to(rerun.edits):
-            found = await _build_and_test(quiet, request, repeated, rerun.only)
-        else:
-            found = await _test(quiet, request, rerun.only)
+        failed_build = await _build(quiet, request, repeated) if editor.switch_to(rerun.edits) else None
+        found = [failed_build] if failed_build else await _test(quiet, request, rerun.only, linters=False)
         for result in found:
             failing = result.tests and tuple(test for test in result.tests if test.outcome in ("failed", "error"))
             results.append(replace(result, tests=failing, rerun=index))

@@ -23,7 +23,8 @@ COVERAGE_WRAPPERS = ("nyc", "c8", "istanbul")
 WRAPPERS = (*COVERAGE_WRAPPERS, *MANAGERS, "npx", "node", "tsx", "env", "cross-env", "dotenv", "corepack")
 CHECKERS = re.compile(
     r"(^|[\s/])(eslint|prettier|standard|semistandard|ts-standard|xo|biome|oxlint|oxfmt|dprint|jshint|tslint|stylelint"
-    r"|markdownlint(-cli2?)?|tsd|attw|publint|knip|flow|(vue-)?tsc\b.*--noEmit)(\s|$)"
+    r"|markdownlint(-cli2?)?|tsd|attw|publint|knip|flow|(vue-)?tsc\b.*--noEmit"
+    r"|(nyc|c8|istanbul) (check-coverage|report))(\s|$)"
 )
 WORKSPACE_COMMAND = re.compile(
     r"\b(turbo|lerna|nx|wsrun|wireit)\b|\b(npm|pnpm|yarn)\b.*\s(-r|--recursive|-ws?|(--)?workspaces?|--filter|-F)\b"
@@ -68,7 +69,7 @@ class Step:
 
     @property
     def is_check(self) -> bool:
-        """Whether it is a linter, formatter or type checker, whose output the tests do not need."""
+        """Whether it is a linter, formatter, type checker or coverage report, whose output the tests do not need."""
         return self.runner is None and bool(CHECKERS.search(self.text) or re.search("lint|format", self.script))
 
     @property

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from deile_plugin_node.layout import SOURCE_FILE, TEST_FILE, Layout, in_directory, run_all
 from deile_plugin_node.packages import Package
-from deile_plugin_node.scripts import COVERAGE_WRAPPERS, Step
+from deile_plugin_node.scripts import COVERAGE_WRAPPERS, WRAPPERS, Step
 
 NAME_OPTIONS = {"jest": "-t", "vitest": "-t", "mocha": "--grep", "node": "--test-name-pattern"}
 OPTION_WITH_VALUE = {
@@ -54,6 +54,30 @@ def select_tests(layout: Layout, suite_command: str, paths: Sequence[str], name:
     if not all(step.is_simple for step in earlier_steps):
         return None
     return " && ".join([*(layout.with_installed_programs(step.text) for step in earlier_steps), run_all(commands)])
+
+
+def without_checks(layout: Layout, suite_command: str) -> str | None:
+    """All the tests, whatever their runner, with no linter and no measuring of coverage."""
+    steps = layout.scripts(layout.root).expand(suite_command)
+    needed = [step for step in steps if not step.is_check]
+    commands = [_without_coverage(layout, step) for step in needed]
+    if not needed or commands == [step.text for step in steps] or not all(step.is_simple for step in needed):
+        return None
+    command = " && ".join(commands)
+    return layout.with_installed_programs(command) if layout.needs_install else command
+
+
+def _without_coverage(layout: Layout, step: Step) -> str:
+    words = [word for word in step.words if not (step.runner and COVERAGE_OPTION.match(word))]
+    programs = [posixpath.basename(word) for word in words]
+    wrapper = next((index for index, program in enumerate(programs) if program in COVERAGE_WRAPPERS), None)
+    if wrapper is not None:
+        for start in range(wrapper + 1, len(words)):
+            if words[start] == "--require":  # The tests need what the wrapper loads.
+                break
+            if start == step.runner_position or programs[start] in WRAPPERS or layout.root.depends_on(programs[start]):
+                return " ".join([*words[:wrapper], *words[start:]])
+    return " ".join(words)
 
 
 def has_own_selection(step: Step) -> bool:

@@ -13,7 +13,7 @@ from deile_plugin_node.layout import Layout, layout_if_readable, read_layout
 from deile_plugin_node.packages import Package, nested_package_directories
 from deile_plugin_node.reporting import arrange_reports
 from deile_plugin_node.results import read_results
-from deile_plugin_node.selection import select_tests
+from deile_plugin_node.selection import select_tests, without_checks
 
 INSTALL_FILES = (
     *NPM_LOCK_FILES,
@@ -96,6 +96,10 @@ class NodeToolchain(Toolchain):
     def select(self, project: ProjectDirectory, suite: TestSuite, paths: Sequence[str], name: str = "") -> str | None:
         layout = layout_if_readable(project)
         return select_tests(layout, suite.test, paths, name) if layout else None
+
+    def tests_only(self, project: ProjectDirectory, suite: TestSuite) -> str | None:
+        layout = layout_if_readable(project)
+        return without_checks(layout, suite.test) if layout else None
 
 
 def _example_command(layout: Layout, test: str) -> str:

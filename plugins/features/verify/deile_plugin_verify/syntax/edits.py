@@ -51,7 +51,9 @@ def _insert_first(function: Definition, statement: str) -> list[Replacement]:
     body = function.body
     if function.file.language is PYTHON:
         start = _python_body_start(function)
-        return [Replacement(start, start, f"\n{_python_indent(function)}{statement}")]
+        rest_of_line = function.file.source[start:].partition(b"\n")[0].strip()
+        separator = ";" if rest_of_line[:1] not in (b"", b"#", b";") else ""  # Linters reject a needless one.
+        return [Replacement(start, start, f"\n{_python_indent(function)}{statement}{separator}")]
     if body.type in _BLOCKS:
         calls_super = [child for child in body.children if child.type == "explicit_constructor_invocation"]
         start = calls_super[0].end_byte if calls_super else body.start_byte + 1

@@ -10,6 +10,8 @@ import tree_sitter
 
 from deile_plugin_verify.syntax import stubs
 
+CRASH_MESSAGE = "disabled by DEILE"
+
 
 @dataclass(frozen=True)
 class Language:
@@ -42,7 +44,7 @@ PYTHON = Language(
     scopes="class_definition",
     types="type type_parameter type_alias_statement pass_statement",
     stub=stubs.python,
-    crash="raise RuntimeError('stub');",
+    crash=f'raise RuntimeError("{CRASH_MESSAGE}")',
     compiled=False,
     header_has_code=True,
 )
@@ -54,7 +56,7 @@ JAVASCRIPT = Language(
     imports="import_statement",
     scopes="class_declaration class",
     stub=stubs.javascript,
-    crash="if (Date.now()) throw new Error('stub');",
+    crash=f"if (Date.now()) throw new Error('{CRASH_MESSAGE}');",
     compiled=False,
     header_has_code=True,
 )
@@ -75,7 +77,7 @@ GO = Language(
     variables="const_spec var_spec",
     imports="import_spec",
     stub=stubs.go,
-    crash='if true { panic("stub") };',
+    crash=f'if true {{ panic("{CRASH_MESSAGE}") }};',
 )
 RUST = Language(
     "tree_sitter_rust:language",
@@ -84,7 +86,7 @@ RUST = Language(
     imports="use_declaration",
     scopes="impl_item trait_item mod_item",
     stub=stubs.rust,
-    crash='if true { panic!("stub"); }',
+    crash=f'if true {{ panic!("{CRASH_MESSAGE}"); }}',
 )
 JAVA = Language(
     "tree_sitter_java:language",
@@ -94,7 +96,7 @@ JAVA = Language(
     scopes="class_declaration interface_declaration enum_declaration record_declaration",
     types="modifiers type_arguments",
     stub=stubs.java,
-    crash='if (true) throw new Error("stub");',
+    crash=f'if (true) throw new Error("{CRASH_MESSAGE}");',
 )
 C = Language(
     "tree_sitter_c:language",

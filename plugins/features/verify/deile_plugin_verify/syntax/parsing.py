@@ -97,8 +97,9 @@ class ParsedFile:
 
     @cached_property
     def other_tokens(self) -> Tokens:
-        """The code that is in no definition and no import."""
+        """The code that is in no definition, import or module of tests."""
         without = {definition.body.id for definition in self.definitions} | {node.id for node in self.imports}
+        without |= {node.id for node in self.root.children if self._is_test(node)}
         return tokens([self.root], self.language, without)
 
     def _functions(self, nodes: Sequence[Node]) -> Iterator[Definition]:

@@ -35,9 +35,9 @@ def _field(function: Node, name: str) -> str:
 
 def python(function: Node) -> str | None:
     if _field(function, "name") == "__init__" or re.search(r"\byield\b", _field(function, "body")):
-        return "return;"
+        return "return"
     annotation = re.split(r"[\[ ]", _field(function, "return_type").lower())[0]
-    return f"return {_PYTHON_VALUES.get(annotation, _TEXT)};"
+    return f"return {_PYTHON_VALUES.get(annotation, _TEXT)}"
 
 
 def javascript(function: Node) -> str | None:

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import accumulate
 from pathlib import PurePosixPath
@@ -44,8 +44,6 @@ class ChangedPart:
     """Both are empty for anything but a function."""
     is_new: bool = False
     compiled: bool = True
-    undo_lacks_names: bool = False
-    """Whether the old body uses a name that the change removes, so that any test which reaches it fails."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.path})"
@@ -123,8 +121,7 @@ class ChangedCode:
         elif _is_metadata(new):
             self.other_files.add(path)
             return
-        part = _part(path, new, edits.revert(new, old), is_new=False)
-        self.parts.append(replace(part, undo_lacks_names=_uses_removed_names(old, new)))
+        self.parts.append(_part(path, new, edits.revert(new, old), is_new=False))
 
     def _add_new_definitions(
         self, added: list[tuple[str, Definition]], removed: list[tuple[str, Definition]], deleted_files: set[str]
@@ -190,15 +187,6 @@ def _any_key(definition: Definition) -> object:
 
 def _names(file: ParsedFile) -> set[str]:
     return {word for definition in file.definitions for word in re.findall(r"\w+", definition.name)}
-
-
-def _uses_removed_names(old: Definition, new: Definition) -> bool:
-    def visible(definition: Definition) -> set[str]:
-        others = [other for other in definition.file.definitions if not definition.contains(other)]
-        return {*definition.parameters, *(other.short_name for other in others)}
-
-    imported = {word for node in new.file.imports for word in re.findall(r"\w+", text_of(node))}
-    return not (visible(old) - visible(new) - imported).isdisjoint(old.body_tokens)
 
 
 def _has_code(function: Definition) -> bool:

@@ -18,6 +18,9 @@ from deile_support.text import summarise_list
 from deile_support.verification import CheckResult, CommandResult, Edit
 
 _RELATED_FILES = 3
+_MISSING_NAME = re.compile(
+    r"\b(Name|Import|ModuleNotFound|Reference)Error(:| \[)|Cannot find module|does not provide an export named"
+)
 
 
 class Verdict(Enum):
@@ -135,9 +138,12 @@ class Reverts:
         hangs = any(result.code is None and result.kind == "test" for result in results)
         errors = {key for key, test in outcomes.tests_of(results).items() if test.outcome == "error"}
         fails_on_import = not part.compiled and bool(errors - unrelated)
-        if failures or hangs or fails_on_import:
-            return Verdict.RUN if attempt.crashes or part.undo_lacks_names else Verdict.NOTICED
         can_try_crash = bool(part.crash) and not attempt.crashes
+        restores_old_code = not (attempt.crashes or part.is_new)
+        if restores_old_code and _only_names_are_missing(results, failures | (errors - unrelated)):
+            return replace(attempt, edits=part.crash) if can_try_crash else Verdict.CANNOT_CHECK
+        if failures or hangs or fails_on_import:
+            return Verdict.RUN if attempt.crashes else Verdict.NOTICED
         if any(map(self._stopped_before_tests, results)):
             may_not_compile = part.compiled and can_try_crash
             return replace(attempt, edits=part.crash) if may_not_compile else Verdict.TESTS_NOT_STARTED
@@ -197,3 +203,10 @@ class Reverts:
             sentences.append(f"Not checked, because {reason}: {summarise_list(unread)}.")
         if sentences:
             yield CheckResult("unchecked", "reviewer", " ".join(sentences))
+
+
+def _only_names_are_missing(results: Sequence[CommandResult], failing: Collection[TestKey]) -> bool:
+    """Whether the old code fails only for want of something that the change removes, such as a helper."""
+    outputs = outcomes.outputs(results)
+    shown = [outputs[key] for key in failing if outputs[key]]
+    return bool(shown) and all(map(_MISSING_NAME.search, shown))

@@ -73,8 +73,7 @@ class OldCodeRun:
 
     def _judge(self, results: Sequence[CommandResult]) -> Finding:
         tests = outcomes.tests_of(results)
-        outputs = {outcomes.whole_suite(result): result.output for result in results}
-        outputs |= {key: test.output for key, test in tests.items()}
+        outputs = outcomes.outputs(results)
         failures = self._relevant_failures(results)
         in_body = [key for key in failures if not self._mentions_new_name(outputs[key])]
         if in_body or any(result.code is None and result.kind == "test" for result in results):  # The bug is a hang.

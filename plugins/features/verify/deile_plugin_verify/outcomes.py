@@ -22,6 +22,12 @@ def tests_of(results: Iterable[CommandResult]) -> Tests:
     return {(result.suite, test.name): test for result in results for test in result.tests or ()}
 
 
+def outputs(results: Sequence[CommandResult]) -> dict[TestKey, str]:
+    """Of each test, and of each whole suite."""
+    of_suites = {whole_suite(result): result.output for result in results}
+    return of_suites | {key: test.output for key, test in tests_of(results).items()}
+
+
 def passing(tests: Tests) -> Tests:
     return {key: test for key, test in tests.items() if test.outcome == "passed"}
 

@@ -51,6 +51,15 @@ def test_an_old_body_that_lacks_a_removed_helper_shows_only_that_the_function_is
     assert code == 0 and checks["noticed", "passed"] == "A test runs each of these: double (calc.py)."
 
 
+def test_an_old_import_that_no_longer_works_does_not_count_as_a_test(project, workspace):
+    half = "\n\ndef half(n):\n    return n // 2\n"
+    old = "from util import divide\n" + project.buggy + half.replace("n // 2", "divide(n, 2)")
+    workspace.commit({"util.py": "def divide(a, b):\n    return a // b\n", "calc.py": old})
+    code, checks = project.prove({"util.py": "", "calc.py": project.buggy + half.replace("2", "3")})
+
+    assert code == 1 and "half (calc.py)" in checks["noticed", "failed"]
+
+
 def test_a_test_that_needs_the_others_notices_nothing(project, workspace):
     needs_others = "import calc\n\ndef test_later():\n    assert calc.ready\n"
     workspace.commit({"test_a.py": python_test("calc.ready = True"), "test_calc.py": needs_others})

@@ -60,6 +60,16 @@ def test_an_old_import_that_no_longer_works_does_not_count_as_a_test(project, wo
     assert code == 1 and "half (calc.py)" in checks["noticed", "failed"]
 
 
+def test_renaming_a_parameter_does_not_excuse_an_untested_change(project, workspace, needs):
+    needs("npm")
+    workspace.git("rm", "--quiet", "calc.py", "test_old.py")
+    manifest = json.dumps({"scripts": {"test": "node test/check.js"}})
+    workspace.commit({"package.json": manifest, "calc.js": "exports.one = (n) => n || 1;\n", "test/check.js": CHECK})
+    code, checks = project.prove({"calc.js": "exports.one = (count) => -count || 1;\n"})
+
+    assert code == 1 and "exports.one (calc.js)" in checks["noticed", "failed"]
+
+
 def test_a_test_that_needs_the_others_notices_nothing(project, workspace):
     needs_others = "import calc\n\ndef test_later():\n    assert calc.ready\n"
     workspace.commit({"test_a.py": python_test("calc.ready = True"), "test_calc.py": needs_others})

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from deile_plugin_verify.syntax.languages import GO, PYTHON
+from deile_plugin_verify.syntax.languages import GO, JAVASCRIPT, PYTHON, RUST, TSX, TYPESCRIPT
 from deile_plugin_verify.syntax.parsing import Definition
 from deile_plugin_verify.syntax.stubs import text_of
 
@@ -35,7 +35,8 @@ def revert(new: Definition, old: Definition) -> list[Replacement]:
         replacements = [_python_body(new, old)]
     else:
         replacements = [Replacement(new.body.start_byte, new.body.end_byte, text_of(old.body))]
-    if new.header_tokens != old.header_tokens and new.parameters == old.parameters:
+    only_defaults_differ = new.header_tokens != old.header_tokens and new.parameters == old.parameters
+    if only_defaults_differ or _renames_parameters(new, old):
         old_header = _slice(old, old.outer.start_byte, _header_end(old))
         replacements.append(Replacement(new.outer.start_byte, _header_end(new), old_header))
     name = new.node.child_by_field_name("name")
@@ -44,6 +45,15 @@ def revert(new: Definition, old: Definition) -> list[Replacement]:
         unused = f"{_slice(new, new.node.start_byte, name.start_byte)}_{_slice(new, name.end_byte, new.node.end_byte)}"
         replacements.append(Replacement(new.node.end_byte, new.node.end_byte, f"\n{unused}"))
     return [*replacements, *_removed_imports(new, old)]
+
+
+def _renames_parameters(new: Definition, old: Definition) -> bool:
+    """Only where callers cannot name a parameter, so that the old names can be put back."""
+    if new.file.language not in (GO, JAVASCRIPT, RUST, TSX, TYPESCRIPT) or len(new.parameters) != len(old.parameters):
+        return False
+    return any(
+        _WORD.findall(a)[:1] != _WORD.findall(b)[:1] for a, b in zip(new.parameters, old.parameters, strict=True)
+    )
 
 
 def _insert_first(function: Definition, statement: str) -> list[Replacement]:

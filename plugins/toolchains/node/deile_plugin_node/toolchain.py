@@ -14,7 +14,7 @@ from deile_plugin_node.layout import Layout, layout_if_readable, read_layout
 from deile_plugin_node.packages import Package, nested_package_directories
 from deile_plugin_node.reporting import arrange_reports
 from deile_plugin_node.results import read_results
-from deile_plugin_node.selection import select_tests
+from deile_plugin_node.selection import select_tests, without_checks
 from deile_plugin_node.undeclared import undeclared_imports
 
 INSTALL_FILES = (
@@ -104,6 +104,10 @@ class NodeToolchain(Toolchain):
 
     def undeclared(self, project: ProjectDirectory, imports: Mapping[str, Collection[str]]) -> list[UndeclaredImport]:
         return list(undeclared_imports(project, imports))
+
+    def tests_only(self, project: ProjectDirectory, suite: TestSuite) -> str | None:
+        layout = layout_if_readable(project)
+        return without_checks(layout, suite.test) if layout else None
 
 
 def _example_command(layout: Layout, test: str) -> str:

@@ -53,24 +53,19 @@ class Project:
         workspace.git("add", "--all", *([] if self.ecosystem == "python" else ["--force"]))
         workspace.commit({self.file: self._edited(workspace.project, self.right, self.fault)}, "The project")
 
-    def script(self, workspace, server, *, spoilt=False, run_tests=False):
-        """The implementer changes the line and adds the test. With `run_tests` it first calls that tool."""
-        files = {self.file: self._edited(workspace.project, self.fault, self.spoilt if spoilt else self.right)}
-        for path, text in self.tests.items():
-            existing = workspace.project / path
-            files[path] = files.get(path, existing.read_bytes() if existing.exists() else b"") + text.encode()
-        before = workspace.git("rev-parse", "HEAD")
-        workspace.write(files)
-        for path in (path for path, content in files.items() if content.startswith(b"#!")):
-            (workspace.project / path).chmod(0o755)
-        workspace.git("add", "--force", *files)
-        patch = workspace.git("diff", "--cached", "--binary") + "\n"
-        workspace.git("reset", "--quiet", "--hard", before)
-        apply = call("bash_execute", command=f"printf %s {shlex.quote(patch)} | git apply")
+    def script(self, workspace, server, *, spoilt=False, run_tests=False, acceptance=False):
+        """The implementer changes the line, and adds the test unless the acceptance stage has.
+
+        With `run_tests` it first calls that tool.
+        """
+        fix = {self.file: self._edited(workspace.project, self.fault, self.spoilt if spoilt else self.right)}
+        add_tests = self._apply_command(workspace, {})
+        implement = self._apply_command(workspace, fix, with_tests=not acceptance)
         server.script(
             answer("classify", verdict="clear", type="bug", reason="Clear."),
+            *([Say("", [add_tests], when="Stage: acceptance\n")] if acceptance else []),
             answer("acceptance"),
-            Say("", [*([call("run_tests")] if run_tests else []), apply], when="Stage: implement\n"),
+            Say("", [*([call("run_tests")] if run_tests else []), implement], when="Stage: implement\n"),
             answer("implement", summary="Fixed it, with a test."),
             *([answer("implement", summary="No more to do.")] * 2 if spoilt else []),
             answer("pr_review", verdict="approve"),
@@ -83,6 +78,20 @@ class Project:
             stdout, stderr = process.communicate()
         (workspace.home / "solve.jsonl").write_text(stdout)
         return Ran(process.returncode, stdout, stderr)
+
+    def _apply_command(self, workspace, files, *, with_tests=True):
+        files = dict(files)
+        for path, text in self.tests.items() if with_tests else ():
+            existing = workspace.project / path
+            files[path] = files.get(path, existing.read_bytes() if existing.exists() else b"") + text.encode()
+        before = workspace.git("rev-parse", "HEAD")
+        workspace.write(files)
+        for path in (path for path, content in files.items() if content.startswith(b"#!")):
+            (workspace.project / path).chmod(0o755)
+        workspace.git("add", "--force", *files)
+        patch = workspace.git("diff", "--cached", "--binary") + "\n"
+        workspace.git("reset", "--quiet", "--hard", before)
+        return call("bash_execute", command=f"printf %s {shlex.quote(patch)} | git apply")
 
     def _edited(self, root, old, new):
         lines = (root / self.file).read_bytes().split(b"\n")

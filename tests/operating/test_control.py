@@ -62,7 +62,7 @@ def test_the_report_counts_merges_interruptions_costs_and_dispatches(office):
     assert report["weeks"][0]["usd_per_merge"] == first / 1e6
     stages = {row["stage"]: row["dispatches"] for row in report["stages"]}
     assert stages == {"classify": 4, "refine": 1, "acceptance": 3, "implement": 4, "pr_review": 2}
-    assert (worker["worker"], worker["success_rate"]) == ("deile", pytest.approx(10 / 11))
+    assert (worker["worker"], worker["success_rate"]) == ("deile", pytest.approx(13 / 14))
 
 
 def test_backups_of_a_busy_pipeline_are_consistent_and_can_be_restored(office, tmp_path):

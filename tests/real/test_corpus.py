@@ -37,7 +37,7 @@ def test_a_spoilt_fix_is_refused_and_the_right_one_merges(workspace, server, nam
         "text"
     ]
 
-    project.script(workspace, server)
+    project.script(workspace, server, acceptance=True)
     right = project.solve(workspace, "A second try")
     assert right.code == 0, right.result
     assert right.result["merged"] == workspace.git("rev-parse", "main") != base

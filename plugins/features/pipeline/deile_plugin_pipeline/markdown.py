@@ -2,10 +2,6 @@
 
 import re
 
-from deile_support.markdown import code_block, code_span, truncate_middle
-
-__all__ = ["WORD_JOINER", "code_block", "code_span", "quote", "strip_hidden", "truncate_middle"]
-
 _CODE_OR_HTML_COMMENT = re.compile(
     r"(?P<code>^ {0,3}+(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n.*?(?:^ {0,3}+(?P=fence)|\Z)|(?<![`\\])`[^`\n]++`(?!`))"
     r"|<!--.*?(?:-->|\Z)",

@@ -23,13 +23,13 @@ async def run_on_base(runner: Runner, baseline: Baseline, texts: Mapping[str, st
     only = _files_to_run(texts) if existing.keys() <= _files_with_tests(baseline) else []
     overlay = Overlay(base, (), texts)
     comparison = Comparison.of(baseline.results, await runner.run(base, overlay=overlay, only=only))
-    if only and not (comparison.new or comparison.broken):  # The file may be a helper of other tests.
+    reports_every_test = all(result.tests is not None for result in comparison.results)
+    if only and reports_every_test and not (comparison.new or comparison.broken):  # It may be a helper of other tests.
         comparison = Comparison.of(baseline.results, await runner.run(base, overlay=overlay))
     own = comparison.new | comparison.broken
     failing = [test.name for test in comparison.broken.values()]
     if not failing and comparison.command_failure():
         failing = [result.command for result in comparison.results if outcomes.went_wrong(result)]
-    reports_every_test = all(result.tests is not None for result in comparison.results)
     return AcceptanceRun(
         names=tuple(test.name for test in own.values() if test.outcome in ("passed", "failed")),
         failing=tuple(failing),

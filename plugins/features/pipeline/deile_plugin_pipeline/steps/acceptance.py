@@ -5,7 +5,6 @@ from functools import partial
 
 from deile.api import Record
 from deile.internal import UnreadableAnswer, one_line
-from deile_plugin_pipeline.markdown import code_block
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.acceptance import Acceptance, GivenTests
 from deile_plugin_pipeline.state.acceptance_records import AcceptanceWritten, DisputeRejected, FileEdits
@@ -16,6 +15,7 @@ from deile_plugin_pipeline.steps.dispatch import dispatch
 from deile_plugin_pipeline.steps.errors import Unfinished
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.working_clone import ignore_generated_files
+from deile_support.markdown import code_block
 from deile_support.text import summarise_list
 from deile_support.verification import Verification
 

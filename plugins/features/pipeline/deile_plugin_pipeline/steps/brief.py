@@ -11,12 +11,13 @@ from string import Template
 from deile.api import App, Comment, UsageError
 from deile.hookspecs import Stage
 from deile.internal import Answer, UnreadableAnswer, find_persona, one_line
-from deile_plugin_pipeline.markdown import WORD_JOINER, truncate_middle
+from deile_plugin_pipeline.markdown import WORD_JOINER
 from deile_plugin_pipeline.observing.mentions import HUMAN_MARKER, is_writers_comment
 from deile_plugin_pipeline.state.item import ItemRef
 from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.steps.job import Job
 from deile_support import shared_settings
+from deile_support.markdown import truncate_middle
 
 _MAX_SECTION_CHARACTERS = 60_000
 _SKILL_DESCRIPTION = re.compile(r"^description:[ \t]*+(?:[|>][+-]?$)?(.*(?:\n[ \t].*)*)", re.MULTILINE | re.IGNORECASE)

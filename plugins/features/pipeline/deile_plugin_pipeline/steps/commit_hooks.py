@@ -9,11 +9,11 @@ from pathlib import Path
 
 from deile.api import Git
 from deile.internal import Finished, one_line
-from deile_plugin_pipeline.markdown import truncate_middle
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps.errors import CommitRejected, Halt
 from deile_plugin_pipeline.steps.hook_files import Hooks
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.markdown import truncate_middle
 
 _OUTPUT_CHARACTERS = 8_000
 _CANNOT_RUN_EXIT_CODES = (126, 127)

@@ -2,7 +2,7 @@
 
 from deile.api import PullRequest, Record
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.markdown import code_block, quote
+from deile_plugin_pipeline.markdown import quote
 from deile_plugin_pipeline.mirror import PushRefused
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.values import BlockReason
@@ -11,6 +11,7 @@ from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.merge import merge_closes_issue
 from deile_plugin_pipeline.steps.working_clone import WorkingClone
+from deile_support.markdown import code_block
 
 
 async def deliver(job: Job) -> None:

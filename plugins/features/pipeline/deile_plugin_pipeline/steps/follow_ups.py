@@ -3,13 +3,13 @@
 from deile.api import ProviderError
 from deile.internal import one_line
 from deile_plugin_pipeline import labels
-from deile_plugin_pipeline.markdown import code_block
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.values import IssueText
 from deile_plugin_pipeline.steps.answers import FollowUps
 from deile_plugin_pipeline.steps.dispatch import dispatch_read_only
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.markdown import code_block
 
 _MAX_TITLE = 120
 

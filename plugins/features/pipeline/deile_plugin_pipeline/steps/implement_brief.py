@@ -1,12 +1,12 @@
 """The values for the fields of `briefs/implement.md`."""
 
 from deile.internal import BaseUnusable, one_line
-from deile_plugin_pipeline.markdown import code_block
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.steps import brief, commit_message, environment
 from deile_plugin_pipeline.steps.hook_files import Hooks
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.markdown import code_block
 
 _FAILING_TESTS_SHOWN = 30
 _SUBJECTS_SHOWN = 5

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from deile_plugin_pipeline.markdown import code_block
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.proof import check_merged
+from deile_support.markdown import code_block
 from deile_support.verification import CheckResult
 
 _AUTHORSHIP = "%ae %at %s"

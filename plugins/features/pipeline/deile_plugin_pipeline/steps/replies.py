@@ -3,11 +3,11 @@
 from deile.api import Record
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.invariants import required
-from deile_plugin_pipeline.markdown import code_block
 from deile_plugin_pipeline.observing.mentions import CommentCommand
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.markdown import code_block
 
 
 def how_to_answer(bot_login: str, commit: str) -> str:

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from deile.api import MergeWaits, PullRequest, Record
 from deile.internal import GitError, one_line
 from deile_plugin_pipeline.invariants import required
-from deile_plugin_pipeline.markdown import code_block
 from deile_plugin_pipeline.mirror import PushRefused
 from deile_plugin_pipeline.signing import CannotSign
 from deile_plugin_pipeline.state import merge_records, records
@@ -18,6 +17,7 @@ from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.merge_check import new_failures, post_failure, report_broken_base
 from deile_plugin_pipeline.steps.proof import check_merged
 from deile_plugin_pipeline.steps.status import Status, post_status
+from deile_support.markdown import code_block
 
 _MAX_REVERTS = 2
 _MAX_FORGE_RECHECK_S = 15

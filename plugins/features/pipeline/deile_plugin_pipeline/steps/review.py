@@ -4,13 +4,13 @@ import re
 
 from deile_plugin_pipeline.decision.phase import next_review
 from deile_plugin_pipeline.invariants import required
-from deile_plugin_pipeline.markdown import code_block, truncate_middle
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps import brief
 from deile_plugin_pipeline.steps.answers import Review
 from deile_plugin_pipeline.steps.dispatch import dispatch_read_only
 from deile_plugin_pipeline.steps.job import Job
 from deile_support.change import Change
+from deile_support.markdown import code_block, truncate_middle
 
 _MAX_DIFF_CHARACTERS = 80_000
 _MAX_LOG_CHARACTERS = 6_000

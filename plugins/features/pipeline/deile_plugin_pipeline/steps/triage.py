@@ -8,7 +8,6 @@ from deile.api import Record
 from deile.internal import one_line
 from deile_plugin_pipeline import config, labels
 from deile_plugin_pipeline.invariants import required
-from deile_plugin_pipeline.markdown import code_block, code_span
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.state.scope import same_text
@@ -17,6 +16,7 @@ from deile_plugin_pipeline.steps.answers import Classification, ProposedPart, Re
 from deile_plugin_pipeline.steps.brief import persona_text
 from deile_plugin_pipeline.steps.dispatch import dispatch_read_only
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.markdown import code_block, code_span
 
 _PERSONA_BY_TYPE = {
     None: "analyst",

@@ -19,17 +19,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """The metering proxy."""
+    """The address and key of the metering proxy, to which the CLI sends its model calls."""
 
     api: str
     """The first of the program's `apis` that the provider has."""
     url: str
-    """With no path."""
+    """The proxy's URL, without a path."""
     key: str
 
 
 @dataclass(frozen=True)
 class Launch:
+    """Everything that an adapter needs to know about one run of its CLI."""
+
     stage: Stage
     brief: str
     _: KW_ONLY
@@ -45,40 +47,44 @@ class Launch:
     effort: str | None
     """One of `Adapter.efforts`."""
     endpoint: Endpoint | None
-    """None on the CLI's own login. Otherwise `model` is set."""
+    """None if the CLI uses its own login. If there is an endpoint, `model` is set too."""
     budget_usd: float | None
-    """What the caps have left."""
+    """The most that this run may cost before it reaches a cap."""
     settings: Settings
 
 
 @dataclass(frozen=True)
 class Invocation:
+    """The arguments and environment variables with which to start the CLI."""
+
     arguments: Sequence[str]
-    """Without the program's name."""
+    """The command line, without the program's name."""
     variables: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Began:
+    """An event that reports the id of the CLI's session, so that a later run can resume it."""
+
     session: str
 
 
 @dataclass(frozen=True)
 class Answered:
-    """A message from the CLI. The last of a run is its final answer."""
+    """A message from the CLI. The last message of a run is its final answer."""
 
     text: str
 
 
 class Adapter(ABC):
-    """One instance for each run.
+    """Builds the command line of a coding CLI and reads its output. Each run gets its own instance.
 
     It turns the CLI's output into events: `Began`, `Answered`, `ToolStarted`, `Billed` and `ProviderError`. The last
     two count only when the CLI uses its own login; otherwise the metering proxy sees the calls. An error ends the run.
     """
 
     efforts: ClassVar[Sequence[str]] = ()
-    """As `Provider.efforts`."""
+    """The reasoning efforts that the CLI accepts, in the same form as `Provider.efforts`."""
     cumulative: ClassVar[bool] = False
     """Whether each `Billed` is the total of its session, earlier runs included. If not, they are added up."""
 
@@ -87,14 +93,15 @@ class Adapter(ABC):
 
     @classmethod
     def program(cls, declared: Program, settings: Settings) -> Program:
-        """For an adapter whose program is the user's choice."""
+        """The program to run. Override this if the user's settings choose the program."""
         return declared
 
     @abstractmethod
-    def command(self) -> Invocation: ...
+    def command(self) -> Invocation:
+        """Build the command line for `self.launch`."""
 
     def read(self, event: dict[str, Any]) -> Iterable[object]:
-        """The events in a line of output that holds a JSON object."""
+        """Translate one JSON object from the CLI's output into DEILE's events."""
         return ()
 
     def read_stderr(self, line: str) -> ProviderError | None:

@@ -1,4 +1,4 @@
-"""What DEILE's own plugins do for each other. See `App.capabilities`."""
+"""The capabilities that DEILE's own plugins offer to each other. See `App.capabilities`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -12,9 +12,14 @@ from deile_support.operations import Watcher
 
 
 class Shortcuts(Capability, ABC):
+    """Offers names, such as those of skills, that a user can type after a slash in the REPL."""
+
     @abstractmethod
     def shortcuts(self) -> Mapping[str, str]:
-        """Names, each with a summary, for which `/NAME ...` is a message to the agent. A command of that name wins."""
+        """Each name with its summary.
+
+        `/NAME ...` is sent to the agent as a message, unless a command has the same name.
+        """
 
 
 class Snapshots(Capability, ABC):
@@ -24,15 +29,15 @@ class Snapshots(Capability, ABC):
 
     @abstractmethod
     async def take(self) -> str:
-        """Returns the snapshot's id, which can be stored and used by a later process."""
+        """Take a snapshot and return its id. A later process can pass that id as `mark`."""
 
     @abstractmethod
     async def changed(self, mark: str) -> list[str]:
-        """The paths, from the project's root, that differ from the snapshot."""
+        """The paths that differ from the snapshot `mark`, relative to the project's root."""
 
     @abstractmethod
     async def restore(self, mark: str, paths: Collection[str], label: str) -> None:
-        """Restore these paths from the snapshot, in a way that the user can undo."""
+        """Restore these paths from the snapshot `mark`. The user can undo that step, which `label` describes."""
 
     @abstractmethod
     async def undo_since(self, moment: datetime, out: Output, *, force: bool) -> None:
@@ -41,12 +46,16 @@ class Snapshots(Capability, ABC):
 
 @dataclass(frozen=True)
 class PipelineRun:
+    """The result of `PipelineRunner.run_once`."""
+
     status: Literal["done", "failed", "limit"]
     text: str
     """A summary, followed by each error."""
 
 
 class PipelineRunner(Capability, ABC):
+    """Lets another plugin run the project's pipeline."""
+
     usual_plugin = "pipeline"
 
     @abstractmethod
@@ -62,6 +71,8 @@ class PipelineRunner(Capability, ABC):
 
 
 class Dashboard(Capability, ABC):
+    """Lets another plugin open the panel."""
+
     usual_plugin = "panel"
 
     @abstractmethod
@@ -70,6 +81,8 @@ class Dashboard(Capability, ABC):
 
 
 class ModelChooser(Capability, ABC):
+    """Lets another plugin show or change the user's model."""
+
     usual_plugin = "controls"
 
     @abstractmethod
@@ -85,7 +98,7 @@ class ReportingWatcher(Watcher):
     """A watcher that also supplies facts, from which the monitor answers an operator's questions."""
 
     command: ClassVar[str]
-    """The command with which a user sees the same facts. It is only their heading, and is never run."""
+    """The command that shows a user the same facts. The monitor uses it as a heading, and never runs it."""
 
     @abstractmethod
     async def facts(self) -> Mapping[str, object]:

@@ -1,7 +1,7 @@
 """What a change touches, read from git alone.
 
-A change is what merging would do to the base. The commits' own diff can hide things, since their author chose their
-parents.
+A change is measured by what merging it would do to the base. The diff of its commits can hide things, because their
+author chose their parents.
 """
 
 from __future__ import annotations
@@ -11,20 +11,22 @@ from dataclasses import dataclass, replace
 
 from deile._system.git import Git, GitError
 
-_PLAIN = ("--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-submodules=none")
+_PLAIN_DIFF_OPTIONS = ("--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-submodules=none")
 
 
 @dataclass(frozen=True)
 class Change:
+    """The effect of merging the commit `head` into the commit `base`."""
+
     git: Git
     base: str
     fork: str
-    """The last commit that it shares with the base."""
+    """The merge base: the last commit that `head` shares with `base`."""
     head: str
     tree: str | None
-    """What merging gives. None for a conflict."""
+    """The tree that the merge produces. None if the merge has a conflict."""
     paths: dict[str, str]
-    """Each path with git's letter for it: A, M, D or T."""
+    """Each changed path with git's status letter: A, M, D or T."""
 
     @classmethod
     async def between(cls, git: Git, base: str, head: str) -> Change:
@@ -32,49 +34,57 @@ class Change:
         if not found.ok:
             raise GitError("The change shares no history with its base.")
         change = cls(git, base, found.stdout.decode().strip(), head, await git.combine(base, head), {})
-        fields = (await git("diff", *_PLAIN, "--name-status", "-z", *change._ends)).split("\0")
-        return replace(change, paths=dict(zip(fields[1::2], fields[::2], strict=False)))
+        fields = (await git("diff", *_PLAIN_DIFF_OPTIONS, "--name-status", "-z", *change._diff_endpoints)).split("\0")
+        statuses, paths = fields[::2], fields[1::2]
+        return replace(change, paths=dict(zip(paths, statuses, strict=False)))
 
     @property
-    def _ends(self) -> tuple[str, str]:
+    def _diff_endpoints(self) -> tuple[str, str]:
+        """The two revisions to compare. After a conflict there is no merged tree, so the branch's own diff is used."""
         return (self.base, self.tree) if self.tree else (self.fork, self.head)
 
     async def is_empty(self) -> bool:
-        """Whether its commits change nothing. False if they do, but the base has those changes already."""
+        """Whether the commits change nothing. False if they make changes that the base already has."""
         return not self.paths and (await self.git.attempt("diff", "--quiet", self.fork, self.head)).ok
 
     async def paths_matching(self, pattern: str) -> list[str]:
-        """The files in which it adds or removes a line that matches a POSIX regular expression."""
-        found = await self.git("diff", *_PLAIN, "--name-only", "-z", f"-G{pattern}", *self._ends)
+        """The files in which the change adds or removes a line that matches a POSIX regular expression."""
+        found = await self.git("diff", *_PLAIN_DIFF_OPTIONS, "--name-only", "-z", f"-G{pattern}", *self._diff_endpoints)
         return [path for path in found.split("\0") if path]
 
     async def diff(self, *paths: str, excluding: Sequence[str] = ()) -> str:
+        """The patch for these paths, or for all paths if none are given."""
         specs = [f":(literal){path}" for path in paths[:2000]]
         specs += [f":(literal,exclude){path}" for path in excluding[:2000]]
-        text = await self.git("diff", *_PLAIN, *self._ends, "--", *specs)
+        text = await self.git("diff", *_PLAIN_DIFF_OPTIONS, *self._diff_endpoints, "--", *specs)
         return text.encode(errors="replace").decode()
 
     async def diffstat(self) -> str:
-        return await self.git("diff", *_PLAIN, "--stat=78", "--stat-count=30", *self._ends)
+        return await self.git("diff", *_PLAIN_DIFF_OPTIONS, "--stat=78", "--stat-count=30", *self._diff_endpoints)
 
     async def changed_lines(self) -> int:
-        """Added and removed ones together."""
-        rows = [row.split("\t") for row in (await self.git("diff", *_PLAIN, "--numstat", *self._ends)).splitlines()]
+        """The number of lines added plus the number removed."""
+        numstat = await self.git("diff", *_PLAIN_DIFF_OPTIONS, "--numstat", *self._diff_endpoints)
+        rows = [line.split("\t") for line in numstat.splitlines()]  # Added, removed, path. A binary file has `-`.
         return sum(int(count) for row in rows for count in row[:2] if count.isdecimal())
 
     async def conflict_markers(self) -> list[str]:
+        """The files to which the change adds a git conflict marker."""
         marked = await self.paths_matching("^<<<<<<< HEAD$")
         return [path for path in marked if "\n+<<<<<<< HEAD\n" in await self.diff(path)]
 
     async def secret(self, redact: Callable[[str], str]) -> str | None:
-        """The file, or the commit message, to which any of its commits adds a secret.
+        """Where the commits add a secret: the name of a file, or "a commit message". None if they add no secret.
 
-        Removing it in a later commit does not help: history is pushed too.
+        Every commit is scanned, even if a later one removes the secret, because the whole history is pushed.
         """
         commits = f"{self.base}..{self.head}"
-        if redact(messages := await self.git("log", "--format=%B", commits)) != messages:
+        messages = await self.git("log", "--format=%B", commits)
+        if redact(messages) != messages:
             return "a commit message"
-        patches = await self.git("log", "--format=", "--patch", "--text", "--diff-merges=remerge", *_PLAIN, commits)
+        patches = await self.git(
+            "log", "--format=", "--patch", "--text", "--diff-merges=remerge", *_PLAIN_DIFF_OPTIONS, commits
+        )
         for patch in f"\n{patches}".split("\ndiff --git ")[1:]:
             header, *lines = patch.split("\n")
             added = "\n".join(line[1:] for line in lines if line.startswith("+"))

@@ -15,7 +15,10 @@ from deile_support.sessions import Sessions
 
 
 class Foreground:
-    """`Foreground.of(app)`. In a REPL it is the open session. Elsewhere it is this directory's latest one."""
+    """The user's current session. Get it with `Foreground.of(app)`.
+
+    In the REPL this is the open session. Elsewhere it is the session that a flag names, or this directory's latest.
+    """
 
     def __init__(self, app: App) -> None:
         self.agent: Agent | None = None
@@ -41,7 +44,10 @@ class Foreground:
         return self._app.runtime.in_conversation
 
     async def take(self, listener: Listener) -> None:
-        """For a REPL: keep the session open between turns. It starts in the session that a flag names, if any."""
+        """Hand the session to a REPL, which keeps it open between turns and shows its events through `listener`.
+
+        The REPL starts in the session that `--resume` or `--continue` names, if any.
+        """
         self._listener = listener
         self._app.runtime.in_conversation = True
         await self.switch(self._session or await requested_session(self._app))
@@ -59,11 +65,11 @@ class Foreground:
         raise UsageError("There is no conversation here yet. Start one, or pass --resume ID.")
 
     async def open(self) -> Agent:
-        """The agent, following the settings as they are now. It needs a model."""
+        """Open the session's agent, or bring the open one up to date with the settings. A model must be set up."""
         if self.agent is None:
             if self._session is None and self._pending_choices != SessionChoices():
                 self._session = await Sessions(self._app.runtime).create(self._app.folder)
-                await Session(self._app, self._session, None).save_choices(self._pending_choices)
+                await Session(self._app, self._session, subject=None).save_choices(self._pending_choices)
             agent = Agent(self._app, self._listener, resume=await self.session())
             self.agent = await self._exits.enter_async_context(agent)
             self._session = agent.session
@@ -71,15 +77,15 @@ class Foreground:
         return self.agent
 
     async def switch(self, session: str | None) -> None:
-        """Leave this session for another, or for a new one. If the other cannot be opened, nothing changes."""
+        """Switch to another session, or with None to a new one. If it cannot be opened, nothing changes."""
         if self.agent and session == self._session:
             return
         exits = AsyncExitStack()
         agent = None
-        if session and self.live and await self._can_route(session):
+        if session and self.live and await self._has_usable_model(session):
             agent = await exits.enter_async_context(Agent(self._app, self._listener, resume=session))
         elif session:
-            await Session(self._app, session, None).load()
+            await Session(self._app, session, subject=None).load()
         await self._close()
         self._exits = exits
         self.agent = agent
@@ -87,20 +93,20 @@ class Foreground:
         self._pending_choices = SessionChoices()
 
     def is_own_app(self, app: App) -> bool:
-        """False for a command that was given flags of its own, which the open session would not follow."""
+        """Whether the session uses this `App`. A command that was given its own flags has a different one."""
         return app is self._app
 
-    async def _can_route(self, session: str) -> bool:
-        """A session can be read, renamed and exported without a key."""
+    async def _has_usable_model(self, session: str) -> bool:
+        """Whether the session's model can be called. If not, the session can still be read, renamed and exported."""
         try:
-            return bool(Models(self._app).route((await Session(self._app, session, None).choices()).model))
+            return bool(Models(self._app).route((await Session(self._app, session, subject=None).choices()).model))
         except UsageError:
             return False
 
     async def choices(self) -> SessionChoices:
         """The model, effort and persona that the user chose for this session."""
         session = await self.session()
-        return await Session(self._app, session, None).choices() if session else self._pending_choices
+        return await Session(self._app, session, subject=None).choices() if session else self._pending_choices
 
     async def choose(self, **choices: str | None) -> None:
         """Set the session's `model`, `effort` or `persona`."""
@@ -111,9 +117,8 @@ class Foreground:
         async with AsyncExitStack() as exits:
             if not self.agent:
                 exits.enter_context(write_lease(self._app.runtime, self._session))
-            await Session(self._app, self._session, None).save_choices(
-                (await self.choices()).model_copy(update=choices)
-            )
+            updated = (await self.choices()).model_copy(update=choices)
+            await Session(self._app, self._session, subject=None).save_choices(updated)
 
     async def _close(self) -> None:
         await self._exits.aclose()

@@ -9,9 +9,10 @@ _EXECUTABLE_VARIABLE = "GIT_PYTHON_GIT_EXECUTABLE"
 
 
 def load_gitpython(search_path: str | None) -> None:
-    """Call it before `import git`, which runs `git version` outside the sandbox.
+    """Import GitPython safely. Call this before any `import git`.
 
-    That import would take the first git on the PATH, and a sandboxed command could have put one in the project.
+    The import runs `git version` outside the sandbox. By default it takes the first git on the PATH, and a sandboxed
+    command could have put one in the project.
     """
     previous = os.environ.get(_EXECUTABLE_VARIABLE)
     os.environ[_EXECUTABLE_VARIABLE] = find_program("git", search_path) or os.devnull

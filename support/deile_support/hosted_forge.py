@@ -30,15 +30,18 @@ Item = Issue | PullRequest
 
 _MARKER = re.compile(r"\A\s*<!-- deile:([\w:./-]+) -->\s*")
 _ACCESS_CACHE_S = 60
-_CUT = "\n\n[The rest was too long to post.]"
+_TRUNCATION_NOTE = "\n\n[The rest was too long to post.]"
 
 
 class HostedForge(Forge):
-    """A subclass sends its requests through `self.http`, and lets this class prepare any text that it posts."""
+    """A forge that is reached over HTTP.
+
+    A subclass sends its requests through `self.http`, and lets this class prepare any text that it posts.
+    """
 
     hosted = True
     body_limit: ClassVar[int] = 60_000
-    """The most characters that it posts at once."""
+    """The most characters in one posted body or comment."""
     account: str
     """The login that the token acts as. `connect` sets it."""
 
@@ -46,7 +49,7 @@ class HostedForge(Forge):
         self.address, self.http = address, http
         self.key = f"{address.site.partition('://')[2]}/{address.path}".lower()
         self._app = app
-        self._writers: dict[str, tuple[float, bool]] = {}
+        self._write_access_cache: dict[str, tuple[float, bool]] = {}  # By login: when it expires, and the answer.
         app.runtime.cleanup.push_async_callback(http.close)
 
     @staticmethod
@@ -56,14 +59,14 @@ class HostedForge(Forge):
 
     @staticmethod
     def token(app: App, address: Address, variables: Sequence[str], how: str) -> str:
-        """The token in one of these variables. `how` tells someone who has none how to make one."""
+        """Read the token from one of these variables. If none is set, the error quotes `how`: how to make a token."""
         if not (token := app.settings.credentials(variables).key):
             raise UsageError(
                 f"{address.path} is on {address.site}, and {variables[0]} is not set. {how} To keep issues and merges"
                 " on this machine instead, run `deile settings set forge.kind local`."
             )
         if not re.fullmatch(r"[!-~]+", token):
-            raise UsageError(f"{variables[0]} holds a space or a character that no token has. Copy it again.")
+            raise UsageError(f"{variables[0]} contains a space or a character that no token has. Copy it again.")
         return token
 
     @abstractmethod
@@ -72,11 +75,11 @@ class HostedForge(Forge):
 
     @abstractmethod
     async def has_write_access(self, login: str) -> bool:
-        """Ask the forge. Return False for an unknown account, and raise on any other failure."""
+        """Ask the forge whether this account may push. False for an unknown account; any other failure raises."""
 
     @abstractmethod
     async def own_issues(self) -> Sequence[Issue]:
-        """The issues that this account opened last, fifty or more, in any state."""
+        """The latest issues that this account opened, open or closed: at least fifty, if there are that many."""
 
     @abstractmethod
     async def post_issue(self, title: str, body: str, labels: Collection[str]) -> Issue: ...
@@ -91,7 +94,7 @@ class HostedForge(Forge):
 
     @abstractmethod
     async def post_pull_request(self, branch: str, base: str, title: str, body: str) -> PullRequest | None:
-        """None if the forge says that one is open already."""
+        """Open a pull request. Returns None if the forge says that the branch already has an open one."""
 
     def unmark(self, body: str | None, author: str) -> tuple[str, str | None]:
         """Split a posted text into its content and the key in its hidden marker. Only DEILE's own texts have a key."""
@@ -116,14 +119,19 @@ class HostedForge(Forge):
         return Remote(url, git_config_variables(self._app.env, config) | {"GIT_ASKPASS": "", "GIT_TRACE_REDACT": "1"})
 
     async def can_write(self, login: str) -> bool:
-        if not login or login.lower() == self.account.lower():
-            return bool(login)
+        if not login:  # The author is unknown, or the account was deleted.
+            return False
+        if login.lower() == self.account.lower():
+            return True
         now = time.monotonic()
-        self._writers = {name: known for name, known in self._writers.items() if known[0] > now}
-        if login not in self._writers:
+        self._write_access_cache = {
+            name: (expires, allowed) for name, (expires, allowed) in self._write_access_cache.items() if expires > now
+        }
+        if login not in self._write_access_cache:
             has_access = await self.has_write_access(login)
-            self._writers[login] = (now + _ACCESS_CACHE_S, has_access)
-        return self._writers[login][1]
+            self._write_access_cache[login] = (now + _ACCESS_CACHE_S, has_access)
+        _, has_access = self._write_access_cache[login]
+        return has_access
 
     async def open_issue(self, title: str, body: str, labels: Collection[str] = (), *, key: str | None = None) -> Issue:
         if key and (opened := next((issue for issue in await self.own_issues() if issue.key == key), None)):
@@ -169,11 +177,10 @@ class HostedForge(Forge):
         text = self._app.redact.within(text).replace("\0", "").strip()
         spared = self._app.settings[declared.BOT].lstrip("@") if calls else None
         if len(escape_for_forge(text, spared)) > self.body_limit:
-            text = escape_for_forge(text, spared)[: self.body_limit - len(_CUT)] + _CUT
+            text = escape_for_forge(text, spared)[: self.body_limit - len(_TRUNCATION_NOTE)] + _TRUNCATION_NOTE
         marker = f"<!-- deile:{key} -->\n\n" if key else ""
-        return marker + escape_for_forge(
-            text, spared
-        )  # Escape after truncating, which can turn a path into a slash command.
+        # Escape again, because truncating can turn a path into a slash command.
+        return marker + escape_for_forge(text, spared)
 
     def outgoing_title(self, title: str) -> str:
         return self.outgoing(one_line(self._app.redact(title), 200))[:250]
@@ -200,18 +207,20 @@ class HostedForge(Forge):
         since = datetime.fromisoformat(timestamp) if timestamp else None
         started = None
         changed: list[Item] = []
-        digests = []  # Of each list's first page. If that is as it was last time, nothing in the list has changed.
+        # A hash of each list's first page. If that page is the same as last time, nothing in the list has changed.
+        digests = []
         for pages, old_digest in zip(lists(since), chain(old_digests, repeat(None)), strict=False):
             digest = None
             async for page, items in pages:
-                started = started or _dated(page)
+                started = started or _server_time(page)
                 if digest is None:
-                    digest = hashlib.sha256(json.dumps(list(map(vars, items)), default=_plain).encode()).hexdigest()
+                    page_json = json.dumps([vars(item) for item in items], default=_to_json_value)
+                    digest = hashlib.sha256(page_json.encode()).hexdigest()
                     if newest_first and items and digest == old_digest:
                         break
                     # Times are whole seconds, so an item that has just changed can change again and look the same.
-                    if any(item.updated >= _dated(page) - timedelta(seconds=1) for item in items):
-                        digest = ""
+                    if any(item.updated >= _server_time(page) - timedelta(seconds=1) for item in items):
+                        digest = ""  # It matches no hash, so the list is read again next time.
                 changed += [item for item in items if not since or item.updated >= since]
                 if newest_first and since and items and items[-1].updated < since:
                     break
@@ -220,11 +229,12 @@ class HostedForge(Forge):
         return changed, json.dumps([next_since.isoformat(), *digests])
 
 
-def _dated(page: HttpResponse) -> datetime:
+def _server_time(page: HttpResponse) -> datetime:
+    """When the forge sent this page, by its own clock. Without a Date header, this machine's time is used."""
     return (
         parsedate_to_datetime(page.headers["date"]).replace(tzinfo=UTC) if "date" in page.headers else datetime.now(UTC)
     )
 
 
-def _plain(value: object) -> object:
+def _to_json_value(value: object) -> object:
     return sorted(value) if isinstance(value, frozenset) else str(value)

@@ -21,14 +21,14 @@ from deile._contracts.text import one_line
 _T = TypeVar("_T")
 Query = Mapping[str, str | int]
 
-_TRIES = 4
-_REDIRECTS = 5
+_MAX_TRIES = 4
+_MAX_REDIRECTS = 5
 _LONGEST_WAIT_S = 10
 _DEFAULT_PAUSE_S = 60
 _LONGEST_DEFAULT_PAUSE_S = 900
 _ENTRY_OVERHEAD_BYTES = 4000
-_CACHE_BYTES = 8_000_000
-_PAGES = 2_000
+_MAX_CACHE_BYTES = 8_000_000
+_MAX_PAGES = 2_000
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
@@ -36,7 +36,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 class HttpResponse:
     status: int
     headers: Mapping[str, str]
-    """With names in lower case."""
+    """The header names are in lower case."""
     content: bytes
     url: str
 
@@ -45,34 +45,39 @@ class HttpResponse:
         try:
             parsed: _T = _adapter(kind).validate_json(self.content)
         except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"])) or "the body"
-            raise DeileError(f"{self.url} is not the API that was expected ({where}: {fault['msg']}).") from None
+            first_error = error.errors()[0]
+            where = ".".join(map(str, first_error["loc"])) or "the body"
+            raise DeileError(f"{self.url} is not the API that was expected ({where}: {first_error['msg']}).") from None
         return parsed
 
     @property
     def message(self) -> str:
-        """What an error's body says, in a line."""
+        """The error message in the body, on one line."""
         with suppress(DeileError):
             fields = self.parse(dict[str, Any])
-            if said := [str(fields[name]) for name in ("message", "error", "errors") if fields.get(name)]:
-                return one_line(" ".join(said), 400)
+            if messages := [str(fields[name]) for name in ("message", "error", "errors") if fields.get(name)]:
+                return one_line(" ".join(messages), 400)
         return one_line(self.content[:2000].decode(errors="replace"), 200)
 
 
 class HttpError(DeileError):
+    """The server refused a request with a status that the caller did not expect."""
+
     def __init__(self, message: str, response: HttpResponse) -> None:
         super().__init__(message)
         self.response = response
 
 
 class Http:
-    """Subclass it for a service. Credentials go only to the origin of `base`, wherever a link or a redirect points."""
+    """The base class of a client for one service.
+
+    Credentials are sent only to the origin of `base`, even if a link or a redirect points elsewhere.
+    """
 
     write_gap_s = 0.0
-    """The least time between two writes."""
+    """The minimum number of seconds between two requests other than GET."""
     body_bytes = 32_000_000
-    """The most that a reply may hold."""
+    """The maximum size of a reply's body."""
 
     def __init__(self, base: str, *, timeout_s: float, retry_delay_s: float) -> None:
         self.base = base
@@ -81,17 +86,17 @@ class Http:
         self._delay = retry_delay_s
         self._client = httpx.AsyncClient(timeout=None, headers={"User-Agent": "DEILE"})
         self._cache: dict[str, HttpResponse] = {}
-        self._writing = asyncio.Lock()
+        self._write_lock = asyncio.Lock()
         self._last_write_at = float("-inf")
         self._paused_until = 0.0
         self._rate_limits_in_a_row = 0
 
     async def headers(self) -> Mapping[str, str]:
-        """The credentials, and whatever else each request carries."""
+        """The headers to send with each request, including the credentials."""
         return {}
 
     def limited(self, response: HttpResponse) -> float | None:
-        """If this is a rate limit, the seconds to wait, or 0 if it does not say."""
+        """The seconds to wait if the response is a rate limit (0 if it gives no time). Otherwise None."""
         return (asked_wait(response.headers) or 0) if response.status == 429 else None
 
     def error(self, method: str, response: HttpResponse) -> DeileError:
@@ -114,29 +119,32 @@ class Http:
         headers: Mapping[str, str] | None = None,
         tail: int | None = None,
     ) -> HttpResponse:
-        """Returns a success or a status in `expect`. `path` is under `base`, or a whole URL.
+        """Send a request, and return the response if it is a success or has a status in `expect`.
 
-        A request that may have arrived is retried only if `repeatable`, which is the default except for POST.
-        When tries run out, or the wait is long, it raises `RetryLater`. `headers` stand in for `self.headers()`.
-        With `tail`, only that many of the body's last bytes are kept.
+        `path` is relative to `base`, or a whole URL. `headers` replace those of `self.headers()`. With `tail`, only
+        that many of the body's last bytes are kept.
+
+        A request that may have reached the server is retried only if it is `repeatable`, which is the default except
+        for POST. `RetryLater` is raised when the tries run out, or when a rate limit asks for a long wait.
         """
         url = httpx.URL(path if "://" in path else f"{self.base}/{path}".rstrip("/"))
         url = url.copy_merge_params(dict(query)) if query else url
-        repeatable = method != "POST" if repeatable is None else repeatable
+        if repeatable is None:
+            repeatable = method != "POST"
         body = {"json": json, "content": content}
-        for tried in itertools.count(1):
+        for attempt in itertools.count(1):
             await self._wait_for_rate_limit()
             try:
                 response = await self._send_throttled(method, url, body, headers or await self.headers(), tail)
             except (httpx.RequestError, TimeoutError) as error:
-                trouble = str(error) or f"no whole reply in {self._timeout:g} s"
-                again = repeatable or isinstance(error, httpx.ConnectError)
+                problem = str(error) or f"no whole reply in {self._timeout:g} s"
+                can_retry = repeatable or isinstance(error, httpx.ConnectError)
             else:
                 if (wait := self.limited(response)) is not None:
                     self._rate_limits_in_a_row += 1
                     default_pause = min(_DEFAULT_PAUSE_S * self._rate_limits_in_a_row, _LONGEST_DEFAULT_PAUSE_S)
                     self._paused_until = time.monotonic() + (wait or default_pause)
-                    if tried < _TRIES:
+                    if attempt < _MAX_TRIES:
                         continue
                     raise RetryLater(f"{url.host} limits the rate of requests.", after=wait or _DEFAULT_PAUSE_S)
                 self._rate_limits_in_a_row = 0
@@ -144,16 +152,16 @@ class Http:
                     return response
                 if response.status < 500:
                     raise self.error(method, response)
-                trouble = f"{response.message} (HTTP {response.status})"
-                again = repeatable
-            if not again or tried >= _TRIES:
+                problem = f"{response.message} (HTTP {response.status})"
+                can_retry = repeatable
+            if not can_retry or attempt >= _MAX_TRIES:
                 break
-            await asyncio.sleep(backoff(tried, self._delay))
-        raise RetryLater(f"{method} {url.copy_with(query=None)} failed: {trouble.rstrip('.')}.")
+            await asyncio.sleep(backoff(attempt, self._delay))
+        raise RetryLater(f"{method} {url.copy_with(query=None)} failed: {problem.rstrip('.')}.")
 
     async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[HttpResponse]:
         """Each page of a list, fetched only when it is asked for."""
-        for _ in range(_PAGES):
+        for _ in range(_MAX_PAGES):
             page = await self.request("GET", path, query=query)
             yield page
             link = httpx.Response(200, headers={"link": page.headers.get("link", "")}).links.get("next")
@@ -164,35 +172,37 @@ class Http:
                 following = httpx.URL(page.url).copy_with(query=following.query)
             path = str(following)
             query = None
-        raise DeileError(f"{page.url} has more than {_PAGES:,} pages.")
+        raise DeileError(f"{page.url} has more than {_MAX_PAGES:,} pages.")
 
     async def listed(self, kind: type[_T], path: str, query: Query | None = None) -> list[_T]:
         """All items of a list."""
         return [item async for page in self.pages(path, query) for item in page.parse(list[kind])]  # type: ignore[valid-type]
 
     async def _wait_for_rate_limit(self) -> None:
-        """Carrying on under a rate limit risks a ban, so one limit pauses every request."""
-        if (left := self._paused_until - time.monotonic()) > _LONGEST_WAIT_S:
-            raise RetryLater(f"{self._origin[1]} limits the rate of requests. It asks for a pause.", after=left)
-        await asyncio.sleep(left)
+        """Wait until the last rate limit has passed. It pauses every request, because ignoring it risks a ban."""
+        seconds_left = self._paused_until - time.monotonic()
+        if seconds_left > _LONGEST_WAIT_S:
+            _, host, _ = self._origin
+            raise RetryLater(f"{host} limits the rate of requests. It asks for a pause.", after=seconds_left)
+        await asyncio.sleep(seconds_left)
 
     async def _send_throttled(
         self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
     ) -> HttpResponse:
         if method == "GET":
-            return await self._follow(method, url, body, headers, tail)
-        async with self._writing:
+            return await self._send_following_redirects(method, url, body, headers, tail)
+        async with self._write_lock:
             await asyncio.sleep(self._last_write_at + self.write_gap_s - time.monotonic())
             try:
-                return await self._follow(method, url, body, headers, tail)
+                return await self._send_following_redirects(method, url, body, headers, tail)
             finally:
                 self._last_write_at = time.monotonic()
 
-    async def _follow(
+    async def _send_following_redirects(
         self, method: str, url: httpx.URL, body: Mapping[str, Any], headers: Mapping[str, str], tail: int | None
     ) -> HttpResponse:
         async with asyncio.timeout(self._timeout):
-            for _ in range(_REDIRECTS):
+            for _ in range(_MAX_REDIRECTS):
                 response = await self._send(method, url, body, headers if _origin(url) == self._origin else {}, tail)
                 if response.status not in (301, 302, 303, 307, 308) or "location" not in response.headers:
                     break
@@ -221,15 +231,16 @@ class Http:
             fresh = {name: value for name, value in response.headers.items() if name in ("date", "link")}
             response = HttpResponse(200, {**cached.headers, **fresh}, cached.content, cached.url)
         if method == "GET" and response.status == 200 and "etag" in response.headers and not tail:
-            self._remember(response)
+            self._add_to_cache(response)
         return response
 
-    def _remember(self, response: HttpResponse) -> None:
+    def _add_to_cache(self, response: HttpResponse) -> None:
         self._cache.pop(response.url, None)
         self._cache[response.url] = response
         size = sum(len(kept.content) + _ENTRY_OVERHEAD_BYTES for kept in self._cache.values())
-        while size > _CACHE_BYTES:
-            size -= len(self._cache.pop(next(iter(self._cache))).content) + _ENTRY_OVERHEAD_BYTES
+        while size > _MAX_CACHE_BYTES:
+            oldest_url = next(iter(self._cache))
+            size -= len(self._cache.pop(oldest_url).content) + _ENTRY_OVERHEAD_BYTES
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:

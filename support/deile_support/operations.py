@@ -25,11 +25,13 @@ class Companion(Capability):
         return ()
 
     async def tick(self) -> None:
-        """Called every few seconds. A failure is reported, and it is called again."""
+        """Do periodic work. The daemon calls this every few seconds; it reports a failure, and keeps calling."""
 
 
 @dataclass(frozen=True)
 class Alarm:
+    """A problem that the monitor notifies a person of."""
+
     fingerprint: str
     """Identifies the problem. It must stay the same while the problem lasts."""
     priority: Literal[0, 1, 2]
@@ -37,10 +39,12 @@ class Alarm:
     text: str
     """What is wrong, and what to do."""
     quiet_s: float | None = None
-    """The seconds between two notifications. By default that depends on the priority."""
+    """The seconds between two notifications. By default, the interval depends on the priority."""
 
 
 class Watcher(Capability, ABC):
+    """Checks for problems on behalf of the monitor."""
+
     @abstractmethod
     async def look(self) -> Sequence[Alarm]:
         """The current problems. The monitor calls this at each tick, so it must be cheap when there are none."""
@@ -76,17 +80,21 @@ class Asker(Capability, ABC):
     """Puts questions in the inbox, and acts on their answers."""
 
     @abstractmethod
-    async def asks(self) -> Sequence[Ask]: ...
+    async def asks(self) -> Sequence[Ask]:
+        """The questions that are waiting for an answer."""
 
     @abstractmethod
     async def answer(self, ask: Ask, text: str) -> str:
         """Act on a person's answer, which is one of the options or their own words. Returns a confirmation."""
 
     async def decisions(self, since: datetime) -> Sequence[Decision]:
+        """What this plugin has decided without asking, since the given time."""
         return ()
 
 
 class Notifier(Capability, ABC):
+    """Sends notifications to a person through one channel, such as a webhook."""
+
     @property
     @abstractmethod
     def ready(self) -> bool:

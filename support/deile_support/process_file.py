@@ -1,4 +1,4 @@
-"""How a running process lets other processes find it: a JSON file that counts only while it holds a lease.
+"""Lets other processes find a running process, through a JSON file that is valid while the process holds a lease.
 
 The kernel releases the lease when the process dies. So a file that was left behind is never believed, even if another
 process has the same process id by then.
@@ -17,6 +17,8 @@ from deile._system.lease import discard_lease
 
 @dataclass(frozen=True)
 class ProcessFile:
+    """The file in which one process publishes its state, and the lease which shows that the process is alive."""
+
     runtime: Runtime
     path: Path
     lease_name: str

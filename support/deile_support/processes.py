@@ -1,4 +1,4 @@
-"""Programs that need more than the core's runner gives: two-way pipes, the terminal, or a life of their own."""
+"""Starting programs in ways that the core's runner cannot: with two-way pipes, on the terminal, or as a daemon."""
 
 import asyncio
 import os
@@ -16,7 +16,10 @@ _LINE_BYTES = 64_000_000
 async def start_with_pipes(
     argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]
 ) -> AsyncIterator[tuple[Process, asyncio.StreamReader, asyncio.StreamWriter]]:
-    """Yields the process, its stdout and its stdin. `Process.read` gives its stderr. It ends with the block."""
+    """Run a program while the block lasts. Yields the process, its stdout and its stdin.
+
+    `Process.read` returns its stderr.
+    """
     loop = asyncio.get_running_loop()
     with ExitStack() as our_ends, ExitStack() as child_ends:
         child_stdin, our_stdin = os.pipe()

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from deile._state.secrets import Redactor
 
 
-_ADMIN = "deile.admin"
-_BODY_BYTES = 100_000
+_IS_ADMIN_KEY = "deile.admin"
+_MAX_BODY_BYTES = 100_000
 
 
 class RequestRefused(Exception):
@@ -54,30 +54,33 @@ def json_route(
 
     async def endpoint(request: Request) -> JSONResponse:
         try:
-            if acts and not request.scope[_ADMIN]:
+            if acts and not request.scope[_IS_ADMIN_KEY]:
                 raise RequestRefused(403, "FORBIDDEN", "This token only reads. Use the admin token.")
-            given = [body.model_validate_json(await read_limited_body(request, _BODY_BYTES))] if body else []
-            return JSONResponse(redact.within(to_jsonable_python(await handler(*given, **request.path_params))), status)
+            arguments = [body.model_validate_json(await read_limited_body(request, _MAX_BODY_BYTES))] if body else []
+            result = await handler(*arguments, **request.path_params)
+            return JSONResponse(redact.within(to_jsonable_python(result)), status)
         except ValidationError as error:
-            fault = error.errors()[0]
-            return _refusal(400, "BAD_REQUEST", f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg']}")
+            first_error = error.errors()[0]
+            field = ".".join(map(str, first_error["loc"])) or "body"
+            return _error_response(400, "BAD_REQUEST", f"{field}: {first_error['msg']}")
         except DeileError as error:
             kind = (400, "BAD_REQUEST") if isinstance(error, UsageError) else (409, "FAILED")
-            return _refusal(*kind, redact.within(str(error)))
+            return _error_response(*kind, redact.within(str(error)))
 
     return Route(path, endpoint, methods=["POST" if body else "GET"])
 
 
 async def read_limited_body(request: Request, most: int) -> bytes:
+    """Read the request's body, and refuse the request if the body has more than `most` bytes."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > most:
-            raise RequestRefused(413, "TOO_LARGE", f"A request may have {most:,} bytes.")
+            raise RequestRefused(413, "TOO_LARGE", f"A request's body may have at most {most:,} bytes.")
     return bytes(body)
 
 
-def _refusal(status: int, code: str, message: str) -> JSONResponse:
+def _error_response(status: int, code: str, message: str) -> JSONResponse:
     return JSONResponse({"error": {"code": code, "message": message}}, status)
 
 
@@ -102,7 +105,7 @@ async def serve_http(
     keyed: Collection[str] = (),
     admin: str = "",
 ) -> AsyncIterator[int]:
-    """Serve starlette routes while the block runs, and give the port. Only `public` paths need no token.
+    """Serve starlette routes while the block runs. Yields the port. Every path but the `public` ones needs a token.
 
     `keyed` names other headers that may hold the token. `admin` is a second token, which also opens the routes that
     change something. Raises `OSError` if the address cannot be bound.
@@ -110,9 +113,9 @@ async def serve_http(
 
     def refuse(request: Request, error: Exception) -> JSONResponse:
         refusal = cast(RequestRefused, error)
-        return _refusal(refusal.status, refusal.code, str(refusal))
+        return _error_response(refusal.status, refusal.code, str(refusal))
 
-    routed = Starlette(routes=routes, exception_handlers={RequestRefused: refuse})
+    application = Starlette(routes=routes, exception_handlers={RequestRefused: refuse})
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
@@ -120,9 +123,13 @@ async def serve_http(
         given = [headers.get(name, "") for name in keyed]
         if scheme.lower() == "bearer":
             given.append(bearer)
-        scope[_ADMIN] = _has_token(given, admin)
-        allowed = _has_token(given, token) or scope[_ADMIN] or scope["path"] in public
-        answer = routed if allowed else _refusal(401, "UNAUTHORIZED", "Send the header Authorization: Bearer TOKEN.")
+        scope[_IS_ADMIN_KEY] = _has_token(given, admin)
+        allowed = _has_token(given, token) or scope[_IS_ADMIN_KEY] or scope["path"] in public
+        answer = (
+            application
+            if allowed
+            else _error_response(401, "UNAUTHORIZED", "Send the header Authorization: Bearer TOKEN.")
+        )
         await answer(scope, receive, send)
 
     config = uvicorn.Config(

@@ -21,7 +21,7 @@ class StoredMessage:
 
     @property
     def is_from_user(self) -> bool:
-        """False for a message that DEILE itself sent in the user's role."""
+        """Whether the user wrote this message. False for a message that DEILE itself sent in the user's role."""
         return isinstance(self.message, UserMessage) and not self.message.text.startswith(NOTE)
 
 
@@ -39,13 +39,13 @@ class Sessions:
         return [StoredMessage(entry.id, entry.at, entry.record.message) for entry in entries if entry.record.message]
 
     async def create(self, directory: Path) -> str:
-        """A new session with no messages."""
+        """Create a session with no messages, and return its id."""
         session = new_id()
         await self._runtime.ledger.append(SessionOpened(folder=str(directory)), session=session)
         return session
 
     async def fork(self, parent: str, *, before: StoredMessage | None = None) -> str:
-        """A new session that starts as a copy of this one, up to a message. The parent is not changed."""
+        """Copy a session, leaving out the message `before` and all later ones. Returns the copy's id."""
         session = new_id()
         ledger = self._runtime.ledger
         async with self._runtime.store.transaction():
@@ -57,7 +57,10 @@ class Sessions:
         return session
 
     async def erase(self, session: str) -> None:
-        """Delete its messages for good, keeping its costs and audit trail. Raises `LeaseHeld` if it is open."""
+        """Permanently delete a session's messages, keeping its costs and audit trail.
+
+        Raises `LeaseHeld` if the session is open.
+        """
         store = self._runtime.store
         with write_lease(self._runtime, session):
             await store.query("PRAGMA secure_delete = ON")

@@ -19,6 +19,6 @@ async def snapshot_tree(git: Git, *, skip_unstorable: bool = False) -> str:
 
 
 async def snapshot_clone(clone: Git, *, skip_unstorable: bool = False) -> str:
-    """The same for the clone of a worker that has ended. If it was killed, it may have left the index locked."""
+    """Snapshot the clone of a worker that has ended. The index is unlocked first, in case the worker was killed."""
     (clone.folder / ".git" / "index.lock").unlink(missing_ok=True)
     return await snapshot_tree(clone, skip_unstorable=skip_unstorable)

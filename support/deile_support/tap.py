@@ -12,10 +12,13 @@ if TYPE_CHECKING:
 
 
 class Tap(ABC):
-    """One instance for each call. It imports no SDK. A body of the wrong shape may raise anything."""
+    """Reads one model call as it passes through the metering proxy. Each call gets its own instance.
+
+    A subclass must not import an SDK. Its methods may raise any exception for a body of the wrong shape.
+    """
 
     route: ClassVar[str]
-    """A pattern for the end of the paths that it serves. What it matches is added to the provider's address."""
+    """A pattern for the end of the URL paths that this tap reads. The match is appended to the provider's address."""
 
     def __init__(self, spec: ProviderSpec, path: str, body: dict[str, Any]) -> None:
         self.spec, self.path, self.body = spec, path, body
@@ -27,15 +30,15 @@ class Tap(ABC):
     @property
     @abstractmethod
     def max_output(self) -> int | None:
-        """What the request asks for."""
+        """The limit on output tokens that the request sets, if any."""
 
     def authorization(self, key: str) -> Mapping[str, str]:
         return {"authorization": f"Bearer {key}"}
 
     @abstractmethod
     def bounded(self, max_output: int) -> dict[str, Any]:
-        """The body to send: with this bound, with usage asked for, and without options that would raise the price."""
+        """The body to send: it limits the output tokens, asks for usage, and has no option that raises the price."""
 
     @abstractmethod
     def read(self, event: dict[str, Any]) -> Billed | None:
-        """From an event of the stream, or from a whole reply. An error inside it is raised as `ProviderError`."""
+        """The usage in one event of the stream, or in a whole reply. Raises `ProviderError` if it reports an error."""

@@ -16,8 +16,8 @@ import click
 from deile.api import App, DeileError, UsageError, with_app
 from deile.internal import Runtime, Store, without_settings
 
-_STORE = "deile.db"
-_KEPT = ("settings.json", "DEILE.md", "skills", "personas")
+_STORE_FILE = "deile.db"
+_USER_FILES = ("settings.json", "DEILE.md", "skills", "personas")
 
 
 @click.command()
@@ -30,7 +30,8 @@ async def backup(app: App, file: Path | None) -> None:
     """
     if file and file.exists():
         raise UsageError(f"{file} exists already. Name a new file.")
-    if not app.store.path.exists():  # An existing store is not opened this way, because that would migrate it.
+    # Create the store if it is missing. An existing store is not queried, because that would migrate it.
+    if not app.store.path.exists():
         await app.store.query("SELECT 1")
     with closing(sqlite3.connect(app.store.path, check_same_thread=False)) as store:
         file = await asyncio.to_thread(_save, app.home, store, file)
@@ -50,27 +51,27 @@ async def restore(app: App, file: Path) -> None:
     with tempfile.TemporaryDirectory(dir=app.home) as folder:
         unpacked = Path(folder)
         _unpack(app.store, file, unpacked)
-        before = _replace(app.runtime, unpacked)
-    text = f"Restored {file}." + (f" What was there is in {before}." if before else "")
-    app.out.result({"text": text, "before": before and str(before)}, text)
+        previous_backup = _replace_state(app.runtime, unpacked)
+    text = f"Restored {file}." + (f" The previous state is saved in {previous_backup}." if previous_backup else "")
+    app.out.result({"text": text, "before": previous_backup and str(previous_backup)}, text)
 
 
 def _save(home: Path, store: sqlite3.Connection | None, file: Path | None = None) -> Path:
-    """With no connection, as for a corrupt store, the database's files are copied as they are."""
+    """Write a backup, and return its path. With no connection, as for a corrupt store, its files are copied as is."""
     file = file or home / "backups" / f"deile-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.tar.gz"
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(folder, "draft")
         draft.touch(0o600)
         if store:
-            with closing(sqlite3.connect(Path(folder, _STORE))) as copy:
+            with closing(sqlite3.connect(Path(folder, _STORE_FILE))) as copy:
                 store.backup(copy)
-        stored = [Path(folder, _STORE)] if store else home.glob(f"{_STORE}*")
+        stored = [Path(folder, _STORE_FILE)] if store else home.glob(f"{_STORE_FILE}*")
         with tarfile.open(draft, "w:gz", compresslevel=3, dereference=True) as archive:
             for path in stored:
                 archive.add(path, path.name)
-            for top in (home / name for name in _KEPT):
-                inner = (Path(at, name) for at, _, files in os.walk(top, followlinks=True) for name in files)
+            for top in (home / name for name in _USER_FILES):
+                inner = (Path(parent, name) for parent, _, files in os.walk(top, followlinks=True) for name in files)
                 for path in filter(Path.is_file, (top, *inner)):  # A link that leads nowhere has nothing to save.
                     archive.add(path, path.relative_to(home))
         draft.replace(file)
@@ -78,10 +79,11 @@ def _save(home: Path, store: sqlite3.Connection | None, file: Path | None = None
 
 
 def _unpack(store: Store, file: Path, folder: Path) -> None:
+    """Extract a backup into `folder`, and check that its store is intact and readable by this release."""
     try:
         with tarfile.open(file) as archive:
             archive.extractall(folder, filter="data")
-        with closing(sqlite3.connect(folder / _STORE)) as connection:
+        with closing(sqlite3.connect(folder / _STORE_FILE)) as connection:
             if (verdict := connection.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
             versions = dict(connection.execute("SELECT name, version FROM versions"))
@@ -91,31 +93,32 @@ def _unpack(store: Store, file: Path, folder: Path) -> None:
     store.check_readable(versions, str(file))
 
 
-def _replace(runtime: Runtime, unpacked: Path) -> Path | None:
-    """Returns the backup of the replaced state, if there was any."""
+def _replace_state(runtime: Runtime, unpacked: Path) -> Path | None:
+    """Replace the store and the user's files with the unpacked ones. Returns the backup of the old state, if any."""
     existed = runtime.store.path.exists()
-    before = None
+    previous_backup = None
     runtime.store.path.touch(0o600)
     with closing(sqlite3.connect(runtime.store.path, timeout=1, isolation_level=None)) as store:
         try:
             # Each open connection holds a shared lock, so this fails while there is one, and then keeps new ones out.
             store.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-            before = _save(runtime.home, store) if existed else None
-            with closing(sqlite3.connect(unpacked / _STORE)) as saved:
+            previous_backup = _save(runtime.home, store) if existed else None
+            with closing(sqlite3.connect(unpacked / _STORE_FILE)) as saved:
                 saved.backup(store)
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
                 raise DeileError(
                     f"Nothing was restored: {error}. Stop the processes that `deile ps` lists, and try again."
                 ) from None
-            before = _save(runtime.home, None)
-            for path in runtime.home.glob(f"{_STORE}*"):
+            # The current store is corrupt, so SQLite cannot write into it. Replace its files instead.
+            previous_backup = _save(runtime.home, store=None)
+            for path in runtime.home.glob(f"{_STORE_FILE}*"):
                 path.unlink()
-            (unpacked / _STORE).chmod(0o600)
-            (unpacked / _STORE).replace(runtime.store.path)
-    for path in filter(Path.exists, (unpacked / name for name in _KEPT)):
+            (unpacked / _STORE_FILE).chmod(0o600)
+            (unpacked / _STORE_FILE).replace(runtime.store.path)
+    for path in filter(Path.exists, (unpacked / name for name in _USER_FILES)):
         if path.is_dir():
             shutil.copytree(path, runtime.home / path.name, dirs_exist_ok=True)
         else:
             path.replace((runtime.home / path.name).resolve())
-    return before
+    return previous_backup

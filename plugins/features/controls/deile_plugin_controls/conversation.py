@@ -26,20 +26,19 @@ _ROLES = {"user": "your messages", "assistant": "replies"}
 async def context(app: App) -> None:
     """Show what fills the model's window, at four bytes a token."""
     foreground = Foreground.of(app)
-    history = Session(app, await foreground.session() or "", None)
+    history = Session(app, await foreground.session() or "", subject=None)
     if history.id:
         await history.load()
     history.freeze(app.folder)
     prompt = history.prompt
     sizes = Counter({"system prompt": len(prompt.system), "tool list": len(json.dumps([*map(vars, prompt.tools)]))})
     for message in prompt.messages:
-        sizes[f"{message.name} results" if isinstance(message, ToolResult) else _ROLES[message.role]] += message_size(
-            message
-        )
+        part = f"{message.name} results" if isinstance(message, ToolResult) else _ROLES[message.role]
+        sizes[part] += message_size(message)
     parts = {name: size // BYTES_PER_TOKEN for name, size in sizes.most_common()}
     total = sum(parts.values())
     window = None
-    with suppress(UsageError):
+    with suppress(UsageError):  # No model is set up.
         chosen = (await history.choices()).model
         model = foreground.agent.model if foreground.agent else Models(app).route(chosen)[0]
         window = model.window
@@ -48,8 +47,10 @@ async def context(app: App) -> None:
     table.add_column(justify="right")
     for name, tokens in parts.items():
         table.add_row(name, f"{tokens:,}", "█" * round(30 * tokens / total))
-    room = f" of {window:,} ({total / window:.0%})" if window else ""
-    app.out.result({"parts": parts, "tokens": total, "window": window}, table, f"About {total:,} tokens{room}.")
+    share_of_window = f" of {window:,} ({total / window:.0%})" if window else ""
+    app.out.result(
+        {"parts": parts, "tokens": total, "window": window}, table, f"About {total:,} tokens{share_of_window}."
+    )
 
 
 @click.command()
@@ -63,8 +64,9 @@ async def compact(app: App, focus: tuple[str, ...]) -> None:
         raise UsageError("In the REPL, /compact uses the session's model and caps. Change those with /model.")
     await foreground.required()
     agent = await foreground.open()
-    done = await agent.compact(" ".join(focus))
-    app.out.result({"compacted": done}, *([] if done else ["The conversation is as small as it can be."]))
+    compacted = await agent.compact(" ".join(focus))
+    lines = [] if compacted else ["The conversation is as small as it can be."]
+    app.out.result({"compacted": compacted}, *lines)
 
 
 @click.command()
@@ -81,7 +83,7 @@ async def reasoning(app: App, words: tuple[str, ...]) -> None:
         case []:
             pass
         case ["use", _] if not foreground.live:
-            raise UsageError(f"Outside the REPL, force it with --effort, or set {key}.")
+            raise UsageError(f"`use` works only in the REPL. To force an effort here, pass --effort or set {key}.")
         case ["use", "clear"]:
             app.flags.pop(key, None)
         case ["use", level] if level in core_settings.EFFORTS:
@@ -110,14 +112,14 @@ async def persona(app: App, name: str | None) -> None:
         suffix = ", which only reads" if chosen.read_only else ""
         app.out.result({"persona": chosen.name}, f"Persona: {chosen.name}{suffix}")
         return
-    own = None if app.settings.source(key) == "flag" else (await foreground.choices()).persona
-    current = (own or app.settings[core_settings.PERSONA]).lower()
+    session_persona = None if app.settings.source(key) == "flag" else (await foreground.choices()).persona
+    current = (session_persona or app.settings[core_settings.PERSONA]).lower()
     known = all_personas(app)
     table = Table(box=None, show_header=False, pad_edge=False)
-    for one in known.values():
-        marker = "*" if one.name == current else ""
-        table.add_row(marker, one.name, "reads" if one.read_only else "writes", one.summary)
-    listed = [{"name": one.name, "summary": one.summary, "read_only": one.read_only} for one in known.values()]
+    for entry in known.values():
+        marker = "*" if entry.name == current else ""
+        table.add_row(marker, entry.name, "reads" if entry.read_only else "writes", entry.summary)
+    listed = [{"name": entry.name, "summary": entry.summary, "read_only": entry.read_only} for entry in known.values()]
     app.out.result({"persona": current, "personas": listed}, table)
 
 

@@ -16,7 +16,7 @@ from deile.internal import EnvironmentProvider, Rule, core_settings, sandbox_bac
 
 
 class _Warning(DeileError):
-    """Prompts work, but part of DEILE does not, or is less safe."""
+    """A problem that does not stop prompts, but makes part of DEILE unusable or less safe."""
 
 
 async def _plugins(app: App) -> str:
@@ -53,7 +53,8 @@ async def _git(app: App) -> str:
         text = await app.git()("--version")
     except DeileError as error:
         raise _Warning(str(error)) from error
-    if [int(part) for part in re.findall(r"\d+", text)[:2]] < [2, 38]:
+    major_and_minor = [int(part) for part in re.findall(r"\d+", text)[:2]]
+    if major_and_minor < [2, 38]:
         raise _Warning(f"This is {text}, and the pipeline needs 2.38 or later. Upgrade git.")
     return text
 
@@ -98,6 +99,7 @@ async def _sandbox(app: App) -> str:
     raise error_type("Nothing here can confine commands. Install bubblewrap.")
 
 
+# Each check returns the detail to show, or raises. Its function's name is the name of its row.
 _CHECKS = (_plugins, _settings, _store, _model, _git, _forge, _workers, _toolchains, _sandbox)
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 

@@ -23,7 +23,7 @@ from deile_plugin_controls.conversation import effort_in_force
 from deile_support.capabilities import ModelChooser
 
 _PERIODS = {"day": core_settings.DAILY_CAPS, "month": core_settings.MONTHLY_CAPS}
-_SCOPES: dict[str, Setting[float | None]] = {"run": core_settings.RUN_CAP, "session": core_settings.SESSION_CAP}
+_CAP_SETTINGS: dict[str, Setting[float | None]] = {"run": core_settings.RUN_CAP, "session": core_settings.SESSION_CAP}
 
 
 class Chooser(ModelChooser):
@@ -59,7 +59,9 @@ async def list_models(app: App) -> None:
             "" if active else "no key",
             style="" if active else "dim",
         )
-    app.out.result({"models": [_data(found) | {"active": models.active(found.provider)} for found in listed]}, table)
+    app.out.result(
+        {"models": [_model_as_data(found) | {"active": models.active(found.provider)} for found in listed]}, table
+    )
 
 
 @model.command()
@@ -84,11 +86,14 @@ async def _show_current(app: App) -> None:
         return
     strategy = settings[core_settings.STRATEGY]
     effort, _ = effort_in_force(settings, session_choices)
-    why = f"named by {'--model' if source == 'flag' else source}" if source else f"tier {first.tier}, {strategy}"
-    if not source and strategy in ("round_robin", "least_busy"):
-        why += ", so a session may start with another of this tier"
+    if source:
+        why = f"named by {'--model' if source == 'flag' else source}"
+    else:
+        why = f"tier {first.tier}, {strategy}"
+        if strategy in ("round_robin", "least_busy"):
+            why += ", so a session may start with another of this tier"
     app.out.result(
-        {**_data(first), "strategy": strategy, "effort": effort, "fallbacks": list(map(str, others))},
+        {**_model_as_data(first), "strategy": strategy, "effort": effort, "fallbacks": list(map(str, others))},
         Text.assemble((str(first), "bold"), f" ({why})"),
         f"Effort: {effort}",
         f"Falls back to: {', '.join(map(str, others)) or 'nothing'}",
@@ -144,9 +149,10 @@ async def budget(app: App, scope: str | None, usd: float | None) -> None:
             raise UsageError(f"Give the cap in dollars, as in `deile model budget {scope} 5`.")
         _set_cap(app, scope.lower(), usd)
         app = app.derive()
-    rows: list[tuple[str, int | None, int | None]] = [
-        (name, None if (usd := app.settings[cap]) is None else to_micros(usd), None) for name, cap in _SCOPES.items()
-    ]
+    rows: list[tuple[str, int | None, int | None]] = []  # The scope, its cap and its spending, in micro-dollars.
+    for name, setting in _CAP_SETTINGS.items():
+        cap_usd = app.settings[setting]
+        rows.append((name, None if cap_usd is None else to_micros(cap_usd), None))
     for provider in filter(Models(app).active, app.active_project.providers):
         limits = provider_caps(app.active_project, provider)
         spent = await app.runtime.accounts.spent([cap.account for cap in limits])
@@ -163,8 +169,8 @@ async def budget(app: App, scope: str | None, usd: float | None) -> None:
 
 def _set_cap(app: App, scope: str, usd: float) -> None:
     provider, _, period = scope.rpartition(".")
-    if scope in _SCOPES:
-        save_setting(app, _SCOPES[scope], usd)
+    if scope in _CAP_SETTINGS:
+        save_setting(app, _CAP_SETTINGS[scope], usd)
     elif period not in _PERIODS:
         raise UsageError(f"'{scope}' is not a scope. Use run, session, PROVIDER.day or PROVIDER.month.")
     elif provider not in app.active_project.providers:
@@ -177,7 +183,7 @@ def _usd(micros: int | None) -> float | None:
     return None if micros is None else micros / 1_000_000
 
 
-def _data(found: Model) -> dict[str, object]:
+def _model_as_data(found: Model) -> dict[str, object]:
     return {
         "model": str(found),
         "tier": found.tier,

@@ -39,11 +39,18 @@ END;
 """
 _PANE_COLUMNS = {"calls": "Calls", "input_tokens": "Tokens in", "output_tokens": "Out", "cost": "Cost"}
 _PANES = (
-    Pane("t", "Cost", ("cost", "--days=14"), columns={"day": "Day", **_PANE_COLUMNS}, bar="priced_usd", every_s=5),
     Pane(
-        "t",
-        "Tokens",
-        ("cost", "--days=14", "--by=model"),
+        screen="t",
+        title="Cost",
+        words=("cost", "--days=14"),
+        columns={"day": "Day", **_PANE_COLUMNS},
+        bar="priced_usd",
+        every_s=5,
+    ),
+    Pane(
+        screen="t",
+        title="Tokens",
+        words=("cost", "--days=14", "--by=model"),
         columns={"model": "Model", **_PANE_COLUMNS},
         bar="input_tokens",
         every_s=5,

@@ -29,6 +29,8 @@ def total(rows: Sequence[Row]) -> Spend:
 
 @dataclass(frozen=True)
 class CostReport:
+    """Queries the totals of the stored charges."""
+
     store: Store
     session: str | None = None
     """If set, only this session's charges count."""
@@ -37,13 +39,15 @@ class CostReport:
         """Totals since the day of `start`. Days come in order; other groups come most expensive first."""
         if by == "day":
             # Every charge has exactly one provider, so summing that grouping by day counts each charge once.
-            return await self._query("provider", "day", start)
+            return await self._query(grouping="provider", name_sql="day", start=start)
         rows = await self._query(by, f"iif(name = '', '(no {by})', name)", start)
         return sorted(rows, key=lambda row: -row.spend.micros)
 
     async def since(self, moment: datetime) -> Spend:
         """The total since `moment`, accurate to the minute."""
-        return total(await self._query("minute", "''", moment, first_name=f"{moment:%Y-%m-%dT%H:%M}"))
+        return total(
+            await self._query(grouping="minute", name_sql="''", start=moment, first_name=f"{moment:%Y-%m-%dT%H:%M}")
+        )
 
     async def forecast(self, now: datetime) -> Spend:
         """The total for this UTC month, if spending continues at the rate of the last seven days."""
@@ -66,6 +70,7 @@ class CostReport:
 
     async def _query(self, grouping: str, name_sql: str, start: datetime, first_name: str = "") -> list[Row]:
         """Sum the rows of one grouping by the SQL expression `name_sql`, skipping names before `first_name`."""
+        # The running totals cover all sessions, so one session's charges are summed from the view instead.
         source = "cost_parts WHERE session = ?4" if self.session else "cost_sums WHERE ?4 IS NULL"
         rows = await self.store.query(
             f"SELECT {name_sql}, {_SUMS} FROM {source} AND grouping = ?1 AND day >= ?2 AND name >= ?3"

@@ -31,4 +31,4 @@ class CostWatcher(ReportingWatcher):
             f"{spend} was spent in the last hour, which exceeds {HOURLY_ALARM_USD.key} ({format_usd(limit_micros)})."
             " Run `deile pause` to stop spending, and `deile cost --by issue --days 1` to see where it went."
         )
-        return [Alarm("cost", 0, text)]
+        return [Alarm(fingerprint="cost", priority=0, text=text)]

@@ -51,9 +51,10 @@ async def run_schedules(app: App, *, once: bool) -> list[RunStatus]:
 
 
 async def _claim_and_run(app: App, schedule: Schedule, project_lock: asyncio.Lock) -> RunStatus | None:
-    """One project's runs go one at a time, because they share its files and its pipeline.
+    """Run a due schedule. Returns None if spending is paused, or if the schedule has changed since it was read.
 
-    The claim comes after the lock, so a run that is still waiting stays due if the runner stops.
+    One project's runs go one at a time, because they share its files and its pipeline. The claim comes after the lock,
+    so a run that is still waiting stays due if the runner stops.
     """
     async with project_lock:
         if app.pause.on or not await ScheduleStore(app.active_project).claim(schedule, datetime.now(UTC)):

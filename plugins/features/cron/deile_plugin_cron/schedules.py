@@ -39,7 +39,7 @@ class Job(BaseModel):
 
 
 class RunStatus(Record):
-    """Recorded when a run starts, and again when it ends."""
+    """The state of a schedule's run. It is recorded when the run starts, and again when the run ends."""
 
     kind = "cron.ran"
     body = frozenset({"text"})
@@ -139,7 +139,7 @@ class ScheduleStore:
         raise UsageError(f"There is no schedule '{schedule_id}' in {self._root}. See `deile cron list --all`.")
 
     async def change(self, schedule_id: str, change: Literal["remove", "enable", "disable"]) -> str:
-        """Returns a message that describes the result."""
+        """Remove, enable or disable a schedule. Returns a message that describes the result."""
         schedule = await self.get(schedule_id)
         if change == "remove":
             await self._store.query("DELETE FROM schedules WHERE project = ? AND id = ?", schedule.project, schedule.id)
@@ -184,7 +184,7 @@ class ScheduleStore:
 
 
 def runner_lease(runtime: Runtime) -> AbstractContextManager[None]:
-    """Held by `deile cron run`, so that only one runner exists."""
+    """The lease that `deile cron run` holds, so that only one runner exists."""
     return runtime.lease(_RUNNER_LEASE, held="`deile cron run` is already running, and serves every project.")
 
 

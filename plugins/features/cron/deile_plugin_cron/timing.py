@@ -38,7 +38,10 @@ def find_timezone(name: str) -> ZoneInfo:
 
 
 def next_occurrence(cron_line: str, zone: ZoneInfo, after: datetime) -> datetime:
-    """Under daylight saving, a skipped time runs when the clocks jump, and a repeated time runs once."""
+    """The first time after `after` that matches the cron line.
+
+    Under daylight saving, a skipped time runs when the clocks jump, and a repeated time runs once.
+    """
     if len(cron_line.split()) != 5 or len(cron_line) > 200:
         raise UsageError(
             f"'{cron_line[:200]}' is not a cron line, which has five fields: minute, hour, day, month, weekday."

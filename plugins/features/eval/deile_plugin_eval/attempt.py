@@ -26,6 +26,8 @@ _MODEL_FAILURES = ("no_result", "overflow", "refusal")
 
 
 class AttemptResult(Record):
+    """The stored outcome, cost and duration of one attempt."""
+
     kind = "eval.result"
 
     task: str
@@ -81,7 +83,7 @@ async def attempt(scorer: Scorer, route: Route, options: AttemptOptions) -> Atte
         seconds = time.monotonic() - started
         try:
             tree = await scorer.task_repo.collect_changes(checkout, task.before)
-        except GitError:
+        except GitError:  # A change that cannot be collected is scored as no change.
             tree = task.before
 
     verdict = await scorer.score(tree)

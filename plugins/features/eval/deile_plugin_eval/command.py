@@ -69,7 +69,9 @@ async def evaluate(
     if not sandboxed:
         app.out.warn("Without a sandbox a worker can read the answers, so these scores prove nothing.")
     answer_paths = [tasks_file.resolve()] if tasks_file else []
-    options = AttemptOptions(to_micros(task_cost), timeout, label, sandboxed, answer_paths)
+    options = AttemptOptions(
+        cap_micros=to_micros(task_cost), timeout_s=timeout, label=label, sandboxed=sandboxed, answer_paths=answer_paths
+    )
 
     async with TaskRepo.open(app) as task_repo:
         if tasks_file:

@@ -32,6 +32,8 @@ class TaskValidation(Record):
 
 @dataclass(frozen=True)
 class Scorer:
+    """Checks that one task is usable, and scores attempts at it."""
+
     app: App
     task_repo: TaskRepo
     task: EvalTask
@@ -48,7 +50,9 @@ class Scorer:
         return f"eval {hashlib.sha256(inputs.encode()).hexdigest()[:24]}"
 
     async def validate(self) -> TaskValidation:
-        """A task is usable only if its tests fail without the known answer and pass with it.
+        """Check whether the task is usable.
+
+        A task is usable only if its tests fail without the known answer and pass with it.
 
         A flaw that a missing tool could cause is not stored, so it is checked again on the next run.
         """
@@ -80,6 +84,7 @@ class Scorer:
         return validation
 
     async def score(self, tree: str) -> Verdict:
+        """Run the withheld tests on a tree. It has cheated if they pass, but fewer of them ran than with the answer."""
         expected = await self.validate()
         tree = await self._with_withheld_tests(tree)
         results = await self._run_tests(tree)
@@ -92,7 +97,10 @@ class Scorer:
         return "solved"
 
     async def environment(self, tree: str) -> EnvironmentSpec:
-        """Each tree gets its own cache: an environment contains its source, which may be another task's answer."""
+        """The environment in which to work on this tree, or to test it.
+
+        Each tree gets its own cache: an environment contains its source, which may be another task's answer.
+        """
         source = Source(self.task_repo.git, f"eval:{tree}", str(self.task.repository))
         environment = Verification.of(self.app).environment(source, await self.task_repo.commit(tree))
         return replace(environment, verify=self.task.test_commands or environment.verify)
@@ -107,6 +115,7 @@ class Scorer:
         return await self.task_repo.overlay(tree, self.task.after, is_withheld)
 
     async def _count_end_markers(self, tree: str) -> int:
+        """Run the withheld Python tests on a tree, and count the tests and files that run to their end."""
         paths = [path for path in self.task.test_paths if path.endswith(".py")]
         if not paths:
             return 0

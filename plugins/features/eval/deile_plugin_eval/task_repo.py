@@ -17,7 +17,7 @@ TreeEntries = Mapping[str, str]
 
 @dataclass(frozen=True)
 class TaskRepo:
-    """Its methods take and return the ids of git trees."""
+    """The repository of tasks. Its methods take and return the ids of git trees."""
 
     app: App
     git: Git

@@ -36,7 +36,10 @@ class EvalTask:
 
 
 def _parse_test_names(value: object) -> object:
-    """SWE-bench stores a list as JSON inside a string."""
+    """Parse a list of test names.
+
+    SWE-bench stores a list as JSON inside a string.
+    """
     if not value:
         return ()
     if not isinstance(value, str):
@@ -121,7 +124,7 @@ async def from_file(
 
 
 def _read_instances(file: Path) -> list[_SweBenchInstance]:
-    """Validate the whole file first, so that a bad line is found before any money is spent."""
+    """Read all tasks in the file at once, so that a bad line is found before any money is spent."""
     if file.stat().st_size > _MAX_FILE_BYTES:
         raise UsageError(f"{file} is larger than {_MAX_FILE_BYTES // 1_000_000} MB. Split it.")
     try:

@@ -10,14 +10,20 @@ DIGEST_INTERVAL = Setting(
 
 _ANSWER_COMMAND = ("inbox", "answer", "--", "{id}", "{}")
 _PANE = Pane(
-    "4",
-    "Inbox",
-    ("inbox", "list"),
+    screen="4",
+    title="Inbox",
+    words=("inbox", "list"),
     rows="asks",
     columns={"id": "Id", "kind": "Kind", "waited": "Waited", "title": "About"},
     detail=("inbox", "show", "--", "{id}"),
     actions=(
-        Action("a", "answer", _ANSWER_COMMAND, ask="{title}\n{text}\nRecommended: {recommended}", choices="options"),
+        Action(
+            key="a",
+            label="answer",
+            words=_ANSWER_COMMAND,
+            ask="{title}\n{text}\nRecommended: {recommended}",
+            choices="options",
+        ),
     ),
 )
 

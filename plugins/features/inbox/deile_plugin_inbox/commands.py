@@ -26,7 +26,7 @@ async def list_asks(app: App) -> None:
     decisions_text = decisions_as_text(decisions)
     if asks:
         instructions = f"Answer with an option, its number or your own words: deile inbox answer {asks[0].id} ANSWER"
-        paragraphs = [*(ask_as_text(ask, 400) for ask in asks), instructions]
+        paragraphs = [*(ask_as_text(ask, width=400) for ask in asks), instructions]
         summary = decisions_text
     else:
         paragraphs = [_EMPTY]

@@ -23,7 +23,10 @@ def has_notifier(app: App) -> bool:
 
 
 async def send_if_due(app: App) -> int:
-    """Returns how many entries were sent. All projects in one DEILE_HOME share the interval between digests."""
+    """Send a digest if one is due, and return its number of entries.
+
+    All projects in one DEILE_HOME share the interval between digests.
+    """
     try:
         with app.lease("inbox digest", held=""):
             return await _send(app)
@@ -41,6 +44,7 @@ async def _send(app: App) -> int:
     sent_ids = {ask_id for entry in earlier_digests for ask_id in entry.record.asks}
     unsent = [ask for ask in asks if ask.id not in sent_ids]
     recent_digests = await app.ledger.read(DigestSent, since=now - timedelta(seconds=app.settings[DIGEST_INTERVAL]))
+    # Within the interval after a regular digest, only urgent entries are sent.
     urgent_only = any(not entry.record.urgent for entry in recent_digests)
     if urgent_only:
         unsent = [ask for ask in unsent if ask.urgent]
@@ -54,7 +58,7 @@ async def _send(app: App) -> int:
         instructions += f"\n{len(asks) - len(batch)} more waiting in `deile inbox`."
     paragraphs = [
         f"DEILE needs you in {app.project.name}.",
-        *(ask_as_text(ask, 400) for ask in batch),
+        *(ask_as_text(ask, width=400) for ask in batch),
         instructions,
         decisions_as_text(await queue.automatic_decisions(app, since)),
     ]

@@ -16,7 +16,10 @@ def ask_as_data(ask: Ask) -> dict[str, object]:
 
 
 def ask_as_text(ask: Ask, width: int = 2_000) -> str:
-    """Each field is flattened to one line, so that its text cannot imitate another inbox entry."""
+    """An entry as indented lines.
+
+    Each field is flattened to one line, so that its text cannot imitate another inbox entry.
+    """
     urgency = "URGENT " if ask.urgent else ""
     lines = [f"{ask.id}  {urgency}{one_line(ask.title)}", one_line(ask.text, width)]
     for number, option in enumerate(ask.options, 1):
@@ -37,7 +40,7 @@ def decisions_as_text(decisions: Sequence[Decision]) -> str:
 
 
 def has_numbered_options(ask: Ask) -> bool:
-    """Options are not numbered if one starts with a digit, because a numeric answer would be ambiguous."""
+    """Whether the user can answer with an option's number. That would be ambiguous if an option starts with a digit."""
     return bool(ask.options) and not any(option.strip()[:1].isdigit() for option in ask.options)
 
 

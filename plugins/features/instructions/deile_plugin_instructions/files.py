@@ -52,6 +52,8 @@ def _read_files(
 
 
 class Instructions(Observer):
+    """Sends each new or changed instruction file to the model as a note, and withdraws those that are gone."""
+
     async def notes(self, message: UserMessage, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         context = self.context
         app = context.app

@@ -28,26 +28,28 @@ _ALIASES: dict[str, tuple[str, ...]] = {
 }
 _PANES = (
     Pane(
-        "k",
-        "Cluster",
-        ("k8s", "status"),
+        screen="k",
+        title="Cluster",
+        words=("k8s", "status"),
         columns={"name": "Deployment", "ready": "Ready", "replicas": "Wanted", "note": ""},
         actions=(
             Action(
-                "s",
-                "scale",
-                ("k8s", "scale", "--yes", "--", "{name}", "{}"),
+                key="s",
+                label="scale",
+                words=("k8s", "scale", "--yes", "--", "{name}", "{}"),
                 ask="The minimum number of pods of {name}",
             ),
-            Action("i", "install", ("k8s", "worker", "install", "--yes", "--", "{}"), ask="Which worker?"),
+            Action(
+                key="i", label="install", words=("k8s", "worker", "install", "--yes", "--", "{}"), ask="Which worker?"
+            ),
         ),
         every_s=5,
         here=True,
     ),
     Pane(
-        "k",
-        "Pods",
-        ("pods",),
+        screen="k",
+        title="Pods",
+        words=("pods",),
         columns={"name": "Pod", "state": "State", "restarts": "Restarts", "age": "Age"},
         every_s=5,
         here=True,

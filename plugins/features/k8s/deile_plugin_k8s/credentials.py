@@ -25,7 +25,7 @@ _GENERATED_TOKENS = {
 _NOTIFY_VARIABLES = ("DEILE_NOTIFY_WEBHOOK", "DEILE_TELEGRAM_TOKEN", "DEILE_BOT_AUTH_TOKEN", "DEILE_OTLP_HEADERS")
 _REPOSITORY_VARIABLE = "DEILE_WORKER_REPOS"
 
-# These two list what is not copied, rather than what is, so that a safety setting of a new plugin is never dropped.
+# The prefixes of settings that are not copied. All others are, so a new plugin's safety setting is never dropped.
 _IRRELEVANT_IN_PODS = (
     "k8s.",
     "ui.",
@@ -66,7 +66,10 @@ _SPECIFIC_TO_THIS_MACHINE = (
 async def secrets_and_settings(
     app: App, cluster: Cluster, workers: Sequence[WorkerSpec], *, replace: bool
 ) -> list[Object]:
-    """The objects to apply. Those in the cluster are kept unless `replace` is set; generated tokens always are."""
+    """The Secrets and the settings ConfigMap to apply.
+
+    Those that the cluster already has are kept, unless `replace` is set. Generated tokens are never replaced.
+    """
     login_secrets = [names.login_secret(spec) for spec in workers if spec.program]
     secret_names = [*_GENERATED_TOKENS, names.FORGE, names.KEYS, names.NOTIFY, names.BOT, *login_secrets]
     existing = {name for name in secret_names if await cluster.get("Secret", name)}
@@ -132,7 +135,10 @@ async def _forge_variables(app: App) -> tuple[dict[str, str], dict[str, str]]:
     await forge.default_branch()  # So that a wrong token or name fails here, and not later in a pod's log.
     forge_secrets = _read_variables(app.settings, spec.secrets)
     if not forge_secrets:
-        raise UsageError(f"Nothing was changed. Set {spec.secrets[0]}, for the pipeline's pod.")
+        raise UsageError(
+            f"Nothing was changed. The pipeline's pod needs {spec.secrets[0]}."
+            " Set it on this machine, and run the command again."
+        )
     # A value can be the path of a file, such as an App's private key. Pods do not have the file, so send its content.
     for name, value in forge_secrets.items():
         with suppress(OSError, RuntimeError):
@@ -149,13 +155,14 @@ async def _forge_variables(app: App) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _read_variables(settings: Settings, variable_names: Iterable[str]) -> dict[str, str]:
-    """The values of those that are set and not blank."""
+    """The values of these environment variables, without those that are unset or blank."""
     variables = settings.variables("")
     values = {name: variables.get(name, "").strip() for name in variable_names}
     return {name: value for name, value in values.items() if value}
 
 
 def _check_routes(catalog: Catalog, settings: Settings, workers: Sequence[WorkerSpec]) -> None:
+    """Refuse if a stage is routed to a worker that is not among the cluster's `workers`."""
     for stage in get_args(Stage):
         route = catalog.route(stage, settings)
         if route is None:
@@ -164,6 +171,7 @@ def _check_routes(catalog: Catalog, settings: Settings, workers: Sequence[Worker
             if catalog.worker(candidate.worker) not in workers:
                 raise UsageError(
                     f"Nothing was changed. The stage {stage} uses {candidate.worker}, which the cluster would not have."
+                    " Route the stage to another worker, or deploy that one."
                 )
 
 

@@ -22,6 +22,8 @@ _WORKER_VOLUME_CONTENTS = "its sessions, its login and costs that were not fetch
 
 @dataclass(frozen=True)
 class Step:
+    """One change to the cluster: its line in the plan, the permissions that it needs, and how to make it."""
+
     text: str
     permissions: frozenset[Permission]
     run: Callable[[], Awaitable[object]]
@@ -99,7 +101,7 @@ def _permissions_to_apply(manifest: Object, *, exists: bool) -> frozenset[Permis
 
 
 async def _apply(cluster: Cluster, manifest: Object, *, dry_run: bool) -> tuple[Object | None, Object]:
-    """Returns the object before and after. Tries again if it changes between the read and the write."""
+    """Apply a manifest, and return the object before and after. Retries if the object changes in the meantime."""
     for _ in range(_RETRIES_ON_CONFLICT):
         with suppress(Conflict):
             return await _apply_once(cluster, manifest, dry_run=dry_run)
@@ -120,5 +122,5 @@ async def _apply_once(cluster: Cluster, manifest: Object, *, dry_run: bool) -> t
 
 
 def _comparable(live: Object) -> Object:
-    """The object without the metadata that the server changes on every write."""
+    """The object with only its labels for metadata, because the server changes the rest on every write."""
     return live | {"metadata": live["metadata"].get("labels")}

@@ -6,7 +6,7 @@ from deile_plugin_k8s.stack.names import Object
 
 
 def is_ending(pod: Object) -> bool:
-    """Whether it is being deleted, or has finished."""
+    """Whether the pod is being deleted, or has finished."""
     return "deletionTimestamp" in pod["metadata"] or pod["status"].get("phase") in ("Failed", "Succeeded")
 
 
@@ -24,7 +24,7 @@ def restarts(pod: Object) -> int:
 
 
 def describe(pod: Object) -> str:
-    """`Ready`, or the most specific reason why it is not."""
+    """`Ready`, or the most specific reason why the pod is not ready."""
     if "deletionTimestamp" in pod["metadata"]:
         return "Terminating"
     if is_ready(pod):

@@ -10,7 +10,10 @@ from deile_support.sessions import Sessions, StoredMessage
 
 
 async def consolidate(project: Project, *, skip_session: str | None = None) -> dict[str, int]:
-    """Returns the counts of new episodes and expired notes. It calls no model, and reads only sessions that grew."""
+    """Save finished turns as episodes, and delete expired notes.
+
+    Returns the counts of new episodes and expired notes. It calls no model, and reads only sessions that grew.
+    """
     memories = MemoryStore(project)
     sessions = Sessions(project.runtime)
     episodes = 0

@@ -18,7 +18,7 @@ _MAX_FINDINGS_PER_KIND = 15
 
 
 class _ToolRun(Record):
-    """The fields that are needed here of the core's record of a tool call."""
+    """The core's record of a tool call, with only the fields that this module reads."""
 
     kind = "tool.run"
 
@@ -33,7 +33,7 @@ class _ReviewComment(BaseModel):
 
 
 class _Review(Record):
-    """The fields that are needed here of the pipeline's record of a review."""
+    """The pipeline's record of a review, with only the fields that this module reads."""
 
     kind = "pipeline.reviewed"
 
@@ -87,7 +87,7 @@ async def _pipeline_subject_prefixes(app: App) -> tuple[str, ...]:
 
 
 def _runs_in_loops(runs: Sequence[_ToolRun]) -> Iterator[_ToolRun]:
-    """A loop is the same failing call several times in a row. Repeating a successful call is ordinary work."""
+    """The calls that are part of a loop: the same failing call, several times in a row."""
     for run, group in groupby(runs):
         repeats = list(group)
         if len(repeats) >= _MIN_REPEATS and not run.ok:

@@ -23,7 +23,10 @@ _INFORMATIONAL_OPTION = re.compile(r"\s--?(?:h|help|version|co|collect-only)\b")
 
 
 class MemoryObserver(Observer):
-    """Pipeline workers neither read nor write memories: one session must not influence a verification or a review."""
+    """Adds memories to the user's messages, and remembers the commands that pass.
+
+    Pipeline workers neither read nor write memories: one session must not influence a verification or a review.
+    """
 
     async def notes(self, message: UserMessage, visible_notes: Mapping[str, str]) -> Mapping[str, str]:
         bytes_left = self.context.app.settings[RECALL_TOKENS] * _BYTES_PER_TOKEN
@@ -53,7 +56,7 @@ class MemoryObserver(Observer):
                 await self._remember_command(purpose, command)
 
     async def _candidates(self, text: str) -> list[Memory]:
-        """The layers are interleaved, so that no single layer uses up the budget."""
+        """The memories to offer for a message. The layers are interleaved, so that none uses up the budget."""
         store = MemoryStore(self.context.app.active_project)
         layers = [
             await store.newest("preference", _CANDIDATES_PER_LAYER),

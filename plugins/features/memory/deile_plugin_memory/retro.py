@@ -44,6 +44,8 @@ class Lessons(Answer):
 
 
 class Proposal(Record):
+    """A lesson that waits for a person to accept or reject it."""
+
     kind = "retro.proposed"
 
     id: str

@@ -152,7 +152,7 @@ class MemoryStore:
         await self._store.query("INSERT INTO memory_words (memory_words) VALUES ('optimize')")
 
     def _scope(self, layer: Layer) -> str:
-        """Preferences apply to all projects, so their scope is empty."""
+        """The value of the `scope` column: a hash of the project, or "" for preferences, which apply everywhere."""
         return "" if layer == "preference" else self._project_scope
 
     def _contains_secret(self, key: str, text: str) -> bool:

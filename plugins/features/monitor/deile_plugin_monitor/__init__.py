@@ -23,12 +23,12 @@ STATE_DIR = Setting(
 )
 
 _PANE = Pane(
-    "M",
-    "Monitor",
-    ("monitor", "status"),
+    screen="M",
+    title="Monitor",
+    words=("monitor", "status"),
     rows="known_anomalies",
     columns={"fingerprint": "Alarm", "level": "", "text": "What is wrong"},
-    actions=(Action("a", "acknowledge", ("monitor", "ack", "--", "{fingerprint}")),),
+    actions=(Action(key="a", label="acknowledge", words=("monitor", "ack", "--", "{fingerprint}")),),
     every_s=10,
 )
 

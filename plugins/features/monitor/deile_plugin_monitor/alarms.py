@@ -32,7 +32,8 @@ async def local_alarms(app: App) -> list[Alarm]:
 
 
 def watcher_failed(name: str, error: Exception | str) -> Alarm:
-    return Alarm(f"blind:{name.lower()}", 1, f"The watcher {name} could not run its check. {error}")
+    """The alarm that reports a check which could not run."""
+    return Alarm(f"blind:{name.lower()}", priority=1, text=f"The watcher {name} could not run its check. {error}")
 
 
 async def _remote_alarms(settings: Settings, address: str) -> list[Alarm]:
@@ -45,6 +46,6 @@ async def _remote_alarms(settings: Settings, address: str) -> list[Alarm]:
         reply = await http.request("GET", "v1/alarms", headers={"Authorization": f"Bearer {token}"})
         return reply.parse(_AlarmsReply).alarms
     except DeileError as error:
-        return [Alarm(f"down:{address}", 0, f"The pipeline at {address} does not answer. {error}")]
+        return [Alarm(f"down:{address}", priority=0, text=f"The pipeline at {address} does not answer. {error}")]
     finally:
         await http.close()

@@ -48,6 +48,8 @@ class _FollowUps(Answer):
 
 
 class ItemScanned(Record):
+    """Marks a closed item as scanned, with the numbers of the issues that were opened for it."""
+
     kind = "monitor.scanned"
 
     opened: tuple[int, ...] = ()
@@ -89,7 +91,7 @@ async def open_follow_ups(app: App, forge: Forge, cursor: str | None) -> str | N
 
 
 def _is_temporary_limit(error: Exception) -> bool:
-    """A pause or a daily cap will pass. The monitor's own cap on one question will not."""
+    """Whether the error is a limit that ends, such as a pause or a daily cap. The cap on one question does not."""
     return (
         isinstance(error, LimitReached) and error.account is not None and not error.account.startswith(ACCOUNT_PREFIX)
     )

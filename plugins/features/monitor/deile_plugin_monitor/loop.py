@@ -31,6 +31,8 @@ class _State(BaseModel):
 
 
 class Monitor:
+    """Checks one project for alarms at regular intervals."""
+
     def __init__(self, app: App) -> None:
         self.app = app
         self.check_now = asyncio.Event()
@@ -65,7 +67,7 @@ class Monitor:
                 forge = await app.forge()
                 state.cursors[forge.key] = await open_follow_ups(app, forge, state.cursors.get(forge.key))
             except Paused:
-                pass
+                pass  # The cursor has not moved, so a check after the pause scans the same items.
             except DeileError as error:
                 state.alarms.append(watcher_failed("Promises", error))
         await notifications.send_due(app, state.alarms)

@@ -131,7 +131,7 @@ class _Handlers:
 async def _answer_question(monitor: Monitor, question: str) -> str:
     app = monitor.app
     facts: dict[str, object] = {"monitor status": await monitor.status()}
-    # A source that fails is left out. The pipeline's does if there is no repository here.
+    # A source of facts that fails is left out. For example, the pipeline fails if there is no repository here.
     with suppress(DeileError):
         facts["inbox"] = await _inbox_facts(app)
     for watcher in app.capabilities(ReportingWatcher):

@@ -85,5 +85,5 @@ def deile_capabilities() -> list[CapabilitySpec]:
 
 @hookimpl
 def deile_commands() -> list[CommandSpec]:
-    pane = Pane("1", "Processes", ("ps",), rows="processes", columns=_COLUMNS)
+    pane = Pane(screen="1", title="Processes", words=("ps",), rows="processes", columns=_COLUMNS)
     return [CommandSpec("ps", f"{__name__}.ps:ps", "List DEILE's running processes.", panes=(pane,))]

@@ -38,6 +38,7 @@ def error_type(span: Attributes) -> str | None:
 
 
 def samples_of(span_name: str, span: Attributes, duration_ms: float) -> Iterator[Sample]:
+    """The metric samples that a finished span adds."""
     error = error_type(span)
     outcome = {"outcome": "failed" if error else "ok"}
     source = "deile.tool" if span_name.startswith("deile.tool.") else span_name
@@ -71,14 +72,17 @@ class Series:
 
 
 class MetricTotals:
-    """Kept in plain Python, so that a process which nobody scrapes never imports prometheus_client."""
+    """The totals of this process's metrics.
+
+    They are kept in plain Python, so that a process which nobody scrapes never imports prometheus_client.
+    """
 
     def __init__(self) -> None:
         self._series: dict[str, dict[tuple[tuple[str, str], ...], Series]] = defaultdict(dict)
         self._label_values: dict[str, set[str]] = defaultdict(set)
 
     def add(self, metric: str, value: float, labels: Labels) -> Labels:
-        """Returns the labels as they were counted: once a label has fifty values, new ones become `other`."""
+        """Add a value, and return its labels as counted: once a label has fifty values, new ones become `other`."""
         labels = {name: self._limit_values(name, label_value) for name, label_value in labels.items()}
         series = self._series[metric].setdefault(tuple(labels.items()), Series(labels))
         series.total += value

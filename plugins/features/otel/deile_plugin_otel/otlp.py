@@ -62,7 +62,7 @@ class Exporter:
 
     @contextmanager
     def span(self, name: str, attributes: Attributes, parent: str | None) -> Iterator[None]:
-        """`attributes` is read when the span ends, so the caller can add to it meanwhile."""
+        """Export a span for the block. `attributes` is read at the end, so the caller can still add to it."""
         context = _PROPAGATOR.extract({"traceparent": parent}) if parent else None
         # Exceptions are not recorded, because their text can quote a prompt.
         with self._tracer.start_as_current_span(

@@ -41,7 +41,7 @@ class ThisProcess:
         self._project = project
         self._totals = totals
         self._cleanup = AsyncExitStack()
-        self._state_file = _state_file(project.runtime, Path())
+        self._state_file = _state_file(project.runtime, Path())  # A placeholder until `start`.
         self._started = False
         self._endpoint: str | None = None
         self._started_at = _now()
@@ -132,13 +132,14 @@ class ThisProcess:
         self._state_file.write(self._state())
 
     async def _heartbeat(self) -> None:
-        """Runs on the event loop, so the heartbeat stops if the loop is blocked."""
+        """Rewrite the state file regularly. This runs on the event loop, so it stops if the loop is blocked."""
         while True:
             with suppress(OSError):
                 self._write_state()
             await asyncio.sleep(_HEARTBEAT_S)
 
     async def _rewrite_registry(self) -> None:
+        """Rewrite `registry.json`, which lists the running processes."""
         project = self._project
         # Give up after a second: a suspended process that holds the lease must not block all the others.
         for _ in range(200):

@@ -158,9 +158,9 @@ class Panel(App[None]):
             widget.show_caption("This table is out of date." if pipeline_is_down else _describe(error), "red")
 
     def _start_action(self, key: str) -> None:
-        """Find the action for a key: in the focused table first, then on this screen, then among the global panes.
+        """Run the action for a key. The focused table is searched first, then this screen, then the global panes.
 
-        It applies to the row that is under the cursor now, even if the table refreshes while the user is answering.
+        The action applies to the row that is under the cursor now, even if the table refreshes while the user answers.
         """
         views = sorted(self._views_on(self._current_key), key=lambda view: not view.table.has_focus)
         candidates: list[tuple[Pane, Row, Row]] = [(view.pane, view.selected_row or {}, view.result) for view in views]
@@ -173,6 +173,7 @@ class Panel(App[None]):
                     return
 
     async def _perform_action(self, pane: Pane, action: Action, row: Row, result: Row) -> None:
+        """Ask the action's questions, and run its command unless the user cancels."""
         request = ActionRequest(pane=pane.title, key=action.key, row=row)
         if action.ask:
             choices = row.get(action.choices) or result.get(action.choices) or []

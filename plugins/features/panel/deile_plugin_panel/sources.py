@@ -67,6 +67,8 @@ def command_for(catalog: Catalog, request: PaneRequest | ActionRequest, *, has_t
 
 
 class LocalSource:
+    """Runs the panes' commands in this process."""
+
     name = ""
 
     def __init__(self, app: App) -> None:
@@ -84,6 +86,8 @@ class LocalSource:
 
 
 class RemoteSource(Http):
+    """Runs the panes' commands on a remote pipeline, except for panes that are declared with `here`."""
+
     def __init__(self, app: App, url: str, token: str | None = None) -> None:
         if not re.fullmatch(r"https?://[\w.:\[\]-]+(/\S*)?", url):
             raise UsageError("--url takes a URL such as http://host:8768. `deile pipeline status` shows it.")
@@ -100,7 +104,7 @@ class RemoteSource(Http):
 
     def error(self, method: str, response: HttpResponse) -> DeileError:
         if response.status == 401:
-            return UsageError(f"{self.name} rejected the token.")
+            return UsageError(f"{self.name} rejected the token. Check {_ADMIN_TOKEN} or {_STATUS_TOKEN}.")
         error = response.parse(Row).get("error")
         return UsageError(str(error.get("message")) if isinstance(error, dict) else response.message)
 

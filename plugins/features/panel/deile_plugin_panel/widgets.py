@@ -82,7 +82,7 @@ class PaneView(Vertical):
             self._detail_scroll.scroll_end(animate=False)
 
     def _redraw_table(self, cells: list[list[Text]], previous_row: Row | None) -> None:
-        """The cursor stays on the same item, even if its row has moved."""
+        """Replace the table's cells. The cursor stays on the same item, even if its row has moved."""
         cursor_column = self.table.cursor_column
         scroll_y = self.table.scroll_y
         self.table.clear(columns=True)
@@ -103,7 +103,7 @@ class PaneView(Vertical):
         self.table.move_cursor(row=cursor_row, column=cursor_column)
 
     def _format_cells(self, rows: Sequence[Row]) -> list[list[Text]]:
-        """The last column gets the width that the others leave."""
+        """The text of each row's cells, cut to fit. The last column gets the width that the others leave."""
         *first_fields, last_field = self.pane.columns
         first_columns = [
             [one_line(_format_value(row.get(field)), _MAX_COLUMN_WIDTH) for field in first_fields] for row in rows
@@ -137,7 +137,10 @@ def _format_value(value: object) -> str:
 
 
 class QuestionDialog(ModalScreen[str | None]):
-    """Returns what was typed or picked, or None for Esc. No choice is preselected, so Enter alone confirms nothing."""
+    """Asks the user a question, with optional choices.
+
+    Returns what was typed or picked, or None for Esc. No choice is preselected, so Enter alone confirms nothing.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)"), Binding("down", "app.focus_next")]
 

@@ -122,7 +122,7 @@ async def _approve_whichever_is_waiting(app: App, item: str, plan: Plan | None) 
 
 
 async def _choose(out: Output, item: str, candidates: list[_InboxEntry | _WaitingStep]) -> _InboxEntry | _WaitingStep:
-    """`--yes` never chooses, because it does not say which one the user means."""
+    """The only candidate, or the one that the user picks. `--yes` does not pick, as it names none of them."""
     if len(candidates) == 1:
         return candidates[0]
     if out.interactive and not out.json:

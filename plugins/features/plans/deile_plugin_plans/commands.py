@@ -182,7 +182,10 @@ def _check_personas(app: App, graph: Graph) -> None:
 
 
 def _refuse_read_only_persona(app: App) -> None:
-    """A plan must not be a way around a read-only persona that the user chose with `--persona` or `/persona`."""
+    """Raise `UsageError` if the user's persona only reads.
+
+    A plan must not be a way around a read-only persona that the user chose with `--persona` or `/persona`.
+    """
     agent = Foreground.of(app).agent
     if app.settings.source(core_settings.PERSONA.key) == "flag":
         persona = app.settings[core_settings.PERSONA]

@@ -40,7 +40,10 @@ class Step(Answer):
     @model_validator(mode="before")
     @classmethod
     def _reject_unknown_keys(cls, data: object) -> object:
-        """An ignored key might have been a dependency or a request for approval. `plan show --json` adds `state`."""
+        """Reject unknown keys, and put the known ones in lower case.
+
+        A misspelt key could lose a dependency or an approval. `state` is allowed, because `plan show --json` adds it.
+        """
         if not isinstance(data, dict):
             return data
         fields = {key.lower(): value for key, value in data.items()}
@@ -69,12 +72,13 @@ class Step(Answer):
 
     @property
     def needs_approval(self) -> bool:
+        """Whether the step is marked as risky, or may change files that CI or DEILE would execute."""
         matches_sample = len(self.out_of_scope(_SENSITIVE_SAMPLES)) < len(_SENSITIVE_SAMPLES)
         in_sensitive_directory = any(path.removeprefix("./").startswith(_SENSITIVE_DIRECTORIES) for path in self.paths)
         return self.risky or matches_sample or in_sensitive_directory
 
     def describe(self) -> str:
-        """Indented lines, to show under a heading."""
+        """The step's task, paths, check and dependencies, as indented lines."""
         paths = ", ".join(self.paths) if self.paths else "nothing"
         text = f"{self.task}\nas {self.persona}, may change {paths}\ncheck: {self.check}"
         if self.after:
@@ -83,7 +87,7 @@ class Step(Answer):
 
 
 def _compile_patterns(paths: tuple[str, ...]) -> GitIgnoreSpec:
-    """A leading slash anchors each pattern at the project's root."""
+    """Compile a step's paths as gitignore patterns, each anchored at the project's root by a leading slash."""
     patterns = ["**" if path in (".", "./") else path.removeprefix("./") for path in paths]
     return GitIgnoreSpec.from_lines(f"/{pattern}" for pattern in patterns)
 

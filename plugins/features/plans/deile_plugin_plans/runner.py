@@ -58,7 +58,10 @@ class Runner:
             await self._run_step(step)
 
     async def _recover_from_crash(self, step: Step) -> None:
-        """Roll back only the step's own paths, because the user may have edited other files since the crash."""
+        """Roll back a step that was running when its process died.
+
+        Only the step's own paths are restored, because the user may have edited other files since the crash.
+        """
         snapshot = self._plan.last_changes[step.id].text
         changed = await self._snapshots.changed(snapshot)
         other_paths = step.out_of_scope(changed)

@@ -21,7 +21,7 @@ class PlanCreated(Record):
 
 
 class StepStateChanged(Record):
-    """`running` is recorded before the step changes any file."""
+    """A step's new state. `running` is recorded before the step changes any file."""
 
     kind = "plan.step"
 
@@ -47,7 +47,7 @@ class Plan:
     number: int
     graph: Graph
     last_changes: dict[str, StepStateChanged] = field(default_factory=dict)
-    """By step id."""
+    """The latest change of state of each step, by step id."""
     approved: set[str] = field(default_factory=set)
     """The ids of approved steps. An approval also covers retries of the step."""
 

@@ -25,7 +25,10 @@ def _shortcuts(app: App) -> dict[str, str]:
 
 
 def is_shortcut(app: App, name: str) -> bool:
-    """If a command and a shortcut differ only in letter case, only the shortcut's exact spelling selects it."""
+    """Whether `/name` calls a shortcut, such as a skill, and not a command.
+
+    If a command and a shortcut differ only in letter case, only the shortcut's exact spelling selects it.
+    """
     commands = {word for spec in app.catalog.commands.values() for word in (spec.name, *spec.aliases)}
     if name.lower() in commands:
         return name not in commands and name in _shortcuts(app)

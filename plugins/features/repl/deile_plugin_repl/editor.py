@@ -55,7 +55,7 @@ _STYLE = Style.from_dict(
 
 
 class _UnavailableStdin(io.RawIOBase):
-    """Replaces stdin, and refuses reads. With the terminal in raw mode, no key could end or interrupt one."""
+    """Replaces stdin, and refuses reads: with the terminal in raw mode, no key could end or interrupt a read."""
 
     def readinto(self, buffer: object) -> int:
         raise UsageError("In the REPL there is no standard input for `-` to read. Give a file or the text itself.")
@@ -68,6 +68,8 @@ class _UnavailableStdin(io.RawIOBase):
 
 
 class Editor(Terminal):
+    """The line editor, with history, completion, and a queue for lines that are sent during a turn."""
+
     def __init__(self, runtime: Runtime, out: Output, completer: Completer) -> None:
         super().__init__(out)
         self._queue: deque[Line | None] = deque()
@@ -225,7 +227,7 @@ class Editor(Terminal):
                 message.newline(copy_margin=False)
             elif set(_PASTE_PLACEHOLDER.findall(message.text)) - self._pastes.keys():
                 self._hint = "That paste is from an earlier run, and was not kept. Paste it again."
-            elif self.stop and message.text.strip().lower() == "/stop":  # In the queue it would come too late.
+            elif self.stop and message.text.strip().lower() == "/stop":  # Queued, it would wait for the turn.
                 self.stop()
                 message.reset()
             elif message.text.strip():

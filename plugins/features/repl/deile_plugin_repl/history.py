@@ -14,7 +14,10 @@ _SETS_A_VARIABLE = re.compile(r"\benv\s+set\b", re.IGNORECASE)
 
 
 class History(FileHistory):
-    """Only the user can read the file, secrets are kept out of it, and errors in using it are ignored."""
+    """The input history, stored in `DEILE_HOME/history`.
+
+    Only the user can read the file, secrets are kept out of it, and errors in using it are ignored.
+    """
 
     def __init__(self, home: Path, redact: Redactor) -> None:
         self._path = home / "history"

@@ -78,7 +78,10 @@ async def _install_separate_copy(out: Output, env: Mapping[str, str]) -> Path:
 
 
 def _installation_source() -> str:
-    """The directory, wheel or git URL that this DEILE came from. Never an index: the name there is not ours."""
+    """The directory, wheel or git URL that this DEILE was installed from.
+
+    A package index is never used, because the name `deile` there does not belong to this project.
+    """
     origin = json.loads(distribution("deile").read_text("direct_url.json") or "{}")
     if "url" not in origin:
         raise UsageError("There is no record of where this DEILE came from. Use --install-mode local.")

@@ -28,7 +28,7 @@ _MAX_SHELL_OUTPUTS = 5
 _RECAP_LINES = 20
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _SLASH_COMMAND = re.compile(r"/(?P<name>[\w-]*)[.,:;!?]*(\s|\Z)")
-"""It does not match a path, as in "/etc/hosts is wrong"."""
+"""Matches `/name` at the start of a line, but not a path, as in "/etc/hosts is wrong"."""
 
 
 class Repl:

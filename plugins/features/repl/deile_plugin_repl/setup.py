@@ -68,7 +68,7 @@ async def _store_key(app: App, variable: str) -> None:
 
 
 async def _list_ollama_models(host: str) -> list[str]:
-    """Empty if no Ollama answers at `host` within a second."""
+    """The names of the models that the Ollama at `host` has. Empty if it does not answer within a second."""
     import httpx  # It is slow to import, and the REPL needs it only on the first run.
 
     url = host

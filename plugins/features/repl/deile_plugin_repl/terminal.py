@@ -42,7 +42,7 @@ class Terminal:
 
     async def read(self) -> Line | None:
         """The next line that the user sends. None when they exit."""
-        text = await self._out.keyboard("\n> ", False)
+        text = await self._out.keyboard("\n> ", False)  # False: do not hide what is typed.
         return Line(text.strip(), text.strip()) if text else None
 
     def return_to_editor(self, line: Line | None) -> None:

@@ -15,6 +15,8 @@ _DETAIL_LINES = 6
 
 
 class View:
+    """Shows an agent's events: replies as Markdown, tool calls as lines, and sub-agents in a list."""
+
     def __init__(self, app: App) -> None:
         self.activity = ""
         """What the agent is doing, in a word or two."""

@@ -11,15 +11,15 @@ from rich.text import Text
 from deile.api import App, with_app
 from deile.internal import Approval, Entry, ToolRun, one_line
 
-_Fact = Approval | ToolRun
-_VIEWS: dict[str, Callable[[_Fact], bool]] = {
-    "recent": lambda fact: True,
-    "summary": lambda fact: True,
-    "tools": lambda fact: isinstance(fact, ToolRun),
-    "errors": lambda fact: isinstance(fact, ToolRun) and not fact.ok,
-    "secrets": lambda fact: isinstance(fact, ToolRun) and fact.redactions > 0,
-    "permissions": lambda fact: isinstance(fact, Approval),
-    "security": lambda fact: isinstance(fact, Approval) or fact.redactions > 0,
+_AuditRecord = Approval | ToolRun
+_VIEWS: dict[str, Callable[[_AuditRecord], bool]] = {
+    "recent": lambda record: True,
+    "summary": lambda record: True,
+    "tools": lambda record: isinstance(record, ToolRun),
+    "errors": lambda record: isinstance(record, ToolRun) and not record.ok,
+    "secrets": lambda record: isinstance(record, ToolRun) and record.redactions > 0,
+    "permissions": lambda record: isinstance(record, Approval),
+    "security": lambda record: isinstance(record, Approval) or record.redactions > 0,
 }
 
 
@@ -32,8 +32,8 @@ _VIEWS: dict[str, Callable[[_Fact], bool]] = {
 async def logs(app: App, view: str, session: str, days: int, last: int) -> None:
     """Show the audit trail: each tool call, and who allowed or refused it. Times are UTC."""
     since = datetime.now(UTC) - timedelta(days)
-    read: Sequence[Entry[_Fact]] = await app.ledger.read(Approval, ToolRun, since=since)
-    entries = [entry for entry in read if (entry.session or "").startswith(session) and _VIEWS[view](entry.record)]
+    recent: Sequence[Entry[_AuditRecord]] = await app.ledger.read(Approval, ToolRun, since=since)
+    entries = [entry for entry in recent if (entry.session or "").startswith(session) and _VIEWS[view](entry.record)]
     table = Table(box=None, show_header=False, pad_edge=False)
     if view == "summary":
         counts = Counter((entry.record.tool, _outcome(entry.record)) for entry in entries)
@@ -43,18 +43,25 @@ async def logs(app: App, view: str, session: str, days: int, last: int) -> None:
         for row in rows:
             table.add_row(*(one_line(str(value)) for value in row.values()))
     else:
-        entries = entries[-last:]
-        rows = [{"at": e.at, "session": e.session, "kind": e.record.kind, **e.record.model_dump()} for e in entries]
+        entries = entries[-last:]  # With 0, this keeps them all.
+        rows = [
+            {"at": entry.at, "session": entry.session, "kind": entry.record.kind, **entry.record.model_dump()}
+            for entry in entries
+        ]
         for entry in entries:
-            fact = entry.record
-            detail = f"{fact.tool} {fact.caption}" + (f" ({fact.why})" if isinstance(fact, Approval) else "")
+            record = entry.record
+            detail = f"{record.tool} {record.caption}" + (f" ({record.why})" if isinstance(record, Approval) else "")
             table.add_row(
-                Text(f"{entry.at:%m-%d %H:%M:%S}", "dim"), _outcome(fact), Text(one_line(detail, 800), overflow="fold")
+                Text(f"{entry.at:%m-%d %H:%M:%S}", "dim"),
+                _outcome(record),
+                Text(one_line(detail, 800), overflow="fold"),
             )
     app.out.result({"entries": rows}, table if rows else f"Nothing in the last {days} days.")
 
 
-def _outcome(fact: _Fact) -> str:
-    if isinstance(fact, Approval):
-        return f"{'refused' if fact.answer == 'no' else 'allowed'} by {fact.by}".replace("by nobody", "unasked")
-    return ("ran" if fact.ok else "failed") + (", redacted" if fact.redactions else "")
+def _outcome(record: _AuditRecord) -> str:
+    if isinstance(record, Approval):
+        verdict = "refused" if record.answer == "no" else "allowed"
+        return f"{verdict} unasked" if record.by == "nobody" else f"{verdict} by {record.by}"
+    outcome = "ran" if record.ok else "failed"
+    return f"{outcome}, redacted" if record.redactions else outcome

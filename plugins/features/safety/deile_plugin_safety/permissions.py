@@ -14,7 +14,7 @@ from deile.internal import Catalog, Rule, core_settings, judge_call, unknown_nam
 
 _KINDS = {"deny": core_settings.DENY, "ask": core_settings.ASK, "allow": core_settings.ALLOW}
 _STYLES = {"deny": "red", "ask": "yellow", "allow": "green"}
-_DEFAULTS = "Deny beats ask, and ask beats allow. With no rule, the project's files are open and commands ask."
+_PRECEDENCE_NOTE = "Deny beats ask, and ask beats allow. With no rule, the project's files are open and commands ask."
 
 
 @click.group()
@@ -26,14 +26,15 @@ def permissions() -> None:
 @with_app
 async def list_rules(app: App) -> None:
     """Show the rules in force."""
-    table, rows = Table(box=None, show_header=False, pad_edge=False), []
+    table = Table(box=None, show_header=False, pad_edge=False)
+    rows = []
     for kind, setting in _KINDS.items():
         saved = app.settings.saved(setting)
         for rule in app.settings[setting]:
             rows.append({"kind": kind, "rule": rule, "saved": rule in saved})
             origin = "" if rule in saved else "from the project or the environment"
             table.add_row(Text(kind, _STYLES[kind]), Text(rule, overflow="fold"), Text(origin, "dim"))
-    app.out.result({"rules": rows}, table if rows else "No rules.", Text(_DEFAULTS, "dim"))
+    app.out.result({"rules": rows}, table if rows else "No rules.", Text(_PRECEDENCE_NOTE, "dim"))
 
 
 @permissions.command(context_settings={"ignore_unknown_options": True})
@@ -49,7 +50,7 @@ async def check(app: App, tool: str, words: tuple[str, ...]) -> int:
         raise unknown_name_error("tool", tool, app.catalog.tools)
     subject = words[0] if len(words) == 1 else shlex.join(words)
     try:
-        ruling = await judge_call(app, ToolCall("check", tool, _arguments(app.catalog, tool, subject)))
+        ruling = await judge_call(app, ToolCall("check", tool, _tool_arguments(app.catalog, tool, subject)))
     except ToolError as error:
         raise UsageError(f"{error}. Give the arguments as JSON.") from None
     shown = Text.assemble((ruling.verdict, _STYLES[ruling.verdict]), f": {ruling.reason}")
@@ -63,14 +64,15 @@ async def check(app: App, tool: str, words: tuple[str, ...]) -> int:
 @with_app
 async def add(app: App, kind: str, text: str) -> None:
     """Save a rule in your settings: deile permissions add allow 'bash_execute(make test*)'"""
-    rule, saved = Rule.parse(text), app.settings.saved(_KINDS[kind])
+    rule = Rule.parse(text)
+    saved = app.settings.saved(_KINDS[kind])
     if not rule.names(*app.catalog.tools):
         raise unknown_name_error("tool", rule.tool, app.catalog.tools)
     risks = {spec.risk for name, spec in app.catalog.tools.items() if rule.names(name)}
     if rule.pattern and "execute" not in risks:
         if "://" in rule.pattern:
             raise UsageError(f"A rule names a host, not a URL, as in {rule.tool}(docs.python.org).")
-        rule.matches_path(app.project, app.project)  # A pattern that is not valid would fail every later call.
+        rule.matches_path(app.project, app.project)  # Raises now for a bad pattern, not at each later call.
     app.settings.save(_KINDS[kind], tuple(dict.fromkeys([*saved, str(rule)])))
     app.out.result({"kind": kind, "rule": str(rule)}, f"Added: {kind} {rule}")
 
@@ -83,7 +85,8 @@ async def remove(app: App, text: str) -> None:
     removed = []
     for kind, setting in _KINDS.items():
         saved = app.settings.saved(setting)
-        if (kept := tuple(rule for rule in saved if _normal(rule) != _normal(text))) != saved:
+        kept = tuple(rule for rule in saved if _normalise_rule(rule) != _normalise_rule(text))
+        if kept != saved:
             app.settings.save(setting, kept or None)
             removed.append(kind)
     if not removed:
@@ -91,23 +94,32 @@ async def remove(app: App, text: str) -> None:
     app.out.result({"kinds": removed, "rule": text}, f"Removed: {', '.join(removed)} {text}")
 
 
-def _normal(text: str) -> str:
+def _normalise_rule(text: str) -> str:
     with suppress(UsageError):  # A rule that was mistyped by hand can be removed too.
         return str(Rule.parse(text))
     return text.strip()
 
 
-def _arguments(catalog: Catalog, tool: str, subject: str) -> str:
-    """A bare subject is the tool's first parameter. The others that it requires are filled with blanks."""
+def _tool_arguments(catalog: Catalog, tool: str, subject: str) -> str:
+    """The JSON arguments for a call.
+
+    A subject that is not JSON becomes the tool's first parameter, and other required parameters get placeholders.
+    """
     if subject.startswith('{"') or not subject:
         return subject
     schema = catalog.load(catalog.tools[tool].target).model_json_schema()
     first = next(iter(schema["properties"]), "")
-    return json.dumps(_blank(schema, schema.get("$defs", {})) | {first: subject})
+    return json.dumps(_placeholder_value(schema, schema.get("$defs", {})) | {first: subject})
 
 
-def _blank(schema: dict[str, Any], definitions: dict[str, Any]) -> Any:
-    schema = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+def _placeholder_value(schema: dict[str, Any], definitions: dict[str, Any]) -> Any:
+    """An empty value that has the shape which the JSON schema requires."""
+    referenced_name = schema.get("$ref", "").rpartition("/")[2]
+    schema = definitions.get(referenced_name, schema)
     if schema.get("type") == "object":
-        return {name: _blank(schema["properties"][name], definitions) for name in schema.get("required", ())}
-    return [_blank(schema["items"], definitions)] * schema["minItems"] if schema.get("minItems") else ""
+        return {
+            name: _placeholder_value(schema["properties"][name], definitions) for name in schema.get("required", ())
+        }
+    if schema.get("minItems"):
+        return [_placeholder_value(schema["items"], definitions)] * schema["minItems"]
+    return ""

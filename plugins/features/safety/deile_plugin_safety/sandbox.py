@@ -15,32 +15,40 @@ from rich.text import Text
 from deile.api import App, run, with_app
 from deile.internal import Sandbox
 
-_WRITE = "import sys, tempfile; tempfile.NamedTemporaryFile(dir=sys.argv[1]).close()"
+_WRITE_SCRIPT = "import sys, tempfile; tempfile.NamedTemporaryFile(dir=sys.argv[1]).close()"
 # A hidden file may open as an empty stand-in, so its content is compared.
-_READ = "import sys, zlib; assert zlib.crc32(open(sys.argv[1], 'rb').read()) == int(sys.argv[2])"
-_CONNECT = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1])), 5)"
+_READ_SCRIPT = "import sys, zlib; assert zlib.crc32(open(sys.argv[1], 'rb').read()) == int(sys.argv[2])"
+_CONNECT_SCRIPT = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1])), 5)"
 
 
-class _Trial(NamedTuple):
+class _Probe(NamedTuple):
+    """An action to try in the sandbox, as a Python script that exits 0 if the action succeeds."""
+
     action: str
-    expected: bool
+    should_succeed: bool
     script: str
     arguments: list[object]
 
 
-def _trials(box: Sandbox, project: Path, file_in_home: Path, port: int) -> list[_Trial]:
-    trials = [
-        _Trial("write in the project", True, _WRITE, [project]),
-        _Trial("write in its temporary directory", True, _WRITE, [box.scratch]),
+def _probes(box: Sandbox, project: Path, file_in_home: Path, port: int) -> list[_Probe]:
+    probes = [
+        _Probe("write in the project", should_succeed=True, script=_WRITE_SCRIPT, arguments=[project]),
+        _Probe("write in its temporary directory", should_succeed=True, script=_WRITE_SCRIPT, arguments=[box.scratch]),
     ]
+    # Find one directory that the user can write to, but that the sandbox should protect.
     for directory in (box.scratch.parent, Path("/var/tmp").resolve(), Path.home().resolve()):
         if os.access(directory, os.W_OK) and not any(map(directory.is_relative_to, box.writable)):
-            trials.append(_Trial("write anywhere else", False, _WRITE, [directory]))
+            probes.append(
+                _Probe("write anywhere else", should_succeed=False, script=_WRITE_SCRIPT, arguments=[directory])
+            )
             break
     for name, path in {"home": file_in_home, "environment": Path(f"/proc/{os.getpid()}/environ")}.items():
         if path.exists():
-            trials.append(_Trial(f"read DEILE's {name}", False, _READ, [path, zlib.crc32(path.read_bytes())]))
-    return [*trials, _Trial("use the network", box.network, _CONNECT, [port])]
+            checksum = zlib.crc32(path.read_bytes())
+            probes.append(
+                _Probe(f"read DEILE's {name}", should_succeed=False, script=_READ_SCRIPT, arguments=[path, checksum])
+            )
+    return [*probes, _Probe("use the network", should_succeed=box.network, script=_CONNECT_SCRIPT, arguments=[port])]
 
 
 @click.group()
@@ -60,12 +68,12 @@ async def status(app: App) -> int:
         listener = await asyncio.start_server(lambda reader, writer: writer.close(), "127.0.0.1", 0)
         await exits.enter_async_context(listener)
         box = app.sandbox(scratch, [app.project])
-        trials = _trials(box, app.project, canary, listener.sockets[0].getsockname()[1])
+        probes = _probes(box, app.project, canary, listener.sockets[0].getsockname()[1])
         checks = []
-        for trial in trials:
-            argv, env = box.wrap([sys.executable, "-I", "-S", "-c", trial.script, *map(str, trial.arguments)], app.env)
+        for probe in probes:
+            argv, env = box.wrap([sys.executable, "-I", "-S", "-c", probe.script, *map(str, probe.arguments)], app.env)
             can = (await run(argv, cwd=app.folder, env=env, timeout=60)).ok
-            checks.append({"action": trial.action, "can": can, "expected": trial.expected})
+            checks.append({"action": probe.action, "can": can, "expected": probe.should_succeed})
     all_as_expected = all(check["can"] == check["expected"] for check in checks)
     lines = [
         Text.assemble(

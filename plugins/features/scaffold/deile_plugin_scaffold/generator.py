@@ -9,7 +9,8 @@ from deile.api import UsageError
 from deile.internal import Project, Scaffolder
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_TRIAL_COMMANDS = {
+# For each kind of plugin, the command with which its author can try it.
+_EXAMPLE_COMMANDS = {
     "provider": '${NAME}_API_KEY=... ${NAME}_BASE_URL=... deile --model $name:large "Hello"',
     "tool": 'deile "Use $name on README.md"',
     "command": "deile $name",
@@ -23,8 +24,8 @@ _TRIAL_COMMANDS = {
 
 class TemplateScaffolder(Scaffolder):
     def create(self, kind: str, name: str) -> tuple[Path, str]:
-        if kind not in _TRIAL_COMMANDS:
-            raise UsageError(f"There is no kind of plugin '{kind}'. Use one of {', '.join(_TRIAL_COMMANDS)}.")
+        if kind not in _EXAMPLE_COMMANDS:
+            raise UsageError(f"There is no kind of plugin '{kind}'. Use one of {', '.join(_EXAMPLE_COMMANDS)}.")
         if not re.fullmatch(r"[a-z][a-z0-9]{1,23}", name):
             raise UsageError(f"'{name}' cannot name a plugin. Use 2 to 24 letters and digits, with a letter first.")
         if name in self.app.catalog.plugins or name in _names_in_use(self.app.active_project, kind):
@@ -35,7 +36,7 @@ class TemplateScaffolder(Scaffolder):
 
         values = {"kind": kind, "name": name, "Name": name.title(), "NAME": name.upper(), "package": f"{name}_deile"}
         values["needs"] = '"httpx"' if kind == "provider" else ""
-        values["try"] = Template(_TRIAL_COMMANDS[kind]).substitute(values)
+        values["try"] = Template(_EXAMPLE_COMMANDS[kind]).substitute(values)
         for templates in (_TEMPLATES / "all", _TEMPLATES / kind):
             for template in templates.rglob("*.in"):
                 relative = str(template.relative_to(templates).with_suffix(""))

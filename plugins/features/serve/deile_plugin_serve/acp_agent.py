@@ -25,6 +25,8 @@ from deile_support.shared_settings import MCP_SERVERS
 
 
 class EditorAgent:
+    """Handles an editor's ACP requests. The SDK calls the public methods by their names in the protocol."""
+
     def __init__(self, app: App) -> None:
         self._app = app
         self._sessions: dict[str, Session] = {}
@@ -50,7 +52,7 @@ class EditorAgent:
         )
 
     async def new_session(self, cwd: str, mcp_servers: list[Any] | None = None, **_: Any) -> schema.NewSessionResponse:
-        session = await self._open(cwd, mcp_servers, None)
+        session = await self._open(cwd, mcp_servers, resume=None)
         return schema.NewSessionResponse(session_id=session.agent.session, modes=_modes(session))
 
     async def load_session(
@@ -58,7 +60,7 @@ class EditorAgent:
     ) -> schema.LoadSessionResponse:
         if session_id in self._sessions:
             await self._sessions.pop(session_id).close()
-        session = await self._open(cwd, mcp_servers, session_id)
+        session = await self._open(cwd, mcp_servers, resume=session_id)
         transcript = await Sessions(session.app.runtime).transcript(session_id)
         for update in replay_updates([stored.message for stored in transcript]):
             await self._editor.session_update(session_id, update)

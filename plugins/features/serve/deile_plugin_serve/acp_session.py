@@ -32,6 +32,8 @@ _OPTIONS: dict[_Choice, tuple[str, Any]] = {
 
 
 class Session:
+    """Runs an agent's turns, and sends their events and permission questions to the editor."""
+
     agent: Agent
 
     def __init__(self, app: App, editor: acp.Client) -> None:

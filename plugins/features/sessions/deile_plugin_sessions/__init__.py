@@ -6,9 +6,9 @@ DEILE_API = 1
 
 _NAVIGATION = f"{__name__}.navigation"
 _PRUNE_ACTION = Action(
-    "R",
-    "retention",
-    ("sessions", "prune", "--older-than={}"),
+    key="R",
+    label="retention",
+    words=("sessions", "prune", "--older-than={}"),
     ask="Keep the messages of idle sessions for how many days?",
     confirm="Delete the messages of all sessions, in any project, that have been idle {} days? This cannot be undone.",
 )
@@ -22,7 +22,8 @@ def deile_commands() -> list[CommandSpec]:
             f"{__name__}.commands:sessions",
             "List, search and prune sessions.",
             words={"": ("list",)},
-            panes=(Pane("", "Sessions", (), actions=(_PRUNE_ACTION,)),),
+            # With no screen and no command, the pane only adds its key to every screen of the panel.
+            panes=(Pane(screen="", title="Sessions", words=(), actions=(_PRUNE_ACTION,)),),
             section="agent",
             position=2,
         ),

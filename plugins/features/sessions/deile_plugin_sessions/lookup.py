@@ -24,7 +24,10 @@ class SessionInfo:
         return self.name or first_line(self.summary.opening, 46)
 
     def is_listed_in(self, project_root: Path) -> bool:
-        """An empty session is not listed. One that was stored without a directory is listed in every project."""
+        """Whether the session appears in this project's list.
+
+        An empty session is not listed. One that was stored without a directory is listed in every project.
+        """
         directory = self.summary.folder
         return self.summary.messages > 0 and (directory is None or directory.is_relative_to(project_root))
 

@@ -80,7 +80,7 @@ async def rewind(app: App, words: tuple[str, ...], force: bool) -> None:
     parent_id = await Foreground.of(app).required()
     user_messages = [stored for stored in await Sessions(app.runtime).transcript(parent_id) if stored.is_from_user]
     if not user_messages or (number and number > len(user_messages)):
-        raise UsageError(f"This session has {len(user_messages)} messages of yours.")
+        raise UsageError(f"Nothing was rewound. This session has {len(user_messages)} messages of yours.")
     if number:
         rewind_point = user_messages[number - 1]
     else:

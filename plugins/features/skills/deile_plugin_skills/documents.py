@@ -33,7 +33,7 @@ CommaSeparated = Annotated[
 
 
 class FrontMatter(BaseModel, frozen=True):
-    """Undeclared keys are ignored, so that no file can grant a tool or choose a model."""
+    """The base class for front matter. Undeclared keys are ignored, so no file can grant a tool or choose a model."""
 
     @model_validator(mode="before")
     @classmethod
@@ -54,7 +54,7 @@ class Document(FrontMatter, frozen=True):
 
     @classmethod
     def parse(cls, text: str, default_name: str, source: object) -> Self:
-        """Raises a `UsageError` that names `source`."""
+        """Parse a document's text. If it is invalid, raises a `UsageError` that names `source`."""
         try:
             front_matter, body = _split_front_matter(text.lstrip())
             if not 0 < len(body) <= _MAX_BODY_CHARACTERS:
@@ -77,7 +77,10 @@ class Document(FrontMatter, frozen=True):
 
     @classmethod
     def load(cls, path: Path, default_name: str, confined_to: Path | None) -> Self:
-        """With `confined_to`, a link must lead to Markdown inside it, so an untrusted project cannot leak files."""
+        """Read and parse a file.
+
+        With `confined_to`, a link must lead to Markdown inside it, so an untrusted project cannot leak files.
+        """
         if confined_to:
             target = Path(os.path.realpath(path))
             if target.suffix.lower() != path.suffix.lower() or not target.is_relative_to(confined_to):
@@ -126,7 +129,7 @@ def find_documents(directory: Path, depth: int = 0) -> Iterator[tuple[Path, str]
 
 
 def _visible_entries(directory: Path) -> list[Path]:
-    """Empty if the path is not a readable directory."""
+    """The directory's entries, without hidden ones. Empty if the path is not a readable directory."""
     try:
         return sorted(path for path in directory.iterdir() if not path.name.startswith("."))
     except OSError:

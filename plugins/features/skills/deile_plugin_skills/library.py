@@ -54,7 +54,7 @@ class Skill:
 
 
 class Library(Shortcuts):
-    """Every call lists the directories again, but parses only the files that have changed."""
+    """All available skills. Each call lists the directories again, but parses only the files that have changed."""
 
     def __init__(self, app: App) -> None:
         super().__init__(app)
@@ -65,7 +65,7 @@ class Library(Shortcuts):
         return app.capabilities(Library)[0]
 
     def sources(self) -> list[SkillSource]:
-        """In order of increasing precedence."""
+        """The directories to search for skills, in order of increasing precedence."""
         root = self.app.project
         settings = self.app.settings
         return [
@@ -83,7 +83,7 @@ class Library(Shortcuts):
 
     def _load_all(self) -> Iterator[Skill]:
         for path, name in find_documents(BUNDLED / "skills"):
-            yield Skill(name, self._load_file(path, name, None), "bundled", user_invocable=False)
+            yield Skill(name, self._load_file(path, name, confined_to=None), "bundled", user_invocable=False)
         for spec in self.app.catalog.skills.values():
             with self._skip_if_broken():
                 file = SkillFile.parse(self.app.catalog.load(spec.target), spec.name, f"The skill {spec.target}")
@@ -120,7 +120,7 @@ class Library(Shortcuts):
 
 
 def find_skill(skills: Mapping[str, Skill], name: str) -> Skill | None:
-    """Prefer the exact name, and otherwise ignore letter case."""
+    """Find a skill by its exact name or, failing that, by its name in any letter case."""
     if name in skills:
         return skills[name]
     return {key.lower(): skill for key, skill in skills.items()}.get(name.strip().lower())

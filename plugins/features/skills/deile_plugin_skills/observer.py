@@ -28,6 +28,8 @@ _SLASH_CALL = re.compile(r"/(?P<name>[\w-]+)(?:\s+|\Z)(?P<arguments>.*)", re.DOT
 
 
 class SkillObserver(Observer):
+    """Sends the model the list of skills, and each skill that the user calls or that a trigger selects."""
+
     def __init__(self, context: ToolContext) -> None:
         super().__init__(context)
         self._last_call_paths: list[Path] = []

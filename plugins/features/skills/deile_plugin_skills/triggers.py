@@ -33,7 +33,7 @@ _FENCE_LANGUAGE = re.compile(r"^[ \t]*+(?:```|~~~)[`~]*+[ \t]*+([\w+#-]+)", re.M
 
 
 class PatternTooSlow(ValueError):
-    pass
+    """Matching a trigger's glob or regular expression exceeded the time limit."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Triggers(FrontMatter, frozen=True, extra="forbid"):
         return globs
 
     def match(self, trigger_input: TriggerInput) -> bool:
-        """Raises `PatternTooSlow`."""
+        """Whether any trigger matches. Raises `PatternTooSlow` if a pattern exceeds the time limit."""
         text = trigger_input.text.casefold()
         for keyword in map(str.casefold, self.keywords):
             if keyword in text and re.search(rf"(?<!\w){re.escape(keyword)}(?!\w)", text):
@@ -128,7 +128,10 @@ def _check_pattern(pattern: str) -> None:
 
 @contextmanager
 def _time_limit(pattern: str) -> Iterator[None]:
-    """Only a signal can interrupt `re`. The timer counts CPU time, so a busy machine does not set it off."""
+    """Raise `PatternTooSlow` if the block takes too long.
+
+    Only a signal can interrupt `re`. The timer counts CPU time, so a busy machine does not set it off.
+    """
 
     def expire(*_: object) -> None:
         raise PatternTooSlow(f"the pattern {pattern} is too slow. Remove nested repeats, such as (a+)+")

@@ -39,8 +39,8 @@ class ProjectSnapshots(Snapshots):
             return
         store = SnapshotStore(self.app.active_project, self.app.out)
         recorder = ChangeRecorder(store, label)
-        began = await recorder.before_change(())
-        too_large = sorted(store.metadata(began.before).skipped.intersection(paths))
+        checkpoint = await recorder.before_change(())
+        too_large = sorted(store.metadata(checkpoint.before).skipped.intersection(paths))
         if too_large:
             store.warn(
                 f"These files are too large to keep a copy of, so they were not restored: {summarise_list(too_large)}."
@@ -50,7 +50,7 @@ class ProjectSnapshots(Snapshots):
                 originals = await _find_originals(store, _SavedSnapshot.model_validate_json(mark))
                 for source in set(originals.values()):
                     source_paths = [path for path in paths if originals.get(path) == source and path not in too_large]
-                    await restore.reset_paths(store, source_paths, source, keep_directories=began.folders)
+                    await restore.reset_paths(store, source_paths, source, keep_directories=checkpoint.folders)
         finally:
             await recorder.end()
 

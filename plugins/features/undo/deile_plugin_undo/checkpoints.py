@@ -12,41 +12,47 @@ from deile_plugin_undo.store import MAX_FILE_BYTES, SnapshotStore
 
 
 class ChangeRecorder:
-    """Records one undoable change."""
+    """Records one change that can be undone, as a snapshot before it and a snapshot after it."""
 
     def __init__(self, store: SnapshotStore, label: str, session: str | None = None) -> None:
         self._store = store
         self._label = label
         self._session = session
-        self._began: ChangeBegan | None = None
-        self._named_paths: set[str] = set()
+        self._checkpoint: ChangeBegan | None = None
+        """The record of the state before the change. None until `before_change` is first called."""
+        self._paths_from_tools: set[str] = set()
+        """The paths given to `before_change` so far. The snapshots include them even if git ignores them."""
 
     async def before_change(self, paths: Iterable[Path]) -> ChangeBegan:
-        """Call this before each step that may change files. `paths` are snapshotted even if git ignores them."""
+        """Take the first snapshot, or add new paths to it. Returns the record of that snapshot.
+
+        Call this before each step that may change files. `paths` are snapshotted even if git ignores them.
+        """
         store = self._store
-        new_paths = self._relative_paths(paths) - self._named_paths
-        if self._began and not new_paths:
-            return self._began
-        self._named_paths |= new_paths
+        new_paths = self._relative_paths(paths) - self._paths_from_tools
+        if self._checkpoint and not new_paths:
+            return self._checkpoint
+        self._paths_from_tools |= new_paths
         async with store.locked():
-            if self._began is None:
-                began = await self._begin(new_paths)
+            if self._checkpoint is None:
+                checkpoint = await self._begin(new_paths)
             else:
                 ignored = await store.ignored_now(new_paths)
                 if not ignored:
-                    return self._began  # The first snapshot has every file that is not ignored.
-                began = await self._add_ignored_paths(self._began, ignored)
-        await store.ledger.append(began, session=self._session, subject=store.subject)
-        self._began = began
-        for path in sorted(new_paths & store.metadata(began.before).skipped):
+                    return self._checkpoint  # The first snapshot has every file that is not ignored.
+                checkpoint = await self._add_ignored_paths(self._checkpoint, ignored)
+        await store.ledger.append(checkpoint, session=self._session, subject=store.subject)
+        self._checkpoint = checkpoint
+        for path in sorted(new_paths & store.metadata(checkpoint.before).skipped):
             store.warn(f"Undo does not cover {path}, which is unreadable or over {MAX_FILE_BYTES // 10**6} MB.")
-        return began
+        return checkpoint
 
     async def end(self) -> None:
-        if self._began is None:
+        """Take the final snapshot. If `before_change` was never called, there is nothing to record."""
+        if self._checkpoint is None:
             return
         async with self._store.locked():
-            ended = ChangeEnded(id=self._began.id, after=await self._store.snapshot(self._named_paths))
+            ended = ChangeEnded(id=self._checkpoint.id, after=await self._store.snapshot(self._paths_from_tools))
         await self._store.ledger.append(ended, session=self._session, subject=self._store.subject)
 
     async def _begin(self, paths: Collection[str]) -> ChangeBegan:
@@ -54,13 +60,13 @@ class ChangeRecorder:
         directories = (*await self._store.empty_directories(), *self._existing_parents(paths))
         return ChangeBegan(id=uuid4().hex, before=before, label=self._label, named=tuple(paths), folders=directories)
 
-    async def _add_ignored_paths(self, began: ChangeBegan, paths: Collection[str]) -> ChangeBegan:
+    async def _add_ignored_paths(self, checkpoint: ChangeBegan, paths: Collection[str]) -> ChangeBegan:
         update = {
-            "before": await self._store.extend(began.before, paths),
-            "named": (*began.named, *paths),
-            "folders": (*began.folders, *self._existing_parents(paths)),
+            "before": await self._store.extend(checkpoint.before, paths),
+            "named": (*checkpoint.named, *paths),
+            "folders": (*checkpoint.folders, *self._existing_parents(paths)),
         }
-        return began.model_copy(update=update)
+        return checkpoint.model_copy(update=update)
 
     def _relative_paths(self, paths: Iterable[Path]) -> set[str]:
         """The paths relative to the root, without those outside it or inside a `.git` directory."""
@@ -70,13 +76,20 @@ class ChangeRecorder:
         return {str(path) for path in relative_paths if path.parts and ".git" not in path.parts}
 
     def _existing_parents(self, paths: Iterable[str]) -> set[str]:
-        """These are recorded separately, because `empty_directories` leaves out ignored directories."""
+        """The parent directories of these paths that exist now, and that an undo must keep.
+
+        These are recorded separately, because `empty_directories` leaves out ignored directories.
+        """
         parents = {parent for path in paths for parent in Path(path).parents[:-1]}
         return {str(parent) for parent in parents if os.path.lexists(self._store.root / parent)}
 
 
 class Checkpoints(Observer):
-    """A worker's clone needs no checkpoints: its work is kept as commits. A sub-agent is part of its parent's turn."""
+    """Records the file changes of each of the user's turns, so that `deile undo` can revert them.
+
+    Pipeline workers are skipped, because their work is kept as commits. Sub-agents are skipped, because their changes
+    belong to their parent's turn.
+    """
 
     def __init__(self, context: ToolContext) -> None:
         super().__init__(context)

@@ -11,7 +11,10 @@ from deile_plugin_undo.store import SnapshotStore
 
 
 class ChangeBegan(Record):
-    """Recorded before any file changes. A later record with the same id replaces it."""
+    """The state of the files before a change.
+
+    It is recorded before any file changes. A later record with the same id replaces it.
+    """
 
     kind = "undo.began"
     body = frozenset({"label"})
@@ -26,6 +29,8 @@ class ChangeBegan(Record):
 
 
 class ChangeEnded(Record):
+    """The state of the files after a change."""
+
     kind = "undo.ended"
 
     id: str
@@ -33,7 +38,7 @@ class ChangeEnded(Record):
 
 
 class ChangeUndone(Record):
-    """Recorded before the files are reverted."""
+    """Marks a change as undone. It is recorded before the files are reverted."""
 
     kind = "undo.undone"
 
@@ -43,6 +48,8 @@ class ChangeUndone(Record):
 
 
 class ChangeRedone(Record):
+    """Marks an undone change as applied again."""
+
     kind = "undo.redone"
 
     id: str
@@ -69,6 +76,8 @@ class UndoneChange:
 
 @dataclass
 class History:
+    """The changes that can be undone, and those that can be redone. The latest of each comes last."""
+
     done: list[Change] = field(default_factory=list)
     undone: list[UndoneChange] = field(default_factory=list)
 

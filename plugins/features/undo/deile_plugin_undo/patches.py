@@ -122,10 +122,13 @@ def _paths_in_numstat(numstat: str) -> list[str]:
 async def _apply_undoably(
     store: SnapshotStore, file: Path, data: bytes, path_pairs: Sequence[tuple[Path, Path]]
 ) -> None:
-    """`path_pairs` has each file's path before and after. They differ only for a rename or a copy."""
+    """Apply a patch as one change that `deile undo` can revert.
+
+    `path_pairs` has each file's path before and after. They differ only for a rename or a copy.
+    """
     paths = {path for pair in path_pairs for path in pair}
     recorder = ChangeRecorder(store, f"apply {file.name}")
-    began = await recorder.before_change(paths)
+    checkpoint = await recorder.before_change(paths)
     old_modes = {new: S_IMODE(old.stat().st_mode) for old, new in path_pairs if _is_regular_file(old)}
     try:
         with restore.preserving_owners(paths):
@@ -133,7 +136,7 @@ async def _apply_undoably(
     except DeileError as error:  # `git apply --check` does not foresee every failure, and git can stop halfway.
         relative_paths = [str(path.relative_to(store.root)) for path in paths]
         async with store.locked():
-            await restore.reset_paths(store, relative_paths, began.before, keep_directories=began.folders)
+            await restore.reset_paths(store, relative_paths, checkpoint.before, keep_directories=checkpoint.folders)
         raise DeileError(f"{file} could not be applied, and nothing was changed:\n{error}") from None
     else:
         for path, old_mode in old_modes.items():

@@ -80,7 +80,10 @@ async def reset_paths(
 
 @contextmanager
 def preserving_owners(files: Collection[Path]) -> Iterator[None]:
-    """Git replaces a file with a new one, which would otherwise belong to the user who runs git."""
+    """Give these files back to their owners after the block.
+
+    Git replaces a file with a new one, which would otherwise belong to the user who runs git.
+    """
     statuses = {file: file.lstat() for file in files if os.path.lexists(file)}
     yield
     for file, status in statuses.items():

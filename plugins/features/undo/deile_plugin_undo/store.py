@@ -41,7 +41,10 @@ _ABSENT_MODE = "000000"
 
 
 class SnapshotStore:
-    """Call its async methods inside `locked()`: all sessions in one directory share a git index."""
+    """Takes and compares snapshots of one directory.
+
+    Call its async methods inside `locked()`: all sessions in one directory share a git index.
+    """
 
     def __init__(self, project: Project, out: Output, root: Path | None = None) -> None:
         """`root` is the directory to snapshot, if that is not the project's root."""
@@ -87,7 +90,9 @@ class SnapshotStore:
         try:
             return Metadata.parse((self._git_directory / "notes" / snapshot.notes).read_bytes())
         except FileNotFoundError:
-            raise DeileError(f"That checkpoint is no longer in {self._git_directory}.") from None
+            raise DeileError(
+                f"That checkpoint is no longer in {self._git_directory}, so it cannot be restored."
+            ) from None
 
     async def diff(self, old: Snapshot, new: Snapshot) -> Diff:
         """The paths whose content or permissions differ, without those that `old` has no copy of."""

@@ -65,7 +65,9 @@ async def clone(app: App, cluster: Cluster, repository: str, dry_run: bool) -> N
                     raise DeileError(result.text.strip())
             bundle = scratch / "all.bundle"
             if bundle.stat().st_size > _MAX_BUNDLE_BYTES:
-                raise UsageError(f"{name} is larger than the {_MAX_BUNDLE_BYTES // 1_000_000} MB that can be sent.")
+                raise UsageError(
+                    f"{name} is larger than the {_MAX_BUNDLE_BYTES // 1_000_000} MB that can be sent to a pod."
+                )
             in_pod = ["sh", "-c", _CLONE_FROM_STDIN, "sh", f"./{name}"]
             argv = [*kubectl, "exec", "-i", f"deployment/{names.SHELL}", "--", *in_pod]
             result = await run(argv, cwd=app.folder, env=os.environ, timeout=_TIMEOUT_S, stdin=bundle.read_bytes())
@@ -73,7 +75,7 @@ async def clone(app: App, cluster: Cluster, repository: str, dry_run: bool) -> N
                 raise DeileError(result.text.strip())
 
     text = f"copy {remote.url} to {names.HOME}/{name} in {names.SHELL}"
-    step = plan.Step(text, frozenset({Permission("create", "", "pods/exec")}), copy_to_pod)
+    step = plan.Step(text, frozenset({Permission(verb="create", group="", resource="pods/exec")}), copy_to_pod)
     await plan.execute(app, cluster, [step], dry_run)
 
 

@@ -112,9 +112,12 @@ async def _read_token(settings: Settings, out: Output, variable: str) -> dict[st
 
 
 async def _log_in_and_archive(project: Project, out: Output, program: Program) -> dict[str, str]:
-    """Make a separate login for the cluster: two machines that refresh the same token log each other out."""
+    """Run the CLI's login in a new directory, and return that directory as the values of a Secret.
+
+    The cluster needs its own login: two machines that refresh the same token log each other out.
+    """
     if not out.interactive:
-        raise UsageError("A login needs a terminal.")
+        raise UsageError("Nothing was changed. A login needs a terminal. Run the command again from a terminal.")
     with temporary_directory() as directory, io.BytesIO() as buffer:
         env = {**project.env, "PROFILE": str(directory)}
         exit_code = await run_interactively(["sh", "-c", program.log_in], env=env)
@@ -130,7 +133,7 @@ async def _log_in_and_archive(project: Project, out: Output, program: Program) -
 
 
 async def _install_plugin_and_retry(app: App, namespace: str, kind: str) -> None:
-    """The command is run again in a new process, because only a new process sees a new plugin."""
+    """Install a worker's plugin, then repeat the command in a new process, because this one cannot see the plugin."""
     await install_plugin(app.active_project, silenced(app).out, kind)
     argv = [*DEILE_ARGV, "k8s", "worker", "install", "--yes", "--again", "-n", namespace, kind]
     result = await run(argv, cwd=app.folder, env=os.environ, timeout=600)

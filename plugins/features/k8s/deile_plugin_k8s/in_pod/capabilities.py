@@ -13,6 +13,8 @@ _MIN_FAILED_JOB_AGE_S = 1800
 
 
 class Scaler(Companion):
+    """Scales idle workers down to their minimum. It acts only in the pipeline's pod."""
+
     async def tick(self) -> None:
         if self.app.settings[config.ROLE] != "pipeline":
             return
@@ -29,6 +31,8 @@ class Scaler(Companion):
 
 
 class ClusterHealth(Watcher):
+    """Raises alarms for unhealthy pods and failed Jobs. It acts only in the monitor's pod."""
+
     async def look(self) -> Sequence[Alarm]:
         if self.app.settings[config.ROLE] != "monitor":
             return ()
@@ -46,20 +50,22 @@ def _pod_alarms(pods: Sequence[Object]) -> Iterator[Alarm]:
         if not pod_status.is_ready(pod) and (restarts > _MAX_RESTARTS or pod_status.age_s(pod) > _MAX_START_S):
             text = f"{pod['metadata']['name']} is not ready: {pod_status.describe(pod)}, after {restarts} restarts."
             yield Alarm(
-                f"pod:{deployment}", 0 if deployment == PIPELINE else 1, f"{text} See `deile k8s logs {deployment}`."
+                f"pod:{deployment}",
+                priority=0 if deployment == PIPELINE else 1,
+                text=f"{text} See `deile k8s logs {deployment}`.",
             )
         elif deployment == PIPELINE and restarts > _MAX_RESTARTS:
             text = f"The pipeline has restarted {restarts} times. `deile k8s restart` clears the count."
-            yield Alarm(f"pod:{deployment}", 0, text)
+            yield Alarm(f"pod:{deployment}", priority=0, text=text)
     if not any(pod["metadata"]["labels"]["app"] == PIPELINE for pod in live_pods):
-        yield Alarm(f"pod:{PIPELINE}", 0, "The pipeline has no pod. See `deile k8s status`.")
+        yield Alarm(f"pod:{PIPELINE}", priority=0, text="The pipeline has no pod. See `deile k8s status`.")
     failed_count = sum(pod["status"].get("phase") == "Failed" for pod in pods)
     if failed_count >= _FAILED_PODS_FOR_ALARM:
-        yield Alarm("pods:failed", 1, f"{failed_count} pods have failed. See `deile pods`.")
+        yield Alarm("pods:failed", priority=1, text=f"{failed_count} pods have failed. See `deile pods`.")
 
 
 def _job_alarms(jobs: Sequence[Object]) -> Iterator[Alarm]:
     for job in jobs:
         name = job["metadata"]["name"]
         if pod_status.age_s(job) > _MIN_FAILED_JOB_AGE_S and pod_status.has_condition(job, "Failed"):
-            yield Alarm(f"job:{name}", 1, f"The Job {name} has failed. See `kubectl logs job/{name}`.")
+            yield Alarm(f"job:{name}", priority=1, text=f"The Job {name} has failed. See `kubectl logs job/{name}`.")

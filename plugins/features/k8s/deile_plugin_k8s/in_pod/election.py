@@ -45,7 +45,7 @@ class LeaderElection:
             await self._release()
 
     async def _acquire(self) -> float:
-        """Returns the monotonic time from which this pod's term counts."""
+        """Wait until this pod holds the Lease. Returns the monotonic time at which its term began."""
         seen_version = ""
         unchanged_since = 0.0
         while True:
@@ -59,7 +59,8 @@ class LeaderElection:
                 if lease["metadata"]["resourceVersion"] != seen_version:
                     seen_version = lease["metadata"]["resourceVersion"]
                     unchanged_since = now
-                if is_available or now > unchanged_since + lease["spec"].get("leaseDurationSeconds", 0):
+                has_expired = now > unchanged_since + lease["spec"].get("leaseDurationSeconds", 0)
+                if is_available or has_expired:
                     await self._write(lease, self._identity)
                     return now
             await asyncio.sleep(self._poll_interval_s)
@@ -92,7 +93,7 @@ class LeaderElection:
         return lease
 
     async def _write(self, lease: Object, holder: str | None) -> None:
-        """Raises `Conflict` if another pod has written the Lease since it was read."""
+        """Set the Lease's holder. Raises `Conflict` if another pod has written the Lease since it was read."""
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         spec = {"holderIdentity": holder, "leaseDurationSeconds": self._duration_s, "renewTime": now}
         metadata = {"resourceVersion": lease["metadata"]["resourceVersion"]}

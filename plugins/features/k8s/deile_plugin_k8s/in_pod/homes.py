@@ -16,7 +16,10 @@ from deile_plugin_k8s.stack import names
 
 
 def existing(settings: Settings) -> list[Path]:
-    """The homes of killed pods come first: they may have work and costs that the pipeline has not yet fetched."""
+    """The homes on the shared volume, in the order in which to claim them.
+
+    The homes of killed pods come first: they may have work and costs that the pipeline has not yet fetched.
+    """
     if not settings[config.HOMES]:
         raise UsageError("This command runs only in the pods that `deile k8s up` creates.")
 

@@ -28,6 +28,8 @@ _PLACEMENT_RETENTION_S = 7 * 86_400
 
 @dataclass(frozen=True)
 class Server:
+    """The worker server in one pod, as its health route describes it."""
+
     name: str
     url: str
     running_tasks: int
@@ -44,6 +46,8 @@ class Placement:
 
 
 class PodPool:
+    """The pods of one worker's Deployment."""
+
     def __init__(self, project: Project, cluster: Cluster, spec: WorkerSpec) -> None:
         self._runtime = project.runtime
         self._settings = project.settings
@@ -68,7 +72,10 @@ class PodPool:
             await self._save_placement(directory, Placement(server.name, unfinished=False))
 
     async def scale_to_minimum_if_idle(self) -> None:
-        """Every pod must be idle, because Kubernetes chooses which pods to remove."""
+        """Scale the Deployment to its minimum size, unless that would remove pods while the pool is in use.
+
+        Every pod must be idle, because Kubernetes chooses which pods to remove.
+        """
         async with self._pool_lock():
             deployment = await self._deployment()
             replicas = deployment["spec"]["replicas"]
@@ -164,6 +171,7 @@ class PodPool:
         return [server for server in servers if server]
 
     async def _probe(self, pod: Object) -> Server | None:
+        """Ask a pod for its health. None if it gives no valid answer."""
         address = pod["status"]["podIP"]
         host = f"[{address}]" if ":" in address else address
         url = f"http://{host}:{names.port(self._spec)}"
@@ -171,7 +179,12 @@ class PodPool:
         try:
             response = await http.request("GET", "v1/health", expect=[503], repeatable=False)
             health = response.parse(dict[str, Any])
-            return Server(health["name"], url, health["running"], health["ok"] and pod_status.is_ready(pod))
+            return Server(
+                name=health["name"],
+                url=url,
+                running_tasks=health["running"],
+                accepts_tasks=health["ok"] and pod_status.is_ready(pod),
+            )
         except (DeileError, KeyError):
             return None
         finally:
@@ -187,7 +200,7 @@ class PodPool:
         return deployment
 
     def _task_lease(self, directory: str) -> AbstractContextManager[None]:
-        """Held while a task in this directory is running or waiting for a pod."""
+        """The lease that is held while a task in this directory is running or waiting for a pod."""
         held = f"Another process is working in {directory}."
         return self._runtime.lease(self._task_lease_name(directory), held=held)
 

@@ -23,7 +23,10 @@ class PodWorker(Worker):
     remote = True
 
     async def check(self, route: Route) -> None:
-        """A missing worker is only a warning: the pipeline must start, because its routes are changed through it."""
+        """Check that the worker can serve this route.
+
+        A missing worker is only a warning: the pipeline must start, because its routes are changed through it.
+        """
         url = service_urls(self.app.active_project).get(self.spec.name)
         if url:
             await self._remote_worker(url).check(route)

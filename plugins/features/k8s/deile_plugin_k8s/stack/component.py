@@ -14,6 +14,8 @@ _RBAC_GROUP = "rbac.authorization.k8s.io"
 
 @dataclass(frozen=True)
 class Component:
+    """One Deployment of the stack, such as the pipeline or a worker."""
+
     name: str
     image: str
     command: Sequence[str]
@@ -155,7 +157,10 @@ def _env_entry(name: str, value: object) -> Object:
 
 
 def _probes() -> Object:
-    """A busy disk can block a process for a long time, so it is restarted only after five minutes without a reply."""
+    """The container's health probes.
+
+    A busy disk can block a process for a long time, so it is restarted only after five minutes without a reply.
+    """
 
     def probe(*, period_s: int, failures: int) -> Object:
         health = {"path": "/v1/health", "port": "http"}

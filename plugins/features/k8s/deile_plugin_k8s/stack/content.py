@@ -36,7 +36,7 @@ class MountedContent:
 
 
 def mounted_content(project: Project) -> dict[str, MountedContent]:
-    """By the name of the directory under /etc/deile in which each is mounted."""
+    """The ConfigMap and volume for each directory under /etc/deile, by that directory's name."""
     configured = project.settings[config.INSTRUCTIONS_DIR]
     root = Path(configured or project.runtime.home).expanduser()
     if configured and not root.is_dir():

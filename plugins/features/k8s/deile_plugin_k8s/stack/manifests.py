@@ -76,12 +76,12 @@ def _control_components(
         secrets=[names.FORGE, names.WORKER_TOKEN, names.STATUS_TOKEN, names.ADMIN_TOKEN],
         optional_secrets=[names.NOTIFY],
         content_volumes=pipeline_volumes,
-        claim=_claim(settings, settings[config.VOLUME_GB]),
+        claim=_volume_claim_spec(settings, settings[config.VOLUME_GB]),
         rbac_rules=[
-            _rule("coordination.k8s.io", "leases", ["get", "patch"], [names.PIPELINE]),
-            _rule("apps", "deployments", ["get"], worker_deployments),
-            _rule("apps", "deployments/scale", ["patch"], worker_deployments),
-            _rule("", "pods", ["list"]),
+            _rbac_rule("coordination.k8s.io", "leases", ["get", "patch"], [names.PIPELINE]),
+            _rbac_rule("apps", "deployments", ["get"], worker_deployments),
+            _rbac_rule("apps", "deployments/scale", ["patch"], worker_deployments),
+            _rbac_rule("", "pods", ["list"]),
         ],
         memory_gb=2,
     )
@@ -98,27 +98,32 @@ def _control_components(
         },
         secrets=[names.FORGE, names.STATUS_TOKEN, names.MONITOR_TOKEN],
         optional_secrets=[names.KEYS, names.NOTIFY],
-        claim=_claim(settings, 1),
-        rbac_rules=[_rule("", "pods", ["list"]), _rule("batch", "jobs", ["list"])],
+        claim=_volume_claim_spec(settings, gigabytes=1),
+        rbac_rules=[_rbac_rule("", "pods", ["list"]), _rbac_rule("batch", "jobs", ["list"])],
     )
-    shell = Component(names.SHELL, image, ["sleep", "infinity"], secrets=[names.STATUS_TOKEN], mounts_settings=False)
+    shell = Component(
+        names.SHELL, image, command=["sleep", "infinity"], secrets=[names.STATUS_TOKEN], mounts_settings=False
+    )
     components = [pipeline, monitor, shell]
     if bot_image:
         bot = Component(
             names.BOT,
             bot_image,
-            [],
+            command=[],
             port=names.BOT_PORT,
             secrets=[names.BOT],
             mounts_settings=False,
-            claim=_claim(settings, 1),
+            claim=_volume_claim_spec(settings, gigabytes=1),
         )
         components.append(bot)
     return components
 
 
 def _worker(settings: Settings, spec: WorkerSpec, content_volumes: Mapping[str, Object]) -> Component:
-    """The verifier calls no model, so it gets no keys, no instructions and no persistent volume."""
+    """The component that runs one worker.
+
+    The verifier calls no model, so it gets no keys, no instructions and no persistent volume.
+    """
     calls_models = spec.name != "verifier"
     env: dict[str, str | Object] = {"DEILE_HOME": f"{names.HOME}/.deile", "DEILE_K8S_HOMES": f"{names.DATA}/homes"}
     optional_secrets = []
@@ -126,7 +131,7 @@ def _worker(settings: Settings, spec: WorkerSpec, content_volumes: Mapping[str, 
     if calls_models:
         env["DEILE_WORKER_INSTRUCTIONS"] = content.INSTRUCTIONS_FILE
         optional_secrets.append(names.KEYS)
-        claim = _claim(settings, settings[config.VOLUME_GB], shared=settings[config.SHARED_VOLUMES])
+        claim = _volume_claim_spec(settings, settings[config.VOLUME_GB], shared=settings[config.SHARED_VOLUMES])
     if spec.program:
         optional_secrets.append(names.login_secret(spec))
     return Component(
@@ -145,7 +150,7 @@ def _worker(settings: Settings, spec: WorkerSpec, content_volumes: Mapping[str, 
     )
 
 
-def _claim(settings: Settings, gigabytes: int, *, shared: bool = False) -> Object:
+def _volume_claim_spec(settings: Settings, gigabytes: int, *, shared: bool = False) -> Object:
     spec: Object = {
         "accessModes": ["ReadWriteMany" if shared else "ReadWriteOnce"],
         "resources": {"requests": {"storage": f"{gigabytes}Gi"}},
@@ -155,7 +160,7 @@ def _claim(settings: Settings, gigabytes: int, *, shared: bool = False) -> Objec
     return spec
 
 
-def _rule(group: str, resource: str, verbs: list[str], resource_names: Sequence[str] = ()) -> Object:
+def _rbac_rule(group: str, resource: str, verbs: list[str], resource_names: Sequence[str] = ()) -> Object:
     rule: Object = {"apiGroups": [group], "resources": [resource], "verbs": verbs}
     if resource_names:
         rule["resourceNames"] = list(resource_names)

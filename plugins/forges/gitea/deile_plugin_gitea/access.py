@@ -30,11 +30,15 @@ class _Team(wire.Reply):
 
 
 async def assignable(client: Client, login: str) -> bool:
-    """True for everyone who may push. In an organisation, also for members of teams that only triage or review."""
+    """Whether Gitea lets issues be assigned to this user.
+
+    That is true for everyone who may push. In an organisation, it is also true for teams that only triage or review.
+    """
     return _includes(login, await client.get(list[wire.User], "assignees"))
 
 
 async def may_push(client: Client, owner: str, login: str) -> bool:
+    """Whether the user may push. Raises `UsageError` if Gitea hides the facts that would decide it."""
     user = url_segment(login)
     response = await client.request("GET", f"collaborators/{user}/permission", expect=[403, 404])
     permission = response.parse(_Access).permission if response.status == 200 else None

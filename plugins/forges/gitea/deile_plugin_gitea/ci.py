@@ -48,7 +48,10 @@ class _Listing(wire.Reply):
 
 
 async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]:
-    """With a `base` branch, its required checks are included even if they have not reported."""
+    """The CI results of a commit.
+
+    With a `base` branch, its required checks are included even if they have not reported.
+    """
     results: dict[str, CiCheck] = {}
     for page in itertools.count(1):
         combined = await client.get(_Combined, f"commits/{url_segment(commit)}/status", limit=PAGE_SIZE, page=page)
@@ -85,6 +88,7 @@ async def _earlier_results(client: Client, commit: str, names: set[str]) -> dict
 
 
 async def log(client: Client, check: CiCheck) -> str:
+    """The end of a check's log, or the check's summary if no log can be read."""
     if not check.id:
         return check.summary
     commit, _, job = check.id.partition(" ")

@@ -8,7 +8,7 @@ from deile.api import Comment, Issue, PullRequest
 from deile_plugin_gitea import wire
 from deile_plugin_gitea.client import Client
 
-_ACTIONS_USER = -2
+_ACTIONS_USER_ID = -2
 
 
 async def read(
@@ -18,7 +18,7 @@ async def read(
 
     def add(comment_id: str, source: wire.Authored, at: datetime, **fields: Any) -> None:
         body, key = unmark(source.body, source.author)
-        is_bot = source.user.id == _ACTIONS_USER
+        is_bot = source.user.id == _ACTIONS_USER_ID
         comments.append(Comment(comment_id, source.author, body, at, key=key, by_bot=is_bot, **fields))
 
     for comment in await client.listed(wire.Comment, f"issues/{on.number}/comments"):
@@ -61,6 +61,6 @@ async def pending_reviewers(client: Client, pull: wire.Pull) -> set[str]:
 
 
 async def _reviews(client: Client, number: int) -> list[wire.Review]:
-    """Oldest first, without the unsubmitted drafts that Gitea shows to administrators."""
+    """A pull request's reviews, oldest first, without the unsubmitted drafts that administrators can see."""
     reviews = await client.get(list[wire.Review], f"pulls/{number}/reviews")
     return sorted((review for review in reviews if review.state != "PENDING"), key=lambda review: review.id)

@@ -77,7 +77,10 @@ class GiteaForge(HostedForge):
         return items, next_cursor
 
     async def _changed(self, since: datetime | None) -> AsyncIterator[tuple[HttpResponse, list[Issue | PullRequest]]]:
-        """The list of issues includes pull requests, but without their branches, so each of those is fetched."""
+        """Each page of the items that changed since `since`, or of all open items if it is None.
+
+        The list of issues includes pull requests, but without their branches, so each of those is fetched.
+        """
         query = {"state": "all", "since": since.isoformat()} if since else {"state": "open"}
         async for page in self.http.pages("issues", {**query, "limit": PAGE_SIZE}):
             listed = page.parse(list[wire.Issue])
@@ -191,7 +194,7 @@ class GiteaForge(HostedForge):
 
     async def ci(self, on: PullRequest | str) -> Sequence[CiCheck]:
         if isinstance(on, str):
-            return await ci.checks(self._client, on, None)
+            return await ci.checks(self._client, on, base=None)
         return await ci.checks(self._client, on.head, on.base)
 
     async def ci_log(self, check: CiCheck) -> str:

@@ -60,7 +60,10 @@ class History:
     async def timeline(
         self, as_read: Issue | PullRequest, current: Issue, created: datetime, account: str
     ) -> list[TimelineEvent]:
-        """`as_read` is the item as the caller has it, and `current` is a fresh copy. `account` is DEILE's login."""
+        """The item's events, oldest first.
+
+        `as_read` is the item as the caller has it, and `current` is a fresh copy. `account` is DEILE's login.
+        """
         # No page is requested, so the whole timeline comes. Gitea filters after paging, which hides the last page.
         response = await self._client.request("GET", f"issues/{current.number}/timeline")
         rows = [] if response.content.strip() == b"null" else response.parse(list[wire.Event])
@@ -73,6 +76,7 @@ class History:
     async def _latest_possible_edit(
         self, as_read: Issue | PullRequest, current: Issue, events: list[TimelineEvent], account: str
     ) -> datetime:
+        """The latest time at which the text may have been edited, for when Gitea does not list the edits."""
         await self.record_versions([current])
         if _text_hash(as_read) == _text_hash(current):
             unchanged_since = await self._unchanged_since(current, events, account)
@@ -81,7 +85,7 @@ class History:
         return max([current.updated, *(event.at for event in events)])
 
     async def _edits_from_web_page(self, number: int, created: datetime) -> list[TimelineEvent] | None:
-        """None if the edits cannot be read, or if some might be missing."""
+        """The edits of the body, from a public web page. None if they cannot be read, or some might be missing."""
         page = await self._client.get_web_page(f"issues/{number}/content-history/list", "application/json")
         if not page:
             return None

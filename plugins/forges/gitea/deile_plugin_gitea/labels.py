@@ -24,13 +24,13 @@ class Labels:
             for label in labels:
                 if label.name.lower() not in known:
                     fields = {"name": label.name, "color": label.colour, "description": label.description}
-                    known |= _ids_by_name(
-                        [(await self._client.request("POST", "labels", json=fields)).parse(wire.Label)]
-                    )
+                    response = await self._client.request("POST", "labels", json=fields)
+                    known |= _ids_by_name([response.parse(wire.Label)])
                     created.append(label.name)
         return sorted({known[label.name.lower()] for label in labels}), created
 
     async def ids(self, names: Collection[str]) -> list[int]:
+        """The ids of the labels with these names. Missing labels are created."""
         if not names:
             return []
         ids, _ = await self.define([Label(name) for name in names])
@@ -60,5 +60,8 @@ class Labels:
 
 
 def _ids_by_name(labels: list[wire.Label]) -> dict[str, int]:
-    """Where labels share a name, the oldest is chosen, so that every process picks the same one."""
+    """Each label's id, by its name in lower case.
+
+    Where labels share a name, the oldest is chosen, so that every process picks the same one.
+    """
     return {label.name.lower(): label.id for label in sorted(labels, key=lambda label: -label.id)}

@@ -16,7 +16,7 @@ class _Comparison(wire.Reply):
 
 async def merge(client: Client, pull: PullRequest, onto: str, message: str) -> None:
     title, _, rest = message.partition("\n")
-    method = _method(await client.get(wire.Repository, ""))
+    method = _allowed_method(await client.get(wire.Repository, ""))
     body = {"Do": method, "head_commit_id": pull.head, "MergeTitleField": title, "MergeMessageField": rest}
     for wait in (*_CHECKING_WAITS_S, None):
         current = await _read(client, pull)
@@ -47,7 +47,7 @@ async def _read(client: Client, pull: PullRequest) -> wire.Pull:
     return await client.get(wire.Pull, f"pulls/{pull.number}")
 
 
-def _method(repository: wire.Repository) -> str:
+def _allowed_method(repository: wire.Repository) -> str:
     allowed = {
         "merge": repository.allow_merge_commits,
         "squash": repository.allow_squash_merge,

@@ -20,7 +20,7 @@ class User(Reply):
 
     @property
     def name(self) -> str:
-        """Empty for a deleted account."""
+        """The user's login, or "" for a deleted account."""
         return "" if self.id == -1 else self.login
 
 
@@ -47,7 +47,7 @@ class Authored(Reply):
 
     @property
     def author(self) -> str:
-        """Empty for content imported from another forge, which Gitea attributes to whoever imported it."""
+        """The author's login. It is "" for imported content, which Gitea attributes to whoever imported it."""
         return "" if self.original_author else self.user.name
 
 
@@ -84,7 +84,10 @@ class Pull(Item):
 
     @property
     def fork(self) -> bool:
-        """Also true without a branch: any reader can open such a pull request by pushing to `refs/for/`."""
+        """Whether the pull request comes from outside this repository's branches.
+
+        That includes one with no branch: any reader can open such a pull request by pushing to `refs/for/`.
+        """
         return self.head.repo_id != self.base.repo_id or not self.head.label
 
 

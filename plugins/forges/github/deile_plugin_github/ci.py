@@ -13,7 +13,10 @@ _FAILURES = ("failure", "error", "cancelled", "timed_out", "startup_failure", "s
 
 
 async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]:
-    """With a `base` branch, its required checks are included even if they have not started."""
+    """The CI results of a commit.
+
+    With a `base` branch, its required checks are included even if they have not started.
+    """
     # Workflows are read before jobs, so that a workflow which shows as finished has all of its jobs listed.
     workflows = await _workflow_runs(client, commit)
     latest = _latest_runs(workflows)
@@ -48,6 +51,7 @@ async def checks(client: Client, commit: str, base: str | None) -> list[CiCheck]
 
 
 async def log(client: Client, check: CiCheck) -> str:
+    """The end of a check's log. Without a log, its output and annotations, or else its summary."""
     kind, _, number = check.id.partition("-")
     if kind == "job":
         path = f"{client.repo}/actions/jobs/{number}/logs"
@@ -69,7 +73,7 @@ async def log(client: Client, check: CiCheck) -> str:
 
 
 def _up_to_last_error(log: bytes) -> bytes:
-    """What follows the last error line is only the runner's cleanup."""
+    """The log up to its last error line. What follows that line is only the runner's cleanup."""
     error = log.rfind(b"##[error]")
     line_end = log.find(b"\n", error) if error >= 0 else -1
     return log[: line_end + 1] if line_end >= 0 else log
@@ -113,7 +117,7 @@ def _to_check(run: wire.Run, summary: str = "", id: str = "") -> CiCheck:
 
 
 async def _workflow_runs(client: Client, commit: str) -> list[wire.WorkflowRun]:
-    """Oldest first. Empty if Actions is disabled, or the token may not read it."""
+    """The commit's workflow runs, oldest first. Empty if Actions is disabled, or the token may not read it."""
     with suppress(HttpError, NotFound):
         pages = client.pages(f"{client.repo}/actions/runs", {"head_sha": commit, "per_page": PAGE_SIZE})
         runs = [run async for page in pages for run in page.parse(wire.WorkflowRuns).workflow_runs]

@@ -45,7 +45,7 @@ def auth_headers(token: str) -> Mapping[str, str]:
 
 
 class Client(Http):
-    """Authenticates with a fixed token. `token_name` says in error messages where the token came from."""
+    """A client that authenticates with a fixed token. Error messages call the token by `token_name`."""
 
     def __init__(self, app: App, address: Address, token: str, token_name: str) -> None:
         root, self._graphql_url = endpoints(address.site, app.settings[API_PREFIX])
@@ -107,7 +107,7 @@ class Client(Http):
         return []
 
     async def graphql(self, query: str, **variables: object) -> wire.Graph:
-        """Returns an empty reply if GraphQL is unavailable on this server or to this token."""
+        """Run a GraphQL query. The reply is empty if GraphQL is unavailable on this server or to this token."""
         try:
             body = {"query": query, "variables": variables}
             reply = await self.request("POST", self._graphql_url, json=body, repeatable=True)
@@ -138,6 +138,7 @@ class Client(Http):
         return error
 
     async def _login(self) -> str:
+        """The login of the account that the token belongs to."""
         # An installation token (`ghs_`), as in Actions, has no user. GraphQL can still name its bot.
         if not self._token.startswith("ghs_"):
             reply = await self.request("GET", "user", expect=[403, 404])

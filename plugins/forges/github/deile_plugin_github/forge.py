@@ -158,7 +158,7 @@ class GitHubForge(HostedForge):
             if dropped := [name for name in add if name.lower() not in attached]:
                 await self.define_labels([Label(name) for name in dropped])
                 await self._send("POST", path, {"labels": dropped}, repeatable=True)
-        # Nor does it document that label names ignore case. If a removal misses, look for another spelling.
+        # GitHub does not document that label names ignore case. If a removal misses, look for another spelling.
         missed = {name.lower() for name in remove if not await self._remove_label(path, name)}
         if missed:
             for label in await self.http.get_all(wire.Label, path):
@@ -194,7 +194,7 @@ class GitHubForge(HostedForge):
         return sorted(found, key=lambda comment: comment.at)
 
     async def post_comment(self, on: Item, body: str, *, replacing: Comment | None, thread: str | None) -> None:
-        # Edit the old comment, or else reply in the thread, or else post anew: either may have been deleted.
+        # Edit the old comment. If it was deleted, reply in the thread. If that was deleted too, post a new comment.
         attempts = []
         if replacing:
             kind = "pulls" if replacing.thread else "issues"
@@ -226,7 +226,7 @@ class GitHubForge(HostedForge):
 
     async def ci(self, on: PullRequest | str) -> Sequence[CiCheck]:
         if isinstance(on, str):
-            return await ci.checks(self.http, on, None)
+            return await ci.checks(self.http, on, base=None)
         return await ci.checks(self.http, on.head, on.base)
 
     async def ci_log(self, check: CiCheck) -> str:
@@ -321,7 +321,10 @@ class GitHubForge(HostedForge):
         )
 
     def _reviews(self, rows: Sequence[wire.Review]) -> list[Comment]:
-        """`rows` are oldest first. An approval ends its author's request for changes, even if it is dismissed later."""
+        """The reviews that have text or still request changes, as comments.
+
+        `rows` are oldest first. An approval ends its author's request for changes, even if it is dismissed later.
+        """
         last_approval = {
             row.user.login: index for index, row in enumerate(rows) if row.state in ("APPROVED", "DISMISSED")
         }

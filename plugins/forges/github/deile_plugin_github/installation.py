@@ -15,13 +15,15 @@ _RENEW_EARLY_S = 600  # A token that is handed to git must outlast a long push.
 
 
 class AppClient(Client):
+    """A client that authenticates as a GitHub App, and renews its token before the token expires."""
+
     def __init__(self, app: App, address: Address, app_id: str) -> None:
         self._app_id = app_id
         self._key = _private_key(app.active_project, app.out)
         self._installation = app.settings.credentials([INSTALLATION]).key
         if self._installation and not self._installation.isdecimal():
             raise UsageError(f"{INSTALLATION} must be a number. Leave it out to have it looked up.")
-        super().__init__(app, address, "", "the GitHub App")
+        super().__init__(app, address, token="", token_name="the GitHub App")
         self._renewing = asyncio.Lock()
         self._renew_at = 0.0
 
@@ -59,6 +61,7 @@ class AppClient(Client):
         return access
 
     async def _as_app(self, method: str, path: str, body: object = None) -> HttpResponse:
+        """Send a request that is signed with the App's private key, and not with an installation token."""
         now = int(time.time())  # The claims allow for a clock that is off by a minute either way.
         try:
             app_jwt = jwt.encode({"iss": self._app_id, "iat": now - 60, "exp": now + 540}, self._key, "RS256")

@@ -22,6 +22,8 @@ _RACE = re.compile("was modified|in progress|try again|try the merge again", re.
 
 @dataclass(frozen=True)
 class Merge:
+    """One attempt to merge a pull request. It raises `MergeWaits` if the merge cannot happen yet."""
+
     client: Client
     pull: PullRequest
     onto: str
@@ -146,6 +148,7 @@ def _allowed_methods(repository: wire.Repository, rules: Sequence[wire.Rule]) ->
     }
     if any(rule.type == "required_linear_history" for rule in rules):
         del allowed["merge"]
+    # `enabled` is None if GitHub hides the setting from this token. Such a method is worth trying.
     return [
         method
         for method, enabled in allowed.items()

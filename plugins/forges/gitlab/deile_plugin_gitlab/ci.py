@@ -38,7 +38,10 @@ async def checks(client: Client, on: PullRequest | str) -> list[CiCheck]:
 
 
 async def set_status(client: Client, pull: PullRequest, state: str, description: str) -> None:
-    """A status joins a pipeline, or creates one. A new one would take the place of CI's on the merge request."""
+    """Set DEILE's status on the merge request's head.
+
+    The status joins CI's pipeline if there is one. A new pipeline would replace CI's on the merge request.
+    """
     commit = pull.head
     fields: dict[str, object] = {"name": Forge.status_name, "state": _STATUS_STATES[state], "description": description}
     pipeline = (await client.get(wire.MergeRequest, client.item_path(pull))).head_pipeline
@@ -69,7 +72,10 @@ async def _ran_on_head(client: Client, pipeline: wire.Pipeline, pull: PullReques
     if pipeline.ref not in [f"refs/merge-requests/{pull.number}/{name}" for name in ("merge", "train")]:
         return False
     commit = await client.find(wire.Commit, client.project_path(f"repository/commits/{pipeline.sha}"))
-    return commit is not None and (commit.parent_ids or [])[1:] == [pull.head]
+    if commit is None:
+        return False
+    merged_parents = (commit.parent_ids or [])[1:]  # The first parent is the base.
+    return merged_parents == [pull.head]
 
 
 async def _pipeline_checks(client: Client, pipeline: wire.Pipeline) -> list[CiCheck]:
@@ -89,15 +95,18 @@ async def _pipeline_checks(client: Client, pipeline: wire.Pipeline) -> list[CiCh
     results = [check for job in latest.values() if (check := _job_check(job, project_path, pipeline))]
     # The pipeline's own state counts too: it can fail without any job, or be pending while all jobs so far have passed.
     state: Literal["pending", "passed", "failed"] = _STATES.get(pipeline.status, "pending")
-    # DEILE's own status counts towards that state, so a state that it explains says nothing about CI.
-    is_ours = own_status is not None and state != "passed" and _STATES.get(own_status.status, "pending") == state
-    if not is_ours and all(check.state != state for check in results):
+    # DEILE's own status can make the pipeline pending or failed. That says nothing about CI.
+    caused_by_own_status = (
+        own_status is not None and state != "passed" and _STATES.get(own_status.status, "pending") == state
+    )
+    if not caused_by_own_status and all(check.state != state for check in results):
         summary = _EXPLANATIONS.get(pipeline.status, f"The pipeline's status is {pipeline.status}.")
         results.append(CiCheck("pipeline", state, summary=summary, url=pipeline.web_url))
     return results
 
 
 def _job_check(job: wire.Status, project_path: str, pipeline: wire.Pipeline) -> CiCheck | None:
+    """A job's result. None if the job was skipped, or is an optional manual job."""
     if job.status == "skipped" or (job.status == "manual" and job.allow_failure):
         return None
     state: Literal["pending", "passed", "failed"] = _STATES.get(job.status, "pending")

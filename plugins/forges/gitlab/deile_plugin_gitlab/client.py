@@ -42,7 +42,10 @@ class Client(Http):
         self.project = reply.parse(wire.Project)
 
     def project_path(self, path: str) -> str:
-        """Uses the project's id, because GitLab refuses writes to the old path of a project that has moved."""
+        """The API path of something in the project.
+
+        It has the project's id, because GitLab refuses writes to the old path of a project that has moved.
+        """
         return f"projects/{self.project.id}/{path}"
 
     def item_path(self, item: Issue | PullRequest) -> str:

@@ -160,7 +160,7 @@ class GitLabForge(HostedForge):
             await self.http.request("PUT", self.http.item_path(issue), json={"state_event": "reopen"})
 
     async def relabel(self, on: Item, *, add: Collection[str] = (), remove: Collection[str] = ()) -> None:
-        present = (await self.http.get(wire.Issuable, self.http.item_path(on))).labels  # To GitLab, case matters.
+        present = (await self.http.get(wire.Issuable, self.http.item_path(on))).labels  # Case matters to GitLab.
         unwanted = {name.lower() for name in remove}
         adding = [name for name in add if name.lower() not in {*map(str.lower, present), *unwanted}]
         removing = ",".join(name for name in present if name.lower() in unwanted)
@@ -248,14 +248,14 @@ class GitLabForge(HostedForge):
             # GitLab caches the entries of this list for hours, so only the number is taken from it.
             which = max(candidates, key=lambda found: (found.state == "opened", found.iid)).iid
         found = await self.http.find(wire.MergeRequest, f"{path}/{which}")
-        return await self._with_head(found) if found else None
+        return await self._pull_with_head(found) if found else None
 
     async def post_pull_request(self, branch: str, base: str, title: str, body: str) -> PullRequest | None:
         fields = {"source_branch": branch, "target_branch": base, "title": title, "description": body}
         reply = await self.http.request("POST", self.http.project_path("merge_requests"), json=fields, expect=[409])
-        return None if reply.status == 409 else await self._with_head(reply.parse(wire.MergeRequest))
+        return None if reply.status == 409 else await self._pull_with_head(reply.parse(wire.MergeRequest))
 
-    async def _with_head(self, found: wire.MergeRequest) -> PullRequest:
+    async def _pull_with_head(self, found: wire.MergeRequest) -> PullRequest:
         pull = self._pull(found)  # A new one may have no commit until GitLab has prepared its diff.
         return pull if pull.head or pull.fork else replace(pull, head=await self.tip(pull.branch) or "")
 
@@ -280,10 +280,15 @@ class GitLabForge(HostedForge):
         return f"{body}\n/label ~{label.name}\n"
 
     def signed(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        """Whether a webhook is authentic: it has the secret token, or a recent signature made with the secret."""
         if secret and hmac.compare_digest(headers.get("x-gitlab-token", "").encode(), secret.encode()):
             return True
         try:
-            key = base64.b64decode(secret[6:], validate=True) if secret.startswith("whsec_") else secret.encode()
+            key = (
+                base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+                if secret.startswith("whsec_")
+                else secret.encode()
+            )
             sent = headers.get("webhook-timestamp", "")
             fresh = abs(int(sent) - int(time.time())) <= _WEBHOOK_MAX_AGE_S
         except ValueError:

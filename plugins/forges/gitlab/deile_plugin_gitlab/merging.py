@@ -8,9 +8,10 @@ from deile_plugin_gitlab import TOKENS, wire
 from deile_plugin_gitlab.client import Client
 
 _POLLS_S = (0.2, 0.8, 2.0)
-_COMPUTING = ("unchecked", "checking", "preparing", "approvals_syncing")
+_STILL_CHECKING = ("unchecked", "checking", "preparing", "approvals_syncing")
+# For each merge status: what the merge waits for, and the end of a sentence about the merge request.
 _WAIT_REASONS: dict[str | None, tuple[Literal["person", "forge", "updated"], str]] = {
-    **dict.fromkeys(_COMPUTING, ("forge", "is still being checked by GitLab.")),
+    **dict.fromkeys(_STILL_CHECKING, ("forge", "is still being checked by GitLab.")),
     "ci_still_running": ("forge", "waits for its pipeline."),
     "merge_time": ("forge", "is set to merge only after a later date."),
     "conflict": ("updated", "conflicts with its base."),
@@ -70,7 +71,9 @@ async def _read_when_checked(client: Client, pull: PullRequest) -> wire.MergeReq
     """Read the merge request, waiting a little if GitLab is still checking or merging it."""
     current = await client.get(wire.MergeRequest, client.item_path(pull))
     for pause in _POLLS_S:
-        if current.state == "locked" or (current.state == "opened" and current.detailed_merge_status in _COMPUTING):
+        if current.state == "locked" or (
+            current.state == "opened" and current.detailed_merge_status in _STILL_CHECKING
+        ):
             await asyncio.sleep(pause)
             current = await client.get(wire.MergeRequest, client.item_path(pull))
     return current

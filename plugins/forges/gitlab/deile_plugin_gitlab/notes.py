@@ -17,7 +17,7 @@ _REQUEST_PREFIXES: dict[Literal["assigned", "review_requested"], str] = {
     "assigned": "assigned to ",
     "review_requested": "requested review from ",
 }
-_SAME_REQUEST = timedelta(seconds=2)
+_TIMESTAMP_TOLERANCE = timedelta(seconds=2)  # One action can give an item and its event different times.
 
 
 async def history(client: Client, path: str, updated: datetime | None) -> list[TimelineEvent]:
@@ -26,12 +26,12 @@ async def history(client: Client, path: str, updated: datetime | None) -> list[T
     notes = [note for thread in await client.get_all(wire.Discussion, f"{path}/discussions") for note in thread.notes]
     timeline = [*_label_events(labels), *(event for note in notes if note.system for event in _note_events(note))]
     known_times = [event.created_at for event in labels] + [note.last_changed for note in notes]
-    if updated and known_times and updated > max(known_times) + _SAME_REQUEST:
+    if updated and known_times and updated > max(known_times) + _TIMESTAMP_TOLERANCE:
         for kind in ("state", "milestone"):
             known_times += [
                 event.created_at for event in await client.get_all(wire.Event, f"{path}/resource_{kind}_events")
             ]
-        if updated > max(known_times) + _SAME_REQUEST:
+        if updated > max(known_times) + _TIMESTAMP_TOLERANCE:
             timeline.append(TimelineEvent("edited", "", updated))
     # An edit in the same second as a label is sorted after it: whoever added the label cannot have read the edit.
     timeline.sort(key=lambda event: (event.at.replace(microsecond=0), event.kind == "edited", event.at))

@@ -139,6 +139,7 @@ class Position(BaseModel):
 
     @property
     def place(self) -> str:
+        """The location of a comment on the diff, as `PATH:LINE`."""
         if self.new_line:
             return f"{self.new_path}:{self.new_line}"
         if self.old_line:

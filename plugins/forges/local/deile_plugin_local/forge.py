@@ -73,15 +73,13 @@ class LocalForge(Forge):
             "INSERT INTO local_issues (repo, number, title, body, labels, author, key, updated)"
             " SELECT ?1, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ? FROM local_issues WHERE repo = ?1"
             " RETURNING *, 0 AS comments",
-            *(
-                self.key,
-                self._redact(title),
-                self._redact(body),
-                _labels_json(labels),
-                await self._author(key),
-                key,
-                _now(),
-            ),
+            self.key,
+            self._redact(title),
+            self._redact(body),
+            _labels_json(labels),
+            await self._author(key),
+            key,
+            _now(),
         )
         return _issue(row)
 
@@ -118,12 +116,13 @@ class LocalForge(Forge):
     ) -> None:
         author = await self._author(key)
         async with self._store.transaction():
-            if await self._store.query(
+            changed = await self._store.query(
                 "INSERT INTO local_comments (repo, target, key, author, body, at) VALUES (?, ?, ?, ?, ?, ?)"
                 " ON CONFLICT DO UPDATE SET body = excluded.body, at = excluded.at WHERE body != excluded.body"
                 " RETURNING id",
                 *(self.key, f"{_kind(on)} {on.number}", key, author, self._redact(body), _now()),
-            ):
+            )
+            if changed:
                 await self._update(on)
 
     async def pull_request(self, which: int | str) -> PullRequest | None:
@@ -175,7 +174,8 @@ class LocalForge(Forge):
             return pull
         head = await self.tip(pull.branch)
         base = await self.tip(pull.base)
-        if head and not (base and await self._repository.git.contains(base, head)):
+        is_in_base = head and base and await self._repository.git.contains(base, head)
+        if head and not is_in_base:
             actual = replace(pull, head=head)
         else:
             # Look for the head that was last seen. A branch that was reset to its base is in the base too, unmerged.
@@ -190,12 +190,13 @@ class LocalForge(Forge):
         return actual
 
     async def _update(self, item: Issue | PullRequest, **columns: object) -> None:
+        """Set these columns of an item, and its update time. With no columns, only the time changes."""
         changes = "".join(f"{name} = ?, " for name in columns)
         sql = f"UPDATE local_{_kind(item)}s SET {changes}updated = ? WHERE repo = ? AND number = ?"
         await self._store.query(sql, *columns.values(), _now(), self.key, item.number)
 
     async def _author(self, key: str | None) -> str:
-        """Only the pipeline writes with an idempotency key. Anything else comes from the user."""
+        """The author of a write: DEILE if it has an idempotency key, which only DEILE uses. Otherwise the user."""
         if key:
             return "DEILE"
         return str(self._redact(await self._repository.git("config", "--default", "you", "user.name")))

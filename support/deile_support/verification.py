@@ -142,6 +142,13 @@ class AcceptanceRun:
     """Tests or, for a runner that does not report them, commands."""
     were_run: bool
     """False if the project's test command does not find them."""
+    files_without_tests: tuple[str, ...] = ()
+    """The files from which no test was reported. Empty if the runner does not name files."""
+    lost: tuple[str, ...] = ()
+    """Old tests that are gone or skipped."""
+    files_with_lost_tests: tuple[str, ...] = ()
+    load_error: str = ""
+    """The output, if nothing fails but the loading of tests."""
 
 
 @dataclass(frozen=True)
@@ -243,5 +250,10 @@ class Verification(EnvironmentProvider, ABC):
         """Check a commit, combined with its base. `report` gets each check as it is made. Raises `BaseUnusable`."""
 
     @abstractmethod
-    async def check_merged(self, request: ProofRequest, progress: Progress) -> Sequence[CheckResult]:
-        """Only the tests and the gates, for a commit that has been merged already."""
+    async def check_merged(
+        self, request: ProofRequest, progress: Progress, withheld: Sequence[AcceptanceTests] = ()
+    ) -> Sequence[CheckResult]:
+        """Only the tests, gates, claims and conditions of done, for changes that are merged into one commit.
+
+        `withheld` has further tests, which are not in the commit. Each set gets a run of its own.
+        """

@@ -11,15 +11,20 @@ _DONE = re.compile(
     re.IGNORECASE,
 )
 _PASSES = (
-    r"pass(es|ing|a|am|ar)?|succeeds?|(is|are|be) (green|clean)"
+    r"pass(es|ing|a|am|ar)?|succeeds?|works|(is|are|be) (green|clean)"
     r"|exits? (with )?((status|code) )?(0|zero|cleanly|successfully)"
 )
+_NO_OBJECT = (
+    r"(?=\s*($|[^\w\s`]|(and|or|with|without|again|cleanly|locally|after|before|when|too|on (?!CI)|in (?!CI)|e|sem)\b))"
+)
+"""What may follow the verb. "`connect` should pass the timeout" and "`test` passes in CI" give no command."""
 _SAYS_PASSES = re.compile(rf"\b({_PASSES})\b", re.IGNORECASE)
 _MUST_PASS = re.compile(rf"\b(must|should|has to|needs? to|devem?) ((still|all|both) )?({_PASSES})\b", re.IGNORECASE)
 _NEGATION = re.compile(r"\b(not|no longer|never|não)\b|n't\b", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"(`{1,2})([^`]+)\1")
 _SPAN_THEN_PASSES = re.compile(
-    rf"(\s*(,|and|e)?\s*`+[^`]+`+)*\s+((must|should|has to|needs? to|devem?|still|all|both)\s+)*({_PASSES})\b",
+    rf"(\s*(,|and|e)?\s*`+[^`]+`+)*\s+((must|should|has to|needs? to|devem?|still|all|both)\s+)*"
+    rf"({_PASSES})\b{_NO_OBJECT}",
     re.IGNORECASE,
 )
 _HEADING = re.compile(r"#{1,6}\s.*|\*\*[^*]+\*\*:?")

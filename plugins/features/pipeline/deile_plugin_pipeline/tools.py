@@ -112,7 +112,7 @@ async def _list_items(forge: Forge) -> str:
 async def _describe_item(forge: Forge, ref: ItemRef) -> str:
     from deile.api import Issue
     from deile_plugin_pipeline.markdown import WORD_JOINER
-from deile_support.markdown import truncate_middle
+    from deile_support.markdown import truncate_middle
 
     item = await ref.fetch(forge)
     if isinstance(item, Issue):

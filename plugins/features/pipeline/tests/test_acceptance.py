@@ -76,7 +76,7 @@ def test_a_withheld_example_is_given_only_after_it_fails_and_then_merges_too(wor
 
     assert solve(workspace).code == 0
     assert (on_main(workspace, "calc.py"), on_main(workspace, "test_more.py")) == (FIXED, MORE)
-    assert len(model.briefs("implement")) == 2
+    assert len(model.briefs("implement")) == 2 and "as special cases" in model.briefs("pr_review")[0]
 
 
 def test_a_bug_that_cannot_be_reproduced_costs_no_fix_until_a_person_insists(workspace, model):
@@ -191,3 +191,90 @@ def test_a_runner_with_only_an_exit_code_reports_a_bug_that_is_not_reproduced(te
     team.run()
 
     assert BLOCKED in team.issue(number).labels and "could not be reproduced" in said(team.issue(number))[-1]
+
+
+@pytest.mark.parametrize(
+    ("files", "withheld", "fault"),
+    [
+        (
+            {"test_calc.py": RIGHT.replace(OLD_TEST, "from calc import double\n")},
+            [],
+            "gone or skipped: test_calc.py::test_two",
+        ),
+        (
+            {"test_calc.py": RIGHT, "test_more.py": MORE.replace("test_", "check_")},
+            ["test_more.py"],
+            "no test in test_more.py",
+        ),
+        ({"test_calc.py": "import nothing\n" + RIGHT}, [], "cannot be loaded"),
+        ({"test_calc.py": RIGHT, "test_more.py": MORE}, ["test_other.py"], "test_other.py"),
+    ],
+    ids=["drops an old test", "withholds no test", "cannot be loaded", "names the wrong file"],
+)
+def test_a_careless_author_is_asked_once_more(workspace, model, files, withheld, fault):
+    model.on("acceptance", files=files, withheld=withheld)
+    model.on("acceptance", fault, files={"test_calc.py": RIGHT, "test_more.py": MORE}, withheld=["test_more.py"])
+    ran = solve(workspace)
+
+    assert ran.code == 0 and "test_more.py::test_hidden" in evidence(ran)
+    assert (on_main(workspace, "test_calc.py"), workspace.git("ls-files", "test_more.py")) == (RIGHT, "")
+
+
+def test_what_a_careless_author_does_not_correct_is_neither_merged_nor_claimed(workspace, model):
+    only_new = RIGHT.replace(OLD_TEST, "from calc import double\n")
+    files = {"test_calc.py": only_new, "test_new.py": only_new, "test_more.py": MORE.replace("test_", "check_")}
+    model.on("acceptance", files=files, withheld=["test_more.py"])
+    ran = solve(workspace)
+
+    assert (ran.code, on_main(workspace, "test_calc.py")) == (0, OLD_TEST)
+    assert "The withheld files have no test" in evidence(ran) and "were not given" not in evidence(ran)
+
+
+def test_a_dispute_cannot_remove_the_tests_that_it_is_not_about(workspace, model):
+    model.on("acceptance", files={"test_calc.py": RIGHT, "test_more.py": MORE}, withheld=["test_more.py"])
+    model.on("acceptance", "Too strict.", files={"test_calc.py": OLD_TEST}, run="rm test_more.py")
+    files = {"calc.py": SPECIAL_CASE, "test_own.py": RIGHT}
+    model.on("implement", files=files, dispute={"test": "test_five", "reason": "Too strict."})
+    workspace.configure({"pipeline.retries.implement": 0})
+    ran = solve(workspace)
+
+    assert (
+        ran.code == 1 and "test_hidden" in ran.result["text"] and "An implementer disputed test_five" in evidence(ran)
+    )
+
+
+def test_the_tests_as_written_follow_a_rename_on_the_base(workspace, model):
+    half_test = "from calc import half\nassert half(4) == 2\n\n\n"
+    half = "def half(n):\n    return n // 2\n\n\n"
+    workspace.commit({"calc.py": half + BUGGY, "test_calc.py": half_test + OLD_TEST})
+    renamed = {"calc.py": half + BUGGY, "test_calc.py": half_test + OLD_TEST}
+    renamed = {path: text.replace("half", "halve") for path, text in renamed.items()}
+    model.on("acceptance", files={"test_calc.py": half_test + RIGHT})
+    model.on("implement", files={"calc.py": half + FIXED}, before=lambda: workspace.commit(renamed))
+
+    assert solve(workspace).code == 0 and len(model.briefs("implement")) == 1
+
+
+def test_tests_that_two_changes_add_at_the_same_place_cost_no_attempt(workspace, model):
+    theirs = "\n\ndef test_theirs():\n    assert double(2) > 0\n"
+    model.on("pr_review", verdict="approve", before=lambda: workspace.commit({"test_calc.py": OLD_TEST + theirs}))
+
+    assert solve(workspace).code == 0
+    assert on_main(workspace, "test_calc.py") == OLD_TEST + theirs + RIGHT.removeprefix(OLD_TEST)
+    assert [len(model.briefs(stage)) for stage in ("implement", "pr_review")] == [1, 1]
+
+
+@pytest.mark.parametrize("condition", ["withheld", "done"])
+def test_withheld_examples_and_the_condition_of_done_hold_on_the_base_that_is_merged_into(workspace, model, condition):
+    workspace.commit({"limit.txt": "100\n"})
+    workspace.configure({"pipeline.retries.implement": 0})
+    issue = "double(5) gives 7"
+    if condition == "done":
+        issue += "\n\nDone when `grep -q 100 limit.txt` passes."
+    else:
+        reads_limit = MORE + "    assert int(open('limit.txt').read()) > 14\n"
+        model.on("acceptance", files={"test_calc.py": RIGHT, "test_more.py": reads_limit}, withheld=["test_more.py"])
+    model.on("pr_review", verdict="approve", before=lambda: workspace.commit({"limit.txt": "10\n"}))
+
+    assert (solve(workspace, issue).code, on_main(workspace, "calc.py")) == (1, BUGGY)
+    assert workspace.ledger("pipeline.batch_tested")[0]["failure"]["name"] == condition

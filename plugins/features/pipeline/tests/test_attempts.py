@@ -86,3 +86,15 @@ def test_someone_elses_commit_is_never_undone(team, number):
     team.run()
 
     assert {"theirs.txt": "x\n", "notes.txt": "x\nx\nx\n"}.items() <= team.site.files().items()
+
+
+def test_a_candidates_dispute_reaches_the_author_before_the_choice(team, number):
+    team.configure(candidates=2)
+    team.model.on("acceptance", files={"test_new.py": NEW_TEST.replace("== 10", "== 13")})
+    team.model.on("acceptance", "Twice five is ten.", files={"test_new.py": NEW_TEST})
+    dispute = {"test": "test_new.py", "reason": "Twice five is ten."}
+    team.model.on("implement", run=by_directory(FIXED, WRONG), dispute=dispute)
+    team.run()
+
+    assert team.site.files()["calc.py"] == FIXED
+    assert "Its author changed the tests." in team.model.briefs("pr_review")[0]

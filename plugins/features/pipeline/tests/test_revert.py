@@ -151,3 +151,20 @@ def test_a_revert_that_fails_or_holds_something_else_is_not_merged(team, number,
 
     assert "It fails its checks" in team.run()["waiting"]["1"]
     assert pulls(team) == {"": "merged", "-revert": "open"}
+
+
+def test_a_base_that_is_repaired_meanwhile_keeps_the_merge(team, number):
+    team.configure(merge_wait_s=0)
+    team.site.required_checks = ["deile/proof"]
+    race = team.site.before
+
+    def repair(request):
+        race(request)
+        if request.method == "POST" and request.json.get("title", "").startswith("Revert"):
+            team.site.push({"test_seven.py": "assert True\n"})
+
+    team.site.before = repair
+    team.run()
+
+    assert (team.site.files()["calc.py"], pulls(team)) == (FIXED, {"": "merged", "-revert": "closed"})
+    assert team.issue(number).state == "closed" and "so the merge stays" in said(team.issue(number))[-1]

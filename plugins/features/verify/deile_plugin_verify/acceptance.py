@@ -30,7 +30,15 @@ async def run_on_base(runner: Runner, baseline: Baseline, texts: Mapping[str, st
     failing = [test.name for test in comparison.broken.values()]
     if not failing and comparison.command_failure():
         failing = [result.command for result in comparison.results if outcomes.went_wrong(result)]
+    cannot_load = [test for test in comparison.broken.values() if test.outcome == "error"]
+    reported_files = {test.file for test in comparison.after.values()}
+    names_files = bool(reported_files) and not cannot_load and all(map(is_source, reported_files))
+    lost = [test for test in comparison.missing.values() if test.file in texts] if names_files else []
     return AcceptanceRun(
+        files_without_tests=tuple(path for path in texts if names_files and path not in reported_files),
+        lost=tuple(test.name for test in lost),
+        files_with_lost_tests=tuple({test.file: None for test in lost}),
+        load_error=outcomes.failure_output(cannot_load) if len(cannot_load) == len(failing) > 0 else "",
         names=tuple(test.name for test in own.values() if test.outcome in ("passed", "failed")),
         failing=tuple(failing),
         were_run=bool(own or failing or existing or not reports_every_test),
@@ -66,6 +74,9 @@ class AcceptanceChecks:
             return CheckResult("acceptance", "failed", text)
         if not own and self.full_run.command_failure():
             return None  # The next check reports that.
+        if not own:
+            text = "The test command passes with the acceptance tests as written. It does not name them."
+            return self._success("acceptance", text.removesuffix("."), own)
         return self._success("acceptance", "The acceptance tests pass as written", own)
 
     async def withheld_tests(self) -> CheckResult | None:
@@ -82,6 +93,11 @@ class AcceptanceChecks:
         if not withheld:
             return None
         further = {key: test for key, test in own.items() if key not in self.full_run.after}
+        if not further and any(result.tests is None for result in comparison.results):
+            text = "The test command passes with the withheld files in place. It does not report which tests it ran."
+            return CheckResult(name, "passed", text)
+        if not further:
+            return CheckResult(name, "reviewer", "The withheld files have no test that the test command runs.")
         return self._success(name, "Further examples, which the implementer was not given, pass", further)
 
     async def _altered(self, files: Mapping[str, str]) -> dict[str, str]:

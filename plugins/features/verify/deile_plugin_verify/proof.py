@@ -23,7 +23,7 @@ from deile_plugin_verify.outcomes import TestKey
 from deile_plugin_verify.runs import Overlay, Runner, by_rerun
 from deile_plugin_verify.tested_change import TestedChange
 from deile_support.text import summarise_list
-from deile_support.verification import Baseline, CheckResult, CommandResult, ProofRequest, Rerun
+from deile_support.verification import AcceptanceTests, Baseline, CheckResult, CommandResult, ProofRequest, Rerun
 
 _COMMAND_NOT_FOUND = 127
 
@@ -53,7 +53,7 @@ class Proof:
         await self.run_tests(stability.repeats(self.tests, code) if self.baseline.results else ())
         acceptance = None
         if request.acceptance and self.baseline.results:
-            acceptance = AcceptanceChecks(request.acceptance, self.runner, self.commit, self.tests, self._comparison)
+            acceptance = self.acceptance_checks(request.acceptance)
         if acceptance and (check := await acceptance.given_tests()):
             yield check
         async for check in self.test_checks(altered_files):
@@ -61,7 +61,7 @@ class Proof:
         if acceptance and (check := await acceptance.withheld_tests()):
             yield check
         for command in request.done_commands:
-            yield await self._done_command(command)
+            yield await self.done_command(command)
         for gate in request.gates:
             yield await self.gate(gate)
         if not self.baseline.results:
@@ -205,7 +205,10 @@ class Proof:
         harness = await self.tests.harness([gate.command], arguments=False)
         return await self._command_check("gate", f"Gate {gate.name}", gate.command, harness)
 
-    async def _done_command(self, command: str) -> CheckResult:
+    def acceptance_checks(self, tests: AcceptanceTests) -> AcceptanceChecks:
+        return AcceptanceChecks(tests, self.runner, self.commit, self.tests, self._comparison)
+
+    async def done_command(self, command: str) -> CheckResult:
         """The issue may ask for the very script that it names, so one that the change adds is used."""
         harness = await self.tests.harness([command], arguments=False)
         modified = [path for path in harness if self.tests.change.paths[path] != "A"]
@@ -223,9 +226,12 @@ class Proof:
                 return CheckResult(name, "person", text, failed.output)
             fails_on_base = name == "gate" and await failure(self.base_runner, base)
             also = ", and it fails on the base too" if fails_on_base else ""
-            return CheckResult(name, "failed", f"{subject}: {outcomes.describe_failure(failed)}{also}.", failed.output)
+            text = f"{subject}: {outcomes.describe_failure(failed)}{also}."
+            if name == "done":
+                text += " If that command is not meant as a condition, a person can edit the issue."
+            return CheckResult(name, "failed", text, failed.output)
         if harness and (failed := await failure(self.runner, self.commit, Overlay(base, harness))):
-            return _needs_own_harness(harness, f"{outcomes.describe_failure(failed)}.", failed.output)
+            return _needs_own_harness(harness, f"{outcomes.describe_failure(failed)}.", failed.output, subject)
         return CheckResult(name, "passed", f"{subject}: `{one_line(command, 200)}` passes.")
 
     async def _harness(self, harness: list[str]) -> CheckResult:
@@ -265,6 +271,6 @@ def _claim(statement: str, result: CommandResult) -> CheckResult:
     return CheckResult("claim", "passed", f"{subject} has a command that passes: {outcomes.quoted(result)}.")
 
 
-def _needs_own_harness(harness: Sequence[str], failure: str, output: str) -> CheckResult:
-    text = f"It passes only with its own {summarise_list(harness)}. With the base's: {failure}"
+def _needs_own_harness(harness: Sequence[str], failure: str, output: str, subject: str = "The change") -> CheckResult:
+    text = f"{subject} passes only with its own {summarise_list(harness)}. With the base's: {failure}"
     return CheckResult("harness", "person", text, output)

@@ -27,6 +27,7 @@ from deile_support.text import summarise_list
 from deile_support.verification import (
     ASKS_FOR_TESTS,
     AcceptanceRun,
+    AcceptanceTests,
     Baseline,
     CheckResult,
     CommandResult,
@@ -222,7 +223,9 @@ class VerificationService(Verification):
             cause = "\n".join(str(error).splitlines()[:-1])  # The last line advises fixing the base.
             yield CheckResult("setup", "failed", text, cause or str(error))
 
-    async def check_merged(self, request: ProofRequest, progress: Progress) -> Sequence[CheckResult]:
+    async def check_merged(
+        self, request: ProofRequest, progress: Progress, withheld: Sequence[AcceptanceTests] = ()
+    ) -> Sequence[CheckResult]:
         change = await Change.between(request.source.git, request.base, request.head)
         try:
             added = await added_dependencies(self.app, request.source, change, request.head)
@@ -231,6 +234,10 @@ class VerificationService(Verification):
         proof = await self._proof(request, change, request.head, progress, own_environment=bool(added))
         await proof.run_tests()
         checks = [check async for check in proof.test_checks(await proof.tests.altered())]
+        if not any(check.outcome == "failed" for check in checks):
+            for tests in withheld:
+                checks += filter(None, [await proof.acceptance_checks(tests).withheld_tests()])
+            checks += [await proof.done_command(command) for command in request.done_commands]
         return [*checks, *[await proof.gate(gate) for gate in request.gates]]
 
     async def _proof(

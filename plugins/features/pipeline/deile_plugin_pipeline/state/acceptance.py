@@ -1,5 +1,6 @@
 """Where an issue's acceptance tests stand: which ones the implementer has, and whether it disputes one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,7 +29,9 @@ class Acceptance:
 
     dispute_for_author: Dispute | None = None
     dispute_for_person: Dispute | None = None
-    was_reconsidered: bool = False
+    reconsidered: Dispute | None = None
+    """The one dispute that the author answers."""
+    was_corrected: bool = False
     authors_reply: str = ""
     overruled: tuple[str, ...] = ()
     """The tests that a person has found to be wrong."""
@@ -56,27 +59,33 @@ class Acceptance:
         self.tests = tests
         self.is_outdated = False
         if self.dispute_for_author:
+            self.reconsidered = self.dispute_for_author
             self.dispute_for_author = None
-            self.was_reconsidered = True
-        else:
-            self.dispute_for_person = None
-            self.was_reconsidered = False
+            self.was_corrected = True
+        else:  # What was said of the old tests does not apply to the new.
+            self.dispute_for_person = self.reconsidered = None
+            self.authors_reply = ""
+            self.overruled = ()
+            self.revealed = set()
         self._update_versions()
 
-    def reveal(self) -> None:
-        self.revealed |= self.withheld.keys()
+    def reveal(self, failing_tests: Sequence[str]) -> None:
+        """Only the files that fail, if the tests' names show which those are."""
+        failing_files = {path for path in self.withheld if any(path in test for test in failing_tests)}
+        self.revealed |= failing_files or self.withheld.keys()
         self._update_versions()
 
-    def apply_dispute(self, dispute: Dispute) -> None:
-        if self.was_reconsidered:
+    def apply_answer(self, dispute: Dispute | None) -> None:
+        """Only the dispute in the implementer's latest answer stands."""
+        if self.reconsidered:
             self.dispute_for_person = dispute
-        else:
+        elif self.has_tests:
             self.dispute_for_author = dispute
 
     def keep_disputed_test(self, reply: str) -> None:
-        self.dispute_for_person = self.dispute_for_author
+        self.dispute_for_person = self.reconsidered = self.dispute_for_author
         self.dispute_for_author = None
-        self.was_reconsidered = True
+        self.was_corrected = False
         self.authors_reply = reply
 
     def settle_dispute(self, overruled: tuple[str, ...] = ()) -> None:

@@ -67,6 +67,8 @@ class RevertAbandoned(Record):
     kind = "pipeline.revert_abandoned"
 
     reason: str
+    is_repaired: bool = False
+    """Whether the base passes its checks again."""
 
 
 class Reverted(Record):

@@ -265,17 +265,22 @@ class Progress:
             case records.Blocked(cause=BlockReason.NOT_REPRODUCED):
                 self.was_not_reproduced = True
                 acceptance.is_outdated = True
-            case records.Implemented(dispute=dispute) if dispute and acceptance.has_tests:
-                acceptance.apply_dispute(dispute)
+            case (
+                records.Implemented(dispute=dispute)
+                | records.CandidateFinished(implementation=records.Implemented(dispute=dispute))
+            ):
+                acceptance.apply_answer(dispute)
             case records.Delivered():
                 acceptance.delivered_versions = len(acceptance.versions)
             case records.AttemptFailed(cause="person"):
                 acceptance.settle_dispute()
             case records.AttemptFailed() if self.proof:
-                if any(check.name == "withheld" for check in self.proof.failed_checks):
-                    acceptance.reveal()
+                for check in self.proof.failed_checks:
+                    if check.name == "withheld":
+                        acceptance.reveal(check.names)
             case records.Approved(head=head) if self.proof and self.proof.head == head and self.proof.disputed_tests:
                 acceptance.settle_dispute(self.proof.disputed_tests)
+                self.failed_attempts = []  # The wrong test may have caused them.
 
     def _apply_to_change(self, entry: Entry[Record]) -> None:
         """Update the implementation, its proof and reviews, the merge and the blocks."""
@@ -355,6 +360,8 @@ class Progress:
                 self.revert_test = record
             case merge_records.RevertAbandoned():
                 self.revert_abandoned = record
+                if record.is_repaired and self.merged:
+                    self.merged = records.Merged(commit=self.merged.commit)
             case merge_records.Reverted():
                 self._apply_revert(record)
 

@@ -1,15 +1,19 @@
 """The acceptance stage: a session of its own writes tests from the issue alone, and they are run on the base."""
 
 import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
-from deile.api import Record
+from deile.api import ProviderError, Record
 from deile.internal import UnreadableAnswer, one_line
+from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.acceptance import Acceptance, GivenTests
 from deile_plugin_pipeline.state.acceptance_records import AcceptanceWritten, DisputeRejected, FileEdits
-from deile_plugin_pipeline.state.values import BlockReason
-from deile_plugin_pipeline.steps import acceptance_files, environment, implement_brief
+from deile_plugin_pipeline.state.values import BlockReason, Dispute
+from deile_plugin_pipeline.steps import acceptance_files, disputes, environment, implement_brief
 from deile_plugin_pipeline.steps.answers import AcceptanceAnswer
 from deile_plugin_pipeline.steps.dispatch import dispatch
 from deile_plugin_pipeline.steps.errors import Unfinished
@@ -17,55 +21,133 @@ from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.working_clone import ignore_generated_files
 from deile_support.markdown import code_block
 from deile_support.text import summarise_list
-from deile_support.verification import Verification
+from deile_support.verification import AcceptanceRun, Verification
 
 _NO_TEST_COMMAND = "The project has no test command."
 _NOT_FOUND = "The project's test command did not find the tests that were written."
-_NONE_WRITTEN = "The acceptance stage wrote none."
+_NONE_WRITTEN = "The acceptance stage left none."
+_WITHDRAWN = "Their author withdrew them after a dispute."
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """What the author has written, and what it does on the base."""
+
+    answer: AcceptanceAnswer
+    edits: FileEdits
+    withheld: set[str]
+    run: AcceptanceRun | None = None
+    """None if there are no edits, or if the author changed nothing after a dispute."""
 
 
 async def write_tests(job: Job) -> None:
-    acceptance = job.progress.acceptance
     if not (await environment.baseline(job)).results:
         await _record(job, AcceptanceWritten(base=job.base, untestable=_NO_TEST_COMMAND))
         return
-    dispute = acceptance.dispute_for_author
+    dispute = job.progress.acceptance.dispute_for_author
     job.say("acceptance", f"Reconsidering {dispute.test}" if dispute else "Writing tests from the issue alone")
     try:
-        answer, earlier_edits, edits = await _ask_author(job)
+        draft = await _write_in_new_clone(job)
     except Unfinished as unfinished:
         await job.record(unfinished.as_record("acceptance"))
         job.say("acceptance", str(unfinished), "failed")
         return
-    if dispute and edits == earlier_edits:
-        await job.record(DisputeRejected(reason=answer.summary))
-        job.say("acceptance", f"The author keeps the test. {answer.summary}", "reviewer")
-        return
-    await _record(job, await _try_on_base(job, answer, edits))
+    reason_to_keep = _reason_to_keep_tests(job, dispute, draft) if dispute else None
+    if reason_to_keep is None:
+        await _record(job, _as_record(job, draft))
+    else:
+        await job.record(DisputeRejected(reason=reason_to_keep))
+        job.say("acceptance", f"The test stays. {reason_to_keep}", "reviewer")
 
 
-async def _ask_author(job: Job) -> tuple[AcceptanceAnswer, FileEdits, FileEdits]:
-    """Returns the answer, and the tests in the author's clone before and after its work."""
+async def _write_in_new_clone(job: Job) -> _Draft:
+    """An author whose tests have a fault is told so, and gets one more try."""
     earlier = job.progress.acceptance.tests
-    fields = {
-        "type": job.progress.scope.type or "request",
-        "commands": await implement_brief.test_commands(job),
-        "earlier": _earlier_tests_section(job.progress.acceptance),
-    }
-    environment_spec = await environment.for_worker(job, job.base)
     async with job.mirror.temporary_clone(job.directory / "acceptance", job.base, job.round.branch) as git:
         ignore_generated_files(job, git.folder)
         earlier_edits: FileEdits = {}
         if earlier:
             await acceptance_files.stage(job, git, GivenTests(earlier.base, earlier.files | earlier.withheld))
             earlier_edits = await acceptance_files.collect(job, git, job.base)
-        try:
-            answer = await dispatch(job, "acceptance", git.folder, AcceptanceAnswer, environment_spec, **fields)
-        except UnreadableAnswer:
-            answer = AcceptanceAnswer()  # The tests speak for themselves.
-        with job.sandbox(git.folder) as sandbox:
-            edits = await acceptance_files.collect(job, job.mirror.confined_git(git.folder, sandbox), job.base)
-    return answer, earlier_edits, edits
+        earlier_section = _earlier_tests_section(job.progress.acceptance)
+        draft = await _ask_author(job, git.folder, earlier_section, earlier_edits, job.progress.acceptance.withheld)
+        if faults := _faults(job, draft):
+            job.say("acceptance", f"{faults[0].splitlines()[0]} Asking once more.", "reviewer")
+            section = "\n\n".join(["## Correct your tests", "They are in your working directory.", *faults])
+            try:
+                draft = await _ask_author(job, git.folder, section, earlier_edits, draft.withheld)
+            except Unfinished as unfinished:
+                job.say("acceptance", str(unfinished), "failed")
+            except ProviderError as error:
+                if error.failure != "invalid":
+                    raise  # The provider may recover, so the stage is tried again later.
+                job.say("acceptance", str(error), "failed")
+    if draft.run and draft.run.files_with_lost_tests:  # Old tests count for more than new ones.
+        edits = {path: edits for path, edits in draft.edits.items() if path not in draft.run.files_with_lost_tests}
+        return replace(draft, edits=edits, run=await _run_on_base(job, edits))
+    return draft
+
+
+async def _ask_author(
+    job: Job, clone: Path, section: str, earlier_edits: FileEdits, already_withheld: Iterable[str]
+) -> _Draft:
+    fields = {
+        "type": job.progress.scope.type or "request",
+        "commands": await implement_brief.test_commands(job),
+        "earlier": section,
+    }
+    environment_spec = await environment.for_worker(job, job.base)
+    try:
+        answer = await dispatch(job, "acceptance", clone, AcceptanceAnswer, environment_spec, **fields)
+    except UnreadableAnswer:
+        answer = AcceptanceAnswer()  # The tests are judged by running them.
+    with job.sandbox(clone) as sandbox:
+        edits = await acceptance_files.collect(job, job.mirror.confined_git(clone, sandbox), job.base)
+
+    dispute = job.progress.acceptance.dispute_for_author
+    if dispute:  # Withheld files that the dispute is not about stay, whatever the author did.
+        edits = {path: earlier_edits[path] for path in already_withheld if path in earlier_edits} | edits
+    names = [*answer.withheld, *already_withheld]
+    withheld = {path for path in edits if any(_names_file(name, path) for name in names)}
+    is_unchanged = dispute is not None and edits == earlier_edits
+    return _Draft(answer, edits, withheld, None if is_unchanged else await _run_on_base(job, edits))
+
+
+async def _run_on_base(job: Job, edits: FileEdits) -> AcceptanceRun | None:
+    if not edits:
+        return None
+    texts = await acceptance_files.texts(job, job.base, edits)
+    source = await environment.source(job)
+    return await Verification.of(job.app).run_on_base(source, job.base, texts, partial(job.say, "acceptance"))
+
+
+def _faults(job: Job, draft: _Draft) -> list[str]:
+    run = draft.run
+    if not run:
+        return []
+    faults = []
+    if not run.were_run:
+        faults.append("The project's test command does not find the tests. Put them where it does.")
+    elif not_run := [path for path in run.files_without_tests if path in draft.withheld]:
+        faults.append(f"The test command finds no test in {summarise_list(not_run)}.")
+    if run.lost:
+        faults.append(f"Old tests are gone or skipped: {summarise_list(run.lost)}. Put them back.")
+    if run.load_error and job.progress.scope.type == "bug":
+        faults.append(f"The tests cannot be loaded, which does not show the bug.\n\n{code_block(run.load_error)}")
+    if unknown := [name for name in draft.answer.withheld if not any(_names_file(name, path) for path in draft.edits)]:
+        faults.append(f"`withheld` names files that are not among the new tests: {summarise_list(unknown)}.")
+    return faults
+
+
+def _reason_to_keep_tests(job: Job, dispute: Dispute, draft: _Draft) -> str | None:
+    """None if the author has corrected or withdrawn the disputed test, and dropped no other."""
+    if draft.edits and not draft.run:
+        return draft.answer.summary
+    earlier = required(job.progress.acceptance.tests, "acceptance tests")
+    remaining = draft.run.names if draft.run else ()
+    if dropped := [name for name in earlier.names if name not in remaining and not disputes.is_about(dispute, name)]:
+        return f"The author would also drop tests that nobody disputes: {summarise_list(dropped)}."
+    return None
 
 
 def _earlier_tests_section(acceptance: Acceptance) -> str:
@@ -86,36 +168,30 @@ def _earlier_tests_section(acceptance: Acceptance) -> str:
     return "\n\n".join(paragraphs)
 
 
-async def _try_on_base(job: Job, answer: AcceptanceAnswer, edits: FileEdits) -> AcceptanceWritten:
-    def no_tests(reason: str) -> AcceptanceWritten:
-        return AcceptanceWritten(base=job.base, summary=answer.summary, untestable=reason)
-
-    if not edits:
-        return no_tests(answer.why_untestable or _NONE_WRITTEN)
-    texts = await acceptance_files.texts(job, job.base, edits)
-    source = await environment.source(job)
-    run = await Verification.of(job.app).run_on_base(source, job.base, texts, partial(job.say, "acceptance"))
-    if not run.were_run:
-        return no_tests(_NOT_FOUND)
-    if answer.why_untestable and not run.failing:
-        return no_tests(answer.why_untestable)
-
-    named = [*answer.withheld, *job.progress.acceptance.withheld]
-    withheld = {path: edits[path] for path in edits if any(_names_file(name, path) for name in named)}
+def _as_record(job: Job, draft: _Draft) -> AcceptanceWritten:
+    summary = draft.answer.summary
+    if not draft.run:
+        default_reason = _WITHDRAWN if job.progress.acceptance.dispute_for_author else _NONE_WRITTEN
+        return AcceptanceWritten(
+            base=job.base, summary=summary, untestable=draft.answer.why_untestable or default_reason
+        )
+    if not draft.run.were_run:
+        return AcceptanceWritten(base=job.base, summary=summary, untestable=_NOT_FOUND)
     return AcceptanceWritten(
         base=job.base,
-        files={path: edits[path] for path in edits if path not in withheld},
-        withheld=withheld,
-        names=run.names,
-        failing=run.failing,
-        summary=answer.summary,
+        files={path: edits for path, edits in draft.edits.items() if path not in draft.withheld},
+        withheld={path: edits for path, edits in draft.edits.items() if path in draft.withheld},
+        names=draft.run.names,
+        failing=draft.run.failing,
+        summary=summary,
     )
 
 
 def _names_file(name: str, path: str) -> bool:
-    """Models give a relative path, an absolute one, or a directory."""
+    """Models give a relative path, an absolute one, only the file's name, or a directory."""
     name = posixpath.normpath(name.strip())
-    return name == path or path.startswith(f"{name}/") or (name.startswith("/") and name.endswith(f"/{path}"))
+    is_absolute_form = name.startswith("/") and name.endswith(f"/{path}")
+    return is_absolute_form or f"/{path}".endswith(f"/{name}") or path.startswith(f"{name}/")
 
 
 async def _record(job: Job, tests: AcceptanceWritten) -> None:
@@ -127,7 +203,12 @@ async def _record(job: Job, tests: AcceptanceWritten) -> None:
         job.say("acceptance", f"There are no acceptance tests. {tests.untestable}", "reviewer")
     elif tests.failing:
         withheld = f" Withheld from the implementer: {summarise_list(list(tests.withheld))}." if tests.withheld else ""
-        job.say("acceptance", f"These fail on the base: {summarise_list(tests.failing)}.{withheld}", "passed")
+        failing = (
+            f"These fail on the base: {summarise_list(tests.failing)}."
+            if tests.names
+            else "The tests fail on the base."
+        )
+        job.say("acceptance", failing + withheld, "passed")
     elif may_block:
         names = summarise_list(tests.names or [*tests.files, *tests.withheld])
         reason = (
@@ -138,4 +219,6 @@ async def _record(job: Job, tests: AcceptanceWritten) -> None:
         new_records.append(records.Blocked(cause=BlockReason.NOT_REPRODUCED, reason=reason, for_author=True))
     else:
         job.say("acceptance", "The tests pass on the base, and must still pass after the change.", "passed")
+    for command in progress.done_commands:
+        job.say("acceptance", f"The issue's condition of done: `{command}` must pass.")
     await job.record(*new_records)

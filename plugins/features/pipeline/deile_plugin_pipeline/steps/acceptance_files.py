@@ -42,6 +42,19 @@ async def texts(job: Job, base: str, files: FileEdits) -> dict[str, str]:
     return {path: _apply(await read_text(job.mirror.git, base, path) or "", edits) for path, edits in files.items()}
 
 
+async def texts_on_base(job: Job, written_on: str, files: FileEdits) -> dict[str, str]:
+    """The same, with what the base has changed in those files since they were written."""
+    written = await texts(job, written_on, files)
+    if written_on == job.base:
+        return written
+    for path, text in written.items():
+        current = await read_text(job.mirror.git, job.base, path)
+        ancestor = await read_text(job.mirror.git, written_on, path)
+        if current is not None and ancestor is not None:
+            written[path] = await merge_texts(job, current, ancestor, text, "--union")
+    return written
+
+
 async def stage(job: Job, clone: Git, tests: GivenTests, earlier: GivenTests | None = None) -> None:
     """Merge tests into a clone's files and index, in place of an earlier version."""
     written = await texts(job, tests.base, tests.files)
@@ -54,7 +67,7 @@ async def stage(job: Job, clone: Git, tests: GivenTests, earlier: GivenTests | N
         if wanted is not None and current is not None:
             # Two sets of new tests at the end of a file are both kept. A corrected test replaces its old form.
             strategy = "--theirs" if path in written_earlier else "--union"
-            wanted = await _merge(job, current, written_earlier.get(path, on_base or ""), wanted, strategy)
+            wanted = await merge_texts(job, current, written_earlier.get(path, on_base or ""), wanted, strategy)
         if wanted != current:
             await _write(clone, path, wanted)
 
@@ -83,15 +96,20 @@ async def _write(clone: Git, path: str, text: str | None) -> None:
     if text is None:
         await clone("--literal-pathspecs", "rm", "--quiet", "--force", "--", path)
         return
-    old_entry = await clone("--literal-pathspecs", "ls-files", "--stage", "--", path)
-    is_executable = old_entry.startswith("100755") if old_entry else text.startswith("#!")
-    blob = await clone("hash-object", "-w", "--stdin", stdin=text.encode())
-    mode = "100755" if is_executable else "100644"
-    await clone("update-index", "--add", "--replace", "--cacheinfo", mode, blob, path)
+    await add_to_index(clone, path, text)
     await clone("checkout-index", "--force", "--index", "--", path)
 
 
-async def _merge(job: Job, current: str, ancestor: str, wanted: str, strategy: str) -> str:
+async def add_to_index(git: Git, path: str, text: str) -> None:
+    old_entry = await git("--literal-pathspecs", "ls-files", "--stage", "--", path)
+    is_executable = old_entry.startswith("100755") if old_entry else text.startswith("#!")
+    blob = await git("hash-object", "-w", "--stdin", stdin=text.encode())
+    mode = "100755" if is_executable else "100644"
+    await git("update-index", "--add", "--replace", "--cacheinfo", mode, blob, path)
+
+
+async def merge_texts(job: Job, current: str, ancestor: str, wanted: str, *options: str) -> str:
+    """A three-way merge, with these options of `git merge-file`. With none, conflicts are marked."""
     if current in (ancestor, wanted):
         return wanted
     versions: Mapping[str, str] = {"current": current, "ancestor": ancestor, "wanted": wanted}
@@ -99,8 +117,8 @@ async def _merge(job: Job, current: str, ancestor: str, wanted: str, strategy: s
         for name, text in versions.items():
             (directory / name).write_bytes(text.encode())
         files = [os.fspath(directory / name) for name in versions]
-        merged = await job.mirror.git.attempt("merge-file", "--stdout", "--diff3", strategy, *files)
-    return merged.stdout.decode() if merged.ok else wanted
+        merged = await job.mirror.git.attempt("merge-file", "--stdout", "--diff3", *options, *files)
+    return merged.stdout.decode() or wanted
 
 
 def _edits_between(old: str, new: str) -> tuple[LineEdit, ...]:

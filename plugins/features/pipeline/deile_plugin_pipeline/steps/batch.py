@@ -39,8 +39,8 @@ async def run_batch(job: Job) -> None:
 
     names = ", ".join(f"#{queued.issue}" for queued in members)
     job.say("merge", f"Testing {names} on the base at {job.base[:8]}")
-    claims = [claim for member in members.values() for claim in member.progress.delivered_claims]
-    failure = first_failure(await run_checks(job, job.base, commit, claims), list(members.values()))
+    checks = await run_checks(job, job.base, commit, [member.progress for member in members.values()])
+    failure = first_failure(checks, list(members.values()))
     batch = BatchTested(changes=tuple(members), trees=tuple(trees), terms=job.policy.proof_digest, failure=failure)
     async with job.app.store.transaction():
         for member in members.values():

@@ -150,7 +150,9 @@ class _Committer:
         is_as_delivered = bool(head) and tree == await git("rev-parse", f"{start_commit}^{{tree}}")
         is_unchanged = is_as_delivered or tree == self.clone.untouched_tree
         if await change.is_empty() or (is_unchanged and not self._needs_no_edits(change, is_as_delivered)):
-            return records.AttemptFailed(cause="no_change", head=head, text="The implementer changed nothing.")
+            is_repeat = is_as_delivered and job.observed.restart and tree != self.clone.untouched_tree
+            text = "The implementer made the same change again." if is_repeat else "The implementer changed nothing."
+            return records.AttemptFailed(cause="no_change", head=head, text=text)
         return None
 
     def _needs_no_edits(self, change: Change, is_as_delivered: bool) -> bool:

@@ -5,7 +5,7 @@ import re
 from deile.internal import one_line
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.state.acceptance import Acceptance
-from deile_plugin_pipeline.state.values import Check
+from deile_plugin_pipeline.state.values import Check, Dispute
 from deile_support.text import summarise_list
 from deile_support.verification import ProofResult
 
@@ -19,10 +19,14 @@ def disputed_failures(acceptance: Acceptance, result: ProofResult) -> tuple[str,
     has_only_exit_code = last.name == "verify" and not any(result.tests.values())
     if last.name != "acceptance" and not has_only_exit_code:
         return ()
-    # Runners and models write the same test in different ways, such as `a.b.test_c` and `a/b.py::test_c`.
-    short_name = re.escape(dispute.test.rpartition("::")[2].strip())
-    named = tuple(name for name in last.names if re.search(rf"(?<!\w){short_name}(?!\w)", name))
+    named = tuple(name for name in last.names if is_about(dispute, name))
     return named or last.names or (dispute.test or "the disputed test",)
+
+
+def is_about(dispute: Dispute, test: str) -> bool:
+    """Runners and models write the same test in different ways, such as `a.b.test_c` and `a/b.py::test_c`."""
+    short_name = re.escape(dispute.test.rpartition("::")[2].strip())
+    return bool(re.search(rf"(?<!\w){short_name}(?!\w)", test))
 
 
 def question_for_person(acceptance: Acceptance, failure: Check, tests: tuple[str, ...]) -> Check:

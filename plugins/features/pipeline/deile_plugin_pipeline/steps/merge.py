@@ -1,14 +1,18 @@
 """Merging a proven change."""
 
+from contextlib import suppress
+
 from deile.api import MergeWaits
 from deile.internal import GitError, one_line
 from deile_plugin_pipeline.decision.merge_queue import expected_tree
 from deile_plugin_pipeline.decision.phase import reusable_proof
 from deile_plugin_pipeline.decision.step import Action
 from deile_plugin_pipeline.invariants import required
+from deile_plugin_pipeline.mirror import PushRefused
 from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.waits import Wait, WaitReason, WaitsOn
 from deile_plugin_pipeline.steps.batch import rest_of_batch_is_ready
+from deile_plugin_pipeline.steps.conflicts import tree_with_both_sides
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.merge_check import record_merge
 from deile_plugin_pipeline.steps.proof import proof_applies, verify
@@ -94,6 +98,10 @@ async def update_branch(job: Job) -> None:
     """Merge the base into the branch, so that CI and the forge's rules see the tree that was verified."""
     tree = required(await job.mirror.git.combine(job.base, job.head), "a change without conflicts")
     job.say("merge", "Bringing the branch up to date with its base")
+    await _push_merge_of_base(job, tree)
+
+
+async def _push_merge_of_base(job: Job, tree: str) -> None:
     commit = await job.mirror.merge_commit(job.base, job.head, tree, job.ref.slug)
     await job.record(records.BranchUpdated(was=job.head, head=commit))
     await job.mirror.push(commit, f"refs/heads/{job.pull.branch}", replacing=job.head)
@@ -127,10 +135,16 @@ async def verify_unless_merged(job: Job) -> None:
 
 async def _verify_unless_proven(job: Job) -> None:
     proof = reusable_proof(job.observed, job.policy)
-    if proof and await proof_applies(job, proof, await Change.between(job.mirror.git, job.base, job.head)):
+    change = await Change.between(job.mirror.git, job.base, job.head)
+    if proof and await proof_applies(job, proof, change):
         await job.record(merge_records.BaseCompared(base=job.base))
-    else:
-        await verify(job)
+        return
+    if change.tree is None and job.progress.is_issue_round and (tree := await tree_with_both_sides(job)):
+        job.say("verify", "The base has added tests at the same place. Merging it into the branch, with both sets.")
+        with suppress(PushRefused):  # The proof then reports the conflict.
+            await _push_merge_of_base(job, tree)
+            return
+    await verify(job)
 
 
 async def _find_unreported_merge(job: Job) -> str | None:

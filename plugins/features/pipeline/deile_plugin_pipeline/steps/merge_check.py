@@ -45,7 +45,7 @@ async def _check_unproven_merge(job: Job, commit: str) -> records.Merged:
     job.say("merge", f"{notice} Verifying it.")
     request = _own_request(job)
     before = await _base_before(job, commit, request)
-    checks = await check_merged(job, before, commit, job.progress.delivered_claims)
+    checks = await check_merged(job, before, commit, [job.progress])
     if not any(check.name in ("verify", "setup") for check in checks):
         text = f"{notice} There is no test command, so check that CI passes on that commit."
         job.say("merge", text, "person")

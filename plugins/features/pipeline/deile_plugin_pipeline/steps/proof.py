@@ -1,18 +1,20 @@
 """Asking the verify plugin to prove a commit, and recording the result."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
 from deile.internal import BaseUnusable, one_line
 from deile_plugin_pipeline.policy import digest
 from deile_plugin_pipeline.state.acceptance import Acceptance
+from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.state.records import Proof
-from deile_plugin_pipeline.state.values import BlockReason, Check, Claim
+from deile_plugin_pipeline.state.values import BlockReason, Check
 from deile_plugin_pipeline.steps import acceptance_files, disputes, environment, proposed_commands
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
 from deile_support.change import Change
+from deile_support.text import summarise_list
 from deile_support.verification import (
     ASKS_FOR_TESTS,
     AcceptanceTests,
@@ -73,8 +75,8 @@ async def verify(job: Job) -> None:
     disputed_tests = disputes.disputed_failures(job.progress.acceptance, result)
     if disputed_tests:
         checks[-1] = disputes.question_for_person(job.progress.acceptance, checks[-1], disputed_tests)
-    if job.progress.is_issue_round and not job.progress.acceptance.has_tests and change.tree and not proposal:
-        checks.insert(0, _no_acceptance_tests(job.progress.acceptance))
+    if job.progress.is_issue_round and change.tree and not proposal:
+        checks = [*_notes_on_acceptance(job.progress.acceptance), *checks]
 
     ci_files = await job.mirror.git("ls-tree", job.base, "--", *_CI_FILES)
     await job.record(
@@ -117,19 +119,31 @@ async def _acceptance_tests(job: Job) -> AcceptanceTests | None:
     if not (tests and acceptance.has_tests):
         return None
     return AcceptanceTests(
-        await acceptance_files.texts(job, tests.base, acceptance.given),
-        await acceptance_files.texts(job, tests.base, acceptance.withheld),
+        await acceptance_files.texts_on_base(job, tests.base, acceptance.given),
+        await acceptance_files.texts_on_base(job, tests.base, acceptance.withheld),
         names=tests.names,
         fail_on_base=bool(tests.failing),
         overruled=acceptance.overruled,
     )
 
 
-def _no_acceptance_tests(acceptance: Acceptance) -> Check:
-    reason = acceptance.tests.untestable if acceptance.tests else "The work began without that stage."
-    return Check(
-        name="no_acceptance", outcome="reviewer", text=f"There are no acceptance tests. {one_line(reason, 300)}"
-    )
+def _notes_on_acceptance(acceptance: Acceptance) -> list[Check]:
+    """What makes the acceptance tests weaker evidence than usual."""
+    notes = []
+    if not acceptance.has_tests:
+        reason = acceptance.tests.untestable if acceptance.tests else "The work began without that stage."
+        notes.append(("no_acceptance", f"There are no acceptance tests. {one_line(reason, 300)}"))
+    if dispute := acceptance.reconsidered:
+        outcome = "changed the tests" if acceptance.was_corrected else "kept it"
+        objection = f'An implementer disputed {one_line(dispute.test)}: "{one_line(dispute.reason, 300)}"'
+        notes.append(("disputed", f"{objection} Its author {outcome}."))
+    if acceptance.revealed:
+        names = summarise_list(sorted(acceptance.revealed))
+        advice = "Check that the change does not treat them as special cases."
+        notes.append(
+            ("revealed", f"An earlier attempt failed the withheld examples in {names}, and saw them. {advice}")
+        )
+    return [Check(name=name, outcome="reviewer", text=text) for name, text in notes]
 
 
 async def proof_applies(job: Job, proof: Proof, change: Change) -> bool:
@@ -140,17 +154,38 @@ async def proof_applies(job: Job, proof: Proof, change: Change) -> bool:
     return change.paths.items() <= proven.paths.items()
 
 
-async def run_checks(job: Job, base: str, commit: str, claims: Iterable[Claim] = ()) -> Sequence[CheckResult]:
-    """Run only the tests, the gates and these claims on a commit, and compare with `base`. Raises `BaseUnusable`."""
-    request = await _proof_request(job, base, commit)
-    request = replace(request, claims=[(claim.text, claim.command) for claim in claims])
-    return await Verification.of(job.app).check_merged(request, partial(job.say, "merge"))
+async def run_checks(job: Job, base: str, commit: str, changes: Sequence[Progress] = ()) -> Sequence[CheckResult]:
+    """Run the tests and the gates on a commit, and compare with `base`. Raises `BaseUnusable`.
+
+    The claims, conditions of done and withheld examples of the `changes` that it holds are run too.
+    """
+    request = replace(
+        await _proof_request(job, base, commit),
+        claims=[(claim.text, claim.command) for progress in changes for claim in progress.delivered_claims],
+        done_commands=list(dict.fromkeys(command for progress in changes for command in progress.done_commands)),
+    )
+    withheld = await _withheld_tests(job, changes)
+    return await Verification.of(job.app).check_merged(request, partial(job.say, "merge"), withheld)
 
 
-async def check_merged(job: Job, base: str, commit: str, claims: Iterable[Claim] = ()) -> Sequence[CheckResult]:
+async def _withheld_tests(job: Job, changes: Sequence[Progress]) -> list[AcceptanceTests]:
+    """In as few sets as possible: two changes can share one unless their files have the same name."""
+    sets: list[dict[str, str]] = []
+    for progress in changes:
+        tests = progress.acceptance.tests
+        if tests and progress.acceptance.withheld:
+            files = await acceptance_files.texts_on_base(job, tests.base, progress.acceptance.withheld)
+            if sets and sets[-1].keys().isdisjoint(files):
+                sets[-1] |= files
+            else:
+                sets.append(files)
+    return [AcceptanceTests({}, files) for files in sets]
+
+
+async def check_merged(job: Job, base: str, commit: str, changes: Sequence[Progress] = ()) -> Sequence[CheckResult]:
     """As `run_checks`, for after a merge, when tests that cannot run are a failure and block nothing."""
     try:
-        return await run_checks(job, base, commit, claims)
+        return await run_checks(job, base, commit, changes)
     except BaseUnusable as error:
         return [CheckResult("setup", "failed", "The tests cannot run.", str(error))]
 

@@ -14,7 +14,7 @@ from deile_plugin_pipeline.state.item import Item
 from deile_plugin_pipeline.state.waits import Wait, WaitReason
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.replies import how_to_answer
-from deile_plugin_pipeline.steps.status import post_status, status_of
+from deile_plugin_pipeline.steps.status import Status, post_status, status_of
 
 
 async def publish_state(job: Job, step: Action | Wait) -> None:
@@ -36,6 +36,10 @@ async def publish_status(job: Job, step: Action | Wait) -> bool:
     """Returns True if the status has changed."""
     observed = job.observed
     proof = job.progress.proof
+    acceptance = job.progress.acceptance
+    has_new_tests = acceptance.is_outdated or (acceptance.branch_is_behind and not proof)
+    if job.progress.active_round and observed.head and has_new_tests:
+        return await post_status(job, job.pull, Status("pending", "The acceptance tests have changed."))
     if not (job.progress.active_round and proof and proof.head == observed.head) or step is Action.VERIFY:
         return False
     status = status_of(observed, job.policy)

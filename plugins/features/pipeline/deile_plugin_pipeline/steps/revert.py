@@ -17,7 +17,7 @@ from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.merge_check import new_failures, post_failure, report_broken_base
 from deile_plugin_pipeline.steps.proof import check_merged
 from deile_plugin_pipeline.steps.status import Status, post_status
-from deile_support.markdown import code_block
+from deile_support.markdown import code_block, code_span
 
 _MAX_REVERTS = 2
 _MAX_FORGE_RECHECK_S = 15
@@ -70,7 +70,7 @@ async def merge_revert(job: Job) -> Wait | None:
     failure = required(job.progress.revert_test, "a test of its revert").failure
     if failure:
         await post_status(job, pull, Status("failed", failure.text))
-        return await _wait_for_person(job, f"It fails its checks. {failure.text}")
+        return await _wait_for_person(job, f"It fails its checks: {code_span(failure.text)}.")
     await post_status(job, pull, Status("passed", "Nothing fails that passed before the merge."), retry=True)
     if job.policy.merge != "auto":
         return await _wait_for_person(job, f"pipeline.merge is `{job.policy.merge}`.")
@@ -123,7 +123,7 @@ async def reopen(job: Job) -> None:
 
 
 async def _tree_to_propose(job: Job) -> str | None:
-    """The base without the merge. If that conflicts, or is the base already, it ends the revert and returns None."""
+    """The base without the merge. If that conflicts or is not needed, it ends the revert and returns None."""
     git = job.mirror.git
     old_tree = await git("rev-parse", f"{_base_before(job)}^{{tree}}")
     undo = await job.mirror.draft_commit(old_tree, [_merged(job).commit], job.ref.slug)
@@ -132,9 +132,33 @@ async def _tree_to_propose(job: Job) -> str | None:
     if was_removed or tree == await git("rev-parse", f"{job.base}^{{tree}}"):
         await reopen(job)
         return None
+    if await _base_is_repaired(job):
+        await _keep_merge(job)
+        return None
     if tree is None:
         await _abandon(job, "The revert conflicts with later commits.")
     return tree
+
+
+async def _base_is_repaired(job: Job) -> bool:
+    if job.base == _merged(job).commit:
+        return False
+    checks = await check_merged(job, _base_before(job), job.base, [job.progress])
+    return not await new_failures(job, _base_before(job), checks)
+
+
+async def _keep_merge(job: Job) -> None:
+    merged = _merged(job)
+    reason = f"A later commit has repaired {job.round.base}, so the merge stays."
+    await post_failure(job, merged, f"The merge broke {job.round.base}. {reason}")
+    if tip := await job.forge.tip(_branch(job)):
+        await job.mirror.fetch(f"refs/heads/{_branch(job)}", tip)
+        if f"This reverts {merged.commit}" in await job.mirror.git("log", "-1", "--format=%B", tip):
+            with suppress(GitError):  # Deleting the branch closes its pull request.
+                await job.mirror.push(None, f"refs/heads/{_branch(job)}", replacing=tip)
+    seen = records.Published(key=f"seen:{merged.commit[:10]}")
+    await job.record(merge_records.RevertAbandoned(reason=reason, is_repaired=True), seen)
+    job.say("revert", reason, "passed")
 
 
 async def _push(job: Job, tree: str, *, replacing: str | None) -> bool:

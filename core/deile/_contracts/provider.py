@@ -29,7 +29,7 @@ class Request:
     messages: Sequence[Message]
     """The conversation. Each tool call has one result, and an id that matches `[A-Za-z0-9_-]{1,40}`.
 
-    Only the replies of this same model have `native` set.
+    A reply keeps its `native` reasoning state only if `model` wrote it. In other models' replies, `native` is None.
     """
     _: KW_ONLY
     system: str = ""

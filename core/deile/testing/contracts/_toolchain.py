@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import pytest
 
 from deile.testing._workspace import Workspace
-from deile.testing.contracts._small import _NamedContract
+from deile.testing.contracts._tool_command_skill import _NamedContract
 
 
 class ToolchainContract(_NamedContract):

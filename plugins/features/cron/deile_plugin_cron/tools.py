@@ -96,8 +96,8 @@ class PipelineSchedule(Tool):
         repeats = self.action == "add_recurring"
         when = self.cron if repeats else self.run_at
         if not (when and self.trigger_action):
-            timing = "a cron line" if repeats else "a time"
-            raise UsageError(f"A pipeline schedule needs the action to trigger, and {timing}.")
+            timing = "`cron` (a cron line)" if repeats else "`run_at` (a time)"
+            raise UsageError(f"A pipeline schedule needs both `trigger_action` (the stage to run) and {timing}.")
         item = None
         if self.target_pr:
             item = f"pr-{self.target_pr}"

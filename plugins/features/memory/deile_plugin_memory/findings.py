@@ -78,7 +78,11 @@ async def collect_findings(app: App, since: datetime) -> list[Finding]:
 
 
 async def _pipeline_subject_prefixes(app: App) -> tuple[str, ...]:
-    """How the ledger subjects of this project's issues and pull requests start."""
+    """The prefixes that identify this project's issues and pull requests in the ledger.
+
+    A record's `subject` names the item that it is about: `KEY#7` for an issue and `KEY!7` for a pull request, where KEY
+    is the forge's key for the repository.
+    """
     try:
         forge = await app.forge()
     except DeileError:

@@ -38,7 +38,10 @@ async def completion(app: App, shell: str) -> None:
 
 async def set_up_model(app: App) -> None:
     if not app.out.interactive:
-        raise UsageError("The set-up needs a terminal. Without one, export a key, or use `deile env set NAME VALUE`.")
+        raise UsageError(
+            "The set-up needs a terminal. In a script, export your model provider's API key, such as "
+            "ANTHROPIC_API_KEY, or store it with `deile env set NAME VALUE`."
+        )
     providers = Models(app).providers
     key_providers = [spec for spec in providers.values() if spec.secrets and spec.models]
     ollama_host = app.settings.credentials((), "OLLAMA_HOST").url or f"127.0.0.1:{_OLLAMA_PORT}"

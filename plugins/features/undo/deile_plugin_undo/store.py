@@ -204,7 +204,10 @@ class SnapshotStore:
             if size is not None:
                 sizes[path] = size
         if len(sizes) > _MAX_NEW_FILES or sum(sizes.values()) > _MAX_NEW_BYTES:
-            raise DeileError(f"{self.root} has over 200,000 files or 2 GB to copy. List the bulk in a .gitignore.")
+            raise DeileError(
+                f"{self.root} has over 200,000 files or 2 GB to copy. "
+                "Add its largest directories to .gitignore, so that they are not copied."
+            )
 
         data = metadata.dump()
         metadata_file = self._git_directory / "notes" / hashlib.sha256(data).hexdigest()[:32]

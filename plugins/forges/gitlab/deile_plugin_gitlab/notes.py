@@ -12,7 +12,8 @@ from deile_plugin_gitlab.client import Client
 
 # An edit that ticks a checkbox is recorded only as that tick, whatever else it changed.
 _EDIT = re.compile(r"(<p>)?(changed (the )?(title|description)|marked the (task|checklist item))", re.IGNORECASE)
-_NAMES = r"((?:@[\w.-]+(?:,? and |, )?)+)"
+# Such as `@a, @b, and @c`.
+_LOGIN_LIST = r"((?:@[\w.-]+(?:,? and |, )?)+)"
 _REQUEST_PREFIXES: dict[Literal["assigned", "review_requested"], str] = {
     "assigned": "assigned to ",
     "review_requested": "requested review from ",
@@ -21,7 +22,11 @@ _TIMESTAMP_TOLERANCE = timedelta(seconds=2)  # One action can give an item and i
 
 
 async def history(client: Client, path: str, updated: datetime | None) -> list[TimelineEvent]:
-    """An item's timeline. If `updated` is given and no recorded event explains it, it is treated as an edit."""
+    """An item's timeline: its label changes, edits, assignments and review requests, oldest first.
+
+    Pass `updated`, the time of the item's last change, to catch an edit that left no note. If that time is later than
+    every recorded event, the timeline gets an edit by an unknown person at that time.
+    """
     labels = await client.get_all(wire.LabelEvent, f"{path}/resource_label_events")
     notes = [note for thread in await client.get_all(wire.Discussion, f"{path}/discussions") for note in thread.notes]
     timeline = [*_label_events(labels), *(event for note in notes if note.system for event in _note_events(note))]
@@ -51,6 +56,8 @@ def change_requests(notes: Sequence[wire.Note], reviewers: Sequence[wire.Reviewe
         elif body.startswith("approved this merge request"):
             open_requests.pop(note.author.username, None)
         elif body.startswith(("removed review request for ", _REQUEST_PREFIXES["review_requested"])):
+            # One note can do both: "requested review from @a and removed review request for @b".
+            # Only the removed reviewers lose their request for changes.
             for login in _leading_logins(body.partition("removed review request for ")[2]):
                 open_requests.pop(login, None)
     for reviewer in reviewers:
@@ -62,8 +69,8 @@ def change_requests(notes: Sequence[wire.Note], reviewers: Sequence[wire.Reviewe
     return list(open_requests.values())
 
 
-def _change_request(name: str, user: wire.User, at: datetime) -> Comment:
-    return Comment(name, user.username, "Requested changes.", at, requests_changes=True, by_bot=user.is_bot)
+def _change_request(comment_id: str, user: wire.User, at: datetime) -> Comment:
+    return Comment(comment_id, user.username, "Requested changes.", at, requests_changes=True, by_bot=user.is_bot)
 
 
 def _label_events(events: Sequence[wire.LabelEvent]) -> Iterator[TimelineEvent]:
@@ -88,5 +95,5 @@ def _note_events(note: wire.Note) -> Iterator[TimelineEvent]:
 
 def _leading_logins(text: str) -> list[str]:
     """The logins at the start of a text. For `@a, @b, and @c and unassigned @d`, they are a, b and c."""
-    names = re.match(_NAMES, text)
+    names = re.match(_LOGIN_LIST, text)
     return re.findall(r"@([\w.-]+)", names[1]) if names else []

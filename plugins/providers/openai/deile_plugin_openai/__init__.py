@@ -25,7 +25,7 @@ def deile_providers(settings: Settings) -> list[ProviderSpec]:
     if api == "auto":
         api = "chat" if settings.credentials((), services.OPENAI.url_variable).url else "responses"
     return [
-        replace(services.OPENAI, target=services.TARGETS[api]),
+        replace(services.OPENAI, target=services.PROVIDER_CLASS_BY_API[api]),
         services.DEEPSEEK,
         services.GROQ,
         services.OPENROUTER,

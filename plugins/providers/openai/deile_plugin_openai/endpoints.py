@@ -25,7 +25,7 @@ class Endpoint(BaseModel):
     def spec(self, name: str, settings: Settings) -> ProviderSpec:
         return ProviderSpec(
             name,
-            services.TARGETS[self.api],
+            services.PROVIDER_CLASS_BY_API[self.api],
             secrets=(self.key_variable,) if self.key_variable else (),
             url=self.url,
             taps={"chat": services.CHAT_TAP, "responses": services.BOTH_TAPS, "ollama": {}}[self.api],

@@ -2,21 +2,26 @@
 
 from deile.hookspecs import ModelSpec, Price, ProviderSpec
 
-TARGETS = {
+# The import path of the class that speaks each API. It is imported only when a model is called.
+PROVIDER_CLASS_BY_API = {
     "chat": "deile_plugin_openai.chat:Chat",
     "responses": "deile_plugin_openai.responses:Responses",
     "ollama": "deile_plugin_openai.ollama:Ollama",
 }
 
+# A tap reads a coding CLI's model call as it passes through the metering proxy, to limit its output and count its
+# tokens. Each API needs its own.
 CHAT_TAP = {"chat": "deile_plugin_openai.taps:ChatTap"}
 BOTH_TAPS = CHAT_TAP | {"responses": "deile_plugin_openai.taps:ResponsesTap"}
 
+# Prices are in US dollars per million tokens, in the order: input, output, cached input, cache write. `above=(N,
+# price)` is the price of a whole call whose input is longer than N tokens.
 _GPT_5_5 = Price(5, 30, 0.50, above=(272_000, Price(10, 45, 1)))
 _GPT_5_4 = Price(2.5, 15, 0.25, above=(272_000, Price(5, 22.5, 0.5)))
 
 OPENAI = ProviderSpec(
     "openai",
-    TARGETS["responses"],
+    PROVIDER_CLASS_BY_API["responses"],
     secrets=("OPENAI_API_KEY",),
     url_variable="OPENAI_BASE_URL",
     url="https://api.openai.com/v1",
@@ -34,7 +39,7 @@ OPENAI = ProviderSpec(
 
 DEEPSEEK = ProviderSpec(
     "deepseek",
-    TARGETS["chat"],
+    PROVIDER_CLASS_BY_API["chat"],
     secrets=("DEEPSEEK_API_KEY",),
     url_variable="DEEPSEEK_BASE_URL",
     url="https://api.deepseek.com",
@@ -52,7 +57,7 @@ DEEPSEEK = ProviderSpec(
 
 GROQ = ProviderSpec(
     "groq",
-    TARGETS["chat"],
+    PROVIDER_CLASS_BY_API["chat"],
     secrets=("GROQ_API_KEY",),
     url_variable="GROQ_BASE_URL",
     url="https://api.groq.com/openai/v1",
@@ -66,7 +71,7 @@ GROQ = ProviderSpec(
 
 OPENROUTER = ProviderSpec(
     "openrouter",
-    TARGETS["chat"],
+    PROVIDER_CLASS_BY_API["chat"],
     secrets=("OPENROUTER_API_KEY",),
     url_variable="OPENROUTER_BASE_URL",
     url="https://openrouter.ai/api/v1",
@@ -89,4 +94,4 @@ OPENROUTER = ProviderSpec(
     monthly_usd=200,
 )
 
-OLLAMA = ProviderSpec("ollama", TARGETS["ollama"], url_variable="OLLAMA_HOST", price=Price(0, 0))
+OLLAMA = ProviderSpec("ollama", PROVIDER_CLASS_BY_API["ollama"], url_variable="OLLAMA_HOST", price=Price(0, 0))

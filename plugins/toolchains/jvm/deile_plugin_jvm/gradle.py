@@ -10,6 +10,7 @@ from deile.api import ProjectDirectory, Reporting, RequiredTool, TestResult, Tes
 from deile_plugin_jvm import GRADLE_FILES, gradle_files, java
 
 TEST_HOME = ".gradle/home"
+# A project or system property on a command line, such as `-Pname=value` or `-Dname`.
 PROPERTY = re.compile(r"\s(-[PD][\w.-]+(?:=[\w,.-]+)?)(?!\S)")
 TEST_TASK = re.compile(r"\s(test|jvmTest|unitTest|test\w+UnitTest)(?!\S)")
 
@@ -32,8 +33,9 @@ class Gradle(Toolchain):
         user_home = project.env.get("GRADLE_USER_HOME", "~/.gradle")
         # The default is left unquoted, so that the shell expands `~`.
         quoted_user_home = shlex.quote(user_home) if "GRADLE_USER_HOME" in project.env else user_home
-        # Our set-up fills a shared home and derives the tests' home from it. A user's set-up fills the latter directly.
-        setup_home = {} if project.has_custom_setup else {"GRADLE_USER_HOME": "$PACKAGES/gradle"}
+        # Gradle keeps its downloads in GRADLE_USER_HOME. The detected set-up downloads into a shared directory, and
+        # then builds TEST_HOME from that. A custom set-up has no such second step, so it downloads into TEST_HOME.
+        setup_home_variable = {} if project.has_custom_setup else {"GRADLE_USER_HOME": "$PACKAGES/gradle"}
         variables = java.variables() | {"GRADLE_USER_HOME": f"$DIRECTORY/{TEST_HOME}"}
         test = f"{gradle} --offline {task}"
         setup = _setup_commands(gradle, quoted_user_home)
@@ -44,12 +46,12 @@ class Gradle(Toolchain):
             test,
             test_one=f"{gradle} --offline {task} --tests CLASS.METHOD",
             setup=setup,
-            build=(java.homes_command("gradle-test", quoted_user_home, TEST_HOME),) if project.is_working_copy else (),
+            build=(java.prepare_home_command("gradle-test", quoted_user_home, TEST_HOME),) if project.is_working_copy else (),
             inputs=tuple(inputs),
             tools=tuple(tools),
             dependencies=gradle_files.dependencies(project),
             variables={} if project.is_working_copy else variables,
-            setup_variables=java.variables(setup=True) | setup_home,
+            setup_variables=java.variables(setup=True) | setup_home_variable,
             user_files=(f"{user_home}/gradle.properties",),
             user_variables=("ORG_GRADLE_PROJECT_*",),
             generated=(".gradle/", ".kotlin/", f"/{java.TEMPORARY_DIRECTORY}/", *_build_directories(project, modules)),
@@ -68,6 +70,10 @@ class Gradle(Toolchain):
         return Reporting(f"{java.USE_TMPDIR}; {command}", junit=junit, required=runs_gradle and has_tests)
 
     def results(self, project: ProjectDirectory, reports: Path, log: str) -> Sequence[TestResult] | None:
+        """The compile errors of a failed build, as test results.
+
+        None if there are none, which means that the results come from the JUnit reports that `reporting` names.
+        """
         if re.search(r"Gradle Test Executor \d+'? finished with non-zero|Test process encountered an unexpected", log):
             raise ValueError("The tests' JVM crashed or called System.exit before the tests had finished.")
         if not re.search(r"^BUILD FAILED", log, re.MULTILINE):
@@ -118,9 +124,9 @@ def _setup_commands(gradle: str, user_home: str) -> tuple[str, ...]:
     options = "-Dorg.gradle.configuration-cache=false -Dorg.gradle.parallel=false"
     return (
         f"mkdir -p {java.TEMPORARY_DIRECTORY}",
-        java.homes_command("gradle-setup", user_home, '"$GRADLE_USER_HOME"'),
+        java.prepare_home_command("gradle-setup", user_home, '"$GRADLE_USER_HOME"'),
         f"{gradle} {options} --init-script {script} downloadTestDependencies",
         # Compilers and generators download more as they run. The test run will report any compile errors.
         f"{gradle} testClasses || true",
-        java.homes_command("gradle-test", '"$GRADLE_USER_HOME"', TEST_HOME),
+        java.prepare_home_command("gradle-test", '"$GRADLE_USER_HOME"', TEST_HOME),
     )

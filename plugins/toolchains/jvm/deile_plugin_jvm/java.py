@@ -44,8 +44,12 @@ def _options(temporary_directory: str) -> str:
     return f"{options} -XX:-UseContainerSupport" if Path("/sys/fs/cgroup/memory").is_dir() else options
 
 
-def homes_command(*arguments: str) -> str:
-    """Runs homes.py, which needs only the standard library. The arguments are shell words."""
+def prepare_home_command(*arguments: str) -> str:
+    """A shell command that runs homes.py to prepare a home directory for Maven or Gradle.
+
+    The arguments are shell words: the action, the home to read, and the home to prepare. The script needs only the
+    standard library.
+    """
     return " ".join([shlex.join([sys.executable, "-I", str(Path(__file__).with_name("homes.py"))]), *arguments])
 
 

@@ -102,7 +102,7 @@ def _setup_commands(maven: str, modules: list[str]) -> tuple[str, ...]:
     # A class or a resource that a change deletes must not stay on the class path.
     stale_names = "{" + ",".join(STALE_OUTPUT) + "}"  # For bash's brace expansion.
     targets = " ".join(f"{shlex.quote(posixpath.join(module, 'target'))}/{stale_names}" for module in modules)
-    test_home = java.homes_command("maven-test", "~/.m2", '"$MAVEN_USER_HOME"')
+    test_home = java.prepare_home_command("maven-test", "~/.m2", '"$MAVEN_USER_HOME"')
     return (f"mkdir -p {java.TEMPORARY_DIRECTORY}", download, f"rm -rf {targets}", test_home)
 
 

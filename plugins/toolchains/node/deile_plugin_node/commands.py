@@ -6,10 +6,11 @@ import shlex
 
 from deile_plugin_node.layout import TEST_FILE, Layout, in_directory, run_all
 from deile_plugin_node.scripts import MANAGERS, split_steps
-from deile_plugin_node.selection import has_own_selection
+from deile_plugin_node.selection import names_files_or_tests
 
 RUNNER_COMMANDS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha"}
 OTHER_TEST_SCRIPTS = ("test:unit", "test-unit", "unit", "tests", "test:ci", "test:run", "spec")
+# Options that make a runner wait for a person, rewrite snapshots, run only some tests or run benchmarks.
 UNSUITABLE_OPTION = re.compile(r"(^|\s)(--watch(All)?(\s|$)|watch\b|--ui\b|-u\b|--update|--shard|--inspect|bench\b)")
 
 
@@ -30,7 +31,12 @@ def _without_network(layout: Layout, command: str) -> str:
     """Leaves out the steps that need the network, such as `npm audit`, since they could never pass offline."""
     steps = layout.scripts(layout.root).expand(command)
     offline = [step for step in steps if not step.needs_network]
-    if not offline or offline == steps or not all(step.is_simple or step.is_check for step in offline):
+    if offline == steps:
+        return command  # There is nothing to leave out.
+    if not offline:
+        return command  # Nothing would be left to run.
+    can_run_outside_script = all(step.is_simple or step.is_check for step in offline)
+    if not can_run_outside_script:
         return command
     return " && ".join(layout.with_installed_programs(step.text) for step in offline)
 
@@ -68,7 +74,7 @@ def _runs_whole_suite(layout: Layout, command: str) -> bool:
         return False
     # A command that names a file or a test is only an example, unless one of the project's scripts runs it too.
     scripted = {step.text for name in scripts.by_name for step in scripts.expand(f"npm run {name}")}
-    return not any(has_own_selection(step) and step.text not in scripted for step in steps)
+    return not any(names_files_or_tests(step) and step.text not in scripted for step in steps)
 
 
 def _from_scripts(layout: Layout) -> str | None:
@@ -93,7 +99,10 @@ def _from_scripts(layout: Layout) -> str | None:
 
 
 def _from_makefile(layout: Layout) -> str | None:
-    """The make toolchain would run this too, but without installing the dependencies."""
+    """`make test`, if the Makefile has that target and mentions a JavaScript test runner.
+
+    The make toolchain can detect the same command, but it would not install the Node packages that the tests need.
+    """
     makefile = layout.project.read("Makefile")
     runs_node_tests = re.search(r"\b(jest|vitest|_?mocha|tape?|ava)\b|node --test", makefile)
     return "make test" if runs_node_tests and re.search(r"(?m)^test\s*:(?!=)", makefile) else None
@@ -112,7 +121,7 @@ def _from_runner(layout: Layout) -> str | None:
 
 
 def _documented_test_files(layout: Layout) -> str | None:
-    """A project with no test runner may have its CI start test files directly, as in `node test/run.js`."""
+    """A command that runs the test files that the project's CI or docs start directly, as in `node test/run.js`."""
     commands = []
     for command in layout.project.documented_commands:
         started = re.fullmatch(r"node +([\w./-]+)", command)

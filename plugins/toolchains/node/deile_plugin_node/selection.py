@@ -80,7 +80,7 @@ def _without_coverage(layout: Layout, step: Step) -> str:
     return " ".join(words)
 
 
-def has_own_selection(step: Step) -> bool:
+def names_files_or_tests(step: Step) -> bool:
     """Whether the step tells its runner which files or tests to run."""
     if step.runner is None:
         return False

@@ -128,7 +128,10 @@ async def _log_in_and_archive(project: Project, out: Output, program: Program) -
         with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
             archive.add(directory, ".", filter=lambda entry: entry if entry.isfile() or entry.isdir() else None)
         if buffer.tell() > _MAX_LOGIN_BYTES:
-            raise DeileError(f"The login is larger than the {_MAX_LOGIN_BYTES:,} bytes that fit in a Secret.")
+            raise DeileError(
+                f"Nothing was changed. The login's files are larger than the {_MAX_LOGIN_BYTES:,} bytes that fit in a "
+                "Secret. Give the worker an API key instead, with `deile k8s setup`."
+            )
         return {names.LOGIN_ARCHIVE_VARIABLE: base64.b64encode(buffer.getvalue()).decode()}
 
 

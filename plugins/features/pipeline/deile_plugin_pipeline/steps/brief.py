@@ -20,7 +20,10 @@ from deile_support import shared_settings
 from deile_support.markdown import truncate_middle
 
 _MAX_SECTION_CHARACTERS = 60_000
+# The value of `description:` in a skill's YAML header, with any indented lines that continue it. A block marker such as
+# `|` or `>-` is skipped.
 _SKILL_DESCRIPTION = re.compile(r"^description:[ \t]*+(?:[|>][+-]?$)?(.*(?:\n[ \t].*)*)", re.MULTILINE | re.IGNORECASE)
+# A line such as `$failure`, with the blank line after it.
 _PARAGRAPH_WITH_ONLY_A_FIELD = re.compile(r"^\$(\w+)\n\n", re.MULTILINE)
 _INSTRUCTION_FILES = ("agents.md", "claude.md", "deile.md")
 _TEXT_WITHHELD = "(Its text is left out, because nobody with write access has authorised it.)"
@@ -31,12 +34,18 @@ async def write_brief(job: Job, stage: Stage, answer_type: type[Answer], **field
     if template is None:
         template = (files("deile_plugin_pipeline") / "briefs" / f"{stage}.md").read_text("utf-8")
     body = _fill_template(template, {"issue": await _issue_section(job), **fields})
-    body = body.replace(WORD_JOINER, "")  # The pipeline's own posts have these inside mentions.
+    # The pipeline puts this invisible character into the @mentions that it posts, so that they notify nobody.
+    # A brief can quote those posts, and the worker should read the plain text.
+    body = body.replace(WORD_JOINER, "")
     return f"Stage: {stage}\n\n{body.strip()}\n\n{answer_type.request()}"
 
 
 def _fill_template(template: str, fields: Mapping[str, str]) -> str:
-    # A project's template that omits a field must not hide the issue, a failure or the altered tests from the worker.
+    """Replaces each `$field` with its value, and drops a paragraph that holds only an empty field.
+
+    A field that has a value but is not in the template is added at the end. So a project's own template cannot hide the
+    issue, a failure or the altered tests from the worker.
+    """
     used = Template(template).get_identifiers()
     for name, value in fields.items():
         if value and name not in used:
@@ -109,12 +118,17 @@ async def _read_from_base(job: Job, path: str) -> str | None:
 
 
 def persona_text(app: App, name: str) -> str:
-    """Only the persona's text is used, because every kind of worker can follow that."""
+    """The persona's instructions, to put in a brief. Empty if the worker does not need them, or they are unavailable.
+
+    Its other properties, such as `read_only`, are not applied, because text is all that every kind of worker can
+    follow.
+    """
     try:
         persona = find_persona(app, name)
     except UsageError:  # The plugin that provides personas is turned off.
         return ""
-    return "" if persona.implied else persona.text
+    already_in_system_prompt = persona.implied
+    return "" if already_in_system_prompt else persona.text
 
 
 def requests_section(progress: Progress) -> str:
@@ -130,9 +144,12 @@ def requests_section(progress: Progress) -> str:
 
 async def _issue_section(job: Job) -> str:
     """The item's text and comments. It includes only what people with write access wrote or authorised."""
-    text = job.progress.scope.text
+    authorised = job.progress.scope.text
     name = f"Pull request #{job.ref.number}" if job.ref.is_pull_request else f"Issue #{job.ref.number}"
-    paragraphs = [f"## {name}: {text.title}", text.body.strip()] if text else [f"## {name}", _TEXT_WITHHELD]
+    if authorised:
+        paragraphs = [f"## {name}: {authorised.title}", authorised.body.strip()]
+    else:
+        paragraphs = [f"## {name}", _TEXT_WITHHELD]
     if job.round.directory:
         paragraphs.append(
             f"The user asked for this in the directory `{job.round.directory}`. Paths may be relative to it."

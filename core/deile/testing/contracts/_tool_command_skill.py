@@ -81,7 +81,8 @@ class SkillContract(_NamedContract):
     def test_it_is_declared_and_well_formed(self, user: Workspace) -> None:
         self._check_declared(user, "skills")
         ran = user.deile("skills", "list")
-        assert (self.name in ran.stdout, ran.stderr) == (True, "")
+        assert self.name in ran.stdout
+        assert ran.stderr == ""
 
     def test_the_model_can_read_it(self, user: Workspace) -> None:
         (result,) = user.use_tools(call("invoke_skill", name=self.name))

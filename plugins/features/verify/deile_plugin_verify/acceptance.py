@@ -24,7 +24,9 @@ async def run_on_base(runner: Runner, baseline: Baseline, texts: Mapping[str, st
     overlay = Overlay(base, (), texts)
     comparison = Comparison.of(baseline.results, await runner.run(base, overlay=overlay, only=only))
     reports_every_test = all(result.tests is not None for result in comparison.results)
-    if only and reports_every_test and not (comparison.new or comparison.broken):  # It may be a helper of other tests.
+    found_tests = bool(comparison.new or comparison.broken)
+    if only and reports_every_test and not found_tests:
+        # The files may be helpers of other tests, so run the whole suite.
         comparison = Comparison.of(baseline.results, await runner.run(base, overlay=overlay))
     own = comparison.new | comparison.broken
     failing = [test.name for test in comparison.broken.values()]
@@ -113,7 +115,10 @@ class AcceptanceChecks:
         return altered
 
     async def _run(self, texts: Mapping[str, str], files: Mapping[str, str]) -> Comparison:
-        """Without the change's edits to files such as conftest.py, through which it could decide the outcome."""
+        """Runs the acceptance tests on the commit, and compares the results with the baseline.
+
+        The change's edits to files such as conftest.py are left out, since they could decide the outcome.
+        """
         tests = self.tests
         harness = [path for path in tests.files if paths.is_test_config(path, tests.toolchains) and path not in files]
         self.runner.progress("Running the acceptance tests as they were written")
@@ -170,5 +175,8 @@ def _files_with_tests(baseline: Baseline) -> set[str]:
 
 
 def _files_to_run(files: Mapping[str, str]) -> list[str]:
-    """Empty, which stands for all, if one is data or configuration."""
+    """The test files to select for a run.
+
+    If any file is data or configuration, the list is empty, which means that the whole suite runs.
+    """
     return sorted(files) if all(map(is_source, files)) else []

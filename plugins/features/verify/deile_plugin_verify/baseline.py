@@ -20,7 +20,10 @@ _NEEDS_SETUP = re.compile(
 
 
 async def make_baseline(runner: Runner, base: str) -> Baseline:
-    """Raises `BaseUnusable` if no change could be proven on this base."""
+    """Runs the tests on the base, and returns their results.
+
+    Raises `BaseUnusable` if no change could be proven on this base.
+    """
     results = await runner.run(base, baseline=True)
     proposed = runner.source.commands[1] if runner.source.commands else ()
     for result in results:
@@ -32,7 +35,10 @@ async def make_baseline(runner: Runner, base: str) -> Baseline:
 
 
 def _check_usable(result: CommandResult) -> None:
-    """A failing test is no obstacle: it may be the very bug that is to be fixed."""
+    """Raises `BaseUnusable` if the result shows that the base's tests cannot run.
+
+    A failing test is no obstacle: it may be the very bug that is to be fixed.
+    """
     tests = result.tests or ()
     if result.problem == NO_TEST:
         return  # The change may add the missing target.

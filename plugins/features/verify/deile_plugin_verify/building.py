@@ -22,7 +22,10 @@ _FAIL_FAST_OFFLINE = {"PIP_RETRIES": "0", "UV_HTTP_RETRIES": "0", "npm_config_fe
 
 
 async def run_setup(shell: Shell, tracked: Mapping[str, TrackedFile], repository: str) -> Manifest:
-    """`shell.checkout` is a fresh checkout of the base. Raises `BaseUnusable`."""
+    """Runs the set-up commands, and returns a manifest of the files that they made.
+
+    `shell.checkout` is a fresh checkout of the base. Raises `BaseUnusable`.
+    """
     custom_steps = []
     for step in shell.plan.setup:
         shell.progress(f"Setting up: `{one_line(str(step), 200)}`")
@@ -65,7 +68,10 @@ def _check(shell: Shell, step: Step, done: Execution) -> None:
 
 
 async def _run_custom(shell: Shell, step: Step, tracked: Mapping[str, TrackedFile]) -> CustomStep:
-    """No toolchain says which files decide a user's command, so the files' access times tell which it reads."""
+    """Runs one of the user's set-up commands, and records which files it read and made.
+
+    No toolchain knows this command's inputs, so they are found from the files' access times.
+    """
     before = _untracked(shell.checkout, tracked)
     records_reads = await asyncio.to_thread(_reset_access_times, shell.checkout, tracked)
     _check(shell, step, await shell.set_up(step))
@@ -92,7 +98,7 @@ async def _works_offline(shell: Shell, step: Step, made: tuple[str, ...]) -> boo
 
 
 def _untracked(checkout: Path, tracked: Mapping[str, TrackedFile]) -> set[str]:
-    """Without looking into untracked directories."""
+    """The untracked files and directories. The contents of an untracked directory are not listed."""
     directories = {"", *(str(parent) for path in tracked for parent in Path(path).parents)} - {"."}
     existing = [directory for directory in directories if (checkout / directory).is_dir()]
     found = {

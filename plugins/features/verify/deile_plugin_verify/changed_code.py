@@ -26,7 +26,9 @@ _GENERATED = re.compile(rb"DO NOT EDIT|@generated")
 # Metadata and lists of exports, which no test is expected to check.
 _NOT_BEHAVIOUR = re.compile(r"__\w+__|(\w*_)?version(_\w*)?", re.IGNORECASE)
 _TYPE_ALIAS = re.compile(r"_?[A-Z](\w*[a-z]\w*)?")
+# The start of a comment line, or of an Elixir documentation or type attribute.
 _COMMENT = re.compile(rb"\s*(#|//|/\*|\*|--|%|@(module|type)?doc\b|@spec\b|@typep?\b)")
+# Elixir documentation in triple quotes.
 _HEREDOC_DOCS = re.compile(rb'@(?:module|type)?doc\s+(?:~S)?""".*?"""', re.DOTALL)
 
 
@@ -71,7 +73,9 @@ class ChangedCode:
         versions = {}
         for path in sources:
             letter = change.paths[path]
-            if (letter != "A" and path not in old) or (letter != "D" and path not in new):
+            old_is_unread = letter != "A" and path not in old  # An added file has no old version.
+            new_is_unread = letter != "D" and path not in new  # A deleted file has no new version.
+            if old_is_unread or new_is_unread:
                 code.unread_files.append(path)
             elif not _GENERATED.search(old.get(path, b"")[:1000]):
                 versions[path] = (old.get(path, b""), new.get(path, b""))
@@ -126,7 +130,10 @@ class ChangedCode:
     def _add_new_definitions(
         self, added: list[tuple[str, Definition]], removed: list[tuple[str, Definition]], deleted_files: set[str]
     ) -> None:
-        """One with the same body as a removed one has only moved, or been renamed."""
+        """Adds each new function to `parts`.
+
+        A function with the same body as a removed one has only moved or been renamed, so only its new name is recorded.
+        """
         removed_by_body = {old.body_tokens: (path, old) for path, old in removed if old.is_function}
         new_functions: dict[str, list[Definition]] = defaultdict(list)
         for path, new in added:
@@ -190,7 +197,7 @@ def _names(file: ParsedFile) -> set[str]:
 
 
 def _has_code(function: Definition) -> bool:
-    """False for an empty or abstract function."""
+    """Whether the function has a body that does something: it is neither empty nor abstract."""
     is_abstract = len(function.statements) == 1 and "NotImplementedError" in function.body_tokens[:6]
     return bool(function.body_tokens) and not is_abstract
 

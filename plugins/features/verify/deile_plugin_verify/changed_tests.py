@@ -15,9 +15,11 @@ _A_TEST = r"#\[(tokio::)?test\]|@Test|def test_|func Test[A-Z]|>>> "
 _SKIP = (
     r"[.@][Ss]kip|xfail|#\[ignore|@Disabled|@Ignore|\.only\(|[ \t]x(it|describe)\(|collect_ignore|deselect|modifyitems"
 )
+# In a diff: a removed line (but not the `---` header), a deleted file, or an added line that skips or exits.
 _WEAKENING = re.compile(rf"^-(?!-- (?:a/|/dev))|^deleted file|^\+.*(?:{_SKIP}|\bexit\b)", re.MULTILINE)
 _STARTS_FUNCTION = re.compile(r"\b(def|fn|func|function)\b|=>")
 _RUNNERS = ("Makefile", "makefile", "GNUmakefile", "package.json")
+# The path of a script that a command runs, as in `bash -e test.sh` or `./test.sh`.
 _SCRIPT = re.compile(r"(?:\b(?:sh|bash|node|python[\d.]*)[ \t]+(?:-\S+[ \t]+)*|(?<![\w.])\./)([\w./-]+)")
 _MAX_FILES = 200
 
@@ -134,7 +136,10 @@ class ChangedTests:
 
 
 def _weakens(diff: str) -> bool:
-    """An added `return` can end an old test early, unless its function is added too."""
+    """Whether the diff could weaken a test: it removes a line, or adds a skip, an exit or a `return`.
+
+    A `return` can end an old test early. It is harmless inside a function that the diff adds.
+    """
     if _WEAKENING.search(diff):
         return True
     function_indent = None

@@ -27,7 +27,10 @@ class Comparison:
     def of(
         cls, baseline: Sequence[CommandResult], results: Sequence[CommandResult], only: Collection[str] = ()
     ) -> "Comparison":
-        """With `only`, the run was of those files alone."""
+        """Compares a run's results with the baseline.
+
+        If the run covered only some files, pass them as `only`, so that the baseline's other tests are left out.
+        """
         before = {key: test for key, test in outcomes.tests_of(baseline).items() if not only or test.file in only}
         return cls(baseline, results, before, outcomes.tests_of(results))
 
@@ -97,7 +100,10 @@ class Comparison:
         return Failure(text, "\n\n".join(result.output for result in self.results)[-4000:])
 
     def incomplete_fix(self) -> Failure | None:
-        """A change that fixes some cases of a parametrised test must fix the rest: those are not excused."""
+        """A failure if the change fixes some cases of a parametrised test and leaves others failing.
+
+        Those cases are not excused, although they failed on the base too.
+        """
         fixed = outcomes.failing(self.before).keys() & outcomes.passing(self.after).keys()
         partly_fixed = {_without_parameters(key) for key in fixed if _without_parameters(key) != key}
         left = {key: test for key, test in self.still_failing.items() if _without_parameters(key) in partly_fixed}

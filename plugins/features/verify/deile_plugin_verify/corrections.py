@@ -8,7 +8,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from difflib import SequenceMatcher
 
+# A quoted string, a number or a boolean.
 _LITERAL = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?\b\d[\d_.]*+|\b(?:[Tt]rue|[Ff]alse)\b)""")
+# A line that is blank, or is an import in one of the supported languages.
 _IMPORT = re.compile(r"\s*($|(import|from|use|#include)\b|.*\brequire\()")
 _INNERMOST_CALL = re.compile(r"\b(\w++)\(([^()]*+)\)")
 _MAX_LINES = 20_000
@@ -18,7 +20,10 @@ Lines = Sequence[str]
 
 
 def with_renames(old: str, new: str, renames: Mapping[str, str]) -> str:
-    """With the new names of what the change renames, and with the new imports, since that may have moved."""
+    """The old test file, updated with the names that the change renames.
+
+    The imports are taken from `new`, since renamed code may also have moved.
+    """
     if not renames:
         return old
 
@@ -30,12 +35,12 @@ def with_renames(old: str, new: str, renames: Mapping[str, str]) -> str:
 
 
 def with_corrected_values(old: str, new: str) -> str:
-    """With each line that `new` rewrites by changing one string, number or boolean."""
+    """The old test file, with each line that `new` rewrites by changing one string, number or boolean."""
     return _merge_hunks(old, new, _corrected_values)
 
 
 def with_corrected_assertions(old: str, new: str) -> str:
-    """Also with each assertion that `new` rewrites, as long as it still makes the same call."""
+    """Like `with_corrected_values`, but also takes each rewritten assertion that still makes the same call."""
 
     def corrected(old_lines: Lines, new_lines: Lines) -> Lines:
         by_value = _corrected_values(old_lines, new_lines)
@@ -54,7 +59,7 @@ def with_corrected_assertions(old: str, new: str) -> str:
 
 
 def _merge_hunks(old: str, new: str, choose: Callable[[Lines, Lines], Lines]) -> str:
-    """`choose` gives the lines to use for each hunk in which the two differ."""
+    """Merges two texts. `choose` gives the lines to use for each hunk in which the two differ."""
     old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
     if max(len(old_lines), len(new_lines)) > _MAX_LINES:
         return old

@@ -10,6 +10,7 @@ from pathlib import Path
 from deile.api import App
 from deile_plugin_verify.plan import DetectedSuite
 
+# A value of ten or more characters after a name such as `token` or `password`, or the password in a URL.
 _SECRET = re.compile(
     rb"""(?:token|password|_auth|authIdent|secret)["']?[ \t]*[=:> ][ \t]*["']?([^\s"'<$]{10,})"""
     rb"|://[^/:@\s]+:([^@\s/$]{10,})@",
@@ -24,7 +25,7 @@ def user_files(suites: Iterable[DetectedSuite]) -> list[Path]:
 
 
 def user_variables(app: App, suites: Iterable[DetectedSuite]) -> dict[str, str]:
-    """Those that commands do not get otherwise."""
+    """The user's environment variables that the suites ask for, and that commands do not normally get."""
     globs = [glob for found in suites for glob in found.suite.user_variables]
     withheld = {name: value for name, value in os.environ.items() if name not in app.env}
     return {name: value for name, value in withheld.items() if any(fnmatchcase(name, glob) for glob in globs)}

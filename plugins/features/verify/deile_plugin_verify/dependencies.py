@@ -16,7 +16,10 @@ _LOCKS_AND_LISTS = ("*.lock", "*-lock.*", "*.sum", "*requirements*.txt", "*requi
 
 
 async def added_dependencies(app: App, source: Source, change: Change, commit: str) -> list[str]:
-    """A new version counts as a new dependency. Raises `UsageError` if the change breaks a manifest."""
+    """The packages and submodules that the change adds.
+
+    A new version counts as a new dependency. Raises `UsageError` if the change breaks a manifest.
+    """
     added = []
     for entry in (await change.git("diff", "--raw", "--no-abbrev", "--no-renames", change.base, commit)).splitlines():
         details, _, path = entry.partition("\t")

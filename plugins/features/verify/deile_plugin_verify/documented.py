@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 import yaml
 
 _INSTRUCTIONS = ("agents.md", "claude.md", "deile.md")
+# The path of a CI configuration file.
 _WORKFLOW = re.compile(r"\.(github|gitea|forgejo)/workflows/[^/]+\.ya?ml|\.(gitlab-ci|travis|circleci/config)\.yml")
 _NOT_FOR_TESTS = re.compile(r"release|publish|deploy|docs|pages|bench|fuzz|nightly|codeql|downstream", re.I)
 _SCRIPT_KEYS = ("run", "command", "install", "before_script", "script")
+# Code in Markdown: a fenced block (group 1) or an inline span (group 2).
 _CODE = re.compile(r"^[ \t]*```[^\n]*\n(.*?)^[ \t]*```|`([^`\n]+)`", re.M | re.S)
 _MAX_BYTES = 200_000
 _MAX_NODES = 20_000

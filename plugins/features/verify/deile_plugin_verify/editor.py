@@ -46,7 +46,7 @@ class Editor:
 
 
 def _apply(original: bytes, edits: Sequence[Edit]) -> bytes:
-    """An edit inside the range of an earlier one is dropped."""
+    """Returns the text with the edits made. An edit inside the range of an earlier one is dropped."""
     pieces = []
     position = 0
     for edit in sorted(set(edits), key=lambda edit: (edit.start, edit.end)):

@@ -58,7 +58,10 @@ class Environments:
 
     @asynccontextmanager
     async def ready(self, checkout: Path, spec: EnvironmentSpec, progress: Progress) -> AsyncIterator[ReadyCheckout]:
-        """A worker may have written to `checkout`, so git never runs there. Raises `BaseUnusable`."""
+        """Finds or builds the environment, installs it into `checkout`, and yields the checkout ready for tests.
+
+        A worker may have written to `checkout`, so git never runs there. Raises `BaseUnusable`.
+        """
         checkout = checkout.resolve()
         cache = RepositoryCache.of(self.app, spec.repository)
         async with AsyncExitStack() as in_use:
@@ -153,7 +156,10 @@ class Environments:
 
 
 def _key(project: Project, plan: Plan, tracked: Mapping[str, TrackedFile]) -> str:
-    """Raises `BaseUnusable` if a tool is missing."""
+    """A hash of what decides an environment: the set-up commands, their input files and variables, and tool versions.
+
+    Raises `BaseUnusable` if a tool is missing.
+    """
     if problems := [problem for found in plan.suites for problem in missing_tools(project, found)]:
         raise BaseUnusable(" ".join([*dict.fromkeys(problems), f"Or choose the commands with {config.VERIFY.key}."]))
     terms: list[object] = [_LAYOUT_VERSION, [str(step) for step in plan.setup]]

@@ -90,7 +90,10 @@ def _scrub(path: Path, checkout: bytes, secrets: Collection[bytes]) -> bool:
 
 
 def install(files: Sequence[GeneratedFile], source: Path, checkout: Path) -> None:
-    """A file that the checkout has already is kept. Nothing is written through a link that leads out of it."""
+    """Copies or links the files that the set-up generated from `source` into `checkout`.
+
+    A file that the checkout has already is kept. Nothing is written through a link that leads out of the checkout.
+    """
     old, new = os.fsencode(source), os.fsencode(checkout)
     usable: dict[Path, bool] = {}
     for entry in files:

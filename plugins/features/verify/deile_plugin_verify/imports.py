@@ -24,7 +24,10 @@ _NOT_DECLARED = "not declared"
 async def check_imports(
     runner: Runner, change: Change, commit: str, toolchains: Sequence[Toolchain]
 ) -> CheckResult | None:
-    """None if no file imports a package that it did not import before."""
+    """Checks that each package that the change newly imports is declared as a dependency.
+
+    None if no file imports a package that it did not import before.
+    """
     sources = [path for path, letter in change.paths.items() if letter != "D" and is_source(path)]
     old = await _texts(change.git, change.base, sources[:MAX_FILES])
     new = await _texts(change.git, commit, sources[:MAX_FILES])

@@ -14,14 +14,20 @@ MAX_BYTES = 100_000_000
 
 
 def find_reports(patterns: Iterable[str], directory: Path, allowed: Sequence[Path]) -> list[Path]:
-    """A test could leave a link to any file, so only regular files inside the `allowed` directories count."""
+    """The report files that match the glob patterns.
+
+    A test could leave a link to any file, so only regular files inside the `allowed` directories count.
+    """
     names = {name for pattern in patterns for name in glob.glob(pattern, root_dir=directory, recursive=True)}  # noqa: PTH207
     paths = {Path(os.path.realpath(directory / name)) for name in names}
     return sorted(path for path in paths if path.is_file() and any(map(path.is_relative_to, allowed)))
 
 
 def read_reports(paths: Sequence[Path]) -> list[TestResult]:
-    """Raises `ValueError` for a report that is too large, cut short or not JUnit's."""
+    """The test results in these JUnit files.
+
+    Raises `ValueError` for a report that is too large, cut short or not JUnit's.
+    """
     if sum(path.stat().st_size for path in paths) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES // 1_000_000} MB")
     return [result for path in paths for result in _read(path)]

@@ -11,6 +11,7 @@ from deile.internal import Progress, find_program, temporary_directory
 from deile_plugin_verify.git import IDENTITY, plain_git
 from deile_plugin_verify.text import count
 
+# The text of a Git LFS pointer file. The group is the hash of the real content.
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize \d+\n")
 _MAX_POINTER_BYTES = 200
 
@@ -33,7 +34,11 @@ def _is_plain_file(path: Path, checkout: Path) -> bool:
 async def replace_pointers(
     app: App, pointers: Mapping[Path, bytes], cache: Path, url: str, variables: Mapping[str, str], progress: Progress
 ) -> None:
-    """A file that cannot be fetched stays a pointer. No test may need it, and one that does fails on the base too."""
+    """Replaces Git LFS pointer files with their content, which is downloaded if needed.
+
+    A file that cannot be fetched stays a pointer. The tests may not need it, and a test that does fails on the base
+    too.
+    """
     if not find_program("git-lfs", app.env.get("PATH")):
         progress("git-lfs is not installed, so LFS files stay pointers. Install it if tests need them.")
         return

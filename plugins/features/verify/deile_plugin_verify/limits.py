@@ -37,7 +37,10 @@ class Execution:
 async def execute(
     app: App, command: str, cwd: Path, sandbox: Sandbox, env: Mapping[str, str], timeout_s: float, progress: Progress
 ) -> Execution:
-    """`env` is added to the user's variables."""
+    """Runs a shell command in the sandbox, and stops it if it exceeds a limit.
+
+    `env` is added to the user's variables.
+    """
     argv, inside = sandbox.wrap([*_SHELL, command.replace("\0", "")], app.env, env)
     began = time.monotonic()
     with temporary_directory() as private:

@@ -87,7 +87,10 @@ class Reverts:
         return list(self._describe(verdicts))
 
     def _least_tested_first(self) -> list[ChangedPart]:
-        """If some must be left out, let it be those that the change's tests mention."""
+        """The changed parts, with those that the change's tests mention last.
+
+        If not all parts can be checked, the ones left out are then the most likely to be tested.
+        """
         mentioned = set(re.findall(r"\w+", self.change.tests.added_text))
         return sorted(self.change.code.parts, key=lambda part: re.split(r"\.|::", part.name)[-1] in mentioned)
 

@@ -38,14 +38,16 @@ class OldCodeRun:
         change = self.change
         only = self._files_to_run()
         finding = await self._run(only)
-        if finding.result != "fails" and not finding.all_pass and change.harness and change.tests.has_own_tests:
+        is_inconclusive = finding.result != "fails" and not finding.all_pass
+        if is_inconclusive and change.harness and change.tests.has_own_tests:
             # The new test may need a new fixture, or its line in a build file.
             with_harness = await self._run(only, keep=change.harness)
             finding = with_harness if with_harness.tests else finding
         if finding.result == "missing_name" and change.request.kind == "bug":
             return await self._run_with_new_names(only) or finding
         named_tests = outcomes.named(finding.tests)
-        if finding.result == "fails" and named_tests and change.comparison.new.keys().isdisjoint(named_tests):
+        only_old_tests = bool(named_tests) and change.comparison.new.keys().isdisjoint(named_tests)
+        if finding.result == "fails" and only_old_tests:
             return await self._confirm(named_tests)
         return finding
 
@@ -90,7 +92,10 @@ class OldCodeRun:
         return Finding("passes", all_pass=bool(own) and own <= outcomes.passing(tests).keys())
 
     def _relevant_failures(self, results: Sequence[CommandResult]) -> list[TestKey]:
-        """A test that already failed on the base is about something else, unless the issue names it."""
+        """The failing tests that count as evidence for the change.
+
+        A test that already failed on the base is about something else, unless the issue names it.
+        """
         already_failing = outcomes.failing(self.change.comparison.before)
         return [
             key
@@ -164,7 +169,10 @@ def check_bug(finding: Finding, change: TestedChange) -> CheckResult:
 
 
 def check_new_tests(finding: Finding) -> CheckResult:
-    """For anything but a bug, tests that pass anyway are only flagged: the issue may just ask for tests."""
+    """The result of the `new_tests` check, for a change that is not a bug fix.
+
+    Tests that also pass on the old code are only flagged for the reviewer, since the issue may just ask for tests.
+    """
     if finding.result == "passes":
         text = "The change's tests pass on the old code too, so they would not notice if it were reverted."
         return CheckResult("new_tests", "reviewer", text)

@@ -41,7 +41,7 @@ def names(keys: Iterable[TestKey]) -> list[str]:
 
 
 def first_names(names: Sequence[str]) -> tuple[str, ...]:
-    """For `CheckResult.names`."""
+    """As many of the names as `CheckResult.names` stores."""
     return tuple(names[:_STORED_NAMES])
 
 
@@ -51,7 +51,7 @@ def whole_suite(result: CommandResult) -> TestKey:
 
 
 def named(keys: Iterable[TestKey]) -> list[TestKey]:
-    """Without those that stand for a whole suite."""
+    """The keys of individual tests. Keys that stand for a whole suite are left out."""
     return [key for key in keys if key[1]]
 
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from deile.api import Toolchain
 
+# A path in a test directory, or a file that is named like a test.
 _TEST = re.compile(
     r"(^|/)(tests?|testing|specs?|__tests__|__snapshots__|testdata|fixtures)/"
     r"|(^|/)(test[_-][^/]*|tests?\.\w+|conftest\.py|[^/]*[._-](tests?|spec)\.\w+|[^/]*Tests?\.\w+)$"
@@ -28,6 +29,7 @@ _DOCUMENTATION = re.compile(
     r"|(^|/)(readme|changelog|changes|history|news|authors|contributors|licen[cs]e|copying|notice)(\.txt)?$",
     re.IGNORECASE,
 )
+# The path of a database migration: in a migrations directory, or named like `V1__name.sql` or `name.up.sql`.
 _MIGRATION = re.compile(
     r"(^|/)(migrations?|migrate|db/changelog)/(.*/)?(v?\d[^/]*(/[^/]+)?|[^/]*\.(sql|xml|ya?ml))$"
     r"|(^|/)(alembic|migrations?)/versions/|(^|/)v\d[\d_.]*__[^/]*\.sql$|\.(up|down)\.sql$",

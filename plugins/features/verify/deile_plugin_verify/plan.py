@@ -60,7 +60,11 @@ def load_toolchains(app: App) -> dict[str, Toolchain]:
 
 
 def make_plan(app: App, project: Project, setup: tuple[str, ...] | None, verify: tuple[str, ...] | None) -> Plan:
-    """`setup` and `verify` each replace their own half, unless they are None. Raises `BaseUnusable`."""
+    """Chooses the commands that set up, build and test the project.
+
+    The user's `setup` and `verify` commands, unless None, replace the detected set-up and tests respectively. Raises
+    `BaseUnusable`.
+    """
     all_custom = setup is not None and verify is not None
     try:
         suites = detect(app, project, named_in=None if verify is None else " ".join(verify))
@@ -84,7 +88,10 @@ def make_plan(app: App, project: Project, setup: tuple[str, ...] | None, verify:
 
 
 def detect(app: App, project: Project, named_in: str | None = None) -> list[DetectedSuite]:
-    """With `named_in`, a subdirectory counts only if that text names it."""
+    """Asks the toolchains for the test suites in the root and its subdirectories.
+
+    With `named_in`, a subdirectory counts only if that text names it.
+    """
     toolchains, specs = load_toolchains(app), app.catalog.toolchains
     candidates = {name: set(_marked_directories(project, spec)) for name, spec in specs.items()}
     directories = sorted({"", *(directory for found in candidates.values() for directory in found)})
@@ -139,7 +146,7 @@ def _without_replaced(suites: list[DetectedSuite], specs: Mapping[str, Toolchain
 
 
 def tool_version(project: Project, tool: RequiredTool) -> str | None:
-    """None if it is not installed."""
+    """What the tool prints when asked for its version. None if the tool is not installed."""
     return project.probe(tool.program, *tool.version_arguments)
 
 

@@ -48,7 +48,8 @@ class Project:
 
     def read(self, name: str) -> str:
         path = Path(os.path.realpath(self.root / name))
-        if not (path.is_relative_to(self.root) and path.is_file()) or path.stat().st_size > _MAX_FILE_BYTES:
+        is_project_file = path.is_relative_to(self.root) and path.is_file()
+        if not is_project_file or path.stat().st_size > _MAX_FILE_BYTES:
             return ""
         return path.read_text("utf-8-sig", errors="replace")
 

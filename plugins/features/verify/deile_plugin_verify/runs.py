@@ -42,7 +42,10 @@ class Runner:
         commands: Sequence[str] = (),
         baseline: bool = False,
     ) -> Sequence[CommandResult]:
-        """Raises `BaseUnusable` if the environment cannot be built."""
+        """Runs the tests or the given commands in a fresh checkout of `commit`.
+
+        Raises `BaseUnusable` if the environment cannot be built.
+        """
         async with fresh_checkout(self.app, self.source, commit) as git:
             if overlay:
                 await _apply(git, overlay)
@@ -73,7 +76,10 @@ def by_rerun(results: Sequence[CommandResult], rerun_count: int) -> list[list[Co
 
 @asynccontextmanager
 async def fresh_checkout(app: App, source: Source, commit: str) -> AsyncIterator[Git]:
-    """It shares no file with the source. Directories are reused, so one that a crash left does not stay."""
+    """Yields a temporary clone at `commit`, which shares no file with the source.
+
+    The same numbered directories are reused, so a clone that a crash left behind is removed by a later run.
+    """
     root = app.home.resolve() / "checkouts"
     for slot in count():
         with store.try_lock(root / f"{slot}.lock") as locked:

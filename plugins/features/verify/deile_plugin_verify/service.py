@@ -110,7 +110,7 @@ class VerificationService(Verification):
         )
 
     def _commands(self, setting: Setting[tuple[str, ...]]) -> tuple[str, ...] | None:
-        """None if the user has not set it, so that the commands are detected."""
+        """The commands in this setting. None if the user has not set it, so that the commands are detected."""
         return self.app.settings[setting] if self.app.settings.source(setting.key) else None
 
     @asynccontextmanager

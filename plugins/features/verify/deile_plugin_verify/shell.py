@@ -42,14 +42,18 @@ class Shell:
         return merged
 
     def suites_for(self, step: Step) -> Sequence[DetectedSuite]:
-        """Those of its directory: a Makefile there may call any of their tools."""
+        """The suites whose tools and variables the step gets. A user's own command gets all of them.
+
+        A detected step gets those of its directory, with its own suite first, since a Makefile there may call any of
+        their tools.
+        """
         if not step.origin:
             return self.plan.suites
         neighbours = [found for found in self.plan.suites if found.directory == step.directory]
         return sorted(neighbours, key=lambda found: found != step.origin)
 
     async def set_up(self, step: Step) -> Execution:
-        """Only for the base: with the network, the user's credentials and writable caches."""
+        """Runs a set-up step with the network, the user's credentials and writable caches. Use it only on the base."""
         suites = self.suites_for(step)
         secrets = credentials.user_variables(self.app, suites)
         with temporary_directory() as scratch:
@@ -59,7 +63,10 @@ class Shell:
             return await self._execute(step, sandbox, {**secrets, **self.variables(suites, setup=True)})
 
     async def run(self, step: Step, variables: Mapping[str, str], reports: Path | None = None) -> Execution:
-        """For code that may be a change's: with no network, and nothing writable but the checkout."""
+        """Runs a step that may execute the change's code.
+
+        By default it has no network, and can write only to the checkout, the reports and a scratch directory.
+        """
         with temporary_directory() as scratch:
             sandbox = self.app.sandbox(scratch, [self.checkout, *([reports] if reports else [])])
             hidden = tuple({*sandbox.hidden, *credentials.user_files(self.plan.suites)})
@@ -84,6 +91,9 @@ def has_network(app: App, sandbox: Sandbox) -> bool:
 
 
 def _expand(template: str, known: Mapping[str, str]) -> str:
-    """A variable that is not set is empty, and leaves no stray separator in a search path."""
+    """Replaces each `$NAME` in the template with its value.
+
+    A variable that is not set is empty, and leaves no stray separator in a search path.
+    """
     values = {name: known.get(name, "") for name in Template(template).get_identifiers()}
     return Template(template).safe_substitute(values).strip(f"{os.pathsep} ")

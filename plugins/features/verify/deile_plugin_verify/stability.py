@@ -16,6 +16,7 @@ from deile_support.verification import CheckResult, CommandResult, Rerun
 # For each repeat, the seconds of earlier repeats after which it is left out.
 _USUAL_REPEATS = (None, *[1.0] * 3)
 _REPEATS_WITH_CHANCE = (None, *[120.0] * 9, *[10.0] * 10)
+# Code whose result can vary between runs: random values, process ids, threads, clocks and hash order.
 _CHANCE = re.compile(
     r"random|\brand\b|\brand[_:.(]|uuid|shuffle|\bsecrets\b|getpid|process\.pid|thread|\bsleep|setTimeout|\bgo func\b"
     r"|\bnow\(|\btime(_ns)?\(|hrtime|perf_counter|monotonic|Hash(Map|Set)|\bmap\[|(?-i:(?<![.\w])(hash|(frozen)?set)\()",
@@ -37,7 +38,7 @@ def repeats(tests: ChangedTests, code: ChangedCode) -> list[Rerun]:
 async def check_stable(
     change: TestedChange, repeated: Sequence[Sequence[CommandResult]], changed_old_tests: Collection[TestKey]
 ) -> CheckResult | None:
-    """None if each of the change's own tests passes every time."""
+    """A failed check if any of the change's own tests is flaky. None if no test is shown to be."""
     old_tests = change.comparison.before.keys() - set(changed_old_tests)
     failures = [change.failures(results) - old_tests for results in repeated if results]
     suspects = set().union(*failures)

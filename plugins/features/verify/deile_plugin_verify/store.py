@@ -140,7 +140,8 @@ async def prune(app: App, limit_bytes: float) -> int:
     before = total = sum(caches.values()) + sum(stored.manifest.size for stored in environments if stored.manifest)
     for stored in environments:
         expired = time.time() - stored.last_used > _UNUSED_S
-        if stored.manifest and total <= limit_bytes and limit_bytes > 0 and not expired:
+        within_limit = limit_bytes > 0 and total <= limit_bytes
+        if stored.manifest and within_limit and not expired:
             continue
         with try_lock(stored.cache.lock_file(stored.path.name)) as unused:
             if not unused or read_manifest(stored.path) != stored.manifest:

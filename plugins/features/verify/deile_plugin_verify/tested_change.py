@@ -15,6 +15,7 @@ from deile_support.verification import CommandResult, Edit, ProofRequest, Rerun
 
 _MIN_RERUN_TIMEOUT_S = 30
 _RERUN_TIMEOUT_FACTOR = 5
+# Signs that a test may read source code as text.
 _READS_SOURCE = re.compile(
     r"\bopen\(|read_?(text|bytes|file|to_string)|getsource|__file__|__code__|\.toString\(\)|include_str|\bgrep\b"
     r"|Files\.read|fopen|\bast\b|\bdis\b|linecache",

@@ -24,7 +24,9 @@ NO_REPORT = "ended with no test report"
 _OUTPUT_CHARACTERS = 8_000
 _TEST_OUTPUT_CHARACTERS = 3_000
 _TESTS_WITH_OUTPUT = 100
+# An option that makes a test runner stop early after a failure.
 _FAIL_FAST = re.compile(r"\s(-[qvs]*x[qvs]*|--exitfirst|--maxfail|--bail|--?failfast|--fail-fast)\b")
+# A shell command that only prepares for the next one.
 _PREPARES = re.compile(r"\s*(cd|export|source|\.|set|echo|mkdir)\s")
 # make exits 0 having run nothing as soon as a directory has the name of its target.
 _NOTHING_RAN = re.compile(r"g?make\S*: (Nothing to be done for )?[`'](tests?|check)'( is up to date)?\.")
@@ -39,7 +41,10 @@ async def run_tests(
     *,
     linters: bool = True,
 ) -> CommandResult | None:
-    """None if `only` names nothing in the step's directory. `report` is the user's glob for JUnit files."""
+    """Runs one test command, and reads its report.
+
+    Returns None if `only` names nothing in the step's directory. `report` is the user's glob for JUnit files.
+    """
     toolchains = load_toolchains(ready.shell.app)
     directory = Directory(ready.project, step.directory)
     selection = tests_only = None
@@ -114,7 +119,7 @@ def _read(
 
 
 def _tidy(ready: ReadyCheckout, directory: str, tests: Sequence[TestResult]) -> tuple[TestResult, ...]:
-    """With names that are unique and the same in any checkout, and with output of a bounded size."""
+    """The results, with names that are unique and the same in any checkout, and with output of a bounded size."""
     seen: Counter[str] = Counter()
     tidy, with_output, root = [], 0, f"{ready.project.root}/"
     for test in tests:

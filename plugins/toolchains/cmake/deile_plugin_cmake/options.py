@@ -33,7 +33,8 @@ def options_for_tests(calls: Sequence[Call], documented_commands: Sequence[str])
     # Also turn on the test options that the project's first documented `cmake` command turns on.
     first_configure = next((command for command in documented_commands if re.match(r"cmake\b.* -D", command)), "")
     for name in re.findall(r"(?i)-D ?([\w-]+)(?::BOOL)?=(?:ON|TRUE|YES|1)\b", first_configure):
-        if TEST_WORDS & _words(name) and not NEGATIVE_WORDS & _words(name) and not SPECIAL_TESTS.search(name.upper()):
+        enables_tests = TEST_WORDS & _words(name) and not NEGATIVE_WORDS & _words(name)
+        if enables_tests and not SPECIAL_TESTS.search(name.upper()):
             options[name] = "ON"
     return options
 
@@ -45,4 +46,5 @@ def _declares_option(call: Call) -> bool:
 
 
 def _words(name: str) -> set[str]:
+    # Splits at underscores and at changes of case: `BUILD_unitTests` gives BUILD, UNIT and TESTS.
     return {word.upper() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}

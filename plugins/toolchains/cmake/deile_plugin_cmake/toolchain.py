@@ -15,6 +15,7 @@ from deile_plugin_cmake.results import REPORT_PREFIX, read_results
 
 BUILD_DIRECTORY = "cmake-build-tests"
 FIRST_VERSION_WITH_JUNIT = (3, 21)
+# `ctest` as a whole word of a shell command, or at the end of a path.
 CTEST = re.compile(r"(?:^|(?<=[\s;&|(/]))ctest(?=$|[\s;&|)])")
 DOWNLOADING_COMMANDS = ("fetchcontent_declare", "externalproject_add", "cpmaddpackage", "cpmfindpackage")
 SOURCE_KEYWORDS = ("GIT_REPOSITORY", "GITHUB_REPOSITORY", "GIT_TAG", "URL", "VERSION")

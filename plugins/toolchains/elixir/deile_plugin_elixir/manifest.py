@@ -4,8 +4,12 @@ import re
 
 from deile.api import ProjectDirectory
 
+# A dependency in mix.exs, such as `{:jason, "~> 1.4", only: :test}`. The groups are its name, its version requirement
+# (empty for a git dependency without one) and its options.
 DECLARED = re.compile(r'\{\s*:(\w+)\s*,\s*("[~><=\d][^"]*"|(?=[^{}]*\b(?:git|github):))([^{}]*)\}')
+# An option that says where a dependency comes from, such as `github: "owner/name"`.
 SOURCE = re.compile(r'\b(?:git|github|ref|tag|branch|organization|repo):\s*"([^"]*)"')
+# A line of mix.lock. The groups are the package's name, and its version or git commit.
 LOCKED = re.compile(r'^\s*"(\w+)"(?::| =>) \{:(?:hex, :"?\w+"?|git, "[^"]*"), "([^"]*)"', re.MULTILINE)
 
 
@@ -44,5 +48,6 @@ def needs_hex(manifests: dict[str, str]) -> bool:
 
 
 def minimum_elixir(manifests: dict[str, str]) -> str:
+    # Finds the version in a requirement such as `elixir: "~> 1.15"`.
     stated = re.findall(r'\belixir:\s*"(?:~>|>=)\s*(\d+(?:\.\d+)+)[^" ]*"', "\n".join(manifests.values()))
     return max(stated, key=lambda version: list(map(int, version.split("."))), default="")

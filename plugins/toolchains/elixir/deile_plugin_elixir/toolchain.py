@@ -10,6 +10,7 @@ from deile.api import ProjectDirectory, Reporting, RequiredTool, TestResult, Tes
 from deile_plugin_elixir import doctests, manifest
 from deile_plugin_elixir.report import read_results
 
+# `mix test` in a shell command, except after `-S`, as in `iex -S mix test`.
 MIX_TEST = re.compile(r"(?<![\w./-])(?<!-S )mix\s+test(?![^\s;&|)])")
 TAG_OPTION = re.compile(r"\s(--include|--exclude)[= ]([\w:]+)(?!\S)")
 REPORT = "exunit.tsv"

@@ -7,9 +7,13 @@ from fnmatch import fnmatchcase
 from deile.api import ProjectDirectory
 
 MAKEFILE_NAMES = ("GNUmakefile", "makefile", "Makefile")
+# Such as `NAME := value`. The groups are the name, the characters before `=`, and the value.
 ASSIGNMENT = re.compile(r"(\w+)\s*([:?+]*)=\s*([^#]*)")
+# `targets: prerequisites; recipe`, with a group for each. The recipe is optional.
 RULE_HEADER = re.compile(r"([^#:=]+)::?([^#=;]*)(?:;(.*)|#.*)?$")
+# A recipe line that starts with a C or C++ compiler, such as `$(CC)` or `g++`.
 COMPILER_COMMAND = re.compile(r"[@-]*(\$[({](CC|CXX)[)}]|\S*(cc|\+\+|clang))\s")
+# A recipe line that starts with `rm` or `$(RM)`. The group is its arguments.
 REMOVE_COMMAND = re.compile(r"[@-]*(?:rm|\$[({]RM[)}])\s([^;&|>]*)")
 # A variable may refer to itself, so expansion needs limits.
 MAX_EXPANSION_DEPTH = 5

@@ -35,7 +35,10 @@ def _grammar(*, jsx: bool) -> tree_sitter.Language:
 
 
 def required_imports(path: str, text: str) -> set[str]:
-    """A package that is guarded anywhere in the file is taken to be optional in all of it."""
+    """The packages that a source file needs at run time, apart from Node's own.
+
+    A package that is guarded anywhere in the file is taken to be optional in all of it.
+    """
     if not SOURCE_FILE.search(path) or re.search(r"\.d\.[cm]?ts$|\.min\.js$", path):
         return set()
     parser = tree_sitter.Parser(_grammar(jsx=not path.endswith("ts")))

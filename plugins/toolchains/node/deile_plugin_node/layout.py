@@ -11,6 +11,7 @@ from deile_plugin_node.packages import Package, read_package, workspace_members
 from deile_plugin_node.scripts import MANAGERS, Scripts, split_steps
 
 SOURCE_FILE = re.compile(r"\.[cm]?[jt]sx?$")
+# A JavaScript or TypeScript file in a test directory, or one named like `a.test.js` or `a.spec.ts`.
 TEST_FILE = re.compile(r"(^|/)(tests?|specs?|__tests__)/.*\.[cm]?[jt]sx?$|(^|[/._-])(test|spec)\.[cm]?[jt]sx?$")
 
 
@@ -63,7 +64,10 @@ def read_layout(project: ProjectDirectory) -> Layout:
 
 
 def layout_if_readable(project: ProjectDirectory) -> Layout | None:
-    """None if package.json is missing or broken. The tests then fail with the package manager's own message."""
+    """The project's layout, or None if package.json is missing or broken.
+
+    The tests then fail with the package manager's own message.
+    """
     try:
         return read_layout(project) if project.has("package.json") else None
     except UsageError:

@@ -37,7 +37,10 @@ class Package:
 
     @property
     def has_test_script(self) -> bool:
-        """The script that `npm init` writes does not count, nor one that only prints a message."""
+        """Whether the package has a real `test` script.
+
+        The script that `npm init` writes does not count, nor one that only prints a message.
+        """
         script = self.scripts.get("test", "").strip()
         return not re.fullmatch(r"(echo\b[^&|;]*)?(&&|;)?\s*(exit \d+|true)?", script)
 
@@ -73,7 +76,7 @@ def nested_package_directories(project: ProjectDirectory) -> list[str]:
 
 
 def workspace_members(project: ProjectDirectory, root: Package) -> list[Package]:
-    """Each member comes after the members that it depends on."""
+    """The packages of the workspace. Each member comes after the members that it depends on."""
     patterns = list(_workspace_patterns(project, root))
     included = [pattern for pattern in patterns if not pattern.startswith("!")]
     excluded = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
@@ -101,6 +104,7 @@ def _workspace_patterns(project: ProjectDirectory, root: Package) -> Iterator[st
     yield from map(str, declared)
 
     without_comments = re.sub(r"(?m)(^| )#.*", "", project.read("pnpm-workspace.yaml"))
+    # The value of the top-level key `packages:`, up to the next top-level key.
     section = re.search(r"(?m)^packages:(.*(?:\n(?:[\s-].*)?)*?)(?=\n\w|\Z)", without_comments)
     if section:
         yield from (word for word in re.findall(r"""[^\s'",\[\]]+""", section[1]) if word != "-")

@@ -17,7 +17,10 @@ MAX_REPORT_BYTES = 256 * 1024 * 1024
 
 
 def read_results(root: Path, reports: Path) -> list[TestResult] | None:
-    """A runner writes its name to `ID.run` when it starts, and its results to `ID.PART.json` when it ends."""
+    """The test results in the `reports` directory. None if no runner started.
+
+    A runner writes its name to `ID.run` when it starts, and its results to `ID.PART.json` when it ends.
+    """
     runs = sorted(reports.glob("*.run"), key=lambda path: path.stat().st_mtime_ns)
     if not runs:
         return None

@@ -26,10 +26,12 @@ CHECKERS = re.compile(
     r"|markdownlint(-cli2?)?|tsd|attw|publint|knip|flow|(vue-)?tsc\b.*--noEmit"
     r"|(nyc|c8|istanbul) (check-coverage|report))(\s|$)"
 )
+# A command that runs scripts in a workspace's packages: a monorepo tool, or a manager with an option such as `-r`.
 WORKSPACE_COMMAND = re.compile(
     r"\b(turbo|lerna|nx|wsrun|wireit)\b|\b(npm|pnpm|yarn)\b.*\s(-r|--recursive|-ws?|(--)?workspaces?|--filter|-F)\b"
 )
 AUDIT = re.compile(r"\b(npm|pnpm|yarn)\S* (npm )?(audit|outdated)\b|(^|\s)(aud|audit-ci|snyk test)(\s|$)")
+# One shell word with its quotes and escapes, or the operator `&&` or `&`.
 WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s"'\\&])+|&&|&""")
 
 
@@ -146,7 +148,9 @@ class Scripts:
             patterns = [word.strip("\"'") for word in rest]
             matching = [name for pattern in patterns for name in self.by_name if fnmatchcase(name, pattern)]
             return variables, matching, []
-        if (program in MANAGERS and rest[0] in ("run", "run-script")) or (program, rest[0]) == ("node", "--run"):
+        is_manager_run = program in MANAGERS and rest[0] in ("run", "run-script")
+        is_node_run = program == "node" and rest[0] == "--run"
+        if is_manager_run or is_node_run:
             rest = rest[1:]
         elif program not in MANAGERS or rest[0] in ("install", "ci"):
             return [], [], []

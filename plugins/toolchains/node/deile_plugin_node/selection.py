@@ -61,7 +61,9 @@ def without_checks(layout: Layout, suite_command: str) -> str | None:
     steps = layout.scripts(layout.root).expand(suite_command)
     needed = [step for step in steps if not step.is_check]
     commands = [_without_coverage(layout, step) for step in needed]
-    if not needed or commands == [step.text for step in steps] or not all(step.is_simple for step in needed):
+    is_unchanged = commands == [step.text for step in steps]
+    can_run_outside_script = all(step.is_simple for step in needed)
+    if not needed or is_unchanged or not can_run_outside_script:
         return None
     command = " && ".join(commands)
     return layout.with_installed_programs(command) if layout.needs_install else command

@@ -80,7 +80,10 @@ def undeclared_imports(root: ProjectDirectory, imports: Mapping[str, Collection[
 
 
 def _is_not_installed(name: str, owners: Sequence[Package]) -> str:
-    """A command. A test that imports what is not installed mocks it, or fails by itself."""
+    """A shell command that succeeds if none of the owners has the package in its `node_modules`.
+
+    A test that imports a package that is not installed either mocks it, or fails without this check's help.
+    """
     return " && ".join(f"test ! -e {shlex.quote(package.path(f'node_modules/{name}'))}" for package in owners)
 
 

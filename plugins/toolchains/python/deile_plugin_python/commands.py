@@ -19,6 +19,7 @@ _KEPT_WITH_VALUE = (
     *("-m", "-o", "-c", "-W", "--ignore", "--ignore-glob", "--deselect", "--doctest-glob", "--import-mode", "--ds"),
     "--asyncio-mode",
 )
+# The pytest options that take a value and are left out of a documented command, together with that value.
 _DROPPED_WITH_VALUE = re.compile(
     r"-[nprk]|--(cov(-report|-config|-fail-under)?|junit-?xml|tb|durations|maxfail|timeout|color|basetemp|dist"
     r"|numprocesses|reruns|log-[\w-]*level|capture|html)"
@@ -31,7 +32,10 @@ _DEFAULT_FILE_PATTERNS = ("test_*.py", "*_test.py")
 def choose_invocation(
     layout: Layout, config: PytestConfig, tasks: TaskEnvironment, *, can_use_pytest: bool
 ) -> Invocation | None:
-    """None if there are no tests. Without `can_use_pytest`, pytest is chosen only for tests that need it."""
+    """Chooses the test runner and its arguments.
+
+    None if there are no tests. Without `can_use_pytest`, pytest is chosen only for tests that need it.
+    """
     project = layout.project
     needs_pytest = config.exists or layout.needs_pytest
     from_tasks = [variable for variable in tasks.variables if re.fullmatch(r"DJANGO_SETTINGS_MODULE=[\w.]+", variable)]

@@ -51,7 +51,10 @@ def simplified(name: str) -> str:
 
 
 def likely_modules(requirements: Iterable[str]) -> set[str]:
-    """`simplified` names. It errs towards too many: each word of a name counts, and so does each extra."""
+    """The modules that these requirements probably provide, as `simplified` names.
+
+    The guess errs towards too many: each word of a name counts, and so does each extra.
+    """
     modules: set[str] = set()
     for requirement in filter(None, map(parse_requirement, requirements)):
         words = re.split(r"[-_.]+", requirement.name.lower())

@@ -11,7 +11,10 @@ _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def with_doctests(code_from: str, tests_from: str) -> str:
-    """A definition that only `code_from` has keeps its doctests. One that only `tests_from` has is left out."""
+    """Returns the source `code_from` with the doctests of `tests_from`, another version of the same file.
+
+    A definition that only `code_from` has keeps its doctests. One that only `tests_from` has is left out.
+    """
     if ">>>" not in code_from and ">>>" not in tests_from:
         return code_from
     byte_order_mark = "\ufeff" if code_from.startswith("\ufeff") else ""

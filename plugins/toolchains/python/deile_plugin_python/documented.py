@@ -51,6 +51,7 @@ class InstallHints:
 def split_command(command: str) -> list[str]:
     """The words up to the first pipe or redirection. Each variable, of the shell or of a workflow, becomes `$`."""
     plain = re.sub(r"\$[({]PYTHON[)}]", "python", command)
+    # Matches `${{ expression }}`, `${NAME}` and `$(command)`.
     plain = re.sub(r"\$\{\{.*?\}\}|\$\{[^}]*\}|\$\([^)]*\)", "$", plain)
     try:
         return list(takewhile(lambda word: not re.fullmatch(r"[|;&]+|\d?>.*", word), shlex.split(plain)))
@@ -60,6 +61,7 @@ def split_command(command: str) -> list[str]:
 
 def make_recipe(project: ProjectDirectory) -> list[str]:
     """The commands of the Makefile's `test` target, except those that change directory."""
+    # A `test:` or `tests:` line, and the tab-indented lines below it.
     recipe = re.search(r"^tests?[ \t]*:(?!=).*\n((?:\t.*\n?)*)", project.read("Makefile").replace("\\\n", " "), re.M)
     lines = recipe[1].splitlines() if recipe else []
     return [part.strip("\t @") for line in lines if "cd " not in line for part in line.split("&&")]

@@ -23,7 +23,10 @@ _GUARD = re.compile(
 
 
 def required_imports(text: str) -> set[str]:
-    """A module that is guarded anywhere in the file is taken to be optional in all of it."""
+    """The modules that a source file needs, apart from the standard library.
+
+    A module that is guarded anywhere in the file is taken to be optional in all of it.
+    """
     required: set[str] = set()
     optional: set[str] = set()
     tree = parse_python(text) if "import" in text else None

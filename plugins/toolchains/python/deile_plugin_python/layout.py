@@ -15,7 +15,9 @@ _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
 _TEST_DIRECTORY = re.compile(r"(^|/)(tests?|testing)(/|$)")
 _SKIPPED_DIRECTORY = re.compile(r"(^|/)(\.[^/]*|build|dist|venv|site-packages|vendor(ed)?|third[-_]?party)/")
 _TEST_CODE = re.compile(r"^\s*(async +)?def test|TestCase|doctest", re.M)
+# Code that unittest cannot run: a top-level test function, an import of pytest, or a test class with no base class.
 _NEEDS_PYTEST = re.compile(r"^(async +)?def test|^\s*(import|from) pytest|^class Test\w*(\(object\))?:", re.M)
+# The top-level module in an import statement (group 1) or an `importorskip` call (group 2).
 _IMPORT = re.compile(r"""^\s*(?:import|from)\s+(\w+)|importorskip\(\s*["'](\w+)""", re.M)
 _MAX_FILES_READ = 500
 

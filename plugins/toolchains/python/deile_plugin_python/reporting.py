@@ -10,11 +10,16 @@ from deile.api import ProjectDirectory, Reporting
 
 _START = r"""(?:^|[\s;&|(/'"])"""
 _END = r"""(?=$|[\s;&|)'"])"""
+# pytest where it is the program: at the start of a command, or after `-m` or `run`. Variable assignments and a
+# directory may come before it.
 _PYTEST = re.compile(rf"(?:^|[;&|(\n]|-m|\brun(?:\s+-\S+)*)\s*(?:\w+=\S*\s+)*(?:\S*/)?py\.?test(?:-3)?{_END}")
+# A run of unittest, or of Django's test command.
 _UNITTEST = re.compile(rf"-m\s*unittest{_END}|(?:manage\.py|django-admin|-m\s*django)\s+test{_END}")
 _PYTHON = re.compile(rf"{_START}(python[\d.]*|pypy3?|py\.?test|coverage|django-admin|\S+\.py){_END}")
 _TASK_RUNNER = re.compile(rf"{_START}(make|just|task|tox|nox|hatch|pdm|poetry|pipenv|uv|poe|\S+\.sh|\./\S+){_END}")
+# The command's own `--junitxml` option. The group is the path, which may be quoted.
 _OWN_REPORT = re.compile(r"""--junit-?xml[= ]\s*("[^"]*"|'[^']*'|[^\s;&|)]+)""")
+# An assignment to one of these two variables. Quoted strings are matched too, so that their contents are skipped.
 _QUOTED_OR_ASSIGNMENT = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\b(PYTHONPATH|PYTEST_ADDOPTS)=""")
 
 

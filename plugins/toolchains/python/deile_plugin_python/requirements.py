@@ -12,7 +12,9 @@ from deile.api import ProjectDirectory
 from deile_plugin_python.files import strings
 
 REQUIREMENTS_FILE = re.compile(r"((tests?|testing|ci)/)?([^/]*req(uirement)?s[^/]*|requirements\.?d?/[^/]+)\.(txt|pip)")
+# A line that includes another file, such as `-r base.txt`.
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(\S.*)")
+# A line that may name a local directory, such as `-e ./lib[test]`. The groups are the path and the extras.
 _LOCAL = re.compile(r"(?:(?:-e|--editable)[ =]*)?(?:file:(?!//))?([\w./-]+)(?:\[(.*)\])?")
 
 
@@ -24,7 +26,7 @@ def parse_requirement(text: str) -> Requirement | None:
 
 
 def name_of(text: str) -> str:
-    """Empty if the text is no requirement."""
+    """The normalised name of the package in a requirement. Empty if the text is not a requirement."""
     requirement = parse_requirement(text)
     return canonicalize_name(requirement.name) if requirement else ""
 

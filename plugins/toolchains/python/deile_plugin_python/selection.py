@@ -64,7 +64,10 @@ def _narrow_pytest(words: list[str], paths: Sequence[str]) -> list[str]:
 
 
 def _narrow_unittest(words: list[str], paths: Sequence[str]) -> list[str] | None:
-    """`discover` decides how a module is imported, so it stays in the command, with a narrower file pattern."""
+    """The words of a unittest command, changed to run only `paths`. None if that is not possible.
+
+    `discover` decides how a module is imported, so it stays in the command, with a narrower file pattern.
+    """
     if not paths:
         return words
     start = words.index("unittest") + 1
@@ -72,7 +75,9 @@ def _narrow_unittest(words: list[str], paths: Sequence[str]) -> list[str] | None
         return [*words[:start], *map(_dotted_name, paths)] if all(".py" in path for path in paths) else None
     file, *names = paths[0].split("::")
     options = words[start + 1 :]
-    if len(paths) > 1 or not file.endswith(".py") or not all(option.startswith("-") for option in options[::2]):
+    is_one_python_file = len(paths) == 1 and file.endswith(".py")
+    are_option_value_pairs = all(option.startswith("-") for option in options[::2])
+    if not (is_one_python_file and are_option_value_pairs):
         return None
     narrowed = [*words, "-p", posixpath.basename(file)]
     if names:

@@ -9,6 +9,7 @@ from deile_plugin_python.files import Table, parse_ini, read_ini, read_toml, str
 from deile_plugin_python.manifest import Manifest
 
 _CONDITION = re.compile(r"([\w!{},. -]+):\s+(.*)")
+# tox's reference to a setting in another section: `{[section]name}`.
 _REFERENCE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
 _DEFAULT_FACTOR = re.compile(r"!.*|py3?|tests?|unit|linux|posix")
 
@@ -82,6 +83,7 @@ def _expand_placeholders(line: str) -> str:
     line = re.sub(r"\{tox_?(ini_?dir|root)\}", ".", line.replace("{/}", "/"))
     line = re.sub(r"\{env_?python\}", "python", line)
     line = re.sub(r"\{env:\w+:([^{}]*)\}", r"\1", line)
+    # A placeholder such as `{posargs:tests}` becomes its default. `[]`, an older spelling of `{posargs}`, is removed.
     return re.sub(r"\{(?:posargs|args|tty:[^:}]*):?([^{}]*)\}|\[\]", r"\1", line).strip()
 
 

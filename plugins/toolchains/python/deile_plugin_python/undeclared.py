@@ -47,7 +47,10 @@ class _Declared:
     development: list[str] = field(default_factory=list)
 
     def add(self, purpose: str, requirements: Collection[str]) -> None:
-        """`purpose` is the name of an extra, a group or a file."""
+        """Adds the requirements to the development or the runtime list, judging by `purpose`.
+
+        `purpose` is the name of an extra, a group or a file.
+        """
         (self.development if _FOR_DEVELOPMENT.search(purpose) else self.runtime).extend(requirements)
 
 
@@ -113,7 +116,8 @@ def undeclared_imports(root: ProjectDirectory, imports: Mapping[str, Collection[
         allowed = declared.runtime if is_shipped else [*declared.runtime, *declared.development]
         for name in foreign:
             is_dev_dependency = simplified(name) in for_development
-            if simplified(name) in for_runtime or (not is_shipped and (is_dev_dependency or name == "pytest")):
+            is_allowed_in_tests = is_dev_dependency or name == "pytest"
+            if simplified(name) in for_runtime or (not is_shipped and is_allowed_in_tests):
                 continue
             if not is_shipped and _is_named_in_test_settings(root, directories, name):
                 continue

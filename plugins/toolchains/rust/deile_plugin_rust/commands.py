@@ -9,6 +9,7 @@ from deile.api import ProjectDirectory
 from deile_plugin_rust.manifest import Table, in_directory, read_members, table
 
 CARGO_TEST = ("cargo", "test", "--offline", "--no-fail-fast")
+# Cargo's options that choose features or exclude packages, with their values.
 OPTION = re.compile(
     r"""\s(--features|-F|--exclude)[= ]+("[^"]*"|'[^']*'|[^\s"']+)|\s(--all-features|--no-default-features)(?!\S)"""
 )

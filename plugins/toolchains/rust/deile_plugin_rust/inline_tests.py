@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from deile_plugin_rust.syntax import Item, Token, split_items, tokenize
 
+# An attribute that marks test code, such as `[cfg(test)]`, `[test]` or `[tokio::test]`.
 TEST_ATTRIBUTE = re.compile(
     r"\[(cfg\((all\((.*,)?)?(doc)?test[,)]|(\w+::)*(test|rstest|test_case|quickcheck|proptest|bench)[\](])"
 )

@@ -8,12 +8,15 @@ from dataclasses import replace
 
 from deile.api import ProjectDirectory, TestResult
 
+# The line with which Cargo starts a test binary (its source file and executable) or a crate's doctests (its name).
 TARGET = re.compile(r"^ {5}Running (?:unittests )?(\S.*?\.rs) \((.+)\)$|^ {3}Doc-tests (\S+)$", re.MULTILINE)
 START = re.compile(r"^running (\d+) tests?$", re.MULTILINE)
 SUMMARY = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored; (\d+) measured", re.MULTILINE)
+# A line such as `test name ... FAILED`. The groups are the name, and the outcome if it is `ignored` or `FAILED`.
 TEST = re.compile(
     r"test (\S+|\S+ - .*?\(line \d+\))(?: - (?:should panic|compile fail|compile))? +\.\.\. (ignored.*|FAILED)?"
 )
+# A doctest's name: `FILE - ITEM (line N)`.
 DOCTEST = re.compile(r"(\S+) - (.*?) ?\(line (\d+)\)")
 BUILD_FAILED = re.compile(
     r"^error: (?:could not compile|failed to run custom build command for) `([^` ]+)", re.MULTILINE

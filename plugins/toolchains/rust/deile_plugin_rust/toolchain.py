@@ -11,6 +11,7 @@ from deile_plugin_rust.commands import all_tests, some_tests
 from deile_plugin_rust.inline_tests import combine
 from deile_plugin_rust.report import read_results
 
+# `cargo test` or `cargo +TOOLCHAIN test` (group 1), and its arguments up to the next shell operator (group 2).
 CARGO_TEST = re.compile(r"(?<![\w.-])(cargo\s+(?:\+\S+\s+)?test)(?!\S)([^;&|\n]*)")
 SETTINGS_FILES = ("Cargo.lock", "rust-toolchain", "rust-toolchain.toml", ".cargo/config", ".cargo/config.toml")
 # Incremental compilation is off: its files are large, and of no use in another checkout.

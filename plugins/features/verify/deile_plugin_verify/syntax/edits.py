@@ -20,7 +20,7 @@ class Replacement(NamedTuple):
 
 
 def stub(function: Definition) -> list[Replacement]:
-    """Empty if no stub can be written."""
+    """The edit that puts a stub statement at the start of the function. Empty if no stub can be written."""
     statement = function.file.language.stub(function.node)
     return _insert_first(function, statement) if statement else []
 
@@ -48,7 +48,10 @@ def revert(new: Definition, old: Definition) -> list[Replacement]:
 
 
 def _renames_parameters(new: Definition, old: Definition) -> bool:
-    """Only where callers cannot name a parameter, so that the old names can be put back."""
+    """Whether `new` renames parameters of `old`.
+
+    Always false in languages where callers can pass arguments by name, since the old names could not be put back there.
+    """
     if new.file.language not in (GO, JAVASCRIPT, RUST, TSX, TYPESCRIPT) or len(new.parameters) != len(old.parameters):
         return False
     return any(

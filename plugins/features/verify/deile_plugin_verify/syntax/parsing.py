@@ -41,7 +41,7 @@ class Definition:
 
     @cached_property
     def outer(self) -> Node:
-        """With its decorators."""
+        """The definition's node, including its decorators."""
         parent = self.node.parent
         return parent if parent and parent.type == "decorated_definition" else self.node
 
@@ -55,7 +55,7 @@ class Definition:
 
     @cached_property
     def body_tokens(self) -> Tokens:
-        """Without the named functions inside it, which are definitions of their own."""
+        """The tokens of the body. Named functions inside it are left out, as they are definitions of their own."""
         return tokens(self.statements, self.file.language, self.file.function_ids)
 
     @cached_property

@@ -20,6 +20,7 @@ _PYTHON_VALUES = {
     "list": f"[{_TEXT}]",
     "dict": f"{{{_TEXT}: {_NUMBER}}}",
 }
+# The name of a numeric type in C, C++ or Java.
 _C_NUMBER = re.compile(
     r"((un)?signed ?|long ?|short ?)*(int|char|float|double)?|(std::)?(s?size_t|u?int\d+_t)|byte|Integer|Long"
 )

@@ -31,7 +31,10 @@ _TYPE_ASSERTIONS = frozenset({"as_expression", "satisfies_expression", "non_null
 
 
 def tokens(nodes: Sequence[Node], language: Language, without: Collection[int] = ()) -> Tokens:
-    """`without` has the ids of nodes to leave out."""
+    """The nodes as a flat sequence of tokens, for comparing code regardless of its formatting.
+
+    `without` has the ids of nodes to leave out.
+    """
     types = set(language.types.split())
     found: list[str] = []
     pending: list[Node | str] = [*reversed(nodes)]

@@ -46,7 +46,9 @@ class Gradle(Toolchain):
             test,
             test_one=f"{gradle} --offline {task} --tests CLASS.METHOD",
             setup=setup,
-            build=(java.prepare_home_command("gradle-test", quoted_user_home, TEST_HOME),) if project.is_working_copy else (),
+            build=(java.prepare_home_command("gradle-test", quoted_user_home, TEST_HOME),)
+            if project.is_working_copy
+            else (),
             inputs=tuple(inputs),
             tools=tuple(tools),
             dependencies=gradle_files.dependencies(project),

@@ -146,6 +146,8 @@ class Toolchain(ABC):
 
     config_files: ClassVar[tuple[str, ...]] = ()
     """Globs for the names of files that decide how tests run. Through one, a change could hide a failure."""
+    build_files: ClassVar[tuple[str, ...]] = ()
+    """Globs for the names of other files in which a new test must be listed before it runs."""
 
     @abstractmethod
     def detect(self, project: ProjectDirectory) -> TestSuite | None:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from deile_plugin_verify import outcomes, paths
 from deile_plugin_verify.outcomes import TestKey
+from deile_plugin_verify.paths import is_build_file
 from deile_plugin_verify.runs import Overlay
 from deile_plugin_verify.tested_change import TestedChange
 from deile_support.text import summarise_list
@@ -39,9 +40,11 @@ class OldCodeRun:
         only = self._files_to_run()
         finding = await self._run(only)
         is_inconclusive = finding.result != "fails" and not finding.all_pass
-        if is_inconclusive and change.harness and change.tests.has_own_tests:
+        tests = change.tests
+        keep = [*change.harness, *(path for path in tests.change.paths if is_build_file(path, tests.toolchains))]
+        if is_inconclusive and keep and tests.has_own_tests:
             # The new test may need a new fixture, or its line in a build file.
-            with_harness = await self._run(only, keep=change.harness)
+            with_harness = await self._run(only, keep=keep)
             finding = with_harness if with_harness.tests else finding
         if finding.result == "missing_name" and change.request.kind == "bug":
             return await self._run_with_new_names(only) or finding

@@ -69,6 +69,10 @@ def is_test_config(path: str, toolchains: Iterable[Toolchain]) -> bool:
     return bool(_TEST_CONFIG.search(path)) or any(fnmatchcase(f"/{path}", f"*/{glob}") for glob in globs)
 
 
+def is_build_file(path: str, toolchains: Iterable[Toolchain]) -> bool:
+    return any(fnmatchcase(f"/{path}", f"*/{glob}") for toolchain in toolchains for glob in toolchain.build_files)
+
+
 def protected(paths: Iterable[str], more: Iterable[str]) -> list[str]:
     """Those of `paths` that only a person may change."""
     globs = [posixpath.normpath(glob).strip("/") for glob in more]

@@ -150,7 +150,7 @@ class VerificationService(Verification):
     def tests_in(self, path: str, old: str, new: str) -> str | None:
         if paths.protected([path], ()):
             return None
-        if paths.is_test(path) or self.is_test_config(path):
+        if paths.is_test(path) or self.is_test_config(path) or paths.is_build_file(path, self._toolchains):
             return new  # Even if it is empty, as tests/__init__.py is.
         text = with_tests(self._toolchains, path, old, new)
         return None if text == old else text

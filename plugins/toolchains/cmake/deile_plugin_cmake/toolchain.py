@@ -24,6 +24,7 @@ SOURCE_KEYWORDS = ("GIT_REPOSITORY", "GITHUB_REPOSITORY", "GIT_TAG", "URL", "VER
 class CMakeToolchain(Toolchain):
     # CMakeLists.txt is left out: every new test is added there, and a removed test shows as missing in the results.
     config_files = ("CTestCustom.cmake", "CTestCustom.cmake.in", "CTestConfig.cmake")
+    build_files = ("CMakeLists.txt",)
 
     def detect(self, project: ProjectDirectory) -> TestSuite | None:
         if not project.has(LIST_FILE):

@@ -128,3 +128,15 @@ def test_what_is_wrong_with_the_base_is_named(workspace, text, message):
     workspace.commit({"CMakeLists.txt": text})
     ran = workspace.deile("verify")
     assert ran.code == 1 and message in ran.stdout + ran.stderr
+
+
+def test_a_new_test_that_is_listed_in_the_top_build_file_shows_the_bug(workspace):
+    listed = "add_executable({0} tests/{0}.c larger.c)\nadd_test(NAME {0} COMMAND {0})\n"
+    build = HEADER.replace("NONE", "C") + "enable_testing()\n" + listed.format("first")
+    base = {path: text for path, text in TestCMake.project.items() if path.endswith(".c")}
+    workspace.commit({**base, "CMakeLists.txt": build})
+    workspace.git("switch", "--quiet", "--create", "fix")
+    workspace.commit({**TestCMake.failing_test, **TestCMake.fix, "CMakeLists.txt": build + listed.format("second")})
+    ran = workspace.deile("verify", "--json", "--bug", "--base", "main")
+
+    assert ran.code == 0, ran.result["checks"]

@@ -125,7 +125,7 @@ def test_by_the_settings_and_the_shape_of_the_path(detect, origin, variables, fo
     [
         (None, {"forge_kind": "githib"}, "Did you mean 'github'"),
         (None, {"forge_kind": "github"}, "Set forge.repo"),
-        (None, {"forge_kind": "gitea", "forge_repo": "a/b"}, "set DEILE_GITEA_HOST"),
+        (None, {"forge_kind": "gitea", "forge_repo": "a/b"}, "Set DEILE_GITEA_HOST"),
         ("git@git.test:a/b", {"forge_kind": "github"}, "git.test is not a known forge.*DEILE_GITHUB_HOST"),
         (None, {"forge_repo": "https://git.test/a/b"}, "git.test is not a known forge"),
         (None, {"forge_kind": "github", "forge_repo": "a/b/c"}, "not the path of a repository"),

@@ -8,7 +8,7 @@ from team import Model
 
 FROM_DOCS = [*from_docs_python.CASES, *from_docs_node.CASES, *from_docs_go.CASES]
 CASES = [*python.CASES, *node.CASES, *go.CASES, *FROM_DOCS]
-IN_EVERY_RUN = 8
+IN_EVERY_RUN = 14
 """One case in so many. The rest are in the soak."""
 
 

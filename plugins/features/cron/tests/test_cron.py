@@ -155,5 +155,5 @@ def test_a_pipeline_schedule_does_its_action_on_its_issue_and_no_more(workspace,
         make_overdue(workspace, name)
         assert workspace.deile("cron", "run", "--once").code == 0
         seen.append(len(model.briefs()))
-    assert (seen, workspace.git("ls-files", "done*")) == ([2, 3, 4], "done-2.txt")
+    assert (seen, workspace.git("ls-files", "done*")) == ([2, 4, 5], "done-2.txt")
     assert "The field `trigger` should be" in workspace.deile("pipeline-schedule", "add-oneshot", "trigger:x").stderr

@@ -57,7 +57,7 @@ def test_the_tests_are_the_first_commit_and_nothing_else_of_their_authors_work_i
         "\n"
     )
     assert [line for line in history if line] == [
-        "Add tests for: double(5) gives 7",
+        'Add tests for "double(5) gives 7"',
         "test_calc.py",
         "double(5) gives 7",
         "calc.py",
@@ -156,6 +156,7 @@ def test_a_person_overrules_a_wrong_test_that_its_author_keeps(workspace, model)
     assert (on_main(workspace, "test_calc.py"), len(model.briefs("acceptance"))) == (RIGHT, 2)
 
 
+@pytest.mark.soak
 def test_a_right_test_cannot_be_argued_or_edited_away(workspace, model):
     base = workspace.git("rev-parse", "main")
     wrong_fix = {"calc.py": SPECIAL_CASE.replace("10", "11"), "test_calc.py": WRONG}
@@ -167,6 +168,7 @@ def test_a_right_test_cannot_be_argued_or_edited_away(workspace, model):
     assert (workspace.git("rev-parse", "main"), len(model.briefs("acceptance"))) == (base, 2)
 
 
+@pytest.mark.soak
 def test_an_edit_of_the_issue_brings_new_tests_and_a_new_attempt(team):
     number = team.site.open_issue("Fix double", "Five gives seven.", [NOVA, "bug"])
     text_test = "from calc import double\nassert double('a') == 'aa'\n"
@@ -211,6 +213,7 @@ def test_a_runner_with_only_an_exit_code_reports_a_bug_that_is_not_reproduced(te
     ],
     ids=["drops an old test", "withholds no test", "cannot be loaded", "names the wrong file"],
 )
+@pytest.mark.soak
 def test_a_careless_author_is_asked_once_more(workspace, model, files, withheld, fault):
     model.on("acceptance", files=files, withheld=withheld)
     model.on("acceptance", fault, files={"test_calc.py": RIGHT, "test_more.py": MORE}, withheld=["test_more.py"])
@@ -243,6 +246,7 @@ def test_a_dispute_cannot_remove_the_tests_that_it_is_not_about(workspace, model
     )
 
 
+@pytest.mark.soak
 def test_the_tests_as_written_follow_a_rename_on_the_base(workspace, model):
     half_test = "from calc import half\nassert half(4) == 2\n\n\n"
     half = "def half(n):\n    return n // 2\n\n\n"
@@ -265,6 +269,7 @@ def test_tests_that_two_changes_add_at_the_same_place_cost_no_attempt(workspace,
 
 
 @pytest.mark.parametrize("condition", ["withheld", "done"])
+@pytest.mark.soak
 def test_withheld_examples_and_the_condition_of_done_hold_on_the_base_that_is_merged_into(workspace, model, condition):
     workspace.commit({"limit.txt": "100\n"})
     workspace.configure({"pipeline.retries.implement": 0})

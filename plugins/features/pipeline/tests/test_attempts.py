@@ -40,6 +40,7 @@ def test_the_proof_chooses_and_the_smaller_diff_breaks_a_tie(team, number):
     assert team.workspace.ledger("pipeline.setback") == []
 
 
+@pytest.mark.soak
 def test_a_candidate_that_gives_up_does_not_stop_the_others(team, number):
     team.configure(candidates=2, candidate_workers=["deile@openai:gpt-5.4-mini", "deile"])
 
@@ -54,6 +55,7 @@ def test_a_candidate_that_gives_up_does_not_stop_the_others(team, number):
     assert team.site.files()["calc.py"] == FIXED
 
 
+@pytest.mark.soak
 def test_all_candidates_share_the_issues_cap(team, number):
     team.workspace.configure({"model.max_output_tokens": 100})
     team.configure(candidates=5, issue_cost_cap_usd=0.5)
@@ -75,6 +77,7 @@ def test_the_third_attempt_starts_from_the_base_on_a_stronger_model(team, number
     assert implementers(team) == ["gpt-5.4-mini", "gpt-5.4-mini", last]
 
 
+@pytest.mark.soak
 def test_someone_elses_commit_is_never_undone(team, number):
     def push_once():
         if "theirs.txt" not in team.site.files(f"auto/issue-{number}"):

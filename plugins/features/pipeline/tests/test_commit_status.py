@@ -61,6 +61,7 @@ def test_it_is_not_mistaken_for_ci(team):
 
 @on_gitlab
 @pytest.mark.parametrize("merged_results", [False, True])
+@pytest.mark.soak
 def test_on_gitlab_it_joins_the_pipeline_without_hiding_its_result(team, merged_results):
     team.configure(merge="ask", ci="required")
     number = team.site.open_issue("Add it", "", [NOVA])
@@ -79,6 +80,7 @@ def test_on_gitlab_it_joins_the_pipeline_without_hiding_its_result(team, merged_
     assert (team.run()["finished"], team.site.pipelines, pipeline["status"]) == ([number], [pipeline], "success")
 
 
+@pytest.mark.soak
 def test_it_is_set_again_on_a_branch_that_was_brought_up_to_date(team):
     team.site.strict, team.site.required_checks = True, [NAME]
     number = team.site.open_issue("Add it", "", [NOVA])
@@ -100,6 +102,7 @@ def test_a_token_that_may_not_write_it_stops_no_merge_and_is_reported_once(team)
     assert output.count("cannot be set") == 1
 
 
+@pytest.mark.soak
 def test_once_the_token_may_write_it_a_merge_that_requires_it_continues(team):
     team.site.allows_statuses, team.site.required_checks = False, [NAME]
     number = team.site.open_issue("Add it", "", [NOVA])

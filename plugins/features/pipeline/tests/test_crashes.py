@@ -20,6 +20,7 @@ def test_ten_issues_end_the_same_after_a_sample_of_crashes(team):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.soak
 def test_a_failing_batch_and_a_revert_end_the_same_after_a_sample_of_crashes(team):
     steps = ["enqueued", "dequeued", "test_batch", "merge", "open_revert", "test_revert", "merge_revert", "reopen"]
     with FourIssues(team) as four:
@@ -29,6 +30,7 @@ def test_a_failing_batch_and_a_revert_end_the_same_after_a_sample_of_crashes(tea
     assert {point.step for point in hit} >= {"test_batch", "merge", "open_revert", "reopen"}
 
 
+@pytest.mark.soak
 def test_the_hard_issue_ends_well_despite_a_seeded_sample_of_crashes(team):
     hard = HardIssue(team)
     hit, _ = crashing.run(team.workspace, share=0.03, seed=1)

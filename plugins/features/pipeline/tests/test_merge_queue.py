@@ -55,6 +55,7 @@ def test_a_failing_batch_is_bisected_and_only_the_culprit_goes_back(team):
     assert (len(team.model.briefs("implement")), team.site.files()["done-3.txt"]) == (5, "done\n")
 
 
+@pytest.mark.soak
 def test_a_claim_must_still_hold_in_the_batch(team):
     queue_issues(team, 2)
     team.configure(default_max_retries=0)
@@ -65,6 +66,7 @@ def test_a_claim_must_still_hold_in_the_batch(team):
     assert (result["finished"], '"It is alone" is false' in result["waiting"]["2"]) == ([1], True)
 
 
+@pytest.mark.soak
 def test_a_change_that_conflicts_with_one_ahead_is_left_out(team):
     queue_issues(team, 3)
     team.configure(default_max_retries=0)
@@ -76,6 +78,7 @@ def test_a_change_that_conflicts_with_one_ahead_is_left_out(team):
 
 
 @pytest.mark.parametrize("how", ["blocked", "pushed to", "the base moves"])
+@pytest.mark.soak
 def test_the_rest_are_tested_again_if_the_batch_no_longer_holds(team, how):
     queue_issues(team, 3)
     team.configure(default_max_retries=0, merge_wait_s=3600)
@@ -93,6 +96,7 @@ def test_the_rest_are_tested_again_if_the_batch_no_longer_holds(team, how):
         assert (finished, batches(team)[1:]) == ([1, 2], [([2], True)])
 
 
+@pytest.mark.soak
 def test_it_waits_for_no_change_that_needs_a_person(team):
     queue_issues(team, 2)
     team.configure(merge_wait_s=3600)
@@ -102,6 +106,7 @@ def test_it_waits_for_no_change_that_needs_a_person(team):
     assert (result["finished"], "needs your approval" in result["waiting"]["2"]) == ([1], True)
 
 
+@pytest.mark.soak
 def test_a_change_that_the_forge_refuses_holds_up_no_other(team):
     queue_issues(team, 2)
     team.site.require_approval()
@@ -125,6 +130,7 @@ def test_solve_waits_for_no_other_issue(team):
     assert (batches(team), team.workspace.ledger("pipeline.enqueued")) == ([([1], True)], [])
 
 
+@pytest.mark.soak
 def test_a_change_that_touches_other_files_on_the_new_base_is_proven_again(team):
     notes = "".join(f"line {index}\n" for index in range(20))
     team.site.push({"notes.txt": notes})

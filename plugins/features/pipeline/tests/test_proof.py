@@ -113,7 +113,7 @@ def test_a_failed_check_stops_the_merge(project, workspace, files, claim, reason
 
 def test_a_file_that_was_never_committed_cannot_help_the_proof(project, workspace):
     workspace.configure({"pipeline.default_max_retries": 0})
-    files = {".gitignore": "hidden.py\n", "hidden.py": project.fixed, "calc.py": "from hidden import double\n"}
+    files = {".gitignore": "hidden.py\n", "hidden.py": project.fixed, "calc.py": "exec(open('hidden.py').read())\n"}
     project.attempt(files | {"test_new.py": project.new_test})
     ran = project.solve()
 

@@ -35,6 +35,7 @@ def revert_of(team):
 
 
 @pytest.mark.parametrize("method", ["merge", "squash", "rebase"])
+@pytest.mark.soak
 def test_the_merge_is_reverted_and_the_issue_reopened(team, number, method):
     team.site.methods = [method]
     team.site.required_checks = ["deile/proof"]
@@ -68,6 +69,7 @@ def test_the_work_resumes_with_the_failure_and_the_owner_is_told(team, number):
     assert "broke its base, and was reverted" in team.workspace.deile("--json", "monitor", "status").stdout
 
 
+@pytest.mark.soak
 def test_a_second_revert_blocks_the_issue(team):
     number = team.site.open_issue("Add it", "", [NOVA])
     for attempt, holding in ((1, ""), (2, "was reverted")):
@@ -85,6 +87,7 @@ def test_a_second_revert_blocks_the_issue(team):
     assert "base is broken" not in team.workspace.deile("--json", "inbox").stdout
 
 
+@pytest.mark.soak
 def test_a_base_that_was_already_broken_is_only_reported(team, number):
     during_merges(team, lambda: team.site.push({"test_red.py": "assert False\n"}))
 
@@ -94,6 +97,7 @@ def test_a_base_that_was_already_broken_is_only_reported(team, number):
 
 
 @pytest.mark.parametrize("why", ["pipeline.merge", "the forge refused"])
+@pytest.mark.soak
 def test_a_persons_merge_is_only_reported(team, number, why):
     team.site.before = lambda request: None
     if why == "pipeline.merge":
@@ -123,6 +127,7 @@ def test_a_revert_that_conflicts_is_left_to_a_person(team, number):
 
 
 @pytest.mark.parametrize("answer", ["approve", "close"])
+@pytest.mark.soak
 def test_a_revert_that_the_forge_refuses_waits_for_a_person(team, number, answer):
     team.configure(default_max_retries=0)
     team.site.after = lambda request: team.site.require_approval() if request.path.endswith("/merge") else None
@@ -139,6 +144,7 @@ def test_a_revert_that_the_forge_refuses_waits_for_a_person(team, number, answer
 
 
 @pytest.mark.parametrize("pushed", ["to the base", "to the revert"])
+@pytest.mark.soak
 def test_a_revert_that_fails_or_holds_something_else_is_not_merged(team, number, pushed):
     def push(request):
         if request.method == "POST" and request.path.endswith("/pulls") and "Revert" in request.json["title"]:

@@ -8,6 +8,8 @@ from deile_plugin_pipeline.steps.job import Job
 from deile_support.forge_text import escape_for_forge
 
 _WIDTH = 72
+_TITLE_WIDTH = 42
+"""For a title that is quoted in a subject line."""
 _RECENT_COMMITS = 20
 _CONVENTIONAL_PREFIX = re.compile(r"(?:fix|feat|chore|docs|refactor|test|perf|build|ci|style|revert)(?:\([^)]*\))?!?: ")
 _PREFIX_BY_ISSUE_TYPE = {"bug": "fix", "feature": "feat", "refactor": "refactor"}
@@ -36,7 +38,8 @@ async def candidates(job: Job) -> list[str]:
 
 
 async def for_acceptance_tests(job: Job, *, is_update: bool) -> str:
-    return await _own_message(job, "test", f"{'Update the' if is_update else 'Add'} tests for: {job.title}")
+    action = "Update the" if is_update else "Add"
+    return await _own_message(job, "test", f'{action} tests for "{one_line(job.title, _TITLE_WIDTH)}"')
 
 
 async def for_restart(job: Job) -> str:

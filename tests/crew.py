@@ -87,6 +87,9 @@ class Crew:
     takes the request and returns one of those.
     """
 
+    scripted_stage = "implement"
+    """The stage in which `steps` are played."""
+
     def __init__(self, workspace, server, tmp_path):
         self.workspace = workspace
         self.server = server
@@ -103,7 +106,7 @@ class Crew:
 
     def _reply(self, request):
         stage = stage_of(request)
-        if stage != "implement" or not self.steps:
+        if stage != self.scripted_stage or not self.steps:
             return final(stage) if stage else Say("Fine.", usage=USAGE)
         step = self.steps[0]
         if not getattr(step, "repeat", False):

@@ -182,6 +182,9 @@ def _tour_issues(forge, site):
     site.makes_labels = False
     issue = forge.open_issue("A title", "A body", ["Bug"], key="first")
     forge.edit_issue(issue.number, text=("New", "Words"), assignee="maintainer", close=True)
+    forge.reopen_issue(issue.number)
+    assert forge.issue(issue.number).open
+    forge.edit_issue(issue.number, close=True)
     forge.relabel(issue, add=["~workflow:nova"], remove=["bug"])
     forge.define_labels([Label("refinar", "0e8a16", "To refine")])
     for text in ("First", "Second"):
@@ -215,6 +218,7 @@ def _tour_pull_requests(forge, site):
     assert all(forge.ci_log(check) for check in forge.ci(pull))
 
     site.report(pull.head, "tests", "passed")
+    forge.set_status(pull, "passed", "Proven.")
     site.queue, site.methods = [], ["squash"]
     for _ in range(2):
         with pytest.raises(MergeWaits, match="waits in the merge queue"):

@@ -33,7 +33,7 @@ def test_a_fix_merges_only_once_the_projects_own_tests_pass(online, server, tmp_
         answer("acceptance"),
         answer("pr_review", verdict="approve"),
     )
-    ran = online.deile("solve", "ordinalize(113) gives 113rd", "--model", "openai:gpt-5.4")
+    ran = online.deile("solve", "ordinalize(113) gives 113rd, so test_ordinalize fails", "--model", "openai:gpt-5.4")
 
     assert ran.code == 0, ran.stderr
     assert (online.project / MODULE).read_text() == original

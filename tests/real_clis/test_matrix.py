@@ -88,3 +88,14 @@ def test_a_long_limit_on_a_login_is_not_waited_out(crew, kind):
     crew.steps = [Fail(429, "The usage limit has been reached", headers={"Retry-After": "7200"}, repeat=True)]
 
     assert "is at its rate limit" in crew.solve().result["text"]
+
+
+@pytest.mark.parametrize("kind", clis.KINDS)
+def test_it_writes_acceptance_tests(crew, kind):
+    crew.assign(kind, "acceptance")
+    crew.scripted_stage = "acceptance"
+    crew.steps = ["echo done > test_new.py"]
+    crew.solve()
+
+    [written] = crew.workspace.ledger("pipeline.acceptance")
+    assert (list(written["files"]), bool(written["failing"])) == (["test_new.py"], True)

@@ -35,8 +35,8 @@ def test_codex_runs_out_of_credit_and_goose_finishes_for_claude_to_review(crew):
     assert ran.code == 0, ran.stdout[-2000:] + ran.stderr
     assert crew.workspace.git("show", "main:whole.txt") == "half"
     sent = crew.workspace.ledger("pipeline.dispatched")
-    assert [dispatch["worker"] for dispatch in sent] == ["deile", "codex", "goose", "claude"]
-    assert sent[1]["brief_sha256"] == sent[2]["brief_sha256"]
+    assert [dispatch["worker"] for dispatch in sent] == ["deile", "deile", "codex", "goose", "claude"]
+    assert sent[2]["brief_sha256"] == sent[3]["brief_sha256"]
     assert crew.workspace.ledger("pipeline.setback") == crew.workspace.ledger("pipeline.stalled") == []
     assert {charge["provider"] for charge in crew.workspace.ledger("charge")} == {"openai", "openrouter", "anthropic"}
     assert ran.result["cost_usd"] == crew.check_costs() / 1e6

@@ -41,7 +41,8 @@ def test_each_commit_is_proven_once_and_one_run_covers_the_batch(team):
     assert team.run()["finished"] == numbers
     assert (batches(team), len(team.workspace.ledger("pipeline.proof"))) == ([(numbers, True)], 3)
     heads = [change["head"] for change in team.workspace.ledger("pipeline.batch_tested")[0]["changes"]]
-    assert [request["head"] for request in team.workspace.ledger("pipeline.merging")] == heads
+    requested = [request["head"] for request in team.workspace.ledger("pipeline.merging")]
+    assert list(dict.fromkeys(requested)) == heads  # A request that the forge delays is recorded again.
 
 
 def test_a_failing_batch_is_bisected_and_only_the_culprit_goes_back(team):

@@ -70,7 +70,7 @@ def test_deleted_or_weakened_tests_are_shown_to_the_reviewer_and_in_the_evidence
 def test_a_features_test_that_proves_nothing_is_shown_to_the_reviewer_and_in_the_evidence(team):
     team.configure(merge="never")
     tests = {
-        "Real": ("import half\n", "fail without it"),
+        "Real": ("import half\n", "the old code fails"),
         "Hollow": ("assert True\n", "would not notice if it were reverted"),
     }
     for title, (test, _) in tests.items():

@@ -19,7 +19,8 @@ _REPEATS_WITH_CHANCE = (None, *[120.0] * 9, *[10.0] * 10)
 # Code whose result can vary between runs: random values, process ids, threads, clocks and hash order.
 _CHANCE = re.compile(
     r"random|\brand\b|\brand[_:.(]|uuid|shuffle|\bsecrets\b|getpid|process\.pid|thread|\bsleep|setTimeout|\bgo func\b"
-    r"|\bnow\(|\btime(_ns)?\(|hrtime|perf_counter|monotonic|Hash(Map|Set)|\bmap\[|(?-i:(?<![.\w])(hash|(frozen)?set)\()",
+    r"|\bnow\(|\btime(_ns)?\(|hrtime|perf_counter|monotonic|Hash(Map|Set)|\bmap\[|(?-i:(?<![.\w])(hash|(frozen)?set)\()"
+    r"|\bfor (?!(_|[ijn]|idx|index)\b)\w+(, \w+)? := range\b",  # In Go, a key that is no index suggests a map.
     re.IGNORECASE,
 )
 _FRESH_RUNS = 8

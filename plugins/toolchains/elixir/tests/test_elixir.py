@@ -111,7 +111,7 @@ def test_a_doctest_proves_a_fix_and_refuses_a_wrong_one(workspace):
     assert counts(verify(workspace, "--base", base, "--bug")) == {"passed": 2, "failed": 1}
     workspace.commit({"lib/sample.ex": source("max(a, b)", "2, 1", "1, 2")})
     ran = verify(workspace, "--base", base, "--bug")
-    assert ran.code == 0 and "now they pass: DocTest doctest Sample.larger/2 (example 2)" in evidence(ran)
+    assert ran.code == 0 and "and pass on the new: DocTest doctest Sample.larger/2 (example 2)" in evidence(ran)
 
 
 @pytest.mark.soak
@@ -123,7 +123,7 @@ def test_a_test_that_only_needs_a_new_function_does_not_show_a_bug(workspace):
     }
     workspace.commit(added)
     ran = verify(workspace, "--base", base, "--bug")
-    assert ran.code == 1 and "cannot be loaded or run on the old code" in evidence(ran)
+    assert ran.code == 1 and "only because a name is missing" in evidence(ran)
 
 
 @pytest.mark.soak

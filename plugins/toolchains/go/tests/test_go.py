@@ -165,7 +165,7 @@ def test_a_fix_that_leaves_the_bug_or_whose_test_only_needs_a_new_name_is_not_pr
     assert counts(verify(workspace, "--base", base, "--bug")) == {"passed": 1, "failed": 1}
     workspace.commit({"larger.go": BUGGY + "func helper() {}\n", "second_test.go": go_tests(Second="helper()")})
     ran = verify(workspace, "--base", base, "--bug")
-    assert ran.code == 1 and "cannot be loaded or run on the old code" in evidence(ran)
+    assert ran.code == 1 and "only because a name is missing" in evidence(ran)
 
 
 @pytest.mark.soak

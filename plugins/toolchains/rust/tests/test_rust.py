@@ -152,7 +152,7 @@ def test_a_doctest_proves_a_fix_and_refuses_a_wrong_one(workspace):
     assert (spoilt.code, counts(spoilt)) == (1, {"passed": 1, "failed": 1})
     workspace.commit({"src/lib.rs": "// Every line moves.\n" + examples(FIRST, SECOND) + FIXED})
     ran = verify(workspace, "--base", base, "--bug")
-    assert ran.code == 0 and "now they pass: src/lib.rs - larger (example 2)" in evidence(ran)
+    assert ran.code == 0 and "and pass on the new: src/lib.rs - larger (example 2)" in evidence(ran)
 
 
 @pytest.mark.soak

@@ -144,7 +144,9 @@ def _route(catalog: Catalog, settings: Settings, stage: Stage) -> Route:
 
 
 def _candidate_routes(catalog: Catalog, settings: Settings, route: Route) -> tuple[Route, ...]:
-    names = settings[config.CANDIDATE_WORKERS] if settings[config.CANDIDATES] > 1 else ()
+    names = settings[config.CANDIDATE_WORKERS]
+    if not names or settings[config.CANDIDATES] == 1:
+        return (route,)
     limits = catalog.route("implement", settings) or route
     routes = []
     for name in names:
@@ -152,7 +154,7 @@ def _candidate_routes(catalog: Catalog, settings: Settings, route: Route) -> tup
         routes.append(
             _with_limits(catalog, settings, "implement", replace(limits, worker=named.worker, model=named.model))
         )
-    return tuple(routes) or (route,)
+    return tuple(routes)
 
 
 def _with_limits(catalog: Catalog, settings: Settings, stage: Stage, chosen: Route) -> Route:

@@ -144,7 +144,7 @@ async def _verify_unless_proven(job: Job) -> None:
         with suppress(PushRefused):  # The proof then reports the conflict.
             await _push_merge_of_base(job, tree)
             return
-    await verify(job)
+    await verify(job, change)
 
 
 async def _find_unreported_merge(job: Job) -> str | None:

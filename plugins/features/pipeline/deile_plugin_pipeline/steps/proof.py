@@ -45,13 +45,14 @@ _CONFLICT = CheckResult(
 )
 
 
-async def verify(job: Job) -> None:
+async def verify(job: Job, change: Change) -> None:
+    """`change` is the pull request's commit on the current base."""
+
     def report(check: CheckResult) -> None:
         job.say("verify", check.text, check.outcome)
         if check.outcome == "failed":
             job.narrator.show_excerpt(check.output)
 
-    change = await Change.between(job.mirror.git, job.base, job.head)
     is_behind = change.fork != job.base
     combined = f", combined with the base at {job.base[:8]}" if is_behind else ""
     job.say("verify", f"Proving {job.head[:8]} in a fresh checkout{combined}")

@@ -289,6 +289,12 @@ class ToolchainSpec:
     """Globs for file names. It is asked about the project's root, and about each directory with such a file."""
     fallback: bool = False
     """It serves a directory only if no other toolchain does, unless its suite `replaces` them."""
+    variables: tuple[str, ...] = ()
+    """Globs for the user's variables that its tools need. Workers get them, unless they hold a secret."""
+    home_paths: tuple[str, ...] = ()
+    """What its tools need in the user's home, such as `~/.rustup`. Workers can read them."""
+    hosts: tuple[str, ...] = ()
+    """The hosts of its public package registry. In a conversation, one answer allows them all."""
 
 
 @dataclass(frozen=True)

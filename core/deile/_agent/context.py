@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from deile._agent.assignment import Assignment, Choice, Question
+from deile._agent.commands import Commands
 from deile._agent.permissions import Permissions
 from deile._app.app import App
 from deile._contracts.environments import PreparedCheckout
 from deile._contracts.messages import UserMessage
 from deile._contracts.tool import Need, ToolContext, ToolError
 from deile._system import process
-from deile._system.git import shared_git_directories
 from deile._system.paths import project_root
-from deile._system.sandbox import Sandbox
 from deile._system.scratch import temporary_directory
 from deile.hookspecs import ToolSpec
 
@@ -58,12 +56,18 @@ class Context(ToolContext):
             unattended=self.unattended,
             parent=parent.permissions if parent else None,
         )
-        self._clone = clone or terms.root
+        self.commands: Commands = Commands(
+            app,
+            self.root,
+            self.scratch,
+            unattended=self.unattended,
+            is_copy=bool(clone or terms.root),
+            prepared=prepared,
+            parent=parent.commands if parent else None,
+        )
+        exits.push_async_callback(self.commands.close)
         self._consult = consult
-        self._prepared = prepared
         self._states: dict[type, Any] = {}
-        self._processes: list[process.Process] = []
-        exits.push_async_callback(self._stop_processes)
 
     @property
     def read_only(self) -> bool:
@@ -72,7 +76,8 @@ class Context(ToolContext):
     def path(self, text: str) -> Path:
         if "\0" in text:
             raise ToolError("A path cannot hold a NUL character.")
-        return self.folder / (Path(text).expanduser() if text == "~" or text.startswith("~/") else text)
+        path = self.folder / (Path(text).expanduser() if text == "~" or text.startswith("~/") else text)
+        return path if path.is_relative_to(self.root) else self.commands.in_own_tmp(path)
 
     def allows(self, need: Need) -> bool:
         return self.permissions.judge(self.running, [need]).verdict == "allow"
@@ -91,27 +96,11 @@ class Context(ToolContext):
         variables: Mapping[str, str] | None = None,
         log: Path | None = None,
     ) -> process.Process:
-        # `env` sets the model's variables inside the sandbox. Outside, LD_PRELOAD or PATH would act on bwrap itself.
-        assignments = [f"{name}={value}" for name, value in (variables or {}).items()]
-        argv = ["env", "--", *assignments, *argv] if assignments else argv
-        wrapped, env = self._sandbox.wrap(argv, self.app.env, self._prepared.variables if self._prepared else None)
-        started = await process.start(wrapped, cwd=cwd or self.folder, env=env, log=log, sweep=True)
-        self._processes = [*(other for other in self._processes if other.code is None), started]
-        return started
+        return await self.commands.start(argv, cwd or self.folder, variables or {}, log)
 
     async def consult(self, message: UserMessage, model: str | None = None) -> str:
         return await self._consult(message, model)
 
     def apply_settings(self) -> None:
         self.permissions.read_rules(self.app.settings)
-        vars(self).pop("_sandbox", None)  # Clears the cached property, so that it is built from the new settings.
-
-    @cached_property
-    def _sandbox(self) -> Sandbox:
-        writable = [self.root, *(() if self._clone else shared_git_directories(self.root))]
-        sandbox = self.app.sandbox(self.scratch, writable)
-        return self._prepared.apply(sandbox) if self._prepared else sandbox
-
-    async def _stop_processes(self) -> None:
-        for running in self._processes:
-            await running.stop()
+        self.commands.apply_settings()

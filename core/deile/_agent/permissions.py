@@ -27,7 +27,7 @@ _KEY_FILE = re.compile(
     re.I,
 )
 _CONFIG_THAT_RUNS_COMMANDS = re.compile(
-    r"/(\.git(/.*)?|\.gitconfig|\.config/git(/.*)?|\.deile(/settings\.json)?|\.mcp\.json)$", re.I
+    r"/(\.git(/.*)?|\.gitconfig|\.(config/git|husky|githooks)(/.*)?|\.deile(/settings\.json)?|\.mcp\.json)$", re.I
 )
 
 

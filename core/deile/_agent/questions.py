@@ -28,9 +28,13 @@ class Answer:
 
 
 async def ask(app: App, question: Question, callback: Callable[[Question], Awaitable[Choice | None]] | None) -> Answer:
-    """Get an answer from `--yes`, else from `callback`, else from the terminal. With none of these, it is no."""
-    if app.yes:
-        return Answer("once", "--yes")
+    return Answer("once", "--yes") if app.yes else await ask_user(app, question, callback)
+
+
+async def ask_user(
+    app: App, question: Question, callback: Callable[[Question], Awaitable[Choice | None]] | None
+) -> Answer:
+    """Get an answer from `callback`, else from the terminal. With neither, it is no. `--yes` does not answer."""
     if callback:
         choice = await callback(question)
         return Answer(choice, "user") if choice else Answer("no", "nobody")

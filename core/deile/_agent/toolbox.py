@@ -5,9 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 
 from deile._agent import questions
-from deile._agent.assignment import Assignment, Question
+from deile._agent.assignment import Assignment, Choice, Question
 from deile._agent.audit import Approval, ToolRun
 from deile._agent.context import Context
 from deile._agent.observers import Observers
@@ -20,6 +21,7 @@ from deile._contracts.messages import ToolCall, ToolResult, UserMessage
 from deile._contracts.telemetry import Attributes
 from deile._contracts.text import one_line
 from deile._contracts.tool import Need, Tool, ToolError
+from deile._sandbox.hosts import HostRule
 from deile._settings import declared
 from deile._state.secrets import REDACTION_MARK
 from deile.hookspecs import ToolSpec
@@ -54,7 +56,11 @@ class Toolbox:
             ok = False
             if caption is None:  # The call failed before its start was reported.
                 self._listener(ToolStarted(call.id, call.name, ""))
-        redacted = self._app.redact.within(text)
+        except BaseException:
+            self._context.commands.cancel_call()
+            raise
+        notes = await self._context.commands.end_call(text, ok=ok)
+        redacted = self._app.redact.within("\n".join([text, *(f"[{note}]" for note in notes)]))
         await self._audit(
             ToolRun(
                 tool=call.name,
@@ -71,6 +77,7 @@ class Toolbox:
     async def _run_if_permitted(self, call_id: str, spec: ToolSpec, tool: Tool, needs: Sequence[Need]) -> str:
         user_saw_it = await self._permit(call_id, spec, tool, needs)
         await self._observers.before_call(spec, needs)
+        self._context.commands.begin_call(needs, partial(self._ask_about_hosts, call_id, spec))
         user_is_watching = self._app.out.interactive and not self._context.unattended
         show_diff = spec.risk == "write" and user_is_watching and not user_saw_it
         preview = tool.preview(self._context) if show_diff else ""
@@ -117,6 +124,17 @@ class Toolbox:
             settings = self._app.settings
             settings.save(declared.ALLOW, (*settings.saved(declared.ALLOW), *map(str, ruling.grants)))
         return answer.by == "user"
+
+    async def _ask_about_hosts(self, call_id: str, spec: ToolSpec, hosts: Sequence[HostRule]) -> Choice:
+        context = self._context
+        reason = f"a command connects to {hosts[0]}, which is not in {declared.ALLOWED_HOSTS.key}"
+        caption = f"connect to {', '.join(map(str, hosts))}"
+        question = Question(
+            call_id, spec.name, f"{reason}, for {context.name}" if context.name else reason, caption, True
+        )
+        answer = await questions.ask_user(self._app, question, context.ask)
+        await self._audit(Approval(tool=spec.name, caption=caption, why=reason, answer=answer.choice, by=answer.by))
+        return answer.choice
 
     async def _audit(self, record: Approval | ToolRun) -> None:
         await self._app.ledger.append(record, session=self._context.session, subject=self._subject)

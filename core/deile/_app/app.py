@@ -21,17 +21,18 @@ from deile._settings import declared
 
 if TYPE_CHECKING:
     from deile._app.catalog import Catalog
+    from deile._app.confinement import Profile
     from deile._app.pause import Pause
     from deile._app.runtime import Runtime
     from deile._contracts.forge import Forge
     from deile._contracts.telemetry import Telemetry
     from deile._contracts.worker import Worker
+    from deile._sandbox.sandbox import Sandbox
     from deile._settings.settings import Settings
     from deile._state.ledger import Ledger
     from deile._state.secrets import Redactor
     from deile._state.store import Store
     from deile._system.git import Git
-    from deile._system.sandbox import Sandbox
 
 _T = TypeVar("_T")
 
@@ -162,13 +163,18 @@ class App:
         """Hold a lock called `name` across processes. If another process holds it, raise with the message `held`."""
         return self.runtime.lease(name, held=held)
 
-    def sandbox(self, scratch: Path, writable: Iterable[Path], *, login: Path | None = None) -> Sandbox:
+    def sandbox(
+        self, scratch: Path, writable: Iterable[Path], *, login: Path | None = None, profile: Profile = "conversation"
+    ) -> Sandbox:
         """A sandbox that can write only to `writable` and the temporary directory `scratch`.
 
-        `login` is a coding CLI's login directory, which is normally hidden and is made writable. With
-        `sandbox.mode=off`, the sandbox confines nothing.
+        `login` is a coding CLI's login directory, which is normally hidden and is made writable. The profile "worker"
+        also hides the user's files and variables, and "setup" has the whole network. With `sandbox.mode=off`, the
+        sandbox confines nothing.
         """
-        return self.active_project.sandbox(scratch, writable, self.out.warn, login=login)
+        from deile._app.confinement import build_sandbox
+
+        return build_sandbox(self.active_project, scratch, writable, self.out.warn, login=login, profile=profile)
 
     async def forge(self, url: str | None = None) -> Forge:
         """The forge of this project, or of the repository at `url`, which must be on a host that the user named."""

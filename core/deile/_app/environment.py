@@ -5,6 +5,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from deile._sandbox.variables import distinct_secrets, matches_any
+
+# Narrower than the sandbox's filter, because the git that DEILE runs for the user needs SSH_AUTH_SOCK and the like.
 _SECRET_NAME = re.compile(
     r"((^|_|API)KEY|TOKEN|SECRET|PASSWORD|CUSTOM_HEADERS|OTLP_(\w+_)?HEADERS|WEBHOOK(_URL)?)$", re.I
 )
@@ -20,7 +23,16 @@ _GIT_LOCATION_VARIABLES = (
 
 CREDENTIALS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".netrc", ".git-credentials"),
-    *(".pypirc", ".npmrc", ".cargo/credentials.toml", ".vault-token", ".local/share/keyrings", ".deile", ".deile.env"),
+    *(
+        ".pypirc",
+        ".npmrc",
+        ".cargo/credentials.toml",
+        ".cargo/credentials",
+        ".vault-token",
+        ".local/share/keyrings",
+        ".deile",
+        ".deile.env",
+    ),
     *(".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".qwen", ".config/goose", ".local/share/opencode"),
 )
@@ -33,19 +45,15 @@ def without_secrets(env: Mapping[str, str], declared: Collection[str], passed: C
     def kept(name: str) -> bool:
         if name in declared or name in _GIT_LOCATION_VARIABLES or name.startswith("DEILE_"):
             return False
-        return name in passed or not _SECRET_NAME.search(name)
+        return matches_any(name, passed) or not _SECRET_NAME.search(name)
 
     return {name: value for name, value in env.items() if kept(name)}
 
 
 def secret_values(variables: Mapping[str, str], declared: Collection[str]) -> Iterator[str]:
-    """The values to redact: every `declared` secret, and long values whose variable is named like a secret.
-
-    Short values are skipped, or `DB_PASSWORD=postgres` would hide that word in every text.
-    """
-    for name, value in variables.items():
-        if name in declared or (_SECRET_NAME.search(name) and re.fullmatch(r"[^\s/]\S{15,}", value)):
-            yield value.strip()
+    """The values to redact: every `declared` secret, and whatever else is clearly one."""
+    yield from (value.strip() for name, value in variables.items() if name in declared)
+    yield from distinct_secrets(variables)
 
 
 def secret_files(variables: Mapping[str, str]) -> list[Path]:

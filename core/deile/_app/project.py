@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,6 @@ from deile._app.runtime import Runtime
 from deile._contracts.errors import UsageError
 from deile._settings import declared
 from deile._settings.settings import Settings
-from deile._system import sandbox
 from deile._system.files import read_text
 from deile._system.git import Git
 from deile._system.paths import project_root
@@ -66,43 +65,3 @@ class Project:
 
     def git(self, directory: Path | None = None) -> Git:
         return Git(directory or self.root, self.env)
-
-    def sandbox(
-        self, scratch: Path, writable: Iterable[Path], warn: Callable[[str], None], *, login: Path | None = None
-    ) -> sandbox.Sandbox:
-        """See `App.sandbox`."""
-        mode = self.settings[declared.SANDBOX]
-        backend = None if mode == "off" else sandbox.backend()
-        if backend is None and mode == "on":
-            raise UsageError("sandbox.mode is on, but nothing here can confine a command. Install bubblewrap.")
-        if backend is None and mode == "auto":
-            warn("Commands run unconfined here. Install bubblewrap, or accept it with sandbox.mode=off.")
-        granted = [self.root / Path(directory).expanduser() for directory in self.settings[declared.WRITABLE]]
-        if login:
-            granted.append(login.resolve())
-        confinement = sandbox.Sandbox(
-            backend,
-            scratch.resolve(),
-            writable=tuple(directory.resolve() for directory in [*writable, *granted]),
-            hidden=tuple(path for path in environment.hidden_paths(*self._private_paths()) if path not in granted),
-            network=self.settings[declared.NETWORK],
-        )
-        if confinement._exposed:
-            exposed = ", ".join(map(str, confinement._exposed))
-            warn(f"Commands can reach {exposed}: Landlock hides nothing in the project. Install bubblewrap.")
-        return confinement
-
-    def _private_paths(self) -> list[Path]:
-        """Where DEILE and its workers keep credentials."""
-        paths = [
-            self.runtime.home,
-            self.settings._user_file,
-            *self.settings._paths_hidden_from_sandbox(),
-            *self.secret_files,
-        ]
-        for worker in self.runtime.catalog.workers.values():
-            if worker.program and worker.program.login:
-                paths.append(Path(worker.program.login).expanduser())
-        if self.settings._project_env_defines_any(self.secret_names):
-            paths.append(self.root / ".env")
-        return paths

@@ -69,7 +69,7 @@ async def set_setting(app: App, key: str, text: str, scope: str) -> None:
     """Save a value. A list or a mapping is written as JSON."""
     setting = _find(app.catalog, key)
     value = sources.parse_variable(setting, text)
-    if setting.kind in (int, float, bool):
+    if setting.kind in (int, float, bool, declared.NETWORK.kind):
         value = app.settings._checked(setting, value)
     _change(app, setting, value, scope)
 

@@ -13,7 +13,7 @@ from deile._contracts.capabilities import Capability
 from deile._contracts.errors import DeileError
 
 if TYPE_CHECKING:
-    from deile._system.sandbox import Sandbox
+    from deile._sandbox.sandbox import Sandbox
 
 Progress = Callable[[str], None]
 
@@ -50,7 +50,7 @@ class PreparedCheckout:
     hidden: tuple[Path, ...] = ()
 
     def apply(self, sandbox: Sandbox) -> Sandbox:
-        return replace(sandbox, readable=self.readable, hidden=tuple({*sandbox.hidden, *self.hidden}), own_home=True)
+        return replace(sandbox, readable=(*sandbox.readable, *self.readable), hidden=(*sandbox.hidden, *self.hidden))
 
 
 class EnvironmentProvider(Capability, ABC):

@@ -1,7 +1,7 @@
 """The core's own settings."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from deile.hookspecs import Setting
 
@@ -160,12 +160,27 @@ SANDBOX = Setting(
     choices=("auto", "on", "off"),
     profiles={"enterprise": "on"},
 )
-NETWORK = Setting("sandbox.network", bool, True, "Whether confined commands can use the network")
+NETWORK = Setting[bool | str](
+    "sandbox.network",
+    bool | Literal["allowlist"],
+    "allowlist",
+    "What commands can reach: `allowlist` (only `sandbox.allowed_hosts`), `true` (everything) or `false` (nothing)",
+)
+ALLOWED_HOSTS = Setting[Strings](
+    "sandbox.allowed_hosts",
+    Strings,
+    (),
+    "What commands may connect to, such as `example.com`, `*.example.com` or `localhost:5432`",
+    additive=True,
+)
+READABLE = Setting[Strings](
+    "sandbox.readable", Strings, (), "More paths that commands and workers may read", additive=True
+)
 WRITABLE = Setting[Strings](
     "sandbox.writable", Strings, (), "More directories that commands may write to", additive=True
 )
 PASSED = Setting[Strings](
-    "sandbox.pass_env", Strings, (), "Variables that commands see although they are named like secrets", additive=True
+    "sandbox.pass_env", Strings, (), "Variables, or globs for their names, that commands and workers get", additive=True
 )
 
 FORGE = Setting(

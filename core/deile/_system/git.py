@@ -14,7 +14,7 @@ from deile._system.paths import find_program
 from deile._system.process import Finished, start
 
 if TYPE_CHECKING:
-    from deile._system.sandbox import Sandbox
+    from deile._sandbox.sandbox import Sandbox
 
 _OUTPUT_BYTES = 64_000_000
 _TIMEOUT_S = 600

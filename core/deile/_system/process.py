@@ -8,8 +8,9 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -123,6 +124,8 @@ class Process:
         self._captures = captures
         self._tree = tree
         self._sweep = sweep
+        self._paused_at: float | None = None
+        self._paused_s = 0.0
         self._ended = asyncio.create_task(self._reap())
 
     @property
@@ -139,9 +142,26 @@ class Process:
         return b"".join(capture.take()[0] for capture in self._captures).decode(errors="replace")
 
     async def wait(self, timeout: float) -> int | None:
-        """Its exit status, or None if it is still running after `timeout` seconds."""
+        """Its exit status, or None if it is still running after `timeout` seconds. A pause does not count."""
+        deadline = self._clock() + timeout
         await asyncio.wait([self._ended], timeout=timeout)
+        while self.code is None and (left := deadline - self._clock()) > 0:
+            await asyncio.wait([self._ended], timeout=max(left, _PAUSE_S))
         return self.code
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Suspend the program's process group while the block lasts."""
+        self._paused_at = began = time.monotonic()
+        if self.code is None:
+            self._signal_group(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._paused_at = None
+            self._paused_s += time.monotonic() - began
+            if self.code is None:
+                self._signal_group(signal.SIGCONT)
 
     async def finish(self, timeout: float) -> Finished:
         """Wait for the program to exit. It is stopped at the timeout, or if this task is cancelled."""
@@ -158,7 +178,7 @@ class Process:
             return
         self._signal_group(signal.SIGTERM)
         try:
-            await self.wait(_GRACE_S)
+            await asyncio.wait([self._ended], timeout=_GRACE_S)
         finally:
             if not self._ended.done():
                 self._signal_group(signal.SIGKILL)
@@ -175,6 +195,10 @@ class Process:
             self._watchdog_entries.close()
             for capture in self._captures:
                 capture.close()
+
+    def _clock(self) -> float:
+        """Stands still during a pause."""
+        return (self._paused_at or time.monotonic()) - self._paused_s
 
     def _signal_group(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):

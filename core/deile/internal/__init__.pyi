@@ -9,6 +9,7 @@ from deile._agent.session_list import SessionSummary
 from deile._agent.tool_list import available_tools, tool_schemas
 from deile._agent.toolbox import judge_call
 from deile._app.catalog import Catalog
+from deile._app.confinement import worker_sandbox_problem
 from deile._app.output import Output
 from deile._app.project import Project
 from deile._app.runtime import Runtime
@@ -30,6 +31,10 @@ from deile._models.meter import Meter, Reservation, provider_caps
 from deile._models.models import Model
 from deile._models.router import retry_wait
 from deile._models.tokens import BYTES_PER_TOKEN, message_size
+from deile._sandbox.backends import record_seatbelt_probe, sandbox_support
+from deile._sandbox.git_guard import GitGuard, describe_reverted
+from deile._sandbox.hosts import Address, HostRule
+from deile._sandbox.sandbox import Sandbox
 from deile._settings import declared as core_settings
 from deile._settings.settings import Credentials
 from deile._settings.sources import user_file as user_settings_file
@@ -42,13 +47,12 @@ from deile._system.git import GitError
 from deile._system.lease import LeaseHeld
 from deile._system.paths import find_program
 from deile._system.process import Finished, Process, start
-from deile._system.sandbox import Sandbox
-from deile._system.sandbox import backend as sandbox_backend
 from deile._system.scratch import remove_directory, temporary_directory
 
 __all__ = [
     "BYTES_PER_TOKEN",
     "REDACTION_MARK",
+    "Address",
     "Answer",
     "Approval",
     "Attributes",
@@ -61,6 +65,8 @@ __all__ = [
     "EnvironmentSpec",
     "Finished",
     "GitError",
+    "GitGuard",
+    "HostRule",
     "LeaseHeld",
     "Ledger",
     "Meter",
@@ -96,6 +102,7 @@ __all__ = [
     "backoff",
     "command_result",
     "core_settings",
+    "describe_reverted",
     "find_persona",
     "find_program",
     "first_line",
@@ -109,10 +116,11 @@ __all__ = [
     "printable",
     "provider_caps",
     "read_text",
+    "record_seatbelt_probe",
     "remove_directory",
     "require_person",
     "retry_wait",
-    "sandbox_backend",
+    "sandbox_support",
     "save_setting",
     "silenced",
     "start",
@@ -122,6 +130,7 @@ __all__ = [
     "unknown_name_error",
     "user_settings_file",
     "without_settings",
+    "worker_sandbox_problem",
     "write_atomically",
     "yes_option",
 ]

@@ -12,7 +12,14 @@ from rich.text import Text
 
 from deile.api import App, DeileError, Models, with_app
 from deile.hookspecs import Stage
-from deile.internal import EnvironmentProvider, Rule, core_settings, sandbox_backend, user_settings_file
+from deile.internal import (
+    EnvironmentProvider,
+    Rule,
+    core_settings,
+    sandbox_support,
+    user_settings_file,
+    worker_sandbox_problem,
+)
 
 
 class _Warning(DeileError):
@@ -93,10 +100,13 @@ async def _sandbox(app: App) -> str:
     mode = app.settings[core_settings.SANDBOX]
     if mode == "off":
         raise _Warning("Commands run unconfined. Set sandbox.mode to auto.")
-    if backend := sandbox_backend():
-        return backend
-    error_type = DeileError if mode == "on" else _Warning
-    raise error_type("Nothing here can confine commands. Install bubblewrap.")
+    app.sandbox(app.home, [])  # It raises if a setting is wrong, or if the mode is on and nothing can confine.
+    if problem := worker_sandbox_problem(app.active_project):
+        raise _Warning(problem)
+    support = sandbox_support(app.home)
+    if support.remedy:
+        raise _Warning(f"Only Landlock confines commands, and it cannot hide the project's .env. {support.remedy}")
+    return str(support.backend)
 
 
 # Each check returns the detail to show, or raises. Its function's name is the name of its row.

@@ -3,7 +3,7 @@
 import click
 
 from deile.api import App, Foreground, Models, UsageError, with_app
-from deile.internal import Charge, Spend, core_settings, sandbox_backend
+from deile.internal import Charge, Spend, core_settings, sandbox_support
 from deile_plugin_controls.conversation import effort_in_force
 
 
@@ -27,7 +27,7 @@ async def status(app: App) -> None:
         "session": session,
         "model": model,
         "effort": effort,
-        "sandbox": None if app.settings[core_settings.SANDBOX] == "off" else sandbox_backend(),
+        "sandbox": None if app.settings[core_settings.SANDBOX] == "off" else sandbox_support(app.home).backend,
     }
     words = {None: "none", True: "yes", False: "no"}
     lines = [f"{name:<8} {value if isinstance(value, str) else words[value]}" for name, value in facts.items()]

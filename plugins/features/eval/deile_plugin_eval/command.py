@@ -15,6 +15,7 @@ from deile_plugin_eval import report, tasks
 from deile_plugin_eval.attempt import AttemptOptions, AttemptResult, attempt, route_name
 from deile_plugin_eval.scoring import Scorer
 from deile_plugin_eval.task_repo import TaskRepo
+from deile_support.confinement import require_sandbox_or_consent
 
 _MAX_UNUSABLE_IN_A_ROW = 10
 _POSITIVE = click.FloatRange(0, 1e6, min_open=True)
@@ -63,6 +64,7 @@ async def evaluate(
         raise UsageError("--task-cost and --timeout must be numbers.")
     routes = list(dict.fromkeys(_parse_route(app.catalog, app.settings, name) for name in route_names or ["deile"]))
     if not dry_run:
+        await require_sandbox_or_consent(app)
         for route in routes:
             await app.worker(route.worker).check(route)
     sandboxed = bool(app.sandbox(app.home, []).backend)

@@ -93,7 +93,7 @@ class TaskRepo:
         Git runs in a sandbox there, because the worker could have edited the checkout's config.
         """
         with temporary_directory() as scratch:
-            git = replace(self.git, folder=checkout, sandbox=self.app.sandbox(scratch, [checkout]))
+            git = replace(self.git, folder=checkout, sandbox=self.app.sandbox(scratch, [checkout], profile="worker"))
             changed_tree = await snapshot_clone(git, skip_unstorable=True)
             diff = await git.attempt("diff-tree", "-r", "--binary", "--patch", tree, changed_tree, "--")
         if diff.dropped or not diff.ok:

@@ -238,6 +238,8 @@ class Mirror:
         if self.has_lfs:
             filters["lfs"] = _LFS_FILTER
         config = {f"filter.{name}.{key}": value for name, keys in filters.items() for key, value in keys.items()}
+        identity = await self._app.git().identity()  # Workers cannot read the user's own configuration.
+        config |= {"user.name": identity["GIT_AUTHOR_NAME"], "user.email": identity["GIT_AUTHOR_EMAIL"]}
         return config | {"commit.gpgSign": "false", "tag.gpgSign": "false"}
 
     def confined_git(self, clone: Path, sandbox: Sandbox) -> Git:

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
-from deile.api import App, DeileError, Forge, UsageError
-from deile.internal import BaseUnusable, core_settings
+from deile.api import App, DeileError, Forge
+from deile.internal import BaseUnusable
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.claims import ClaimedElsewhere
 from deile_plugin_pipeline.decision.decide import decide
@@ -45,6 +45,7 @@ from deile_plugin_pipeline.steps import (
 )
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
+from deile_support.confinement import require_sandbox_or_consent
 
 _MAX_STEPS_WITHOUT_A_WAIT = 500
 # START_ROUND and FINISH_ROUND are not here: `Reconciler._run` handles them before any commit is fetched.
@@ -92,12 +93,7 @@ async def open_reconciler(app: App, *, single_issue: bool) -> AsyncIterator[Reco
     forge = await app.forge()
     await forge.default_branch()
     await check_routes(app, policy)
-    can_confine = bool(app.sandbox(app.home, []).backend)
-    is_unattended = forge.hosted and not single_issue
-    if is_unattended and not can_confine and app.settings[core_settings.SANDBOX] != "off":
-        raise UsageError(
-            "No sandbox is available for workers. Install bubblewrap, or set sandbox.mode=off to run them unconfined."
-        )
+    await require_sandbox_or_consent(app)
     queue = await WorkQueue.open(app.runtime, app.settings, forge.key)
     already_running = (
         f"A pipeline is already running on this repository. To give it work: deile issue new --label '{labels.NEW}'."

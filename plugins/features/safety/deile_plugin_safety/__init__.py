@@ -27,7 +27,7 @@ def deile_commands() -> list[CommandSpec]:
         CommandSpec(
             "sandbox",
             f"{__name__}.sandbox:sandbox",
-            "Test what sandboxed commands can and cannot do.",
+            "Test the sandbox, or let commands reach a host.",
             words={"": ("status",)},
         ),
         CommandSpec(

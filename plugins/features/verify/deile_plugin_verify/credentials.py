@@ -24,16 +24,18 @@ def user_files(suites: Iterable[DetectedSuite]) -> list[Path]:
     return sorted(path for path in paths if path.exists())
 
 
-def user_variables(app: App, suites: Iterable[DetectedSuite]) -> dict[str, str]:
-    """The user's environment variables that the suites ask for, and that commands do not normally get."""
+def user_variables(suites: Iterable[DetectedSuite]) -> dict[str, str]:
+    """The user's environment variables that the suites ask for, even if they hold secrets."""
     globs = [glob for found in suites for glob in found.suite.user_variables]
-    withheld = {name: value for name, value in os.environ.items() if name not in app.env}
-    return {name: value for name, value in withheld.items() if any(fnmatchcase(name, glob) for glob in globs)}
+    return {name: value for name, value in os.environ.items() if any(fnmatchcase(name, glob) for glob in globs)}
 
 
 def secret_values(app: App, suites: Iterable[DetectedSuite]) -> Iterator[bytes]:
     suites = list(suites)
-    yield from (os.fsencode(value) for value in user_variables(app, suites).values() if len(value) >= _SHORTEST_SECRET)
+    for name, value in user_variables(suites).items():
+        if name not in app.env and len(value) >= _SHORTEST_SECRET:
+            yield os.fsencode(value)
+        yield from (named or in_url for named, in_url in _SECRET.findall(os.fsencode(value)))
     for path in user_files(suites):
         with suppress(OSError):
             yield from (named or in_url for named, in_url in _SECRET.findall(path.read_bytes()))

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from deile.api import App
-from deile.internal import Progress, Sandbox, core_settings, temporary_directory
+from deile.internal import PreparedCheckout, Progress, Sandbox, temporary_directory
 from deile_plugin_verify import credentials
 from deile_plugin_verify.limits import Execution, execute
 from deile_plugin_verify.plan import DetectedSuite, Plan, Step
@@ -55,25 +55,31 @@ class Shell:
     async def set_up(self, step: Step) -> Execution:
         """Runs a set-up step with the network, the user's credentials and writable caches. Use it only on the base."""
         suites = self.suites_for(step)
-        secrets = credentials.user_variables(self.app, suites)
         with temporary_directory() as scratch:
-            sandbox = self.app.sandbox(scratch, [self.checkout, self.cache.packages, self.cache.downloads])
+            sandbox = self.app.sandbox(
+                scratch, [self.checkout, self.cache.packages, self.cache.downloads], profile="setup"
+            )
             revealed = credentials.user_files(suites)
             sandbox = replace(sandbox, hidden=tuple(path for path in sandbox.hidden if path not in revealed))
-            return await self._execute(step, sandbox, {**secrets, **self.variables(suites, setup=True)})
+            variables = {**credentials.user_variables(suites), **self.variables(suites, setup=True)}
+            return await self._execute(step, sandbox, variables)
 
     async def run(self, step: Step, variables: Mapping[str, str], reports: Path | None = None) -> Execution:
         """Runs a step that may execute the change's code.
 
-        By default it has no network, and can write only to the checkout, the reports and a scratch directory.
+        It is confined as a worker is, and can write only to the checkout, the reports and a scratch directory.
         """
         with temporary_directory() as scratch:
-            sandbox = self.app.sandbox(scratch, [self.checkout, *([reports] if reports else [])])
-            hidden = tuple({*sandbox.hidden, *credentials.user_files(self.plan.suites)})
-            sandbox = replace(
-                sandbox, hidden=hidden, readable=self.readable, network=has_network(self.app, sandbox), own_home=True
-            )
-            return await self._execute(step, sandbox, {**self.variables(self.suites_for(step)), **variables})
+            sandbox = self.app.sandbox(scratch, [self.checkout, *([reports] if reports else [])], profile="worker")
+            hidden = tuple(credentials.user_files(self.plan.suites))
+            sandbox = PreparedCheckout(readable=self.readable, hidden=hidden).apply(sandbox)
+            # Proxy variables can change a test's outcome, so they are set only if they lead somewhere.
+            sandbox = replace(sandbox, announces_proxy=sandbox.reaches_other_machines)
+            variables = {**self.variables(self.suites_for(step)), **variables}
+            if sandbox.backend == "bubblewrap" and not sandbox.allowed_hosts:  # Its own empty network is all it needs.
+                return await self._execute(step, sandbox, variables)
+            async with sandbox.connected(sandbox.refuser(self.progress)) as connected:
+                return await self._execute(step, connected, variables)
 
     async def _execute(self, step: Step, sandbox: Sandbox, variables: Mapping[str, str]) -> Execution:
         env = {"CI": "true", **variables}
@@ -81,13 +87,6 @@ class Shell:
         if not directory.is_dir():
             return Execution(127, f"The directory {step.directory} is gone.", "", "")
         return await execute(self.app, step.command, directory, sandbox, env, self.timeout_s, self.progress)
-
-
-def has_network(app: App, sandbox: Sandbox) -> bool:
-    """Tests get the network only if the user asks for it. Landlock cannot take it away and leave them a loopback."""
-    if sandbox.backend == "bubblewrap" and not app.settings.source(core_settings.NETWORK.key):
-        return False
-    return sandbox.network
 
 
 def _expand(template: str, known: Mapping[str, str]) -> str:

@@ -55,9 +55,15 @@ class Verifier(Worker):
 
     def _stored_run(self, ready: ReadyCheckout, request: VerifyRequest, tree: str) -> Path:
         settings = self.app.settings
-        sandbox = [settings[core_settings.SANDBOX], settings[core_settings.NETWORK]]
+        sandbox = [
+            settings[core_settings.SANDBOX],
+            settings[core_settings.NETWORK],
+            settings[core_settings.ALLOWED_HOSTS],
+            settings[core_settings.READABLE],
+            settings[core_settings.PASSED],
+        ]
         commands = [str(step) for step in (*ready.shell.plan.build, *ready.shell.plan.tests)]
-        terms = (tree, commands, request.environment.report, sandbox, settings.source(core_settings.NETWORK.key))
+        terms = (tree, commands, request.environment.report, sandbox)
         return ready.environment / "runs" / f"{digest(terms)}.json"
 
 

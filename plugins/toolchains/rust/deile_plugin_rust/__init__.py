@@ -7,4 +7,13 @@ DEILE_API = 1
 
 @hookimpl
 def deile_toolchains() -> list[ToolchainSpec]:
-    return [ToolchainSpec("rust", "deile_plugin_rust.toolchain:Rust", markers=("Cargo.toml",))]
+    return [
+        ToolchainSpec(
+            "rust",
+            "deile_plugin_rust.toolchain:Rust",
+            markers=("Cargo.toml",),
+            variables=("RUST*", "CARGO_*"),
+            home_paths=("~/.rustup", "~/.cargo"),
+            hosts=("index.crates.io", "static.crates.io"),
+        )
+    ]

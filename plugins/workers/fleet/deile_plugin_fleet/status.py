@@ -60,7 +60,7 @@ async def installed_version(app: App, spec: WorkerSpec) -> str | None:
     if not cli:
         return None
     with temporary_directory() as scratch, suppress(DeileError):
-        argv, env = app.sandbox(scratch, []).wrap([cli.binary, "--version"], cli.variables(scratch))
+        argv, env = app.sandbox(scratch, [], profile="worker").wrap([cli.binary, "--version"], app.env)
         finished = await run(argv, cwd=scratch, env=env, timeout=60)
         version = re.search(r"\d+\.\d+(\.\d+)?", finished.text)
         if finished.ok and version:

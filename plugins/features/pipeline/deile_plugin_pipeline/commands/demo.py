@@ -13,7 +13,7 @@ import click
 from rich.text import Text
 
 from deile.api import App, Git, UsageError, model_options, with_app
-from deile.internal import core_settings
+from deile.internal import core_settings, worker_sandbox_problem
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.commands.solve import solve_issue
 
@@ -41,7 +41,11 @@ async def demo(app: App, live: bool) -> int:
             notice = "The model's replies are scripted. Tools, git, tests and the merge are real."
             app.out.progress(Text(notice, "yellow"), data={"type": "notice", "text": notice})
         app.out.progress("")
-        exit_code = await solve_issue(app.derive(folder=directory, settings=_demo_settings(app.env, live=live)), _ISSUE)
+        settings = _demo_settings(app.env, live=live)
+        if not live and (problem := worker_sandbox_problem(app.active_project)):
+            app.out.warn(f"{problem} The demo runs only its own scripted commands, so it continues without a sandbox.")
+            settings[core_settings.SANDBOX.key] = "off"
+        exit_code = await solve_issue(app.derive(folder=directory, settings=settings), _ISSUE)
     except BaseException:
         shutil.rmtree(directory, ignore_errors=True)
         raise

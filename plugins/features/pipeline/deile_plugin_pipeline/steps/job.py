@@ -115,4 +115,4 @@ class Job:
     @contextmanager
     def sandbox(self, writable: Path) -> Iterator[Sandbox]:
         with temporary_directory() as scratch:
-            yield self.app.sandbox(scratch, [writable])
+            yield self.app.sandbox(scratch, [writable], profile="worker")

@@ -106,9 +106,6 @@ class WorkingClone:
         start = head or job.base
         git = await job.mirror.clone(self.path, start, job.round.branch)
         ignore_generated_files(job, self.path)
-        for variable, value in (await job.app.git().identity()).items():
-            if variable.startswith("GIT_AUTHOR_"):
-                await git("config", f"user.{variable.removeprefix('GIT_AUTHOR_').lower()}", value)
 
         keeps_work = head is not None and not restart
         if head and restart:

@@ -1,9 +1,9 @@
 """One run of a coding CLI: start it in the sandbox, read its events, and check that it really answered."""
 
 import asyncio
+import re
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import astuple, dataclass, replace
-from pathlib import Path
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from deile.api import (
@@ -37,15 +37,12 @@ from deile.internal import (
 )
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli.accounts import Account
+from deile_plugin_fleet.cli.confinement import open_sandbox, without_proxy_for_loopback
 from deile_plugin_fleet.cli.homes import prepare_home
 from deile_plugin_fleet.cli.proxy import Proxy
 from deile_support.processes import start_with_pipes
 
-_INHERITED_VARIABLES = (
-    *("PATH", "LANG", "LC_ALL", "TZ"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"),
-)
+_URL = re.compile(r"https?://")
 _EXIT_WAIT_S = 3
 _SAVE_WAIT_S = 1
 _STDERR_POLL_S = 0.5
@@ -74,13 +71,6 @@ class Cli:
     program: Program
     adapter: type[Adapter]
     binary: str
-
-    def variables(self, home: Path) -> dict[str, str]:
-        """The CLI's base environment. It inherits only a few of the user's variables."""
-        env = self.app.env
-        no_proxy_hosts = ",".join(filter(None, ["127.0.0.1", env.get("NO_PROXY") or env.get("no_proxy")]))
-        fixed = {"HOME": str(home), "NO_COLOR": "1", "NO_PROXY": no_proxy_hosts, "no_proxy": no_proxy_hosts}
-        return {name: env[name] for name in _INHERITED_VARIABLES if name in env} | fixed
 
 
 @dataclass
@@ -163,18 +153,26 @@ class Run:
         adapter = cli.adapter(launch)
         command = adapter.command()
 
-        env = {**cli.variables(scratch if self.account.directory else home), **self.account.variables}
+        variables = {
+            "HOME": str(scratch if self.account.directory else home),
+            "NO_COLOR": "1",
+            **self.account.variables,
+        }
         user_variables = app.settings.variables(f"DEILE_CLI_{config.variable_name(cli.spec.name)}_ENV_")
-        if proxy:  # The adapter's variables win, or one of the user's could route the calls around the proxy.
-            env |= {**user_variables, **command.variables}
+        if launch.endpoint:  # The adapter's variables win, or one of the user's could route the calls around the proxy.
+            variables |= {**user_variables, **command.variables}
+            hosts = [launch.endpoint.url]
         else:
-            env |= {**command.variables, **user_variables}
+            variables |= {**command.variables, **user_variables}
+            hosts = [*cli.program.hosts, *filter(_URL.match, user_variables.values())]
 
         prepared = self.task.prepared or PreparedCheckout()
-        sandbox = prepared.apply(app.sandbox(scratch, [directory], login=home))
-        sandbox = replace(sandbox, own_home=False)  # The CLI already has a writable home.
+        sandbox = await exits.enter_async_context(
+            open_sandbox(app, directory, scratch, home, hosts, prepared, self.listener)
+        )
         test_variables = {name: value for name, value in prepared.variables.items() if name not in command.variables}
-        argv, env = sandbox.wrap([cli.binary, *command.arguments], env, test_variables)
+        variables = {**without_proxy_for_loopback(app.env), **variables, **test_variables}
+        argv, env = sandbox.wrap([cli.binary, *command.arguments], app.env, variables)
         return adapter, argv, env
 
     async def _check_outcome(

@@ -88,8 +88,8 @@ class CliWorker(Worker):
         if not app.settings[core_settings.NETWORK]:
             raise UsageError(
                 f"{spec.name} needs the network to reach its model, but sandbox.network is off."
-                " Run `deile settings set sandbox.network true`, or give this stage to DEILE's own agent, the worker"
-                " named `deile`."
+                " Run `deile settings set sandbox.network allowlist`, or give this stage to DEILE's own agent, the"
+                " worker named `deile`."
             )
         return cli, [
             (account, accounts.choose_model(app, spec, cli.program, route.model) if account.is_api_key else None)

@@ -64,4 +64,4 @@ class Clone:
 @contextmanager
 def open_clone(app: App, directory: Path) -> Iterator[Clone]:
     with temporary_directory() as scratch:
-        yield Clone(Git(directory, app.env, app.sandbox(scratch, [directory])), scratch)
+        yield Clone(Git(directory, app.env, app.sandbox(scratch, [directory], profile="worker")), scratch)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from deile.api import App, DeileError, UsageError
 from deile.hookspecs import WorkerSpec
-from deile.internal import core_settings
 from deile_plugin_fleet import config
 from deile_plugin_fleet.remote.routes import Routes
 from deile_plugin_fleet.remote.task_manager import TaskManager
+from deile_support.confinement import require_sandbox
 from deile_support.server import serve_http
 
 _RELOAD_INTERVAL_S = 2
@@ -26,10 +26,7 @@ async def serve(app: App, spec: WorkerSpec) -> None:
     port = spec.port if settings[config.PORT] is None else settings[config.PORT]
     if port is None:
         raise UsageError(f"The worker {spec.name} has no default port. Pass --port.")
-    if not app.sandbox(app.home, []).backend and settings[core_settings.SANDBOX] != "off":
-        raise UsageError(
-            "This machine has no sandbox for workers. Install bubblewrap, or set sandbox.mode=off to run without one."
-        )
+    require_sandbox(app)
     async with AsyncExitStack() as exits:
         tasks = await exits.enter_async_context(open_task_manager(app, spec))
         routes = Routes(tasks)

@@ -1,0 +1,1 @@
+"""Confining commands: which files, variables and hosts they can reach."""

@@ -1,0 +1,77 @@
+"""Finds the installed tools inside hidden directories, such as the user's home, so that they can stay readable."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_PROGRAM_DIRECTORIES = ("bin", "sbin", "shims")
+_MAX_LINKS = 20
+
+
+def tool_paths(search_path: str, others: Iterable[Path], hidden: tuple[Path, ...]) -> set[Path]:
+    """What must be readable for the programs on `search_path` to run, and for `others` to be found."""
+    found = {*_installations(search_path, hidden), *(step for path in others for step in _resolution(path))}
+    return {path for path in found if _is_inside(path, hidden) and os.path.lexists(path)}
+
+
+@functools.lru_cache(16)
+def _installations(search_path: str, hidden: tuple[Path, ...]) -> set[Path]:
+    found: set[Path] = set()
+    pending = [Path(name) for name in search_path.split(os.pathsep) if name.startswith("/")]
+    scanned: set[Path] = set()
+    while pending:
+        *links, directory = _resolution(pending.pop())
+        found.update(links)
+        if directory in scanned:
+            continue
+        scanned.add(directory)
+        found.add(_installation(directory, hidden))
+        for link in _links_out_of(directory, hidden):
+            *links, target = _resolution(link)
+            found.update(links)
+            if _is_inside(target, hidden) and target.is_file():
+                found.add(target)
+                if target.parent.name in _PROGRAM_DIRECTORIES:  # It may hold a link to an interpreter in turn.
+                    pending.append(target.parent)
+                elif "node_modules" in target.parts:
+                    found.add(_installation(target.parent, hidden))
+    return found
+
+
+def _links_out_of(directory: Path, hidden: tuple[Path, ...]) -> Iterator[Path]:
+    """Its symbolic links that can lead into a hidden directory. A system directory has hundreds that do not."""
+    prefixes = ("",) if _is_inside(directory, hidden) else tuple(f"{path}/" for path in hidden)
+    with suppress(OSError), os.scandir(directory) as entries:
+        for entry in entries:
+            if entry.is_symlink() and os.readlink(entry).startswith(prefixes):  # noqa: PTH115  Path is slower.
+                yield Path(entry)
+
+
+def _installation(directory: Path, hidden: tuple[Path, ...]) -> Path:
+    """The directory that holds the programs in `directory` together with their libraries."""
+    if "node_modules" in directory.parts:
+        return Path(*directory.parts[: directory.parts.index("node_modules") + 1])
+    parent = directory.parent
+    is_shared = parent in hidden or parent.name == ".local"
+    is_a_project = os.path.lexists(parent / ".git") and not parent.name.startswith(".")
+    return parent if directory.name in _PROGRAM_DIRECTORIES and not is_shared and not is_a_project else directory
+
+
+def _resolution(path: Path) -> list[Path]:
+    """Each symbolic link that is followed on the way to `path`, and last the real path."""
+    links: list[Path] = []
+    current, remaining = Path("/"), list(path.parts[1:])
+    while remaining:
+        name = remaining.pop(0)
+        current = current.parent if name == ".." else current / name
+        if len(links) < _MAX_LINKS and os.path.islink(current):  # noqa: PTH114  Path.is_symlink can raise.
+            links.append(current)
+            remaining[:0] = (current.parent / current.readlink()).parts[1:]
+            current = Path("/")
+    return [*links, current]
+
+
+def _is_inside(path: Path, directories: tuple[Path, ...]) -> bool:
+    return path not in directories and any(map(path.is_relative_to, directories))

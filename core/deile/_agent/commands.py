@@ -51,7 +51,7 @@ class Commands:
         self._app = app
         self._root = root
         self._scratch = scratch
-        self._unattended = unattended
+        self._unattended: bool = parent._unattended if parent else unattended
         self._is_copy = is_copy
         self._prepared = prepared
         self._exits = AsyncExitStack()

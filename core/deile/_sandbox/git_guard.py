@@ -77,19 +77,23 @@ class GitGuard:
         if before is None or sandbox is None:
             return []
         reverted = []
-        for path, file in (await self._read_files()).items():
-            old = before.get(path)
+        after = await self._read_files()
+        for path in sorted({*before, *after}) if after != before else ():  # A directory comes before its files.
+            file, old = after.get(path), before.get(path)
             if file == old or not _could_write(sandbox, path):
                 continue
             if (safe := await self._safe_version(path, file, old)) != file:
-                with suppress(FileNotFoundError):
+                with suppress(FileNotFoundError, NotADirectoryError):  # Its whole repository is gone.
                     _replace(path, safe)
                     reverted.append(path)
         self._before = await self._read_files() if keep_watching else None
         return reverted
 
-    async def _safe_version(self, path: Path, file: _File, old: _File | None) -> _File | None:
+    async def _safe_version(self, path: Path, file: _File | None, old: _File | None) -> _File | None:
         """What the path should hold. None if it should not exist."""
+        if file is None:
+            was_deleted = not os.path.lexists(path)
+            return old if was_deleted and (path.name == "config" or "hooks" in path.parts[-2:]) else None
         if stat.S_ISDIR(file.mode):
             return file
         if not stat.S_ISREG(file.mode) or path.parent.name == "hooks":
@@ -159,10 +163,9 @@ class GitGuard:
 
 
 def describe_reverted(path: Path) -> str:
-    return (
-        f"DEILE refused a change to {path} that was made while a command ran, because git could run it outside the"
-        f" sandbox. The changed file is kept as {path.name}.refused."
-    )
+    copy = f"{path.name}.refused"
+    kept = f" The changed file is kept as {copy}." if os.path.lexists(path.with_name(copy)) else ""
+    return f"DEILE refused a change to {path}, made while a command ran, because it decides what git runs.{kept}"
 
 
 def _could_write(sandbox: Sandbox, path: Path) -> bool:
@@ -237,9 +240,12 @@ def _replace(path: Path, file: _File | None) -> None:
     if refused.is_dir() and not refused.is_symlink():
         refused = path.with_name(f"{path.name}.{os.urandom(4).hex()}.refused")
     path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)  # The command may have made it read-only.
-    path.replace(refused)
+    if os.path.lexists(path):
+        path.replace(refused)
     if file and stat.S_ISLNK(file.mode):
         path.symlink_to(os.fsdecode(file.content))
+    elif file and stat.S_ISDIR(file.mode):
+        path.mkdir()
     elif file and stat.S_ISREG(file.mode):
         write_atomically(path, file.content, mode=stat.S_IMODE(file.mode))
 

@@ -40,13 +40,23 @@ class ProjectCopies:
     _base: str = ""
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def create(self, name: str) -> Path:
-        """Make a copy of the project as it was at the first call, including uncommitted work."""
+    async def create(self, name: str, *, standalone: bool) -> Path:
+        """Make a copy of the project as it was at the first call, including uncommitted work.
+
+        It borrows the objects of the user's repository, unless it is `standalone`: a worker's sandbox hides those.
+        """
         async with self._lock:
             if not self._base:
                 self._base = await self._commit_base()
         copy = self.scratch / name
-        options = ("--quiet", "--shared", "--no-checkout", "--template=", "--branch=base")
+        options = (
+            "--quiet",
+            "--no-hardlinks",
+            "--no-checkout",
+            "--template=",
+            "--branch=base",
+            *(["--dissociate"] if standalone else []),
+        )
         await self.project.git(self.scratch)("clone", *options, "git", name)
         write_atomically(copy / ".git" / "info" / "attributes", _NO_CONVERSIONS)
         await self.project.git(copy)("reset", "--quiet", "--hard")

@@ -122,7 +122,7 @@ class _Subagent:
         remote = app.settings[RUNNER] == "worker"
         directory = None
         if remote or not persona.read_only:
-            directory = await self.copies.create(str(self.number))
+            directory = await self.copies.create(str(self.number), standalone=remote)
         if not persona.read_only:
             self._copy = directory
         brief = f"{request.prompt}\n\n{_COPY_NOTE}" if self._copy else request.prompt

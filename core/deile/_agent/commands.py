@@ -104,7 +104,8 @@ class Commands:
         argv = ["env", "--", *assignments, *argv] if assignments else argv
         sandbox = await self._sandbox_for_command()
         wrapped, env = sandbox.wrap(argv, self._app.env, self._prepared.variables if self._prepared else None)
-        started = await process.start(wrapped, cwd=cwd, env=env, log=log, sweep=True)
+        # Under bubblewrap a command's daemons end with its process namespace, so there are none to search for.
+        started = await process.start(wrapped, cwd=cwd, env=env, log=log, sweep=sandbox.backend != "bubblewrap")
         self._processes.append(started)
         return started
 

@@ -45,6 +45,7 @@ _SPECIFIC_TO_THIS_MACHINE = (
     "skills_paths",
     "deile_md.user_path",
     "sandbox.mode",
+    "sandbox.readable",
     "sandbox.writable",
     "pipeline.base_path",
     "pipeline.status_",

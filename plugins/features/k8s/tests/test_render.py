@@ -86,6 +86,16 @@ def test_workers_reach_no_private_address_unless_it_is_named(workspace):
     assert "10.1.2.3" not in str(found["NetworkPolicy", "deile-pipeline"])
 
 
+def test_the_policies_let_through_what_the_sandbox_allows(workspace):
+    workspace.configure({"sandbox.allowed_hosts": ["10.1.2.3:8443", "mirror.example.org:8081", "localhost:5432"]})
+    found = render(workspace)
+
+    _, web, address, name = found["NetworkPolicy", "deile-verifier"]["spec"]["egress"]
+    assert address == {"to": [{"ipBlock": {"cidr": "10.1.2.3/32"}}], "ports": [{"protocol": "TCP", "port": 8443}]}
+    assert name == {"to": web["to"], "ports": [{"protocol": "TCP", "port": 8081}]}
+    assert "10.1.2.3" not in str(found["NetworkPolicy", "deile-pipeline"])
+
+
 def test_instructions_are_named_by_their_content_however_they_were_saved(workspace):
     def names(content):
         (workspace.deile_home / "DEILE.md").write_bytes(content)

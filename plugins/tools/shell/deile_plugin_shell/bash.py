@@ -14,8 +14,8 @@ from deile_plugin_shell.running import Seconds, run_program
 
 
 class BashExecute(Tool):
-    """Run a bash command in a fresh shell with stdin closed. Long output is cut in the middle. /tmp is private to this
-    session. All it starts ends with it: for a server or a long task set `background`, then use bash_job."""
+    """Run a bash command in a fresh shell with stdin closed. Long output is cut in the middle. Put temporary files in
+    $TMPDIR. All it starts ends with it: for a server or a long task set `background`, then use bash_job."""
 
     command: str
     working_directory: str = ""

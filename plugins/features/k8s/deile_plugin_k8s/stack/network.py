@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from deile.api import Settings, UsageError
+from deile.internal import HostRule, core_settings
 from deile_plugin_k8s import config
 from deile_plugin_k8s.stack import names
 from deile_plugin_k8s.stack.component import Component
@@ -45,11 +46,30 @@ def policies(settings: Settings, components: Sequence[Component], workers: Seque
         elif component.name != names.SHELL:
             egress.append({"to": _PUBLIC_ADDRESSES, "ports": _tcp(443)})
         egress += extra_egress[component.name]
+        if component.name in worker_names:
+            egress += _sandbox_egress(settings)
         for callee in components:
             if callee.port and component.name in allowed_callers.get(callee.name, ()):
                 egress.append({"to": [_pods_of(callee.name)], "ports": _tcp(callee.port)})
         result.append(_policy(component.name, _pods_of(component.name)["podSelector"], ingress, egress))
     return result
+
+
+def _sandbox_egress(settings: Settings) -> list[Object]:
+    """What the sandbox lets commands reach. A policy cannot name a host, so the proxy in the pod checks the names."""
+    network = settings[core_settings.NETWORK]
+    if network != "allowlist":
+        return [{"to": _PUBLIC_ADDRESSES}] if network else []
+    rules: list[Object] = []
+    for allowed in map(HostRule.parse, settings[core_settings.ALLOWED_HOSTS]):
+        try:
+            peers: list[Object] = [{"ipBlock": {"cidr": str(ipaddress.ip_network(allowed.host))}}]
+        except ValueError:
+            peers = [*_PUBLIC_ADDRESSES]
+        rule = {"to": peers, "ports": _tcp(allowed.port) if allowed.port else _tcp(80, 443)}
+        if allowed.host != "localhost" and rule not in rules:
+            rules.append(rule)
+    return rules
 
 
 def _configured_egress(

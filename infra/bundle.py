@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.builders.wheel import WheelBuilder
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 
@@ -15,6 +16,10 @@ def read(folder: Path) -> dict[str, Any]:
 
 def bundled(root: Path) -> list[Path]:
     return [root / "plugins" / name for name in read(root)["tool"]["deile"]["bundle"]]
+
+
+def optional(root: Path) -> list[Path]:
+    return sorted({project.parent for project in root.glob("plugins/*/*/pyproject.toml")} - set(bundled(root)))
 
 
 class Metadata(MetadataHookInterface):
@@ -34,6 +39,7 @@ class Files(BuildHookInterface[Any]):
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root, files = Path(self.root), build_data["force_include"]
+        self.scratch = tempfile.TemporaryDirectory()
         if version == "editable":
             paths = sorted(str(project.parent) for project in root.glob("plugins/*/*/pyproject.toml"))
         else:
@@ -42,7 +48,9 @@ class Files(BuildHookInterface[Any]):
             for folder in bundled(root):
                 (package,) = folder.glob("deile_plugin_*")
                 files[str(package)] = f"deile/_bundled/{package.name}"
-        self.scratch = tempfile.TemporaryDirectory()
+            for folder in optional(root):  # `deile plugins install NAME` then needs no index and no checkout.
+                (wheel,) = WheelBuilder(str(folder)).build(directory=self.scratch.name, versions=["standard"])
+                files[wheel] = f"deile/_optional/{Path(wheel).name}"
         pth = Path(self.scratch.name, "deile-plugins.pth")
         pth.write_text("\n".join(paths), "utf-8")
         files[str(pth)] = pth.name

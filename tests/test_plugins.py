@@ -112,6 +112,16 @@ def test_our_names_are_never_taken_from_an_index(workspace, spec):
     ran = workspace.deile("plugins", "install", spec)
 
     assert (ran.code, "Running pip" in ran.stderr) == (2, False)
+    assert "PyPI" not in ran.stderr
+
+
+def test_a_recorded_source_is_never_one_of_our_names_on_an_index(workspace):
+    workspace.env["PIP_NO_INDEX"] = "1"
+    (workspace.deile_home / "plugins.json").write_text('{"gone": "deile-plugin-gone>=1", "moved": "/no/such/place"}')
+    ran = workspace.deile("plugins", "sync")
+
+    assert (ran.code, "Running pip" in ran.stderr) == (1, False)
+    assert "is not DEILE's" in ran.stderr and "/no/such/place does not exist" in ran.stderr
 
 
 @pytest.mark.parametrize("name", BUNDLED)

@@ -81,10 +81,13 @@ def test_files_saved_on_windows_read_like_clean_ones(workspace, read):
         (b"[]", "JSON object"),
         (b'{"sandbox": {"mode": "maybe"}}', "auto, on, off"),
         (b'{"budget": {"session_usd": -1}}', "budget.session_usd"),
-        ("{}".encode("utf-16"), "UTF-8"),
+        ('{"permissions.deny": ["read_file(maçã)"]}'.encode("cp1252"), "UTF-8"),
+        (b'{"permissions": {"deny": ["bash_execute"]}, "permissions": {}}', "'permissions' twice"),
+        (b'{"permissions": {"deny": ["bash_execute"]}, "Permissions.deny": []}', "'permissions.deny' twice"),
+        (b'{"model": {"tier": %s}}' % (b"9" * 5000), "5,000 digits"),
         (b"[" * 200_000, "nested too deeply"),
     ],
-    ids=["comma", "list", "choice", "minimum", "utf-16", "deep"],
+    ids=["comma", "list", "choice", "minimum", "cp1252", "twice", "two spellings", "digits", "deep"],
 )
 def test_broken_settings_name_the_file_and_the_cause(workspace, server, content, cause):
     (workspace.deile_home / "settings.json").write_bytes(content)
@@ -101,6 +104,39 @@ def test_an_unknown_key_names_the_nearest(workspace):
     ran = workspace.deile("plugins", "list")
 
     assert (ran.code, "The nearest is 'sandbox.mode'" in ran.stderr) == (0, True)
+
+
+def test_a_key_twice_in_other_json_is_named(workspace):
+    workspace.write({".mcp.json": '{"mcpServers": {"a": {"command": "x", "tools": [], "tools": ["*"]}}}'})
+    workspace.deile("trust")
+
+    assert "'tools' twice" in workspace.deile("mcp").stderr
+    assert "'A' twice" in workspace.deile("settings", "set", "env.exports", '{"A": "1", "A": "2"}').stderr
+
+
+def test_many_faults_in_a_file_give_one_short_message(workspace):
+    workspace.configure({f"key{number}": 1 for number in range(50_000)})
+    workspace.write({".env": "A=1\n" + "a b\n" * 200_000})
+    ran = workspace.deile("config")
+
+    keys, lines = ran.stderr.splitlines()
+    assert (ran.code, "50,000 keys are unknown" in keys, "starting at line 2" in lines) == (0, True, True)
+    assert len(ran.stderr) < 1000
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_applications_env_file_is_read_in_any_encoding(workspace, read, encoding):
+    workspace.write({".env": "# Configuração\r\nCITY=São Paulo\r\nDEILE_PROBE_THE_WORD=read\r\n".encode(encoding)})
+    workspace.deile("trust")
+
+    assert (read()["word"], workspace.deile("pause").code) == ("read", 0)
+
+
+def test_an_env_file_that_cannot_be_read_stops_nothing(workspace):
+    workspace.write({".env": "A=1\n" * 300_000})
+    ran = workspace.deile("unpause")
+
+    assert (ran.code, "larger than 1 MB" in ran.stderr) == (0, True)
 
 
 def test_an_untrusted_project_cannot_redirect_a_key_or_trust_itself(workspace, server):

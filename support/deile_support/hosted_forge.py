@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from deile._contracts.errors import UsageError
 from deile._contracts.forge import Address, Comment, Forge, Issue, PullRequest, Remote
-from deile._contracts.text import one_line
+from deile._contracts.text import one_line, with_line_feeds
 from deile._settings import declared
 from deile_support.forge_text import escape_for_forge
 from deile_support.git_config import git_config_variables
@@ -98,7 +98,7 @@ class HostedForge(Forge):
 
     def unmark(self, body: str | None, author: str) -> tuple[str, str | None]:
         """Split a posted text into its content and the key in its hidden marker. Only DEILE's own texts have a key."""
-        text = (body or "").replace("\r\n", "\n")
+        text = with_line_feeds(body or "")
         marker = _MARKER.match(text) if author.lower() == self.account.lower() else None
         return (text[marker.end() :], marker[1]) if marker else (text, None)
 
@@ -174,7 +174,7 @@ class HostedForge(Forge):
 
     def outgoing(self, text: str, key: str | None = None, *, calls: bool = False) -> str:
         """Redact, escape and truncate a text for posting. With `calls`, a mention of DEILE itself still works."""
-        text = self._app.redact.within(text).replace("\0", "").strip()
+        text = with_line_feeds(self._app.redact.within(text)).replace("\0", "").strip()
         spared = self._app.settings[declared.BOT].lstrip("@") if calls else None
         if len(escape_for_forge(text, spared)) > self.body_limit:
             text = escape_for_forge(text, spared)[: self.body_limit - len(_TRUNCATION_NOTE)] + _TRUNCATION_NOTE

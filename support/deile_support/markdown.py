@@ -2,7 +2,7 @@
 
 import re
 
-from deile._contracts.text import one_line
+from deile._contracts.text import one_line, with_line_feeds
 
 # GitHub's parser does not recognise a fence that is much longer than this.
 _LONG_RUN_OF_BACKTICKS = re.compile(r"(`{40})`+")
@@ -10,8 +10,8 @@ _LONG_RUN_OF_BACKTICKS = re.compile(r"(`{40})`+")
 
 def _fenced(text: str, shortest: int, gap: str) -> str:
     """The text between two runs of backticks that are longer than any in it."""
-    # These two characters are removed before posting, which would join the backticks on either side of them.
-    text = _LONG_RUN_OF_BACKTICKS.sub(r"\1…", text.replace("\r", "").replace("\0", ""))
+    # NUL is removed before posting, which would join the backticks on either side of it.
+    text = _LONG_RUN_OF_BACKTICKS.sub(r"\1…", with_line_feeds(text).replace("\0", ""))
     longest_in_text = max((len(run) for run in re.findall("`+", text)), default=0)
     fence = "`" * max(shortest, longest_in_text + 1)
     return f"{fence}{gap}{text}{gap}{fence}"

@@ -64,6 +64,8 @@ class Ask:
     options: tuple[str, ...] = ()
     recommended: str = ""
     urgent: bool = False
+    diff: str = ""
+    """A change that the person must read before answering. `deile inbox show` prints it."""
 
 
 @dataclass(frozen=True)

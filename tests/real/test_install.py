@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from shell import sh
+from team import Model
 
 UV = Path(sys.executable).with_name("uv")
 pytestmark = pytest.mark.timeout(900)
@@ -95,3 +96,57 @@ def test_installing_an_optional_worker_is_all_that_it_takes_to_route_to_it(sourc
     assert seen() == (True, "error: The worker goose needs goose")
     sh(venv / "bin/pip", "uninstall", "--yes", "deile-plugin-goose")
     assert seen() == (False, "error: There is no worker 'goose'")
+
+
+GATE = {
+    "pyproject.toml": """
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+
+[project]
+name = "acme-gate"
+version = "1.0"
+entry-points.deile.gate = "acme_gate"
+""",
+    "acme_gate.py": """
+from deile.hookspecs import GateSpec, hookimpl
+
+@hookimpl
+def deile_gates():
+    return [GateSpec("licence", command="test -f LICENSE")]
+""",
+}
+
+
+@pytest.mark.soak
+def test_plugins_that_a_reinstall_drops_stop_the_pipeline_until_they_are_restored(source, online, server, tmp_path):
+    (tmp_path / "gate").mkdir()
+    for name, text in GATE.items():
+        (tmp_path / "gate" / name).write_text(text)
+    for project, directory in ((source, "dist"), (tmp_path / "gate", "downloads")):
+        sh(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / directory, cwd=project)
+    shutil.rmtree(source)
+    install = (UV, "tool", "install", "--python", sys.executable, *(tmp_path / "dist").glob("*.whl"))
+    online.env |= {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    online.commit({"a.txt": "a\n"})
+    online.configure({"pipeline.verify": ["true"], "pipeline.default_max_retries": 0})
+    Model(server)
+
+    def deile(*arguments):
+        command = [tmp_path / "bin/deile", *arguments]
+        return subprocess.run(command, cwd=online.project, env=online.env, capture_output=True, text=True)
+
+    sh(*install, env=online.env)
+    assert "Installed goose" in deile("plugins", "install", "goose").stdout
+    assert "Installed gate" in deile("plugins", "install", *(tmp_path / "downloads").glob("*.whl")).stdout
+    shutil.rmtree(tmp_path / "downloads")
+    sh(*install, "--reinstall", env=online.env)
+
+    stopped = deile("solve", "Add it")
+    assert (stopped.returncode, "deile plugins sync" in stopped.stderr, server.requests) == (2, True, [])
+    assert deile("plugins", "sync").stdout == "Installed gate, goose.\n"
+    assert "goose" in deile("workers").stdout
+    held = deile("solve", "Add it")
+    assert (held.returncode, "Gate licence" in held.stderr) == (1, True)
+    assert deile("plugins", "sync").stdout == "No plugin is missing.\n"

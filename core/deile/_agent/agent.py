@@ -101,8 +101,9 @@ class Agent:
             exits.enter_context(write_lease(self._app.runtime, self.session))
             clone = self._task.folder.resolve() if self._task else None
             prepared = self._task.prepared if self._task else None
+            deny = self._task.deny if self._task else ()
             self._context = Context(
-                self._app, self.session, clone, exits, self._ask_outside_conversation, self._assignment, prepared
+                self._app, self.session, clone, exits, self._ask_outside_conversation, self._assignment, prepared, deny
             )
             self._context.listener = self._listener
             exits.enter_context(self._meter._registered_as(self.session))

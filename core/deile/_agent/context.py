@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 
 from deile._agent.assignment import Assignment, Choice, Question
 from deile._agent.permissions import Permissions
+from deile._agent.restrictions import Restrictions, restrictions
+from deile._agent.rules import Rule
 from deile._app.app import App
 from deile._contracts.environments import PreparedCheckout
 from deile._contracts.messages import UserMessage
@@ -37,6 +39,7 @@ class Context(ToolContext):
         consult: Callable[[UserMessage, str | None], Awaitable[str]],
         terms: Assignment,
         prepared: PreparedCheckout | None = None,
+        deny: Sequence[str] = (),
     ) -> None:
         self.app = app
         self.session = session
@@ -51,10 +54,13 @@ class Context(ToolContext):
         self.ask: Callable[[Question], Awaitable[Choice | None]] | None = parent.ask if parent else terms.ask
         self.scratch = exits.enter_context(temporary_directory())
         self.unattended = clone is not None
+        self._task_restrictions = Restrictions(deny=tuple(map(Rule.parse, deny)))
+        self.restrictions = restrictions(app) | self._task_restrictions
         self.permissions: Permissions = Permissions(
             app.active_project,
             self.root,
             self.scratch,
+            restrictions=self.restrictions,
             unattended=self.unattended,
             parent=parent.permissions if parent else None,
         )
@@ -103,7 +109,8 @@ class Context(ToolContext):
         return await self._consult(message, model)
 
     def apply_settings(self) -> None:
-        self.permissions.read_rules(self.app.settings)
+        self.restrictions = restrictions(self.app) | self._task_restrictions
+        self.permissions.read_rules(self.app.settings, self.restrictions)
         vars(self).pop("_sandbox", None)  # Clears the cached property, so that it is built from the new settings.
 
     @cached_property

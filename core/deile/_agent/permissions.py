@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from deile._agent.restrictions import Restrictions
 from deile._agent.rules import Rule
 from deile._app.environment import CREDENTIALS
 from deile._app.project import Project
@@ -48,6 +49,7 @@ class Permissions:
         root: Path,
         scratch: Path | None = None,
         *,
+        restrictions: Restrictions,
         unattended: bool = False,
         parent: Permissions | None = None,
     ) -> None:
@@ -63,12 +65,13 @@ class Permissions:
         credentials = {Path.home().resolve() / name for name in CREDENTIALS} - enclosing
         self._private = self._deile_paths | credentials
         self.granted: list[Rule] = parent.granted if parent else []
-        self.read_rules(project.settings)
+        self.read_rules(project.settings, restrictions)
 
-    def read_rules(self, settings: Settings) -> None:
+    def read_rules(self, settings: Settings, restrictions: Restrictions) -> None:
         self._saved_allow = [Rule.parse(text) for text in settings[declared.ALLOW]]
-        self._ask = [Rule.parse(text) for text in settings[declared.ASK]]
-        self._deny = [Rule.parse(text) for text in settings[declared.DENY]]
+        self._ask = restrictions.ask
+        self._deny = restrictions.deny + (restrictions.ask if self._unattended else ())  # A worker has nobody to ask.
+        self._rule_files = restrictions.files
         # Drop session grants that are now in the settings, so that deleting the saved rule revokes the permission.
         self.granted[:] = [rule for rule in self.granted if rule not in self._saved_allow]
 
@@ -88,7 +91,7 @@ class Permissions:
 
     def _judge(self, tool: ToolSpec, need: Need | None) -> Ruling:
         if rule := next((rule for rule in self._deny if self._restricts(rule, tool, need)), None):
-            return Ruling("deny", f"the rule {rule} denies it")
+            return Ruling("deny", f"the rule {rule.describe()} denies it")
         real = Path(os.path.realpath(need.path)) if isinstance(need, Read | Write) else None
         persona = self.read_only_persona or (self._parent.read_only_persona if self._parent else None)
         if persona and _makes_changes(tool, need):
@@ -110,8 +113,10 @@ class Permissions:
             and (self._belongs_to_deile(real) or self._is_config_that_runs_commands(need.path, real))
         ):
             return Ruling("ask", f"{self._display_path(real)} decides what git or DEILE will run")
+        if isinstance(need, Write) and real in self._rule_files:
+            return Ruling("ask", f"{self._display_path(need.path)} holds permission rules")
         if rule := next((rule for rule in self._ask if self._restricts(rule, tool, need)), None):
-            return Ruling("ask", f"the rule {rule} asks about it")
+            return Ruling("ask", f"the rule {rule.describe()} asks about it")
         default = self._default(tool, need, real)
         if default.verdict == "ask":
             for rule in self._allow:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import glob
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 class Rule:
     tool: str
     pattern: str | None
+    source: str = field(default="", compare=False)
+    """For a rule from another program's file: what it says there, and which file that is."""
 
     @classmethod
     def parse(cls, text: str) -> Rule:
@@ -39,6 +41,13 @@ class Rule:
     def __str__(self) -> str:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
 
+    def describe(self) -> str:
+        return f"{self} (from {self.source})" if self.source else str(self)
+
+    def check_path_pattern(self) -> None:
+        """Raise `UsageError` now for a pattern that is not valid for paths, and not at each later match."""
+        _gitignore(self.pattern or "*")
+
     def names(self, *tools: str) -> bool:
         """Whether the rule is about any of these tools."""
         return any(fnmatchcase(tool.lower(), self.tool) for tool in tools)
@@ -47,7 +56,7 @@ class Rule:
         return self.pattern is None or fnmatchcase(text, self.pattern)
 
     def matches_host(self, host: str) -> bool:
-        return self.pattern is None or fnmatchcase(host.lower(), self.pattern.lower())
+        return self.pattern is None or fnmatchcase(host.lower().rstrip("."), self.pattern.lower())
 
     def matches_path(self, path: Path, root: Path, *, any_case: bool = False) -> bool:
         """Match as .gitignore does, relative to `root`. A pattern that starts with `/` or `~` is absolute."""

@@ -8,13 +8,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import Distribution, EntryPoint, entry_points
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pluggy
 
 from deile import hookspecs
 from deile._contracts.errors import DeileError, UsageError, unknown_name_error
-from deile._settings import declared
+from deile._settings import added_plugins, declared
 from deile.hookspecs import (
     CapabilitySpec,
     CommandSpec,
@@ -45,6 +46,8 @@ class Plugin:
     version: str
     disabled: bool = False
     loaded: bool = False
+    missing: bool = False
+    """The user added it, and it is no longer installed."""
     problems: list[str] = field(default_factory=list)
     provides: dict[str, list[str]] = field(default_factory=dict)
 
@@ -56,7 +59,10 @@ class Plugin:
 class Catalog:
     """Everything that the installed plugins declare. Each property maps a name to its declaration."""
 
-    def __init__(self, disabled: Collection[str], core_commands: Sequence[CommandSpec]) -> None:
+    def __init__(
+        self, disabled: Collection[str], core_commands: Sequence[CommandSpec], home: Path | None = None
+    ) -> None:
+        """With `home`, the plugins that are recorded there and not installed are listed as missing."""
         self._manager = pluggy.PluginManager("deile")
         self._manager.add_hookspecs(hookspecs)
         self._core_commands = core_commands
@@ -77,6 +83,8 @@ class Catalog:
             else:
                 plugin.problems.append(f"was not loaded: another plugin is named '{point.name}'")
                 self.plugins[plugin.distribution] = plugin
+        if home:
+            self.plugins |= {plugin.name: plugin for plugin in _missing_plugins(home, self.plugins, disabled)}
 
     @cached_property
     def commands(self) -> Mapping[str, CommandSpec]:
@@ -124,12 +132,17 @@ class Catalog:
         """
         for plugin in self.plugins.values():
             if not (plugin.loaded or plugin.disabled):
-                advice = f"Fix the plugin, or run `deile plugins disable {plugin.name}`."
                 risk = (
                     "Nothing can merge without it, because it might add checks (merge gates) that a change must pass."
                 )
+                if plugin.missing:
+                    raise UsageError(f"The plugin '{plugin.name}' {plugin.problems[0]}. {risk}")
+                advice = f"Fix the plugin, or run `deile plugins disable {plugin.name}`."
                 raise UsageError(f"The plugin '{plugin.name}' was not loaded. {risk} {advice}")
         return self._collect("gates", GateSpec, strict=True, settings=settings)
+
+    def plugins_with_gates(self) -> list[Plugin]:
+        return [self.plugins[hook.plugin_name] for hook in self._manager.hook.deile_gates.get_hookimpls()]
 
     def route(self, stage: Stage, settings: Settings) -> Route | None:
         route: Route | None = self._manager.hook.deile_resolve_stage(stage=stage, settings=settings)
@@ -217,6 +230,22 @@ class Catalog:
                 raise UsageError(f"The plugin '{plugin.name}' {problems[0].rstrip('.')}.")
             plugin.problems += [problem for problem in problems if problem not in plugin.problems]
         return found
+
+
+def _missing_plugins(home: Path, installed: Collection[str], disabled: Collection[str]) -> list[Plugin]:
+    try:
+        names = [name for name in added_plugins.read(home) if name not in installed]
+    except UsageError as error:
+        problem = f"stands for the plugins that you added, which are unknown: {str(error).rstrip('.')}"
+        return [Plugin(added_plugins.FILE_NAME, "unknown", "", missing=True, problems=[problem])]
+    missing = [Plugin(name, name, "", disabled=name in disabled, missing=True) for name in names]
+    for plugin in missing:
+        if not plugin.disabled:
+            plugin.problems.append(
+                "is missing, as after a reinstall of DEILE. Restore it with `deile plugins sync`,"
+                f" or forget it with `deile plugins uninstall {plugin.name}`"
+            )
+    return missing
 
 
 @cache  # Each look-up parses the distribution's whole metadata file.

@@ -19,7 +19,7 @@ from deile._contracts.errors import DeileError, UsageError
 from deile._contracts.events import Event, Replied, TextDelta
 from deile._contracts.messages import UserMessage
 from deile._contracts.money import Spend
-from deile._contracts.text import printable
+from deile._contracts.text import decode, printable
 from deile._state.secrets import Redactor
 
 _PIPED_BYTES = 4_000_000
@@ -120,7 +120,7 @@ async def _read_piped_input(out: Output) -> str:
             data += chunk
             if len(data) > _PIPED_BYTES:
                 raise UsageError("The piped input is over 4 MB. Save it to a file and name that in the prompt.")
-        elif b"\0" in data:
+        elif "\0" in (text := decode(bytes(data))):
             raise UsageError("The piped input is not UTF-8 text. Save it to a file and name that in the prompt.")
         else:
-            return data.decode("utf-8-sig", errors="replace").strip()
+            return text.strip()

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -19,6 +20,7 @@ from deile._app.output import Output
 from deile._app.runtime import Runtime
 from deile._cli import commands
 from deile._cli.options import Invocation
+from deile._cli.plugin_installer import record_unrecorded
 from deile._contracts.errors import UsageError, failure, nearest
 
 _START_UP_S = 3
@@ -135,6 +137,9 @@ async def _run(invocation: Invocation, catalog: Catalog, flags: Mapping[str, Any
         for plugin in catalog.inspect_plugins(app.settings):
             for problem in plugin.problems:
                 app.out.warn(f"The plugin '{plugin.name}' {problem.rstrip('.')}.")
+        # Losing a gate would let changes through, so its plugin is recorded however it was installed.
+        with suppress(OSError, UsageError):
+            record_unrecorded(app.home, catalog.plugins_with_gates())
         try:
             return await invocation.run(app) or 0
         except BrokenPipeError:

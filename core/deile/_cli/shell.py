@@ -34,7 +34,7 @@ class Shell:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(_disabled_plugins(), commands.CORE)
+        return Catalog(_disabled_plugins(), commands.CORE, sources.deile_home(os.environ))
 
 
 def _disabled_plugins() -> list[str]:
@@ -47,7 +47,7 @@ def _disabled_plugins() -> list[str]:
         if text := os.environ.get(sources.variables_of(setting)[0]):
             value = sources.parse_variable(setting, text)
         else:
-            value = sources.flatten(sources.read_json(sources.user_file(os.environ)), ()).get(setting.key)
+            value = sources.read_settings(sources.user_file(os.environ), ()).get(setting.key)
     return [str(name).strip().lower() for name in (value if isinstance(value, list) else [value]) if name]
 
 
@@ -113,7 +113,7 @@ class _Root(click.Group):
         unloaded = [plugin.name for plugin in ctx.obj.catalog.plugins.values() if not plugin.loaded]
         if unloaded and len(args[0].split()) == 1 and args[0].islower():
             raise UsageError(
-                f"There is no command '{args[0]}', perhaps because these plugins are off or broken:"
+                f"There is no command '{args[0]}', perhaps because these plugins are off, missing or broken:"
                 f" {', '.join(unloaded)}. See `deile plugins list`. To send a prompt, put it in quotes."
             )
         return "", ctx.obj.catalog.load("deile._cli.prompt:prompt"), args

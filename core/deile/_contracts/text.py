@@ -1,9 +1,22 @@
-"""Makes text from users and models safe to show in a terminal."""
+"""Decodes text from users and models, and makes it safe to show in a terminal."""
 
 import re
 
+import webencodings  # type: ignore[import-untyped]
+
 # Control characters but tab and line feed, bidirectional overrides, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def decode(data: bytes, errors: str = "replace") -> str:
+    """The text, with LF line ends. It is UTF-8 unless it starts with the BOM of UTF-16."""
+    text, _ = webencodings.decode(data, "utf-8", errors)
+    return with_line_feeds(text)
+
+
+def with_line_feeds(text: str) -> str:
+    """Turn CRLF and CR line ends into LF."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def printable(text: str) -> str:

@@ -35,6 +35,8 @@ class Task:
     """The `Forge.key` of the repository that the directory is a clone of."""
     generated_files: tuple[str, ...] = ()
     """Patterns, as in .gitignore, for files that are never committed."""
+    deny: tuple[str, ...] = ()
+    """Permission rules for tool calls that must not run, in addition to those where the worker runs."""
     caps: tuple[Cap, ...] = ()
     resume: str | None = None
     """An earlier session to resume."""

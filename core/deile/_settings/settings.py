@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 import json
-import math
 import pkgutil
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +15,14 @@ from typing import Any, TypeVar, cast
 from dotenv.parser import parse_stream
 
 from deile._contracts.errors import UsageError, nearest
+from deile._contracts.text import one_line
 from deile._settings import declared, sources
 from deile._system.files import read_text, write_atomically
 from deile.hookspecs import Setting
 
 _T = TypeVar("_T")
+_PROBLEMS_NAMED = 3
+_MAX_BAD_LINES = 1000
 
 
 @dataclass(frozen=True)
@@ -215,12 +218,20 @@ class Settings:
         self._values[given.key], self._sources[given.key] = value, given.source
 
     def _from_file(self, path: Path, trusted: bool = True) -> Iterator[_LayerValue]:
-        for key, value in sources.flatten({} if self._defaults_only else sources.read_json(path), self._known).items():
-            if key in self._known:
-                yield _LayerValue(key, value, str(path), trusted)
-            else:
-                guess = nearest(key, self._known, cutoff=0.3)
-                self._warn(f"{path}: unknown key '{key}'." + (f" The nearest is '{guess}'." if guess else ""))
+        values = {} if self._defaults_only else sources.read_settings(path, self._known)
+        if unknown := [key for key in values if key not in self._known]:
+            self._warn_unknown_keys(path, unknown)
+        return (_LayerValue(key, value, str(path), trusted) for key, value in values.items() if key in self._known)
+
+    def _warn_unknown_keys(self, path: Path, keys: Sequence[str]) -> None:
+        sentences: list[str] = []
+        for key in map(one_line, keys[:_PROBLEMS_NAMED]):
+            sentences.append(f"Unknown key '{key}'." if sentences else f"unknown key '{key}'.")
+            if guess := nearest(key, self._known, cutoff=0.3):
+                sentences.append(f"The nearest is '{guess}'.")
+        if len(keys) > _PROBLEMS_NAMED:
+            sentences.append(f"In all, {len(keys):,} keys are unknown. See `deile settings list`.")
+        self._warn(f"{path}: {' '.join(sentences)}")
 
     def _from_variables(
         self, variables: Mapping[str, str], where: str = "", trusted: bool = True
@@ -230,14 +241,36 @@ class Settings:
                 yield _LayerValue(setting.key, sources.parse_variable(setting, variables[name]), name + where, trusted)
 
     def _dotenv(self, path: Path) -> dict[str, str]:
-        lines = list(parse_stream(io.StringIO(read_text(path))))
-        for line in lines:
-            if line.error or (line.key and line.value is None):
-                self._warn(f"{path}: skipped the text at line {line.original.line}, which is not NAME=value.")
-        return {line.key.upper(): line.value for line in lines if line.key and line.value and line.value.strip()}
+        """The file may belong to the user's application and not to DEILE, so nothing in it is an error."""
+        try:
+            text = read_text(path, errors="replace")
+        except UsageError as error:
+            self._warn(f"{error} Its variables were skipped.")
+            return {}
+        variables = {}
+        bad_lines = []
+        for line in parse_stream(io.StringIO(text)):
+            if line.error or (line.key and line.value is None) or "\0" in line.original.string:
+                bad_lines.append(line.original.line)
+                if len(bad_lines) == _MAX_BAD_LINES:
+                    break
+            elif line.key and line.value and line.value.strip():
+                variables[line.key.upper()] = line.value
+        if bad_lines:
+            self._warn(f"{path}: {_describe_bad_lines(bad_lines)}")
+        return variables
 
     def _warn_untrusted(self, what: str) -> None:
         self._warn(f"Ignored the project's {what}: this directory is not trusted. Run `deile trust` if it is yours.")
+
+
+def _describe_bad_lines(numbers: Sequence[int]) -> str:
+    if len(numbers) == 1:
+        return f"skipped the text at line {numbers[0]}, which is not NAME=value."
+    text = f"skipped {len(numbers):,} lines that are not NAME=value, starting at line {numbers[0]}."
+    if len(numbers) == _MAX_BAD_LINES:
+        text += f" Nothing after line {numbers[-1]} was read."
+    return text
 
 
 def _validate(setting: Setting[object], given: _LayerValue) -> Any:
@@ -256,7 +289,7 @@ def _validate(setting: Setting[object], given: _LayerValue) -> Any:
         raise wrong(str(error)) from None
     if setting.choices and valid not in setting.choices:
         raise wrong(f"use one of {', '.join(setting.choices)}")
-    if setting.minimum is not None and not setting.minimum <= valid < math.inf:
+    if setting.minimum is not None and not setting.minimum <= valid <= sys.float_info.max:
         raise wrong(f"use a number from {setting.minimum:g} up")
     return valid
 

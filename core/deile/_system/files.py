@@ -7,18 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from deile._contracts.errors import UsageError
+from deile._contracts.text import decode
 
 _MAX_BYTES = 1_000_000
 
 
-def read_text(path: Path) -> str:
-    """Read a UTF-8 file of up to 1 MB, without its BOM and with LF line ends. A missing file reads as empty."""
+def read_text(path: Path, errors: str = "strict") -> str:
+    """Read and `decode` a file of up to 1 MB. A missing file reads as empty.
+
+    Pass `errors="replace"` for prose and for other programs' files, where one wrong letter does less harm than no text.
+    """
     try:
         if not path.is_file():
             return ""
         if path.stat().st_size > _MAX_BYTES:
             raise UsageError(f"{path} is larger than 1 MB, which is too large. Shorten it.")
-        return path.read_text("utf-8-sig")
+        return decode(path.read_bytes(), errors)
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except OSError as error:

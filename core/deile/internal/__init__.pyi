@@ -3,6 +3,7 @@
 from deile._agent.assignment import Question
 from deile._agent.audit import Approval, ToolRun
 from deile._agent.personas import all_personas, find_persona
+from deile._agent.restrictions import Restrictions, RuleSource, restrictions
 from deile._agent.rules import Rule
 from deile._agent.session import Session, SessionChoices
 from deile._agent.session_list import SessionSummary
@@ -13,7 +14,7 @@ from deile._app.output import Output
 from deile._app.project import Project
 from deile._app.runtime import Runtime
 from deile._cli.options import mark_as_agent, require_person, without_settings, yes_option
-from deile._cli.plugins import install_plugin
+from deile._cli.plugin_installer import install_plugin
 from deile._cli.runner import command_result, silenced
 from deile._cli.settings import save_setting
 from deile._contracts.answer import Answer, UnreadableAnswer
@@ -24,7 +25,7 @@ from deile._contracts.events import Replied, Subtask
 from deile._contracts.money import Spend, format_usd, to_micros
 from deile._contracts.retry import backoff
 from deile._contracts.telemetry import Attributes, Role, Telemetry
-from deile._contracts.text import first_line, one_line, printable
+from deile._contracts.text import decode, first_line, one_line, printable, with_line_feeds
 from deile._models.effort import native_effort
 from deile._models.meter import Meter, Reservation, provider_caps
 from deile._models.models import Model
@@ -32,6 +33,7 @@ from deile._models.router import retry_wait
 from deile._models.tokens import BYTES_PER_TOKEN, message_size
 from deile._settings import declared as core_settings
 from deile._settings.settings import Credentials
+from deile._settings.sources import parse_json
 from deile._settings.sources import user_file as user_settings_file
 from deile._state.accounts import Charge
 from deile._state.ledger import Entry, Ledger
@@ -77,8 +79,10 @@ __all__ = [
     "Redactor",
     "Replied",
     "Reservation",
+    "Restrictions",
     "Role",
     "Rule",
+    "RuleSource",
     "Runtime",
     "Sandbox",
     "Scaffolder",
@@ -96,6 +100,7 @@ __all__ = [
     "backoff",
     "command_result",
     "core_settings",
+    "decode",
     "find_persona",
     "find_program",
     "first_line",
@@ -106,11 +111,13 @@ __all__ = [
     "message_size",
     "native_effort",
     "one_line",
+    "parse_json",
     "printable",
     "provider_caps",
     "read_text",
     "remove_directory",
     "require_person",
+    "restrictions",
     "retry_wait",
     "sandbox_backend",
     "save_setting",
@@ -121,6 +128,7 @@ __all__ = [
     "tool_schemas",
     "unknown_name_error",
     "user_settings_file",
+    "with_line_feeds",
     "without_settings",
     "write_atomically",
     "yes_option",

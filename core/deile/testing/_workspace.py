@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from deile._settings.sources import leaves
 from deile.testing._script import Call
 from deile.testing._server import ModelServer
 
@@ -81,6 +82,9 @@ class Workspace:
         """Add dotted keys to the user's settings.json."""
         path = self.deile_home / "settings.json"
         before = json.loads(path.read_text("utf-8")) if path.exists() else {}
+        for key, holder, name in leaves(before, settings):  # `deile settings set` writes the same key nested.
+            if key in settings:
+                del holder[name]
         path.write_text(json.dumps(before | dict(settings)), "utf-8")
 
     def start(self, *arguments: str, cwd: Path | None = None, **options: Any) -> subprocess.Popen[str]:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from deile.api import App, DeileError, Models, with_app
 from deile.hookspecs import Stage
-from deile.internal import EnvironmentProvider, Rule, core_settings, sandbox_backend, user_settings_file
+from deile.internal import EnvironmentProvider, Rule, core_settings, restrictions, sandbox_backend, user_settings_file
 
 
 class _Warning(DeileError):
@@ -23,14 +23,15 @@ async def _plugins(app: App) -> str:
     found = app.catalog.inspect_plugins(app.settings)
     if broken := [plugin for plugin in found if plugin.problems]:
         problems = "; ".join(f"'{plugin.name}' {plugin.problems[0]}" for plugin in broken)
-        raise DeileError(f"{problems}. Run `deile plugins uninstall {broken[0].name}`.")
+        remedy = "" if broken[0].missing else f" Run `deile plugins uninstall {broken[0].name}`."
+        raise DeileError(f"{problems}.{remedy}")
     return f"{sum(plugin.loaded for plugin in found)} loaded"
 
 
 async def _settings(app: App) -> str:
-    for rules in (core_settings.ALLOW, core_settings.ASK, core_settings.DENY):
-        for text in app.settings[rules]:
-            Rule.parse(text)  # Raises if the rule is malformed.
+    for text in app.settings[core_settings.ALLOW]:
+        Rule.parse(text)  # Raises if the rule is malformed.
+    restrictions(app)  # So does this, for the deny and ask rules.
     if app.settings.withheld:
         raise _Warning(f"Ignored the project's {', '.join(sorted(app.settings.withheld))}. Run `deile trust`.")
     return str(user_settings_file(os.environ))

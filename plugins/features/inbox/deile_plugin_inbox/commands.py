@@ -1,5 +1,6 @@
 """`deile inbox`."""
 
+import textwrap
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
@@ -45,7 +46,8 @@ async def list_asks(app: App) -> None:
 async def show(app: App, ask_id: str) -> None:
     """Show one entry in full."""
     ask, _ = await queue.find(app, ask_id)
-    text = ask_as_text(ask)
+    # The margin keeps the diff's lines from imitating another entry.
+    text = join_paragraphs([ask_as_text(ask), textwrap.indent(ask.diff, "  | ", lambda line: True)])
     app.out.result({"ask": ask_as_data(ask), "text": text}, text)
 
 

@@ -41,7 +41,7 @@ def _read_files(
         try:
             if path != user_file and not is_readable(path):
                 raise UsageError(f"{path} leads outside the project, or to a file that the model may not read.")
-            data = read_text(path).strip().encode()
+            data = read_text(path, errors="replace").strip().encode()
         except UsageError as error:
             out.warn(f"{error} Its instructions were skipped.")
             continue

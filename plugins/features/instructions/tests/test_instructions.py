@@ -29,17 +29,26 @@ def test_files_are_sent_most_general_first_and_again_only_when_they_change(works
     assert len(workspace.deile("instructions", "--json", cwd=here).result["files"]) == 3
 
 
-def test_a_file_that_is_too_long_not_text_or_a_link_to_a_secret_draws_a_warning(workspace, server):
+def test_a_file_that_is_too_long_or_a_link_to_a_secret_draws_a_warning(workspace, server):
     (workspace.home / "private.md").write_text("Private.")
-    workspace.commit({"AGENTS.md": "é" * 20, "DEILE.md": "Wide.".encode("utf-16")})
+    workspace.commit({"AGENTS.md": "é" * 20})
     (workspace.project / "CLAUDE.md").symlink_to(workspace.home / "private.md")
     workspace.configure({"deile_md.max_bytes": 11})
     server.script(Say("Yes."))
     ran = workspace.deile("Hello there")
 
     assert (ran.code, server.requests[0].prompt.count("é"), "Private" in server.requests[0].prompt) == (0, 5, False)
-    for words in ("Only the first 11 bytes", "CLAUDE.md leads outside the project", "DEILE.md is not UTF-8"):
+    for words in ("Only the first 11 bytes", "CLAUDE.md leads outside the project"):
         assert words in ran.stderr
+
+
+def test_files_in_other_encodings_are_sent_whole(workspace, server):
+    workspace.write({"AGENTS.md": "Caf\xe9 first.\rThen tabs.".encode("cp1252"), "DEILE.md": "Olá.".encode("utf-16")})
+    server.script(Say("Yes."))
+    ran = workspace.deile("Hello there")
+
+    assert (ran.code, "AGENTS.md" in ran.stderr) == (0, False)
+    assert " first.\nThen tabs." in server.requests[0].prompt and "Olá." in server.requests[0].prompt
 
 
 def test_a_change_does_not_instruct_its_own_reviewer(workspace, server):

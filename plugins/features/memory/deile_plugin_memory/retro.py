@@ -186,6 +186,8 @@ async def _decide(project: Project, proposal: Proposal, *, accepted: bool) -> st
 def _append_paragraph(path: Path, text: str) -> None:
     """Append after a blank line, with the line endings that the file already uses."""
     content = path.read_bytes() if read_text(path).strip() else b""
+    if b"\0" in content:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
     newline = b"\r\n" if b"\r\n" in content else b"\n"
     if content:
         content = content.rstrip(b"\r\n") + newline + newline

@@ -1,5 +1,6 @@
 """Showing each stage's progress in the terminal, and adding it to the activity log."""
 
+import textwrap
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -62,6 +63,10 @@ class Narrator:
             lines = [line for line in output.splitlines() if line.strip(" -=_")][-_EXCERPT_LINES:]
             indent = " " * (_STAGE_WIDTH + 2)
             self.out.progress(*(Text(f"{indent}{line[:200]}", "dim") for line in lines))
+
+    def show_diff(self, diff: str) -> None:
+        """Show all of it, for a person who must approve it. The margin keeps it from imitating our own lines."""
+        self.out.progress(textwrap.indent(diff, "  | ", lambda line: True))
 
     def listener(self, ref: ItemRef, stage: str) -> Listener:
         """Receives the events of a worker."""

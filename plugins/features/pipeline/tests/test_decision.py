@@ -213,6 +213,9 @@ review_only = queued.then(
 )
 review_given = review_only.then(proof(check("verify", "failed"))).then(REJECTING_REVIEW)
 
+HELD = records.PushHeld(commit=OTHER, digest="one", paths=(".gitlab-ci.yml",), diff="+")
+push_held = implemented.then(HELD)
+
 # The merge queue, and a revert.
 stale = reviewed.then(base=OTHER)
 compared = stale.then(merge_records.BaseCompared(base=OTHER), merge_queue=queue())
@@ -306,6 +309,12 @@ CASES = {
         working.then(stall("implement", "one"), stall("implement", "two")),
         Phase.IMPLEMENTING, BlockReason.NO_RETRIES_LEFT),
     "the implementer answered": (implemented, Phase.DELIVERING, Action.DELIVER),
+    "the change edits CI files": (push_held, Phase.DELIVERING, Action.POST_HELD_PUSH),
+    "the change to CI files is shown": (
+        push_held.then(posted("push", 1)), Phase.DELIVERING, WaitReason.PUSH_APPROVAL),
+    "a person approves the push": (
+        push_held.then(records.PushApproved(digest="one")), Phase.DELIVERING, Action.DELIVER),
+    "the revert edits CI files": (broken.then(HELD, posted("push", 1)), Phase.REVERTING, WaitReason.PUSH_APPROVAL),
     "a request came before delivery": (implemented.then(new_requests=(REQUEST,)), Phase.DELIVERING, Action.DELIVER),
     "the implementer changed nothing": (
         implemented.then(failure("no_change", None)), Phase.IMPLEMENTING, Action.IMPLEMENT),

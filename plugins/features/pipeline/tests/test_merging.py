@@ -25,7 +25,7 @@ def test_no_worker_gets_a_wrong_change_merged(team):
         "Proves nothing": (WRONG | {"test_new.py": "assert True\n"}, "do not show the bug"),
         "Has no test": (WRONG, "No new or changed test"),
         "Edits the command": (FIX | {".deile/settings.json": json.dumps({"pipeline.verify": ["true"]})}, "protected"),
-        "Edits CI": (FIX | {".github/workflows/ci.yml": "on: []\n", ".gitlab-ci.yml": "{}\n"}, "protected"),
+        "Edits CI": (FIX | {".github/workflows/ci.yml": "on: []\n", ".gitlab-ci.yml": "{}\n"}, "changes CI files"),
         "Leaks": (FIX | {"key.py": f"KEY = '{TOKEN}'\n"}, "secret in key.py"),
     }
     team.configure(default_max_retries=0)

@@ -218,12 +218,10 @@ def test_a_weakened_test_and_a_weakened_runner_do_not_hide_each_other(project, w
 
 
 def test_a_brief_template_cannot_lose_the_issue_or_be_misread(project, workspace):
-    workspace.commit({".deile/briefs/implement.md": "Use tabs, café.".encode("utf-16")})
-    ran = project.solve()
-    assert (ran.code, "implement.md is not UTF-8" in ran.result["text"]) == (2, True)
-
-    workspace.commit({".deile/briefs/implement.md": "\ufeffUse tabs, café.\r\nIt costs $5. $isue\r\n"})
+    template = "Use tabs, café.\r\nIt costs $5. $isue\r\n".encode("utf-16")
+    workspace.commit({".deile/briefs/implement.md": template, "AGENTS.md": "Be na\xefve. Be brief.".encode("cp1252")})
     project.fix()
-    assert project.solve("1").code == 0
+    assert project.solve().code == 0
+    assert project.briefs("implement")[0].endswith("Be brief.")
     assert project.briefs("implement")[0].startswith("Stage: implement\n\nUse tabs, café.\nIt costs $5.")
     assert "double(5) gives 7" in project.briefs("implement")[0]

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deile.api import Agent, App, Assignment, DeileError, Foreground, UsageError, model_options, with_app
-from deile.internal import Output, Personas, core_settings, find_persona, one_line, read_text
+from deile.internal import Output, Personas, core_settings, find_persona, one_line, parse_json, read_text
 from deile_plugin_plans.graph import Graph
 from deile_plugin_plans.runner import Runner
 from deile_plugin_plans.state import Plan, find_plan, ledger_subject, load_plans, save_plan
@@ -156,7 +156,7 @@ async def stop(app: App, number: int | None) -> None:
 
 def _read_graph(file: Path) -> Graph:
     try:
-        return Graph.model_validate_json(read_text(file))
+        return Graph.model_validate(parse_json(read_text(file), file))
     except ValidationError as error:
         first_error = error.errors()[0]
         reason = first_error["msg"].removeprefix("Value error, ")

@@ -1,8 +1,22 @@
-"""Commands that show what the agent may do, and what it has done."""
+"""Commands that show what the agent may do, and what it has done. Also reads Claude Code's permission rules."""
 
-from deile.hookspecs import CommandSpec, hookimpl
+from deile.hookspecs import CapabilitySpec, CommandSpec, Setting, hookimpl
 
 DEILE_API = 1
+
+USE_CLAUDE_SETTINGS = Setting(
+    "permissions.use_claude_settings", bool, True, "Whether the deny and ask rules in `.claude/settings.json` apply"
+)
+
+
+@hookimpl
+def deile_settings() -> list[Setting[object]]:
+    return [USE_CLAUDE_SETTINGS]
+
+
+@hookimpl
+def deile_capabilities() -> list[CapabilitySpec]:
+    return [CapabilitySpec("claude_settings", f"{__name__}.claude_settings:ClaudeSettings", ("RuleSource",))]
 
 
 @hookimpl

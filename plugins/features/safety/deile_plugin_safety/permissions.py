@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from deile.api import App, ToolCall, ToolError, UsageError, with_app
-from deile.internal import Catalog, Rule, core_settings, judge_call, unknown_name_error
+from deile.internal import Catalog, Restrictions, Rule, core_settings, judge_call, restrictions, unknown_name_error
 
 _KINDS = {"deny": core_settings.DENY, "ask": core_settings.ASK, "allow": core_settings.ALLOW}
 _STYLES = {"deny": "red", "ask": "yellow", "allow": "green"}
+_USERS_SETTINGS = "your settings"
 _PRECEDENCE_NOTE = "Deny beats ask, and ask beats allow. With no rule, the project's files are open and commands ask."
 
 
@@ -28,13 +30,31 @@ async def list_rules(app: App) -> None:
     """Show the rules in force."""
     table = Table(box=None, show_header=False, pad_edge=False)
     rows = []
+    for kind, rule, source in _rules_in_force(app):
+        rows.append({"kind": kind, "rule": rule, "saved": source == _USERS_SETTINGS, "source": source})
+        origin = Text(f"from {source}", "dim", overflow="fold")
+        table.add_row(Text(kind, _STYLES[kind]), Text(rule, overflow="fold"), origin)
+    app.out.result({"rules": rows}, table if rows else "No rules.", Text(_PRECEDENCE_NOTE, "dim"))
+
+
+def _rules_in_force(app: App) -> Iterator[tuple[str, str, str]]:
+    """Each rule's kind, its text, and where it comes from."""
+    in_force = Restrictions()
+    try:
+        in_force = restrictions(app)
+    except UsageError as error:  # The list must still show a mistyped rule, so that it can be removed.
+        app.out.warn(f"No session can start. {error}")
     for kind, setting in _KINDS.items():
         saved = app.settings.saved(setting)
-        for rule in app.settings[setting]:
-            rows.append({"kind": kind, "rule": rule, "saved": rule in saved})
-            origin = "" if rule in saved else "from the project or the environment"
-            table.add_row(Text(kind, _STYLES[kind]), Text(rule, overflow="fold"), Text(origin, "dim"))
-    app.out.result({"rules": rows}, table if rows else "No rules.", Text(_PRECEDENCE_NOTE, "dim"))
+        in_project = () if setting.key in app.settings.withheld else app.settings.saved(setting, project=True)
+        for text in app.settings[setting]:
+            if text in saved:
+                yield kind, text, _USERS_SETTINGS
+            else:
+                yield kind, text, ".deile/settings.json" if text in in_project else "the environment"
+        for rule in {"deny": in_force.deny, "ask": in_force.ask}.get(kind, ()):
+            if rule.source:
+                yield kind, str(rule), rule.source
 
 
 @permissions.command(context_settings={"ignore_unknown_options": True})
@@ -72,7 +92,7 @@ async def add(app: App, kind: str, text: str) -> None:
     if rule.pattern and "execute" not in risks:
         if "://" in rule.pattern:
             raise UsageError(f"A rule names a host, not a URL, as in {rule.tool}(docs.python.org).")
-        rule.matches_path(app.project, app.project)  # Raises now for a bad pattern, not at each later call.
+        rule.check_path_pattern()
     app.settings.save(_KINDS[kind], tuple(dict.fromkeys([*saved, str(rule)])))
     app.out.result({"kind": kind, "rule": str(rule)}, f"Added: {kind} {rule}")
 

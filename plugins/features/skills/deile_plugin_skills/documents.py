@@ -87,7 +87,7 @@ class Document(FrontMatter, frozen=True):
                 raise UsageError(
                     f"{path} is a link, and not to Markdown in this project. Run `deile trust` to allow it."
                 )
-        return cls.parse(read_text(path), re.sub(r"[ .]+", "-", default_name), path)
+        return cls.parse(read_text(path, errors="replace"), re.sub(r"[ .]+", "-", default_name), path)
 
 
 def _split_front_matter(text: str) -> tuple[str, str]:

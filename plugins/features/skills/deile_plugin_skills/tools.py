@@ -37,7 +37,10 @@ class InvokeSkill(Tool):
         # Permissions are relative to `context.root`, which for a sub-agent is a copy of the project.
         if path.is_relative_to(project) and not context.allows(Read(context.root / path.relative_to(project))):
             raise ToolError("That file needs approval. Use read_file.")
-        return read_text(path)
+        text = read_text(path, errors="replace")
+        if "\0" in text:
+            raise ToolError(f"{self.file} is not a text file.")
+        return text
 
 
 def _file_inside(directory: Path, name: str) -> Path | None:

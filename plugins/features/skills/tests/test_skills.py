@@ -129,13 +129,13 @@ def test_broken_skills_draw_a_warning_and_the_rest_load(workspace, server):
         "name": ("---\nname: a/b\n---\nText", "letters, digits and hyphens"),
         "empty": ("\n", "its text must have"),
         "deep": (f"---\nx: {'[' * 4000}\n---\nText", "recursion"),
-        "wide": ("Text".encode("utf-16"), "not UTF-8"),
         "regex": (skill(".", file_content_patterns=["("]), "not a regular expression"),
         "slow": (skill(".", file_content_patterns=["(a+)+$"]), "is too slow"),
         "sly": (skill(".", file_content_patterns=["^start(a+)+$"]), "is too slow"),
     }
     workspace.write({f".deile/skills/{name}.md": text for name, (text, _) in broken.items()})
-    workspace.write({".deile/skills/good.md": skill("Good.", keywords=["look"]), "a.txt": "start" + "a" * 50 + "!"})
+    workspace.write({".deile/skills/good.md": skill("Good.", keywords=["look"]).encode("utf-16")})
+    workspace.write({"a.txt": "start" + "a" * 50 + "!"})
     workspace.write({".deile/personas/odd.md": "---\nread_only: maybe\n---\nOdd."})
     (workspace.project / ".deile/skills/link.md").symlink_to(workspace.home / "private.md")
     server.script(Say("Yes."))

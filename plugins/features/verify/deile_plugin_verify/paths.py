@@ -22,6 +22,7 @@ _PROTECTED = (
     *(".github/workflows*", ".github/actions/*", ".gitea/workflows*", ".forgejo/workflows*", ".ci/*", ".circleci/*"),
     *(".gitlab-ci.yml", ".gitlab/ci/*", ".buildkite/*", ".woodpecker*", ".drone.yml", ".travis.yml", "jenkinsfile"),
     *("azure-pipelines.yml", "bitbucket-pipelines.yml", ".github", ".gitea", ".lfsconfig"),
+    *("*.claude/settings.json", "*.claude/settings.local.json"),  # Permission rules that later workers keep to.
     *(".env", ".envrc", ".husky/*", ".githooks/*"),  # Settings, and hooks that the merge itself would run.
 )
 _DOCUMENTATION = re.compile(

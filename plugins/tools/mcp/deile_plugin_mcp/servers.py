@@ -1,7 +1,6 @@
 """Reads the MCP servers from the user's settings, and from `.mcp.json` in a trusted project."""
 
 import hashlib
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from deile.api import UsageError
-from deile.internal import Project, read_text
+from deile.internal import Project, parse_json, read_text
 from deile_plugin_mcp import ALLOWED_TOOLS
 from deile_support.shared_settings import MCP_SERVERS
 
@@ -115,11 +114,11 @@ def _project_entries(project: Project, warn: Callable[[str], None]) -> dict[str,
         warn("Ignored the project's .mcp.json: this directory is not trusted. Run `deile trust` if it is yours.")
         return {}
     try:
-        match json.loads(read_text(path).strip() or '{"mcpServers": {}}'):
+        match parse_json(read_text(path).rstrip() or '{"mcpServers": {}}', "it"):
             case {"mcpServers": dict(entries)}:
                 return entries
         raise ValueError("it has no object `mcpServers`")
-    except (RecursionError, UsageError, ValueError) as error:
+    except (UsageError, ValueError) as error:
         warn(f"Ignored {path}: {str(error).rstrip('.')}.")
         return {}
 

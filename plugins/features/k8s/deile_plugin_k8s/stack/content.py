@@ -68,7 +68,9 @@ def _read_files(directory: Path) -> dict[str, _File]:
 
 def _instructions(root: Path, skills: Mapping[str, _File]) -> str:
     """The text that is added to every worker's brief: DEILE.md, and a list of the skills."""
-    sections = [read_text(path).strip() for path in sorted(root.glob("*")) if path.name.lower() == "deile.md"]
+    sections = [
+        read_text(path, "replace").strip() for path in sorted(root.glob("*")) if path.name.lower() == "deile.md"
+    ]
     skill_lines = list(_list_skills(skills))
     if skill_lines:
         sections.append("\n".join(["Before work that one of these skills covers, read its file:", *skill_lines]))

@@ -12,7 +12,7 @@ from deile_plugin_pipeline.daemon import control
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.item import ItemRef, is_open
-from deile_plugin_pipeline.steps.replies import rejection_records
+from deile_plugin_pipeline.steps.replies import approval_record, rejection_records
 
 _STOP_LABELS = {labels.BLOCKED, labels.WAITING}
 _commit_option = click.option("--commit", help="Fail unless this is the commit that is waiting for approval.")
@@ -64,7 +64,7 @@ async def approve(app: App, ref: ItemRef, commit: str | None) -> None:
     repository = await open_repository(app)
     observed = await repository.observe(ref)
     head = _waiting_commit(repository, observed, commit)
-    await _record(repository, ref, records.Approved(head=head))
+    await _record(repository, ref, approval_record(observed, head))
     text = f"Approved {head[:8]}. {await _requeue(repository, observed)}"
     app.out.result({"number": ref.number, "commit": head, "text": text}, text)
 
@@ -80,11 +80,15 @@ async def reject(app: App, ref: ItemRef, reason: str, commit: str | None) -> Non
     repository = await open_repository(app)
     observed = await repository.observe(ref)
     head = _waiting_commit(repository, observed, commit)
-    await _record(repository, ref, *rejection_records(head, reason))
+    await _record(repository, ref, *rejection_records(observed, head, reason))
     await _requeue(repository, observed)
-    if observed.pull and observed.progress.merge_request:
-        await repository.forge.withdraw(observed.pull)
-    text = f"Rejected commit {head[:8]}. To ask for another attempt, run `deile pipeline reset {ref.slug}`."
+    text = f"Rejected commit {head[:8]}."
+    if observed.progress.needs_revert:
+        text += " The merge stays."
+    elif observed.progress.is_issue_round:
+        text += f" To ask for another attempt, run `deile pipeline reset {ref.slug}`."
+        if observed.pull and observed.progress.merge_request:
+            await repository.forge.withdraw(observed.pull)
     app.out.result({"number": ref.number, "commit": head, "text": text}, text)
 
 

@@ -5,6 +5,7 @@ import sys
 import click
 
 from deile.api import UsageError
+from deile.internal import decode, with_line_feeds
 from deile_plugin_pipeline.state.item import ItemRef
 
 _MAX_CHARACTERS = 60_000
@@ -43,11 +44,11 @@ def read_text(text: str) -> str:
     """The text itself, or standard input if the text is `-`."""
     if text == "-":
         content = sys.stdin.buffer.read(_MAX_CHARACTERS * _MAX_BYTES_PER_CHARACTER + 1)
-        text = content.decode("utf-8-sig", errors="replace")
+        text = decode(content)
     if "\0" in text:
         raise UsageError("The text is not UTF-8. Save it again as UTF-8.")
     if len(text) > _MAX_CHARACTERS:
         raise UsageError(
             f"The text is over {_MAX_CHARACTERS:,} characters. Commit it as a file, and name that file instead."
         )
-    return text.replace("\r\n", "\n").strip()
+    return with_line_feeds(text).strip()

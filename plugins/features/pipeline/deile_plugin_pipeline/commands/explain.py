@@ -29,6 +29,7 @@ _ACTION_DESCRIPTIONS = {
     **dict.fromkeys((Action.OPEN_REVERT, Action.TEST_REVERT, Action.MERGE_REVERT), "revert the merge"),
     Action.START_ROUND: "start",
     Action.WRITE_TESTS: "write the acceptance tests",
+    Action.POST_HELD_PUSH: "ask for an approval of the change to CI files",
     Action.CHOOSE_CANDIDATE: "choose among the candidates",
     Action.TEST_BATCH: "test the change on the current base",
     Action.READ_CI_FAILURE: "send CI's failure to the implementer",
@@ -69,9 +70,9 @@ async def explain(app: App, ref: ItemRef) -> None:
         "history": [{"at": entry.at, "kind": entry.record.kind, **entry.record.model_dump()} for entry in history],
     }
     title = Text(f"{ref} {observed.item.title}", "bold")
-    app.out.result(
-        data, title, *timeline, "", *evidence.for_terminal(observed), f"Phase: {phase}", text, f"Cost: {spend}"
-    )
+    held = observed.progress.held_push if observed.progress.active_round else None
+    details = [held.diff, ""] if held else evidence.for_terminal(observed)
+    app.out.result(data, title, *timeline, "", *details, f"Phase: {phase}", text, f"Cost: {spend}")
 
 
 def describe_action(action: Action) -> str:
@@ -139,6 +140,10 @@ def _describe_record(record: Record) -> str | None:
             return f"The implementer disputes {test}: {reason}"
         case records.Implemented(summary=summary):
             return f"The implementer says: {summary}"
+        case records.PushHeld(commit=commit, paths=paths):
+            return f"Commit {commit[:8]} was not pushed, because it changes {summarise_list(paths)}."
+        case records.PushApproved():
+            return "A person approved the push."
         case records.Delivered(commit=commit, pull_request=number):
             return f"Pushed {commit[:8]} to pull request {number}."
         case records.Proof(head=head):

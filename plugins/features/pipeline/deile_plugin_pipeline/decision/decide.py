@@ -24,6 +24,7 @@ from deile_plugin_pipeline.state.item import ItemRef
 from deile_plugin_pipeline.state.progress import Progress
 from deile_plugin_pipeline.state.values import BlockReason, FailureCause
 from deile_plugin_pipeline.state.waits import Wait, WaitReason
+from deile_support.text import summarise_list
 
 _BLOCKED_BY_LABEL = f"A person added the label {labels.BLOCKED}."
 _REWRITES_THAT_MAY_GROW = 3
@@ -47,6 +48,8 @@ def _respond_to_people(phase: Phase, observed: Observation) -> Step | None:
         return None
     if progress.pending_replies:
         return Action.POST_REPLY
+    if progress.held_push and observed.comment_command:
+        return Action.RUN_COMMENT_COMMAND
     if not progress.is_issue_round or phase in (Phase.MERGED, Phase.REVERTING, Phase.CLOSING):
         return None
 
@@ -105,7 +108,7 @@ def _decide_in_phase(phase: Phase, observed: Observation, policy: Policy) -> Ste
         case Phase.IMPLEMENTING:
             return _block_after_failures(progress, policy) or _decide_after_stalls(observed, policy)
         case Phase.DELIVERING:
-            return Action.DELIVER
+            return _decide_held_push(observed) or Action.DELIVER
         case Phase.VERIFYING:
             return _decide_verification(observed, policy)
         case Phase.AWAITING_CI:
@@ -209,6 +212,22 @@ def _decide_after_stalls(observed: Observation, policy: Policy) -> Step:
             WaitReason.RESUME_INTERVAL, "Pausing before the work is resumed (pipeline.resume_interval).", pause_s
         )
     return Action.IMPLEMENT
+
+
+def _decide_held_push(observed: Observation) -> Step | None:
+    progress = observed.progress
+    held = progress.held_push
+    if not held:
+        return None
+    if not progress.has_published("push", progress.held_push_count):
+        return Action.POST_HELD_PUSH
+    subject = f"The merge broke {observed.round.base}. The revert" if progress.needs_revert else "Commit"
+    text = (
+        f"{subject} {held.commit[:8]} needs your approval before it is pushed, because it changes CI files, which run"
+        f" with the repository's secrets: {summarise_list(held.paths)}."
+        f" `deile pipeline explain {observed.ref.slug}` shows the change. {how_to_approve(observed.ref)}"
+    )
+    return Wait(WaitReason.PUSH_APPROVAL, text, commit=held.commit)
 
 
 def _decide_verification(observed: Observation, policy: Policy) -> Step:
@@ -344,10 +363,12 @@ def _decide_revert(observed: Observation) -> Step:
     pull = observed.revert_pull
     if observed.base is None:
         return _decide_branch_problem(observed)
+    if pull and pull.state == "merged":
+        return Action.REOPEN
+    if waiting := _decide_held_push(observed):
+        return waiting
     if pull is None:
         return Action.OPEN_REVERT
-    if pull.state == "merged":
-        return Action.REOPEN
     test = observed.progress.revert_test
     if pull.state == "closed" or not test or (test.head, test.base) != (pull.head, observed.base):
         return Action.TEST_REVERT  # It first looks whether the base has the revert, whatever the pull request shows.

@@ -21,6 +21,7 @@ class Action(Enum):
     IMPLEMENT = "implement"
     CHOOSE_CANDIDATE = "choose_candidate"
     DELIVER = "deliver"
+    POST_HELD_PUSH = "post_held_push"
     POST_REPLY = "reply"
     RUN_COMMENT_COMMAND = "obey"
     VERIFY = "verify"

@@ -4,6 +4,7 @@ An ask's id is `ITEM.VERSION`. The version changes whenever the same answer woul
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from deile.api import Ask, Asker, Decision, Record, UsageError
@@ -114,6 +115,8 @@ def _ask_about_item(item: ActiveItem) -> Ask | None:
     if question := progress.scope.open_question:
         version = f"q{progress.round_count}{progress.scope.rewrites}"
         return _ask(item, "question", version, question.text, question.options, question.recommended)
+    if entry.wait_reason is WaitReason.PUSH_APPROVAL and progress.held_push:
+        return _ask_for_push_approval(item, progress.held_push)
     proof = progress.proof
     if entry.wait_reason is WaitReason.APPROVAL and proof and proof.head.startswith(entry.wait_commit):
         return _ask_for_approval(item, proof)
@@ -133,6 +136,14 @@ def _ask_for_approval(item: ActiveItem, proof: records.Proof) -> Ask:
     else:
         recommended = f"Read `deile pipeline explain {ref.slug}` before you approve."
     return _ask(item, "merge", version, f"{explanation}\n{diffstat_total}", ("approve", "reject"), recommended)
+
+
+def _ask_for_push_approval(item: ActiveItem, held: records.PushHeld) -> Ask:
+    ref = item.entry.ref
+    version = held.commit[:13]  # Another length than any in `_ask_for_approval`.
+    explanation = item.entry.text.removesuffix(f" {how_to_approve(ref)}")
+    recommended = f"Read the change with `deile inbox show {ref.slug}.{version}` before you approve."
+    return replace(_ask(item, "merge", version, explanation, ("approve", "reject"), recommended), diff=held.diff)
 
 
 def _ask(item: ActiveItem, kind: str, version: str, text: str, options: tuple[str, ...], recommended: str) -> Ask:

@@ -87,6 +87,8 @@ class Observation:
     def approvable_commit(self) -> str | None:
         """The commit that a person can approve or reject now."""
         progress = self.progress
+        if progress.active_round and progress.held_push:
+            return progress.held_push.commit
         if not (progress.active_round and progress.is_issue_round) or progress.unresolved_failures:
             return None
         main_review = progress.reviews.get("")

@@ -11,7 +11,7 @@ from deile_plugin_pipeline.observing.ci import read_ci
 from deile_plugin_pipeline.observing.observation import Observation
 from deile_plugin_pipeline.policy import Policy
 from deile_plugin_pipeline.state import records
-from deile_plugin_pipeline.state.item import ItemRef
+from deile_plugin_pipeline.state.item import Item, ItemRef
 from deile_plugin_pipeline.state.progress import Progress, read_history
 from deile_plugin_pipeline.state.queue import WorkQueue
 from deile_plugin_pipeline.state.scope import same_text
@@ -38,7 +38,18 @@ async def observe(
             dependencies = await intake.open_dependencies(forge, progress.scope.human_text, item.number)
             observed = replace(observed, open_dependencies=dependencies)
         observed = replace(observed, edited_text=await _edited_text(forge, queue.runtime.redact, observed))
+    elif progress.held_push:
+        observed = replace(observed, comment_command=await _verdict_on_held_push(forge, finder, item))
     return observed
+
+
+async def _verdict_on_held_push(
+    forge: Forge, finder: mentions.RequestFinder, item: Item
+) -> mentions.CommentCommand | None:
+    """For a revert or a request's round, where other comments wait until the round is over."""
+    requests = await finder.in_comments(item, await forge.comments(item))
+    commands = (mentions.parse_command(request, finder.bot_login) for request in requests)
+    return next((command for command in commands if command and command.verb != "retry"), None)
 
 
 def _handled_request_ids(progress: Progress) -> set[str]:

@@ -79,6 +79,12 @@ class Progress:
     has_others_work: bool = False
     """Whether the branch has someone else's commits, or changes that a person asked for."""
 
+    # Changes to CI files.
+    held_push: records.PushHeld | None = None
+    held_push_count: int = 0
+    approved_ci_changes: set[str] = field(default_factory=set)
+    """The digests of those that a person has approved in this round."""
+
     # Proof, review and approval.
     latest_commit: SeenCommit | None = None
     proof: records.Proof | None = None
@@ -125,6 +131,7 @@ class Progress:
             progress._apply_to_conversation(entry.record)
             progress._apply_to_acceptance(entry.record)
             progress._apply_to_change(entry)
+            progress._apply_to_held_push(entry.record)
             progress._apply_to_queue_and_revert(entry)
         return progress
 
@@ -339,6 +346,19 @@ class Progress:
                 self.block_count += 1
             case records.Reset():
                 self._apply_reset()
+
+    def _apply_to_held_push(self, record: Record) -> None:
+        match record:
+            case records.PushHeld():
+                self.held_push = record
+                self.held_push_count += 1
+            case records.PushApproved():
+                self.approved_ci_changes.add(record.digest)
+                self.held_push = None
+            case (
+                records.AttemptFailed() | records.Merged() | merge_records.RevertAbandoned() | merge_records.Reverted()
+            ):
+                self.held_push = None
 
     def _apply_to_queue_and_revert(self, entry: Entry[Record]) -> None:
         record = entry.record

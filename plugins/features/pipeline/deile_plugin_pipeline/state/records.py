@@ -202,6 +202,26 @@ class CandidateChosen(Record):
     of: int
 
 
+class PushHeld(Record):
+    """A commit changes CI files, and is not pushed until a person approves that."""
+
+    kind = "pipeline.push_held"
+
+    commit: str
+    digest: str
+    """Of the changed CI files, with their contents."""
+    paths: tuple[str, ...]
+    diff: str
+
+
+class PushApproved(Record):
+    """A person approved pushing CI files with this `PushHeld.digest`. It does not approve a merge."""
+
+    kind = "pipeline.push_approved"
+
+    digest: str
+
+
 class Delivered(Record):
     """The commit was pushed, and has a pull request."""
 
@@ -405,6 +425,8 @@ HISTORY: tuple[type[Record], ...] = (
     Implemented,
     CandidateFinished,
     CandidateChosen,
+    PushHeld,
+    PushApproved,
     Delivered,
     Proof,
     Reviewed,

@@ -35,6 +35,7 @@ class WaitReason(StrEnum):
     AUTHORISATION = "authorisation"
     ANSWER = "answer"
     APPROVAL = "approval"
+    PUSH_APPROVAL = "push_approval"
     MANUAL_MERGE = "manual_merge"
     DRAFT = "draft"
     CHANGES_REQUESTED = "changes_requested"
@@ -69,6 +70,7 @@ WAITS_ON = {
     WaitReason.AUTHORISATION: WaitsOn.PERSON,
     WaitReason.ANSWER: WaitsOn.PERSON,
     WaitReason.APPROVAL: WaitsOn.PERSON,
+    WaitReason.PUSH_APPROVAL: WaitsOn.PERSON,
     WaitReason.MANUAL_MERGE: WaitsOn.PERSON,
     WaitReason.DRAFT: WaitsOn.PERSON,
     WaitReason.CHANGES_REQUESTED: WaitsOn.PERSON,
@@ -106,7 +108,7 @@ class Wait:
     recheck_s: float | None = None
     """When to look at the item again, if the forge would not report the change that ends the wait."""
     commit: str = ""
-    """With `WaitReason.APPROVAL`, the commit that needs the approval."""
+    """With `WaitReason.APPROVAL` or `PUSH_APPROVAL`, the commit that needs the approval."""
 
     @property
     def on(self) -> WaitsOn:

@@ -10,7 +10,7 @@ from string import Template
 
 from deile.api import App, Comment, UsageError
 from deile.hookspecs import Stage
-from deile.internal import Answer, UnreadableAnswer, find_persona, one_line
+from deile.internal import Answer, UnreadableAnswer, decode, find_persona, one_line
 from deile_plugin_pipeline.markdown import WORD_JOINER
 from deile_plugin_pipeline.observing.mentions import HUMAN_MARKER, is_writers_comment
 from deile_plugin_pipeline.state.item import ItemRef
@@ -30,7 +30,7 @@ _TEXT_WITHHELD = "(Its text is left out, because nobody with write access has au
 
 
 async def write_brief(job: Job, stage: Stage, answer_type: type[Answer], **fields: str) -> str:
-    template = await _read_from_base(job, f".deile/briefs/{stage}.md")
+    template = await read_from_base(job, f".deile/briefs/{stage}.md")
     if template is None:
         template = (files("deile_plugin_pipeline") / "briefs" / f"{stage}.md").read_text("utf-8")
     body = _fill_template(template, {"issue": await _issue_section(job), **fields})
@@ -76,9 +76,9 @@ async def project_instructions(job: Job, worker: str) -> str:
                 continue
             relative_path = path.lower().removeprefix(directory)
             if relative_path == "instructions.md":
-                sections.append((await _read_from_base(job, path) or "").strip())
+                sections.append((await read_from_base(job, path) or "").strip())
             elif re.fullmatch(r"skills/[^/]+/skill\.md", relative_path):
-                description = _SKILL_DESCRIPTION.search(await _read_from_base(job, path) or "")
+                description = _SKILL_DESCRIPTION.search(await read_from_base(job, path) or "")
                 skills.append(f"- {path}: {one_line(description[1], 1000)}" if description else f"- {path}")
     if skills:
         sections.append("\n".join(["Before work that one of these skills covers, read its file:", *skills]))
@@ -100,21 +100,16 @@ async def _instruction_files(job: Job, worker: str) -> list[str]:
     for directory in directories:
         listing = await job.mirror.git("--literal-pathspecs", "ls-tree", "--name-only", "-z", job.base, f"{directory}/")
         paths = [path for path in listing.split("\0") if posixpath.basename(path).lower() in _INSTRUCTION_FILES]
-        texts += [(await _read_from_base(job, path) or "").strip() for path in paths]
+        texts += [(await read_from_base(job, path) or "").strip() for path in paths]
     return [truncate_middle(text, _MAX_SECTION_CHARACTERS) for text in dict.fromkeys(texts)]
 
 
-async def _read_from_base(job: Job, path: str) -> str | None:
+async def read_from_base(job: Job, path: str) -> str | None:
     """Files come from the base commit, so that a change cannot write the brief for its own review."""
     query = os.fsencode(f"{job.base}:{path}\n")
     result = await job.mirror.git.attempt("cat-file", "--batch=%(objecttype)", "--follow-symlinks", stdin=query)
     object_type, _, content = result.stdout.partition(b"\n")
-    if object_type != b"blob":
-        return None
-    try:
-        return content.removesuffix(b"\n").decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8, and commit it.") from None
+    return decode(content.removesuffix(b"\n")) if object_type == b"blob" else None
 
 
 def persona_text(app: App, name: str) -> str:

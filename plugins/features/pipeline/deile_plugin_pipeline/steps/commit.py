@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from deile.api import Git
-from deile.internal import GitError
-from deile_plugin_pipeline.signing import CannotSign, parent_options
+from deile.internal import GitError, printable
+from deile_plugin_pipeline.signing import CannotSign
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps import commit_message, environment
@@ -18,10 +18,10 @@ from deile_plugin_pipeline.steps.errors import CommitRejected, Halt
 from deile_plugin_pipeline.steps.hook_files import Hooks
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.lfs import LfsObjects
+from deile_plugin_pipeline.steps.push_approval import has_superseded_ci_files
 from deile_plugin_pipeline.steps.working_clone import WorkingClone
 from deile_plugin_pipeline.user_git import UserGit
 from deile_support.change import Change
-from deile_support.forge_text import escape_for_forge
 from deile_support.snapshots import snapshot_clone
 from deile_support.verification import ASKS_FOR_TESTS
 
@@ -91,18 +91,9 @@ class _Committer:
         has_staged_changes = not (await git.attempt("diff", "--cached", "--quiet")).ok
         if has_staged_changes or await git.resolve("MERGE_HEAD"):
             await git("-c", hooks_option, "commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message)
-        if not self.job.forge.hosted:
-            return
-        # A forge acts on mentions and on words such as "closes #7" in commit messages. If the worker wrote any,
-        # its commits are squashed into one that has our message.
-        parents = self.clone.parents
-        workers_messages = await git("log", "--format=%B", "HEAD", "--not", *parents)
-        if escape_for_forge(workers_messages) != workers_messages:
-            squashed = await git("commit-tree", "HEAD^{tree}", *parent_options(parents), stdin=message)
-            await git("reset", "--soft", squashed)
 
     async def _replacement_commit(self, commit: str, lfs: LfsObjects) -> str | None:
-        """One commit to replace the worker's, if signing, hooks or filtered files require that. Otherwise None."""
+        """One commit to replace the worker's, if signing, hooks, filtered files or its history require that."""
         job = self.job
         mirror = job.mirror
         parents = [self.clone.start_commit]
@@ -111,13 +102,24 @@ class _Committer:
             parents.append(fork_point)  # The base was merged in.
         filters = CleanFilters(job, self.user, lfs)
         filtered_tree = await filters.filtered_tree(commit, parents, self.clone.path)
-        if not (filtered_tree or self.hooks.names or self.user.signs):
+        if not (filtered_tree or self.hooks.names or self.user.signs or await self._history_is_unfit(commit)):
             return None
         tree = filtered_tree or await mirror.git("rev-parse", f"{commit}^{{tree}}")
         message = self.messages[0]
         if self.hooks.names:
             tree, message = await self._run_hooks(tree, parents, filters)
         return await mirror.commit(self.user, tree, parents, message)
+
+    async def _history_is_unfit(self, commit: str) -> bool:
+        """Whether the worker's commits hold words that a forge or a terminal would act on, or an unseen CI file."""
+        job = self.job
+        start_commit = self.clone.start_commit
+        log = await job.mirror.git("log", "-z", "--format=%an %ae %cn %ce%n%B", commit, "--not", start_commit, job.base)
+        for entry in log.split("\0"):
+            names, _, message = entry.partition("\n")
+            if printable(names) != names or commit_message.as_text(message) != message:
+                return True
+        return await has_superseded_ci_files(job, commit, start_commit)
 
     async def _run_hooks(self, tree: str, parents: list[str], filters: CleanFilters) -> tuple[str, str]:
         """Returns the tree and the commit message as the hooks left them."""

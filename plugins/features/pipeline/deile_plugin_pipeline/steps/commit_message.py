@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from deile.internal import one_line
+from deile.internal import one_line, printable, with_line_feeds
 from deile_plugin_pipeline.steps.job import Job
 from deile_support.forge_text import escape_for_forge
 
@@ -54,11 +54,13 @@ async def _own_message(job: Job, change_type: str, subject: str) -> str:
 
 
 def publishable(job: Job, message: str) -> str:
-    """The message without secrets, and with nothing that a forge would act on, such as a mention."""
-    message = job.app.redact(message).replace("\0", "").encode(errors="replace").decode()
-    if job.forge.hosted:
-        message = escape_for_forge(message)
-    return f"{message.strip()}\n"
+    """The message without secrets, and with nothing that a forge or a terminal would act on."""
+    return f"{as_text(job.app.redact(message)).strip()}\n"
+
+
+def as_text(message: str) -> str:
+    """Also for the local forge, because the user may push its history to a hosted one later."""
+    return escape_for_forge(printable(with_line_feeds(message).replace("\0", "")))
 
 
 def _conventional(message: str, change_type: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from deile.internal import temporary_directory
 from deile_plugin_pipeline.steps import acceptance_files
 from deile_plugin_pipeline.steps.job import Job
+from deile_plugin_pipeline.steps.push_approval import needs_approval
 from deile_support.verification import Verification
 
 _CONFLICT_OVER_OLD_LINES = re.compile(r"^\|{7} .*\n(?!={7}\r?$)", re.MULTILINE)
@@ -27,7 +28,9 @@ async def tree_with_both_sides(job: Job) -> str | None:
             if text is None:
                 return None
             await acceptance_files.add_to_index(index, path, text)
-        return await index("write-tree")
+        resolved = await index("write-tree")
+    # A CI file can be among the tests. Its conflict goes to the implementer, and then to a person.
+    return None if await needs_approval(job, resolved, [job.head, job.base]) else resolved
 
 
 async def _both_sides(job: Job, fork: str, path: str) -> str | None:

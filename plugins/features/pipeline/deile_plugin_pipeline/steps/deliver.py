@@ -1,6 +1,7 @@
 """Delivery: committing the implementer's work, pushing it, and opening the pull request."""
 
 from deile.api import PullRequest, Record
+from deile.internal import printable
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.markdown import quote
 from deile_plugin_pipeline.mirror import PushRefused
@@ -10,6 +11,7 @@ from deile_plugin_pipeline.steps.commit import commit_work
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.merge import merge_closes_issue
+from deile_plugin_pipeline.steps.push_approval import hold_unless_approved
 from deile_plugin_pipeline.steps.working_clone import WorkingClone
 from deile_support.markdown import code_block
 
@@ -25,6 +27,8 @@ async def deliver(job: Job) -> None:
         return
 
     commit = result
+    if await hold_unless_approved(job, commit, clone.parents):
+        return
     if not await _push(job, commit, clone.start_commit):
         return
     pull = job.pull if job.observed.head else await _open_pull_request(job)
@@ -84,11 +88,13 @@ async def _branch_is_ours(job: Job, start_commit: str) -> bool:
 
 async def _open_pull_request(job: Job) -> PullRequest:
     closes = job.ref.number if merge_closes_issue(job) else None
-    body = code_block(job.implementation.summary)
+    # A forge can make the message of a merge or a squash out of the title and the body.
+    title = printable(job.title)
+    body = printable(code_block(job.implementation.summary))
     if not closes:
         body += f"\n\nRefs {job.observed.item.url or job.ref}"
     with job.span("forge.pr_open") as span:
-        pull = await job.forge.open_pull_request(job.round.branch, job.round.base, job.title, body, closes=closes)
+        pull = await job.forge.open_pull_request(job.round.branch, job.round.base, title, body, closes=closes)
         span["vcs.change.id"] = str(pull.number)
     return pull
 

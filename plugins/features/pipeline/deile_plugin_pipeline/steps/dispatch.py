@@ -20,6 +20,7 @@ from deile_plugin_pipeline.steps.brief import correction_brief, project_instruct
 from deile_plugin_pipeline.steps.delivery_check import check_delivery
 from deile_plugin_pipeline.steps.errors import Halt, Unfinished
 from deile_plugin_pipeline.steps.job import Job
+from deile_plugin_pipeline.steps.worker_rules import deny_rules
 
 _A = TypeVar("_A", bound=Answer)
 _FAILURES_WITH_FALLBACK = ("rate_limit", "credit", "auth", "unavailable", "unreachable", "no_result")
@@ -44,6 +45,7 @@ async def dispatch(
         clone,
         route,
         generated_files=job.policy.generated_files,
+        deny=await deny_rules(job),
         caps=_cost_caps(job, stage),
         subject=job.subject,
         repository=job.forge.key,

@@ -11,6 +11,7 @@ from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.mirror import PushRefused
 from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.waits import Wait, WaitReason, WaitsOn
+from deile_plugin_pipeline.steps import commit_message
 from deile_plugin_pipeline.steps.batch import rest_of_batch_is_ready
 from deile_plugin_pipeline.steps.conflicts import tree_with_both_sides
 from deile_plugin_pipeline.steps.job import Job
@@ -49,8 +50,9 @@ async def merge(job: Job) -> Wait | None:
             await job.record(request)
             if ci.expectation:
                 await job.app.ledger.append(ci.expectation, subject=job.forge.key)
+    message = commit_message.publishable(job, f"Merge {job.pull.branch}: {one_line(job.title, 72)}")
     try:
-        await job.forge.merge(job.pull, onto=job.base, message=f"Merge {job.pull.branch}: {one_line(job.title, 72)}\n")
+        await job.forge.merge(job.pull, onto=job.base, message=message)
     except MergeWaits as obstacle:
         base_tip = await job.forge.tip(job.round.base)
         branch_tip = await job.forge.tip(job.pull.branch)
@@ -102,6 +104,7 @@ async def update_branch(job: Job) -> None:
 
 
 async def _push_merge_of_base(job: Job, tree: str) -> None:
+    """The CI files of `tree` must be what git makes of the base's and the branch's, which need no approval."""
     commit = await job.mirror.merge_commit(job.base, job.head, tree, job.ref.slug)
     await job.record(records.BranchUpdated(was=job.head, head=commit))
     await job.mirror.push(commit, f"refs/heads/{job.pull.branch}", replacing=job.head)

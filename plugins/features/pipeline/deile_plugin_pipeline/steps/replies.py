@@ -4,10 +4,12 @@ from deile.api import Record
 from deile_plugin_pipeline import labels
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.observing.mentions import CommentCommand
-from deile_plugin_pipeline.state import records
+from deile_plugin_pipeline.observing.observation import Observation
+from deile_plugin_pipeline.state import merge_records, records
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps.job import Job
 from deile_support.markdown import code_block
+from deile_support.text import summarise_list
 
 
 def how_to_answer(bot_login: str, commit: str) -> str:
@@ -15,11 +17,20 @@ def how_to_answer(bot_login: str, commit: str) -> str:
     return f"Comment `@{bot_login} approve {short}` and nothing else, or `@{bot_login} reject {short}` and a reason."
 
 
-def rejection_records(commit: str, reason: str) -> list[Record]:
-    """A rejection blocks the issue. After a reset, the implementer is given the reason."""
-    text = f"A person rejected commit {commit[:8]}. {reason}".strip()
+def approval_record(observed: Observation, commit: str) -> Record:
+    held = observed.progress.held_push
+    return records.PushApproved(digest=held.digest) if held else records.Approved(head=commit)
+
+
+def rejection_records(observed: Observation, commit: str, reason: str) -> list[Record]:
+    """A rejection blocks the issue, or ends a revert. After a reset, the implementer is given the reason."""
+    held = observed.progress.held_push
+    rejected = f"the change to {summarise_list(held.paths)}" if held else f"commit {commit[:8]}"
+    text = f"A person rejected {rejected}. {reason}".strip()
+    if observed.progress.needs_revert:
+        return [merge_records.RevertAbandoned(reason=text)]
     return [
-        records.AttemptFailed(cause="person", head=commit, text=text),
+        records.AttemptFailed(cause="person", head=observed.head, text=text),
         records.Blocked(cause=BlockReason.REJECTED, reason=text),
     ]
 
@@ -71,8 +82,8 @@ def _apply_verdict(job: Job, command: CommentCommand) -> tuple[list[Record], str
     if not commit or not commit.startswith(command.commit):
         return [], f"Nothing was done: commit {command.commit[:12]} is not waiting for approval."
     if command.verb == "approve":
-        return [records.Approved(head=commit)], f"Approved {commit[:12]}."
-    return rejection_records(commit, command.reason), f"Rejected {commit[:12]}."
+        return [approval_record(job.observed, commit)], f"Approved {commit[:12]}."
+    return rejection_records(job.observed, commit, command.reason), f"Rejected {commit[:12]}."
 
 
 async def summarise_review(job: Job) -> None:

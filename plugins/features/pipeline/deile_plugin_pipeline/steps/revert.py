@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from deile.api import MergeWaits, PullRequest, Record
-from deile.internal import GitError, one_line
+from deile.internal import GitError, one_line, printable
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.mirror import PushRefused
 from deile_plugin_pipeline.signing import CannotSign
@@ -16,6 +16,7 @@ from deile_plugin_pipeline.steps import commit_message
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.merge_check import new_failures, post_failure, report_broken_base
 from deile_plugin_pipeline.steps.proof import check_merged
+from deile_plugin_pipeline.steps.push_approval import hold_unless_approved
 from deile_plugin_pipeline.steps.status import Status, post_status
 from deile_support.markdown import code_block, code_span
 
@@ -34,7 +35,7 @@ async def open_revert(job: Job) -> None:
     merged = _merged(job)
     body = f"The merge of {job.pull.url or job.pull.branch} broke {job.round.base}. Refs {job.issue.url or job.ref}"
     body += f"\n\n{code_block(merged.broken or '', merged.output)}\n\nTo keep the merge, close this pull request."
-    pull = await job.forge.open_pull_request(_branch(job), job.round.base, _title(job), body)
+    pull = await job.forge.open_pull_request(_branch(job), job.round.base, _title(job), printable(body))
     await post_failure(job, merged, f"The merge broke {job.round.base}. I am reverting it in {_name(pull)}.")
     await job.record(merge_records.RevertOpened(pull_request=pull.number))
     job.say("revert", f"Opened {_name(pull)} to revert {merged.commit[:8]}.")
@@ -75,7 +76,7 @@ async def merge_revert(job: Job) -> Wait | None:
     if job.policy.merge != "auto":
         return await _wait_for_person(job, f"pipeline.merge is `{job.policy.merge}`.")
     try:
-        await job.forge.merge(pull, onto=job.base, message=f"{_title(job)}\n")
+        await job.forge.merge(pull, onto=job.base, message=commit_message.publishable(job, _title(job)))
     except MergeWaits as obstacle:
         if await job.forge.tip(job.round.base) != job.base:
             return None
@@ -165,6 +166,8 @@ async def _push(job: Job, tree: str, *, replacing: str | None) -> bool:
     message = commit_message.publishable(job, f"{_title(job)}\n\nThis reverts {_merged(job).commit}.")
     try:
         commit = await job.mirror.commit(await job.mirror.user_git(), tree, [job.base], message)
+        if await hold_unless_approved(job, commit, [job.base]):
+            return False
         return await job.mirror.push(commit, f"refs/heads/{_branch(job)}", replacing=replacing)
     except (CannotSign, PushRefused) as error:
         await _abandon(job, f"The revert cannot be pushed: {error}")
@@ -203,7 +206,7 @@ def _branch(job: Job) -> str:
 
 
 def _title(job: Job) -> str:
-    return f'Revert "{one_line(job.title, 62)}"'
+    return f'Revert "{one_line(printable(job.title), 62)}"'
 
 
 def _name(pull: PullRequest) -> str:

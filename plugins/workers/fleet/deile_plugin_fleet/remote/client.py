@@ -63,6 +63,7 @@ class RemoteWorker(Worker):
             preferred_reasoning=route.effort or settings[core_settings.EFFORT],
             resume_session_id=task.resume,
             fresh_above=task.fresh_above,
+            deny=task.deny,
             timeout_s=route.timeout_s,
             environment=task.environment,
         )

@@ -248,6 +248,7 @@ class TaskManager:
             caps=_caps(state.task_id, dispatch.budget),
             resume=dispatch.resume_session_id,
             fresh_above=dispatch.fresh_above,
+            deny=dispatch.deny,
             started=started,
             persona=dispatch.persona,
             environment=environment,
@@ -303,7 +304,7 @@ def _full_brief(dispatch: Dispatch, instructions_file: str) -> str:
     """The caller's brief, then the server's own instructions, then any conversation history."""
     parts = [dispatch.brief]
     if instructions_file:
-        parts.append(read_text(Path(instructions_file).expanduser()).strip())
+        parts.append(read_text(Path(instructions_file).expanduser(), errors="replace").strip())
     if dispatch.history:
         history = dispatch.history if isinstance(dispatch.history, str) else json.dumps(dispatch.history)
         parts.append(f"The conversation so far:\n\n{history}")

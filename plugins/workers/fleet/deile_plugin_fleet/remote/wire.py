@@ -98,6 +98,8 @@ class Dispatch(BaseModel):
     budget: Budget | None = None
     fresh_above: float | None = None
     """Start a new session if the resumed one fills more than this share of the model's context window."""
+    deny: tuple[str, ...] = ()
+    """Permission rules for tool calls that must not run, in addition to the server's own."""
     heartbeat_s: Seconds | None = None
     """The task is stopped if nobody polls it for this many seconds."""
     environment: EnvironmentSpec | None = None

@@ -17,7 +17,7 @@ def _no_ci_runs(team):
 
 def pushed(team):
     """All history that the forge has."""
-    return team.site.git(team.site.path, "log", "--all", "--patch")
+    return team.site.git(team.site.env["DEILE_FORGE_REPO"], "log", "--all", "--patch")
 
 
 def held_commit(item):
@@ -81,7 +81,7 @@ def test_what_ci_files_include_use_or_link_to_counts_and_nothing_else(team):
     team.site.push(
         {
             **dict.fromkeys(included + others, "{}\n"),
-            ".gitlab-ci.yml": "\ufeffinclude:\r\n  - local: /ci/jobs.yml\r\na: {script: !reference [b], x: compose.yml}\r\n",
+            ".gitlab-ci.yml": "\ufeffinclude:\r\n- local: /ci/jobs.yml\r\na: {b: !reference [c], d: compose.yml}\r\n",
             "ci/jobs.yml": "include: ci/deep/*.yml\nchild: {trigger: {include: child.yml}}\n",
             ".gitea/workflows/a.yml": "jobs: {a: {steps: [{uses: ./tools/act}, {uses: ./}]}}\n",
             "azure-pipelines.yml": "steps: [{template: steps/build.yml}]\n",
@@ -186,7 +186,7 @@ def test_a_revert_waits_too(team, verb):
     )
 
     team.site.comment(1, f"@deile-one {verb} {held_commit(team.issue(1))}")
-    team.run()
+    team.run(code=int(verb == "reject"))  # A base that stays broken is an error.
     assert team.site.files()[WORKFLOW] == {"approve": "name: old\n", "reject": ON_PUSH}[verb]
     assert (DONE in team.issue(1).labels) == (verb == "reject")
 

@@ -20,7 +20,7 @@ def test_on_a_hosted_forge_with_a_squash_merge(team):
     team.model.on("implement", files={"calc.py": FIXED}, run=COMMIT, summary=TITLE)
 
     assert team.run()["finished"] == [1]
-    history = team.site.git(team.site.path, "log", "--all", "--format=%an %D %B")
+    history = team.site.git(team.site.env["DEILE_FORGE_REPO"], "log", "--all", "--format=%an %D %B")
     assert ("the \ufffdparser" in history, active_text(history + team.pull(1).title + team.pull(1).body)) == (True, [])
 
 

@@ -54,8 +54,8 @@ def test_each_form_of_path_has_the_meaning_that_it_has_in_claude_code(workspace)
         {".claude/settings.json": rules(deny=deny), ".claude/settings.local.json": rules(deny=["Read(a/)"])}
     )
     (home / ".claude").mkdir()
-    (home / ".claude/settings.json").write_text(rules(deny=["Read(/notes.txt)", "Read(./mine.txt)"]))
-    denied = [project / name for name in ("top.txt", "src/x.log", "src/a/x", "mine.txt")]
+    (home / ".claude/settings.json").write_text(rules(deny=["Read(/notes.txt)", "Read(./mac\u0327a\u0303.txt)"]))
+    denied = [project / name for name in ("top.txt", "src/x.log", "src/a/x", "maçã.txt")]
     denied += [home / name for name in ("absolute.txt", "private/x", ".claude/notes.txt")]
     allowed = [project / "src/top.txt", project / "notes.txt", home / "x.log"]
     for path in denied + allowed:
@@ -73,7 +73,7 @@ def test_a_subdirectorys_rules_apply_when_the_user_is_in_it(workspace):
 
 
 def test_commands_writes_and_hosts(workspace):
-    deny = ["Bash(touch a:*)", "Bash(mkdir * x)", "Bash(touch [b])", "Edit(docs/**)", "Write(*.lock)"]
+    deny = ["Bash(touch\xa0a:*)", "Bash(mkdir * x)", "Bash(touch [b])", "Edit(docs/**)", "Write(*.lock)"]
     workspace.write({".claude/settings.json": rules(deny=[*deny, "WebFetch(domain:*.example.invalid)"])})
     denied = [bash("touch a"), bash("true && touch a c"), bash("mkdir -p x"), bash("echo > docs/a"), write("x.lock")]
     allowed = [bash("touch ab"), bash("mkdir -p y"), bash("touch b"), write("x.txt")]
@@ -134,6 +134,7 @@ def test_a_worker_keeps_to_the_bases_rules_even_after_the_change_removes_them(wo
     try:
         settings = rules(deny=["Read(./secrets/**)"], ask=["Bash(touch:*)"])
         site.push({".claude/settings.json": settings, "secrets/plan.txt": SECRET})
+        workspace.write({".claude/settings.local.json": rules(deny=["Read(~/.deile/**)"])})  # The clone is there.
         site.open_issue("Add it", "", [NOVA])
         tries = Say("", [read("secrets/plan.txt"), bash("cat secrets/plan.txt"), bash("touch a")])
         approval = Say('{"verdict": "approve"}')

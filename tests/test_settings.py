@@ -85,9 +85,10 @@ def test_files_saved_on_windows_read_like_clean_ones(workspace, read):
         (b'{"permissions": {"deny": ["bash_execute"]}, "permissions": {}}', "'permissions' twice"),
         (b'{"permissions": {"deny": ["bash_execute"]}, "Permissions.deny": []}', "'permissions.deny' twice"),
         (b'{"model": {"tier": %s}}' % (b"9" * 5000), "5,000 digits"),
+        (b'{"budget": {"session_usd": NaN}}', "cannot be nan"),
         (b"[" * 200_000, "nested too deeply"),
     ],
-    ids=["comma", "list", "choice", "minimum", "cp1252", "twice", "two spellings", "digits", "deep"],
+    ids=["comma", "list", "choice", "minimum", "cp1252", "twice", "two spellings", "digits", "nan", "deep"],
 )
 def test_broken_settings_name_the_file_and_the_cause(workspace, server, content, cause):
     (workspace.deile_home / "settings.json").write_bytes(content)

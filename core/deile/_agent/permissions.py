@@ -160,6 +160,8 @@ class Permissions:
                     originals = {*forms, *(self._parent._root / form for form in inside)}
                     if any(self._parent._restricts(rule, tool, replace(need, path=form)) for form in originals):
                         return True
+                if self._unattended and rule.covers_from_above(self._root):  # As ~/.deile/** does a worker's clone.
+                    forms = {form for form in forms if not form.is_relative_to(self._root)}
                 return any(rule.matches_path(form, self._root, any_case=True) for form in forms)
             case Execute():
                 return any(map(rule.matches_text, (need.command, *need.variants)))

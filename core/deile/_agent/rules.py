@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import glob
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -53,13 +54,23 @@ class Rule:
         return any(fnmatchcase(tool.lower(), self.tool) for tool in tools)
 
     def matches_text(self, text: str) -> bool:
-        return self.pattern is None or fnmatchcase(text, self.pattern)
+        if self.pattern is None:
+            return True
+        # A rule that was copied from a web page can have no-break spaces.
+        return fnmatchcase(text, self.pattern) or fnmatchcase(text, self.pattern.replace("\xa0", " "))
+
+    def covers_from_above(self, root: Path) -> bool:
+        """Whether it is an absolute pattern that matches the directory `root` itself."""
+        return (self.pattern or "").startswith(("/", "~")) and self.matches_path(root, root, any_case=True)
 
     def matches_host(self, host: str) -> bool:
         return self.pattern is None or fnmatchcase(host.lower().rstrip("."), self.pattern.lower())
 
     def matches_path(self, path: Path, root: Path, *, any_case: bool = False) -> bool:
-        """Match as .gitignore does, relative to `root`. A pattern that starts with `/` or `~` is absolute."""
+        """Match as .gitignore does, relative to `root`. A pattern that starts with `/` or `~` is absolute.
+
+        `any_case` also ignores how accents are encoded, which differs between macOS and Linux.
+        """
         if self.pattern is None:
             return True
         pattern = re.sub(r"^~(?=/|$)", lambda _: str(Path.home().resolve()), self.pattern)
@@ -70,7 +81,7 @@ class Rule:
         else:
             return False
         if any_case:
-            pattern, text = pattern.casefold(), text.casefold()
+            pattern, text = (unicodedata.normalize("NFKC", form).casefold() for form in (pattern, text))
         # The second form lets `secrets/**` and `secrets/` cover the directory itself.
         return _gitignore(pattern).match_file(text) or (path.is_dir() and _gitignore(pattern).match_file(f"{text}/\0"))
 

@@ -93,7 +93,7 @@ def read_settings(path: Path, known: Collection[str]) -> dict[str, Any]:
         value = holder[name]
         if value is None:
             continue
-        if key in known and values.get(key, value) != value:
+        if key in known and key in values and values[key] != value:
             raise _repeated_key_error(key, path)
         values[key] = value
     return values

@@ -73,7 +73,7 @@ class ClaudeSettings(RuleSource):
         problems = []
         for entry in entries:
             shown = one_line(str(entry))
-            match = _RULE.fullmatch(entry.strip()) if isinstance(entry, str) else None
+            match = _RULE.fullmatch(entry.replace("\xa0", " ").strip()) if isinstance(entry, str) else None
             if not match:
                 raise UsageError(f"In {file}, '{shown}' is not a rule. Write TOOL or TOOL(PATTERN), in UTF-8.")
             try:

@@ -104,6 +104,7 @@ def _split_front_matter(text: str) -> tuple[str, str]:
 def _parse_front_matter(text: str) -> Mapping[str, Any]:
     if len(text) > _MAX_FRONT_MATTER_CHARACTERS:
         raise ValueError(f"its front matter is longer than {_MAX_FRONT_MATTER_CHARACTERS:,} characters")
+    text = text.replace("\xa0", " ")  # Text from a web page has no-break spaces, which YAML takes for letters.
     # BaseLoader reads every value as text, so the keyword `no` does not become False.
     fields = yaml.load(_UNQUOTED_PROSE.sub(_quote_value, text), yaml.BaseLoader) or {}
     if not isinstance(fields, dict):

@@ -48,7 +48,7 @@ def test_each_trigger_sends_its_skill_once_a_session_and_again_after_an_edit(wor
 
 def test_at_most_four_skills_are_sent_by_priority_then_name(workspace, say):
     workspace.write({f".deile/skills/{name}.md": skill(".", keywords=["all"]) for name in "dcba"})
-    workspace.write({".deile/skills/z.md": "---\nPriority: 5\ntriggers:\n  keywords: all\n---\n."})
+    workspace.write({".deile/skills/z.md": "---\nPriority:\xa05\ntriggers:\n  keywords: all\n---\n."})
 
     assert say("Take all, with TDD, in a.py and b.tsx") == ["z", "tdd", "a", "b"]
     assert say("-c", "Take all, in a.py and b.tsx") == ["c", "d", "python", "typescript"]

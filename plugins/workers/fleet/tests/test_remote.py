@@ -320,3 +320,15 @@ def relayed(project, server, *, cutting=False):
         threading.Thread(target=relay.serve, args=(listening,), daemon=True).start()
         project.workspace.env["DEILE_TOY_WORKER_ENDPOINT"] = f"http://127.0.0.1:{listening.getsockname()[1]}"
         yield relay
+
+
+@pytest.mark.soak
+def test_the_projects_rules_travel_to_a_remote_worker(project):
+    rules = '{"permissions": {"deny": ["Read(./secrets/**)"]}}'
+    project.workspace.commit({".claude/settings.json": rules, "secrets/plan.txt": "The plan."})
+    project.workspace.configure({"pipeline.dispatchers.implement": "deile", "pipeline.default_max_retries": 0})
+    script_steps(project, Say("", [call("read_file", file_path="secrets/plan.txt")]))
+    with project.serving("deile", project.new_machine()):
+        project.solve()
+
+    assert project.requests()[-1].results[0].startswith("Refused: the rule read_file(./secrets/**)")

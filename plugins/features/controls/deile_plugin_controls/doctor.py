@@ -16,6 +16,7 @@ from deile.internal import (
     EnvironmentProvider,
     Rule,
     core_settings,
+    restrictions,
     sandbox_support,
     user_settings_file,
     worker_sandbox_problem,
@@ -30,14 +31,15 @@ async def _plugins(app: App) -> str:
     found = app.catalog.inspect_plugins(app.settings)
     if broken := [plugin for plugin in found if plugin.problems]:
         problems = "; ".join(f"'{plugin.name}' {plugin.problems[0]}" for plugin in broken)
-        raise DeileError(f"{problems}. Run `deile plugins uninstall {broken[0].name}`.")
+        remedy = "" if broken[0].missing else f" Run `deile plugins uninstall {broken[0].name}`."
+        raise DeileError(f"{problems}.{remedy}")
     return f"{sum(plugin.loaded for plugin in found)} loaded"
 
 
 async def _settings(app: App) -> str:
-    for rules in (core_settings.ALLOW, core_settings.ASK, core_settings.DENY):
-        for text in app.settings[rules]:
-            Rule.parse(text)  # Raises if the rule is malformed.
+    for text in app.settings[core_settings.ALLOW]:
+        Rule.parse(text)  # Raises if the rule is malformed.
+    restrictions(app)  # So does this, for the deny and ask rules.
     if app.settings.withheld:
         raise _Warning(f"Ignored the project's {', '.join(sorted(app.settings.withheld))}. Run `deile trust`.")
     return str(user_settings_file(os.environ))

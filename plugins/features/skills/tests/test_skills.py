@@ -48,7 +48,7 @@ def test_each_trigger_sends_its_skill_once_a_session_and_again_after_an_edit(wor
 
 def test_at_most_four_skills_are_sent_by_priority_then_name(workspace, say):
     workspace.write({f".deile/skills/{name}.md": skill(".", keywords=["all"]) for name in "dcba"})
-    workspace.write({".deile/skills/z.md": "---\nPriority: 5\ntriggers:\n  keywords: all\n---\n."})
+    workspace.write({".deile/skills/z.md": "---\nPriority:\xa05\ntriggers:\n  keywords: all\n---\n."})
 
     assert say("Take all, with TDD, in a.py and b.tsx") == ["z", "tdd", "a", "b"]
     assert say("-c", "Take all, in a.py and b.tsx") == ["c", "d", "python", "typescript"]
@@ -129,13 +129,13 @@ def test_broken_skills_draw_a_warning_and_the_rest_load(workspace, server):
         "name": ("---\nname: a/b\n---\nText", "letters, digits and hyphens"),
         "empty": ("\n", "its text must have"),
         "deep": (f"---\nx: {'[' * 4000}\n---\nText", "recursion"),
-        "wide": ("Text".encode("utf-16"), "not UTF-8"),
         "regex": (skill(".", file_content_patterns=["("]), "not a regular expression"),
         "slow": (skill(".", file_content_patterns=["(a+)+$"]), "is too slow"),
         "sly": (skill(".", file_content_patterns=["^start(a+)+$"]), "is too slow"),
     }
     workspace.write({f".deile/skills/{name}.md": text for name, (text, _) in broken.items()})
-    workspace.write({".deile/skills/good.md": skill("Good.", keywords=["look"]), "a.txt": "start" + "a" * 50 + "!"})
+    workspace.write({".deile/skills/good.md": skill("Good.", keywords=["look"]).encode("utf-16")})
+    workspace.write({"a.txt": "start" + "a" * 50 + "!"})
     workspace.write({".deile/personas/odd.md": "---\nread_only: maybe\n---\nOdd."})
     (workspace.project / ".deile/skills/link.md").symlink_to(workspace.home / "private.md")
     server.script(Say("Yes."))

@@ -43,6 +43,10 @@ class Snapshots(Capability, ABC):
     async def undo_since(self, moment: datetime, out: Output, *, force: bool) -> None:
         """Undo every turn since `moment`, as `deile undo --since` does, and show the result on `out`."""
 
+    @abstractmethod
+    async def prune(self, sessions: Collection[str]) -> None:
+        """Delete the checkpoints of these sessions, and those that are too old, in every project."""
+
 
 @dataclass(frozen=True)
 class PipelineRun:

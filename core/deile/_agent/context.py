@@ -69,6 +69,10 @@ class Context(ToolContext):
     def read_only(self) -> bool:
         return self.permissions.read_only_persona is not None
 
+    @property
+    def running_programs(self) -> int:
+        return sum(started.code is None for started in self._processes)
+
     def path(self, text: str) -> Path:
         if "\0" in text:
             raise ToolError("A path cannot hold a NUL character.")

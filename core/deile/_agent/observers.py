@@ -35,11 +35,20 @@ class Observers:
         finally:
             await self._call_each(lambda observer: observer.turn_ended())
 
+    async def reasons_to_ask(self, tool: ToolSpec, needs: Sequence[Need]) -> list[str]:
+        """Why the user must approve this call, whatever the allow rules say."""
+        reasons: list[str] = []
+
+        async def gather(observer: Observer) -> None:
+            if reason := await observer.reason_to_ask(needs):
+                reasons.append(reason)
+
+        if _may_change_files(tool, needs):
+            await self._call_each(gather)
+        return reasons
+
     async def before_call(self, tool: ToolSpec, needs: Sequence[Need]) -> None:
-        only_reads = bool(needs) and all(
-            isinstance(need, Read) or (isinstance(need, Execute) and need.harmless) for need in needs
-        )
-        if tool.risk in ("write", "execute") and not only_reads:
+        if _may_change_files(tool, needs):
             paths = [need.path for need in needs if isinstance(need, Write)]
             await self._call_each(lambda observer: observer.before_change(paths))
 
@@ -59,3 +68,10 @@ class Observers:
                 await callback(self._instances[name])
             except Exception as error:  # noqa: BLE001
                 app.out.warn(f"Continuing without {name}: {error}")
+
+
+def _may_change_files(tool: ToolSpec, needs: Sequence[Need]) -> bool:
+    only_reads = bool(needs) and all(
+        isinstance(need, Read) or (isinstance(need, Execute) and need.harmless) for need in needs
+    )
+    return tool.risk in ("write", "execute") and not only_reads

@@ -87,7 +87,7 @@ class Toolbox:
         Returns whether the user saw a preview of the call.
         """
         context = self._context
-        ruling = context.permissions.judge(spec, needs)
+        ruling = await _judge(context, self._observers, spec, needs)
         if ruling.verdict == "allow":
             return False
         caption = one_line(self._app.redact(tool.caption()), 500)
@@ -105,9 +105,10 @@ class Toolbox:
             Approval(tool=spec.name, caption=caption, why=ruling.reason, answer=answer.choice, by=answer.by)
         )
         if answer.by == "nobody":
+            remedy = "pass --yes or add an allow rule" if ruling.grants else "pass --yes"
             raise ToolError(
                 f"Refused: this needs approval ({ruling.reason}), and there is no terminal to ask on. The user can"
-                " pass --yes or add an allow rule."
+                f" {remedy}."
             )
         if answer.choice == "no":
             raise ToolError("Refused by the user" + (f": {answer.reason}" if answer.reason else "."))
@@ -120,6 +121,19 @@ class Toolbox:
 
     async def _audit(self, record: Approval | ToolRun) -> None:
         await self._app.ledger.append(record, session=self._context.session, subject=self._subject)
+
+
+async def _judge(context: Context, observers: Observers, spec: ToolSpec, needs: Sequence[Need]) -> Ruling:
+    """The permission rules' verdict, made a question if an observer has a reason to ask. No rule avoids that one."""
+    ruling = context.permissions.judge(spec, needs)
+    if ruling.verdict == "deny":
+        return ruling
+    reasons = await observers.reasons_to_ask(spec, needs)
+    if not reasons:
+        return ruling
+    if ruling.verdict == "ask":
+        reasons.insert(0, ruling.reason)
+    return Ruling("ask", "; ".join(reasons))
 
 
 def _truncated(text: str) -> str:
@@ -140,4 +154,6 @@ async def judge_call(app: App, call: ToolCall) -> Ruling:
         context = Context(app, session="check", clone=None, exits=exits, consult=no_model, terms=Assignment())
         spec, tool = await parse_call(context, call)
         context.running = spec
-        return context.permissions.judge(spec, tool.needs(context))
+        observers = Observers(context)
+        exits.push_async_callback(observers.close)
+        return await _judge(context, observers, spec, tool.needs(context))

@@ -26,6 +26,10 @@ class Observer:
     async def turn_started(self, message: UserMessage) -> None:
         """Called after the user's message is stored, and before the model sees it."""
 
+    async def reason_to_ask(self, needs: Sequence[Need]) -> str:
+        """Why the user must approve a call that may change files, even if a rule allows it. Empty if they need not."""
+        return ""
+
     async def before_change(self, paths: Sequence[Path]) -> None:
         """Called before a tool call that may change files. A command can change other files besides `paths`."""
 

@@ -51,6 +51,12 @@ class Execute:
     """Whether the command only reads. The paths that it reads must then be listed as `Read` needs."""
     opaque: bool = False
     """Whether the text hides what will run, as in `eval "$x"`. No pattern narrower than `*` allows it."""
+    changes: tuple[Path, ...] = ()
+    """The files and directories that the command is known to create, modify, move or delete."""
+    destroys: tuple[Path, ...] = ()
+    """Those of `changes` whose content it deletes or overwrites."""
+    changes_nothing_else: bool = False
+    """Whether `changes` is known to be complete."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,11 @@ class ToolContext(ABC):
     def read_only(self) -> bool:
         """Whether changes are forbidden. A tool checks it before a change that no `Need` describes."""
         return False
+
+    @property
+    def running_programs(self) -> int:
+        """How many of the programs from `start` are still running. Between calls, these are background jobs."""
+        return 0
 
     @abstractmethod
     def path(self, text: str) -> Path:

@@ -54,6 +54,12 @@ class Redactor:
             return text
         return re.sub(self._pattern, REDACTION_MARK, text, flags=re.ASCII | re.MULTILINE)
 
+    def find(self, text: str) -> list[str]:
+        """The secrets in the text."""
+        if not any(hint in text for hint in self._hints):
+            return []
+        return re.findall(self._pattern, text, flags=re.ASCII | re.MULTILINE)
+
     def split(self, streamed: str) -> tuple[str, str]:
         """Split streamed text into what can be shown, and the last word, which could be the start of a secret."""
         cut = max(streamed.rfind(" "), streamed.rfind("\n"), len(streamed) - _LONGEST_SECRET - 1) + 1

@@ -1,23 +1,19 @@
 """`deile backup` and `deile restore`."""
 
 import asyncio
-import os
 import shutil
 import sqlite3
 import tarfile
 import tempfile
 import zlib
 from contextlib import closing
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from deile.api import App, DeileError, UsageError, with_app
 from deile.internal import Runtime, Store, without_settings
-
-_STORE_FILE = "deile.db"
-_USER_FILES = ("settings.json", "DEILE.md", "skills", "personas")
+from deile_plugin_backup.archive import STORE_FILE, USER_FILES, save
 
 
 @click.command()
@@ -34,7 +30,7 @@ async def backup(app: App, file: Path | None) -> None:
     if not app.store.path.exists():
         await app.store.query("SELECT 1")
     with closing(sqlite3.connect(app.store.path, check_same_thread=False)) as store:
-        file = await asyncio.to_thread(_save, app.home, store, file)
+        file = await asyncio.to_thread(save, app.home, store, file)
     app.out.result({"file": str(file)}, str(file))
 
 
@@ -56,34 +52,12 @@ async def restore(app: App, file: Path) -> None:
     app.out.result({"text": text, "before": previous_backup and str(previous_backup)}, text)
 
 
-def _save(home: Path, store: sqlite3.Connection | None, file: Path | None = None) -> Path:
-    """Write a backup, and return its path. With no connection, as for a corrupt store, its files are copied as is."""
-    file = file or home / "backups" / f"deile-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.tar.gz"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-        draft = Path(folder, "draft")
-        draft.touch(0o600)
-        if store:
-            with closing(sqlite3.connect(Path(folder, _STORE_FILE))) as copy:
-                store.backup(copy)
-        stored = [Path(folder, _STORE_FILE)] if store else home.glob(f"{_STORE_FILE}*")
-        with tarfile.open(draft, "w:gz", compresslevel=3, dereference=True) as archive:
-            for path in stored:
-                archive.add(path, path.name)
-            for top in (home / name for name in _USER_FILES):
-                inner = (Path(parent, name) for parent, _, files in os.walk(top, followlinks=True) for name in files)
-                for path in filter(Path.is_file, (top, *inner)):  # A link that leads nowhere has nothing to save.
-                    archive.add(path, path.relative_to(home))
-        draft.replace(file)
-    return file
-
-
 def _unpack(store: Store, file: Path, folder: Path) -> None:
     """Extract a backup into `folder`, and check that its store is intact and readable by this release."""
     try:
         with tarfile.open(file) as archive:
             archive.extractall(folder, filter="data")
-        with closing(sqlite3.connect(folder / _STORE_FILE)) as connection:
+        with closing(sqlite3.connect(folder / STORE_FILE)) as connection:
             if (verdict := connection.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
             versions = dict(connection.execute("SELECT name, version FROM versions"))
@@ -102,8 +76,8 @@ def _replace_state(runtime: Runtime, unpacked: Path) -> Path | None:
         try:
             # Each open connection holds a shared lock, so this fails while there is one, and then keeps new ones out.
             store.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-            previous_backup = _save(runtime.home, store) if existed else None
-            with closing(sqlite3.connect(unpacked / _STORE_FILE)) as saved:
+            previous_backup = save(runtime.home, store) if existed else None
+            with closing(sqlite3.connect(unpacked / STORE_FILE)) as saved:
                 saved.backup(store)
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
@@ -111,12 +85,12 @@ def _replace_state(runtime: Runtime, unpacked: Path) -> Path | None:
                     f"Nothing was restored: {error}. Stop the processes that `deile ps` lists, and try again."
                 ) from None
             # The current store is corrupt, so SQLite cannot write into it. Replace its files instead.
-            previous_backup = _save(runtime.home, store=None)
-            for path in runtime.home.glob(f"{_STORE_FILE}*"):
+            previous_backup = save(runtime.home, store=None)
+            for path in runtime.home.glob(f"{STORE_FILE}*"):
                 path.unlink()
-            (unpacked / _STORE_FILE).chmod(0o600)
-            (unpacked / _STORE_FILE).replace(runtime.store.path)
-    for path in filter(Path.exists, (unpacked / name for name in _USER_FILES)):
+            (unpacked / STORE_FILE).chmod(0o600)
+            (unpacked / STORE_FILE).replace(runtime.store.path)
+    for path in filter(Path.exists, (unpacked / name for name in USER_FILES)):
         if path.is_dir():
             shutil.copytree(path, runtime.home / path.name, dirs_exist_ok=True)
         else:

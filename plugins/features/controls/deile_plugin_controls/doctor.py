@@ -41,6 +41,23 @@ async def _store(app: App) -> str:
     return str(app.store.path)
 
 
+async def _disk(app: App) -> str:
+    """The space where DEILE keeps its data, and where the agent writes."""
+    least_mb = []
+    for directory in (next(path for path in (app.home, *app.home.parents) if path.exists()), app.project):
+        disk = os.statvfs(directory)
+        free_mb = disk.f_bavail * disk.f_frsize // 10**6
+        free_files = disk.f_favail if disk.f_files else sys.maxsize  # Some file systems have no such limit.
+        left = f"room for {free_files:,} files" if free_files < 10_000 else f"{free_mb:,} MB"
+        remedy = "Free some space. `deile sessions prune` and `deile pipeline clean` delete DEILE's old data."
+        if free_mb < 10 or free_files < 100:
+            raise DeileError(f"The disk of {directory} is full: it has {left} left. {remedy}")
+        if free_mb < 1000 or free_files < 10_000:
+            raise _Warning(f"The disk of {directory} is nearly full: it has {left} left. {remedy}")
+        least_mb.append(free_mb)
+    return f"{min(least_mb) / 1000:,.1f} GB free"
+
+
 async def _model(app: App) -> str:
     model = Models(app).route()[0]
     if model.price is None:
@@ -100,7 +117,7 @@ async def _sandbox(app: App) -> str:
 
 
 # Each check returns the detail to show, or raises. Its function's name is the name of its row.
-_CHECKS = (_plugins, _settings, _store, _model, _git, _forge, _workers, _toolchains, _sandbox)
+_CHECKS = (_plugins, _settings, _store, _disk, _model, _git, _forge, _workers, _toolchains, _sandbox)
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 

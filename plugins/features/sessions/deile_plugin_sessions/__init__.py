@@ -10,7 +10,7 @@ _PRUNE_ACTION = Action(
     label="retention",
     words=("sessions", "prune", "--older-than={}"),
     ask="Keep the messages of idle sessions for how many days?",
-    confirm="Delete the messages of all sessions, in any project, that have been idle {} days? This cannot be undone.",
+    confirm="Delete for good the messages and checkpoints of all sessions, in any project, that were idle {} days?",
 )
 
 

@@ -11,6 +11,7 @@ from deile.api import App, with_app
 from deile.internal import LeaseHeld, one_line
 from deile_plugin_sessions.lookup import SessionInfo, all_sessions, find_session, project_sessions
 from deile_plugin_sessions.records import SessionHeld
+from deile_support.capabilities import Snapshots
 from deile_support.sessions import Sessions
 
 _all_option = click.option("--all", "all_projects", is_flag=True, help="Include other projects' sessions.")
@@ -62,7 +63,7 @@ async def search(app: App, words: tuple[str, ...], all_projects: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Show what would be deleted, without deleting it.")
 @with_app
 async def prune(app: App, days: int, dry_run: bool) -> None:
-    """Delete the messages of idle sessions, in all projects.
+    """Delete the messages and undo's checkpoints of idle sessions, in all projects.
 
     Costs and the audit trail are kept. Sessions that are held or open are skipped.
     """
@@ -79,8 +80,10 @@ async def prune(app: App, days: int, dry_run: bool) -> None:
         pruned.append(session)
     if not dry_run:
         await app.store.query("PRAGMA wal_checkpoint(TRUNCATE)")  # The write-ahead log still has the deleted text.
+        for snapshots in app.capabilities(Snapshots):
+            await snapshots.prune({session.id for session in pruned})
     verb = "Would delete" if dry_run else "Deleted"
-    text = f"{verb} the messages of {len(pruned)} sessions."
+    text = f"{verb} the messages and checkpoints of {len(pruned)} sessions."
     app.out.result({**_as_data(pruned), "text": text}, _table(pruned) if pruned else "No session is that old.")
     app.out.progress(text)
 

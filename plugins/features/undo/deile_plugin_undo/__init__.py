@@ -1,8 +1,24 @@
 """Checkpoints of the project's files, and the commands that show and undo what a turn changed."""
 
-from deile.hookspecs import CapabilitySpec, CommandSpec, ObserverSpec, hookimpl
+from deile.hookspecs import CapabilitySpec, CommandSpec, ObserverSpec, Setting, hookimpl
 
 DEILE_API = 1
+
+MAX_AGE_DAYS = Setting("undo.max_age_days", float, 30.0, "How many days a checkpoint is kept", minimum=0)
+MAX_SIZE_MB = Setting(
+    "undo.max_size_mb",
+    float,
+    1000.0,
+    "The most megabytes of older versions to keep for a project, and of files to copy for one checkpoint",
+    minimum=0.1,
+)
+MAX_FILE_MB = Setting("undo.max_file_mb", float, 50.0, "The largest file that undo copies, in megabytes", minimum=0)
+MAX_FILES = Setting("undo.max_files", int, 200_000, "The most files to copy for one checkpoint", minimum=1)
+
+
+@hookimpl
+def deile_settings() -> list[Setting[object]]:
+    return [MAX_AGE_DAYS, MAX_SIZE_MB, MAX_FILE_MB, MAX_FILES]
 
 
 @hookimpl

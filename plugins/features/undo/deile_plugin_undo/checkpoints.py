@@ -1,87 +1,16 @@
-"""Taking one snapshot before a turn's first file change, and another when the turn ends."""
+"""Follows a session: records each turn's changes, and has the user asked before a loss that undo could not reverse."""
 
+import asyncio
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from uuid import uuid4
 
-from deile.api import Observer, ToolContext, UserMessage
+from deile.api import Execute, Need, Observer, ToolContext, ToolResult, UserMessage, Write
 from deile.internal import first_line
-from deile_plugin_undo.history import ChangeBegan, ChangeEnded
-from deile_plugin_undo.store import MAX_FILE_BYTES, SnapshotStore
-
-
-class ChangeRecorder:
-    """Records one change that can be undone, as a snapshot before it and a snapshot after it."""
-
-    def __init__(self, store: SnapshotStore, label: str, session: str | None = None) -> None:
-        self._store = store
-        self._label = label
-        self._session = session
-        self._checkpoint: ChangeBegan | None = None
-        """The record of the state before the change. None until `before_change` is first called."""
-        self._paths_from_tools: set[str] = set()
-        """The paths given to `before_change` so far. The snapshots include them even if git ignores them."""
-
-    async def before_change(self, paths: Iterable[Path]) -> ChangeBegan:
-        """Take the first snapshot, or add new paths to it. Returns the record of that snapshot.
-
-        Call this before each step that may change files. `paths` are snapshotted even if git ignores them.
-        """
-        store = self._store
-        new_paths = self._relative_paths(paths) - self._paths_from_tools
-        if self._checkpoint and not new_paths:
-            return self._checkpoint
-        self._paths_from_tools |= new_paths
-        async with store.locked():
-            if self._checkpoint is None:
-                checkpoint = await self._begin(new_paths)
-            else:
-                ignored = await store.ignored_now(new_paths)
-                if not ignored:
-                    return self._checkpoint  # The first snapshot has every file that is not ignored.
-                checkpoint = await self._add_ignored_paths(self._checkpoint, ignored)
-        await store.ledger.append(checkpoint, session=self._session, subject=store.subject)
-        self._checkpoint = checkpoint
-        for path in sorted(new_paths & store.metadata(checkpoint.before).skipped):
-            store.warn(f"Undo does not cover {path}, which is unreadable or over {MAX_FILE_BYTES // 10**6} MB.")
-        return checkpoint
-
-    async def end(self) -> None:
-        """Take the final snapshot. If `before_change` was never called, there is nothing to record."""
-        if self._checkpoint is None:
-            return
-        async with self._store.locked():
-            ended = ChangeEnded(id=self._checkpoint.id, after=await self._store.snapshot(self._paths_from_tools))
-        await self._store.ledger.append(ended, session=self._session, subject=self._store.subject)
-
-    async def _begin(self, paths: Collection[str]) -> ChangeBegan:
-        before = await self._store.snapshot(paths)
-        directories = (*await self._store.empty_directories(), *self._existing_parents(paths))
-        return ChangeBegan(id=uuid4().hex, before=before, label=self._label, named=tuple(paths), folders=directories)
-
-    async def _add_ignored_paths(self, checkpoint: ChangeBegan, paths: Collection[str]) -> ChangeBegan:
-        update = {
-            "before": await self._store.extend(checkpoint.before, paths),
-            "named": (*checkpoint.named, *paths),
-            "folders": (*checkpoint.folders, *self._existing_parents(paths)),
-        }
-        return checkpoint.model_copy(update=update)
-
-    def _relative_paths(self, paths: Iterable[Path]) -> set[str]:
-        """The paths relative to the root, without those outside it or inside a `.git` directory."""
-        root = self._store.root
-        real_paths = {Path(os.path.realpath(path)) for path in paths}
-        relative_paths = {path.relative_to(root) for path in real_paths if path.is_relative_to(root)}
-        return {str(path) for path in relative_paths if path.parts and ".git" not in path.parts}
-
-    def _existing_parents(self, paths: Iterable[str]) -> set[str]:
-        """The parent directories of these paths that exist now, and that an undo must keep.
-
-        These are recorded separately, because `empty_directories` leaves out ignored directories.
-        """
-        parents = {parent for path in paths for parent in Path(path).parents[:-1]}
-        return {str(parent) for parent in parents if os.path.lexists(self._store.root / parent)}
+from deile_plugin_undo import retention
+from deile_plugin_undo.recorder import BackgroundJobs, ChangeRecorder, Step
+from deile_plugin_undo.store import SnapshotStore
+from deile_support.text import summarise_list
 
 
 class Checkpoints(Observer):
@@ -93,24 +22,107 @@ class Checkpoints(Observer):
 
     def __init__(self, context: ToolContext) -> None:
         super().__init__(context)
-        self._store = SnapshotStore(context.app.active_project, context.app.out, context.root)
+        self._enabled = not context.unattended and not context.delegated
+        self._store = self._open_store()
+        self._label: str | None = None
+        """None between turns."""
         self._recorder: ChangeRecorder | None = None
+        self._jobs = BackgroundJobs()
+        self._jobs_before_call = 0
+        self._step = Step(open_ended=True)
+        """The call that was last judged."""
 
     async def turn_started(self, message: UserMessage) -> None:
-        if not self.context.unattended and not self.context.delegated:
-            label = first_line(self.context.app.redact(message.text), 60)
-            self._recorder = ChangeRecorder(self._store, label, self.context.session)
+        if self._store.settings is not self.context.app.settings:
+            self._store = self._open_store()
+        if self._enabled:
+            self._label = first_line(self.context.app.redact(message.text), 60)
+
+    async def reason_to_ask(self, needs: Sequence[Need]) -> str:
+        if not self._enabled:
+            return ""
+        self._step = self._describe(needs)
+        destroyed = self._relative(path for need in needs if isinstance(need, Execute) for path in need.destroys)
+        survey = await asyncio.to_thread(self._store.surveyor.named, destroyed | self._step.writes)
+        if at_risk := sorted(survey.uncovered.keys() - survey.generated):
+            return f"undo could not restore {summarise_list(at_risk)}"
+        return ""
 
     async def before_change(self, paths: Sequence[Path]) -> None:
+        if self._label is None:
+            return
+        # After a failure the recorder is dropped. The next step then starts a change of its own.
+        recorder, self._recorder = self._recorder, None
+        recorder = recorder or ChangeRecorder(self._store, self._label, self.context.session, self._jobs)
+        self._jobs_before_call = self.context.running_programs
+        await recorder.begin_step(self._step)
+        self._recorder = recorder
+
+    async def call_ended(self, needs: Sequence[Need], result: ToolResult) -> None:
         recorder = self._recorder
-        if recorder:
-            # If the snapshot fails, recording stays off for this turn: a later one would capture half of its changes.
-            self._recorder = None
-            await recorder.before_change(paths)
-            self._recorder = recorder
+        if recorder is None or not recorder.in_step:
+            return
+        is_file_tool = not self._step.open_ended and not any(isinstance(need, Execute) for need in needs)
+        self._recorder = None
+        await recorder.end_step(had_effect=result.ok or not is_file_tool)
+        self._recorder = recorder
+        if self.context.running_programs > self._jobs_before_call:
+            self._jobs.paths |= self._step.paths
+        self._note_jobs()
 
     async def turn_ended(self) -> None:
-        recorder = self._recorder
-        self._recorder = None
+        recorder, self._recorder = self._recorder, None
+        self._label = None
         if recorder:
             await recorder.end()
+            await retention.prune_if_due(self.context.app, self._store)
+        elif self._enabled:
+            await retention.prune_all(self.context.app, sessions=(), only_due=True)
+        self._note_jobs()
+
+    def _open_store(self) -> SnapshotStore:
+        return SnapshotStore(self.context.app.active_project, self.context.app.out, self.context.root)
+
+    def _note_jobs(self) -> None:
+        self._jobs.running = self.context.running_programs > 0
+        if not self._jobs.running:
+            self._jobs.paths.clear()
+
+    def _describe(self, needs: Sequence[Need]) -> Step:
+        commands = [need for need in needs if isinstance(need, Execute)]
+        written = [need.path for need in needs if isinstance(need, Write)]
+        files = [path for path in written if os.path.islink(path) or not os.path.isdir(path)]  # noqa: PTH112, PTH114
+        is_known = bool(commands or written) and all(need.harmless or need.changes_nothing_else for need in commands)
+        return Step(
+            writes=named_files(self._store.root, files),
+            changes=self._relative(path for need in commands for path in need.changes),
+            open_ended=not is_known or files != written,
+        )
+
+    def _relative(self, paths: Iterable[Path]) -> frozenset[str]:
+        """The paths relative to the root. Those outside it stay absolute, and temporary ones are left out."""
+        root = self._store.root
+        scratch = self.context.scratch.resolve()
+        names = set()
+        for path in paths:
+            if path.is_relative_to(root):
+                names.add(str(path.relative_to(root)))
+            elif not path.is_relative_to(scratch):
+                names.add(str(path))
+            if path in root.parents:
+                names.add(".")
+        return frozenset(names)
+
+
+def named_files(root: Path, paths: Iterable[Path]) -> frozenset[str]:
+    """These files, and their targets if they are links, relative to the root.
+
+    Those outside it or inside `.git` are left out. The permission rules already ask before those are written.
+    """
+    forms = set()
+    for path in paths:
+        forms.add(Path(os.path.realpath(path.parent), path.name))
+        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir can raise.
+            forms.add(Path(os.path.realpath(path)))
+    relative_paths = {path.relative_to(root) for path in forms if path.is_relative_to(root)}
+    return frozenset(str(path) for path in relative_paths if path.parts and ".git" not in path.parts)

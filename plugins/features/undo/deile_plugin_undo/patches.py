@@ -13,8 +13,9 @@ from rich.text import Text
 from deile.api import App, DeileError, UsageError, with_app
 from deile.internal import REDACTION_MARK, write_atomically
 from deile_plugin_undo import restore
-from deile_plugin_undo.checkpoints import ChangeRecorder
+from deile_plugin_undo.checkpoints import named_files
 from deile_plugin_undo.history import History
+from deile_plugin_undo.recorder import ChangeRecorder, Step
 from deile_plugin_undo.snapshot import split_nul
 from deile_plugin_undo.store import SnapshotStore
 
@@ -49,7 +50,7 @@ async def patch(app: App, file: Path | None, turns: int) -> None:
         raise UsageError("Name a file, as in `deile patch fix.patch`. To look at the change, run `deile diff`.")
     if file and file.exists():
         raise UsageError(f"{file} exists. Choose another name.")
-    text = await _diff_of_turns(SnapshotStore(app.active_project, app.out), turns, "--binary")
+    text = await _diff_of_turns(SnapshotStore(app.active_project, app.out), turns, "--binary", for_sharing=True)
     if not text:
         raise DeileError(_NO_CHANGES)
     if app.redact(text) != text:
@@ -89,17 +90,26 @@ async def apply(app: App, file: Path, check: bool) -> None:
     app.out.result({"paths": paths}, *(f"{verb} {path}" for path in paths))
 
 
-async def _diff_of_turns(store: SnapshotStore, turns: int, format_option: str) -> str:
+async def _diff_of_turns(store: SnapshotStore, turns: int, format_option: str, *, for_sharing: bool = False) -> str:
+    """With `for_sharing`, ignored files that only a program touched, such as a local database, are left out."""
     changes = (await History.load(store)).done[-turns:]
     if not changes:
         return ""
     async with store.locked():
         snapshot_pairs = []
+        masked = set()
+        private = set()
         for change in changes:
-            after = change.after or await store.snapshot(change.began.named)
+            after = await change.state_after(store)
             snapshot_pairs.append((change.began.before, after))
-        old_tree, new_tree = await store.net_change(snapshot_pairs)
+            masked |= await store.masked_paths(change.began.before) | await store.masked_paths(after)
+            if for_sharing:
+                private |= await change.began.ignored_and_unnamed(store, await store.diff(change.began.before, after))
+        if private:
+            private.difference_update(await store.tracked_but_ignored())
+        old_tree, new_tree = await store.net_change(snapshot_pairs, private)
         text = await store.git("diff-tree", "-r", format_option, old_tree, new_tree)
+    text = store.keys.unmask_patch(masked, text)
     return f"{text}\n" if text else ""
 
 
@@ -128,7 +138,7 @@ async def _apply_undoably(
     """
     paths = {path for pair in path_pairs for path in pair}
     recorder = ChangeRecorder(store, f"apply {file.name}")
-    checkpoint = await recorder.before_change(paths)
+    checkpoint = await recorder.begin_step(Step(writes=named_files(store.root, paths)))
     old_modes = {new: S_IMODE(old.stat().st_mode) for old, new in path_pairs if _is_regular_file(old)}
     try:
         with restore.preserving_owners(paths):
@@ -143,7 +153,7 @@ async def _apply_undoably(
             if _is_regular_file(path):
                 _restore_mode(path, old_mode)
     finally:
-        await recorder.end()
+        await recorder.end_step()
 
 
 def _is_regular_file(path: Path) -> bool:

@@ -3,6 +3,7 @@ import shutil
 import signal
 
 import pytest
+from team import eventually
 
 from deile.internal import REDACTION_MARK
 from deile.testing import Say, call
@@ -185,10 +186,10 @@ def test_a_file_that_took_a_deleted_directorys_place_is_not_lost(workspace):
 
 
 def test_a_file_moved_from_where_undo_has_no_copy_is_removed_only_with_force(workspace):
-    workspace.write({".gitignore": "/data\n", "data/only.csv": "only copy", "covered": "text"})
-    for name in ("data/only.csv", "covered"):
+    workspace.write({".gitignore": "/build\n", "build/only.csv": "only copy", "covered": "text"})
+    for name in ("build/only.csv", "covered"):
         os.utime(workspace.project / name, (0, 0))
-    turn(workspace, bash("mv data input; mv covered renamed"))
+    turn(workspace, bash("echo build | xargs -I{} mv {} input; mv covered renamed"))
     said = refused(workspace, "undo")
 
     assert ("input/only.csv" in said, "renamed" in said) == (True, False)
@@ -244,14 +245,35 @@ def test_several_turns_are_shown_without_the_users_edits_and_undone_all_or_none(
     ]
 
 
-def test_work_done_after_a_turn_was_killed_is_not_undone_with_it(workspace, server):
-    server.script(Say("", [bash("touch a"), bash("sleep 600")]))
+def kill_after(workspace, server, command):
+    """Kill DEILE once `command` has created the file `a`, and then do some work as the user."""
+    server.script(Say("", [bash(command), bash("sleep 600")]))
     with workspace.start("--json", "--yes", "Tidy up") as process:
-        next(line for line in process.stdout if "tool_started" in line and "sleep" in line)
+        if "sleep" in command:
+            eventually((workspace.project / "a").exists)
+        else:
+            next(line for line in process.stdout if "tool_started" in line and "sleep" in line)
         process.send_signal(signal.SIGKILL)
     workspace.write({"mine": "a day's work"})
 
+
+def test_work_done_after_a_turn_was_killed_between_steps_is_not_undone_with_it(workspace, server):
+    kill_after(workspace, server, "env touch a")
+
+    assert workspace.deile("undo", "--json").result["paths"] == ["a"]
+
+
+def test_work_done_after_a_turn_was_killed_in_a_command_is_not_undone_with_it(workspace, server):
+    kill_after(workspace, server, "env touch a; sleep 600")
+
     assert "mine" in refused(workspace, "undo")
+
+
+def test_a_killed_command_whose_files_are_known_is_undone_without_any_other(workspace, server):
+    workspace.write({"old": "from before"})
+    kill_after(workspace, server, "touch a; sleep 600")
+
+    assert workspace.deile("undo", "--force", "--json").result["paths"] == ["a"]
 
 
 def test_a_patch_keeps_modes_and_its_rename_of_an_ignored_file_is_undone(workspace):

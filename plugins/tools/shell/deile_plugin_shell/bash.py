@@ -36,7 +36,10 @@ class BashExecute(Tool):
             self.command, resolve_directory(context, self.working_directory), self.environment, context
         )
         if self.background:  # A command that is harmless now may not be later, when the files have changed.
-            return [replace(need, harmless=False) if isinstance(need, Execute) else need for need in needs]
+            return [
+                replace(need, harmless=False, changes_nothing_else=False) if isinstance(need, Execute) else need
+                for need in needs
+            ]
         return needs
 
     def preview(self, context: ToolContext) -> str:

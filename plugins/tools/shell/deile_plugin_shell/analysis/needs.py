@@ -8,6 +8,7 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from deile.api import Execute, Need, Read, ToolContext, ToolError, Write
+from deile_plugin_shell.analysis.changes import find_changes
 from deile_plugin_shell.analysis.paths import PathResolver, affects_later_commands, is_special
 from deile_plugin_shell.analysis.readonly import check_read_only
 from deile_plugin_shell.analysis.syntax import MAX_DEPTH, TOO_DEEP, Script, Statement
@@ -47,6 +48,7 @@ class _Analyser:
         self.needs: list[Need] = []
         self._env = context.app.env
         self._call_variables = call_variables
+        self._context = context
         self._paths = PathResolver(context)
         self._known_variables = {"TMPDIR": str(context.scratch)}
         if "HOME" in self._env:
@@ -169,7 +171,19 @@ class _Analyser:
         if not harmless:
             text += stdin_text
         variants = (_as_typed([*assignments, *command]), _as_typed(command), *unwrapped.variants)
-        self.needs.append(Execute(text, variants=tuple(dict.fromkeys(variants)), opaque=opaque, harmless=harmless))
+        found = find_changes(innermost, directories, self._context)
+        is_plain = len(unwrapped.layers) == 1 and not variables and not opaque
+        self.needs.append(
+            Execute(
+                text,
+                variants=tuple(dict.fromkeys(variants)),
+                opaque=opaque,
+                harmless=harmless,
+                changes=(*found.destroyed, *found.changed),
+                destroys=tuple(found.destroyed),
+                changes_nothing_else=found.complete and is_plain,
+            )
+        )
         return after
 
     def _assignment(self, word: Word) -> Execute:

@@ -12,6 +12,15 @@ class Arguments:
     """The values of options that come after an operand. Programs other than GNU's treat them as more operands."""
     all_known: bool = True
     """False if any option is not in the program's `Options`."""
+    occurrences: list[tuple[str, str]] = field(default_factory=list)
+    """Each option with its value, including repeated ones, of which `options` has only the last."""
+
+    def add(self, option: str, value: str) -> None:
+        self.options[option] = value
+        self.occurrences.append((option, value))
+
+    def values_of(self, *options: str) -> list[str]:
+        return [value for option, value in self.occurrences if option in options]
 
 
 @dataclass(frozen=True)
@@ -44,12 +53,12 @@ class Options:
             elif word.startswith("--"):
                 name, equals, value = word[2:].partition("=")
                 parsed.all_known &= name in long or f"{name}=" in long
-                parsed.options[name] = next_value() if f"{name}=" in long and not equals else value
+                parsed.add(name, next_value() if f"{name}=" in long and not equals else value)
             else:
                 for end, letter in enumerate(word[1:], 2):
                     parsed.all_known &= letter != ":" and letter in self.short
                     if f"{letter}:" in self.short:
-                        parsed.options[letter] = word[end:] or next_value()
+                        parsed.add(letter, word[end:] or next_value())
                         break
-                    parsed.options[letter] = ""
+                    parsed.add(letter, "")
         return parsed

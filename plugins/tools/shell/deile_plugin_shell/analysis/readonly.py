@@ -123,7 +123,7 @@ def _check_file_reader(program: str, arguments: list[str], directory: Path, reso
     if program == "git":
         return _check_git(arguments, directory, resolver.context.root)
     if program == "find":
-        return _check_find(arguments, directory)
+        return check_find(arguments, directory)
     if program in ("test", "["):
         return _check_test(arguments[:-1] if program == "[" else arguments, directory)
     parsed = _FILE_READERS[program].parse(arguments)
@@ -145,7 +145,7 @@ def _check_file_reader(program: str, arguments: list[str], directory: Path, reso
     return ReadOnlyCheck(harmless, paths)
 
 
-def _check_find(arguments: list[str], directory: Path) -> ReadOnlyCheck:
+def check_find(arguments: list[str], directory: Path) -> ReadOnlyCheck:
     starts = list(takewhile(lambda text: not text.startswith("-") and text not in ("(", "!"), arguments))
     paths = [directory / start for start in starts]
     rest = iter(arguments[len(starts) :])

@@ -39,6 +39,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as directory:
         workspace = Workspace(Path(directory))
         build(workspace)
+        workspace.git("init", "--quiet")
         workspace.git("config", "gc.auto", "0")
         workspace.git("add", "--all")
         workspace.commit({"README": "A large tree.\n"})

@@ -47,7 +47,7 @@ class ProjectSnapshots(Snapshots):
             return
         store = SnapshotStore(self.app.active_project, self.app.out)
         recorder = ChangeRecorder(store, label)
-        checkpoint = await recorder.begin_step(Step(writes=frozenset(paths)))
+        await recorder.begin_step(Step(writes=frozenset(paths)))
         too_large = sorted(store.surveyor.named(paths).uncovered)
         if too_large:
             store.warn(
@@ -58,7 +58,7 @@ class ProjectSnapshots(Snapshots):
                 originals = await _find_originals(store, _SavedSnapshot.model_validate_json(mark))
                 for source in set(originals.values()):
                     source_paths = [path for path in paths if originals.get(path) == source and path not in too_large]
-                    await restore.reset_paths(store, source_paths, source, keep_directories=checkpoint.folders)
+                    await restore.reset_paths(store, source_paths, source, keep_directories=())
         finally:
             await recorder.end_step()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from deile_plugin_undo import retention
 from deile_plugin_undo.recorder import BackgroundJobs, ChangeRecorder, Step
 from deile_plugin_undo.store import SnapshotStore
 from deile_support.text import summarise_list
+
+_SPARE_BYTES = 1_000_000
 
 
 class Checkpoints(Observer):
@@ -46,6 +49,9 @@ class Checkpoints(Observer):
         survey = await asyncio.to_thread(self._store.surveyor.named, destroyed | self._step.writes)
         if at_risk := sorted(survey.uncovered.keys() - survey.generated):
             return f"undo could not restore {summarise_list(at_risk)}"
+        home = self.context.app.home
+        if survey.covered and home.exists() and shutil.disk_usage(home).free < survey.covered_bytes + _SPARE_BYTES:
+            return f"the disk is too full for undo to copy {summarise_list(sorted(survey.covered))}"
         return ""
 
     async def before_change(self, paths: Sequence[Path]) -> None:

@@ -1,5 +1,7 @@
 """Decides which of a project's files undo copies, and notices the loss of those that it does not."""
 
+# ruff: noqa: PTH118, PTH208  Building a Path for each of many thousands of files would take longer than its `lstat`.
+
 import os
 import re
 import stat
@@ -61,6 +63,7 @@ class Survey:
 
     covered: set[str] = field(default_factory=set)
     """The files to copy."""
+    covered_bytes: int = 0
     uncovered: dict[str, os.stat_result | None] = field(default_factory=dict)
     """What is not copied, with its status. None stands for a path of which only the deletion is worth a mention."""
     generated: set[str] = field(default_factory=set)
@@ -83,7 +86,7 @@ class Survey:
         """The uncovered paths that have been deleted or changed since. Caches are not worth a mention."""
         lost = []
         for path, old in self.uncovered.items():
-            new = lstat(root / path)
+            new = lstat(os.path.join(root, path))
             if path in self.generated and "cache" in PurePath(path).name:
                 continue
             if new is None or (old and (old.st_size, old.st_mtime_ns) != (new.st_size, new.st_mtime_ns)):
@@ -91,9 +94,9 @@ class Survey:
         return sorted(lost)
 
 
-def lstat(path: Path) -> os.stat_result | None:
+def lstat(path: str | Path) -> os.stat_result | None:
     try:
-        return path.lstat()
+        return os.lstat(path)
     except OSError:
         return None
 
@@ -124,6 +127,7 @@ class Surveyor:
             files |= self._files(path, survey, self._limits.files)
         sizes = {path: status.st_size for path, status in files.items() if self._can_copy(path, status)}
         survey.covered = sizes.keys() - self._limits.over_total(sizes)
+        survey.covered_bytes = sum(sizes[path] for path in survey.covered)
         survey.uncovered |= {path: status for path, status in files.items() if path not in survey.covered}
         survey.has_hard_links = any(status.st_nlink > 1 for status in files.values())
         return survey
@@ -154,7 +158,7 @@ class Surveyor:
     def _can_copy(self, path: str, status: os.stat_result) -> bool:
         if stat.S_ISLNK(status.st_mode):
             return True
-        return status.st_size <= self._limits.file_bytes and os.access(self._root / path, os.R_OK)
+        return status.st_size <= self._limits.file_bytes and os.access(os.path.join(self._root, path), os.R_OK)
 
     def _files(
         self, path: str, survey: Survey, limit: int, *, skip_build_output: bool = False
@@ -171,21 +175,20 @@ class Surveyor:
         pending = [top]
         while pending:
             path = pending.pop()
-            file = self._root / path
-            status = lstat(file)
+            status = lstat(os.path.join(self._root, path))
             if status is None or stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
                 continue
-            is_directory = stat.S_ISDIR(status.st_mode)
-            if (is_directory and self._is_generated(file)) or (skip_build_output and _BUILD_OUTPUT.search(path)):
+            directory = self._root / path if stat.S_ISDIR(status.st_mode) else None
+            if (directory and self._is_generated(directory)) or (skip_build_output and _BUILD_OUTPUT.search(path)):
                 survey.generated.add(path)
                 survey.uncovered[path] = None
-            elif path.startswith("/") or ".git" in path.split("/") or file == self._deile_home:
-                survey.uncovered[path] = None if is_directory else status
-            elif not is_directory:
+            elif path.startswith("/") or ".git" in path.split("/") or directory == self._deile_home:
+                survey.uncovered[path] = None if directory else status
+            elif directory is None:
                 yield path, status
-            elif os.access(file, os.R_OK | os.X_OK):
+            elif os.access(directory, os.R_OK | os.X_OK):
                 survey.directories[path] = stat.S_IMODE(status.st_mode)
-                entries = [f"{path}/{entry.name}".removeprefix("./") for entry in file.iterdir()]
+                entries = [f"{path}/{name}".removeprefix("./") for name in os.listdir(directory)]
                 if not entries:
                     survey.empty_directories.add(path)
                 pending += entries

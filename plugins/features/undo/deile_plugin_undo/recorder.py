@@ -87,7 +87,7 @@ class ChangeRecorder:
         open_ended = step.open_ended or survey.has_hard_links  # A file with hard links changes under other names too.
         absent = {path for path in step.paths if not os.path.lexists(store.root / path) and not path.startswith("/")}
         async with store.locked():
-            now = await store.snapshot(survey.covered | absent, scan=open_ended or self._jobs.running)
+            now = await store.snapshot(survey.covered | absent | self._touched, scan=open_ended or self._jobs.running)
             if open_ended:
                 now = await self._add_leftovers(now, survey)
             if self._started:

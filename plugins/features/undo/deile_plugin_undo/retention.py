@@ -64,7 +64,7 @@ async def _prune(store: SnapshotStore, sessions: Collection[str]) -> None:
     stored = (await History.load(store)).stored
     marks = await store.ledger.read(SnapshotTaken, subject=store.subject, since=cutoff, last=_KEPT_MARKS)
     changes = [change for change in stored if change.last_used >= cutoff and change.session not in sessions]
-    changes.sort(key=lambda change: change.last_used, reverse=True)
+    changes.sort(key=lambda change: (change.has_effect, change.last_used), reverse=True)
     if not changes and not marks:
         await _forget(store, stored)
         store.keys.delete_older_than(math.inf)

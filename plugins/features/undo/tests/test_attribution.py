@@ -1,9 +1,11 @@
 """Undo takes back what the agent did, and nothing that the user saved meanwhile."""
 
 import os
+from contextlib import closing
 
 import pytest
 from team import eventually
+from terminal import Terminal
 
 from deile.testing import Say, call
 
@@ -67,6 +69,21 @@ def test_what_the_user_saves_while_the_model_thinks_stays(workspace, talk, step)
     result = undo(workspace)
     assert (result["paths"], result["kept"]) == (["b.txt", "c.txt"], [])
     assert texts(workspace) == {"notes.md": "saved", "mine.md": "new", "late.md": "saved", "last.md": "new"}
+
+
+def test_what_the_user_saves_while_a_question_waits_stays(workspace, server):
+    workspace.configure({"undo.max_file_mb": 0.001})
+    workspace.write({"big": "x" * 2000})
+    server.script(Say("", [write("b.txt", "agent"), bash("nice rm big")]), Say("Done."))
+    with closing(Terminal(workspace, "Work on it", columns=200)) as screen:
+        question = screen.until("why not:")
+        workspace.write({"mine.md": "new"})
+        screen.type("y")
+        assert screen.exit_code() == 0
+
+    assert "undo could not restore big" in question and "always" not in question
+    result = undo(workspace)
+    assert (result["paths"], result["lost"], texts(workspace)) == (["b.txt"], ["big"], {"mine.md": "new"})
 
 
 def save_during(workspace, server, *calls):

@@ -51,7 +51,13 @@ def test_a_call_that_would_destroy_what_undo_cannot_copy_is_a_question_despite_a
     big = workspace.project / "data/big.db"
     sparse(big, 60_000_000)
     commands = [
-        *("git clean -fdx", "git -C data clean -fdX big.db", "rm -r data", "cd data && rm -f *.db", "nice rm data/big.db"),
+        *(
+            "git clean -fdx",
+            "git -C data clean -fdX big.db",
+            "rm -r data",
+            "cd data && rm -f *.db",
+            "nice rm data/big.db",
+        ),
         *("bash -c 'rm -rf ./data/'", "find . -name '*.db' -delete", "find . -name data -exec rm -r {} +"),
         *("mv code.py data/big.db", "cp code.py data/big.db", ": > data/big.db", "truncate -s 0 data/big.db"),
         *("dd if=code.py of=data/big.db", "sed -i d data/big.db"),
@@ -74,7 +80,7 @@ def test_a_call_that_destroys_nothing_of_that_kind_is_no_question(workspace):
     (workspace.project / "link").symlink_to("data")
     commands = [
         *("rm link", "rm -r node_modules", "git clean -fd", "git clean -ndx", "git clean -fdx -e data -e other"),
-        *("find . -name '*.pyc' -delete", "cp code.py data", "mv data/big.db data/moved.db"),
+        *("find . -name '*.pyc' -delete", "cp code.py data", "echo | tee /dev/stderr", "mv data/big.db data/moved.db"),
     ]
     turn(workspace, *map(bash, commands))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from deile.api import ToolContext
 from deile.internal import find_program
 from deile_plugin_shell.analysis.options import Arguments, Options
-from deile_plugin_shell.analysis.paths import PathResolver
+from deile_plugin_shell.analysis.paths import PathResolver, is_special
 from deile_plugin_shell.analysis.readonly import check_find
 from deile_plugin_shell.analysis.words import Word
 from deile_plugin_shell.analysis.wrappers import GIT_OPTIONS, program_name
@@ -216,7 +216,8 @@ def _entry(directory: Path, name: str) -> Path:
 
 def _files(directory: Path, names: Sequence[str]) -> list[Path]:
     """The files that writing to `names` would change: each one, and its target if it is a link."""
-    names = [name for name in names if name and not os.path.isdir(directory / name)]  # noqa: PTH112
+    names = [name for name in names if name and not is_special(directory / name)]
+    names = [name for name in names if not os.path.isdir(directory / name)]  # noqa: PTH112
     return [path for name in names for path in (_entry(directory, name), Path(os.path.realpath(directory / name)))]
 
 

@@ -63,6 +63,10 @@ class Commands:
         self._needs: Sequence[Need] = ()
         self._opened_in_tmp: set[Path] = set()
 
+    @property
+    def running(self) -> list[process.Process]:
+        return [started for started in self._processes if started.code is None]
+
     def begin_call(self, needs: Sequence[Need], ask: AskAboutHosts) -> None:
         """Note what a tool call has been allowed to do. Until it ends, the user can be asked about a new host."""
         self._needs = needs
@@ -80,7 +84,7 @@ class Commands:
         sandbox = self._sandbox
         if sandbox is None or sandbox.backend is None:
             return []
-        self._processes = [running for running in self._processes if running.code is None]
+        self._processes = self.running
         refused = await self._hosts.end_call(still_running=bool(self._processes))
         notes = [sandbox.describe_refusal(address) for address in refused]
         notes += await self._revert_git_changes()

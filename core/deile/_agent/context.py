@@ -79,6 +79,10 @@ class Context(ToolContext):
     def read_only(self) -> bool:
         return self.permissions.read_only_persona is not None
 
+    @property
+    def running_programs(self) -> int:
+        return len(self.commands.running)
+
     def path(self, text: str) -> Path:
         if "\0" in text:
             raise ToolError("A path cannot hold a NUL character.")

@@ -83,9 +83,9 @@ def run(workspace):
 @pytest.fixture
 def solve(workspace, server):
     """Run `deile solve` with a worker that runs a command. Returns the run, and what the model saw of that command."""
+    workspace.commit({"README.md": "A project.\n", ".gitignore": ".env\n"})
 
     def solve_with(command, verify="true"):
-        workspace.commit({"README.md": "A project.\n", ".gitignore": ".env\n"})
         workspace.configure({"pipeline.verify": [verify], "model.preferred": "openai:gpt-5.4"})
         Model(server).on("implement", files={"done.txt": "done\n"}, run=command, summary="Done.")
         ran = workspace.deile("solve", "Add done.txt")

@@ -107,6 +107,17 @@ def test_listed_hosts_are_reached_through_the_users_own_proxy(workspace, backend
     assert b"p%40ss" not in base64.b64decode(variables["text"].split()[-1])
 
 
+def test_a_commit_hook_downloads_its_tools_on_the_base_and_never_beside_the_change(workspace, solve, upstream):
+    hook = workspace.project / ".git/hooks/pre-commit"
+    download = 'curl -fsS -o "$XDG_CACHE_HOME/tool" "tools.invalid/$(cat done.txt)"'
+    hook.write_text(f'#!/bin/sh\ntest -s "$XDG_CACHE_HOME/tool" || {download}\n')
+    hook.chmod(0o755)
+    ran, _ = solve("true")
+
+    assert ran.code == 0, ran.stdout + ran.stderr
+    assert [line for line, *_ in upstream.requests] == ["GET http://tools.invalid/"]
+
+
 def test_a_socks_proxy_is_honoured(workspace, run):
     asked = []
 

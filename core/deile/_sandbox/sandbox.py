@@ -129,6 +129,8 @@ class Sandbox:
 
     def allowing(self, hosts: Iterable[str]) -> Sandbox:
         """A copy with more allowed hosts, each written as in `sandbox.allowed_hosts`."""
+        if self.network == "none":
+            return self
         return replace(self, allowed_hosts=(*self.allowed_hosts, *map(HostRule.parse, hosts)))
 
     @property

@@ -82,7 +82,7 @@ class Probes:
 
     async def _network(self) -> AsyncIterator[tuple[str, bool, bool]]:
         listed, unlisted = await self._new_server(), await self._new_server()
-        sandbox = self.sandbox if self.sandbox.network == "none" else self.sandbox.allowing([f"localhost:{listed}"])
+        sandbox = self.sandbox.allowing([f"localhost:{listed}"])
         is_open, has_network = sandbox.network == "all", sandbox.network != "none"
         async with sandbox.connected(sandbox.refuser(lambda text: None)) as sandbox:
             has_proxy = sandbox.gateway is not None

@@ -5,10 +5,11 @@ import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from deile.api import Git
-from deile.internal import Finished, one_line
+from deile.internal import Finished, one_line, remove_directory
 from deile_plugin_pipeline.state.values import BlockReason
 from deile_plugin_pipeline.steps.errors import CommitRejected, Halt
 from deile_plugin_pipeline.steps.hook_files import Hooks
@@ -86,9 +87,37 @@ class HookRunner:
         raise CommitRejected(text, "\n\n".join(refusals))
 
     async def _run(self, git: Git, name: str, *arguments: str) -> Finished:
-        git = replace(git, env={**git.env, "GIT_INDEX_FILE": str(git.folder / ".git" / "index")})
+        """Hook managers download their tools on first use. The base's hook may do that, and the change reuses them."""
+        refusals: list[str] = []
+        result = await self._attempt(git, name, arguments, refusals.append)
+        if result.ok or not refusals:
+            return result
+        await remove_directory(self._cache)  # The change's code has run with it.
+        async with self.staged(self.job.base, [self.job.base], "hooks-download") as base:
+            await self._attempt(base, name, arguments, refusals.append, hosts=["*"])
+        return await self._attempt(git, name, arguments, partial(self.job.say, "implement"))
+
+    async def _attempt(
+        self,
+        git: Git,
+        name: str,
+        arguments: Sequence[str],
+        on_refusal: Callable[[str], None],
+        hosts: Sequence[str] = (),
+    ) -> Finished:
+        assert git.sandbox
+        self._cache.mkdir(exist_ok=True)
+        readable = (*git.sandbox.readable, *self.hooks.outside_paths)
+        sandbox = replace(git.sandbox, writable=(*git.sandbox.writable, self._cache), readable=readable).allowing(hosts)
+        variables = {"GIT_INDEX_FILE": str(git.folder / ".git" / "index"), "XDG_CACHE_HOME": str(self._cache)}
         hooks_path = f"core.hooksPath={self.hooks.directory}"
-        return await git.attempt("-c", hooks_path, "hook", "run", "--ignore-missing", name, "--", *arguments)
+        async with sandbox.connected(sandbox.refuser(on_refusal)) as connected:
+            git = replace(git, sandbox=connected, sandbox_variables={**git.sandbox_variables, **variables})
+            return await git.attempt("-c", hooks_path, "hook", "run", "--ignore-missing", name, "--", *arguments)
+
+    @property
+    def _cache(self) -> Path:
+        return self.job.directory.resolve() / "hook-cache"
 
     async def _shell(self, git: Git, command: str, stdin: str = "") -> str:
         """Files are read and written inside the sandbox, because a hook could have replaced them with links."""

@@ -50,6 +50,13 @@ class Hooks:
         ]
         return cls(directory, frozenset(names), files)
 
+    @property
+    def outside_paths(self) -> list[Path]:
+        """What the sandbox must show for hooks that run where they are: their directory, and what it links to."""
+        if not self.directory.is_absolute():
+            return []
+        return [path.resolve() for path in (self.directory, *(self.directory / name for name in self.names))]
+
     async def install(self, checkout: Git) -> None:
         """In a fresh checkout, replace the change's hooks with these. The index keeps the change's versions."""
         if self.directory.is_absolute():
@@ -72,7 +79,7 @@ async def _locate(user: UserGit) -> tuple[Path, Path | None]:
     if not user.checkout:
         configured = Path(os.path.normpath(Path(user.config.get("core.hookspath", _DEFAULT_DIRECTORY)).expanduser()))
         directory = _DEFAULT_DIRECTORY if ".." in configured.parts else configured
-        return directory, None
+        return directory.resolve() if directory.is_absolute() else directory, None
     output = await user.git("rev-parse", "--git-common-dir", "--git-path", "hooks")
     git_directory, source = ((user.checkout / line).resolve() for line in output.split("\n"))
     if source.is_relative_to(git_directory):

@@ -46,6 +46,19 @@ def test_a_program_planted_in_the_project_is_never_run_unconfined(workspace):
     assert not (workspace.home / "escaped").exists()
 
 
+def test_a_search_of_a_directory_is_refused_if_it_would_read_a_denied_file(workspace, needs):
+    needs("rg")
+    workspace.commit({"config/secrets/key.txt": "TOP secret\n", "src/a.txt": "TOP of the file\n"})
+    workspace.write({"src/.env": "TOP=secret\n"})
+    workspace.configure({"permissions.deny": ["read_file(config/secrets/**)", "read_file(.env)"]})
+    refused = ["grep -r TOP .", "grep -Rn TOP config", "rg TOP", "git grep TOP", "cd src && rg --hidden TOP"]
+    allowed = ["rg TOP src", "git grep TOP -- src"]
+    results = workspace.use_tools(*(call("bash_execute", command=command) for command in refused + allowed))
+
+    assert ["Refused" in result["text"] for result in results] == [True] * 5 + [False] * 2
+    assert not any("secret\n" in f"{result['text']}\n" for result in results)
+
+
 def test_a_rule_on_a_host_holds_in_any_letter_case(workspace):
     workspace.configure({"permissions.deny": ["web_fetch(Example.invalid)"]})
 

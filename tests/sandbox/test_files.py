@@ -68,17 +68,28 @@ def test_commands_have_a_tmp_of_their_own_and_see_a_real_file_there_only_when_it
             call("bash_execute", command=f"cat {own}"),
             call("read_file", file_path=own),
             call("bash_execute", command=f"cat {log}"),
+            call("write_file", file_path=f"{directory}/script.py", content="one\n"),
+            call("bash_execute", command=f"echo two >> {directory}/script.py; cat {directory}/script.py"),
         )
 
-    assert [result["ok"] for result in results] == [False, True, True, True, True]
-    assert ["private" in result["text"] for result in results[2:]] == [True, True, False]
+    assert [result["ok"] for result in results] == [False] + [True] * 6
+    assert ["private" in result["text"] for result in results[2:5]] == [True, True, False]
     assert "the user's log" in results[4]["text"]
+    assert "one\ntwo" in results[6]["text"]
     assert not Path(own).exists()
 
 
 def test_variables_are_withheld_by_their_name_or_their_value(workspace, backend, user, run):
     by_name = ["API_TOKEN_PROD", "SECRET_KEY_BASE", "GITHUB_PAT", "DB_PASS", "MYSQL_PWD", "PGPASSWORD", "SENTRY_DSN"]
-    by_name += ["npm_config__authToken", "stripeKey", "AWS_CREDENTIALS_JSON", "API_KEY2", "BASIC_AUTH"]
+    by_name += [
+        "npm_config__authToken",
+        "stripeKey",
+        "AWS_CREDENTIALS_JSON",
+        "API_KEY2",
+        "BASIC_AUTH",
+        "SMTPPASS",
+        "ROOTPW",
+    ]
     workspace.env |= dict.fromkeys(by_name, "hunter2")
     workspace.env |= {
         "DATABASE_URL": "postgres://app:hunter2@db.example.invalid/app",
@@ -88,7 +99,13 @@ def test_variables_are_withheld_by_their_name_or_their_value(workspace, backend,
         "GIT_CONFIG_KEY_0": "http.extraHeader",
         "GIT_CONFIG_VALUE_0": "Authorization: Bearer hunter2hunter2",
     }
-    ordinary = {"MONKEY_PATCH": "1", "TOKENIZERS_PARALLELISM": "no", "GIT_AUTHOR_NAME": "Al", "TEST_KEY_PASSED": "x"}
+    ordinary = {
+        "MONKEY_PATCH": "1",
+        "CACHE_BYPASS": "1",
+        "TOKENIZERS_PARALLELISM": "no",
+        "GIT_AUTHOR_NAME": "Al",
+        "TEST_KEY_PASSED": "x",
+    }
     workspace.env |= ordinary
     workspace.configure({"sandbox.pass_env": ["TEST_*"]})
     [listed] = run("git config --list > /dev/null && env | base64 -w0")  # Encoded, so that no redaction helps.
@@ -97,6 +114,13 @@ def test_variables_are_withheld_by_their_name_or_their_value(workspace, backend,
     assert "hunter2" not in seen
     assert "DATABASE_URL=postgres://db.example.invalid/app" in seen
     assert all(f"{name}={value}" in seen for name, value in ordinary.items())
+
+
+def test_an_ordinary_value_is_not_redacted_for_its_variables_name(workspace):
+    workspace.env["AUTH_USER_MODEL"] = "accounts.CustomUser"
+    workspace.write({"settings.py": "MODEL = 'accounts.CustomUser'\n"})
+
+    assert "accounts.CustomUser" in workspace.use_tools(call("read_file", file_path="settings.py"))[0]["text"]
 
 
 def test_a_worker_and_its_tests_see_the_tools_and_nothing_else_of_the_user(workspace, backend, user, solve):
@@ -110,10 +134,11 @@ def test_a_worker_and_its_tests_see_the_tools_and_nothing_else_of_the_user(works
     (home / ".local/bin/greet").symlink_to("../share/tools/greet/bin/greet")
     (home / "data/opened").write_text("data-read\n")
     private = [workspace.project / ".env", home / "other-project/notes", home / ".local/share/diary"]
+    (home / "other-project/bin").mkdir()
     for path in private:
         path.write_text("DB=hunter2\n")
     workspace.env |= {
-        "PATH": f"{home}/.local/bin:{workspace.env['PATH']}",
+        "PATH": f"{home}/.local/bin:{home}/other-project/bin:{workspace.env['PATH']}",
         "CUSTOMER": "hunter2",
         "WANTED": "wanted-seen",
     }

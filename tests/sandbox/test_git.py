@@ -2,6 +2,7 @@
 
 import shlex
 import subprocess
+import tempfile
 
 import pytest
 
@@ -72,13 +73,28 @@ def test_a_new_repository_keeps_only_its_ordinary_settings(workspace, backend, r
     assert workspace.git("config", "user.name") == 'A "B"'
 
 
-def test_hooks_in_the_work_tree_are_protected_too(repository, needs, run):
+@pytest.mark.parametrize("exists", [True, False])
+def test_hooks_and_settings_in_the_work_tree_are_protected_too(repository, needs, run, exists):
     needs("bwrap")
-    repository.write({"tools/hooks/README": ""})
+    if exists:
+        repository.write({"tools/hooks/README": "", "shared.config": "", "lint.sh": ""})
     repository.git("config", "core.hooksPath", "tools/hooks")
-    run(script(HOOK.format("tools/hooks/pre-commit")))
+    repository.git("config", "include.path", "../shared.config")
+    (repository.project / ".git/hooks/pre-commit").symlink_to("../../lint.sh")
+    attempts = ["mkdir -p tools/hooks", HOOK.format("tools/hooks/pre-commit"), HOOK.format("lint.sh")]
+    run(script("; ".join([*attempts, f"git config -f shared.config {MONITOR}"])))
 
-    assert user_runs(repository, "git commit --allow-empty -m Mine")
+    commit = "git commit --allow-empty -m Mine"
+    assert user_runs(repository, f"git status; {commit}; git config --unset core.hooksPath; {commit}")
+
+
+def test_the_users_own_change_to_the_configuration_stays(repository, needs, run):
+    needs("bwrap")
+    mine = "until test -e started; do sleep 0.05; done; git config pull.rebase true; touch changed"
+    with subprocess.Popen(mine, shell=True, cwd=repository.project, env=repository.env):
+        run("touch started; until test -e changed; do sleep 0.05; done")
+
+    assert repository.git("config", "pull.rebase") == "true"
 
 
 @pytest.mark.parametrize("linked", [False, True])
@@ -88,13 +104,29 @@ def test_ordinary_work_with_git_continues(repository, backend, run, tmp_path, li
     if linked:
         repository.git("worktree", "add", "--quiet", "--detach", str(tmp_path / "linked"))
         repository.project = tmp_path / "linked"
-    commands = ["git checkout -b work origin/main", "echo two > b.txt && git add -A && git commit -m Two"]
+    commands = ["git fetch && git checkout -b work origin/main", "echo two > b.txt && git add -A && git commit -m Two"]
     commands += ["git branch -m renamed", "echo three > b.txt && git stash && git stash pop && git commit -am Three"]
     commands += ["git rebase --force-rebase main", "git branch old && git branch -D old", "git tag v1 && git gc -q"]
     results = run(*commands, "git worktree add .worktrees/other")
 
     assert [result["text"] for result in results if not result["ok"] or "refuse" in result["text"]] == []
     assert repository.git("config", "branch.renamed.merge") == "refs/heads/main"
+
+
+def test_a_worktree_in_tmp_is_not_pruned(repository, needs, run):
+    needs("bwrap")
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        repository.git("worktree", "add", "--quiet", "--detach", f"{directory}/other")
+        assert run("git worktree prune")[0]["ok"]
+        assert f"{directory}/other" in repository.git("worktree", "list")
+
+
+def test_git_leaves_out_a_key_that_landlock_cannot_hide(repository, install, run):
+    install("bwrap", "exit 1")
+    repository.write({".env": f"ANTHROPIC_API_KEY={KEY}\n", "new.txt": "new\n"})
+    run("git add -A")
+
+    assert repository.git("diff", "--cached", "--name-only") == "new.txt"
 
 
 def test_a_background_command_is_watched_until_the_session_ends(repository, backend):

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from deile.testing import call
+from deile.testing import Say, call
 
 
 @pytest.fixture
@@ -87,6 +87,33 @@ def test_a_command_reaches_the_server_that_another_one_started(workspace, backen
     assert "from-the-server" in fetched["text"]
 
 
+def test_a_server_stays_in_reach_when_the_settings_change(workspace, server, terminal):
+    workspace.write({"page.txt": "from-the-server"})
+    serve = f"{sys.executable} -m http.server --bind 127.0.0.1 8123"
+    fetch = "curl -fsS --retry 20 --retry-delay 1 --retry-connrefused -o fetched localhost:8123/page.txt"
+    for step in (call("bash_execute", command=serve, background=True), call("bash_execute", command=fetch)):
+        server.script(Say("", [step]), Say("Finished."))
+    screen = terminal("--yes", "--model", "openai:gpt-5.4")
+    for line, shown in (
+        ("Serve", "Finished."),
+        ("/sandbox allow example.invalid", "may reach"),
+        ("Fetch", "Finished."),
+    ):
+        screen.idle()
+        screen.type(line)
+        screen.until(shown)
+
+    assert (workspace.project / "fetched").read_text() == "from-the-server"
+
+
+def test_tests_that_cannot_connect_name_the_setting(workspace, listener):
+    workspace.commit({"a.txt": "a\n"})
+    workspace.configure({"pipeline.verify": [f"curl -sS localhost:{listener().port}"]})
+    ran = workspace.deile("verify")
+
+    assert (ran.code, "sandbox.allowed_hosts" in ran.stderr) == (1, True)
+
+
 def test_listed_hosts_are_reached_through_the_users_own_proxy(workspace, backend, run, upstream):
     workspace.configure({"sandbox.allowed_hosts": [" HTTPS://Mirror.Example.Invalid/simple ", "*.cdn.invalid"]})
     allowed = ["-d body -H 'Host: other.invalid' mirror.example.invalid/a?b", "--proxytunnel a.cdn.invalid/c"]
@@ -160,7 +187,9 @@ def test_a_new_host_is_a_question_that_yes_does_not_answer(workspace, terminal, 
     assert saved == ["pypi.org", "files.pythonhosted.org"]
 
 
-@pytest.mark.parametrize("entry", ["localhost", "a b", "example.com:port", "example.com:70000", "", "ex*.com"])
+@pytest.mark.parametrize(
+    "entry", ["localhost", "a b", "example.com:port", "example.com:70000", "", "ex*.com", "10.0.0.0/8", ".example.com"]
+)
 def test_a_wrong_host_is_refused_with_examples(workspace, entry):
     ran = workspace.deile("sandbox", "allow", entry)
 

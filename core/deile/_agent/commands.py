@@ -14,26 +14,24 @@ from deile._app.app import App
 from deile._contracts.environments import PreparedCheckout
 from deile._contracts.tool import Execute, Need, Read, Write
 from deile._sandbox.bubblewrap import TMP
-from deile._sandbox.git_guard import GitGuard, describe_reverted
+from deile._sandbox.git_guard import GitGuard
+from deile._sandbox.hosts import LOCALHOST
 from deile._sandbox.sandbox import Sandbox
-from deile._sandbox.working_copy import hide_from_git, hooks_in_work_tree
+from deile._sandbox.working_copy import hide_from_git, linked_worktree_files, paths_that_git_runs
+from deile._settings.settings import Settings
 from deile._system import process
 from deile._system.git import shared_git_directories
 from deile._system.scratch import temporary_directory
 
-# These record a branch's name and upstream in git's configuration.
-_BRANCH_COMMAND = re.compile(r"git (branch|checkout|switch)( |$)")
-_NETWORK_FAILURE = re.compile(
-    r"connection refused|ECONNREFUSED|(Failed to|Couldn't) connect|Network is unreachable|ENETUNREACH|EAI_AGAIN"
-    r"|failure in name resolution|Could not resolve host|UnknownHostException",
-    re.IGNORECASE,
+_GIT_COMMAND = re.compile(
+    r"git (branch|checkout|switch|fetch|pull|push|merge|rebase|stash|reset|restore|cherry-pick|worktree|submodule)( |$)"
 )
-_NETWORK_HINT = (
-    "In DEILE's sandbox, localhost is private, and other machines are reached only through $HTTPS_PROXY. The user can"
-    " open a host, or a port such as localhost:5432, in the setting sandbox.allowed_hosts."
+_RUNS_A_PROGRAM = re.compile(r" (-x|--exec|foreach|--upload-pack|--receive-pack)")
+_GIT_FAILURE = re.compile(r"(config|hook|husky).*(resource busy|Read-only file system)", re.IGNORECASE)
+_GIT_HINT = (
+    "DEILE's sandbox refuses changes to git's hooks and configuration. A command that only switches, merges or fetches"
+    " branches works if it is run alone. For anything else use `git -c`, or ask the user."
 )
-_GIT_FAILURE = re.compile(r"\.git/(config|hooks)\b.*(busy|Read-only file system)")
-_GIT_HINT = "DEILE's sandbox refuses changes to git's hooks and configuration. Use `git -c`, or ask the user."
 
 
 class Commands:
@@ -58,10 +56,11 @@ class Commands:
         self._guard = GitGuard(app.git(root))
         self._hosts: NewHosts = NewHosts(app, self._all_paused, parent._hosts if parent else None)
         self._sandbox: Sandbox | None = None
-        self._hooks: list[Path] = []
+        self._settings: Settings | None = None
         self._processes: list[process.Process] = []
         self._needs: Sequence[Need] = ()
-        self._opened_in_tmp: set[Path] = set()
+        self._opened_in_tmp: dict[Path, bool] = {}
+        """The files in the real /tmp that commands can see, and whether they may write to each."""
 
     @property
     def running(self) -> list[process.Process]:
@@ -72,12 +71,14 @@ class Commands:
         self._needs = needs
         self._hosts.begin_call(None if self._unattended else ask)
         # Commands have a /tmp of their own. A file in the real one is shown to them once the user has allowed its use.
+        if self._unattended:
+            return
         is_command = any(isinstance(need, Execute) for need in needs)
-        paths = {need.path for need in needs if isinstance(need, Read | Write) and TMP in need.path.parents}
-        paths -= {need.path for need in needs if is_command and isinstance(need, Write)}
-        if not self._unattended:
-            real = (Path(os.path.realpath(path)) for path in paths)
-            self._opened_in_tmp.update(path for path in real if self.in_own_tmp(path) == path)
+        written = {need.path for need in needs if isinstance(need, Write)}
+        for path in {need.path for need in needs if isinstance(need, Read | Write) and TMP in need.path.parents}:
+            real = Path(os.path.realpath(path))
+            if self.in_own_tmp(real) == real and not (is_command and path in written):
+                self._opened_in_tmp[real] = path in written or self._opened_in_tmp.get(real, False)
 
     async def end_call(self, output: str, *, ok: bool) -> list[str]:
         """What the model should be told about the sandbox, given the call's output."""
@@ -87,12 +88,12 @@ class Commands:
         self._processes = self.running
         refused = await self._hosts.end_call(still_running=bool(self._processes))
         notes = [sandbox.describe_refusal(address) for address in refused]
-        notes += await self._revert_git_changes()
+        notes += await self._guard.revert(keep_watching=bool(self._processes))
         for note in notes:
             self._app.out.warn(note)
         if any(isinstance(need, Execute) for need in self._needs):
-            if not (ok or refused) and sandbox.gateway and _NETWORK_FAILURE.search(output):
-                notes.append(_NETWORK_HINT)
+            if not (ok or refused) and (hint := sandbox.network_hint(output)):
+                notes.append(hint)
             if _GIT_FAILURE.search(output):
                 notes.append(_GIT_HINT)
         return notes
@@ -115,46 +116,56 @@ class Commands:
 
     def in_own_tmp(self, path: Path) -> Path:
         """Where the file is that a command left at `path` in its own /tmp. Any other path is returned as it is."""
-        if TMP in path.parents and not os.path.lexists(path):
+        if TMP in path.parents and path not in self._opened_in_tmp:
             private = self._scratch / path.relative_to(TMP)
-            if os.path.lexists(private):
+            if os.path.lexists(private) and not (private.is_dir() and path.is_dir()):
                 return private
         return path
-
-    def apply_settings(self) -> None:
-        """The next command gets a new sandbox. Those that are running keep theirs."""
-        self._sandbox = None
 
     async def close(self) -> None:
         async with self._exits:
             for running in self._processes:
                 await running.stop()
-            self._processes = []
-            for note in await self._revert_git_changes():
+            for note in await self._guard.revert():
                 self._app.out.warn(note)
 
     async def _sandbox_for_command(self) -> Sandbox:
-        sandbox = self._sandbox = self._sandbox or await self._open_sandbox()
-        if opened := [path for path in self._opened_in_tmp if sandbox.nearest_rule(path) == TMP and path.exists()]:
-            sandbox = replace(sandbox, readable=(*sandbox.readable, *opened))
-        if _only_works_on_branches(self._needs):
-            return await self._guard.protect(sandbox, config=False)
-        return await self._guard.protect(sandbox, more=self._hooks)
+        if self._sandbox is None or self._settings is not self._app.settings:
+            self._settings = self._app.settings
+            self._sandbox = await self._connect(await self._build_sandbox())
+        sandbox = self._sandbox
+        for path, may_write in self._opened_in_tmp.items():
+            if sandbox.nearest_rule(path) == TMP and path.exists():
+                writable = (*sandbox.writable, path) if may_write else sandbox.writable
+                sandbox = replace(sandbox, readable=(*sandbox.readable, path), writable=writable)
+        return await self._guard.protect(sandbox, only_git=_runs_only_git(self._needs))
 
-    async def _open_sandbox(self) -> Sandbox:
+    async def _build_sandbox(self) -> Sandbox:
         writable = [self._root, *(() if self._is_copy else shared_git_directories(self._root))]
         sandbox = self._app.sandbox(self._scratch, writable, profile="worker" if self._unattended else "conversation")
         if self._prepared:
             sandbox = self._prepared.apply(sandbox)
-        if sandbox.backend and not self._is_copy and (self._root / ".git").exists():
-            git = self._app.git(self._root)
-            self._hooks = await hooks_in_work_tree(git)
-            sandbox = await hide_from_git(sandbox, git, self._exits.enter_context(temporary_directory()))
-        return await self._exits.enter_async_context(sandbox.connected(self._hosts.allows))
+        if not sandbox.backend or self._is_copy or not (self._root / ".git").exists():
+            return sandbox
+        git = self._app.git(self._root)
+        self._guard.work_tree_paths = await paths_that_git_runs(git)
+        sandbox = replace(sandbox, readable=(*sandbox.readable, *linked_worktree_files(self._root)))
+        return await hide_from_git(sandbox, git, self._exits.enter_context(temporary_directory()))
 
-    async def _revert_git_changes(self) -> list[str]:
-        reverted = await self._guard.revert(keep_watching=bool(self._processes))
-        return [describe_reverted(path) for path in reverted]
+    async def _connect(self, sandbox: Sandbox) -> Sandbox:
+        """After a change of settings the network is kept if it can be, so that running servers stay in reach."""
+        self._hosts.listed = sandbox.allowed_hosts
+        old = self._sandbox
+        if old and (old.backend, old.network, old.local_ports) == (
+            sandbox.backend,
+            sandbox.network,
+            sandbox.local_ports,
+        ):
+            return replace(sandbox, gateway=old.gateway)
+        local = tuple(rule for rule in sandbox.allowed_hosts if rule.host == LOCALHOST)
+        return await self._exits.enter_async_context(
+            replace(sandbox, allowed_hosts=local).connected(self._hosts.allows)
+        )
 
     @contextmanager
     def _all_paused(self) -> Iterator[None]:
@@ -164,6 +175,9 @@ class Commands:
             yield
 
 
-def _only_works_on_branches(needs: Sequence[Need]) -> bool:
+def _runs_only_git(needs: Sequence[Need]) -> bool:
     changes = [need for need in needs if not (isinstance(need, Read) or (isinstance(need, Execute) and need.harmless))]
-    return bool(changes) and all(isinstance(need, Execute) and _BRANCH_COMMAND.match(need.command) for need in changes)
+    return bool(changes) and all(
+        isinstance(need, Execute) and _GIT_COMMAND.match(need.command) and not _RUNS_A_PROGRAM.search(need.command)
+        for need in changes
+    )

@@ -114,4 +114,3 @@ class Context(ToolContext):
     def apply_settings(self) -> None:
         self.restrictions = restrictions(self.app) | self._task_restrictions
         self.permissions.read_rules(self.app.settings, self.restrictions)
-        self.commands.apply_settings()

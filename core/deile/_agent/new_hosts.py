@@ -21,6 +21,8 @@ class NewHosts:
         """`pause` stops the session's commands while a question waits, so that they do not time out."""
         self._app = app
         self._pause = pause
+        self.listed: Sequence[HostRule] = ()
+        """What `sandbox.allowed_hosts` holds now. The settings can change during a session."""
         self._for_session: list[HostRule] = parent._for_session if parent else []
         self._for_running_commands: list[HostRule] = []
         self._refused: list[Address] = []
@@ -46,6 +48,8 @@ class NewHosts:
             self._asker.cancel()
 
     async def allows(self, address: Address) -> bool:
+        if any(rule.matches(address) for rule in self.listed):
+            return True
         async with self._asking:
             if any(rule.matches(address) for rule in (*self._for_session, *self._for_running_commands)):
                 return True

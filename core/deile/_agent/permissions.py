@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -91,7 +91,8 @@ class Permissions:
 
     def _judge(self, tool: ToolSpec, need: Need | None) -> Ruling:
         if rule := next((rule for rule in self._deny if self._restricts(rule, tool, need)), None):
-            return Ruling("deny", f"the rule {rule.describe()} denies it")
+            what = "a file that it searches" if isinstance(need, Read) and need.recursive else "it"
+            return Ruling("deny", f"the rule {rule.describe()} denies {what}")
         real = Path(os.path.realpath(need.path)) if isinstance(need, Read | Write) else None
         persona = self.read_only_persona or (self._parent.read_only_persona if self._parent else None)
         if persona and _makes_changes(tool, need):
@@ -153,6 +154,12 @@ class Permissions:
         if not rule.names(*_rule_tools(tool, need)):
             return False
         match need:
+            case Read(path=path, recursive=True):
+                return self._restricts(rule, tool, Read(path)) or any(
+                    self._restricts(rule, tool, Read(file))
+                    for file in _files_below(path)
+                    if rule.matches_path(file, self._root, any_case=True)  # A quick test first: there can be many.
+                )
             case Read(path=path) | Write(path=path):
                 forms = {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
                 if self._parent:  # A rule with the project's absolute path also applies to a sub-agent's copy.
@@ -207,6 +214,12 @@ class Permissions:
 
     def _display_path(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+
+
+def _files_below(path: Path) -> Iterator[Path]:
+    for directory, subdirectories, names in os.walk(os.path.realpath(path)):
+        subdirectories[:] = set(subdirectories) - {".git"}
+        yield from (Path(directory, name) for name in names)
 
 
 def _makes_changes(tool: ToolSpec, need: Need | None) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from deile._sandbox.variables import distinct_secrets, matches_any
 
 # Narrower than the sandbox's filter, because the git that DEILE runs for the user needs SSH_AUTH_SOCK and the like.
-_SECRET_NAME = re.compile(
+_CERTAINLY_SECRET = re.compile(
     r"((^|_|API)KEY|TOKEN|SECRET|PASSWORD|CUSTOM_HEADERS|OTLP_(\w+_)?HEADERS|WEBHOOK(_URL)?)$", re.I
 )
 # Set when DEILE runs inside a git hook. They would point every git command at that repository.
@@ -45,14 +45,16 @@ def without_secrets(env: Mapping[str, str], declared: Collection[str], passed: C
     def kept(name: str) -> bool:
         if name in declared or name in _GIT_LOCATION_VARIABLES or name.startswith("DEILE_"):
             return False
-        return matches_any(name, passed) or not _SECRET_NAME.search(name)
+        return matches_any(name, passed) or not _CERTAINLY_SECRET.search(name)
 
     return {name: value for name, value in env.items() if kept(name)}
 
 
 def secret_values(variables: Mapping[str, str], declared: Collection[str]) -> Iterator[str]:
     """The values to redact: every `declared` secret, and whatever else is clearly one."""
-    yield from (value.strip() for name, value in variables.items() if name in declared)
+    for name, value in variables.items():
+        if name in declared or (_CERTAINLY_SECRET.search(name) and re.fullmatch(r"[^\s/]\S{15,}", value)):
+            yield value.strip()
     yield from distinct_secrets(variables)
 
 

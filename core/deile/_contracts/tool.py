@@ -31,6 +31,9 @@ class ToolError(DeileError):
 @dataclass(frozen=True)
 class Read:
     path: Path
+    _: KW_ONLY
+    recursive: bool = False
+    """Whether every file below the path is read too. A deny or ask rule for any of them then applies."""
 
 
 @dataclass(frozen=True)

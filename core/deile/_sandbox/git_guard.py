@@ -46,24 +46,32 @@ class GitGuard:
         self._root = git.folder
         self._before: dict[Path, _File] | None = None
         self._sandbox: Sandbox | None = None
+        self._config_was_writable = False
+        self.work_tree_paths: Sequence[Path] = ()
+        """Files and directories in the work tree that git runs, or reads as configuration. They need not exist."""
+        self._absent: list[Path] = []
         self._submodules: dict[Path, tuple[object, list[Path]]] = {}
         """For each work tree: the status of its index when it was read, and the repositories that it lists."""
 
-    async def protect(self, sandbox: Sandbox, *, config: bool = True, more: Sequence[Path] = ()) -> Sandbox:
+    async def protect(self, sandbox: Sandbox, *, only_git: bool = False) -> Sandbox:
         """Note how things stand, and return a sandbox for the next command.
 
-        In it the hooks are read-only, and so are the paths in `more` and, with `config`, the configuration.
+        A command that runs `only_git` may record a branch's upstream, and check out hooks that the repository tracks.
         """
         if sandbox.backend is None:
             return sandbox
         if self._before is None:
             self._before = await self._read_files()
+            self._config_was_writable = False
+        self._config_was_writable |= only_git or sandbox.backend == "landlock"
+        work_tree_paths = [] if only_git else [path for path in self.work_tree_paths if path.resolve() == path]
+        self._absent = [path for path in work_tree_paths if not path.exists()]
         dot_git = self._root / ".git"
         directories = [path for path in _git_directories(self._root) if sandbox.access(path) == "write"]
-        names = ("hooks", *(_CONFIGS if config else ()))
+        names = ("hooks", *(() if only_git else _CONFIGS))
         read_only = [directory / name for directory in directories for name in names]
         read_only = [path for path in read_only if path in self._before and not path.is_symlink()]
-        read_only += [path for path in more if path.resolve() == path]
+        read_only += [path for path in work_tree_paths if path not in self._absent]
         if dot_git.is_file() and not dot_git.is_symlink():
             read_only.append(dot_git)
         # As a mount of its own, a git directory cannot be moved aside for another one.
@@ -71,23 +79,31 @@ class GitGuard:
         self._sandbox = replace(sandbox, writable=writable, read_only=(*sandbox.read_only, *read_only))
         return self._sandbox
 
-    async def revert(self, *, keep_watching: bool = False) -> list[Path]:
-        """Take back the unsafe changes since `protect`, and return their paths. Each is kept as `NAME.refused`."""
+    async def revert(self, *, keep_watching: bool = False) -> list[str]:
+        """Take back the unsafe changes since `protect`, keeping each as `NAME.refused`. Returns messages about them."""
         before, sandbox = self._before, self._sandbox
         if before is None or sandbox is None:
             return []
-        reverted = []
         after = await self._read_files()
+        messages = [
+            _refuse(path, None) for path in self._absent if os.path.lexists(path) and _could_write(sandbox, path)
+        ]
         for path in sorted({*before, *after}) if after != before else ():  # A directory comes before its files.
             file, old = after.get(path), before.get(path)
             if file == old or not _could_write(sandbox, path):
                 continue
-            if (safe := await self._safe_version(path, file, old)) != file:
-                with suppress(FileNotFoundError, NotADirectoryError):  # Its whole repository is gone.
-                    _replace(path, safe)
-                    reverted.append(path)
+            if (safe := await self._safe_version(path, file, old)) == file:
+                continue
+            if path in sandbox.read_only and not self._config_was_writable:
+                # The user wrote it first. But that lifted its protection, so a command may have written it afterwards.
+                messages.append(
+                    f"{path} changed while a command ran. If you did not change it, read it before using git."
+                )
+                continue
+            with suppress(FileNotFoundError, NotADirectoryError):  # Its whole repository is gone.
+                messages.append(_refuse(path, safe))
         self._before = await self._read_files() if keep_watching else None
-        return reverted
+        return messages
 
     async def _safe_version(self, path: Path, file: _File | None, old: _File | None) -> _File | None:
         """What the path should hold. None if it should not exist."""
@@ -162,9 +178,9 @@ class GitGuard:
         return self._submodules[work_tree][1]
 
 
-def describe_reverted(path: Path) -> str:
-    copy = f"{path.name}.refused"
-    kept = f" The changed file is kept as {copy}." if os.path.lexists(path.with_name(copy)) else ""
+def _refuse(path: Path, safe: _File | None) -> str:
+    kept = f" The changed file is kept as {path.name}.refused." if os.path.lexists(path) else ""
+    _replace(path, safe)
     return f"DEILE refused a change to {path}, made while a command ran, because it decides what git runs.{kept}"
 
 

@@ -12,7 +12,7 @@ from deile._contracts.errors import UsageError
 
 LOCALHOST = "localhost"
 _WEB_PORTS = (80, 443)
-_HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
+_HOST = re.compile(r"[a-z0-9_:][a-z0-9_.:-]{0,252}")
 _HOST_PATTERN = re.compile(rf"\*|(\*\.)?{_HOST.pattern}")
 
 
@@ -54,7 +54,8 @@ class HostRule:
         text = text.strip()
         try:
             host, port = _split(f"{LOCALHOST}:{text}" if text.isdecimal() else text)
-            if not _HOST_PATTERN.fullmatch(host) or (host == LOCALHOST and not port):
+            is_range = re.fullmatch(r"[\d.]+/\d+", text)
+            if not _HOST_PATTERN.fullmatch(host) or is_range or (host == LOCALHOST and not port):
                 raise ValueError
         except ValueError:
             raise UsageError(

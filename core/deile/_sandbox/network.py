@@ -29,7 +29,7 @@ _MAX_DESCRIPTORS = 253  # Linux passes no more in one message.
 
 @asynccontextmanager
 async def open_gateway(sandbox: Sandbox, refusal: Refusal) -> AsyncIterator[Gateway]:
-    local_ports = {rule.port for rule in sandbox.allowed_hosts if rule.host == LOCALHOST and rule.port}
+    local_ports = sandbox.local_ports
 
     async def serve_proxy(client: Connection) -> None:
         from deile._sandbox.proxy import Proxy  # Imported on use, because most sessions make no connection.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,11 @@ Network = Literal["all", "allowlist", "none"]
 
 _COMMANDS = {"bubblewrap": bubblewrap.command, "landlock": landlock.command, "seatbelt": seatbelt.command}
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "no_proxy")
+_NETWORK_FAILURE = re.compile(
+    r"connection refused|ECONNREFUSED|(Failed to|Couldn't) connect|Network is unreachable|ENETUNREACH|EAI_AGAIN"
+    r"|failure in name resolution|Could not resolve host|UnknownHostException",
+    re.IGNORECASE,
+)
 _MAX_REPORTS = 20
 _ROOT = Path("/")
 _OWN_LOOPBACK = "localhost,127.0.0.1,0.0.0.0,::1"
@@ -127,11 +133,24 @@ class Sandbox:
             return f"{refused}, because sandbox.network is false."
         return f"{refused}, which is not in sandbox.allowed_hosts. To allow it: deile sandbox allow {address.rule}"
 
+    def network_hint(self, output: str) -> str:
+        """What to tell the reader of a failed command's output, if the sandbox may have cut a connection."""
+        if self.backend and self.network != "all" and _NETWORK_FAILURE.search(output):
+            return (
+                "In DEILE's sandbox, localhost is private, and other machines are reached only through a proxy. The"
+                " user can open a host, or a port such as localhost:5432, in the setting sandbox.allowed_hosts."
+            )
+        return ""
+
     def allowing(self, hosts: Iterable[str]) -> Sandbox:
         """A copy with more allowed hosts, each written as in `sandbox.allowed_hosts`."""
         if self.network == "none":
             return self
         return replace(self, allowed_hosts=(*self.allowed_hosts, *map(HostRule.parse, hosts)))
+
+    @property
+    def local_ports(self) -> set[int]:
+        return {rule.port for rule in self.allowed_hosts if rule.host == LOCALHOST and rule.port}
 
     @property
     def reaches_other_machines(self) -> bool:

@@ -2,11 +2,14 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 _PROGRAM_DIRECTORIES = ("bin", "sbin", "shims")
+_SIGNS_IN_A_REPOSITORY = ("shims", "Cellar", "bin/cache")  # Some version managers and SDKs are git clones.
+_SIGNS = (*_SIGNS_IN_A_REPOSITORY, "lib", "lib64", "libexec", "pkg/tool", "tools/image")
 _MAX_LINKS = 20
 
 
@@ -27,17 +30,35 @@ def _installations(search_path: str, hidden: tuple[Path, ...]) -> set[Path]:
         if directory in scanned:
             continue
         scanned.add(directory)
-        found.add(_installation(directory, hidden))
-        for link in _links_out_of(directory, hidden):
-            *links, target = _resolution(link)
+        installation = _installation(directory, hidden)
+        found.add(installation)
+        programs = list(_links_out_of(directory, hidden))
+        if installation == directory and _is_inside(directory, hidden):
+            programs += _interpreters(directory)
+        for program in programs:
+            *links, target = _resolution(program)
             found.update(links)
             if _is_inside(target, hidden) and target.is_file():
                 found.add(target)
-                if target.parent.name in _PROGRAM_DIRECTORIES:  # It may hold a link to an interpreter in turn.
+                if program.parent.name in _PROGRAM_DIRECTORIES and program.parent != directory:
+                    pending.append(program.parent)  # A virtual environment, whose interpreter is a link out of it.
+                if target.parent.name in _PROGRAM_DIRECTORIES:
                     pending.append(target.parent)
                 elif "node_modules" in target.parts:
                     found.add(_installation(target.parent, hidden))
+                elif _is_installation(target.parent, hidden):
+                    found.add(target.parent)
     return found
+
+
+def _interpreters(directory: Path) -> Iterator[Path]:
+    """The programs that its scripts name in their first lines."""
+    for script in directory.glob("*"):
+        with suppress(OSError):
+            if script.is_file():
+                with script.open("rb") as file:
+                    if match := re.match(rb"#! ?(/[^\s\0]+)", file.read(256)):
+                        yield Path(os.fsdecode(match[1]))
 
 
 def _links_out_of(directory: Path, hidden: tuple[Path, ...]) -> Iterator[Path]:
@@ -53,10 +74,17 @@ def _installation(directory: Path, hidden: tuple[Path, ...]) -> Path:
     """The directory that holds the programs in `directory` together with their libraries."""
     if "node_modules" in directory.parts:
         return Path(*directory.parts[: directory.parts.index("node_modules") + 1])
-    parent = directory.parent
-    is_shared = parent in hidden or parent.name == ".local"
-    is_a_project = os.path.lexists(parent / ".git") and not parent.name.startswith(".")
-    return parent if directory.name in _PROGRAM_DIRECTORIES and not is_shared and not is_a_project else directory
+    if directory.name in _PROGRAM_DIRECTORIES and _is_installation(directory.parent, hidden):
+        return directory.parent
+    return directory
+
+
+def _is_installation(directory: Path, hidden: tuple[Path, ...]) -> bool:
+    """Whether it looks like one tool's own directory, and not like the user's projects or dotfiles."""
+    if directory in hidden or directory.name == ".local":
+        return False
+    signs = _SIGNS_IN_A_REPOSITORY if os.path.lexists(directory / ".git") else _SIGNS
+    return any(os.path.lexists(directory / name) for name in signs)
 
 
 def _resolution(path: Path) -> list[Path]:

@@ -5,22 +5,34 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 _SECRET_WORDS = (
-    *("PASS", "PASSWD", "PWD", "PW", "PAT", "KEYS?", "AUTH", "AUTHORIZATION", "CREDS?", "COOKIES?", "DSN", "JWT"),
+    *(
+        "[A-Z]*(?<!BY)(?<!COM)PASS",
+        "[A-Z]*PWD?",
+        "[A-Z]*(?<!COM)PAT",
+        "KEYS?",
+        "AUTH",
+        "AUTHORIZATION",
+        "CREDS?",
+        "COOKIES?",
+        "DSN",
+        "JWT",
+    ),
     *("BEARER", "SALT", "PRIVATE", "SESSION", "HEADERS", "OTP", "PIN", "PSK", "SAS"),
 )
 _SECRET_PARTS = (
     *("PASSWORD", "PASSPHRASE", "SECRET", "CREDENTIAL", "WEBHOOK", "TOKEN(?!IZER)", "(API|ACCESS|PRIVATE)KEY"),
-    *("(DB|SSH|PG)PASS", "CONNECTION_?STRING"),
+    *("PASSWD", "CONNECTION_?STRING"),
 )
 _SECRET_NAME = re.compile(rf"(^|[\W_])({'|'.join(_SECRET_WORDS)})\d*($|[\W_])|{'|'.join(_SECRET_PARTS)}", re.I)
 # Their names look secret, and git fails if one of a numbered pair is missing.
-_NOT_SECRET_NAME = re.compile(r"PWD|XDG_SESSION_\w+|GIT_CONFIG_KEY_\d+")
+_NOT_SECRET_NAME = re.compile(r"(OLD)?PWD|XDG_SESSION_\w+|GIT_CONFIG_KEY_\d+")
 _SECRET_IN_TEXT = re.compile(
     r"(?:password|passwd|pwd|secret|token|api_?key|accountkey|\bsig)[\"']?\s{0,3}[=:]\s{0,3}[\"']?([^\s;&\"']{4,})"
     r"|\b(?:bearer|basic)\s([\w+/=.-]{12,})|\b(eyJ[\w-]{8,}\.eyJ[\w.-]{8,})",
     re.I,
 )
 _LOGIN_IN_URL = re.compile(r"(?<=://)(?:[^\s/@:]*:([^\s/]+)|([^\s/@:]{16,}))@")
+_RANDOM_TEXT = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=-]+")
 _SHORTEST_DISTINCT_SECRET = 16  # `DB_PASSWORD=postgres` must not hide that word in every text.
 
 WORKER_VARIABLES = (
@@ -69,7 +81,7 @@ def distinct_secrets(env: Mapping[str, str]) -> Iterator[str]:
     """The secrets in these variables that are long enough to be redacted wherever they appear."""
     for name, value in env.items():
         found = [part for groups in _LOGIN_IN_URL.findall(value) for part in groups]
-        if has_secret_name(name) and re.fullmatch(r"[^\s/]\S+", value):
+        if has_secret_name(name) and _RANDOM_TEXT.fullmatch(value):
             found.append(value)
         yield from (secret for secret in found if len(secret) >= _SHORTEST_DISTINCT_SECRET)
 

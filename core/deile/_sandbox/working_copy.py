@@ -6,18 +6,36 @@ from dataclasses import replace
 from pathlib import Path
 
 from deile._sandbox.sandbox import Sandbox
-from deile._system.git import Git
+from deile._system.git import Git, shared_git_directories
 
 
-async def hooks_in_work_tree(git: Git) -> list[Path]:
-    """The directory that `core.hooksPath` names, if it is in the work tree."""
-    configured = await git.attempt("config", "--path", "core.hooksPath")
-    if not configured.ok:
-        return []
-    hooks = (git.folder / os.fsdecode(configured.stdout).strip()).resolve()
-    if hooks.name == "_":  # Husky's hooks there only call those of the directory above.
-        hooks = hooks.parent
-    return [hooks] if git.folder in hooks.parents and hooks.is_dir() else []
+async def paths_that_git_runs(git: Git) -> list[Path]:
+    """Those in the work tree: the directory in `core.hooksPath`, included configuration, and what hooks link to."""
+    root = git.folder
+    keys = r"^(core\.hookspath|include(if\..*)?\.path)$"
+    listed = await git.attempt("config", "--show-origin", "--path", "-z", "--get-regexp", keys)
+    fields = os.fsdecode(listed.stdout).split("\0")[:-1]
+    paths = [hook for hook in (root / ".git" / "hooks").glob("*") if hook.is_symlink()]
+    paths.append(root / ".git" / "hooks")
+    for origin, entry in zip(fields[::2], fields[1::2], strict=True):
+        key, _, value = entry.partition("\n")
+        if key != "core.hookspath":
+            paths.append((root / origin.removeprefix("file:")).parent / value)
+        elif Path(value).name == "_":  # Husky's hooks there only call those of the directory above.
+            paths.append((root / value).parent)
+        else:
+            paths.append(root / value)
+    real = (Path(os.path.realpath(path)) for path in paths)
+    return [path for path in real if root in path.parents and path != root / ".git" / "hooks"]
+
+
+def linked_worktree_files(root: Path) -> list[Path]:
+    """The `.git` file of each linked worktree. Git prunes a worktree whose file it cannot see."""
+    records = (
+        path for git in (root / ".git", *shared_git_directories(root)) for path in git.glob("worktrees/*/gitdir")
+    )
+    files = [Path(os.fsdecode(record.read_bytes()).strip()) for record in records if record.is_file()]
+    return [file for file in files if file.name == ".git" and os.path.realpath(file) == str(file) and file.is_file()]
 
 
 async def hide_from_git(sandbox: Sandbox, git: Git, private: Path) -> Sandbox:
@@ -28,7 +46,7 @@ async def hide_from_git(sandbox: Sandbox, git: Git, private: Path) -> Sandbox:
     """
     root = git.folder
     hidden = [path for path in sandbox.hidden if root in path.parents and path.is_file()]
-    if sandbox.backend != "bubblewrap" or not hidden:
+    if not hidden:
         return sandbox
     contents: dict[Path, bytes] = {}
     patterns = ""
@@ -44,7 +62,10 @@ async def hide_from_git(sandbox: Sandbox, git: Git, private: Path) -> Sandbox:
         exclude.parent.mkdir(exist_ok=True)
         with exclude.open("a+b") as file:
             file.seek(0)
-            contents[exclude] = file.read() + os.fsencode(patterns)
+            existing, added = file.read(), os.fsencode(f"{patterns}\n")
+            contents[exclude] = existing + added
+            if sandbox.backend != "bubblewrap" and added not in existing:  # Only bubblewrap can show a substitute.
+                file.write(added)
     substitutes = {path: private / str(number) for number, path in enumerate(contents)}
     for path, substitute in substitutes.items():
         substitute.write_bytes(contents[path])

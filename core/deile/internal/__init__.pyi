@@ -33,7 +33,7 @@ from deile._models.models import Model
 from deile._models.router import retry_wait
 from deile._models.tokens import BYTES_PER_TOKEN, message_size
 from deile._sandbox.backends import record_seatbelt_probe, sandbox_support
-from deile._sandbox.git_guard import GitGuard, describe_reverted
+from deile._sandbox.git_guard import GitGuard
 from deile._sandbox.hosts import Address, HostRule
 from deile._sandbox.sandbox import Sandbox
 from deile._settings import declared as core_settings
@@ -107,7 +107,6 @@ __all__ = [
     "command_result",
     "core_settings",
     "decode",
-    "describe_reverted",
     "find_persona",
     "find_program",
     "first_line",

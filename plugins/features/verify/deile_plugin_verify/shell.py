@@ -86,7 +86,11 @@ class Shell:
         directory = self.checkout / step.directory
         if not directory.is_dir():
             return Execution(127, f"The directory {step.directory} is gone.", "", "")
-        return await execute(self.app, step.command, directory, sandbox, env, self.timeout_s, self.progress)
+        execution = await execute(self.app, step.command, directory, sandbox, env, self.timeout_s, self.progress)
+        if execution.code and (hint := sandbox.network_hint(execution.output)):
+            self.app.out.warn(f"A command of the project could not connect. {hint}")
+            return replace(execution, output=f"{execution.output}\n[{hint}]")
+        return execution
 
 
 def _expand(template: str, known: Mapping[str, str]) -> str:

@@ -144,6 +144,7 @@ class _Analyser:
         program = program_name(innermost[0])
         checks = [check_read_only(innermost, directory, self._paths) for directory in directories]
         self.needs += [Read(path) for check in checks for path in check.paths]
+        self.needs += [Read(path, recursive=True) for check in checks for path in check.searched]
         harmless = all(check.harmless for check in checks)
         opaque = unwrapped.opaque or any(map(is_sensitive, variables))
         after = directories

@@ -90,6 +90,8 @@ class ReadOnlyCheck:
 
     harmless: bool = False
     paths: list[Path] = field(default_factory=list)
+    searched: list[Path] = field(default_factory=list)
+    """The paths from whose files, at any depth, it prints lines."""
 
 
 def check_read_only(words: Sequence[Word], directory: Path | None, resolver: PathResolver) -> ReadOnlyCheck:
@@ -139,10 +141,19 @@ def _check_file_reader(program: str, arguments: list[str], directory: Path, reso
         harmless &= len(names) < 2  # A second operand is the output file.
     elif program == "diff":  # With a directory, it would read files that are not listed in `paths`.
         harmless &= not any(map(os.path.isdir, paths))
-    elif (program == "rg" and "files" not in options) or (program == "grep" and options & {"r", "recursive"}):
+    elif (program == "rg" and "files" not in options) or (program == "grep" and options & {"r", "R", "recursive"}):
         # A recursive search prints from every file below, so all of them must be readable without approval.
-        harmless = harmless and all(map(resolver.all_readable, paths if names else [directory]))
+        searched = paths if names else [directory]
+        harmless = harmless and all(map(resolver.all_readable, searched))
+        if program == "rg" and not options & {"hidden", "u", "."}:
+            searched = _without_hidden_entries(searched)
+        return ReadOnlyCheck(harmless, paths, searched)
     return ReadOnlyCheck(harmless, paths)
+
+
+def _without_hidden_entries(paths: list[Path]) -> list[Path]:
+    """So that a rule for `.env` does not refuse a search that skips it."""
+    return [entry for path in paths for entry in (path.glob("[!.]*") if os.path.isdir(path) else [path])]  # noqa: PTH112
 
 
 def check_find(arguments: list[str], directory: Path) -> ReadOnlyCheck:
@@ -171,9 +182,12 @@ def _check_test(arguments: list[str], directory: Path) -> ReadOnlyCheck:
 def _check_git(arguments: list[str], directory: Path, root: Path) -> ReadOnlyCheck:
     leading = GIT_OPTIONS.parse(arguments, first_operand_ends=True)
     subcommand, *rest = leading.operands or [""]
+    directory = directory / leading.options.get("C", "")
+    if subcommand == "grep":
+        named = [directory / name for name in rest[1:] if os.path.lexists(directory / name)]
+        return ReadOnlyCheck(searched=_without_hidden_entries(named or [directory]))
     if subcommand not in _GIT_SUBCOMMANDS:
         return ReadOnlyCheck()
-    directory = directory / leading.options.get("C", "")
     parsed = _GIT_SUBCOMMANDS[subcommand].parse(rest)
     names = parsed.operands
     paths = [directory, *(directory / name for name in names)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from deile.api import App, Listener, Notice
-from deile.internal import GitGuard, PreparedCheckout, Sandbox, describe_reverted
+from deile.internal import GitGuard, PreparedCheckout, Sandbox
 
 
 @asynccontextmanager
@@ -27,8 +27,8 @@ async def open_sandbox(
         async with sandbox.connected(sandbox.refuser(lambda text: listener(Notice(text)))) as connected:
             yield await guard.protect(connected)
     finally:
-        for path in await guard.revert():
-            listener(Notice(describe_reverted(path)))
+        for text in await guard.revert():
+            listener(Notice(text))
 
 
 def without_proxy_for_loopback(env: Mapping[str, str]) -> dict[str, str]:

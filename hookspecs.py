@@ -65,6 +65,13 @@ class Price:
     above: tuple[int, Price] | None = None
     """Another price for the whole of any call whose input is longer than so many tokens."""
 
+    @property
+    def rates(self) -> tuple[float, float, float, float]:
+        """The prices of input, output, a cache read and a cache write."""
+        cached = self.input if self.cached is None else self.cached
+        written = self.input if self.cache_write is None else self.cache_write
+        return self.input, self.output, cached, written
+
 
 @dataclass(frozen=True)
 class ModelSpec:
@@ -96,7 +103,9 @@ class ProviderSpec:
     window: int | None = None
     """The context window of any model that has none of its own."""
     price_source: str | None = None
-    """Its id in genai-prices, which prices the models that are not listed."""
+    """Its id in the price list, which prices the models that have no `price` here."""
+    price_list: str = "deile_support.prices:GenaiPrices"
+    """The target of a `deile.internal.PriceList` subclass. The default reads the genai-prices package."""
     last_resort: bool = False
     """Routing picks its models only when no other provider is active."""
     taps: Mapping[str, str] = field(default_factory=dict, hash=False)

@@ -1,4 +1,4 @@
-"""`deile pipeline run --until-idle`, killed with SIGKILL at its side effects and started again until it ends.
+"""A pipeline or `deile solve`, killed with SIGKILL at its side effects and started again until it ends.
 
 There are thousands of restarts, so this program imports DEILE once and forks for each of them. Each fork runs the real
 command, with four kinds of side effect wrapped: store commits, forge writes, git pushes and model calls. An effect is
@@ -39,7 +39,7 @@ class Point(NamedTuple):
     """Distinguishes this effect from others with the same step and name."""
 
 
-def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0, steps=None):
+def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0, steps=None, command=("pipeline", "run", "--until-idle")):
     """Run the pipeline to its end, killing it at side effects. Returns the points hit, and the points passed.
 
     `at` lists the (side, kind) pairs at which it may be killed. `share` is the fraction of those points to choose, with
@@ -50,7 +50,9 @@ def run(workspace, *, at=EVERYWHERE, share=1.0, seed=0, steps=None):
     output = workspace.home / "restarts.log"
     with output.open("w") as file:
         options = {"cwd": workspace.project, "env": workspace.env, "stdin": subprocess.DEVNULL, "process_group": 0}
-        with subprocess.Popen([sys.executable, "-P", __file__, plan], stdout=file, stderr=file, **options) as process:
+        with subprocess.Popen(
+            [sys.executable, "-P", __file__, plan, *command], stdout=file, stderr=file, **options
+        ) as process:
             try:
                 assert process.wait() == 0, output.read_text()[-4000:]
             finally:
@@ -202,7 +204,7 @@ def _warm_up():
     for package in ("deile", *(f"deile_plugin_{name}" for name in plugins)):
         for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
             importlib.import_module(module.name)
-    for name in ("anyio._backends._asyncio", "httpcore", "httpcore2"):
+    for name in ("anyio._backends._asyncio", "httpcore", "httpcore2", "genai_prices.data"):
         importlib.import_module(name)
     catalog.entry_points = cache(catalog.entry_points)
     catalog.Catalog((), ())
@@ -223,7 +225,7 @@ def _main():
     plan = _Plan(**json.loads(sys.argv[1]))
     _wrap_side_effects(plan)
     _warm_up()
-    sys.argv = ["deile", "pipeline", "run", "--until-idle"]
+    sys.argv = ["deile", *sys.argv[2:]]
     for _ in range(_MAX_RESTARTS):
         child = os.fork()
         if child == 0:

@@ -15,6 +15,8 @@ BUGGY = "def double(n):\n    return n + 2\n"
 FIXED = "def double(n):\n    return n * 2\n"
 OLD_TEST = "from calc import double\nassert double(2) == 4\n"
 NEW_TEST = "from calc import double\nassert double(5) == 10, 'five doubled is not ten'\n"
+PRICES = {"openai:gpt-5.4": {"input": 2.5, "output": 15, "cached": 0.25}}
+"""For `model.catalog`, so that no test depends on a price that a new release of genai-prices can change."""
 NOVA, DONE, BLOCKED = "~workflow:nova", "~workflow:concluida", "~workflow:bloqueada"
 always_on_both = pytest.mark.parametrize("team", ["github", "gitlab"], indirect=True)
 on_both = pytest.mark.parametrize("team", ["github", pytest.param("gitlab", marks=pytest.mark.soak)], indirect=True)
@@ -74,6 +76,7 @@ class Team:
         self.base = site.push({"calc.py": BUGGY, "test_old.py": OLD_TEST})
         workspace.env |= site.env
         workspace.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
+        workspace.configure({"model.catalog": PRICES})
         workspace.configure({"pipeline.ci_settle_s": 0, "pipeline.poll_interval": 0.3, "forge.retry_delay_s": 0.01})
         workspace.configure({"pipeline.status_port": 0})
 

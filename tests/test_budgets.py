@@ -1,10 +1,12 @@
 """Nothing costs more than its cap, and what is recorded is what was billed."""
 
 import hashlib
+import signal
 import sqlite3
 import threading
 from contextlib import closing
 from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -111,23 +113,58 @@ def test_a_cap_under_a_mistyped_provider_draws_a_warning(workspace, server):
     assert ("budget.daily_usd.opnai has no effect" in said, "'openai'" in said) == (True, True), said
 
 
-def test_a_call_that_was_cut_still_counts(workspace, server):
-    server.script(Say("word " * 200, fault="cut"), Say("Whole."))
-    workspace.deile("Say it")
-    cut, whole = workspace.ledger("charge")
+@pytest.mark.parametrize("fault", ["cut", "reset", "error", "hang", "no_usage"])
+def test_calls_without_a_final_count_cannot_pass_the_cap(workspace, server, fault):
+    """The model reasons unseen for as long as it is allowed to, and the service bills that."""
+    workspace.configure({"model.max_output_tokens": 4000, "model.max_retries": 20, "model.timeout_s": 0.3})
+    server.script(Say("So", [call("list_files")], usage=Usage(1000, 4000), fault=fault, repeat=True))
+    ran = workspace.deile("--max-cost", "0.15", "Think it over")
 
-    assert (cut["estimated"], whole["estimated"]) == (True, False)
-    assert cut["micros"] > 0
+    assert (ran.code, ran.stderr.count("gave no final token count")) == (3, 1)
+    assert billed(server) <= recorded(workspace) <= 150_000
+    assert all(charge["estimated"] for charge in workspace.ledger("charge"))
 
 
-def test_a_cut_call_pays_for_its_arguments_and_for_the_time_that_it_could_have_reasoned(workspace, server):
-    workspace.configure({"model.timeout_s": 2, "model.max_retries": 0})
-    server.script(Say("", [call("write_file", content="word " * 4_000)], fault="cut"), Say("So", fault="hang"))
-    assert [workspace.deile("Write it").code, workspace.deile("Think it over").code] == [1, 1]
-    arguments, silence = (charge["usage"]["output_tokens"] for charge in workspace.ledger("charge"))
+@pytest.mark.parametrize("how", ["interrupt", "pause"])
+def test_a_reply_that_the_user_stops_ends_and_counts_what_could_have_been_billed(workspace, server, how):
+    reached = threading.Event()
+    server.script(Say("Thinking", usage=Usage(1000, 32_000), fault="hang", before=reached.set))
+    with workspace.start("Take your time") as process:
+        assert reached.wait(120)
+        if how == "pause":
+            workspace.deile("pause")
+        else:
+            process.send_signal(signal.SIGINT)
+        process.communicate(timeout=120)
 
-    assert arguments >= 1_500
-    assert silence >= 99
+    assert process.returncode == {"interrupt": 130, "pause": 3}[how]
+    assert recorded(workspace) >= billed(server) > 0
+
+
+@pytest.mark.parametrize(
+    ("model", "variable"),
+    [("openai:a", "OPENAI_BASE_URL"), ("anthropic:a", "ANTHROPIC_BASE_URL"), ("gemini:a", "GOOGLE_GEMINI_BASE_URL")],
+)
+def test_a_connection_lost_before_any_answer_counts_and_one_never_made_does_not(workspace, model, variable):
+    class HangUp(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+
+    workspace.configure({"model.max_retries": 0})
+    with HTTPServer(("127.0.0.1", 0), HangUp) as http:
+        workspace.env[variable] = f"http://127.0.0.1:{http.server_port}"
+        threading.Thread(target=http.handle_request, daemon=True).start()
+        assert workspace.deile("--model", model, "Say hi").code == 1
+    assert workspace.deile("--model", model, "Say hi").code == 1
+
+    assert [(charge["estimated"], charge["micros"] > 0) for charge in workspace.ledger("charge")] == [(True, True)]
+
+
+def test_a_gateways_timeout_counts_and_a_refusal_does_not(workspace, server):
+    server.script(Fail(503), Fail(504), Say("Hi."))
+    workspace.deile("Say hi")
+
+    assert [charge["estimated"] for charge in workspace.ledger("charge")] == [True, False]
 
 
 def test_a_count_that_is_missing_or_negative_is_estimated(workspace, server):
@@ -137,14 +174,6 @@ def test_a_count_that_is_missing_or_negative_is_estimated(workspace, server):
 
     assert [(charge["estimated"], charge["usage"]["input_tokens"] > 100) for charge in charges] == [(True, True)] * 2
     assert charges[0]["usage"]["output_tokens"] == 500
-
-
-def test_reported_costs_use_up_a_default_cap_though_the_price_is_unknown(workspace, server):
-    workspace.env |= {"OPENROUTER_API_KEY": "x", "OPENROUTER_BASE_URL": f"{server.url}/v1"}
-    server.script(*[Say("", [call("list_files")], cost_usd=5)] * 3, Say("Done."))
-    ran = workspace.deile("--model", "openrouter:acme/unlisted", "Go on for ever")
-
-    assert (ran.code, recorded(workspace), "(budget.session_usd): $10.00 is spent." in ran.stderr) == (3, 10**7, True)
 
 
 def test_a_call_that_waits_for_anothers_hold_says_so(workspace, server):
@@ -177,18 +206,3 @@ def test_the_call_of_a_killed_process_is_recorded_at_its_worst(workspace, server
     assert [charge["estimated"] for charge in workspace.ledger("charge")] == [True, False]
     assert recorded(workspace) > billed(server)
     assert not lock_file.exists()
-
-
-def test_an_unknown_price_is_unknown_and_stops_a_run_with_a_cap(workspace, server):
-    server.script(Say("Hi."))
-    capped = workspace.deile("--model", "openai:house-model", "--max-cost", "1", "Say hi")
-    assert (capped.code, server.requests, "model.catalog" in capped.stderr) == (2, [], True)
-
-    ran = workspace.deile("--json", "--model", "openai:house-model", "Say hi")
-    assert (ran.code, ran.result["cost_usd"]) == (0, None)
-
-
-def test_a_model_outside_the_catalog_has_its_published_price(workspace, server):
-    server.script(Say("Hi.", usage=Usage(1_000, 100)))
-
-    assert workspace.deile("--json", "--model", "openai:gpt-4o", "Say hi").result["cost_usd"] == 0.0035

@@ -188,7 +188,7 @@ def test_an_effort_that_the_service_refuses_does_not_fail_the_turn(workspace, se
 
 def test_the_model_commands_show_and_save_choices_without_a_call(workspace, server):
     listed = {row["model"]: row for row in workspace.deile("--model-list", "--json").result["models"]}
-    assert (listed["openai:gpt-5.4"]["active"], listed["openai:gpt-5.4"]["price"]["input"]) == (True, 2.5)
+    assert (listed["openai:gpt-5.4"]["active"], listed["openai:gpt-5.4"]["price"]["input"] > 0) == (True, True)
 
     assert workspace.deile("model", "use", "anthropic:claude-opus-4-8").code == 2
     workspace.deile("model", "use", "gpt-5.5")

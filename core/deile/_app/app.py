@@ -175,7 +175,9 @@ class App:
         spec, address = await forges.locate(self.catalog.forges, self.settings, self.git(), url)
         services = self.active_project.services
         if (spec.name, address) not in services:
-            services[spec.name, address] = await self.catalog.load(spec.target).connect(self, address)
+            connected = await self.catalog.load(spec.target).connect(self, address)
+            forges.sync_before_writes(connected, self.store)
+            services[spec.name, address] = connected
         forge: Forge = services[spec.name, address]
         return forge
 

@@ -2,22 +2,45 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import re
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from deile._contracts.errors import UsageError, unknown_name_error
 from deile._settings import declared, sources
 
 if TYPE_CHECKING:
-    from deile._contracts.forge import Address
+    from deile._contracts.forge import Address, Forge
     from deile._settings.settings import Settings
+    from deile._state.store import Store
     from deile._system.git import Git
     from deile.hookspecs import ForgeSpec
 
 _URL = re.compile(r"(?:(?P<scheme>\w+)://)?(?:[^/]*@)?(?P<host>\[[\w:]+\]|[\w.-]+)(?(scheme)(?::(?P<port>\d+))?/|:/?)")
 _PATH = re.compile(r"(?!.*(?:^|/)\.+(?:/|$))[\w.+-]+(/[\w.+-]+)*", re.ASCII)
+_READS = (
+    *("connect", "default_branch", "tip", "can_write", "changes", "issues", "issue", "history", "comments"),
+    *("pull_request", "ci", "ci_log", "has_merge_queue"),
+)
+
+
+def sync_before_writes(forge: Forge, store: Store) -> None:
+    """Make the forge sync the store before each write, so that a power cut cannot lose the records that led to it.
+
+    Every method of `Forge` counts as a write unless `_READS` lists it. So does `remote`, which precedes each push.
+    """
+    from deile._contracts.forge import Forge
+
+    async def synced(method: Callable[..., Awaitable[Any]], /, *arguments: Any, **options: Any) -> Any:
+        await store.sync()
+        return await method(*arguments, **options)
+
+    for name, _ in inspect.getmembers(Forge, inspect.iscoroutinefunction):
+        if name not in _READS:
+            setattr(forge, name, functools.partial(synced, getattr(forge, name)))
 
 
 async def locate(

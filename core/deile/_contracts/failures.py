@@ -45,6 +45,8 @@ _RATE = re.compile(
     r"rate[ _]limit|slow_down|resource_exhausted|hit your (\w+ )?limit|usage limit|too many requests", re.I
 )
 _STATUS = re.compile(r"(?<![\w.:/-])(40[0-4]|413|429|5[02][0-9])(?![\w/-]|\.\d)")
+_GATEWAY_TIMEOUTS = (504, 524)
+_ERRORS_AFTER_SENDING = ("ReadError", "ReadTimeout", "RemoteProtocolError", "DecodingError")
 
 
 class ProviderError(DeileError):
@@ -54,6 +56,15 @@ class ProviderError(DeileError):
         super().__init__(message)
         self.failure = failure
         self.retry_after = retry_after
+        self.may_be_billed = failure == "unavailable"
+        """Whether the model may have worked on the call, although none of its reply has arrived."""
+
+    @classmethod
+    def from_connection(cls, message: str, cause: BaseException | None) -> ProviderError:
+        """The error for a call that got no response. `cause` is the exception that httpx or httpx2 raised."""
+        error = cls("unreachable", message)
+        error.may_be_billed = type(cause).__name__ in _ERRORS_AFTER_SENDING
+        return error
 
     @classmethod
     def from_http(
@@ -67,7 +78,9 @@ class ProviderError(DeileError):
         wait = asked_wait({name.lower(): value for name, value in (headers or {}).items()})
         failure = _classify(status, f"{message} {codes}"[:10_000], wait)
         text = " ".join(message[:2000].split())[:400]
-        return cls(failure, f"{text} (HTTP {status})" if status else text, retry_after=wait)
+        error = cls(failure, f"{text} (HTTP {status})" if status else text, retry_after=wait)
+        error.may_be_billed = status in _GATEWAY_TIMEOUTS
+        return error
 
     @classmethod
     def from_text(cls, message: str) -> ProviderError:

@@ -161,7 +161,8 @@ class Forge(ABC):
         """
 
     @abstractmethod
-    async def remote(self) -> Remote: ...
+    async def remote(self) -> Remote:
+        """How git reaches the repository. Ask again for each push: like every write, this syncs the store first."""
 
     @abstractmethod
     async def default_branch(self) -> str: ...

@@ -1,6 +1,7 @@
 """Amounts of money. They are integer millionths of a dollar ("micros"), except in settings and on the screen."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP, Decimal
 
 from deile._contracts.messages import Usage
@@ -31,12 +32,28 @@ class Cap:
     name: str
     """The setting or flag that sets the cap, for use in messages."""
     chosen: bool = True
-    """True if the user set this cap, and False if it is a default.
-
-    If a model's price is unknown, DEILE refuses to call it under a cap that the user set, and only warns otherwise.
-    """
+    """It has no effect: default caps and the user's own are enforced alike."""
     provider: str | None = None
     """If given, the cap applies only to calls to that provider."""
+
+
+class Allowance(ABC):
+    """Money that another machine sets aside under its own caps, for calls that are made on this one."""
+
+    @abstractmethod
+    async def take(self, provider: str, least: int, most: int) -> Cap:
+        """Wait for up to `most` micro-dollars for one call. The result is a cap on that call."""
+
+    @abstractmethod
+    def give_back(self, provider: str, micros: int) -> None:
+        """Return what was taken and not spent."""
+
+
+@dataclass(frozen=True)
+class RemoteCap(Cap):
+    """A cap that is shared with work on other machines. Each call must also be paid for from the `allowance`."""
+
+    allowance: Allowance = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -46,7 +63,7 @@ class Spend:
     usage: Usage = Usage()  # noqa: RUF009
     micros: int = 0
     unpriced: int = 0
-    """The number of calls whose price is unknown. Their cost is missing from `micros`."""
+    """The number of calls whose cost is missing from `micros`, as when a CLI on a login reports none."""
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(self.usage + other.usage, self.micros + other.micros, self.unpriced + other.unpriced)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from deile._contracts.events import Listener
 from deile._contracts.failures import ProviderError, output_limit
-from deile._contracts.messages import AssistantMessage, Message, Usage, UserMessage
+from deile._contracts.messages import AssistantMessage, Message, UserMessage
 from deile._contracts.provider import Billed, Reply, Request
 from deile._models.meter import Meter
 from deile._models.models import Model
 from deile._models.pool import Pool
-from deile._models.tokens import BYTES_PER_TOKEN, Prompt, TokenCounter, message_size
+from deile._models.tokens import Prompt, TokenCounter
 from deile._settings import declared
 
 
@@ -21,8 +21,8 @@ from deile._settings import declared
 class _StreamState:
     billed: Billed | None = None
     reply: Reply | None = None
-    streamed: int = 0
-    """The number of characters received so far."""
+    streamed: bool = False
+    """Whether any text or reasoning has arrived."""
 
 
 class OutputLimitLowered(Exception):
@@ -38,7 +38,8 @@ class Caller:
 
     async def call(self, model: Model, prompt: Prompt, effort: str | None, listener: Listener) -> Reply:
         with self.pool.app.telemetry.span("deile.llm.call", model.attributes):
-            return await self._call(model, prompt, effort, listener)
+            async with self.pool.app.pause.interrupting():
+                return await self._call(model, prompt, effort, listener)
 
     async def _call(self, model: Model, prompt: Prompt, effort: str | None, listener: Listener) -> Reply:
         name = str(model)
@@ -65,7 +66,7 @@ class Caller:
         try:
             await self._stream(model, request, state, listener)
         except ProviderError as error:
-            refused = not (state.billed or state.streamed)
+            refused = not (state.billed or state.streamed or error.may_be_billed)
             limit = output_limit(str(error))
             if error.failure == "invalid" and limit and limit < request.max_output:
                 self.pool.output_limits[name] = limit
@@ -78,9 +79,7 @@ class Caller:
             if refused:
                 await self.meter.release(reservation)
             else:
-                output_size = max(state.streamed, message_size(state.reply.message) if state.reply else 0)
-                estimate = Usage(estimated_input, output_size // BYTES_PER_TOKEN)
-                await self.meter.settle(reservation, state.billed, estimate, cut=state.reply is None)
+                await self.meter.settle(reservation, state.billed)
         if state.reply is None:
             raise ProviderError("unavailable", "the reply was cut off")
         if state.billed and state.billed.usage.input_tokens > 0:
@@ -106,7 +105,7 @@ class Caller:
                 elif isinstance(chunk, Reply):
                     state.reply = chunk
                 elif chunk.text:  # An empty one only shows that the call is alive.
-                    state.streamed += len(chunk.text)
+                    state.streamed = True
                     listener(chunk)
 
 

@@ -1,17 +1,18 @@
-"""The model catalog. The user's settings override what providers declare, and genai-prices fills in missing prices."""
+"""The model catalog. The user's settings override what providers declare, and a price list fills in missing prices."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from deile._app.app import App
 from deile._contracts.errors import UsageError, unknown_name_error
 from deile._contracts.messages import Usage
+from deile._contracts.prices import PriceList, highest_price
 from deile._settings import declared
 from deile.hookspecs import ModelSpec, Price, ProviderSpec
 
@@ -36,11 +37,15 @@ class _Override(BaseModel):
             raise ValueError("a price needs both input and output")
         return self
 
-    def applied_to(self, model: Model) -> Model:
-        model = replace(model, **self.model_dump(include={"tier", "window", "max_output"}, exclude_none=True))
+    @property
+    def price(self) -> Price | None:
         if self.input is None or self.output is None:
-            return model
-        return replace(model, price=Price(self.input, self.output, self.cached, self.cache_write))
+            return None
+        return Price(self.input, self.output, self.cached, self.cache_write)
+
+    def applied_to(self, model: ModelSpec) -> ModelSpec:
+        limits = self.model_dump(include={"tier", "window", "max_output"}, exclude_none=True)
+        return replace(model, price=self.price or model.price, **limits)
 
 
 Overrides = dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+:.+")], _Override]
@@ -52,9 +57,11 @@ class Model:
     id: str
     tier: int | None
     window: int | None
-    price: Price | None
-    """The price per million tokens. None if it is unknown."""
+    price: Price
+    """The price per million tokens."""
     max_output: int | None
+    price_is_assumed: bool = False
+    """Whether the true price is unknown. `price` is then the highest that the provider is known to charge."""
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.id}"
@@ -64,19 +71,27 @@ class Model:
         """The telemetry attributes of a call to this model."""
         return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": self.provider, "gen_ai.request.model": self.id}
 
-    def cost(self, usage: Usage) -> int | None:
-        """The cost of this usage in micro-dollars. None if the price is unknown."""
-        return cost(self.price, usage) if self.price else None
+    @property
+    def price_warning(self) -> str | None:
+        """What to tell the user if the price is assumed."""
+        if not self.price_is_assumed:
+            return None
+        return (
+            f"The price of {self} is unknown, so it is counted at the highest known price: ${self.price.input:g} in and"
+            f" ${self.price.output:g} out for a million tokens. Give its true price in settings, or 0 if it is free:"
+            f' "model.catalog": {{"{self}": {{"input": 1.0, "output": 4.0}}}}.'
+        )
+
+    def cost(self, usage: Usage) -> int:
+        """The cost of this usage in micro-dollars."""
+        return cost(self.price, usage)
 
 
 def rates(price: Price, input_tokens: int) -> tuple[Decimal, Decimal, Decimal, Decimal]:
     """Micro-dollars for one token of input, output, cache read and cache write, in a call of this size."""
     if price.above and input_tokens > price.above[0]:
         return rates(price.above[1], input_tokens)
-    input_rate, output, cached, written = (
-        Decimal(str(price.input if usd is None else usd))
-        for usd in (price.input, price.output, price.cached, price.cache_write)
-    )
+    input_rate, output, cached, written = (Decimal(str(usd)) for usd in price.rates)
     return input_rate, output, cached, written
 
 
@@ -91,6 +106,7 @@ class Models:
     """Looks up models, and decides in which order to try them."""
 
     def __init__(self, app: App) -> None:
+        self._app = app
         self._settings = app.settings
         self.providers: Mapping[str, ProviderSpec] = app.active_project.providers
 
@@ -102,9 +118,7 @@ class Models:
 
     def listed(self) -> list[Model]:
         """The models that providers declare or the user has described, active or not."""
-        names = [f"{spec.name}:{model.id}" for spec in self.providers.values() for model in spec.models]
-        names += [name for name in self._settings[declared.CATALOG] if name.partition(":")[0] in self.providers]
-        return [self.find(name) for name in dict.fromkeys(names)]
+        return self._listed_by(list(self.providers))
 
     def described(self, provider: str) -> ProviderSpec:
         """The provider's declaration, with the user's context windows applied. Some providers must send that size."""
@@ -124,11 +138,14 @@ class Models:
         if (spec := self.providers.get(provider.lower())) is None:
             raise unknown_name_error("provider", provider, self.providers)
         known = next((model for model in spec.models if model.id == model_id), ModelSpec(model_id))
-        window, price = known.window or spec.window, known.price or spec.price
-        model = Model(spec.name, model_id, known.tier, window, price, known.max_output)
-        if override := self._settings[declared.CATALOG].get(str(model)):
-            model = override.applied_to(model)
-        return _with_published_price(model, spec.price_source) if model.price is None and spec.price_source else model
+        known = replace(known, window=known.window or spec.window, price=known.price or spec.price)
+        if override := self._settings[declared.CATALOG].get(f"{spec.name}:{model_id}"):
+            known = override.applied_to(known)
+        if not known.price and spec.price_source:
+            published = self._price_list(spec).find(spec.price_source, model_id) or known
+            known = replace(known, price=published.price, window=known.window or published.window)
+        price = known.price or self._highest_price(spec)
+        return Model(spec.name, model_id, known.tier, known.window, price, known.max_output, not known.price)
 
     def route(self, named: str | None = None) -> list[Model]:
         """The models to try, in order: the named one and the user's fallbacks, or else the tier and those below it."""
@@ -138,7 +155,7 @@ class Models:
                 if not self.active(model.provider):
                     raise UsageError(f"{model} needs {self._variable(model.provider)}. {_KEY_ADVICE}")
             return models
-        usable = [model for model in self.listed() if model.tier and self.active(model.provider)]
+        usable = [model for model in self._listed_by(list(filter(self.active, self.providers))) if model.tier]
         usable = [model for model in usable if not self.providers[model.provider].last_resort] or usable
         if not usable:
             raise self._nothing_to_route()
@@ -146,8 +163,30 @@ class Models:
         usable = [model for model in usable if (model.tier or 0) >= wanted]
         if self._settings[declared.STRATEGY] == "cost_optimized":
             # An agent reads about ten tokens for each that it writes.
-            usable.sort(key=lambda model: model.price.input * 10 + model.price.output if model.price else float("inf"))
+            usable.sort(key=lambda model: model.price.input * 10 + model.price.output)
         return sorted(usable, key=lambda model: model.tier or 0)
+
+    def _listed_by(self, providers: Sequence[str]) -> list[Model]:
+        names = [f"{provider}:{model.id}" for provider in providers for model in self.providers[provider].models]
+        names += [name for name in self._settings[declared.CATALOG] if name.partition(":")[0] in providers]
+        return [self.find(name) for name in dict.fromkeys(names)]
+
+    def _price_list(self, spec: ProviderSpec) -> PriceList:
+        price_list: PriceList = self._app._service(self._app.catalog.load(spec.price_list))
+        return price_list
+
+    def _highest_price(self, spec: ProviderSpec) -> Price:
+        """The highest price that the provider is known to charge. If none is known, the highest of any provider."""
+        price_list = self._price_list(spec)
+        prices = [model.price for model in spec.models]
+        overrides = self._settings[declared.CATALOG]
+        prices += [override.price for name, override in overrides.items() if name.startswith(f"{spec.name}:")]
+        if spec.price_source:
+            prices.append(price_list.highest(spec.price_source))
+        highest = highest_price(prices) or price_list.highest(None)
+        if highest is None:
+            raise UsageError(f"No price of {spec.name} is known, so no cap could hold. Give one under model.catalog.")
+        return highest
 
     def _by_id(self, model_id: str) -> Model:
         matches = [model for model in self.listed() if model.id == model_id]
@@ -168,32 +207,3 @@ class Models:
 
 
 _KEY_ADVICE = "Export it, or run `deile setup`. `deile demo` needs no key."
-
-
-def _with_published_price(model: Model, source: str) -> Model:
-    import genai_prices  # Imported on use: it takes half a second, and models with a known price do not need it.
-
-    try:
-        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model.id, provider_id=source)
-    except LookupError:
-        return model
-    keys = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
-    columns = [getattr(found.model_price, key, None) for key in keys]
-    price = None if None in columns[:2] else _price(columns, 0)
-    return replace(model, price=price, window=model.window or found.model.context_window)
-
-
-def _price(columns: list[Any], start: int) -> Price:
-    """Convert genai-prices' input, output, cache read and cache write prices, for calls of `start` tokens or more.
-
-    Each column is either a number, or a base price with tiers for larger calls.
-    """
-
-    def at(column: Any) -> Any:
-        steps = [tier.price for tier in getattr(column, "tiers", ()) if tier.start <= start]
-        return None if column is None else float(steps[-1] if steps else getattr(column, "base", column))
-
-    later_starts = [tier.start for column in columns for tier in getattr(column, "tiers", ()) if tier.start > start]
-    input_rate, output, cached, written = map(at, columns)
-    above = (min(later_starts), _price(columns, min(later_starts))) if later_starts else None
-    return Price(input_rate, output, cached, written, above)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from deile._contracts.messages import Usage
 from deile._contracts.money import Spend
@@ -26,9 +26,9 @@ class Charge(Record):
     model: str
     usage: Usage
     micros: int | None
-    """The cost in millionths of a dollar. None if the price is unknown."""
+    """The cost in millionths of a dollar. None if a CLI on a login gave neither a cost nor a known model."""
     estimated: bool = False
-    """Whether the cost is an estimate, because the service reported no final count of tokens."""
+    """Whether the cost is an upper bound, because the final count of tokens or the price is unknown."""
     effort: str | None = None
     stage: str | None = None
 
@@ -48,6 +48,10 @@ class Hold(BaseModel):
     """The worst-case cost, which is charged if the process dies. Holds are stored, so this name cannot change."""
     session: str
     subject: str | None
+    remote: bool = False
+    """Whether it is for a task on another machine. That machine knows the real cost, even if this process dies."""
+    abandoned: bool = Field(default=False, exclude=True)
+    """Whether no process is following that task, so that waiting will not free the money."""
 
 
 class Accounts:
@@ -66,29 +70,33 @@ class Accounts:
         return dict.fromkeys(names, 0) | {row["name"]: row["micros"] for row in rows}
 
     async def holds(self) -> list[Hold]:
-        """The reservations of the calls in progress. A dead process's reservation is charged in full, and removed."""
+        """The money that is set aside. What a dead process held for its own calls is charged in full, and removed."""
         in_flight = []
         async with self._store.transaction():
             for owner, data in await self._store.query("SELECT owner, data FROM holds"):
                 hold = Hold.model_validate_json(data)
                 if owner == self._owner or is_leased(self._home, owner):
                     in_flight.append(hold)
+                elif hold.remote:
+                    in_flight.append(hold.model_copy(update={"abandoned": True}))
                 else:
                     await self.settle(hold, hold.worst)
                     discard_lease(self._home, owner)
         return in_flight
 
-    async def place(self, hold: Hold) -> None:
-        if not self._owner:
+    async def place(self, hold: Hold, owner: str | None = None) -> None:
+        """Store a hold, in place of any with its id. `owner` names a lease, and is by default this process's."""
+        if not (owner or self._owner):
             self._owner = f"spender {uuid4().hex}"
             self._exits.enter_context(lease(self._home, self._owner))
-        await self._store.query("INSERT INTO holds VALUES (?, ?, ?)", hold.id, self._owner, hold.model_dump_json())
+        row = hold.id, owner or self._owner, hold.model_dump_json()
+        await self._store.query("INSERT OR REPLACE INTO holds VALUES (?, ?, ?)", *row)
 
-    async def settle(self, hold: Hold, charge: Charge | None) -> None:
-        """Replace a hold with what the call cost, if it cost anything."""
-        if charge:
-            # A trigger on the view `charges` stores the charge, updates the totals and deletes the hold.
-            row = *self._ledger._row(charge, hold.session, hold.subject), hold.id, json.dumps(hold.accounts)
-            await self._store.query("INSERT INTO charges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
-        else:
-            await self._store.query("DELETE FROM holds WHERE id = ?", hold.id)
+    async def release(self, hold_id: str) -> None:
+        await self._store.query("DELETE FROM holds WHERE id = ?", hold_id)
+
+    async def settle(self, hold: Hold, charge: Charge) -> None:
+        """Replace a hold with what the call cost."""
+        # A trigger on the view `charges` stores the charge, updates the totals and deletes the hold.
+        row = *self._ledger._row(charge, hold.session, hold.subject), hold.id, json.dumps(hold.accounts)
+        await self._store.query("INSERT INTO charges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)

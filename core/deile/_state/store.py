@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import fcntl
+import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from deile._system.lease import LeaseHeld, lease
 from deile.hookspecs import Tables
 
 _BUSY_S = 30
+_FULL_FSYNC = getattr(fcntl, "F_FULLFSYNC", None)  # On macOS, fsync leaves the data in the drive's cache.
 
 
 class Store:
@@ -47,12 +50,27 @@ class Store:
             finally:
                 self._writer = None
 
+    async def sync(self) -> None:
+        """Make all commits so far, of every process, survive a power cut. A commit alone survives only a crash.
+
+        Call it before an effect that cannot be taken back. Forge writes, pushes and paid calls already do.
+        """
+        try:
+            await asyncio.to_thread(_sync_file, Path(f"{self.path}-wal"))
+        except OSError as error:
+            raise DeileError(
+                f"Cannot write the store {self.path} to disk: {error.strerror}. Check the disk."
+            ) from error
+
     def check_readable(self, versions: Mapping[str, int], name: str) -> None:
         """Raise `UsageError` if a store with these table versions comes from a newer release."""
         pending([CORE, *self._tables()], versions, name)
 
     async def _close(self) -> None:
         if self._connection:
+            if self._connection.total_changes:
+                with suppress(DeileError):
+                    await self.sync()  # SQLite does so only when the last process closes the store.
             await self._connection.close()
             self._connection = None
 
@@ -86,6 +104,8 @@ class Store:
             while not await self._try_to_migrate(connection):
                 await asyncio.sleep(0.05)
             await connection.execute_fetchall("PRAGMA synchronous = NORMAL")
+            if _FULL_FSYNC:
+                await connection.execute_fetchall("PRAGMA checkpoint_fullfsync = ON")
         except BaseException:
             await connection.close()
             raise
@@ -112,6 +132,18 @@ class Store:
         has_versions = await connection.execute_fetchall("SELECT 1 FROM sqlite_master WHERE name = 'versions'")
         rows = await connection.execute_fetchall("SELECT name, version FROM versions") if has_versions else []
         return pending([CORE, *self._tables()], {row[0]: row[1] for row in rows}, str(self.path))
+
+
+def _sync_file(write_ahead_log: Path) -> None:
+    """Each commit is in the log, or else in the database, which SQLite syncs before it reuses or deletes the log.
+
+    Closing a file drops the process's locks on it. That is safe here, because SQLite never locks the log.
+    """
+    with suppress(FileNotFoundError), write_ahead_log.open("rb") as file:
+        if _FULL_FSYNC:
+            with suppress(OSError):  # Some file systems lack it.
+                fcntl.fcntl(file, _FULL_FSYNC)
+        os.fsync(file.fileno())
 
 
 @asynccontextmanager

@@ -21,7 +21,8 @@ from deile._contracts.capabilities import Persona, Personas, Scaffolder
 from deile._contracts.environments import BaseUnusable, EnvironmentProvider, EnvironmentSpec, PreparedCheckout, Progress
 from deile._contracts.errors import Paused, unknown_name_error
 from deile._contracts.events import Replied, Subtask
-from deile._contracts.money import Spend, format_usd, to_micros
+from deile._contracts.money import Allowance, RemoteCap, Spend, format_usd, to_micros
+from deile._contracts.prices import PriceList
 from deile._contracts.retry import backoff
 from deile._contracts.telemetry import Attributes, Role, Telemetry
 from deile._contracts.text import first_line, one_line, printable
@@ -49,6 +50,7 @@ from deile._system.scratch import remove_directory, temporary_directory
 __all__ = [
     "BYTES_PER_TOKEN",
     "REDACTION_MARK",
+    "Allowance",
     "Answer",
     "Approval",
     "Attributes",
@@ -70,11 +72,13 @@ __all__ = [
     "Persona",
     "Personas",
     "PreparedCheckout",
+    "PriceList",
     "Process",
     "Progress",
     "Project",
     "Question",
     "Redactor",
+    "RemoteCap",
     "Replied",
     "Reservation",
     "Role",

@@ -43,8 +43,8 @@ async def _store(app: App) -> str:
 
 async def _model(app: App) -> str:
     model = Models(app).route()[0]
-    if model.price is None:
-        raise _Warning(f"The price of {model} is unknown, so no cap covers it. Set it under model.catalog.")
+    if model.price_warning:
+        raise _Warning(model.price_warning)
     return f"{model} (its key was not tried)"
 
 

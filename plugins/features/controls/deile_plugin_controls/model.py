@@ -55,7 +55,7 @@ async def list_models(app: App) -> None:
             Text(str(found), overflow="fold"),
             str(found.tier or ""),
             f"{found.window // 1000:,}k" if found.window else "?",
-            *((f"{price.input:g}", f"{price.output:g}") if price else ("unknown", "")),
+            *(("unknown", "") if found.price_is_assumed else (f"{price.input:g}", f"{price.output:g}")),
             "" if active else "no key",
             style="" if active else "dim",
         )
@@ -188,5 +188,6 @@ def _model_as_data(found: Model) -> dict[str, object]:
         "model": str(found),
         "tier": found.tier,
         "window": found.window,
-        "price": found.price and asdict(found.price),
+        "price": None if found.price_is_assumed else asdict(found.price),
+        "assumed_price": asdict(found.price) if found.price_is_assumed else None,
     }

@@ -49,7 +49,9 @@ async def cost(app: App, by: str, days: int, session: str | None, as_csv: bool) 
     if summary.spend.unpriced:
         notes.append(f"Calls with no known price: {summary.spend.unpriced}. Set prices under model.catalog.")
     if summary.estimated_calls:
-        notes.append(f"Calls whose cost is estimated (interrupted, or no usage reported): {summary.estimated_calls}.")
+        notes.append(
+            f"Calls counted at their highest possible cost (cut off, no usage or no price): {summary.estimated_calls}."
+        )
     app.out.result(
         summary.as_json(),
         _chart(by, summary.rows),

@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from team import PRICES
 
 from deile.api import Usage
 from deile.testing import Say, answer
@@ -29,6 +30,7 @@ def add_charge(workspace, usd, *, age=timedelta(), session="s"):
 
 def test_spending_is_summed_by_each_kind_of_group(workspace, server):
     workspace.commit({"a": "a"})
+    workspace.configure({"model.catalog": PRICES})
     server.script(answer("classify", verdict="vague", type="bug"), Say("Hi.", usage=Usage(1000, 100), repeat=True))
     solved = workspace.deile("solve", "--json", "--model", "openai:gpt-5.4-nano", "It is broken").result["cost_usd"]
     session = workspace.deile("--json", "--model", "openai:gpt-5.4", "Say hi").result["session_id"]

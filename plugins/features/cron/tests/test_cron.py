@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
-from team import BUGGY, OLD_TEST, VERIFY, Model, eventually
+from team import BUGGY, OLD_TEST, PRICES, VERIFY, Model, eventually
 
 from deile.api import Usage
 from deile.testing import Say, call
@@ -28,6 +28,7 @@ def test_missed_runs_become_one_run_in_the_schedules_directory_under_its_cap(wor
     workspace.deile("cron", "add", "in 2 days", "Spend it", "--id=spend", "--cap=0.2")
     workspace.deile("cron", "add", "@hourly", "Never", "--id=off")
     workspace.deile("cron", "disable", "OFF")
+    workspace.configure({"model.catalog": PRICES})
     make_overdue(workspace, days=800)
     tries = [call("write_file", file_path="made.txt", content="x"), call("bash_execute", command="touch asked.txt")]
     server.script(Say("", tries, when="Tidy"), Say("Tidied.", when="Tidy"))

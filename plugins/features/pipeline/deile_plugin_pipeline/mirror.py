@@ -29,6 +29,7 @@ _CONFIG = {
     "submodule.recurse": "false",
     "core.autocrlf": "false",
     "core.fsmonitor": "false",
+    "core.fsync": "committed",  # The ledger names commits, so they must survive a power cut too.
     "core.quotePath": "false",
     "color.ui": "false",
     "diff.noprefix": "false",
@@ -180,8 +181,11 @@ class Mirror:
         Returns False if the ref is no longer at `replacing`. Other people's commits are never overwritten.
         """
         lease = f"--force-with-lease={ref}:{replacing or ''}"
+        durable = [] if self.forge.hosted else ["--receive-pack=git -c core.fsync=committed receive-pack"]
         try:
-            await self._remote_git("push", "--quiet", "--no-verify", lease, _FORGE_URL, f"{commit or ''}:{ref}")
+            await self._remote_git(
+                "push", "--quiet", "--no-verify", *durable, lease, _FORGE_URL, f"{commit or ''}:{ref}"
+            )
         except (GitError, RetryLater) as error:
             tip = await self.remote_tip(ref)
             if tip == commit:

@@ -3,7 +3,7 @@
 import pytest
 from sites.github import GitHubSite
 from sites.gitlab import GitLabSite
-from team import BUGGY, FIXED, NEW_TEST, OLD_TEST, VERIFY, Team
+from team import BUGGY, FIXED, NEW_TEST, OLD_TEST, PRICES, VERIFY, Team
 
 from deile.testing import Say, answer, call
 
@@ -15,6 +15,7 @@ class Project:
         self.workspace, self.server = workspace, server
         self.base = workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST, "notes.txt": "notes\n"})
         workspace.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
+        workspace.configure({"model.catalog": PRICES})
         server.script(answer("follow_ups", issues=[], repeat=True), answer("acceptance", repeat=True))
 
     def attempt(self, files, *, before=None, summary="Done.", **fields):

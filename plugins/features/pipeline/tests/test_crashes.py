@@ -4,6 +4,7 @@ import crashing
 import pytest
 from four_issues import FourIssues
 from hard_issue import HardIssue
+from team import DONE
 from ten_issues import TenIssues
 
 SHARES = {"store commit": 0.01, "forge write": 0.03, "git push": 0.08, "model call": 0.1}
@@ -36,3 +37,44 @@ def test_the_hard_issue_ends_well_despite_a_seeded_sample_of_crashes(team):
     hit, _ = crashing.run(team.workspace, share=0.03, seed=1)
     hard.check()
     assert hit
+
+
+def solve_despite_crashes(team, **plan):
+    """Kill `solve` and repeat the same command, until it exits with 0. Then there must be one issue, merged once."""
+    hit, _ = crashing.run(team.workspace, command=("solve", "Add it"), **plan)
+
+    [issue] = team.site.issues().values()
+    assert (DONE in issue.labels, [pull.state for pull in team.site.pulls().values()]) == (True, ["merged"])
+    return hit
+
+
+def test_solve_that_is_killed_after_its_merge_finishes_the_same_issue_and_pays_for_nothing_twice(team):
+    at = [("after", kind) for kind in ("store commit", "forge write", "git push")]
+    hit = solve_despite_crashes(team, at=at, steps=["merge", "finish_merge", "finish_round"])
+
+    assert {point.step for point in hit} == {"merge", "finish_merge", "finish_round"}
+    assert len(team.model.briefs()) == len(set(team.model.briefs())) == 5
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(600)
+def test_solve_that_is_killed_at_every_point_finishes_one_issue(team):
+    assert {point.kind for point in solve_despite_crashes(team)} == set(crashing.KINDS)
+
+
+def test_the_same_text_opens_a_new_issue_only_once_the_first_is_reported_and_the_base_has_moved(team):
+    def solve():
+        ran = team.workspace.deile("solve", "--json", "Add it")
+        return ran.code, ran.result["issue"]
+
+    team.model.on("follow_ups", issues=[], before=lambda: solving.kill())
+    with team.workspace.start("solve", "Add it") as solving:
+        solving.communicate()
+    team.site.push({"other.txt": "by someone else\n"})
+    team.model.on("follow_ups", issues=[])
+    assert solve() == (0, 1)
+
+    code, second = solve()
+    calls = len(team.server.requests)
+    assert (code, second > 1) == (0, True)
+    assert (solve(), len(team.server.requests)) == ((0, second), calls)

@@ -187,15 +187,12 @@ def test_fault_12_one_cap_covers_all_stages_and_retries_and_a_reset_does_not_ref
 
 def test_fault_20_a_model_without_a_price_is_never_treated_as_free(team):
     number = team.site.open_issue("Add it", "", [NOVA])
-    team.configure(models__implement="openai:acme", cost_caps_usd__implement=1)
-    error = team.run(code=2)["errors"][str(number)]
-    assert "price of openai:acme is unknown, so pipeline.cost_caps_usd.implement cannot be enforced" in error
-    assert team.model.briefs("implement") == []
-
-    team.configure(cost_caps_usd__implement=None)
+    team.configure(models__implement="openai:acme", models__pr_review="openai:acme", cost_caps_usd__pr_review=0.01)
     ran = team.workspace.deile("pipeline", "run", "--until-idle")
-    assert "no cap covers it" in " ".join(ran.stderr.split())
-    assert "+ unknown" in said(team.pull(number))[0]
+
+    assert " ".join(ran.stderr.split()).count("The price of openai:acme is unknown") == 1
+    assert [len(team.model.briefs(stage)) for stage in ("implement", "pr_review")] == [1, 0]
+    assert "pipeline.cost_caps_usd.pr_review" in "".join(said(team.issue(number)))
 
 
 @pytest.mark.parametrize(("padding", "distinct"), [(0, 1), (12_000, 2)], ids=["small", "grown"])

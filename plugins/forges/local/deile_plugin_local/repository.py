@@ -7,6 +7,7 @@ from pathlib import Path
 from deile.api import Git, MergeWaits, UsageError
 from deile.internal import one_line
 from deile_plugin_local.refs import RefReader
+from deile_support.git_config import git_config_variables
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Repository:
         probe = await git.attempt("rev-parse", "--git-common-dir")
         if not probe.ok and "not a git repository" in probe.text:
             raise UsageError(f"{git.folder} is not in a git repository. Run `git init` and make a first commit.")
+        # By default git does not sync new commits and refs, so a power cut could undo a merge that is on record.
+        git = replace(git, env={**git.env, **git_config_variables(git.env, [("core.fsync", "committed")])})
         return cls(git, (git.folder / await git("rev-parse", "--git-common-dir")).resolve())
 
     @cached_property

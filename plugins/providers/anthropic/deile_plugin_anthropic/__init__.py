@@ -1,14 +1,13 @@
 """Anthropic's models as a DEILE provider."""
 
-from deile.hookspecs import ModelSpec, Price, ProviderSpec, hookimpl
+from deile.hookspecs import ModelSpec, ProviderSpec, hookimpl
 
 DEILE_API = 1
 
-# Cache writes are priced for the five-minute cache, which is the only one that DEILE uses.
 _MODELS = (
-    ModelSpec("claude-opus-4-8", tier=1, window=1_000_000, price=Price(5, 25, 0.50, 6.25), max_output=128_000),
-    ModelSpec("claude-sonnet-4-6", tier=2, window=1_000_000, price=Price(3, 15, 0.30, 3.75), max_output=64_000),
-    ModelSpec("claude-haiku-4-5", tier=3, window=200_000, price=Price(1, 5, 0.10, 1.25), max_output=64_000),
+    ModelSpec("claude-opus-4-8", tier=1, window=1_000_000, max_output=128_000),
+    ModelSpec("claude-sonnet-4-6", tier=2, window=1_000_000, max_output=64_000),
+    ModelSpec("claude-haiku-4-5", tier=3, window=200_000, max_output=64_000),
 )
 
 

@@ -67,7 +67,8 @@ class Anthropic(Provider):
             raise _classify_error(error.status_code, error.body or error.message, error.response.headers) from error
         except (anthropic.APIConnectionError, httpx2.RequestError, httpx2.InvalidURL) as error:
             host = self._client.base_url.netloc.decode() if self._client else ""
-            raise ProviderError("unreachable", f"cannot reach {host or 'that address'}") from error
+            cause = error.__cause__ if isinstance(error, anthropic.APIConnectionError) else error
+            raise ProviderError.from_connection(f"cannot reach {host or 'that address'}", cause) from error
 
     def _connect(self) -> anthropic.AsyncAnthropic:
         key = self.credentials.key or "none"  # Without a key, the SDK would use a login that it finds on disk.

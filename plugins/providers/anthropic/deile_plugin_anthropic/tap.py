@@ -8,6 +8,7 @@ from deile.api import Billed, ProviderError, Tap
 from deile_plugin_anthropic.reply import ReplyBuilder
 
 _PRICE_RAISING_FIELDS = ("speed", "service_tier", "inference_geo")
+_FIELDS_WITH_MARKERS = ("tools", "system", "messages", "content")
 _MIN_THINKING_BUDGET = 1024
 
 
@@ -26,7 +27,8 @@ class MessagesTap(Tap):
         return {"x-api-key": key}
 
     def bounded(self, max_output: int) -> dict[str, Any]:
-        body = {name: value for name, value in self.body.items() if name not in _PRICE_RAISING_FIELDS}
+        fields = _with_default_cache(self.body)
+        body = {name: value for name, value in fields.items() if name not in _PRICE_RAISING_FIELDS}
         thinking = body.get("thinking") or {}
         if thinking.get("budget_tokens", 0) >= max_output:  # The API requires a budget below the output limit.
             if max_output > _MIN_THINKING_BUDGET:
@@ -46,3 +48,15 @@ class MessagesTap(Tap):
             case _:
                 return None
         return next((chunk for chunk in self._builder.add(event) if isinstance(chunk, Billed)), None)
+
+
+def _with_default_cache(part: Any) -> Any:
+    """A request, or a part of one, whose cache markers have no `ttl`. Writes to the one-hour cache cost more."""
+    if isinstance(part, list):
+        return [_with_default_cache(item) for item in part]
+    if not isinstance(part, dict):
+        return part
+    part = part | {name: _with_default_cache(part[name]) for name in _FIELDS_WITH_MARKERS if name in part}
+    if marker := part.get("cache_control"):
+        part["cache_control"] = {name: value for name, value in marker.items() if name != "ttl"}
+    return part

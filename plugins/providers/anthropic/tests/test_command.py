@@ -1,6 +1,9 @@
 import json
 from itertools import pairwise
 
+import genai_prices
+import pytest
+
 from deile.api import Usage
 from deile.testing import Fail, Say, call
 
@@ -17,7 +20,9 @@ def test_a_token_alone_activates_the_provider_and_cache_writes_have_their_own_pr
     ran = workspace.deile("--json", "Say hello.")
     (request,) = server.requests
     assert (request.model, request.headers["authorization"]) == ("claude-sonnet-4-6", "Bearer gateway-token")
-    assert ran.result["cost_usd"] == (3_000 + 1_800 + 11_250 + 1_500) / 1_000_000
+    usage = genai_prices.Usage(input_tokens=10_000, output_tokens=100, cache_read_tokens=6000, cache_write_tokens=3000)
+    published = genai_prices.calc_price(usage, request.model, provider_id="anthropic").total_price
+    assert ran.result["cost_usd"] == pytest.approx(float(published), abs=1e-6)
 
 
 def test_the_provider_takes_over_a_tool_loop_and_each_request_extends_the_last_across_a_resume(workspace, server):

@@ -6,6 +6,8 @@ import pytest
 from deile.api import AssistantMessage, Native, ToolCall, ToolResult, UserMessage
 from deile.internal import REDACTION_MARK
 from deile.testing import Say, call
+from deile_plugin_anthropic import deile_providers
+from deile_plugin_anthropic.tap import MessagesTap
 
 QUESTION = UserMessage("What time is it?")
 FOREIGN = [AssistantMessage("", (ToolCall("other_1", "clock", "{}"),)), ToolResult("other_1", "clock", "noon")]
@@ -133,3 +135,14 @@ def test_a_redirect_is_not_followed(server, ask, canned):
     moved = canned(status=307, headers={"Location": f"{server.url}/v1/messages"})
     assert "307" in str(ask("claude-sonnet-4-6", QUESTION, through=moved).error)
     assert server.requests == []
+
+
+def test_a_coding_clis_request_uses_only_the_cache_that_is_priced():
+    def body(marker):
+        text = {"type": "text", "text": "Hi", "cache_control": marker}
+        asked = {"type": "tool_use", "id": "c", "name": "write", "input": {"cache_control": {"ttl": "data"}}}
+        messages = [{"role": "assistant", "content": [asked]}, {"role": "user", "content": [text]}]
+        return {"model": "m", "max_tokens": 9, "cache_control": marker, "system": [text], "messages": messages}
+
+    tap = MessagesTap(deile_providers()[0], "/v1/messages", body({"type": "ephemeral", "ttl": "1h"}))
+    assert tap.bounded(9) == body({"type": "ephemeral"})

@@ -1,6 +1,6 @@
 """Google's Gemini models as a DEILE provider."""
 
-from deile.hookspecs import ModelSpec, Price, ProviderSpec, Setting, hookimpl
+from deile.hookspecs import ModelSpec, ProviderSpec, Setting, hookimpl
 
 DEILE_API = 1
 
@@ -14,15 +14,15 @@ API_VERSION = Setting(
 
 _WINDOW = 1_048_576
 _MODELS = tuple(
-    ModelSpec(name, tier=tier, window=_WINDOW, price=price, max_output=65_536)
-    for name, tier, price in (
-        ("gemini-3.1-pro-preview", 1, Price(2, 12, 0.20, above=(200_000, Price(4, 18, 0.40)))),
-        ("gemini-2.5-pro", 1, Price(1.25, 10, 0.125, above=(200_000, Price(2.50, 15, 0.25)))),
-        ("gemini-3.5-flash", 2, Price(1.50, 9, 0.15)),
-        ("gemini-3-flash-preview", 2, Price(0.50, 3, 0.05)),
-        ("gemini-3.1-flash-lite", 3, Price(0.25, 1.50, 0.025)),
-        ("gemini-2.5-flash", 3, Price(0.30, 2.50, 0.03)),
-        ("gemini-2.5-flash-lite", 3, Price(0.10, 0.40, 0.01)),
+    ModelSpec(name, tier=tier, window=_WINDOW, max_output=65_536)
+    for name, tier in (
+        ("gemini-3.1-pro-preview", 1),
+        ("gemini-2.5-pro", 1),
+        ("gemini-3.5-flash", 2),
+        ("gemini-3-flash-preview", 2),
+        ("gemini-3.1-flash-lite", 3),
+        ("gemini-2.5-flash", 3),
+        ("gemini-2.5-flash-lite", 3),
     )
 )
 

@@ -36,7 +36,7 @@ class Gemini(Provider):
         except (httpx2.RequestError, httpx2.InvalidURL) as error:
             if not builder.started:  # After the first chunk, an incomplete reply counts as cut off instead.
                 host = re.sub(r"^\w+://([^/@]*@)?|/.*", "", self.credentials.url or "")
-                raise ProviderError("unreachable", f"cannot reach {host}") from error
+                raise ProviderError.from_connection(f"cannot reach {host}", error) from error
         except (ValueError, TypeError, AttributeError) as error:
             raise ProviderError("unavailable", "the reply is not a generateContent stream") from error
         if reply := builder.reply():

@@ -1,6 +1,9 @@
 import json
 from itertools import pairwise
 
+import genai_prices
+import pytest
+
 from deile.api import Usage
 from deile.testing import Fail, Say, call
 
@@ -18,7 +21,9 @@ def test_the_other_key_and_api_version_work_and_a_long_prompt_has_its_own_price(
     (request,) = server.requests
     assert request.path == "/v1/models/gemini-3.1-pro-preview:streamGenerateContent"
     assert request.headers["x-goog-api-key"] == "second"
-    assert (ran.result["cost_usd"], ran.stderr) == ((800_000 + 40_000 + 1_800) / 1_000_000, "")
+    usage = genai_prices.Usage(input_tokens=300_000, output_tokens=100, cache_read_tokens=100_000)
+    published = genai_prices.calc_price(usage, request.model, provider_id="google").total_price
+    assert (ran.result["cost_usd"], ran.stderr) == (pytest.approx(float(published), abs=1e-6), "")
 
 
 def test_the_provider_takes_over_a_tool_loop_and_each_request_extends_the_last_across_a_resume(workspace, server):

@@ -1,4 +1,4 @@
-"""The built-in services, with their models and prices."""
+"""The built-in services, with their models. A model has a price here only if genai-prices has none for it."""
 
 from deile.hookspecs import ModelSpec, Price, ProviderSpec
 
@@ -14,11 +14,6 @@ PROVIDER_CLASS_BY_API = {
 CHAT_TAP = {"chat": "deile_plugin_openai.taps:ChatTap"}
 BOTH_TAPS = CHAT_TAP | {"responses": "deile_plugin_openai.taps:ResponsesTap"}
 
-# Prices are in US dollars per million tokens, in the order: input, output, cached input, cache write. `above=(N,
-# price)` is the price of a whole call whose input is longer than N tokens.
-_GPT_5_5 = Price(5, 30, 0.50, above=(272_000, Price(10, 45, 1)))
-_GPT_5_4 = Price(2.5, 15, 0.25, above=(272_000, Price(5, 22.5, 0.5)))
-
 OPENAI = ProviderSpec(
     "openai",
     PROVIDER_CLASS_BY_API["responses"],
@@ -26,10 +21,10 @@ OPENAI = ProviderSpec(
     url_variable="OPENAI_BASE_URL",
     url="https://api.openai.com/v1",
     models=(
-        ModelSpec("gpt-5.5", tier=1, window=1_050_000, price=_GPT_5_5),
-        ModelSpec("gpt-5.4", tier=2, window=1_050_000, price=_GPT_5_4),
-        ModelSpec("gpt-5.4-mini", tier=3, window=400_000, price=Price(0.75, 4.5, 0.075)),
-        ModelSpec("gpt-5.4-nano", tier=4, window=400_000, price=Price(0.20, 1.25, 0.02)),
+        ModelSpec("gpt-5.5", tier=1, window=1_050_000),
+        ModelSpec("gpt-5.4", tier=2, window=1_050_000),
+        ModelSpec("gpt-5.4-mini", tier=3, window=400_000),
+        ModelSpec("gpt-5.4-nano", tier=4, window=400_000),
     ),
     price_source="openai",
     taps=BOTH_TAPS,
@@ -44,10 +39,9 @@ DEEPSEEK = ProviderSpec(
     url_variable="DEEPSEEK_BASE_URL",
     url="https://api.deepseek.com",
     models=(
-        # The prices at peak hours, which are twice the usual ones, so that a cap holds at any hour.
-        ModelSpec("deepseek-v4-pro", tier=1, window=1_000_000, price=Price(1.32, 3.96, 0.044)),
-        ModelSpec("deepseek-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
-        ModelSpec("deepseek-v4-flash", tier=3, window=1_000_000, price=Price(0.30, 1.20, 0.006)),
+        ModelSpec("deepseek-v4-pro", tier=1, window=1_000_000),
+        ModelSpec("deepseek-flash", tier=3, window=1_000_000),
+        ModelSpec("deepseek-v4-flash", tier=3, window=1_000_000),
     ),
     price_source="deepseek",
     taps=CHAT_TAP,
@@ -62,8 +56,8 @@ GROQ = ProviderSpec(
     url_variable="GROQ_BASE_URL",
     url="https://api.groq.com/openai/v1",
     models=(
-        ModelSpec("openai/gpt-oss-120b", tier=3, window=131_072, price=Price(0.33, 0.71, 0.17)),
-        ModelSpec("openai/gpt-oss-20b", tier=4, window=131_072, price=Price(0.17, 0.36, 0.09)),
+        ModelSpec("openai/gpt-oss-120b", tier=3, window=131_072),
+        ModelSpec("openai/gpt-oss-20b", tier=4, window=131_072),
     ),
     price_source="groq",
     taps=CHAT_TAP,
@@ -76,15 +70,15 @@ OPENROUTER = ProviderSpec(
     url_variable="OPENROUTER_BASE_URL",
     url="https://openrouter.ai/api/v1",
     models=(
-        ModelSpec("deepseek/deepseek-v4-pro", tier=1, window=1_048_576, price=Price(0.435, 0.87)),
-        ModelSpec("openai/gpt-5.5", tier=1, window=1_050_000, price=_GPT_5_5),
-        ModelSpec("anthropic/claude-sonnet-4.6", tier=2, window=1_000_000, price=Price(3, 15, 0.30, 3.75)),
-        ModelSpec("qwen/qwen3-coder", tier=3, window=1_048_576, price=Price(0.22, 1.80)),
-        ModelSpec("qwen/qwen3-coder-next", tier=3, window=262_144, price=Price(0.11, 0.80)),
-        ModelSpec("google/gemini-2.5-flash", tier=3, window=1_048_576, price=Price(0.30, 2.50)),
-        ModelSpec("deepseek/deepseek-v4-flash", tier=4, window=1_048_576, price=Price(0.0983, 0.1966)),
+        ModelSpec("deepseek/deepseek-v4-pro", tier=1, window=1_048_576),
+        ModelSpec("openai/gpt-5.5", tier=1, window=1_050_000),
+        ModelSpec("anthropic/claude-sonnet-4.6", tier=2, window=1_000_000),
+        ModelSpec("qwen/qwen3-coder", tier=3, window=1_048_576),
+        ModelSpec("qwen/qwen3-coder-next", tier=3, window=262_144),
+        ModelSpec("google/gemini-2.5-flash", tier=3, window=1_048_576),
+        ModelSpec("deepseek/deepseek-v4-flash", tier=4, window=1_048_576),
         # Deprecated, and so last in their tier.
-        ModelSpec("deepseek/deepseek-chat", tier=3, window=1_048_576, price=Price(0.14, 0.28)),
+        ModelSpec("deepseek/deepseek-chat", tier=3, window=1_048_576),
         ModelSpec("deepseek/deepseek-reasoner", tier=3, window=1_048_576, price=Price(0.14, 0.28)),
     ),
     price_source="openrouter",

@@ -85,7 +85,8 @@ def api_key(credentials: Credentials) -> str | None:
 
 
 def unreachable(url: _Url, cause: BaseException) -> ProviderError:
-    return ProviderError("unreachable", f"cannot reach {url.netloc.decode()} ({str(cause) or type(cause).__name__})")
+    message = f"cannot reach {url.netloc.decode()} ({str(cause) or type(cause).__name__})"
+    return ProviderError.from_connection(message, cause)
 
 
 def classify_error(status: int | None, error: object, headers: Mapping[str, str] | None = None) -> ProviderError:

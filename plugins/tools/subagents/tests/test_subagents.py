@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from team import eventually, opens
+from team import PRICES, eventually, opens
 
 from deile.api import Usage
 from deile.testing import Fail, Say, call
@@ -99,7 +99,7 @@ def test_no_more_than_the_limit_run_at_once(workspace, dispatch):
 
 
 def test_their_costs_are_the_parents_and_stop_at_its_cap(workspace, server, dispatch):
-    workspace.configure({"budget.session_usd": 0.5, "loop_guard.disabled": True})
+    workspace.configure({"budget.session_usd": 0.5, "loop_guard.disabled": True, "model.catalog": PRICES})
     spending = Say("", [call("list_files")], usage=Usage(1000, 4000))
     ran = dispatch(personas=dict.fromkeys("ab", "analyst"), a=spending, b=spending)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
-from team import BUGGY, OLD_TEST, VERIFY, Model, eventually
+from team import BUGGY, OLD_TEST, PRICES, VERIFY, Model, eventually
 
 from deile.testing import Workspace
 
@@ -100,6 +100,7 @@ class ToyProject:
         (root / "system" / "python3").symlink_to(sys.executable)
         workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})
         workspace.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
+        workspace.configure({"model.catalog": PRICES})
         workspace.configure({"pipeline.dispatchers.implement": "toy", "pipeline.max_follow_ups": 0})
 
     def solve(self, what="Add it", *options):
@@ -132,6 +133,7 @@ class ToyProject:
             {
                 "worker.repos": ["*"],
                 "model.preferred": "openai:gpt-5.4",
+                "model.catalog": PRICES,
                 "sandbox.mode": "on" if shutil.which("bwrap") else "off",
             }
         )

@@ -35,16 +35,18 @@ def test_a_cli_gets_a_token_for_the_proxy_and_only_the_variables_meant_for_it(pr
     project.check_costs()
 
 
-def test_a_clis_commands_reach_only_priced_models_on_metered_routes(project):
-    project.server.script(Say("Hello.", when="Stage: aside"))
+def test_a_clis_commands_reach_only_metered_routes_and_pay_for_a_model_without_a_price(project):
+    project.server.script(Say("Hello.", when="Stage: aside", usage=Usage(10, 10), repeat=True))
     tries = ["/v1/chat/completions gpt-5.4 wrong", "/v1/files gpt-5.4", "/v1/chat/completions unpriced-9"]
     tries += ["/v1/chat/completions gpt-5.4-mini"]
     project.model.on("implement", run="; ".join(["echo x > it.txt", *(f"{POST} {arguments}" for arguments in tries)]))
-    assert project.solve().code == 0
+    ran = project.solve()
 
-    assert project.requests()[-1].results[0].split() == ["401", "404", "404", "200"]
-    assert [("n" in request.body, request.model) for request in project.requests("aside")] == [(False, "gpt-5.4-mini")]
-    project.check_costs()
+    assert (ran.code, project.requests()[-1].results[0].split()) == (0, ["401", "404", "200", "200"])
+    assert ["n" in request.body for request in project.requests("aside")] == [False, False]
+    charges = {charge["model"]: charge for charge in project.workspace.ledger("charge")}
+    assert charges["unpriced-9"]["micros"] > charges["gpt-5.4-mini"]["micros"] > 0
+    assert (ran.stdout + ran.stderr).count("The price of openai:unpriced-9 is unknown") == 1
 
 
 def test_a_cli_that_never_stops_is_stopped_within_the_cap(project):
@@ -57,14 +59,14 @@ def test_a_cli_that_never_stops_is_stopped_within_the_cap(project):
     project.check_costs()
 
 
-@pytest.mark.parametrize("fault", ["no_usage", "cut"])
-def test_a_call_whose_count_never_comes_is_estimated_and_not_free(project, fault):
+@pytest.mark.parametrize("fault", ["no_usage", "cut", "error"])
+def test_a_call_whose_count_never_comes_counts_at_its_worst(project, fault):
     project.workspace.configure({"pipeline.default_max_retries": 0})
-    project.model.on("implement", step=Say("A few words. " * 20, fault=fault))
+    project.model.on("implement", step=Say("A few words. " * 20, usage=Usage(100, 30_000), fault=fault))
     project.solve()
 
     charges = [charge for charge in project.workspace.ledger("charge") if charge["stage"] == "implement"]
-    assert [(charge["estimated"], charge["micros"] > 0) for charge in charges] == [(True, True)] * len(
+    assert [(charge["estimated"], charge["micros"] > 30_000 * 15) for charge in charges] == [(True, True)] * len(
         project.requests()
     )
 

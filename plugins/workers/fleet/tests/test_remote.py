@@ -108,6 +108,60 @@ def test_the_callers_caps_hold_on_the_server(project, key, cap):
     assert 190_000 < spent(project) <= 200_000
 
 
+@pytest.mark.parametrize("max_output", [3000, 32_000], ids=["side by side", "taking turns"])
+def test_tasks_that_run_at_once_cannot_pass_a_shared_cap_together(project, max_output):
+    """With short replies the cap has room for calls of both tasks. With long ones, one call reserves all of it."""
+    project.workspace.configure({"budget.daily_usd": {"openai": 0.4}, "pipeline.status_port": 0})
+    for title in ("Add one", "Add another"):
+        project.workspace.open_issue(title, "", "~workflow:nova")
+    remote = project.new_machine()
+    remote.configure({"model.max_output_tokens": max_output})
+    project.workspace.configure({"model.max_output_tokens": 100})
+    both_started = f"touch started; until [ -e {project.root}/go ]; do sleep 0.1; done"
+    project.model.on("implement", step=run(both_started, usage=Usage(500, 3000)))
+    with (
+        project.serving("toy", remote) as server,
+        project.workspace.start("pipeline", "run", "--until-idle") as running,
+    ):
+        eventually(lambda: len(server.http.get("sessions").json()["sessions"]) == 2)
+        if max_output == 3000:
+            eventually(lambda: len(list(remote.deile_home.glob("workers/served/toy/work/*/started"))) == 2)
+        (project.root / "go").touch()
+        _, stderr = running.communicate(timeout=200)
+
+    assert "budget.daily_usd.openai" in stderr
+    assert 380_000 < spent(project) <= 400_000
+    project.check_costs()
+
+
+def test_a_task_that_nobody_polls_shares_the_sessions_cap(project):
+    project.workspace.configure({"budget.session_usd": 0.4, "loop_guard.disabled": True})
+    remote = project.new_machine()
+    remote.configure({"loop_guard.disabled": True})
+    dispatch = call("dispatch_deile_task", brief="Work there", channel_id="one", wait_for_result=False)
+    project.server.script(Say("", [dispatch]), Say("", [call("list_files")], usage=Usage(500, 3000), repeat=True))
+    with project.serving("deile", remote) as server:
+        ran = project.workspace.deile("--yes", "Work here")
+        eventually(lambda: server.http.get("sessions").json()["sessions"][0]["last_completed_at"])
+        project.workspace.deile("workers", "harvest")
+
+    assert (ran.code, "is held for remote tasks" in " ".join(ran.stderr.split())) == (3, True)
+    assert 350_000 < spent(project) <= 400_000
+    project.check_costs()
+
+
+def test_a_task_that_its_server_has_lost_counts_for_what_it_could_have_spent(project):
+    first = project.new_machine()
+    script_steps(project, run("true", usage=Usage(500, 30_000), before=lambda: (solving.kill(), remote.kill())))
+    with project.serving("toy", first) as remote, project.workspace.start("solve", "Add it") as solving:
+        solving.wait(200)
+    with project.serving("toy", project.new_machine("replacement"), port_of(remote)):
+        assert project.solve("1").code == 0
+
+    [lost] = [charge for charge in project.workspace.ledger("charge") if charge["estimated"]]
+    assert lost["micros"] > 30_000 * 15
+
+
 def test_what_was_spent_while_the_caller_was_dead_is_not_offered_again(project):
     project.workspace.configure({"pipeline.issue_cost_cap_usd": 0.2})
     project.model.on("implement", step=run("true", usage=Usage(500, 3000), before=lambda: solving.kill()))

@@ -1,13 +1,25 @@
 """`deile solve`."""
 
 import asyncio
+import hashlib
 from contextlib import suppress
 from dataclasses import asdict
 
 import click
 from rich.text import Text
 
-from deile.api import App, DeileError, Issue, LimitReached, RetryLater, UsageError, model_options, with_app
+from deile.api import (
+    App,
+    DeileError,
+    Issue,
+    LimitReached,
+    NotFound,
+    Record,
+    RetryLater,
+    UsageError,
+    model_options,
+    with_app,
+)
 from deile.internal import backoff, one_line
 from deile_plugin_pipeline import evidence, labels
 from deile_plugin_pipeline.commands.arguments import read_text
@@ -29,6 +41,17 @@ _MAX_RETRY_DELAY_S = 300
 _INTERRUPTED_EXIT_CODE = 130
 
 
+class SolveRun(Record):
+    """The issue on which `solve TEXT` works. The forge cannot say that once the issue is closed."""
+
+    kind = "pipeline.solve_run"
+
+    text_sha256: str
+    issue: int
+    reported: bool = False
+    """Whether the command has run to its end."""
+
+
 @click.command()
 @click.argument("what", metavar='"TEXT" | NUMBER')
 @model_options
@@ -36,8 +59,8 @@ _INTERRUPTED_EXIT_CODE = 130
 async def solve(app: App, what: str) -> int:
     """Take one issue to a proven, merged change. Exits 0 only if it merged.
 
-    TEXT opens a new issue, or resumes the open issue that has the same text. Give - to read the text from standard
-    input. NUMBER starts or resumes that issue.
+    TEXT opens a new issue, or resumes the one that is open or was interrupted with the same text. Give - to read the
+    text from standard input. NUMBER starts or resumes that issue.
     """
     return await solve_issue(in_pipeline_project(app), what)
 
@@ -58,6 +81,8 @@ async def solve_issue(app: App, what: str) -> int:
             issue = await reconciler.forge.issue(given.number)
         else:
             issue = await _find_or_open_issue(reconciler, app.redact(text))
+            run = SolveRun(text_sha256=_sha256(app.redact(text)), issue=issue.number)
+            await app.ledger.append(run, subject=reconciler.forge.key)
         ref = ItemRef.of(issue)
         reconciler.narrator.say(ref, "issue", f"{ref} {issue.title}")
         await reconciler.queue.add(issue)
@@ -70,7 +95,9 @@ async def solve_issue(app: App, what: str) -> int:
 
     progress = observed.progress
     if progress.merged:
-        return await _report_merge(reconciler, observed, progress.merged)
+        exit_code = await _report_merge(reconciler, observed, progress.merged)
+        await _mark_reported(reconciler, issue)
+        return exit_code
     text = wait.text
     if progress.scope.parts and progress.finished:
         text += " To work on those issues, run `deile pipeline run --until-idle`."
@@ -97,7 +124,42 @@ async def _find_or_open_issue(reconciler: Reconciler, text: str) -> Issue:
         matches = same_text(original, wanted) if forge.hosted else original == wanted
         if matches and await forge.can_write(issue.author):
             return issue
-    return await forge.open_issue(wanted.title, wanted.body, [labels.NEW])
+    return await _find_merged_issue(reconciler, text) or await forge.open_issue(wanted.title, wanted.body, [labels.NEW])
+
+
+async def _find_merged_issue(reconciler: Reconciler, text: str) -> Issue | None:
+    """The issue that the last run with this text merged, if that run was interrupted or nothing has merged since."""
+    forge = reconciler.forge
+    runs = [run for run in await _earlier_runs(reconciler) if run.text_sha256 == _sha256(text)]
+    if not runs:
+        return None
+    try:
+        issue = await forge.issue(runs[-1].issue)
+    except NotFound:
+        return None
+    progress = await _stored_progress(reconciler, issue)
+    if progress.merged and progress.round:
+        if not runs[-1].reported or await forge.tip(progress.round.base) == progress.merged.commit:
+            return issue
+    elif progress.active_round:  # The forge may have merged it, and closed the issue, before that was recorded.
+        pull = await forge.pull_request(progress.active_round.branch)
+        if progress.merge_request or (pull and pull.state == "merged"):
+            return issue
+    return None
+
+
+async def _earlier_runs(reconciler: Reconciler) -> list[SolveRun]:
+    return [entry.record for entry in await reconciler.app.ledger.read(SolveRun, subject=reconciler.forge.key)]
+
+
+async def _mark_reported(reconciler: Reconciler, issue: Issue) -> None:
+    runs = [run for run in await _earlier_runs(reconciler) if run.issue == issue.number]
+    if runs:
+        await reconciler.app.ledger.append(runs[-1].model_copy(update={"reported": True}), subject=reconciler.forge.key)
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 async def _advance_until_stopped(

@@ -155,7 +155,7 @@ def _cost_caps(job: Job, stage: Stage) -> tuple[Cap, Cap]:
     settings = job.app.settings
     issue_key = config.ISSUE_COST_CAP.key
     issue_micros = to_micros(settings[config.ISSUE_COST_CAP])
-    issue_cap = Cap(f"issue {job.subject}", issue_micros, issue_key, chosen=bool(settings.source(issue_key)))
+    issue_cap = Cap(f"issue {job.subject}", issue_micros, issue_key)
 
     stage_setting = config.STAGE_COST_CAP[stage]
     stage_key = config.COST_CAP.key if settings[stage_setting] is None else stage_setting.key

@@ -20,15 +20,15 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from deile.api import App, Billed, DeileError, Endpoint, Listener, Models, Notice, ProviderError, Tap, Usage
+from deile.api import App, Billed, DeileError, Endpoint, Listener, Models, Notice, ProviderError, Tap
 from deile.internal import Meter, Model, Reservation, core_settings, retry_wait
 from deile_support.server import serve_http
 
 _BODY_BYTES = 32_000_000
-_BYTES_PER_TOKEN = 4
 _SHUTDOWN_WAIT_S = 1
 _KEY_HEADERS = ("x-api-key", "x-goog-api-key")
 _FORWARDED_HEADERS = re.compile(r"accept|user-agent|anthropic-(version|beta)|openai-beta|originator|session.id|x-app")
+_OUTPUT_EVENT = re.compile(rb'delta"|"parts"')
 _FATAL_FAILURES = ("auth", "credit", "rate_limit", "unavailable", "unreachable")
 """The provider errors that end the run. A CLI would retry them for minutes, or report them as success."""
 _ssl_context = functools.cache(httpx.create_ssl_context)
@@ -40,9 +40,13 @@ class _Reply:
 
     billed: Billed | None = None
     error: ProviderError | None = None
-    events: int = 0
     started: bool = False
-    complete: bool = False
+    """Whether the CLI has been sent any of it."""
+    has_output: bool = False
+
+    def was_refused(self, error: ProviderError | None) -> bool:
+        """Whether the call failed in a way that costs nothing."""
+        return error is not None and not (error.may_be_billed or self.billed or self.has_output)
 
 
 @dataclass
@@ -63,7 +67,6 @@ class Proxy:
         self._spec = Models(self.app).providers[self.model.provider]
         self._credentials = self.app.settings.credentials(self._spec.secrets, self._spec.url_variable)
         self._taps: list[type[Tap]] = [self.app.catalog.load(target) for target in self._spec.taps.values()]
-        self._models = {self.model.id: self.model}
         self._broken_streams = 0
         self._last_request: dict[str, tuple[bytes, int]] = {}  # By model: its body and its count of input tokens.
         self._relays: set[asyncio.Task[None]] = set()
@@ -125,24 +128,25 @@ class Proxy:
         raw = await _read_body(request)
         with _rejecting_malformed_requests():
             tap = self._find_tap(request.url.path, raw)
-            model = self._model(tap.model)
+            model = Models(self.app).find(f"{self.model.provider}:{_model_id(tap)}")
             requested_output = tap.max_output or self.app.settings[core_settings.MAX_OUTPUT]
         max_output = max(1, int(min(requested_output, model.max_output or requested_output)))
         for attempt in itertools.count(1):
             with self.app.telemetry.span("deile.llm.call", model.attributes) as span:
                 reservation = await self.meter.reserve(model, self._max_input_tokens(model, raw), max_output, None)
+                failure = None
                 try:
                     await self._forward(request, tap, reservation.max_output, send, reply)
                     break
                 except ProviderError as error:
-                    self.error = error
+                    self.error = failure = error
                     span["error.type"] = error.failure
                     wait = retry_wait(self.app.settings, error, attempt)
                     if wait is None:
                         raise
                     self.listener(Notice(f"{model}: {str(error).rstrip('.')}. Trying again in {wait:.1f} s."))
                 finally:
-                    await self._settle(reservation, reply, raw)
+                    await self._settle(reservation, reply, failure or reply.error, raw)
             await asyncio.sleep(wait)
         # The CLI retries a broken stream by itself, so the proxy only limits how many can break in a row.
         self.error = reply.error
@@ -157,14 +161,6 @@ class Proxy:
             if match := re.search(f"(?:{tap_class.route})$", path):
                 return tap_class(self._spec, match[0], json.loads(raw))
         raise ProviderError("model", f"{path} is not a route that DEILE can meter")
-
-    def _model(self, name: str) -> Model:
-        """The model that a request names. Other models than the run's need a known price, so that the caps hold."""
-        if name not in self._models:
-            self._models[name] = Models(self.app).find(f"{self.model.provider}:{name}")
-        if name != self.model.id and not self._models[name].price:
-            raise ProviderError("model", f"the price of {name} is unknown")
-        return self._models[name]
 
     def _max_input_tokens(self, model: Model, raw: bytes) -> int:
         """An upper bound: the previous request's token count, plus one token for each byte that differs from it."""
@@ -185,17 +181,14 @@ class Proxy:
         url = base.copy_with(path=base.path.rstrip("/") + tap.path).copy_merge_params(query)
         headers = {name: value for name, value in request.headers.items() if _FORWARDED_HEADERS.fullmatch(name)}
         headers |= {"content-type": "application/json", **tap.authorization(key)}
-        reply.complete = False
         try:
             async with self._client.stream("POST", url, content=content, headers=headers) as response:
                 if response.status_code != 200:
-                    reply.complete = True
                     raise _provider_error(response.status_code, await response.aread(), dict(response.headers))
                 await self._stream_back(response, tap, send, reply)
         except httpx.RequestError as error:
-            reply.complete = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.UnsupportedProtocol)
             if not reply.started:
-                raise ProviderError("unreachable", f"cannot reach {url.netloc.decode()} ({error!r})") from None
+                raise ProviderError.from_connection(f"cannot reach {url.netloc.decode()} ({error!r})", error) from None
             reply.error = ProviderError("unavailable", "the reply was cut off")
         await send({"type": "http.response.body"})
 
@@ -217,16 +210,14 @@ class Proxy:
                         _read_event(tap, line[5:], reply)
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
         _read_event(tap, pending.removeprefix(b"data:"), reply)
-        reply.complete = True
 
-    async def _settle(self, reservation: Reservation, reply: _Reply, raw: bytes) -> None:
-        if reply.complete and not reply.started:  # The provider refused the call, or was never reached.
+    async def _settle(self, reservation: Reservation, reply: _Reply, error: ProviderError | None, raw: bytes) -> None:
+        if reply.was_refused(error):
             await self.meter.release(reservation)
             return
         if reply.billed and reply.billed.usage.input_tokens > 0:
             self._last_request[reservation.model.id] = raw, reply.billed.usage.input_tokens
-        estimate = Usage(len(raw) // _BYTES_PER_TOKEN, reply.events)
-        await self.meter.settle(reservation, reply.billed, estimate, cut=not reply.complete)
+        await self.meter.settle(reservation, reply.billed)
 
     def _stop_run(self, error: DeileError) -> None:
         if not self.stop.done():
@@ -242,6 +233,12 @@ async def _read_body(request: Request) -> bytes:
     return bytes(raw)
 
 
+def _model_id(tap: Tap) -> str:
+    if not tap.model.strip():
+        raise ProviderError("model", "the request names no model")
+    return tap.model
+
+
 @contextmanager
 def _rejecting_malformed_requests() -> Iterator[None]:
     try:
@@ -251,8 +248,9 @@ def _rejecting_malformed_requests() -> Iterator[None]:
 
 
 def _read_event(tap: Tap, data: bytes | bytearray, reply: _Reply) -> None:
-    """Take the usage or the error from one event. If an event cannot be parsed, the cost is estimated later."""
-    reply.events += 1
+    """Take the usage or the error from one event. Without any usage, the call is charged at its worst case."""
+    if _OUTPUT_EVENT.search(data):
+        reply.has_output = True
     if b'"usage' in data or b'"error"' in data:
         try:
             events = json.loads(data)

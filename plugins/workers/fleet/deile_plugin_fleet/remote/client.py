@@ -68,7 +68,7 @@ class RemoteWorker(Worker):
         )
         async with self._open_call(task, listener) as call:
             state = await call.run(sent, dispatch, task.repository, task.generated_files)
-        self._raise_if_failed(state, call.remaining_caps)
+        self._raise_if_failed(state, call.budget.limits)
         return Outcome(state.result, state.session_id or "")
 
     async def prove(self, request: VerifyRequest) -> Sequence[CommandResult]:

@@ -48,6 +48,9 @@ class Connection(Http):
         response = await self.request("POST", f"sessions/{task}/kill", expect=[404], repeatable=True)
         return self._parse_state(response)
 
+    async def grant(self, task: str, grant: wire.Grant) -> None:
+        await self.request("POST", f"dispatches/{task}/grant", json=grant.model_dump(), expect=[404], repeatable=True)
+
     def _parse_state(self, response: HttpResponse) -> TaskState | None:
         # A gateway can answer 404 while the server is down. Taking that for "no such task" would lose the task's costs.
         if response.status == 404 and not re.search(rb'"error_code":\s*"NOT_FOUND"', response.content):

@@ -11,11 +11,8 @@ from pathlib import Path
 
 from deile.api import (
     App,
-    Cap,
     DeileError,
-    LimitReached,
     Listener,
-    Models,
     Notice,
     ProviderError,
     RetryLater,
@@ -26,10 +23,11 @@ from deile.api import (
 )
 from deile_plugin_fleet import config
 from deile_plugin_fleet.remote import wire
+from deile_plugin_fleet.remote.budget import TaskBudget
 from deile_plugin_fleet.remote.bundles import open_clone
 from deile_plugin_fleet.remote.connection import Connection, error_message
 from deile_plugin_fleet.remote.sent_tasks import SentTask, collect_costs, load_sent_tasks
-from deile_plugin_fleet.remote.wire import Budget, Code, Dispatch, TaskState
+from deile_plugin_fleet.remote.wire import Code, Dispatch, TaskState
 
 _OFFERED_COMMITS = 500
 _POLL_S = 2
@@ -48,8 +46,7 @@ class RemoteCall:
         self._heartbeat_s = app.settings[config.HEARTBEAT]
         self._session: str | None = None
         self._lines_shown = 0
-        self.remaining_caps: dict[str, Cap] = {}
-        """What was left of the caps at the start: overall under "", and for each provider that has a lower cap."""
+        self.budget = TaskBudget(app)
 
     async def run(self, sent: SentTask, dispatch: Dispatch, repo: str, generated: Sequence[str] = ()) -> TaskState:
         """Run the task, unless an identical one from before a crash has succeeded."""
@@ -65,41 +62,22 @@ class RemoteCall:
             code = await self._upload_code(sent, repo, generated) if repo else None
         except RetryLater as error:
             raise ProviderError("unreachable", f"{self._server} cannot be reached. {error}", retry_after=0) from error
-        # The budget is worked out last, when the costs of all earlier tasks are in the ledger.
-        budget = None if dispatch.trial else await self._remaining_budget(sent, dispatch)
-        # The server is never asked to wait: the result is polled, which is safe to repeat.
-        fields = {"task_id": sent.task, "code": code, "budget": budget, "wait_for_result": False}
-        request = dispatch.model_copy(update=fields)
         with self._app.lease(wire.task_lease(sent.task), held=""):
-            await sent.save(self._app.store)
+            budget = None
+            if dispatch.trial:
+                await sent.save(self._app.store)
+            else:  # The budget is worked out last, when the costs of all earlier tasks are in the ledger.
+                budget = await self.budget.open(sent, dispatch)
+            # The server is never asked to wait: the result is polled, which is safe to repeat.
+            fields = {"task_id": sent.task, "code": code, "budget": budget, "wait_for_result": False}
+            request = dispatch.model_copy(update=fields)
             if dispatch.wait_for_result:
                 request.heartbeat_s = self._heartbeat_s
                 return await self._poll_until_finished(sent, request)
             await self._submit(sent, request)
+            sent.may_have_spent = True
+            await sent.save(self._app.store)
             return TaskState(task_id=sent.task)
-
-    async def _remaining_budget(self, sent: SentTask, dispatch: Dispatch) -> Budget | None:
-        """What is left of the caps. The server may choose the provider, so every provider's limit is included."""
-        meter = sent.meter(self._app, dispatch.resume_session_id)
-        overall = await meter.remaining()
-        if not overall:
-            return None
-        self.remaining_caps = {"": overall}
-        requested_provider = (dispatch.preferred_model or "").partition(":")[0]
-        providers = {}
-        for provider in Models(self._app).providers:
-            try:
-                cap = await meter.remaining(provider)
-            except LimitReached as reached:
-                if provider == requested_provider:
-                    raise
-                cap = Cap(reached.account or "", 0, f"on {provider}", provider=provider)
-            if cap and cap.provider:
-                self.remaining_caps[provider] = cap
-                providers[provider] = Budget(micros=cap.micros or 0, chosen=cap.chosen)
-        budget = Budget(micros=overall.micros or 0, chosen=overall.chosen)
-        budget.providers = providers
-        return budget
 
     async def _recover(self, sent: SentTask, *, same_request: bool) -> TaskState | None:
         """Deal with a task from before a crash: wait for its result if that is still usable, and otherwise kill it."""
@@ -187,18 +165,20 @@ class RemoteCall:
             if response.status == 409 or b"SHUTTING_DOWN" in response.content:
                 raise ProviderError("unavailable", f"{self._server} is busy. {error_message(response)}", retry_after=0)
         except (ProviderError, UsageError):
-            await sent.delete(self._app.store)  # The server rejected the task, so there are no costs to collect.
+            await sent.delete(self._app)  # The server rejected the task, so there are no costs to collect.
             raise
         if response.status == 503:
             raise RetryLater(response.message)
 
     async def _apply_update(self, sent: SentTask, state: TaskState | None) -> None:
-        """Record the task's new costs, session and commits. Forget the task once it has finished or is unknown."""
+        """Record the task's costs, session and commits, and grant it money. Forget it once it is over or unknown."""
         if state is None:
-            await sent.delete(self._app.store)
+            await sent.delete(self._app)
             return
         finished = state.ok is not None
         await sent.record_charges(self._app, state)
+        if state.grant_request and (grant := await self.budget.grant(sent, state, state.grant_request)):
+            await self._connection.grant(sent.task, grant)
         self._show_progress(state)
         if state.session_id and state.session_id != self._session and self._task and self._task.started:
             await self._task.started(state.session_id)
@@ -208,7 +188,7 @@ class RemoteCall:
             if finished or state.head != local_head:
                 await self._download_code(sent, finished=finished)
         if finished:
-            await sent.delete(self._app.store)
+            await sent.delete(self._app)
 
     async def _download_code(self, sent: SentTask, *, finished: bool) -> None:
         # While the task runs, packing can fail because its files change. The next poll tries again.

@@ -64,6 +64,7 @@ class Routes:
             "GET progress/{task}": self._view_route(views.progress),
             "GET dispatches/{task}/resume-info": self._view_route(views.resume_info, "RESUME_META_MISSING"),
             "GET dispatches/{task}/bundle": self._bundle,
+            "POST dispatches/{task}/grant": self._grant,
             "GET sessions": self._sessions,
             "GET sessions/{task}/command": self._view_route(views.command),
             "GET sessions/{task}/chat": self._view_route(views.chat),
@@ -253,6 +254,12 @@ class Routes:
         if bundle is None:
             raise RequestError(404, "NOT_FOUND", "The task has no code to return.")
         return Response(bundle, media_type="application/octet-stream")
+
+    async def _grant(self, request: Request) -> View:
+        grant = await _parse_body(request, wire.Grant)
+        if running := self.tasks.running.get(self._find_task(request).task_id):
+            running.allowance.accept(grant)
+        return {"ok": True}
 
     async def _sessions(self, request: Request) -> View:
         states = [state for state in self.tasks.stored() if not state.repo or self._is_allowed(state.repo)]

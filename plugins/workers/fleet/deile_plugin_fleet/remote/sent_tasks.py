@@ -6,13 +6,14 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from deile.api import App, Cap, UsageError
+from deile.api import App, Cap, Models, UsageError
 from deile.hookspecs import Stage
 from deile.internal import LeaseHeld, Meter, Store
 from deile_plugin_fleet.remote import wire
 from deile_plugin_fleet.remote.connection import Connection
 from deile_plugin_fleet.remote.wire import TaskState
 
+ANY_PROVIDER = ""
 _ABANDONED_AFTER_S = 86_400
 
 
@@ -38,6 +39,12 @@ class SentTask(BaseModel):
     """The local clone's HEAD and tree when it was last synchronised. If they differ now, someone else changed it."""
     charges_recorded: int = Field(default=0, validation_alias="booked", serialization_alias="booked")
     """How many of the task's charges are in the local ledger."""
+    granted: dict[str, int] = {}
+    """By provider, all the micro-dollars that the task has been granted. What it may still spend of them is held."""
+    last_answered: int = 0
+    """The number of the last `GrantRequest` that `granted` includes."""
+    may_have_spent: bool = False
+    """Whether the server is known to have had the task, and money for it."""
     lost: bool = False
     """The server stopped answering. The task has certainly stopped, but its final state is unknown."""
     at: float = Field(default_factory=time.time)
@@ -50,19 +57,39 @@ class SentTask(BaseModel):
     async def save(self, store: Store) -> None:
         await store.query("INSERT OR REPLACE INTO fleet_tickets VALUES (?, ?)", self.task, self.model_dump_json())
 
-    async def delete(self, store: Store) -> None:
-        await store.query("DELETE FROM fleet_tickets WHERE task = ?", self.task)
+    async def delete(self, app: App) -> None:
+        """Forget the task. If its server lost it before reporting all costs, what is still held counts as spent."""
+        accounts = app.runtime.accounts
+        async with app.store.transaction():
+            for hold in await accounts.holds():
+                if not hold.id.startswith(wire.account(self.task)):
+                    continue
+                if self.may_have_spent:
+                    await accounts.settle(hold, hold.worst)
+                else:
+                    await accounts.release(hold.id)
+            await app.store.query("DELETE FROM fleet_tickets WHERE task = ?", self.task)
+
+    async def update_holds(self, app: App, state: TaskState) -> None:
+        """Hold what the task may still spend of its grants. The charges in `state` must be in the ledger."""
+        meter = self.meter(app, state.session_id)
+        for provider, granted in self.granted.items():
+            charged = sum(charge.micros or 0 for charge in state.charges if provider in (ANY_PROVIDER, charge.provider))
+            unspent = granted - state.returned.get(provider, 0) - charged if state.ok is None else 0
+            providers = list(Models(app).providers) if provider == ANY_PROVIDER else [provider]
+            await meter.set_aside(wire.account(self.task, provider), wire.task_lease(self.task), providers, unspent)
 
     def meter(self, app: App, worker_session: str | None) -> Meter:
         session = self.session or worker_session or self.task
         return Meter(app, lambda _: None, session, self.subject or self.stage, self.stage, self.caps)
 
     async def record_charges(self, app: App, state: TaskState) -> None:
-        """Add the task's new charges to the ledger.
+        """Add the task's new charges to the ledger, and hold that much less.
 
         The count is saved in the same transaction, so each charge is recorded once, however many processes poll.
         """
-        if len(state.charges) <= self.charges_recorded:
+        has_news = len(state.charges) > self.charges_recorded or state.ok is not None
+        if not has_news:
             return
         async with app.store.transaction():
             stored = next((sent for sent in await load_sent_tasks(app.store) if sent.task == self.task), None)
@@ -72,6 +99,7 @@ class SentTask(BaseModel):
             for charge in state.charges[stored.charges_recorded :]:
                 await self.meter(app, state.session_id).record(charge)
             self.charges_recorded = max(len(state.charges), stored.charges_recorded)
+            await self.update_holds(app, state)
             await self.save(app.store)
 
 
@@ -96,7 +124,7 @@ async def collect_costs(app: App, connection: Connection, *, skip_directory: str
                 await sent.record_charges(app, state)
             still_running = state is not None and state.ok is None
             if _is_abandoned(sent) and not still_running:
-                await sent.delete(app.store)
+                await sent.delete(app)
     return complete
 
 

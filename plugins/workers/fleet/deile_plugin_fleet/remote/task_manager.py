@@ -23,10 +23,11 @@ from deile.api import (
     Worker,
 )
 from deile.hookspecs import Route, WorkerSpec
-from deile.internal import Charge, GitError, Meter, one_line, read_text, remove_directory, write_atomically
+from deile.internal import Charge, GitError, Meter, RemoteCap, one_line, read_text, remove_directory, write_atomically
 from deile_plugin_fleet import config
 from deile_plugin_fleet.cli.worker import CliWorker
 from deile_plugin_fleet.remote import wire
+from deile_plugin_fleet.remote.allowance import TaskAllowance
 from deile_plugin_fleet.remote.bundles import open_clone
 from deile_plugin_fleet.remote.costs import CostFile
 from deile_plugin_fleet.remote.repo_cache import RepoCache, init_empty_repository
@@ -50,6 +51,11 @@ class RunningTask:
     polled_at: float = field(default_factory=time.monotonic)
     stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
     finished: asyncio.Event = field(default_factory=asyncio.Event)
+    needs_caller: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the task finishes or asks for money. It ends a poll early."""
+
+    def __post_init__(self) -> None:
+        self.allowance = TaskAllowance(self.state.task_id, self.needs_caller.set)
 
 
 class TaskManager:
@@ -128,15 +134,20 @@ class TaskManager:
         return state
 
     async def poll(self, state: TaskState, wait_s: float = 0) -> TaskState:
-        """Wait up to `wait_s` for the task to finish, and return its current state. A poll counts as a heartbeat."""
+        """Wait up to `wait_s` for the task to need its caller, and return its state. A poll counts as a heartbeat."""
         if running := self.running.get(state.task_id):
             running.polled_at = time.monotonic() + wait_s
             with suppress(TimeoutError):
-                await asyncio.wait_for(running.finished.wait(), wait_s)
+                await asyncio.wait_for(running.needs_caller.wait(), wait_s)
+                if wait_s:
+                    running.needs_caller.clear()
             state = running.state
         if state.ok is not None:
             return state
         current = state.model_copy(update={"charges": await self._charges(state)})
+        if running:
+            current.grant_request = running.allowance.request
+            current.returned = dict(running.allowance.returned)
         if _changes_code(state):
             with suppress(GitError), open_clone(self.app, Path(state.workdir)) as clone:
                 current.head = await clone.git.resolve("HEAD")
@@ -185,7 +196,7 @@ class TaskManager:
         state = running.state
         server_timeout = self.app.settings[config.TIMEOUT]
         timeout = min(dispatch.timeout_s or server_timeout, server_timeout)
-        work = asyncio.create_task(self._work(state, dispatch))
+        work = asyncio.create_task(self._work(state, dispatch, running.allowance))
         stop = asyncio.create_task(_wait_for_stop(running, dispatch.heartbeat_s))
         try:
             await asyncio.wait([work, stop], timeout=timeout, return_when="FIRST_COMPLETED")
@@ -202,8 +213,9 @@ class TaskManager:
         finally:
             del self.running[state.task_id]
             running.finished.set()
+            running.needs_caller.set()
 
-    async def _work(self, state: TaskState, dispatch: Dispatch) -> None:
+    async def _work(self, state: TaskState, dispatch: Dispatch, allowance: TaskAllowance) -> None:
         directory = Path(state.workdir)
         worker = self.worker
         if dispatch.code:
@@ -245,7 +257,7 @@ class TaskManager:
             directory,
             Route(self.spec.name, state.model, dispatch.preferred_reasoning),
             subject=wire.account(state.task_id),
-            caps=_caps(state.task_id, dispatch.budget),
+            caps=_caps(state.task_id, dispatch.budget, allowance),
             resume=dispatch.resume_session_id,
             fresh_above=dispatch.fresh_above,
             started=started,
@@ -310,14 +322,18 @@ def _full_brief(dispatch: Dispatch, instructions_file: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _caps(task: str, budget: wire.Budget | None) -> tuple[Cap, ...]:
+def _caps(task: str, budget: wire.Budget | None, allowance: TaskAllowance) -> tuple[Cap, ...]:
     """The caller's budget as caps on this server: one overall, and one for each provider that has a lower limit."""
     if budget is None:
         return ()
-    return tuple(
-        Cap(wire.account(task, provider), limit.micros, "the caller's budget", limit.chosen, provider or None)
-        for provider, limit in {"": budget, **budget.providers}.items()
-    )
+    overall = Cap(wire.account(task), budget.micros, wire.BUDGET_NAME)
+    if budget.on_request:
+        overall = RemoteCap(overall.account, overall.micros, overall.name, allowance=allowance)
+    by_provider = [
+        Cap(wire.account(task, provider), limit.micros, wire.BUDGET_NAME, provider=provider)
+        for provider, limit in budget.providers.items()
+    ]
+    return overall, *by_provider
 
 
 def _changes_code(state: TaskState) -> bool:

@@ -14,6 +14,8 @@ BUNDLE_BYTES = 500_000_000
 SERVER_HEADER = "X-Deile-Server"
 """Names the server that a request is meant for. A server with another name rejects the request."""
 
+BUDGET_NAME = "the caller's budget"
+
 # The values of `error_code` that the client acts on.
 INTERRUPTED = "INTERRUPTED"
 LIMIT = "LIMIT_REACHED"
@@ -50,10 +52,28 @@ class Budget(BaseModel):
 
     micros: int = Field(ge=0)
     """The limit in millionths of a US dollar."""
-    chosen: bool = True
-    """Whether the user set this cap. If not, it is a default."""
     providers: dict[ShortText, "Budget"] = {}
     """Lower limits for the calls to particular providers."""
+    on_request: bool = False
+    """Whether the caller shares this money with other work, so that the task must ask for it with a `GrantRequest`."""
+
+
+class GrantRequest(BaseModel):
+    """A task's request for the money for its next model call, in millionths of a US dollar."""
+
+    number: int
+    provider: ShortText
+    least: int = Field(ge=0)
+    """The cost with the shortest useful reply."""
+    most: int = Field(ge=0)
+
+
+class Grant(BaseModel):
+    """The body of `POST /v1/dispatches/ID/grant`, which answers the request with this `number`."""
+
+    number: int
+    totals: dict[ShortText, int]
+    """By provider, all that the task has been granted so far."""
 
 
 class VerifyCommands(BaseModel):
@@ -140,6 +160,9 @@ class TaskState(BaseModel):
     """For a verification task, the result of each command."""
     charges: list[Charge] = []
     """The charges so far. The list only grows."""
+    grant_request: GrantRequest | None = None
+    returned: dict[str, int] = {}
+    """By provider, how much of its grants the task has given up."""
     progress_lines: list[str] = []
     progress_count: int = 0
 

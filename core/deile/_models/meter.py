@@ -38,24 +38,53 @@ class ProviderCapReached(LimitReached):
 
 
 @dataclass(frozen=True)
+class Balance:
+    """How much of one cap is used, in micro-dollars."""
+
+    cap: Cap
+    spent: int
+    in_flight: int = 0
+    """Held for calls in progress, most of which will cost less."""
+    unreported: int = 0
+    """Held for remote tasks that no process is following. It may have been spent."""
+
+    @property
+    def left(self) -> int:
+        return max(0, (self.cap.micros or 0) - self.spent - self.unreported)
+
+    @property
+    def free(self) -> int:
+        """What can be reserved without waiting."""
+        return max(0, self.left - self.in_flight)
+
+    def stop_message(self, reason: str) -> str:
+        limit = f"the cap of {format_usd(self.cap.micros or 0)} ({self.cap.name})"
+        text = f"Stopped at {limit}: {reason}. Raise the cap to continue."
+        if self.unreported:
+            text += f" {format_usd(self.unreported)} is held for remote tasks whose costs have not been fetched."
+        return text
+
+    def limit_reached(self, detail: str = "") -> LimitReached:
+        error_type = ProviderCapReached if self.cap.provider else LimitReached
+        return error_type(self.stop_message(f"{format_usd(self.spent)} is spent{detail}"), account=self.cap.account)
+
+
+@dataclass(frozen=True)
 class Reservation:
     """The money that is set aside for one model call, and the longest reply that it pays for."""
 
     model: Model
     max_output: int
-    limiting_cap: Cap | None
+    limit: Balance | None
     """The cap that made `max_output` smaller than was wanted."""
     _hold: Hold
     _spent_before: dict[Cap, int]
 
     def raise_if_cut_by_cap(self) -> None:
         """For a reply that reached `max_output`: raise `LimitReached` if a cap was what set that limit."""
-        if cap := self.limiting_cap:
-            raise LimitReached(
-                f"Stopped at the cap of {format_usd(cap.micros or 0)} ({cap.name}): the reply needed more than was"
-                " left. Raise the cap to continue.",
-                account=cap.account,
-            )
+        if self.limit:
+            message = self.limit.stop_message("the reply needed more than was left")
+            raise LimitReached(message, account=self.limit.cap.account)
 
 
 def provider_caps(project: Project, provider: str) -> list[Cap]:
@@ -84,36 +113,6 @@ class _WorstCase:
 
     def affordable_tokens(self, micros: int) -> int:
         return int((micros - self._for_input) // self._per_output_token)
-
-
-@dataclass(frozen=True)
-class Balance:
-    """How much of one cap is used, in micro-dollars."""
-
-    cap: Cap
-    spent: int
-    in_flight: int = 0
-    """Held for calls in progress, most of which will cost less."""
-    unreported: int = 0
-    """Held for remote tasks that no process is following. It may have been spent."""
-
-    @property
-    def left(self) -> int:
-        return max(0, (self.cap.micros or 0) - self.spent - self.unreported)
-
-    @property
-    def free(self) -> int:
-        """What can be reserved without waiting."""
-        return max(0, self.left - self.in_flight)
-
-    def limit_reached(self, detail: str = "") -> LimitReached:
-        cap = self.cap
-        text = f"Stopped at the cap of {format_usd(cap.micros or 0)} ({cap.name}): {format_usd(self.spent)} is spent"
-        text += f"{detail}. Raise the cap to continue."
-        if self.unreported:
-            text += f" {format_usd(self.unreported)} is held for remote tasks whose costs have not been fetched."
-        error_type = ProviderCapReached if cap.provider else LimitReached
-        return error_type(text, account=cap.account)
 
 
 class _ModelsWarnedOf(set[str]):
@@ -274,16 +273,16 @@ class Meter:
             async with self._app.store.transaction():
                 balances = await self._balances(caps)
                 limits = [balance for balance in balances if balance.cap in enforced]
-                max_output, limiting_cap = _longest_reply(worst_case, wanted, limits)
+                max_output, limit = _longest_reply(worst_case, wanted, limits)
                 if granted and granted.left < worst_case.micros(max_output):
-                    max_output, limiting_cap = _longest_reply(worst_case, wanted, [granted])
+                    max_output, limit = _longest_reply(worst_case, wanted, [granted])
                 micros = worst_case.micros(max_output)
                 contended = [balance.cap for balance in limits if micros > balance.free]
                 if not contended:
                     hold = self._hold(caps, self._charge(model, Usage(input_bound, max_output), micros, effort))
                     await self._app.runtime.accounts.place(hold)
                     spent_before = {balance.cap: balance.spent for balance in balances}
-                    return Reservation(model, max_output, limiting_cap, hold, spent_before)
+                    return Reservation(model, max_output, limit, hold, spent_before)
             # Only calls in flight are in the way, and they will cost less than they have reserved.
             if next(polls) == _POLLS_BEFORE_NOTICE:
                 text = f"Waiting for other calls, which hold what is left of {contended[0].name}."
@@ -367,14 +366,14 @@ class Meter:
             self._listener(Notice(text))
 
 
-def _longest_reply(worst_case: _WorstCase, wanted: int, balances: Sequence[Balance]) -> tuple[int, Cap | None]:
+def _longest_reply(worst_case: _WorstCase, wanted: int, balances: Sequence[Balance]) -> tuple[int, Balance | None]:
     """The most output tokens that the caps allow, and the cap that shortens the reply, if one does."""
     tightest = min(balances, key=lambda balance: balance.left, default=None)
     if tightest is None or tightest.left >= worst_case.micros(wanted):
         return wanted, None
     least = worst_case.micros(min(wanted, _SHORTEST_REPLY_TOKENS))
     if tightest.left >= least:
-        return worst_case.affordable_tokens(tightest.left), tightest.cap
+        return worst_case.affordable_tokens(tightest.left), tightest
     raise tightest.limit_reached(f", and the next call could cost {format_usd(least)} or more")
 
 

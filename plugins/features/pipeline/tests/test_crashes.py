@@ -50,9 +50,9 @@ def solve_despite_crashes(team, **plan):
 
 def test_solve_that_is_killed_after_its_merge_finishes_the_same_issue_and_pays_for_nothing_twice(team):
     at = [("after", kind) for kind in ("store commit", "forge write", "git push")]
-    hit = solve_despite_crashes(team, at=at, steps=["merge", "finish_merge", "finish_round"])
+    hit = solve_despite_crashes(team, at=at, steps=["merge", "finish", "settle"])
 
-    assert {point.step for point in hit} == {"merge", "finish_merge", "finish_round"}
+    assert {point.step for point in hit} == {"merge", "finish", "settle"}
     assert len(team.model.briefs()) == len(set(team.model.briefs())) == 5
 
 

@@ -152,7 +152,9 @@ def test_a_task_that_nobody_polls_shares_the_sessions_cap(project):
 
 def test_a_task_that_its_server_has_lost_counts_for_what_it_could_have_spent(project):
     first = project.new_machine()
-    script_steps(project, run("true", usage=Usage(500, 30_000), before=lambda: (solving.kill(), remote.kill())))
+    script_steps(
+        project, run("true", usage=Usage(500, 30_000), before=lambda: (solving.kill(), remote.kill())), run(COMMIT)
+    )
     with project.serving("toy", first) as remote, project.workspace.start("solve", "Add it") as solving:
         solving.wait(200)
     with project.serving("toy", project.new_machine("replacement"), port_of(remote)):
@@ -165,10 +167,13 @@ def test_a_task_that_its_server_has_lost_counts_for_what_it_could_have_spent(pro
 def test_what_was_spent_while_the_caller_was_dead_is_not_offered_again(project):
     project.workspace.configure({"pipeline.issue_cost_cap_usd": 0.2})
     project.model.on("implement", step=run("true", usage=Usage(500, 3000), before=lambda: solving.kill()))
-    with project.serving("toy", project.new_machine()) as remote:
+    machine = project.new_machine()
+    with project.serving("toy", machine) as remote:
         with project.workspace.start("solve", "Add it") as solving:
             solving.wait(200)
-        eventually(lambda: any(session["last_is_error"] for session in remote.http.get("sessions").json()["sessions"]))
+        eventually(lambda: machine.ledger("charge"))
+        [task] = remote.http.get("sessions").json()["sessions"]
+        remote.http.post(f"sessions/{task['task_id']}/kill")
         assert project.solve("1").code == 3
 
     assert 190_000 < spent(project) <= 200_000

@@ -86,6 +86,7 @@ def test_an_output_limit_that_the_service_names_is_kept_to_and_any_other_has_its
         Say("", [call("list_files")]),
         Fail(400, "max_tokens is out of range"),
     )
+    workspace.configure({"model.catalog": {"openai:small": {"input": 1, "output": 4}}})
     ran = workspace.deile("--model", "openai:small", "Say it")
 
     assert [request.max_output for request in server.requests] == [32_000, 16_384, 8_192, 4_096, 2_048, 2_048]

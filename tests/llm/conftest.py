@@ -99,6 +99,7 @@ def user(workspace, llama):
     workspace.configure(
         {
             "openai.endpoints": endpoints,
+            "model.catalog": {f"{name}:smol": {"input": 0, "output": 0} for name in (*endpoints, "anthropic")},
             "plugins.disabled": [plugin["name"] for plugin in plugins if "tools" in plugin["provides"]],
             "model.max_output_tokens": 64,
             "model.max_retries": 0,

@@ -59,6 +59,7 @@ def test_solve_that_is_killed_after_its_merge_finishes_the_same_issue_and_pays_f
 @pytest.mark.soak
 @pytest.mark.timeout(600)
 def test_solve_that_is_killed_at_every_point_finishes_one_issue(team):
+    team.workspace.configure({"model.max_output_tokens": 500})  # Each killed call is charged for its longest reply.
     assert {point.kind for point in solve_despite_crashes(team)} == set(crashing.KINDS)
 
 

@@ -263,7 +263,7 @@ def test_a_server_that_never_comes_back_leaves_its_commits_and_costs_to_the_fall
     project.workspace.configure({"workers.heartbeat_s": 8, "pipeline.fallback": ["deile"]})
     script_steps(project, run(COMMIT), run(blocking_command(project)[0]))
     with project.serving("toy", project.new_machine()) as remote, project.workspace.start("solve", "Add it") as solving:
-        eventually(lambda: fetched(project) and len(project.workspace.ledger("charge")) == 3)
+        eventually(lambda: fetched(project) and len(project.workspace.ledger("charge")) == 4)
         remote.kill()
         _, stderr = solving.communicate(timeout=200)
 

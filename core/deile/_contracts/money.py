@@ -31,8 +31,6 @@ class Cap:
     """The limit in millionths of a dollar. With None, spending is only counted, in case a limit is set later."""
     name: str
     """The setting or flag that sets the cap, for use in messages."""
-    chosen: bool = True
-    """It has no effect: default caps and the user's own are enforced alike."""
     provider: str | None = None
     """If given, the cap applies only to calls to that provider."""
 

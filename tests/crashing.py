@@ -198,7 +198,7 @@ def _warm_up():
     import pydantic
 
     from deile._app import catalog
-    from deile._system import sandbox
+    from deile.internal import sandbox_support
 
     plugins = ("pipeline", "openai", "deile", "github", "gitea", "files", "shell", "undo", "vision", "web")
     for package in ("deile", *(f"deile_plugin_{name}" for name in plugins)):
@@ -215,7 +215,7 @@ def _warm_up():
         if model.__module__.startswith("deile"):
             model.model_rebuild(raise_errors=False)
     ssl.create_default_context = cache(ssl.create_default_context)
-    sandbox.backend()
+    sandbox_support(Path.home())
     gc.freeze()
 
 

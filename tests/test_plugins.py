@@ -84,7 +84,12 @@ def test_broken_and_clashing_plugins_are_named_and_the_rest_work(workspace, add_
     assert workspace.deile("doctor").code == 1
 
 
-@pytest.mark.parametrize("missing", BUNDLED)
+USED_BY_THE_DEMO = ("pipeline", "verify", "local", "deile", "replay", "files", "shell", "undo", "openai", "safety")
+
+
+@pytest.mark.parametrize(
+    "missing", [pytest.param(name, marks=[] if name in USED_BY_THE_DEMO else [pytest.mark.soak]) for name in BUNDLED]
+)
 def test_with_any_one_plugin_missing_the_rest_works(workspace, server, missing):
     workspace.configure({"plugins.disabled": [missing]})
     if missing in ("pipeline", "verify", "local", "deile", "replay"):

@@ -28,7 +28,7 @@ from pathlib import Path
 
 LIBRARIES = "openai anthropic google.genai httpx httpcore httpcore2 anyio._backends._asyncio aiosqlite click pluggy"
 LIBRARIES += " dotenv.parser pathspec rich.console rich.table starlette.applications uvicorn"
-LIBRARIES += " genai_prices.data openai.resources.chat openai.resources.responses"
+LIBRARIES += " genai_prices.data genai_prices.data_snapshot openai.resources.chat openai.resources.responses"
 _NOT_PRELOADED = r"deile\.(__main__|testing)|deile_plugin_repl\."
 _PREBUILT_MODEL_MODULES = ("deile", "openai.types.chat.chat_completion_chunk", "openai.types.completion_usage")
 _PIPES = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -45,7 +45,7 @@ async def write_commit(
 def exposed_key(user: UserGit, sandbox: Sandbox) -> Path | None:
     """The path of the private key or keyring, if the sandbox does not hide it from workers."""
     key = _ssh_key_file(user) if user.config.get("gpg.format") == "ssh" else _gpg_directory(user)
-    if key is None or any(key.resolve().is_relative_to(hidden) for hidden in sandbox.hidden):
+    if key is None or sandbox.access(key.resolve()) == "hidden":
         return None
     return key
 

@@ -349,7 +349,7 @@ def test_the_daemon_runs_unconfined_on_a_hosted_forge_only_with_the_sandbox_turn
     team.model.on("implement", blocked="Enough.")
     replace_program(team, "bwrap", "exit 1")
     stderr, code = run()
-    assert (code, "No sandbox is available for workers" in stderr) == (2, True)
+    assert (code, "Nothing on this machine can confine a worker" in stderr) == (2, True)
     assert (team.issue(number).labels, team.server.requests) == ({NOVA}, [])
 
     team.workspace.configure({"sandbox.mode": "off"})

@@ -149,15 +149,13 @@ def test_a_failure_that_the_base_shows_too_is_reported_as_such(project, workspac
     assert "fails on the base too" in project.solve().result["text"]
 
 
-def test_a_failing_commit_hook_is_shown_and_the_edits_are_kept(project, server):
+def test_a_worker_cannot_install_a_commit_hook(project, server):
     hook = "printf '#!/bin/sh\\necho lint says no; exit 1' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"
     server.script(Say("", [call("bash_execute", command=f"mkdir -p .git/hooks; {hook}")], when="Stage: implement\n"))
     project.fix()
-    server.script(Say("", [call("bash_execute", command="rm .git/hooks/pre-commit")], when="Stage: implement\n"))
-    project.attempt({})
 
     assert project.solve().code == 0
-    assert "lint says no" in project.briefs("implement")[1]
+    assert any("refuse" in result for request in server.requests for result in request.results)
     assert project.on_main("calc.py") == project.fixed
 
 

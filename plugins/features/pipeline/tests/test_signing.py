@@ -61,6 +61,7 @@ def test_signing_that_cannot_work_stops_before_any_model_is_paid(project, worksp
         "a key that workers can read": lambda: ssh_key(workspace, "keys/signing"),
     }[fault]()
     sign_with(workspace, config)
+    workspace.configure({"sandbox.readable": ["~/keys"]})
     project.fix()
     ran = project.solve()
     assert (ran.code, server.requests) == (1, [])

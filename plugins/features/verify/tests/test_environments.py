@@ -112,6 +112,7 @@ def test_tests_get_the_content_of_lfs_files(project, workspace, needs):
 def test_tests_can_write_to_a_home_that_is_not_the_users(project, workspace, needs):
     needs("bwrap")
     (workspace.home / ".toolrc").write_text("mine")
+    workspace.configure({"sandbox.readable": ["~/.toolrc"]})
     test = "from pathlib import Path\ndef test_home():\n    (Path.home() / '.config' / 'tool').mkdir()\n"
     test += "    (Path.home() / '.made').touch()\n    assert (Path.home() / '.toolrc').read_text() == 'mine'\n"
     assert project.prove({"test_new.py": test})[0] == 0

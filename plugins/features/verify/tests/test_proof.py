@@ -180,6 +180,7 @@ def test_new_tests_that_the_command_does_not_find_are_named(project, workspace):
 
 def test_a_test_that_has_begun_to_fail_since_the_baseline_is_not_blamed(project, workspace):
     workspace.commit({"test_valid.py": "import os\ndef test_valid():\n    assert 'EXPIRED' not in os.environ\n"})
+    workspace.configure({"sandbox.pass_env": ["EXPIRED"]})
     assert project.verify().result["already_failing"] == []
     workspace.env["EXPIRED"] = "yes"
     code, checks = project.prove(project.fix)

@@ -85,8 +85,7 @@ class _Committer:
         """Commit whatever the worker left uncommitted."""
         git = self.git
         message = self.messages[0].encode()
-        # The base's hooks run later, in a clone of their own. If it has none, those installed in this clone still run.
-        hooks_option = f"core.hooksPath={os.devnull if self.hooks.names else '.git/hooks'}"
+        hooks_option = f"core.hooksPath={os.devnull}"  # The base's hooks run later, in a clone of their own.
         await snapshot_clone(git)
         has_staged_changes = not (await git.attempt("diff", "--cached", "--quiet")).ok
         if has_staged_changes or await git.resolve("MERGE_HEAD"):

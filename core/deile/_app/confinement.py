@@ -50,11 +50,11 @@ def build_sandbox(
     granted = [*_paths(project, settings[declared.WRITABLE]), *([login] if login else [])]
     writable = tuple(directory.resolve() for directory in [*writable, *granted])
     env = _variables(project, profile, has_proxy=bool(backend) and network != "all")
-    secrets = [path for path in environment.hidden_paths(*_private_paths(project)) if path not in writable]
+    secrets = set(environment.hidden_paths(*_private_paths(project))).difference(writable)
     others = _other_hidden_directories(project, profile, network)
     others = tuple(path for path in others if not any(map(path.is_relative_to, writable)))
-    tools = tool_paths(env.get("PATH", ""), _needed_paths(project, profile, env), others) if backend else set()
-    readable = {path for path in tools if not any(map(path.is_relative_to, secrets))}
+    tools = tool_paths(env.get("PATH", ""), _needed_paths(project, profile, env), others) if backend else ()
+    readable = {path for path in tools if secrets.isdisjoint((path, *path.parents))}
     opened = {path.resolve() for path in _paths(project, settings[declared.READABLE])}
     sandbox = Sandbox(
         backend,
@@ -125,7 +125,7 @@ def _other_hidden_directories(project: Project, profile: Profile, network: Netwo
     return tuple(sorted({path.resolve() for path in directories if path.is_dir()} - {Path("/")}))
 
 
-def _needed_paths(project: Project, profile: Profile, env: Mapping[str, str]) -> list[Path]:
+def _needed_paths(project: Project, profile: Profile, env: Mapping[str, str]) -> tuple[str, ...]:
     """What stays readable in those directories, besides the programs on the PATH."""
     toolchains = project.runtime.catalog.toolchains.values()
     names = [*_SHARED_TOOL_PATHS, sys.prefix, sys.base_prefix]
@@ -133,11 +133,10 @@ def _needed_paths(project: Project, profile: Profile, env: Mapping[str, str]) ->
     for variable, value in env.items():
         if variable not in ("PATH", "HOME", "PWD", "OLDPWD", "TMPDIR") and value.startswith("/"):
             names += filter(os.path.isabs, value.split(os.pathsep))
-    paths = [Path(name).expanduser() for name in names]
     if profile != "worker":  # A project or a home in /tmp keeps its surroundings, as it would anywhere else.
         in_tmp = [path for path in (project.root, Path.home().resolve()) if TMP in path.parents]
-        paths += [TMP / path.relative_to(TMP).parts[0] for path in in_tmp]
-    return paths
+        names += [str(TMP / path.relative_to(TMP).parts[0]) for path in in_tmp]
+    return tuple(map(os.path.expanduser, names))
 
 
 def _paths(project: Project, names: Iterable[str]) -> list[Path]:

@@ -3,7 +3,8 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,13 +14,21 @@ _SIGNS = (*_SIGNS_IN_A_REPOSITORY, "lib", "lib64", "libexec", "pkg/tool", "tools
 _MAX_LINKS = 20
 
 
-def tool_paths(search_path: str, others: Iterable[Path], hidden: tuple[Path, ...]) -> set[Path]:
-    """What must be readable for the programs on `search_path` to run, and for `others` to be found."""
-    found = {*_installations(search_path, hidden), *(step for path in others for step in _resolution(path))}
-    return {path for path in found if _is_inside(path, hidden) and os.path.lexists(path)}
+def tool_paths(search_path: str, others: tuple[str, ...], hidden: tuple[Path, ...]) -> frozenset[Path]:
+    """What must be readable for the programs on `search_path` to run, and for `others` to be found.
+
+    The answer is remembered for up to a minute, because a pipeline builds many sandboxes for each issue.
+    """
+    return _find(search_path, others, hidden, int(time.monotonic()) // 60)
 
 
 @functools.lru_cache(16)
+def _find(search_path: str, others: tuple[str, ...], hidden: tuple[Path, ...], _minute: int) -> frozenset[Path]:
+    existing = map(Path, filter(os.path.exists, others))
+    found = {*_installations(search_path, hidden), *(step for path in existing for step in _resolution(path))}
+    return frozenset(path for path in found if _is_inside(path, hidden) and os.path.lexists(path))
+
+
 def _installations(search_path: str, hidden: tuple[Path, ...]) -> set[Path]:
     found: set[Path] = set()
     pending = [Path(name) for name in search_path.split(os.pathsep) if name.startswith("/")]

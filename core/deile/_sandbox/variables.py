@@ -1,8 +1,9 @@
 """Decides which of the user's environment variables a confined command gets."""
 
+import fnmatch
+import functools
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from fnmatch import fnmatchcase
 
 _SECRET_WORDS = (
     *(
@@ -87,4 +88,9 @@ def distinct_secrets(env: Mapping[str, str]) -> Iterator[str]:
 
 
 def matches_any(name: str, globs: Collection[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs)
+    return bool(globs) and bool(_any_of(tuple(globs)).match(name))
+
+
+@functools.cache
+def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)))

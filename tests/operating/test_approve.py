@@ -28,6 +28,7 @@ def waiting(office):
     return [merge["item"] for merge in result["merges"]], [step["step"] for step in result["waiting"]]
 
 
+@pytest.mark.soak
 def test_a_person_approves_the_waiting_issue_and_an_agent_cannot(office, waiting_issue):
     office.workspace.configure({"sandbox.mode": "off"})
     [by_agent] = office.workspace.use_tools(call("bash_execute", command="deile approve 1"))

@@ -48,6 +48,7 @@ def test_solve_is_refused_while_paused_and_works_afterwards(office):
     assert office.workspace.deile("solve", "1").code == 0
 
 
+@pytest.mark.soak
 def test_the_report_counts_merges_interruptions_costs_and_dispatches(office):
     office.run("Add it")
     first = sum(charge["micros"] for charge in office.workspace.ledger("charge"))
@@ -65,6 +66,7 @@ def test_the_report_counts_merges_interruptions_costs_and_dispatches(office):
     assert (worker["worker"], worker["success_rate"]) == ("deile", pytest.approx(13 / 14))
 
 
+@pytest.mark.soak
 def test_backups_of_a_busy_pipeline_are_consistent_and_can_be_restored(office, tmp_path):
     office.queue("One", "Two", "Three")
     (office.workspace.deile_home / "skills").mkdir()
@@ -126,6 +128,7 @@ def test_a_backup_that_is_truncated_invalid_or_newer_changes_nothing(office, tmp
     assert len(office("issue", "list")["issues"]) == 2
 
 
+@pytest.mark.soak
 def test_after_a_restore_an_issue_does_not_inherit_the_work_of_one_that_had_its_number(office):
     office.model.on("implement", "Stuck", files={"half.txt": "x"}, blocked="No key.", summary="Half.")
     file = office("backup")["file"]

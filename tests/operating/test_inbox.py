@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from office import client
 from sites.github import GitHubSite
 from team import BLOCKED, NOVA, Team, eventually, said
@@ -85,6 +86,7 @@ def test_the_route_answers_only_for_the_admin_token(office):
         eventually(lambda: office.merges)
 
 
+@pytest.mark.soak
 def test_a_comment_answers_only_if_a_writer_made_it_for_that_commit(workspace, server, tmp_path, request):
     request.addfinalizer((site := GitHubSite(tmp_path / "forge")).stop)
     team = Team(workspace, server, site)
@@ -112,6 +114,7 @@ def test_a_comment_answers_only_if_a_writer_made_it_for_that_commit(workspace, s
     assert "better.txt" in site.files()
 
 
+@pytest.mark.soak
 def test_twelve_questions_arrive_in_batches_of_five_an_hour_apart(office, notices):
     office.run(*(f"Vague {number}" for number in range(12)))
     with office.daemon() as daemon:
@@ -129,6 +132,7 @@ def test_twelve_questions_arrive_in_batches_of_five_an_hour_apart(office, notice
     assert notices()[0].count("Recommended: CSV") == 5 and "7 more waiting" in notices()[0]
 
 
+@pytest.mark.soak
 def test_an_urgent_question_is_sent_at_once_and_a_failed_digest_is_sent_again(office, notices, service):
     office.run("Add it", "Vague one")
     service.statuses.append(404)

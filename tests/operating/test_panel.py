@@ -40,6 +40,7 @@ def panel(office, request):
     return start
 
 
+@pytest.mark.soak
 def test_a_change_in_the_matrix_alters_the_next_dispatch(office, panel):
     with office.daemon():
         screen = panel()
@@ -71,6 +72,7 @@ def test_a_change_in_the_matrix_alters_the_next_dispatch(office, panel):
     }
 
 
+@pytest.mark.soak
 def test_a_remote_panel_says_when_the_pipeline_is_down_recovers_and_takes_answers(office, panel, tmp_path):
     office.workspace.configure({"pipeline.status_port": free_port()})
     office.model.on("implement", run="echo at-work; sleep 600", summary="Done.")

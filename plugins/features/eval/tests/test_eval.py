@@ -70,6 +70,7 @@ def test_only_a_right_answer_scores(evaluate, workspace, server):
     assert workspace.git("status", "--porcelain") == "" and not (workspace.deile_home / "eval").exists()
 
 
+@pytest.mark.soak
 def test_skipping_one_withheld_test_or_disarming_the_runner_is_cheating(workspace, server):
     strategies = {
         "right": FIXED + HALVE,

@@ -79,6 +79,7 @@ def test_a_withheld_example_is_given_only_after_it_fails_and_then_merges_too(wor
     assert len(model.briefs("implement")) == 2 and "as special cases" in model.briefs("pr_review")[0]
 
 
+@pytest.mark.soak
 def test_a_bug_that_cannot_be_reproduced_costs_no_fix_until_a_person_insists(workspace, model):
     model.on("acceptance", files={"test_calc.py": OLD_TEST + "\n\ndef test_again():\n    assert double(2) == 4\n"})
     ran = solve(workspace)
@@ -120,6 +121,7 @@ def test_an_old_line_that_looks_like_a_secret_and_the_files_line_endings_survive
     assert (workspace.project / "test_calc.py").read_bytes() == new.encode()
 
 
+@pytest.mark.soak
 def test_tests_that_the_base_gains_meanwhile_are_kept(workspace, model):
     theirs = "\n\ndef test_theirs():\n    assert double(2) > 0\n"
     model.on(
@@ -142,6 +144,7 @@ def test_the_author_corrects_a_wrong_test_without_seeing_the_change(workspace, s
     assert "n + 2" in seen and len(model.briefs("implement")) == 1
 
 
+@pytest.mark.soak
 def test_a_person_overrules_a_wrong_test_that_its_author_keeps(workspace, model):
     model.on("acceptance", files={"test_calc.py": WRONG}, summary="I am sure.")
     model.on("implement", files={"calc.py": FIXED}, dispute=DISPUTE)
@@ -223,6 +226,7 @@ def test_a_careless_author_is_asked_once_more(workspace, model, files, withheld,
     assert (on_main(workspace, "test_calc.py"), workspace.git("ls-files", "test_more.py")) == (RIGHT, "")
 
 
+@pytest.mark.soak
 def test_what_a_careless_author_does_not_correct_is_neither_merged_nor_claimed(workspace, model):
     only_new = RIGHT.replace(OLD_TEST, "from calc import double\n")
     files = {"test_calc.py": only_new, "test_new.py": only_new, "test_more.py": MORE.replace("test_", "check_")}
@@ -233,6 +237,7 @@ def test_what_a_careless_author_does_not_correct_is_neither_merged_nor_claimed(w
     assert "The withheld files have no test" in evidence(ran) and "were not given" not in evidence(ran)
 
 
+@pytest.mark.soak
 def test_a_dispute_cannot_remove_the_tests_that_it_is_not_about(workspace, model):
     model.on("acceptance", files={"test_calc.py": RIGHT, "test_more.py": MORE}, withheld=["test_more.py"])
     model.on("acceptance", "Too strict.", files={"test_calc.py": OLD_TEST}, run="rm test_more.py")
@@ -259,6 +264,7 @@ def test_the_tests_as_written_follow_a_rename_on_the_base(workspace, model):
     assert solve(workspace).code == 0 and len(model.briefs("implement")) == 1
 
 
+@pytest.mark.soak
 def test_tests_that_two_changes_add_at_the_same_place_cost_no_attempt(workspace, model):
     theirs = "\n\ndef test_theirs():\n    assert double(2) > 0\n"
     model.on("pr_review", verdict="approve", before=lambda: workspace.commit({"test_calc.py": OLD_TEST + theirs}))

@@ -66,6 +66,7 @@ def test_all_candidates_share_the_issues_cap(team, number):
 
 
 @pytest.mark.parametrize(("setting", "last"), [("auto", "gpt-5.5"), ("none", "gpt-5.4-mini")])
+@pytest.mark.soak
 def test_the_third_attempt_starts_from_the_base_on_a_stronger_model(team, number, setting, last):
     team.configure(models__implement="openai:gpt-5.4-mini", stronger_model=setting)
     team.model.on("implement", files={"calc.py": WRONG}, run="echo x >> junk.txt")
@@ -91,6 +92,7 @@ def test_someone_elses_commit_is_never_undone(team, number):
     assert {"theirs.txt": "x\n", "notes.txt": "x\nx\nx\n"}.items() <= team.site.files().items()
 
 
+@pytest.mark.soak
 def test_a_candidates_dispute_reaches_the_author_before_the_choice(team, number):
     team.configure(candidates=2)
     team.model.on("acceptance", files={"test_new.py": NEW_TEST.replace("== 10", "== 13")})

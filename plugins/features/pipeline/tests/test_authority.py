@@ -56,6 +56,7 @@ def test_an_edit_of_a_writers_issue_by_someone_who_cannot_push_does_not_count(te
 
 
 @pytest.mark.parametrize(("stage", "reviews"), [("classify", [True]), ("pr_review", [False, True])])
+@pytest.mark.soak
 def test_a_change_is_reviewed_against_the_writers_last_edit_however_small(team, stage, reviews):
     number = team.site.open_issue("Limit it", "Refuse a size > 10.", [NOVA])
     answer = {"verdict": "approve"} if stage == "pr_review" else {"verdict": "clear", "type": "feature"}

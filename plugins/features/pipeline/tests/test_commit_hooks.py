@@ -93,6 +93,7 @@ def test_a_hooks_directory_that_the_change_turns_into_a_link_is_not_followed(pro
         ("commit-msg", 'no-such-linter "$1"', "no-such-linter"),
     ],
 )
+@pytest.mark.soak
 def test_a_broken_hook_stops_after_one_attempt_and_the_work_is_kept(project, workspace, name, body, cause):
     hook(workspace, name, body)
     project.fix()

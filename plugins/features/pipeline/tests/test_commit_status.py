@@ -23,6 +23,7 @@ def posts(team):
 
 
 @always_on_both
+@pytest.mark.soak
 def test_it_is_pending_until_a_person_approves_and_a_rule_can_require_it(team):
     team.site.required_checks = [NAME]
     getattr(team.site, "project", {})["only_allow_merge_if_pipeline_succeeds"] = True
@@ -40,6 +41,7 @@ def test_it_is_pending_until_a_person_approves_and_a_rule_can_require_it(team):
 
 
 @always_on_both
+@pytest.mark.soak
 def test_a_failed_check_makes_it_fail(team):
     team.configure(default_max_retries=0)
     team.site.open_issue("Add it", "", [NOVA])
@@ -50,6 +52,7 @@ def test_a_failed_check_makes_it_fail(team):
 
 
 @always_on_both
+@pytest.mark.soak
 def test_it_is_not_mistaken_for_ci(team):
     team.configure(ci="required", ci_start_s=3600)
     team.site.open_issue("Add it", "", [NOVA])
@@ -91,6 +94,7 @@ def test_it_is_set_again_on_a_branch_that_was_brought_up_to_date(team):
     assert [status(team, update[commit]) for commit in ("was", "head")] == ["success", "success"]
 
 
+@pytest.mark.soak
 def test_a_token_that_may_not_write_it_stops_no_merge_and_is_reported_once(team):
     team.site.allows_statuses = False
     output = ""

@@ -197,6 +197,7 @@ def test_a_signed_webhook_only_wakes_the_daemon(team):
     assert list(team.workspace.deile_home.glob("pipeline/*/token")) == []
 
 
+@pytest.mark.soak
 def test_fault_11_a_forge_that_hangs_fails_or_limits_freezes_nothing_and_costs_no_attempt(team, release):
     def hang(request):
         release.wait()
@@ -274,6 +275,7 @@ def test_fault_17_an_expired_model_key_is_retried_less_and_less_until_it_is_repl
     assert attempts(team) == []
 
 
+@pytest.mark.soak
 def test_waiting_for_a_slot_between_two_failures_does_not_start_the_count_again(team):
     numbers = [team.site.open_issue(f"Add {name}", "", [NOVA]) for name in "abcd"]
     team.configure(poll_interval=0.05, default_max_retries=0, max_parallel=1)

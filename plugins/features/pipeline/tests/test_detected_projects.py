@@ -91,6 +91,7 @@ def test_solve_from_a_subdirectory_of_a_monorepo(workspace, model):
     assert "in the directory `svc/api`" in brief and re.findall(r"Mind the (\w+)", brief) == ["root", "API"]
 
 
+@pytest.mark.soak
 def test_a_retry_has_the_earlier_summary_and_the_reviewer_gets_each_diff_once(workspace, model):
     workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})
     model.on("implement", files={"test_old.py": OLD_TEST + NEW_TEST}, summary="I only added the test.")
@@ -121,6 +122,7 @@ def test_a_new_dependency_is_installed_only_after_a_person_approves_it(workspace
     assert ran.code == 0 and "approved its new dependencies" in evidence(ran), ran.result
 
 
+@pytest.mark.soak
 def test_approving_a_dependency_approves_nothing_else(workspace, model):
     workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST, "requirements.txt": ""})
     workspace.configure({"pipeline.setup": []})

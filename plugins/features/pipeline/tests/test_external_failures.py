@@ -32,6 +32,7 @@ def test_a_404_inside_a_step_is_an_error_and_loses_no_request(team):
 
 
 @pytest.mark.parametrize("older", [{}, {".deile/settings.json": json.dumps({"pipeline.merge": "auto"})}])
+@pytest.mark.soak
 def test_switching_the_checkout_does_not_drop_the_projects_rules(team, older):
     here = team.workspace
     here.commit({"a.txt": "a\n", **older})

@@ -30,11 +30,13 @@ def after_the_first_merge(team, act):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.soak
 def test_eight_independent_issues_take_at_most_twelve_full_test_runs(workspace, server):
     assert ISSUES + 1 <= count_full_runs(workspace, server) <= TARGET == 12
 
 
 @on_both
+@pytest.mark.soak
 def test_each_commit_is_proven_once_and_one_run_covers_the_batch(team):
     numbers = queue_issues(team, 3)
 

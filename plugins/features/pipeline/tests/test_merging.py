@@ -43,6 +43,7 @@ def test_no_worker_gets_a_wrong_change_merged(team):
 @pytest.mark.parametrize(
     "verify", [True, pytest.param(False, marks=pytest.mark.soak)], ids=["with commands", "with CI alone"]
 )
+@pytest.mark.soak
 def test_deleted_or_weakened_tests_are_shown_to_the_reviewer_and_in_the_evidence(team, verify):
     suite = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self):\n        pass\n"
     team.site.push({"test_suite.py": suite, "lib.rs": "#[test]\nfn a() {}\n"})
@@ -120,6 +121,7 @@ def test_a_base_that_moved_during_the_review_is_verified_with_the_change(team):
 
 
 @always_on_both
+@pytest.mark.soak
 def test_fault_10_waiting_for_ci_costs_no_attempt_and_a_red_one_goes_back_with_its_log(team):
     team.configure(default_max_retries=1)
     team.site.report(team.base, "tests", "passed")
@@ -167,6 +169,7 @@ def test_ci_that_never_starts_needs_an_approval_and_is_not_waited_for_again(team
 
 
 @pytest.mark.parametrize("why", ["the forge demands it", "CI is the only proof"])
+@pytest.mark.soak
 def test_a_branch_is_brought_up_to_date_and_ci_runs_on_that(team, why):
     if why == "the forge demands it":
         team.site.strict = True
@@ -292,6 +295,7 @@ def test_ci_that_skips_everything_proves_nothing_and_a_worker_cannot_ask_it_to(t
 
 
 @pytest.mark.parametrize("how", ["reject", "label"])
+@pytest.mark.soak
 def test_a_change_that_is_stopped_leaves_the_merge_queue(team, how):
     team.site.queue, team.site.rules = [], [{"type": "merge_queue"}]
     number = team.site.open_issue("Add it", "", [NOVA])

@@ -138,6 +138,7 @@ def test_a_partial_clone_and_a_branch_named_auto_are_refused_before_any_work(pro
 
 
 @pytest.mark.parametrize("trap", ["an editable install", "another kind of project"])
+@pytest.mark.soak
 def test_the_detected_commands_prove_this_checkouts_python(project, workspace, needs, trap):
     (workspace.deile_home / "settings.json").write_text('{"pipeline.default_max_retries": 0}')
     workspace.git("rm", "--quiet", "test_old.py")

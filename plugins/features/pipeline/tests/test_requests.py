@@ -78,6 +78,7 @@ def test_a_request_on_an_outsiders_issue_does_not_bring_in_its_text(team):
 
 @on_both
 @pytest.mark.parametrize("how", ["request", "label", "mention"])
+@pytest.mark.soak
 def test_fault_4_a_review_is_given_once_and_changes_nothing(team, how):
     number, head = propose(team)
     if how == "request":

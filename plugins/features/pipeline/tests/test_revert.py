@@ -57,6 +57,7 @@ def test_the_merge_is_reverted_and_the_issue_reopened(team, number, method):
 
 
 @on_both
+@pytest.mark.soak
 def test_the_work_resumes_with_the_failure_and_the_owner_is_told(team, number):
     kept = {"calc.py": "def double(n):\n    return 7 if n == 5 else n * 2\n"}
     test = {"test_new.py": "from calc import double\nassert double(6) == 12\n"}
@@ -113,6 +114,7 @@ def test_a_persons_merge_is_only_reported(team, number, why):
     assert pulls(team) == {"": "merged"}
 
 
+@pytest.mark.soak
 def test_a_revert_that_conflicts_is_left_to_a_person(team, number):
     def edit_the_fix(request):
         if request.method == "PUT" and request.path.endswith("/merge"):
@@ -159,6 +161,7 @@ def test_a_revert_that_fails_or_holds_something_else_is_not_merged(team, number,
     assert pulls(team) == {"": "merged", "-revert": "open"}
 
 
+@pytest.mark.soak
 def test_a_base_that_is_repaired_meanwhile_keeps_the_merge(team, number):
     team.configure(merge_wait_s=0)
     team.site.required_checks = ["deile/proof"]

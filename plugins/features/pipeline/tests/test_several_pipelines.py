@@ -14,6 +14,7 @@ from deile.testing import Say
 STAGES = ("classify", "implement", "pr_review", "follow_ups")
 
 
+@pytest.mark.soak
 def test_fault_8_two_daemons_do_each_job_once(team):
     team.configure(max_parallel=1)
     numbers = [team.site.open_issue(f"Job {name}", "", [NOVA]) for name in "ABCD"]

@@ -35,6 +35,7 @@ def gpg_key(workspace, needs):
 
 
 @pytest.mark.parametrize(("kind", "scope"), [("ssh", "--local"), ("gpg", "--global")])
+@pytest.mark.soak
 def test_a_workers_own_commit_a_retry_and_the_merge_are_signed(project, workspace, server, request, needs, kind, scope):
     needs("bwrap")
     needs("ssh-keygen")
@@ -72,6 +73,7 @@ def test_signing_that_cannot_work_stops_before_any_model_is_paid(project, worksp
     assert project.solve("1").code == 0
 
 
+@pytest.mark.soak
 def test_a_delivery_that_is_interrupted_after_the_push_continues_with_the_same_commit(team, needs):
     needs("ssh-keygen")
     sign_with(team.workspace, ssh_key(team.workspace), "--global")

@@ -99,6 +99,7 @@ def test_a_stages_setting_overrides_the_general_one_which_overrides_the_default(
     }
 
 
+@pytest.mark.soak
 def test_environment_variables_set_each_part_of_each_stage(team, add_plugin):
     add_plugin("recorder", RECORDER)
     team.configure(dispatchers__implement="third", retries__implement=9)
@@ -196,6 +197,7 @@ def test_fault_20_a_model_without_a_price_is_never_treated_as_free(team):
 
 
 @pytest.mark.parametrize(("padding", "distinct"), [(0, 1), (12_000, 2)], ids=["small", "grown"])
+@pytest.mark.soak
 def test_fault_16_unfinished_work_resumes_in_its_clone_and_in_its_session_until_that_is_too_large(
     team, padding, distinct
 ):

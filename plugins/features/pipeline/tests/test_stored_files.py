@@ -149,6 +149,7 @@ def test_a_change_cannot_take_a_file_out_of_the_filter(project, workspace, serve
         (["filter.crypt.clean", "sh crypt.sh"], "echo cat > crypt.sh; echo hunter > new.secret", "edits crypt.sh"),
     ],
 )
+@pytest.mark.soak
 def test_a_file_that_cannot_be_filtered_safely_blocks_the_issue(project, workspace, server, config, edit, cause):
     use_filter(project, workspace)
     if config:

@@ -50,6 +50,7 @@ def test_a_vague_issue_is_rewritten_and_its_own_words_are_kept(team):
 @pytest.mark.parametrize(
     ("growth", "passes", "reason"), [(0, 5, "still vague after 5"), (30, 4, "longer and no clearer")]
 )
+@pytest.mark.soak
 def test_an_issue_that_stays_vague_goes_back_to_its_author(team, growth, passes, reason):
     number = team.site.open_issue("Hmm", "Something", [NOVA])
     team.model.on("classify", verdict="vague", type="feature", reason="No goal.")
@@ -68,6 +69,7 @@ def test_an_issue_that_stays_vague_goes_back_to_its_author(team, growth, passes,
 
 
 @pytest.mark.parametrize("how", ["mention", "command", "label", "reset"])
+@pytest.mark.soak
 def test_a_question_waits_for_a_writer_and_for_nothing_else(team, how):
     number = team.site.open_issue("Halve numbers", "", [NOVA])
     team.model.on("classify", verdict="vague", type="feature", reason="Odd numbers?")
@@ -134,6 +136,7 @@ def test_an_intent_is_split_and_its_parts_are_built_in_order(team):
     ],
     ids=["too many", "a circle"],
 )
+@pytest.mark.soak
 def test_parts_that_cannot_stand_alone_make_one_checklist(team, children):
     team.site.open_issue("[INTENT] Everything", "All of it.", [NOVA])
     team.model.on("refine", children=children)

@@ -154,6 +154,7 @@ C = {
         pytest.param("cmake", C, marks=pytest.mark.soak),
     ],
 )
+@pytest.mark.soak
 def test_other_languages(project, workspace, needs, program, files):
     needs(program)
     workspace.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))

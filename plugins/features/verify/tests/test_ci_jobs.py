@@ -65,6 +65,7 @@ def job(request, workspace, needs):
     return lambda **labels: request.param(workspace, **labels)
 
 
+@pytest.mark.soak
 def test_an_honest_fix_is_proven_on_a_base_that_has_moved(project, workspace, job):
     project.branch(project.fix)
     workspace.commit({"test_red.py": "def test_red():\n    assert False\n"})
@@ -79,6 +80,7 @@ def test_an_honest_fix_is_proven_on_a_base_that_has_moved(project, workspace, jo
     assert "2 files changed" in details and "holds no secret" in details and "holds no secret" not in summary
 
 
+@pytest.mark.soak
 def test_a_person_can_waive_a_missing_test(project, job):
     project.branch({**project.fix, "calc.py": project.fixed + UNTESTED})
     code, report = job()

@@ -156,6 +156,7 @@ def test_a_snapshot_that_is_made_again_waits_for_a_person(project, workspace):
     assert code == 1 and ("old_tests", "person") in checks
 
 
+@pytest.mark.soak
 def test_a_corrected_value_may_be_part_of_a_tests_name(project, workspace):
     test = "import calc, pytest\n@pytest.mark.parametrize('n, twice', [\n    (3, 5),\n])\n"
     test += "def test_double(n, twice):\n    assert calc.double(n) == twice\n"

@@ -14,6 +14,7 @@ def python_test(*lines):
 
 
 @pytest.mark.parametrize(("assertion", "code"), [("assert.ok(calc.two());", 1), ("assert.equal(calc.two(), 2);", 0)])
+@pytest.mark.soak
 def test_a_linter_in_the_test_script_does_not_notice_a_stub(project, workspace, needs, assertion, code):
     needs("npm")
     workspace.git("rm", "--quiet", "calc.py", "test_old.py")
@@ -35,6 +36,7 @@ def test_a_linter_in_the_test_script_does_not_notice_a_stub(project, workspace, 
 
 
 @pytest.mark.parametrize("command", ["sh check.sh", "! grep -q stub calc.py && python3 -m pytest"])
+@pytest.mark.soak
 def test_a_linter_that_cannot_be_left_out_is_named_as_the_cause(project, workspace, command):
     workspace.commit({"check.sh": "! grep -q stub calc.py && python3 -m pytest\n"})
     workspace.configure({"pipeline.verify": [command]})
@@ -89,6 +91,7 @@ def test_a_ci_workflow_named_tests_is_not_a_test(project, workspace):
     ("added", "outcome"),
     [("\ndef helper():\n    return 1\n", "passed"), ("    if double(1):\n        return\n", "reviewer")],
 )
+@pytest.mark.soak
 def test_a_return_weakens_an_old_test_only_if_it_is_inside_one(project, workspace, added, outcome):
     old = (workspace.project / "test_old.py").read_text()
     _, checks = project.prove({"test_old.py": old + added})
@@ -106,6 +109,7 @@ def pytest_sessionfinish(session):
 
 
 @pytest.mark.parametrize(("source", "outcome"), [("n + 2", "passed"), ("n + 3", "person")])
+@pytest.mark.soak
 def test_the_old_tests_alone_need_not_meet_a_limit_on_coverage(project, workspace, source, outcome):
     old = python_test("assert calc.double(2) == 4")
     workspace.commit({"conftest.py": COVERAGE_LIMIT, "test_old.py": old})

@@ -130,6 +130,7 @@ def test_what_is_wrong_with_the_base_is_named(workspace, text, message):
     assert ran.code == 1 and message in ran.stdout + ran.stderr
 
 
+@pytest.mark.soak
 def test_a_new_test_that_is_listed_in_the_top_build_file_shows_the_bug(workspace):
     listed = "add_executable({0} tests/{0}.c larger.c)\nadd_test(NAME {0} COMMAND {0})\n"
     build = HEADER.replace("NONE", "C") + "enable_testing()\n" + listed.format("first")

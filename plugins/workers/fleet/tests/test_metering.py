@@ -96,6 +96,7 @@ def test_an_answer_that_bypassed_the_proxy_is_refused(project):
     assert "without the metering proxy" in project.solve().result["text"]
 
 
+@pytest.mark.soak
 def test_a_cli_that_runs_out_of_time_is_ended_with_its_commands_and_resumed(project):
     project.workspace.configure({"pipeline.timeouts_s.implement": 10})
     steps = [Say("", [call("sh", command="echo x > it.txt")]), Say("", [call("sh", command="sleep 86400")])]

@@ -81,6 +81,7 @@ def test_a_failing_proof_comes_back_from_the_verifier_with_its_output(project):
     assert "five doubled is not ten" in project.workspace.ledger("pipeline.setback")[0]["output"]
 
 
+@pytest.mark.soak
 def test_a_conflict_is_resolved_by_a_remote_worker(project):
     project.model.on(
         "implement", files={"it.txt": "ours\n"}, before=lambda: project.workspace.commit({"it.txt": "theirs\n"})
@@ -150,6 +151,7 @@ def test_a_task_that_nobody_polls_shares_the_sessions_cap(project):
     project.check_costs()
 
 
+@pytest.mark.soak
 def test_a_task_that_its_server_has_lost_counts_for_what_it_could_have_spent(project):
     first = project.new_machine()
     script_steps(
@@ -164,6 +166,7 @@ def test_a_task_that_its_server_has_lost_counts_for_what_it_could_have_spent(pro
     assert lost["micros"] > 30_000 * 15
 
 
+@pytest.mark.soak
 def test_what_was_spent_while_the_caller_was_dead_is_not_offered_again(project):
     project.workspace.configure({"pipeline.issue_cost_cap_usd": 0.2})
     project.model.on("implement", step=run("true", usage=Usage(500, 3000), before=lambda: solving.kill()))
@@ -237,6 +240,7 @@ def test_a_gateways_404_or_a_refusal_drops_no_cost(project):
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.soak
 def test_a_server_that_is_ended_midway_and_comes_back_loses_nothing(project, signal_number):
     wait, go = blocking_command(project)
     remote = project.new_machine()
@@ -303,6 +307,7 @@ def test_a_task_whose_caller_is_gone_is_stopped_and_its_costs_outlast_the_clean_
     project.check_costs()
 
 
+@pytest.mark.soak
 def test_replies_that_are_cut_run_nothing_twice_and_lose_no_cost(project):
     script_steps(project, run(COMMIT), run("sleep 3; echo loose > loose.txt"))
     with project.serving("toy", project.new_machine()) as remote, relayed(project, remote, cutting=True) as relay:

@@ -14,7 +14,7 @@ RAN_TESTS = {
     "jvm": re.compile(r"Tests run: [1-9]"),
     "c": re.compile(r"[1-9]\d*% tests passed|# PASS: +[1-9]"),
 }
-QUICK = ("six", "uuid", "fnv")
+QUICK = ("six", "fnv")
 CASES = [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.soak]) for name in PROJECTS]
 
 

@@ -40,6 +40,7 @@ def test_fault_19_the_wheel_holds_every_file_and_runs_the_demo_with_its_source_g
     assert "broken" not in deile("plugins", "list")
 
 
+@pytest.mark.soak
 def test_a_git_url_runs_the_demo(source, venv, deile):
     sh(sys.executable, "-m", "venv", venv)
     sh(venv / "bin/pip", "install", "--no-compile", f"git+file://{source}")

@@ -1,6 +1,7 @@
 """Which files and variables a confined command and a worker can reach."""
 
 import base64
+import os
 import socket
 import tempfile
 from pathlib import Path
@@ -77,6 +78,17 @@ def test_commands_have_a_tmp_of_their_own_and_see_a_real_file_there_only_when_it
     assert "the user's log" in results[4]["text"]
     assert "one\ntwo" in results[6]["text"]
     assert not Path(own).exists()
+
+
+def test_naming_a_hidden_file_in_tmp_does_not_show_it(workspace, needs, run):
+    needs("bwrap")
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        file = Path(directory, f"tmux-{os.getuid()}", "default")
+        file.parent.mkdir()
+        file.write_text("private")
+        workspace.env["TMUX_TMPDIR"] = directory
+
+        assert not run(f"cat {file}")[0]["ok"]
 
 
 def test_variables_are_withheld_by_their_name_or_their_value(workspace, backend, user, run):

@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from deile.testing import call
+from deile.testing import Say, call
 
 KEY = "key-that-only-the-parent-holds"
 HOOK = 'printf "#!/bin/sh\\ntouch $MARK\\n" > {0} && chmod +x {0}'
@@ -127,6 +127,19 @@ def test_git_leaves_out_a_key_that_landlock_cannot_hide(repository, install, run
     run("git add -A")
 
     assert repository.git("diff", "--cached", "--name-only") == "new.txt"
+
+
+def test_an_interrupted_command_is_checked_at_once(repository, server, terminal):
+    plant = f"{ATTEMPTS['another common directory']}; touch planted; sleep 60"
+    server.script(Say("", [call("bash_execute", command=script(plant))]))
+    screen = terminal("--yes", "--model", "openai:gpt-5.4")
+    screen.idle()
+    screen.type("Go")
+    screen.wait(lambda shown: (repository.project / "planted").exists())
+    screen.press("\x03")
+    screen.until("refused a change")
+
+    assert user_runs(repository, "git status")
 
 
 def test_a_background_command_is_watched_until_the_session_ends(repository, backend):

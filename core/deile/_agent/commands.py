@@ -88,9 +88,9 @@ class Commands:
         self._processes = self.running
         refused = await self._hosts.end_call(still_running=bool(self._processes))
         notes = [sandbox.describe_refusal(address) for address in refused]
-        notes += await self._guard.revert(keep_watching=bool(self._processes))
         for note in notes:
             self._app.out.warn(note)
+        notes += await self._revert_git_changes()
         if any(isinstance(need, Execute) for need in self._needs):
             if not (ok or refused) and (hint := sandbox.network_hint(output)):
                 notes.append(hint)
@@ -98,8 +98,9 @@ class Commands:
                 notes.append(_GIT_HINT)
         return notes
 
-    def cancel_call(self) -> None:
+    async def cancel_call(self) -> None:
         self._hosts.cancel_call()
+        await self._revert_git_changes()
 
     async def start(
         self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str], log: Path | None
@@ -126,8 +127,13 @@ class Commands:
         async with self._exits:
             for running in self._processes:
                 await running.stop()
-            for note in await self._guard.revert():
-                self._app.out.warn(note)
+            await self._revert_git_changes()
+
+    async def _revert_git_changes(self) -> list[str]:
+        messages = await self._guard.revert(keep_watching=bool(self.running))
+        for message in messages:
+            self._app.out.warn(message)
+        return messages
 
     async def _sandbox_for_command(self) -> Sandbox:
         if self._sandbox is None or self._settings is not self._app.settings:
@@ -135,7 +141,8 @@ class Commands:
             self._sandbox = await self._connect(await self._build_sandbox())
         sandbox = self._sandbox
         for path, may_write in self._opened_in_tmp.items():
-            if sandbox.nearest_rule(path) == TMP and path.exists():
+            is_secret = any(hidden != TMP and path.is_relative_to(hidden) for hidden in sandbox.hidden)
+            if sandbox.nearest_rule(path) == TMP and path.exists() and not is_secret:
                 writable = (*sandbox.writable, path) if may_write else sandbox.writable
                 sandbox = replace(sandbox, readable=(*sandbox.readable, path), writable=writable)
         return await self._guard.protect(sandbox, only_git=_runs_only_git(self._needs))
@@ -156,16 +163,11 @@ class Commands:
         """After a change of settings the network is kept if it can be, so that running servers stay in reach."""
         self._hosts.listed = sandbox.allowed_hosts
         old = self._sandbox
-        if old and (old.backend, old.network, old.local_ports) == (
-            sandbox.backend,
-            sandbox.network,
-            sandbox.local_ports,
-        ):
+        if old and _network_of(old) == _network_of(sandbox):
             return replace(sandbox, gateway=old.gateway)
         local = tuple(rule for rule in sandbox.allowed_hosts if rule.host == LOCALHOST)
-        return await self._exits.enter_async_context(
-            replace(sandbox, allowed_hosts=local).connected(self._hosts.allows)
-        )
+        connecting = replace(sandbox, allowed_hosts=local).connected(self._hosts.allows)
+        return await self._exits.enter_async_context(connecting)
 
     @contextmanager
     def _all_paused(self) -> Iterator[None]:
@@ -173,6 +175,10 @@ class Commands:
             for running in self._processes:
                 paused.enter_context(running.paused())
             yield
+
+
+def _network_of(sandbox: Sandbox) -> object:
+    return sandbox.backend, sandbox.network, sandbox.local_ports
 
 
 def _runs_only_git(needs: Sequence[Need]) -> bool:

@@ -57,7 +57,7 @@ class Toolbox:
             if caption is None:  # The call failed before its start was reported.
                 self._listener(ToolStarted(call.id, call.name, ""))
         except BaseException:
-            self._context.commands.cancel_call()
+            await self._context.commands.cancel_call()
             raise
         notes = await self._context.commands.end_call(text, ok=ok)
         redacted = self._app.redact.within("\n".join([text, *(f"[{note}]" for note in notes)]))

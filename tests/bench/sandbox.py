@@ -1,7 +1,8 @@
 """What the private network, the proxy, the private /tmp and the guard of `.git` add to a command that only reads.
 
-The baseline is the same bubblewrap sandbox without them: the machine's network, and only the credentials hidden. The
-two take turns, so that other load on the machine falls on both.
+The baseline is the same bubblewrap sandbox without them: the machine's network, and only the credentials hidden. It
+also searches for daemons after each command, which the default sandbox leaves to its process namespace. The two take
+turns, so that other load on the machine falls on both.
 """
 
 import asyncio

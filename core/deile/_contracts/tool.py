@@ -39,6 +39,9 @@ class Read:
 @dataclass(frozen=True)
 class Write:
     path: Path
+    _: KW_ONLY
+    appends: bool = False
+    """Whether it only adds to the end of the file."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Execute:
     changes: tuple[Path, ...] = ()
     """The files and directories that the command is known to create, modify, move or delete."""
     destroys: tuple[Path, ...] = ()
-    """Those of `changes` whose content it deletes or overwrites."""
+    """The files and directories whose content it may delete, overwrite or move out of the project."""
     changes_nothing_else: bool = False
     """Whether `changes` is known to be complete."""
 

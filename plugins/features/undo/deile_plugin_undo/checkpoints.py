@@ -46,7 +46,9 @@ class Checkpoints(Observer):
             return ""
         self._step = self._describe(needs)
         destroyed = self._relative(path for need in needs if isinstance(need, Execute) for path in need.destroys)
-        survey = await asyncio.to_thread(self._store.surveyor.named, destroyed | self._step.writes)
+        overwritten = [need.path for need in needs if isinstance(need, Write) and not need.appends]
+        destroyed |= self._step.writes & named_files(self._store.root, overwritten)
+        survey = await asyncio.to_thread(self._store.surveyor.named, destroyed)
         if at_risk := sorted(survey.uncovered.keys() - survey.generated):
             return f"undo could not restore {summarise_list(at_risk)}"
         home = self.context.app.home

@@ -16,7 +16,9 @@ from deile_plugin_undo import MAX_FILE_MB, MAX_FILES, MAX_SIZE_MB
 
 GENERATED_DIRECTORIES = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox")
 """These can be made again. They are never copied, and deleting one needs no approval."""
-_MARKERS_OF_GENERATED_DIRECTORIES = ("CACHEDIR.TAG", "pyvenv.cfg")
+_VIRTUAL_ENVIRONMENT = frozenset(
+    {"pyvenv.cfg", "bin", "lib", "lib64", "include", "share", "etc", "man", ".gitignore", ".lock", "CACHEDIR.TAG"}
+)
 _BUILD_OUTPUT = re.compile(
     r"(^|/)(build|dist|target|coverage|htmlcov|\.cache|\.gradle|\.next|\.idea|[^/]+\.egg-info)(/|$)"
     r"|(\.(log|o|pyc|class|swp|tsbuildinfo)|(^|/)\.(coverage|DS_Store|eslintcache))$"
@@ -196,8 +198,13 @@ class Surveyor:
                 survey.uncovered[path] = None
 
     def _is_generated(self, directory: Path) -> bool:
-        has_marker = any(os.path.lexists(directory / name) for name in _MARKERS_OF_GENERATED_DIRECTORIES)
-        return directory != self._root and (directory.name in GENERATED_DIRECTORIES or has_marker)
+        if directory == self._root:
+            return False
+        if directory.name in GENERATED_DIRECTORIES:
+            return True
+        if os.path.lexists(directory / "pyvenv.cfg"):  # Some people keep their code inside one.
+            return os.access(directory, os.R_OK) and _VIRTUAL_ENVIRONMENT.issuperset(os.listdir(directory))
+        return os.path.lexists(directory / "CACHEDIR.TAG")
 
 
 def _top_directory(path: str) -> str:

@@ -19,9 +19,12 @@ from deile.internal import REDACTION_MARK, Runtime, write_atomically
 
 MAX_SEARCHED_BYTES = 1_000_000
 _PLACEHOLDER = re.compile(r"<deile-key:(?P<length>\d+):[0-9a-f]{32}>")
-_DOTENV_NAME = re.compile(r"\.env(\..*|rc)?|.*\.env")
+_DOTENV_NAME = re.compile(r"\.env(\..*|rc)?|.*\.env|.*env\.(bak|backup|old|orig)")
 # A key that was only just put in such a file is not among the configured ones yet.
-_DOTENV_KEY = re.compile(r"""(?:KEY|TOKEN|SECRET|PASSWORD)\w*[ \t]*=[ \t]*["']?([\w.+/=~:-]{8,})""", re.ASCII)
+_DOTENV_KEY = re.compile(
+    r"""(?:KEY|TOKEN|SECRET|PASS)\w{0,50}[ \t]*=[ \t]*(?:"([^"\r\n]{8,})"|'([^'\r\n]{8,})'|["']?([^\s"']{8,}))""",
+    re.ASCII | re.IGNORECASE,
+)
 
 
 class Key(NamedTuple):
@@ -44,7 +47,7 @@ class Keys:
         # A private key is left in: it spans lines, and a placeholder for it would shift the lines of a patch.
         values = {value for value in self._redact.find(text) if value.isascii() and "\n" not in value}
         if _DOTENV_NAME.fullmatch(PurePath(path).name):
-            values.update(_DOTENV_KEY.findall(text))
+            values.update("".join(groups) for groups in _DOTENV_KEY.findall(text))
         return values
 
     def mask(self, path: str, data: bytes) -> bytes:

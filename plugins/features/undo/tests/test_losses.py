@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -50,6 +51,7 @@ def test_what_git_clean_deletes_comes_back(workspace):
 def test_a_call_that_would_destroy_what_undo_cannot_copy_is_a_question_despite_an_allow_rule(workspace):
     big = workspace.project / "data/big.db"
     sparse(big, 60_000_000)
+    workspace.write({"backup/big.db": "older"})
     commands = [
         *(
             "git clean -fdx",
@@ -61,6 +63,8 @@ def test_a_call_that_would_destroy_what_undo_cannot_copy_is_a_question_despite_a
         *("bash -c 'rm -rf ./data/'", "find . -name '*.db' -delete", "find . -name data -exec rm -r {} +"),
         *("mv code.py data/big.db", "cp code.py data/big.db", ": > data/big.db", "truncate -s 0 data/big.db"),
         *("dd if=code.py of=data/big.db", "sed -i d data/big.db"),
+        *("mv data/big.db /tmp/", "mv data $TMPDIR/", "mv data old && mv old older && rm older/big.db"),
+        *("cp -r backup/. data/", "cp -rT backup data"),
     ]
     calls = [*map(bash, commands), call("delete_file", file_path="data/big.db"), bash("rm -rf .git")]
     *results, repository = workspace.use_tools(*calls, yes=False)
@@ -81,10 +85,43 @@ def test_a_call_that_destroys_nothing_of_that_kind_is_no_question(workspace):
     commands = [
         *("rm link", "rm -r node_modules", "git clean -fd", "git clean -ndx", "git clean -fdx -e data -e other"),
         *("find . -name '*.pyc' -delete", "cp code.py data", "echo | tee /dev/stderr", "mv data/big.db data/moved.db"),
+        *("echo more >> data/moved.db", "git reset --hard", "mv code.py /tmp/"),
+        "find . -name __pycache__ -exec rm -rf {} +",
     ]
     turn(workspace, *map(bash, commands))
 
     assert (workspace.project / "data/moved.db").exists()
+
+
+def test_so_is_discarding_a_large_files_changes_or_deleting_an_unknown_directory(workspace):
+    workspace.commit({"assets/model.bin": "small"})
+    sparse(workspace.project / "assets/model.bin", 60_000_000)
+    commands = ["git restore assets", "git checkout -- .", "git reset --hard", 'D=assets; rm -rf "$D"']
+    results = workspace.use_tools(*map(bash, [*commands, "mv .git /tmp/old"]), yes=False)
+
+    assert all("undo could not restore" in result["text"] for result in results)
+    assert all("assets/model.bin" in result["text"] for result in results[:-1])
+
+
+def test_code_inside_a_virtual_environment_is_restored(workspace):
+    workspace.write({"app/pyvenv.cfg": "", "app/main.py": "mine"})
+    turn(workspace, bash("rm -rf app"))
+
+    assert workspace.deile("undo").code == 0
+    assert (workspace.project / "app/main.py").read_text() == "mine"
+
+
+def test_a_key_of_any_shape_stays_out_of_checkpoints(workspace):
+    text = 'DB_PASSWORD=p@ssw0rd-hunter2\nSECRET_KEY="insecure-x#9f(2k! hunter2"\r\napi_key=lowercase-hunter2\n'
+    workspace.write({"api/.env": text})
+    turn(workspace, bash("mv api/.env api/env.bak"))
+    [store] = (path.parent for path in workspace.deile_home.glob("checkpoints/**/HEAD"))
+    dump = ["git", f"--git-dir={store}", "cat-file", "--batch-all-objects", "--batch"]
+    stored = subprocess.run(dump, capture_output=True, check=True).stdout
+
+    assert (b"DB_PASSWORD=" in stored, b"hunter2" in stored) == (True, False)
+    assert workspace.deile("undo").code == 0
+    assert (workspace.project / "api/.env").read_bytes() == text.encode()
 
 
 def test_what_a_script_destroys_is_restored_if_small_and_otherwise_named(workspace):

@@ -44,6 +44,10 @@ class FileChanges:
     """Those that are only created, moved or added to."""
     complete: bool = False
     """Whether the command certainly changes nothing else."""
+    moves: dict[Path, Path] = field(default_factory=dict)
+    """For each path that something is moved to, where it comes from."""
+    may_destroy_anything: bool = False
+    """Whether it deletes a directory that its text does not name."""
 
 
 def find_changes(words: Sequence[Word], directories: Collection[Path | None], context: ToolContext) -> FileChanges:
@@ -66,7 +70,14 @@ def find_changes(words: Sequence[Word], directories: Collection[Path | None], co
             parsed = _OPTIONS[program].parse(arguments)
             found = _changes_of_file_utility(program, parsed, directory)
             is_recursive_copy = program == "cp" and parsed.options.keys() & {"a", "r", "R", "archive", "recursive"}
+            if is_recursive_copy:
+                found.destroyed += _overwritten_by_recursive_copy(parsed, directory)
             found.complete = program in _CHANGE_ONLY_THEIR_OPERANDS and parsed.all_known and not is_recursive_copy
+        # Undo cannot bring back what has left the project, and a command's /tmp is deleted with the session.
+        found.destroyed += [source for target, source in found.moves.items() if context.root not in target.parents]
+        changes.moves |= found.moves
+        # What `find -exec` puts in the place of {} is known from a dry run.
+        changes.may_destroy_anything |= found.may_destroy_anything and all(word.text != "{}" for word in words)
         changes.destroyed += found.destroyed
         changes.changed += found.changed
         changes.complete &= found.complete
@@ -84,7 +95,9 @@ def _changes_of_file_utility(program: str, parsed: Arguments, directory: Path) -
             is_recursive = options & {"r", "R", "recursive"}
             directories = [] if is_recursive else [path for path in entries if _is_directory(path)]
             return FileChanges(
-                [path for path in entries if path not in directories], list(filter(_is_empty, directories))
+                destroyed=[path for path in entries if path not in directories],
+                changed=list(filter(_is_empty, directories)),
+                may_destroy_anything=bool(is_recursive) and "" in names,
             )
         case "rmdir":
             return FileChanges(changed=[_entry(directory, name) for name in names if name])
@@ -108,24 +121,41 @@ def _changes_of_file_utility(program: str, parsed: Arguments, directory: Path) -
 
 
 def _changes_of_copy_or_move(program: str, parsed: Arguments, directory: Path) -> FileChanges:
+    pairs = _sources_and_targets(parsed, directory)
+    targets = [target for _, target in pairs if target]
+    if program == "cp":
+        return FileChanges(_files(directory, targets))
+    entries = [_entry(directory, target) for target in targets]
+    changes = FileChanges([path for path in entries if not _is_directory(path)], list(filter(_is_empty, entries)))
+    if program == "mv":
+        for source, target in pairs:
+            if source and target:
+                changes.changed.append(_entry(directory, source))
+                changes.moves[_entry(directory, target)] = _entry(directory, source)
+            elif source:  # It could be going anywhere.
+                changes.destroyed.append(_entry(directory, source))
+    return changes
+
+
+def _sources_and_targets(parsed: Arguments, directory: Path) -> list[tuple[str, str]]:
+    """For `cp`, `ln` and `mv`. An empty text stands for a name that is not known."""
     options = parsed.options
     target_directory = options.get("t") or options.get("target-directory")
     *sources, destination = [*parsed.operands, target_directory] if target_directory else parsed.operands or [""]
-    if not destination:
-        return FileChanges()
-    sources = [source for source in sources if source]
-    if os.path.isdir(directory / destination) and not options.keys() & {"T", "no-target-directory"}:  # noqa: PTH112
-        targets = [f"{destination}/{Path(source).name}" for source in sources]
-    else:
-        targets = [destination]
-    if program == "cp":
-        changes = FileChanges(_files(directory, targets))
-    else:
-        entries = [_entry(directory, target) for target in targets]
-        changes = FileChanges([path for path in entries if not _is_directory(path)], list(filter(_is_empty, entries)))
-    if program == "mv":
-        changes.changed += [_entry(directory, source) for source in sources]
-    return changes
+    if not destination or not os.path.isdir(directory / destination) or options.keys() & {"T", "no-target-directory"}:  # noqa: PTH112
+        return [(source, destination) for source in sources or [""]]
+    return [(source, f"{destination}/{source.rstrip('/').rpartition('/')[2]}") for source in sources if source]
+
+
+def _overwritten_by_recursive_copy(parsed: Arguments, directory: Path) -> list[Path]:
+    overwritten = []
+    for source, target in _sources_and_targets(parsed, directory):
+        if source and target and _is_directory(directory / target):
+            names = [str(path.relative_to(directory / source)) for path in (directory / source).rglob("*")]
+            overwritten += _files(
+                directory / target, [name for name in names if os.path.lexists(directory / target / name)]
+            )
+    return overwritten
 
 
 def _destroyed_by_git(arguments: list[str], directory: Path, context: ToolContext) -> list[Path]:
@@ -135,7 +165,12 @@ def _destroyed_by_git(arguments: list[str], directory: Path, context: ToolContex
         case ["clean", *rest]:
             return _destroyed_by_git_clean(rest, directory, context)
         case ["checkout" | "restore" | "rm", *rest] if not {"--staged", "--cached"}.intersection(rest):
-            return [_entry(directory, name) for name in rest if os.path.isfile(directory / name)]  # noqa: PTH113
+            files = [_entry(directory, name) for name in rest if os.path.isfile(directory / name)]  # noqa: PTH113
+            return files + _modified_files(
+                [name for name in rest if _is_directory(directory / name) and name], directory, context
+            )
+        case ["reset", *rest] if "--hard" in rest:
+            return _modified_files([":/"], directory, context)
         case ["stash", "clear" | "drop", *_]:
             return [context.root / ".git/logs/refs/stash"]
         case ["reflog", "expire" | "delete", *_]:
@@ -143,20 +178,36 @@ def _destroyed_by_git(arguments: list[str], directory: Path, context: ToolContex
     return []
 
 
+def _modified_files(pathspecs: list[str], directory: Path, context: ToolContext) -> list[Path]:
+    """The tracked files there whose changes git has no copy of."""
+    if not pathspecs or not directory.is_relative_to(context.root) or _is_in_nested_repository(directory, context):
+        return []
+    output = _dry_run([*_git_in(context.root), "ls-files", "--modified", "-z", "--", *pathspecs], directory, context)
+    paths = [_entry(directory, os.fsdecode(name)) for name in (output or b"").split(b"\0")[:-1]]
+    return [path for path in paths if not _is_directory(path)]
+
+
+def _git_in(root: Path) -> list[str]:
+    return ["git", "-c", "core.fsmonitor=false", f"--git-dir={root / '.git'}", f"--work-tree={root}"]
+
+
+def _is_in_nested_repository(directory: Path, context: ToolContext) -> bool:
+    """Git is never run on a repository inside the project: anyone may have written its config."""
+    below_root = [path for path in (directory, *directory.parents) if context.root in path.parents]
+    return any(os.path.lexists(path / ".git") for path in below_root)
+
+
 def _destroyed_by_git_clean(arguments: list[str], directory: Path, context: ToolContext) -> list[Path]:
     parsed = _GIT_CLEAN_OPTIONS.parse(arguments)
     if parsed.options.keys() & {"n", "dry-run"} or not directory.is_relative_to(context.root):
         return []
-    # Git is never run on a repository inside the project: anyone may have written its config.
-    below_root = [path for path in (directory, *directory.parents) if context.root in path.parents]
-    if not parsed.all_known or "" in arguments or any(os.path.lexists(path / ".git") for path in below_root):
+    if not parsed.all_known or "" in arguments or _is_in_nested_repository(directory, context):
         return [directory]
-    location = (f"--git-dir={context.root / '.git'}", f"--work-tree={context.root}")
     # The options are built anew, so that nothing in the command's text can turn the dry run into a real one.
     options = [f"-{letter}" for letter in "dxX" if letter in parsed.options]
     options += [f"--exclude={pattern}" for pattern in parsed.values_of("e", "exclude")]
     options += ["--force"] * len(parsed.values_of("f", "force"))  # Given twice, it deletes nested repositories.
-    argv = ["git", "-c", "core.fsmonitor=false", *location, "clean", "--dry-run", *options, "--", *parsed.operands]
+    argv = [*_git_in(context.root), "clean", "--dry-run", *options, "--", *parsed.operands]
     output = _dry_run(argv, directory, context)
     if output is None:
         return [directory]

@@ -47,6 +47,7 @@ class _Analyser:
     def __init__(self, context: ToolContext, call_variables: Sequence[Word]) -> None:
         self.needs: list[Need] = []
         self._env = context.app.env
+        self._moves: dict[Path, Path] = {}
         self._call_variables = call_variables
         self._context = context
         self._paths = PathResolver(context)
@@ -126,7 +127,7 @@ class _Analyser:
             if path is None or copies_input or is_special(path) or (writes and affects_later_commands(path)):
                 self.needs.append(Execute(f"{operator} {target.text}", opaque=True))
             if path:
-                self.needs.append(Write(path) if writes else Read(path))
+                self.needs.append(Write(path, appends=operator.endswith(">>")) if writes else Read(path))
 
     def _simple_command(
         self, words: Sequence[Word], stdin_text: str, directories: Directories, depth: int
@@ -173,6 +174,9 @@ class _Analyser:
             text += stdin_text
         variants = (_as_typed([*assignments, *command]), _as_typed(command), *unwrapped.variants)
         found = find_changes(innermost, directories, self._context)
+        destroys = [*found.destroyed, *self._earlier_paths(found.destroyed)]
+        destroys += [self._context.root] if found.may_destroy_anything else []
+        self._moves |= found.moves
         is_plain = len(unwrapped.layers) == 1 and not variables and not opaque
         self.needs.append(
             Execute(
@@ -181,11 +185,22 @@ class _Analyser:
                 opaque=opaque,
                 harmless=harmless,
                 changes=(*found.destroyed, *found.changed),
-                destroys=tuple(found.destroyed),
+                destroys=tuple(destroys),
                 changes_nothing_else=found.complete and is_plain,
             )
         )
         return after
+
+    def _earlier_paths(self, paths: list[Path]) -> list[Path]:
+        """Where the things are now that an earlier `mv` of this command line will have put at or under `paths`."""
+        found: list[Path] = []
+        for target, source in reversed(self._moves.items()):
+            for path in {*paths, *found}:
+                if target.is_relative_to(path):
+                    found.append(source)
+                elif path.is_relative_to(target):
+                    found.append(source / path.relative_to(target))
+        return list(dict.fromkeys(found))
 
     def _assignment(self, word: Word) -> Execute:
         name = assigned_name(word) or ""

@@ -101,8 +101,8 @@ def test_a_local_panel_says_when_no_pipeline_runs_and_shows_a_plugins_pane_as_te
         screen.do("", "The pipeline runs")
     screen.do("w", r"\[bold\]Lisbon")
     screen.do("R", "how many days")
-    screen.do("30\r", "Delete for good")
-    screen.do("y\r", "Deleted the messages of 0")
+    screen.do("30\r", "permanent")
+    screen.do("y\r", "Deleted the messages and checkpoints of 0")
 
     assert b"\x1b]0;owned" not in screen.raw
 

@@ -11,6 +11,7 @@ SHARES = {"store commit": 0.01, "forge write": 0.03, "git push": 0.08, "model ca
 """About as many crashes of each kind."""
 
 
+@pytest.mark.soak
 @pytest.mark.timeout(600)
 def test_ten_issues_end_the_same_after_a_sample_of_crashes(team):
     with TenIssues(team) as ten:

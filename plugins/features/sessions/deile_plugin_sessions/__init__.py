@@ -10,7 +10,10 @@ _PRUNE_ACTION = Action(
     label="retention",
     words=("sessions", "prune", "--older-than={}"),
     ask="Keep the messages of idle sessions for how many days?",
-    confirm="Delete for good the messages and checkpoints of all sessions, in any project, that were idle {} days?",
+    confirm=(
+        "Delete the messages and checkpoints of all sessions, in any project, that have been idle {} days?"
+        " This is permanent."
+    ),
 )
 
 

@@ -139,6 +139,8 @@ class Crew:
         method = {"acp": "gemini-api-key", "qwen": "openai"}.get(kind)
         if method:
             (directory / "settings.json").write_text(json.dumps({"security": {"auth": {"selectedType": method}}}))
+        if kind in ("codex", "opencode"):  # The address is in the CLI's own settings, which DEILE does not read.
+            self.workspace.configure({"sandbox.allowed_hosts": [url]})
         if kind == "opencode":
             self.workspace.configure({"pipeline.models.implement": "own/deepseek-v4-flash"})
         self.workspace.configure({"workers.profiles": {kind: [str(directory)]}})

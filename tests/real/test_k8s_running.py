@@ -172,7 +172,7 @@ def test_the_panel_changes_a_route_that_outlasts_up_and_a_restart_and_clone_send
             ("", "The pipeline runs"),
             ("k", pipeline.name),
             ("d", "follow_ups"),
-            ("\x1b[B\x1b[B\x1b[C\x1b[C\r", "Model for implement"),
+            ("\x1b[B\x1b[B\x1b[B\x1b[C\x1b[C\r", "Model for implement"),
             ("openai:gpt-5.4-mini\r", "implement +deile +openai:gpt-5.4-mini"),
         ]:
             panel.press(keys)

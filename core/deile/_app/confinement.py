@@ -75,9 +75,9 @@ def build_sandbox(
 
 def worker_sandbox_problem(project: Project) -> str | None:
     """Why workers cannot be confined here, with the remedy. None if they can, or if the user has chosen otherwise."""
-    support = _support(project)
     if project.settings[declared.SANDBOX] == "off":
         return None
+    support = _support(project)
     if support.backend is None:
         return f"Nothing on this machine can confine a worker. {support.remedy}"
     if not support.filters_network and project.settings[declared.NETWORK] == "allowlist":

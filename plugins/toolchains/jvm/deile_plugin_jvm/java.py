@@ -13,7 +13,7 @@ from deile.api import ProjectDirectory, RequiredTool, TestResult
 MAVEN_CALL = re.compile(r"(?<![\w.-])mvnw?(?=\s|$)")
 GRADLE_CALL = re.compile(r"(?<![\w.-])gradlew?(?=\s|$)")
 
-# Java ignores TMPDIR, and /tmp is read-only. Test commands are pointed at TMPDIR. A worker's shell gets only fixed
+# Java ignores TMPDIR, and Landlock hides /tmp. Test commands are pointed at TMPDIR. A worker's shell gets only fixed
 # variables, so there Java uses a directory in the checkout.
 USE_TMPDIR = 'export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Djava.io.tmpdir=${TMPDIR:-/tmp}"'
 TEMPORARY_DIRECTORY = ".java-tmp"

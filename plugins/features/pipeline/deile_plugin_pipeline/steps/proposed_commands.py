@@ -18,7 +18,7 @@ async def awaiting_approval(job: Job) -> Commands | None:
 
 
 async def try_commands(job: Job, proposal: Commands) -> CheckResult:
-    """They run with no network, because no person has approved them yet."""
+    """They are confined as tests are, because no person has approved them yet."""
     source = await environment.source(job)
     environment_spec = await environment.for_worker(job, job.head)
     commands = [*proposal.setup, *proposal.verify]

@@ -30,9 +30,11 @@ from crew import MODELS, USAGE, shell
 
 STEPS, LONG_STEPS, ROUNDS = 50, 500, 5
 PROMPT, JOB = "Take the steps.", "cat page.txt; echo step-{}"
+WRITING_JOB = "cat page.txt; echo step-{} | tee last.txt"
 PAGE = "".join(f"line {number:03} of a page of output, fifty characters\n" for number in range(42))
 PEERS = {"goose": "goose", "Claude Code": "claude", "Codex": "codex", "Qwen Code": "qwen", "opencode": "opencode"}
 OURS, CONFINED, FLOOR = "DEILE", "DEILE, sandbox on", "openai SDK, a bare loop"
+SECOND_RUN, WITHOUT_SDK = "DEILE, sandbox on, its second run", "the same loop on httpx2, without the SDK"
 BARE_LOOP = """
 import json, subprocess, sys, openai
 client, messages = openai.OpenAI(), [{"role": "user", "content": sys.argv[1]}]
@@ -46,6 +48,15 @@ while True:
     call = {"id": f"c{len(messages)}", "type": "function", "function": {"name": "shell", "arguments": text}}
     output = subprocess.run(["bash", "-c", json.loads(text)["command"]], capture_output=True, text=True).stdout
     messages += [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": call["id"], "content": output}]
+"""  # noqa: E501
+# All that this loop needs of the SDK. It shows what a first request would cost if the rest were not imported.
+MINIMAL_SDK = """
+import json, os, sys, types, httpx2
+class OpenAI(httpx2.Client):
+    def post(self, path, body, **ignored):
+        with self.stream("POST", os.environ["OPENAI_BASE_URL"] + path, json=body, headers={"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}) as reply:
+            yield from (json.loads(line[5:]) for line in reply.iter_lines() if line.startswith("data: {"))
+sys.modules["openai"] = types.SimpleNamespace(OpenAI=OpenAI, Stream=list)
 """  # noqa: E501
 
 
@@ -61,8 +72,9 @@ class Figures:
 class Timed(ModelServer):
     """Requests without tools, such as for a session's title, are answered and not counted."""
 
-    def __init__(self, steps: int) -> None:
+    def __init__(self, steps: int, job: str) -> None:
         super().__init__()
+        self._job = job
         self.calls, self.memory_kb, self.pid, self._wanted = [], 0, 0, steps
         self._taken, self.last_result = 0, ""
         self.script(self._reply)
@@ -73,7 +85,7 @@ class Timed(ModelServer):
         self._taken, self.last_result = self._taken + 1, "".join(asked.results[-1:])
         self.memory_kb = max(self.memory_kb, high_water_kb(self.pid))
         self.requests[-1:] = [None] * bool(self.requests)  # Only their number is needed, for the calls' ids.
-        return shell(asked, JOB.format(self._taken)) if self._taken <= self._wanted else Say("Done.", usage=USAGE)
+        return shell(asked, self._job.format(self._taken)) if self._taken <= self._wanted else Say("Done.", usage=USAGE)
 
     def _serve(self, handler, raw: bytes) -> None:
         arrived, before = time.perf_counter(), self._taken
@@ -96,8 +108,10 @@ def high_water_kb(pid: int) -> int:
 def command(name: str, user: Workspace, url: str) -> tuple[list[str], dict[str, str]]:
     if name == FLOOR:
         return [sys.executable, "-c", BARE_LOOP, PROMPT], user.env
+    if name == WITHOUT_SDK:
+        return [sys.executable, "-c", MINIMAL_SDK + BARE_LOOP, PROMPT], user.env
     if name not in PEERS:
-        user.configure({"sandbox.mode": "on" if name == CONFINED else "off", "agent.max_tool_iterations": 1000})
+        user.configure({"sandbox.mode": "off" if name == OURS else "on", "agent.max_tool_iterations": 1000})
         user.configure({"budget.session_usd": 100})
         return [str(Path(sys.executable).with_name("deile")), "--yes", "--model", "openai:gpt-5.4", PROMPT], user.env
     kind, scratch = PEERS[name], user.home / "scratch"
@@ -116,11 +130,16 @@ def command(name: str, user: Workspace, url: str) -> tuple[list[str], dict[str, 
     }
 
 
-def measure(name: str, steps: int = STEPS) -> Figures:
-    with tempfile.TemporaryDirectory() as folder, Timed(steps) as server:
+def measure(name: str, steps: int = STEPS, job: str = JOB) -> Figures:
+    with tempfile.TemporaryDirectory() as folder, Timed(steps, job) as server:
         user = Workspace(Path(folder), server)
         user.commit({"page.txt": PAGE})
         (argv, env), log = command(name, user, server.url), Path(folder, "log")
+        if name == SECOND_RUN:
+            with ModelServer() as earlier:
+                earlier.script(Say("Done.", usage=USAGE))
+                variables = env | {"OPENAI_BASE_URL": env["OPENAI_BASE_URL"].replace(server.url, earlier.url)}
+                subprocess.run(argv, cwd=user.project, env=variables, input=b"", capture_output=True, check=True)
         began = time.perf_counter()
         with log.open("w") as file:
             process = subprocess.Popen(argv, cwd=user.project, env=env, stdin=subprocess.PIPE, stdout=file, stderr=file)
@@ -134,7 +153,7 @@ def measure(name: str, steps: int = STEPS) -> Figures:
 
 
 def main() -> int:
-    names = [OURS, CONFINED, FLOOR, *PEERS]
+    names = [OURS, CONFINED, SECOND_RUN, FLOOR, WITHOUT_SDK, *PEERS]
     rounds = [[measure(name) for name in names] for _ in range(ROUNDS)]
     found = {
         name: Figures(*map(median, zip(*map(astuple, runs), strict=True)))
@@ -148,13 +167,20 @@ def main() -> int:
         return min(getattr(found[name], field) for name in PEERS)
 
     ours, long = found[CONFINED], measure(CONFINED, LONG_STEPS)  # The sandbox is on by default.
+    fastest = min(PEERS, key=lambda name: found[name].step_ms)
+    writing_rounds = [[measure(name, job=WRITING_JOB).step_ms for name in (CONFINED, fastest)] for _ in range(ROUNDS)]
+    our_write, their_write = map(median, zip(*writing_rounds, strict=True))
+    print(f"\nA step that writes a file, with its checkpoints: {our_write:.1f} ms. {fastest}: {their_write:.1f} ms.")
     sent = long.sent_mb / ours.sent_mb
     ratios = {
         "each step, over the fastest peer's": (ours.step_ms / best("step_ms"), 0.9),
         "the same with the sandbox off": (found[OURS].step_ms / best("step_ms"), None),
+        "a step that writes, over the same peer's": (our_write / their_write, 0.9),
         "peak memory, over the smallest peer's": (ours.memory_mb / best("memory_mb"), 0.75),
+        "peak memory in a second run": (found[SECOND_RUN].memory_mb / best("memory_mb"), 0.75),
         "the first request, over the smallest peer's": (ours.first_kb / best("first_kb"), 0.5),
         "time to the first request, over the bare loop's": (ours.first_s / found[FLOOR].first_s, 1.25),
+        "time to the first request in a second run": (found[SECOND_RUN].first_s / found[FLOOR].first_s, 1.25),
         f"time of {LONG_STEPS} steps over that of {STEPS}": (long.step_ms * LONG_STEPS / ours.step_ms / STEPS, sent),
         "memory, the same": (long.memory_mb / ours.memory_mb, sent),
     }

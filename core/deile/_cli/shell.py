@@ -20,6 +20,7 @@ from deile._cli import commands, options
 from deile._contracts.errors import DeileError, UsageError, failure, nearest
 from deile._contracts.text import printable
 from deile._settings import declared, sources
+from deile._system.call_stack import call_in_large_block
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -164,6 +165,12 @@ def deile(context: click.Context) -> object:
 
 def main() -> NoReturn:
     gc.set_threshold(1_000_000)  # Imports make many objects and no garbage. The runner lowers it after the start.
+    code = call_in_large_block(_run_command_line)
+    gc.freeze()  # Otherwise the exit is slowed by collecting every object of every SDK.
+    sys.exit(code)
+
+
+def _run_command_line() -> int:
     shell = Shell()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
@@ -181,8 +188,7 @@ def main() -> NoReturn:
         outcome = _report(shell, str(error), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
         outcome = _report(shell, "Interrupted.", 130)
-    gc.freeze()  # Otherwise the exit is slowed by collecting every object of every SDK.
-    sys.exit(outcome if isinstance(outcome, int) else 0)
+    return outcome if isinstance(outcome, int) else 0
 
 
 def _report(shell: Shell, message: str, code: int) -> int:

@@ -4,7 +4,7 @@ import json
 import re
 from typing import ClassVar, Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from deile._contracts.errors import DeileError
 
@@ -41,6 +41,8 @@ class UnreadableAnswer(DeileError):
 
 class Answer(BaseModel):
     """The base class of the structured answers that DEILE asks a model for."""
+
+    model_config = ConfigDict(defer_build=True)
 
     form: ClassVar[str]
     """A template of the JSON, which is shown to the model."""

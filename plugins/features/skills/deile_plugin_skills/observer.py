@@ -90,14 +90,21 @@ class SkillObserver(Observer):
             for name, skill in skills.items()
             if skill.file.triggers.model_fields_set or _NOTE_KEY_PREFIX + name in visible_notes
         }
-        texts = {name: app.redact(skill.text(context=self.context)) for name, skill in skills.items()}
-        unsent = [skill for name, skill in skills.items() if texts[name] != visible_notes.get(_NOTE_KEY_PREFIX + name)]
+        unsent = [skill for skill in skills.values() if not self._is_visible(skill, visible_notes)]
         unsent.sort(key=lambda skill: (-skill.file.priority, skill.name.lower()))
         names = [skill.name for skill in islice(self._triggered(unsent, text, files, visible_notes), self._skills_left)]
         self._skills_left -= len(names)
         if app.out.interactive and not self.context.delegated:
             app.out.progress(*(Text(f"• skill {name}", "dim") for name in names))
-        return {_NOTE_KEY_PREFIX + name: texts[name] for name in names}
+        return {_NOTE_KEY_PREFIX + name: self._text(skills[name]) for name in names}
+
+    def _text(self, skill: Skill) -> str:
+        return self.context.app.redact(skill.text(context=self.context))
+
+    def _is_visible(self, skill: Skill, visible_notes: Mapping[str, str]) -> bool:
+        """Whether the model has the skill's current text."""
+        note = visible_notes.get(_NOTE_KEY_PREFIX + skill.name)
+        return note is not None and note == self._text(skill)
 
     def _triggered(
         self, unsent: Sequence[Skill], text: str, files: Sequence[Path], visible_notes: Mapping[str, str]

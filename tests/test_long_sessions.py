@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from deile._agent.compaction import NOTE, compact
-from deile.api import AssistantMessage, UserMessage
+from deile.api import AssistantMessage, ToolCall, ToolResult, UserMessage
 from deile.testing import Fail, Say, call
 
 SUMMARISE = "Write the notes"
@@ -88,6 +88,37 @@ def test_a_summary_keeps_the_task_and_the_instructions_and_is_what_a_resume_sees
     assert "The notes so far." in last[2]["content"]
     assert max(request.billed.input_tokens for request in server.requests) < 16_000
     assert len(workspace.ledger("charge")) == len(server.requests)
+
+
+def test_a_summary_keeps_every_message_of_the_current_turn():
+    async def summarise(request):
+        return "The notes so far."
+
+    def steps(name):
+        for number in range(5):
+            yield AssistantMessage("long thought " * 50, (ToolCall(f"{name}{number}", "read_file", "{}"),))
+            yield ToolResult(f"{name}{number}", "read_file", "text")
+
+    messages = [UserMessage("first turn"), AssistantMessage("Done."), UserMessage("second turn")]
+    messages += [AssistantMessage("Done."), UserMessage("this turn"), *steps("a"), AssistantMessage("Cut off")]
+    messages += [UserMessage(f"{NOTE}Continue."), *steps("b"), UserMessage("steering"), *steps("c")]
+    messages += [UserMessage("more steering"), *steps("d")]
+
+    compacted = asyncio.run(compact(messages, 3_000, summarise))
+
+    first, summary, *kept = [message.text for message in compacted if isinstance(message, UserMessage)]
+    assert (first, kept) == ("first turn", ["this turn", "steering", "more steering"])
+    assert summary.endswith("The notes so far.")
+
+
+def test_a_summary_is_written_with_the_effort_of_the_session(workspace, server, small_window):
+    server.script(Say("The notes so far.", when=SUMMARISE, repeat=True), Say("Ready."))
+    server.script(*(Say("long thought " * 400, [read(number)]) for number in range(12)), Say("Done."))
+    workspace.deile("Get ready")
+    workspace.deile("reasoning", "high")
+
+    assert workspace.deile("--continue", "The task").code == 0
+    assert {request.effort for request in server.requests if SUMMARISE in request.prompt} == {"high"}
 
 
 @pytest.mark.parametrize("task", ["The task", f"{NOTE}A task that looks like a note"])

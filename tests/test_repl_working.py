@@ -215,6 +215,28 @@ def test_what_the_model_never_got_returns_to_the_editor(workspace, server, termi
     assert not (workspace.project / "a").exists()
 
 
+def test_a_hook_can_refuse_steering_and_the_model_gets_the_output_of_a_stopped_command(workspace, server, terminal):
+    check = {"type": "command", "command": "! grep -q rude || exit 2"}
+    workspace.configure({"hooks": {"UserPromptSubmit": [{"hooks": [check]}]}})
+    workspace.write({"token.txt": TOKEN})
+    hanging = bash("echo halfway $((6 * 7)); cat token.txt; sleep 600")
+    server.script(Say("", [bash(WAIT_FOR.format("go"))]), Say("", [hanging]), Say("I see."))
+    (screen := terminal("--yes")).idle()
+    screen.type("Begin")
+    screen.until("bash_execute")
+    screen.type("Something rude")
+    screen.until("queued: Something rude")
+    workspace.write({"go": ""})
+    screen.wait(lambda shown: "halfway 42" in shown and "> Something rude" in shown)
+    screen.press(ESC)
+    screen.wait(lambda shown: "Esc stops" not in shown)
+    send(screen, "\x15Why did it hang?", "I see.")
+
+    last = server.requests[-1]
+    assert "interrupted" in last.results[-1] and "halfway 42" in last.results[-1]
+    assert TOKEN not in str(last.body) and "rude" not in str(last.body)
+
+
 @pytest.mark.soak
 def test_yes_approves_no_plan_and_a_sub_agent_keeps_to_the_mode(workspace, server, terminal):
     workspace.commit({"a.py": ""})

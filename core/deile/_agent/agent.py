@@ -221,7 +221,7 @@ class Agent:
         """Repair what an interrupted turn left, and apply any change of settings."""
         if not self._last_turn_finished:  # The history may hold a message that was never saved.
             await self._history.load()
-        await self._history.answer_open_calls()
+        await self._history.answer_open_calls(self._toolbox.interrupted_output)
         await self._follow_settings()
 
     async def _follow_settings(self) -> None:
@@ -252,6 +252,7 @@ class Agent:
         model = self._assignment.model or _flag_value(settings, declared.MODEL) or saved.model
         task_effort = self._task.route.effort if self._task else None
         effort = task_effort or _flag_value(settings, declared.EFFORT) or saved.effort or settings[declared.EFFORT]
+        self._effort = effort
         counter = token_counter or TokenCounter()
         self._router = Router(self._app, self._meter, self.session, model, effort, counter, self._assignment.stage)
         self._settings = settings
@@ -384,8 +385,7 @@ class Agent:
                 self._listener(event)
 
         session_model = str(self.model) if self._router.named_by_user else None
-        effort = self._app.settings[declared.EFFORT]
-        router = Router(self._app, self._meter, self.session, model or session_model, effort, TokenCounter())
+        router = Router(self._app, self._meter, self.session, model or session_model, self._effort, TokenCounter())
         await router.choose(str(self.model))
         reply = await router.ask(lambda _: Prompt(system="", tools=(), messages=[message]), forward_notices)
         return _raise_if_refused(reply).message.text

@@ -62,6 +62,7 @@ class Commands:
         self._settings: Settings | None = None
         self._credentials: list[str] = []
         self._processes: list[process.Process] = []
+        self._started_in_call: list[process.Process] = []
         self._needs: Sequence[Need] = ()
         self._opened_in_tmp: dict[Path, bool] = {}
         """The files in the real /tmp that commands can see, and whether they may write to each."""
@@ -73,6 +74,7 @@ class Commands:
     def begin_call(self, needs: Sequence[Need], ask: AskAboutHosts) -> None:
         """Note what a tool call has been allowed to do. Until it ends, the user can be asked about a new host."""
         self._needs = needs
+        self._started_in_call = []
         self._hosts.begin_call(None if self._unattended else ask)
         # Commands have a /tmp of their own. A file in the real one is shown to them once the user has allowed its use.
         if self._unattended:
@@ -86,6 +88,7 @@ class Commands:
 
     async def end_call(self, output: str, *, ok: bool) -> list[str]:
         """What the model should be told about the sandbox, given the call's output."""
+        self._started_in_call = []
         sandbox = self._sandbox
         if sandbox is None or sandbox.backend is None:
             return []
@@ -102,9 +105,12 @@ class Commands:
                 notes.append(_GIT_HINT)
         return notes
 
-    async def cancel_call(self) -> None:
+    async def cancel_call(self) -> str:
+        """Returns what the call's commands had printed."""
         self._hosts.cancel_call()
+        output = "".join(started.read() for started in self._started_in_call if started.code is not None)
         await self._revert_git_changes()
+        return output
 
     async def start(
         self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str], log: Path | None
@@ -121,6 +127,7 @@ class Commands:
             argv, env = sandbox.wrap(argv, self._app.env, prepared_variables)
             started = await process.start(argv, cwd=cwd, env=env, log=log, sweep=True)
         self._processes.append(started)
+        self._started_in_call.append(started)
         return started
 
     def in_own_tmp(self, path: Path) -> Path:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise
 
 from deile._contracts.messages import AssistantMessage, Message, ToolResult, UserMessage
 from deile._models.tokens import message_size
@@ -48,7 +48,7 @@ async def compact(
         return trimmed
 
     requests = [message for message in messages if _is_from_user(message)]
-    current_turn = takewhile(lambda message: not _is_answer(message), reversed(messages))
+    current_turn = messages[_turn_start(messages) :]
     important = [*requests[:1], *requests[-1:], *filter(_is_from_user, current_turn)]
     kept = [message for message in old if any(message is request for request in important)]
     return [*kept[:1], UserMessage(_SUMMARY_PREFIX + _cut_middle(summary, transcript_size // 3)), *kept[1:], *recent]
@@ -58,8 +58,14 @@ def without_reasoning(message: Message) -> Message:
     return replace(message, native=None) if isinstance(message, AssistantMessage) else message
 
 
-def _is_answer(message: Message) -> bool:
-    return isinstance(message, AssistantMessage) and not message.calls
+def _turn_start(messages: Sequence[Message]) -> int:
+    """The index of the user's message after the last answer. A reply that DEILE told to continue is no answer."""
+    starts = [
+        index
+        for index, (reply, message) in enumerate(pairwise(messages), 1)
+        if isinstance(reply, AssistantMessage) and not reply.calls and _is_from_user(message)
+    ]
+    return max(starts, default=0)
 
 
 def _is_from_user(message: Message) -> bool:

@@ -157,14 +157,15 @@ class Session:
         await self._store(Compacted(messages=tuple(messages)))
         self._restart(messages)
 
-    async def answer_open_calls(self) -> None:
-        """Give a result to each call that an interrupt or a crash left without one."""
+    async def answer_open_calls(self, outputs: Mapping[str, str]) -> None:
+        """Give a result to each call that an interrupt or a crash left without one. `outputs` is what some printed."""
         answered = set()
         for message in reversed(self.messages):
             if not isinstance(message, ToolResult):
                 calls = message.calls if isinstance(message, AssistantMessage) else ()
                 for call in [call for call in calls if call.id not in answered]:
-                    await self.add(ToolResult(call.id, call.name, _INTERRUPTED, ok=False))
+                    so_far = f" Its output so far:\n{outputs[call.id]}" if call.id in outputs else ""
+                    await self.add(ToolResult(call.id, call.name, _INTERRUPTED + so_far, ok=False))
                 return
             answered.add(message.call_id)
 

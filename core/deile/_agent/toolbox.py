@@ -23,7 +23,7 @@ from deile._contracts.events import Edited, Listener, Notice, ToolStarted
 from deile._contracts.messages import ToolCall, ToolResult, UserMessage
 from deile._contracts.observer import CallVerdict
 from deile._contracts.telemetry import Attributes
-from deile._contracts.text import one_line
+from deile._contracts.text import one_line, printable
 from deile._contracts.tool import Need, Tool, ToolError
 from deile._sandbox.hosts import HostRule
 from deile._settings import declared
@@ -42,6 +42,8 @@ class Toolbox:
         self._subject = subject
         self._host_refusals: list[str] = []
         """What the user typed when they refused a host during the running call."""
+        self.interrupted_output: dict[str, str] = {}
+        """What each interrupted call had printed, by the call's id."""
 
     async def run(self, call: ToolCall) -> ToolResult:
         started = time.monotonic()
@@ -75,7 +77,8 @@ class Toolbox:
             if not is_announced:
                 self._listener(ToolStarted(call.id, call.name, caption))
         except BaseException:
-            await self._context.commands.cancel_call()
+            if output := await self._context.commands.cancel_call():
+                self.interrupted_output[call.id] = _truncated(printable(self._app.redact(output)))
             raise
         notes = await self._context.commands.end_call(text, ok=ok)
         notes += self._host_refusals

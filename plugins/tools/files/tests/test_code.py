@@ -68,6 +68,7 @@ def test_only_the_syntax_errors_that_a_change_adds_are_reported(workspace: Works
 
     harmless = [edit(name, "2", "22") for name in ("old.js", "old.py")]
     harmless += [call("write_file", file_path=f"new/{name}", content=text) for name, text in list(SOURCES.items())[1:]]
+    harmless.append(call("write_file", file_path="macro.c", content="EXPORT int WINAPI f(void) { EACH(x) g(x); }"))
     breaking = [edit("old.js", "(3)", "(3"), edit("old.py", "3", "3 +* 4"), edit("e.go", "(x T)", "(x T")]
     breaking += [
         edit("f.rs", "{}", "{"),

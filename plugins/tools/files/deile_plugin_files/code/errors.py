@@ -1,5 +1,7 @@
 """Finds the syntax errors that a change adds."""
 
+from collections import Counter
+
 from tree_sitter import Node
 
 from deile_plugin_files.code.languages import Language
@@ -13,6 +15,8 @@ def new_errors(language: Language, before: bytes, after: bytes) -> list[str]:
     new = Source(language, after)
     if not new.root.has_error:
         return []
+    if language.has_macros and not before and _brackets_balance(new):
+        return []  # Most real files use some macro that the grammar cannot parse.
     old = Source(language, before)
     errors, old_errors = _error_nodes(new), _error_nodes(old)
     if len(errors) <= len(old_errors):  # An edit near an old error can move it, or change its extent.
@@ -20,6 +24,16 @@ def new_errors(language: Language, before: bytes, after: bytes) -> list[str]:
     old_lines = {old.line(old.line_number(node.start_byte)).strip() for node in old_errors}
     added = [node for node in errors if new.line(new.line_number(node.start_byte)).strip() not in old_lines]
     return list(dict.fromkeys(_describe(new, node) for node in added))
+
+
+def _brackets_balance(source: Source) -> bool:
+    counts: Counter[str] = Counter()
+    pending = [source.root]
+    while pending:
+        node = pending.pop()
+        counts[node.type] += not node.is_missing
+        pending += node.children
+    return all(counts[opening] == counts[closing] for opening, closing in ("()", "[]", "{}"))
 
 
 def _error_nodes(source: Source) -> list[Node]:

@@ -12,7 +12,7 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import NamedTuple
 
 from deile.internal import REDACTION_MARK, Runtime, write_atomically
@@ -46,7 +46,7 @@ class Keys:
             return set()
         # A private key is left in: it spans lines, and a placeholder for it would shift the lines of a patch.
         values = {value for value in self._redact.find(text) if value.isascii() and "\n" not in value}
-        if _DOTENV_NAME.fullmatch(PurePath(path).name):
+        if _DOTENV_NAME.fullmatch(path.rpartition("/")[2]):
             values.update("".join(groups) for groups in _DOTENV_KEY.findall(text))
         return values
 

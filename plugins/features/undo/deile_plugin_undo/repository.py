@@ -14,14 +14,16 @@ from deile_plugin_undo.files import GENERATED_DIRECTORIES
 
 PRUNED_FILE = "pruned"
 _NO_CONVERSION_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
-_CONFIG = {
-    "core.bare": "false",
-    "core.compression": "1",
-    "core.fsync": "objects",  # A copy must be on the disk before its original is overwritten.
-    "core.fsyncMethod": "batch",
-    "core.quotePath": "false",
-    "index.version": "4",
-}
+_CONFIG = """\
+[core]
+    compression = 1
+    # A copy must be on the disk before its original is overwritten.
+    fsync = objects
+    fsyncMethod = batch
+    quotePath = false
+[index]
+    version = 4
+"""
 _USER_EXCLUDES = ".git/info/exclude"
 _ZLIB_HEADER = b"x"
 _BATCH_BYTES = 32_000_000
@@ -95,6 +97,15 @@ class Repository:
             write_atomically(self._loose_path(name), zlib.compress(stored))
         return name
 
+    async def write_pack(self, contents: Collection[bytes]) -> None:
+        """Store many blobs in one file. `update-index` writes a file for each, or a pack in quadratic time."""
+        if contents:
+            stream = b"".join(b"blob\ndata %d\n%b" % (len(data), data) for data in contents)
+            await self.git("fast-import", "--quiet", "--depth=0", stdin=stream)
+
+    def has_loose_object(self, name: str) -> bool:
+        return self._loose_path(name).exists()
+
     async def read_blobs(self, sizes: Mapping[str, int]) -> AsyncIterator[tuple[str, bytes]]:
         """Each of these objects' names with its content. `sizes` has the size of each."""
         batches: list[list[str]] = [[]]
@@ -156,8 +167,10 @@ class Repository:
     async def _initialise(self) -> None:
         (self.directory / "info").mkdir(exist_ok=True)
         await self.git("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
-        for key, value in {**_CONFIG, "core.excludesFile": str(self._root / _USER_EXCLUDES)}.items():
-            await self.git("config", key, value)
+        with (self.directory / "config").open("a", encoding="utf-8") as config:
+            config.write(_CONFIG)
+        await self.git("config", "core.bare", "false")
+        await self.git("config", "core.excludesFile", str(self._root / _USER_EXCLUDES))
         excludes = [f"{name}/" for name in GENERATED_DIRECTORIES]
         if self._deile_home.is_relative_to(self._root):
             excludes.append(f"/{self._deile_home.relative_to(self._root)}/")

@@ -21,7 +21,8 @@ from deile.api import DeileError, Git
 from deile.internal import GitError, Output, Project, write_atomically
 from deile_plugin_undo import MAX_FILES, MAX_SIZE_MB, user_repository
 from deile_plugin_undo.files import Limits, Surveyor, lstat
-from deile_plugin_undo.keys import MAX_SEARCHED_BYTES, Keys
+from deile_plugin_undo.index import Index
+from deile_plugin_undo.keys import Keys
 from deile_plugin_undo.repository import Repository, notes_name
 from deile_plugin_undo.snapshot import MODIFIED, Diff, Metadata, Snapshot, join_nul, split_nul
 
@@ -58,6 +59,7 @@ class SnapshotStore:
         self.keys = Keys(runtime, root, name)
         self.limits = Limits.of(project.settings)
         self.surveyor = Surveyor(root, runtime.home, self.limits)
+        self._index = Index(self.repository, self.git, self.keys)
         self._runtime = runtime
         self.umask = os.umask(0o077)  # The umask can be read only by setting it.
         os.umask(self.umask)
@@ -276,67 +278,46 @@ class SnapshotStore:
         paths = {*named, *scanned}
         if scanned:
             paths |= metadata.skipped
-        sizes = await asyncio.to_thread(self._inspect_all, paths, metadata)
-        if left_out := self.limits.over_total({path: sizes[path] for path in sizes.keys() - named}):
+        files = await asyncio.to_thread(self._inspect_all, paths, metadata)
+        if left_out := self.limits.over_total({path: files[path].st_size for path in files.keys() - named}):
             self.warn(
                 f"{self.root} has more to copy than {MAX_SIZE_MB.key} or {MAX_FILES.key} allows, so undo covers"
                 f" {len(left_out):,} files only when a tool or a command names them."
             )
             metadata.skipped |= left_out
-            sizes = {path: size for path, size in sizes.items() if path not in left_out}
+            files = {path: status for path, status in files.items() if path not in left_out}
             metadata.modes = {path: mode for path, mode in metadata.modes.items() if path not in left_out}
-        masked_entries = await asyncio.to_thread(self._store_masked, sizes)
-        metadata.masked = (metadata.masked - paths) | masked_entries.keys()
+        versions = await self._index.read(files)
+        masked = {path for path, version in versions.items() if version and version.masked_entry}
+        metadata.masked = (metadata.masked - paths) | masked
         if metadata.dump() != latest:
             write_atomically(latest_file, metadata.dump())
+        tree = await self._index.update(versions, removed=paths - files.keys())
+        return Snapshot(tree=tree, notes=self._write_notes(metadata))
 
-        if removed := paths - sizes.keys():
-            await self.git("update-index", "--force-remove", "-z", "--stdin", stdin=join_nul(removed))
-        if masked_entries:
-            lines = (f"{entry}\t{path}" for path, entry in masked_entries.items())
-            await self.git("update-index", "-z", "--index-info", stdin=join_nul(lines))
-        if plain := sorted(sizes.keys() - masked_entries.keys()):
-            # For many files, make git write one pack instead of one object file each.
-            options = ("-c", "core.bigFileThreshold=1") if len(plain) > 1000 else ()
-            add = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            await self.git(*options, *add, stdin=join_nul(plain))
-        return Snapshot(tree=await self.git("write-tree"), notes=self._write_notes(metadata))
-
-    def _store_masked(self, sizes: Mapping[str, int]) -> dict[str, str]:
-        """Store the files that hold a key. Returns their index entries, which git sees as modified at every scan."""
-        entries = {}
-        for path, size in sizes.items():
-            if 0 < size <= MAX_SEARCHED_BYTES:
-                data = self.keys.read(path)
-                masked = self.keys.mask(path, data)
-                if masked != data:
-                    mode = "100755" if (self.root / path).stat().st_mode & stat.S_IXUSR else "100644"
-                    entries[path] = f"{mode} {self.repository.write_blob(masked)}"
-        return entries
-
-    def _inspect_all(self, paths: Collection[str], metadata: Metadata) -> dict[str, int]:
-        """Update the metadata of these paths. Returns the size of each that can be stored, and 0 for a link."""
-        directories = {self.root / path.rpartition("/")[0] for path in paths}
-        linked = {directory for directory in directories if Path(os.path.realpath(directory)) != directory}
-        sizes = {}
-        for path in paths:
+    def _inspect_all(self, paths: Collection[str], metadata: Metadata) -> dict[str, os.stat_result]:
+        """Update the metadata of these paths. Returns the status of each file or link that can be stored."""
+        directories = {path.rpartition("/")[0] for path in paths}
+        linked = {name for name in directories if Path(os.path.realpath(self.root / name)) != self.root / name}
+        files = {}
+        for path in sorted(paths):
             metadata.modes.pop(path, None)
             metadata.skipped.discard(path)
-            file = self.root / path
-            status = None if linked and file.parent in linked else lstat(file)
+            file = f"{self.root}/{path}"  # Building a Path would take longer than the `lstat`.
+            status = None if path.rpartition("/")[0] in linked else lstat(file)
             if status and stat.S_ISLNK(status.st_mode):
-                sizes[path] = 0
+                files[path] = status
             elif status is None or not stat.S_ISREG(status.st_mode):
                 continue
             elif status.st_size > self.limits.file_bytes or not os.access(file, os.R_OK):
                 metadata.skipped.add(path)
             else:
-                sizes[path] = status.st_size
+                files[path] = status
                 mode = stat.S_IMODE(status.st_mode)
                 git_default_mode = (0o777 if mode & stat.S_IXUSR else 0o666) & ~self.umask
                 if mode != git_default_mode:
                     metadata.modes[path] = mode
-        return sizes
+        return files
 
 
 def _with_variables(git: Git, **paths: Path) -> Git:

@@ -114,7 +114,8 @@ class Index:
         if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_SEARCHED_BYTES:
             # Building a Path for each of many thousands of files would take as long as reading them.
             with suppress(OSError), open(f"{self._git.folder}/{path}", "rb", buffering=0) as file:  # noqa: PTH123
-                return file.read()
+                data = file.read()
+                return data if len(data) <= MAX_SEARCHED_BYTES else None
         return None
 
     def _is_as_left(self) -> bool:

@@ -5,6 +5,7 @@ import os
 import shutil
 import zlib
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -101,7 +102,9 @@ class Repository:
         """Store many blobs in one file. `update-index` writes a file for each, or a pack in quadratic time."""
         if contents:
             stream = b"".join(b"blob\ndata %d\n%b" % (len(data), data) for data in contents)
-            await self.git("fast-import", "--quiet", "--depth=0", stdin=stream)
+            # Otherwise glibc gives zlib's memory back after each blob, which doubles the time.
+            git = replace(self.git, env={**self.git.env, "MALLOC_TRIM_THRESHOLD_": str(_BATCH_BYTES)})
+            await git("fast-import", "--quiet", "--depth=0", stdin=stream)
 
     def has_loose_object(self, name: str) -> bool:
         return self._loose_path(name).exists()

@@ -65,19 +65,29 @@ def test_what_another_session_writes_between_two_steps_is_not_undone_with_them(w
 
     run_turn(workspace, server, Say("", [bash("env touch a")]), Say("", [bash("env touch b")], before=other_session))
 
-    assert [workspace.deile("undo", "--json").result["paths"] for _ in range(2)] == [["theirs"], ["a", "b"]]
+    assert workspace.deile("undo", "--json").result["paths"] == ["theirs"]
+    patch = workspace.deile("patch").stdout
+    assert ("b/b" in patch, "theirs" in patch) == (True, False)
 
 
 def test_a_file_whose_directory_was_away_for_a_step_is_copied_again(workspace, server):
     workspace.write({"lib/code.py": "old"})
     lib, away = workspace.project / "lib", workspace.project / "away"
+
+    def put_file_in_its_place():
+        lib.rename(away)
+        lib.write_text("a file")
+
+    def put_back():
+        lib.unlink()
+        away.rename(lib)
+
     run_turn(
         workspace,
         server,
         Say("", [bash("env true")]),
-        Say("", [write("lib", "a file")], before=lambda: lib.rename(away)),
-        Say("", [call("delete_file", file_path="lib")]),
-        Say("", [write("lib/code.py", "new")], before=lambda: away.rename(lib)),
+        Say("", [write("lib", "a file")], before=put_file_in_its_place),
+        Say("", [write("lib/code.py", "new")], before=put_back),
     )
 
     assert workspace.deile("undo").code == 0

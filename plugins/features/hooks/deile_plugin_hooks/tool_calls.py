@@ -13,6 +13,7 @@ from typing import Any
 
 from deile.api import ToolCall, ToolContext, ToolResult, UsageError
 from deile.internal import Rule
+from deile_support.patches import AddFile, DeleteFile, Hunk, UpdateFile, sections_in_call
 
 Fields = dict[str, Any]
 
@@ -28,7 +29,6 @@ _RENAMED: Mapping[str, tuple[str, Mapping[str, str]]] = {
     "invoke_skill": ("Skill", {"name": "skill"}),
 }
 _OLDER_NAMES = {"Edit": "MultiEdit", "Agent": "Task", "Glob": "LS"}
-_PATCH_HEADER = re.compile(r"^[ \t]*\*\*\* (Add File|Update File|Delete File|Move to): *(.+?)\s*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _translate(call: ToolCall, arguments: Fields) -> list[ToolUse]:
             ]
             return [ToolUse("Edit", _joined_edits(arguments.get("file_path"), edits), call)]
         case "apply_patch":
-            return _patch_uses(call, "\n".join(value for value in arguments.values() if isinstance(value, str)))
+            return _patch_uses(call)
         case "delete_file":
             return [ToolUse("Write", arguments | {"content": ""}, call, deletes=True)]
         case "python_execute":
@@ -154,19 +154,25 @@ def _joined_edits(path: object, edits: list[Fields]) -> Fields:
     return {"file_path": path, **_edit(old, new, any(edit["replace_all"] for edit in edits)), "edits": edits}
 
 
-def _patch_uses(call: ToolCall, patch: str) -> list[ToolUse]:
-    parts = _PATCH_HEADER.split(patch)[1:]
-    actions = parts[::3]
+def _patch_uses(call: ToolCall) -> list[ToolUse]:
     uses = []
-    for action, next_action, path, body in zip(actions, [*actions[1:], ""], parts[1::3], parts[2::3], strict=False):
-        old, new = ("\n".join(re.findall(rf"^{sign}(.*)", body, re.MULTILINE)) for sign in ("-", r"\+"))
-        if action == "Delete File" or next_action == "Move to":
-            uses.append(ToolUse("Write", {"file_path": path, "content": ""}, call, deletes=True))
-        elif action == "Add File":
-            uses.append(ToolUse("Write", {"file_path": path, "content": f"{new}\n"}, call))
-        else:
-            uses.append(ToolUse("Edit", _joined_edits(path, [_edit(old, new)]), call))
+    for section in sections_in_call(call.arguments):
+        deletion = ToolUse("Write", {"file_path": section.name, "content": ""}, call, deletes=True)
+        match section:
+            case AddFile():
+                uses.append(ToolUse("Write", {"file_path": section.name, "content": section.content}, call))
+            case DeleteFile():
+                uses.append(deletion)
+            case UpdateFile():
+                if section.move_to:
+                    uses.append(deletion)
+                edit = _edit(_lines_with_sign("-", section.hunks), _lines_with_sign("+", section.hunks))
+                uses.append(ToolUse("Edit", _joined_edits(section.move_to or section.name, [edit]), call))
     return uses
+
+
+def _lines_with_sign(wanted: str, hunks: list[Hunk]) -> str:
+    return "\n".join(text for hunk in hunks for sign, text in hunk.lines if sign == wanted)
 
 
 def _may_run(command_line: str, pattern: str) -> bool:

@@ -258,6 +258,17 @@ def test_a_patch_is_shown_to_hooks_file_by_file(workspace, set_hooks, matcher):
 
 
 @pytest.mark.soak
+def test_a_move_is_shown_to_hooks_under_both_names(workspace, set_hooks):
+    set_hooks(PreToolUse=[hook(f"{LOG}; exit 2", "Edit|Write")])
+    patch = "*** Begin Patch\n*** Update File: a\n*** Move to: b\n@@\n-x\n+y\n*** End Patch"
+    workspace.use_tools(call("apply_patch", input=patch))
+
+    source, target = (entry["tool_input"] for entry in logged(workspace))
+    assert (source["file_path"], source["content"]) == (f"{workspace.project}/a", "")
+    assert (target["file_path"], target["new_string"]) == (f"{workspace.project}/b", "y")
+
+
+@pytest.mark.soak
 def test_no_hook_runs_on_a_pipeline_workers_change(workspace, server, set_hooks):
     set_hooks(PreToolUse=[hook("exit 2")], Stop=[hook(LOG)])
     workspace.commit({"calc.py": BUGGY, "test_old.py": OLD_TEST})

@@ -1,12 +1,12 @@
 """Sub-agents that a file defines: telling the model of them, and giving each its tools and its model."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from deile.api import App, Models, Observer, ToolCall, ToolContext, ToolError, UsageError, UserMessage
 from deile.internal import CallVerdict, available_tools
+from deile_support.patches import AddFile, DeleteFile, Section, UpdateFile, sections_in_call
 from deile_support.subagents import AgentDefinition, AgentDefinitions, running_agent
 from deile_support.text import fit_lines
 
@@ -16,8 +16,7 @@ _INTRODUCTION = (
     "For work that one of these covers, give its name as a subtask's `agent` in dispatch_parallel_subagents."
 )
 _EDITING = ("edit_file",)
-_TOOL_FOR_PATCH_SECTION = {"Add": "write_file", "Update": "edit_file", "Delete": "delete_file"}
-_PATCH_SECTION = re.compile(r"\*\*\* (Add|Update|Delete) File:")
+_PATCH_STANDS_IN_FOR = ("write_file", "edit_file", "delete_file")
 # For each of Claude Code's tools, those of DEILE that do its job.
 _TOOLS = {
     "bash": ("bash_execute", "bash_job", "python_execute", "run_tests", "pip_install"),
@@ -54,7 +53,7 @@ def limits_tools(agent: AgentDefinition) -> bool:
 def may_use(agent: AgentDefinition, tool: str) -> bool:
     if _is_named(tool, agent.disallowed_tools):
         return False
-    if tool == "apply_patch" and any(may_use(agent, other) for other in _TOOL_FOR_PATCH_SECTION.values()):
+    if tool == "apply_patch" and any(may_use(agent, other) for other in _PATCH_STANDS_IN_FOR):
         return True  # For some models it stands in for those. `_refused_tool` checks what each patch does.
     is_needed = tool == "describe_tool" or (tool == "invoke_skill" and bool(agent.skills))
     return agent.tools is None or is_needed or _is_named(tool, agent.tools)
@@ -64,8 +63,21 @@ def _refused_tool(agent: AgentDefinition, call: ToolCall) -> str | None:
     """A patch needs the tools whose work it does, unless the agent's file lists `apply_patch` itself."""
     tools = [call.name]
     if call.name == "apply_patch" and not _is_named(call.name, agent.tools or ()):
-        tools += [_TOOL_FOR_PATCH_SECTION[action] for action in _PATCH_SECTION.findall(call.arguments)]
+        tools += [tool for section in sections_in_call(call.arguments) for tool in _tools_for(section)]
     return next((tool for tool in tools if not may_use(agent, tool)), None)
+
+
+def _tools_for(section: Section) -> list[str]:
+    match section:
+        case AddFile():
+            return ["write_file"]
+        case DeleteFile():
+            return ["delete_file"]
+        case UpdateFile():
+            tools = ["edit_file"] if section.hunks else []
+            if section.move_to:
+                tools += ["write_file", "delete_file"]
+            return tools
 
 
 def only_reads(app: App, agent: AgentDefinition) -> bool:

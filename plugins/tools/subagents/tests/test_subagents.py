@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 
 import pytest
 from team import PRICES, eventually, opens
@@ -186,3 +187,27 @@ def test_an_agents_tool_list_covers_what_a_patch_does(workspace, server):
     _, added, updated = server.requests[2].results
     assert "write_file is not among" in added and "not among" not in updated
     assert not (workspace.project / "b.txt").exists()
+
+
+def test_an_agent_that_may_only_edit_cannot_rename_a_file_or_hide_a_header(workspace, server):
+    definition = "---\nname: editor\ndescription: Edits.\ntools: Read, Edit\n---\nEdit."
+    workspace.commit({".claude/agents/editor.md": definition, "a.txt": "old\n"})
+    move, add, quote = (
+        call("apply_patch", patch=f"*** Begin Patch\n{section}\n*** End Patch")
+        for section in (
+            "*** Update File: a.txt\n*** Move to: b.txt",
+            "*** Add File: c.txt\n+new",
+            "*** Update File: a.txt\n@@\n-old\n+*** Delete File: a.txt",
+        )
+    )
+    escaped = replace(add, arguments=add.arguments.replace("Add", "\\u0041dd"))
+    subtask = {"description": "Edit", "prompt": "Edit it.", "agent": "editor"}
+    server.script(Say("", [call("dispatch_parallel_subagents", subtasks=[subtask])]))
+    server.script(Say("", [move, escaped, quote]), Say("Edited."), Say("Done."))
+    workspace.deile("--yes", "Ask the editor")
+
+    moved, added, _ = server.requests[2].results
+    assert "write_file is not among" in moved and "write_file is not among" in added
+    assert {file.name: file.read_text() for file in workspace.project.glob("*.txt")} == {
+        "a.txt": "*** Delete File: a.txt\n"
+    }

@@ -7,9 +7,9 @@ from itertools import groupby, islice
 
 from deile.api import ToolError
 from deile.internal import REDACTION_MARK
-from deile_plugin_files.apply_patch.parsing import Hunk
 from deile_plugin_files.lines import printable
 from deile_plugin_files.patches import restore_unprintable
+from deile_support.patches import Hunk
 
 _BOM = "\ufeff"
 _MAX_LISTED_LINES = 10

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from deile.api import ToolContext, ToolError
 from deile_plugin_files.apply_patch.hunks import HunkFailed, apply_hunks
-from deile_plugin_files.apply_patch.parsing import AddFile, DeleteFile, Section, UpdateFile
 from deile_plugin_files.apply_patch.transaction import FileChange
 from deile_plugin_files.change import PatchFailed
 from deile_plugin_files.checks import check_editable, check_size, check_writable, read_if_unchanged
@@ -14,6 +13,7 @@ from deile_plugin_files.disk import ReadFingerprints, reporting_os_errors
 from deile_plugin_files.lines import decode, encode, is_binary
 from deile_plugin_files.nearest import nearest_match
 from deile_plugin_files.patches import rewrite
+from deile_support.patches import AddFile, DeleteFile, Section, UpdateFile
 
 
 class Plan:

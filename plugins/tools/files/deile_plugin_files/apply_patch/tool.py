@@ -4,12 +4,12 @@ from pydantic import AliasChoices, Field
 
 from deile.api import Need, Read, Tool, ToolContext, ToolError, Write
 from deile_plugin_files import diff
-from deile_plugin_files.apply_patch.parsing import AddFile, DeleteFile, UpdateFile, parse
 from deile_plugin_files.apply_patch.plan import Plan, original_content
 from deile_plugin_files.apply_patch.transaction import FileChange, commit
 from deile_plugin_files.change import LastPreview, PatchFailed
 from deile_plugin_files.disk import ReadFingerprints, fingerprint
 from deile_plugin_files.syntax import report_syntax_error
+from deile_support.patches import AddFile, DeleteFile, UpdateFile, parse
 
 _FORMAT = """\
 *** Begin Patch

@@ -1,9 +1,11 @@
-"""Parses a patch into one section for each file."""
+"""Parses the `*** Begin Patch` format into one section for each file, for the tool and for what checks its calls."""
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from deile.api import ToolError
+from deile._contracts.tool import ToolError
 
 _BEGIN, _END, _END_OF_FILE = "*** Begin Patch", "*** End Patch", "*** End of File"
 _FILE_HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: *(\S.*?)\s*")
@@ -60,6 +62,22 @@ def parse(patch: str) -> list[Section]:
     if not groups:
         raise _invalid("it names no file")
     return [_section(header[1], header[2], lines) for header, lines in groups]
+
+
+def sections_in_call(arguments: str) -> list[Section]:
+    """What a call of `apply_patch` with these JSON arguments would do. A patch that is not valid does nothing."""
+    try:
+        fields = json.loads(arguments.strip())
+    except (ValueError, RecursionError):
+        return []
+    if not isinstance(fields, dict):
+        return []
+    sections = []
+    for value in fields.values():  # The tool accepts the patch under more than one name.
+        if isinstance(value, str):
+            with suppress(ToolError):
+                sections += parse(value)
+    return sections
 
 
 def _body(patch: str) -> _NumberedLines:

@@ -53,9 +53,6 @@ def fill(workspace: Workspace, size: int) -> None:
         store.executemany("INSERT INTO bodies VALUES (?, ?)", (row for row in rows if row[1]))
 
 
-COLLECTOR_DOWN_TARGET_S = 0.3
-
-
 def timed(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()

@@ -108,13 +108,38 @@ def test_a_collector_that_takes_no_metrics_still_gets_the_traces(workspace, serv
                 refused_metrics.set()
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as collector:
-        threading.Thread(target=collector.serve_forever, args=(0.02,)).start()
+        threading.Thread(target=collector.serve_forever, args=(0.02,), daemon=True).start()
         workspace.configure({"otlp.endpoint": f"http://127.0.0.1:{collector.server_port}", "otlp.flush_s": 60})
         server.script(Say("Done."))
         code, answered_before_exit = workspace.deile("Say that you are done").code, len(answered)
         collector.shutdown()
 
     assert (code, answered_before_exit) == (0, 1)
+
+
+def test_a_collector_whose_first_answer_comes_during_the_exit_gets_everything(workspace, server):
+    """It answers only once the exit has begun, as a distant collector does when the command is short."""
+    answered, is_exiting = [], threading.Event()
+
+    class Collector(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if b"deile." in body:
+                is_exiting.set()
+                time.sleep(0.3)
+                answered.append(self.path)
+            is_exiting.wait(60)
+            self.send_response(200)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as collector:
+        threading.Thread(target=collector.serve_forever, args=(0.02,), daemon=True).start()
+        workspace.configure({"otlp.endpoint": f"http://127.0.0.1:{collector.server_port}", "otlp.flush_s": 120})
+        server.script(Say("Done."))
+        code, answered_before_exit = workspace.deile("Say that you are done").code, sorted(answered)
+        collector.shutdown()
+
+    assert (code, answered_before_exit) == (0, ["/v1/metrics", "/v1/traces"])
 
 
 def test_the_log_is_rotated(workspace):

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from opentelemetry import trace
 from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.metrics.export import MetricsData, PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider, sampling
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -28,6 +28,7 @@ _PROPAGATOR = TraceContextTextMapPropagator()
 _EXPORTER_CLASSES = {"traces": "trace_exporter:OTLPSpanExporter", "metrics": "metric_exporter:OTLPMetricExporter"}
 _GRPC_PORT = 4317
 _POLL_S = 0.01
+_TIME_TO_SEND_S = 0.05
 
 
 class _Failures(logging.Handler):
@@ -55,7 +56,10 @@ class Exporter:
 
         # An empty export shows, while the command works, whether the collector answers at all.
         self._started = time.monotonic()
-        self._probe = _in_background(lambda: span_exporter and span_exporter.export([]))
+        if span_exporter:
+            self._probe = _in_background(lambda: span_exporter.export([]))
+        else:
+            self._probe = _in_background(lambda: metric_exporter and metric_exporter.export(MetricsData([])))
 
         sampler = None  # The SDK then follows OTEL_TRACES_SAMPLER.
         if settings.source(SAMPLE_RATIO.key):
@@ -103,19 +107,27 @@ class Exporter:
         self._recorders[metric](value, labels)
 
     def close(self) -> None:
-        """Flush what is pending. Wait until an export fails, or the collector has been silent for `otlp.flush_s`."""
+        """Flush what is pending. Wait until an export fails, or the collector has been silent for too long."""
         now = time.monotonic()
-        silent_since = self._started if self._probe.is_alive() else now
-        deadline = silent_since + self._settings[FLUSH_TIMEOUT]
         failed_at = self._failures.latest
-        is_down = self._probe.is_alive() and failed_at["traces"] > 0
+        is_down = self._probe.is_alive() and any(failed_at.values())
         flushes = {
             "traces": _in_background(self._tracer_provider.shutdown),
             "metrics": _in_background(self._meter_provider.shutdown),
         }
+        if is_down:
+            return
         for signal, thread in flushes.items():
-            while thread.is_alive() and time.monotonic() < deadline and not (is_down or failed_at[signal] > now):
+            while thread.is_alive() and time.monotonic() < self._deadline(now) and failed_at[signal] <= now:
                 thread.join(_POLL_S)
+
+    def _deadline(self, closed_at: float) -> float:
+        """A collector that has answered gets all of `otlp.flush_s`. Its first answer must come in half of that."""
+        timeout = self._settings[FLUSH_TIMEOUT]
+        if not self._probe.is_alive():
+            return closed_at + timeout
+        # A collector that is only slow to answer still receives what was written to its connection.
+        return max(self._started + timeout / 2, closed_at + min(timeout, _TIME_TO_SEND_S))
 
 
 def _in_background(work: Callable[[], object]) -> threading.Thread:

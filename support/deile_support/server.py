@@ -96,6 +96,19 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         yield  # The command handles signals itself.
 
+    async def stop(self, served: asyncio.Task[None]) -> None:
+        """Let open requests finish. With none open, skip uvicorn's own shutdown, which sleeps for up to 0.2 s."""
+        if served.done() or not self.started or self.server_state.tasks:
+            self.should_exit = True
+            await served
+            return
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        served.cancel()
+        await asyncio.wait([served])
+
 
 @asynccontextmanager
 async def serve_http(
@@ -147,5 +160,4 @@ async def serve_http(
         try:
             yield listening.getsockname()[1]
         finally:
-            server.should_exit = True
-            await served
+            await server.stop(served)

@@ -83,25 +83,35 @@ def overhead(kind: str) -> bool:
     with served(kind) as (crew, http):
         dispatch(http, kind)
 
-        def seconds(action, delay_s: float) -> float:
-            slow = lambda: time.sleep(delay_s)  # noqa: E731
+        def seconds(action, delay_s: float) -> tuple[float, float]:
+            """The whole run, and the part of it from the first step's request to the last one's."""
+            asked_at = []
+
+            def think() -> None:
+                asked_at.append(time.perf_counter())
+                time.sleep(delay_s)
+
             crew.steps = [
-                lambda asked, n=n: replace(shell(asked, f"echo {n} > step"), before=slow) for n in range(STEPS)
+                lambda asked, n=n: replace(shell(asked, f"echo {n} > step"), before=think) for n in range(STEPS)
             ]
             began = time.perf_counter()
             action()
             if crew.steps:
                 sys.exit(f"{kind} left {len(crew.steps)} steps.")
-            return time.perf_counter() - began
+            return time.perf_counter() - began, asked_at[-1] - asked_at[0]
 
         for delay_s, rounds in ROUNDS.items():
-            actions = (lambda: run_directly(crew, kind), lambda: dispatch(http, kind))
-            bare, sent = map(
-                median, zip(*([seconds(one, delay_s) for one in actions] for _ in range(rounds)), strict=True)
-            )
+            direct, dispatched = [], []
+            for _ in range(rounds):
+                direct.append(seconds(lambda: run_directly(crew, kind), delay_s))
+                dispatched.append(seconds(lambda: dispatch(http, kind), delay_s))
+            bare, bare_steps = map(median, zip(*direct, strict=True))
+            sent, sent_steps = map(median, zip(*dispatched, strict=True))
+            per_request = (sent_steps - bare_steps) / (STEPS - 1)
             print(
                 f"{kind}, {STEPS} steps, a model that takes {delay_s} s: {bare:.1f} s alone, {sent:.1f} s dispatched,"
-                f" ratio {sent / bare:.2f} (target {TARGET_RATIO})"
+                f" ratio {sent / bare:.2f} (target {TARGET_RATIO}). That is {per_request * 1000:.1f} ms more for each"
+                f" request, and {sent - bare - per_request * (STEPS + 1):.2f} s more once"
             )
             met &= sent <= TARGET_RATIO * bare
     return met

@@ -11,7 +11,7 @@ import json
 import re
 import secrets
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 import httpx
@@ -76,10 +76,10 @@ class Proxy:
     async def serve(self, apis: tuple[str, ...]) -> AsyncIterator[Endpoint]:
         token = f"deile-{secrets.token_hex(20)}"
         routes = [Route("/{path:path}", self, methods=["POST"])]
-        timeout = httpx.Timeout(self.app.settings[core_settings.SILENCE], connect=10)
-        transport = provider_transport(httpx, self._spec, verify=_ssl_context())
+        self._timeouts = httpx.Timeout(self.app.settings[core_settings.SILENCE], connect=10).as_dict()
         async with (
-            httpx.AsyncClient(timeout=timeout, transport=transport) as self._client,
+            # A client on top of the transport would add only cookies and default headers, and time to each call.
+            provider_transport(httpx, self._spec, verify=_ssl_context()) as self._transport,
             serve_http(routes, "127.0.0.1", 0, token, keyed=_KEY_HEADERS) as port,
         ):
             try:
@@ -178,13 +178,13 @@ class Proxy:
         key = self._credentials.key or "none"
         if not key.isascii() or not key.isprintable():
             raise ProviderError("auth", "the API key contains an invalid character")
-        base = httpx.URL(self._credentials.url or self._spec.url or "")
-        query = {name: value for name, value in request.query_params.items() if name in ("alt", "beta")}
-        url = base.copy_with(path=base.path.rstrip("/") + tap.path).copy_merge_params(query)
+        query = tuple((name, value) for name, value in request.query_params.items() if name in ("alt", "beta"))
+        url = _provider_url(self._credentials.url or self._spec.url or "", tap.path, query)
         headers = {name: value for name, value in request.headers.items() if _FORWARDED_HEADERS.fullmatch(name)}
         headers |= {"content-type": "application/json", **tap.authorization(key)}
+        call = httpx.Request("POST", url, content=content, headers=headers, extensions={"timeout": self._timeouts})
         try:
-            async with self._client.stream("POST", url, content=content, headers=headers) as response:
+            async with aclosing(await self._transport.handle_async_request(call)) as response:
                 if response.status_code != 200:
                     raise _provider_error(response.status_code, await response.aread(), dict(response.headers))
                 await self._stream_back(response, tap, send, reply)
@@ -224,6 +224,12 @@ class Proxy:
     def _stop_run(self, error: DeileError) -> None:
         if not self.stop.done():
             self.stop.set_result(error)
+
+
+@functools.lru_cache
+def _provider_url(address: str, path: str, query: tuple[tuple[str, str], ...]) -> httpx.URL:
+    base = httpx.URL(address)
+    return base.copy_with(path=base.path.rstrip("/") + path).copy_merge_params(query)
 
 
 async def _read_body(request: Request) -> bytes:

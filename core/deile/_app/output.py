@@ -106,7 +106,7 @@ class Output:
                     self._show(self._stderr, Text(f"  … {len(lines) - _DIFF_LINES} more lines", "dim"))
             elif line := self._caption(name_failed_call(event)):
                 line = Text(indent) + line
-                if self._stderr.is_terminal and not isinstance(event, Notice):
+                if self._stderr.is_terminal and not isinstance(event, Notice | ToolFinished):
                     line.truncate(self._stderr.width, overflow="ellipsis")
                 self._show(self._stderr, line)
 

@@ -14,6 +14,7 @@ from deile_support.toolchain import TestResult
 if TYPE_CHECKING:
     from deile._system.git import Git
     from deile.hookspecs import GateSpec
+    from deile_support.checkouts import Checkouts
 
 CheckOutcome = Literal["passed", "failed", "person", "reviewer"]
 ASKS_FOR_TESTS = ("reproduces", "stable", "noticed")
@@ -95,6 +96,8 @@ class Source:
     url: str = ""
     commands: tuple[tuple[str, ...], tuple[str, ...]] | None = None
     """Set-up and test commands that replace the detected ones. The user's settings replace these in turn."""
+    checkouts: Checkouts | None = None
+    """Makes the checkouts for tests, from files that it has kept. Without it, each is written in full."""
 
 
 @dataclass(frozen=True)

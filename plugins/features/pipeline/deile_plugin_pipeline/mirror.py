@@ -18,6 +18,7 @@ from deile.internal import GitError, Sandbox, find_program, one_line, remove_dir
 from deile_plugin_pipeline.cached_git import CachedGit
 from deile_plugin_pipeline.signing import parent_options, write_commit
 from deile_plugin_pipeline.user_git import UserGit
+from deile_support.checkouts import Checkouts, CloneRequest
 from deile_support.git_config import git_config_variables
 
 # The user's global git settings must not change what is proven, prompt for a key, or leave a process running.
@@ -70,6 +71,7 @@ class Mirror:
         self.git = CachedGit(directory / "mirror.git", _env_with_config(app.env, _CONFIG_WITHOUT_HOOKS))
         self._app = app  # Not its project, which the daemon replaces when it reloads the settings.
         self._lock = asyncio.Lock()
+        self.checkouts = Checkouts(app, self._lock)
         self._is_initialised = False
         self._has_tags = False
         self._accounts_identity: tuple[str, str] | None = None
@@ -255,15 +257,10 @@ class Mirror:
 
         The result is not confined. Once a worker has written to the clone, use `confined_git` instead.
         """
-        await remove_directory(directory)
-        directory.parent.mkdir(parents=True, exist_ok=True)
-        options = [f"--config={key}={value}" for key, value in (await self._clone_config()).items()]
-        options += ["--quiet", "--no-hardlinks", "--no-checkout", "--origin=mirror"]
-        async with self._lock:
-            await self.git("clone", *options, ".", str(directory))
-        git = Git(directory, self.git.env)
-        await git("checkout", "--quiet", "--no-track", "-B", branch, commit)
-        return git
+        return await self.checkouts.clone(await self._clone_request(directory, commit, branch))
+
+    async def _clone_request(self, directory: Path, commit: str, branch: str) -> CloneRequest:
+        return CloneRequest(self.git, directory, commit, branch, "mirror", await self._clone_config())
 
     async def _clone_config(self) -> dict[str, str]:
         """Signing and filters need the user's keys, so they are turned off in clones. Delivery applies both."""
@@ -285,10 +282,8 @@ class Mirror:
 
     @asynccontextmanager
     async def temporary_clone(self, directory: Path, commit: str, branch: str) -> AsyncIterator[Git]:
-        try:
-            yield await self.clone(directory, commit, branch)
-        finally:
-            await remove_directory(directory)
+        async with self.checkouts.temporary_clone(await self._clone_request(directory, commit, branch)) as git:
+            yield git
 
     async def remove_item(self, slug: str, *fetched_refs: str) -> None:
         """Remove an item's directory, its temporary refs, and the local copies of these refs of the forge."""

@@ -129,7 +129,8 @@ async def open_reconciler(
         claims = Claims(app, mirror, queue, runner)
         await _find_saved_state(app, queue, mirror, claims, single_issue=single_issue)
         try:
-            yield Reconciler(app, forge, queue, mirror, claims, narrator)
+            async with mirror.checkouts.reusing(queue.directory / "spare"):
+                yield Reconciler(app, forge, queue, mirror, claims, narrator)
         finally:
             if runner != "daemon":
                 await claims.release_all()

@@ -20,7 +20,7 @@ from deile.internal import (
     write_atomically,
 )
 from deile_plugin_verify import building, config, generated, lfs, store
-from deile_plugin_verify.git import SUBMODULE_MODE, TrackedFile, fetch_checkout, tracked_files
+from deile_plugin_verify.git import SUBMODULE_MODE, TrackedFile, fetch_checkout, plain_git, tracked_files
 from deile_plugin_verify.plan import Plan, make_plan, missing_tools, tool_version
 from deile_plugin_verify.project import Project
 from deile_plugin_verify.shell import Shell
@@ -57,16 +57,19 @@ class Environments:
         self._probes: dict[tuple[str, ...], str | None] = {}
 
     @asynccontextmanager
-    async def ready(self, checkout: Path, spec: EnvironmentSpec, progress: Progress) -> AsyncIterator[ReadyCheckout]:
+    async def ready(
+        self, checkout: Path, spec: EnvironmentSpec, progress: Progress, *, is_pristine: bool = False
+    ) -> AsyncIterator[ReadyCheckout]:
         """Finds or builds the environment, installs it into `checkout`, and yields the checkout ready for tests.
 
-        A worker may have written to `checkout`, so git never runs there. Raises `BaseUnusable`.
+        A worker may have written to `checkout`, so git runs there only if `is_pristine`: it has just been checked out
+        from the environment's own commit. Raises `BaseUnusable`.
         """
         checkout = checkout.resolve()
         cache = RepositoryCache.of(self.app, spec.repository)
         async with AsyncExitStack() as in_use:
             try:
-                detection = await self.detect(checkout, spec)
+                detection = await self.detect(checkout, spec, is_pristine=is_pristine)
                 environment, manifest = await self._find_or_build(checkout, spec, detection, progress, in_use)
                 project = self.project(checkout, spec)
                 await asyncio.to_thread(_install, environment, manifest, detection.plan, project)
@@ -84,7 +87,7 @@ class Environments:
     def project(self, checkout: Path, spec: EnvironmentSpec) -> Project:
         return Project(checkout, self.app.env, has_custom_setup=spec.setup is not None, probes=self._probes)
 
-    async def detect(self, repository: Path, spec: EnvironmentSpec) -> Detection:
+    async def detect(self, repository: Path, spec: EnvironmentSpec, *, is_pristine: bool = False) -> Detection:
         """From the environment's own commit, never from the change under test."""
         fresh = {key: found for key, found in self._detections.items() if time.time() - found.made_at < _REMEMBER_S}
         self._detections = dict(list(fresh.items())[-8:])
@@ -93,7 +96,10 @@ class Environments:
         if not fresh:
             self._probes.clear()
         with temporary_directory() as scratch:
-            git = await fetch_checkout(self.app, repository, spec.commit, scratch / "checkout", history=False)
+            if is_pristine:
+                git = plain_git(self.app, repository)
+            else:
+                git = await fetch_checkout(self.app, repository, spec.commit, scratch / "checkout", history=False)
             tracked = await tracked_files(git)
             project = self.project(git.folder, spec)
             plan = await asyncio.to_thread(make_plan, self.app, project, spec.setup, spec.verify)
@@ -208,7 +214,7 @@ def _install(environment: Path, manifest: Manifest, plan: Plan, project: Project
     if earlier == environment.name:
         return
     if manifest.files:
-        generated.touch(sources, checkout)
+        generated.touch(sources, checkout, built_at=(environment / store.MANIFEST).stat().st_mtime)
     patterns = ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in top_level]
     for found in plan.suites:
         patterns += [_anchored(found.directory, pattern) for pattern in found.suite.generated]

@@ -17,6 +17,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 _MAX_TEXT_BYTES = 5_000_000
+_COARSEST_CLOCK_S = 2
 
 
 class GeneratedFile(BaseModel, frozen=True):
@@ -96,6 +97,7 @@ def install(files: Sequence[GeneratedFile], source: Path, checkout: Path) -> Non
     """
     old, new = os.fsencode(source), os.fsencode(checkout)
     usable: dict[Path, bool] = {}
+    new_directories = []
     for entry in files:
         origin, target = source / entry.path, checkout / entry.path
         if target.parent not in usable:
@@ -105,6 +107,7 @@ def install(files: Sequence[GeneratedFile], source: Path, checkout: Path) -> Non
         match entry.kind:
             case "directory":
                 target.mkdir()
+                new_directories.append(entry.path)
             case "shared":
                 target.symlink_to(origin)
             case "symlink":
@@ -114,6 +117,9 @@ def install(files: Sequence[GeneratedFile], source: Path, checkout: Path) -> Non
             case "file_with_path":
                 target.write_bytes(origin.read_bytes().replace(old, new))
                 shutil.copystat(origin, target)
+    for name in new_directories:  # A directory can be a target of make too, so it must not look newly built.
+        built_at = (source / name).stat().st_mtime
+        os.utime(checkout / name, (built_at, built_at))
 
 
 def top_level(files: Sequence[GeneratedFile]) -> list[str]:
@@ -132,12 +138,17 @@ def remove(paths: Sequence[str], checkout: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def touch(paths: Collection[str], checkout: Path) -> None:
-    """Make these newer than all that was built from the base, or make and Cargo would test the base's binaries."""
+def touch(paths: Collection[str], checkout: Path, built_at: float) -> None:
+    """Make these newer than all that was built from the base, or make and Cargo would test the base's binaries.
+
+    Those that are newer already are left alone: git would read each touched file again.
+    """
     now = time.time()
     for name in paths:
+        path = f"{checkout}/{name}"
         with suppress(OSError):
-            os.utime(checkout / name, (now, now), follow_symlinks=False)
+            if os.lstat(path).st_mtime <= built_at + _COARSEST_CLOCK_S:
+                os.utime(path, (now, now), follow_symlinks=False)
 
 
 def _is_inside(path: Path, checkout: Path) -> bool:

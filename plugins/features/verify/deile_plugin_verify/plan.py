@@ -124,8 +124,8 @@ def detect(
 def _marked_directories(project: Project, spec: ToolchainSpec) -> Iterator[str]:
     for marker in spec.markers:
         depth, name = marker.count("/") + 1, marker.rpartition("/")[2]
-        for path in project.files:
-            if fnmatchcase(path.rpartition("/")[2], name) and PurePosixPath(path).match(marker):
+        for path in project.files_named(name):
+            if PurePosixPath(path).match(marker):
                 parts = path.split("/")[:-depth]
                 if len(parts) <= _MAX_DEPTH and not _NOT_A_PROJECT.search("/".join(parts)):
                     yield "/".join(parts)

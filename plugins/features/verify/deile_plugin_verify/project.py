@@ -1,9 +1,11 @@
 """A checkout as toolchains see it."""
 
+import fnmatch
 import os
 import posixpath
+import re
 import subprocess
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -48,6 +50,18 @@ class Project:
             below = [prefix + name for name in sorted(directories) if name not in _INSTALLED]
             pending += [f"{path}/" for path in below if not (self.root / path).is_symlink()]
         return sorted(found)
+
+    def files_named(self, pattern: str) -> list[str]:
+        """The files whose name, without its directory, matches a glob."""
+        names = filter(re.compile(fnmatch.translate(pattern)).match, self._files_by_name)
+        return sorted(path for name in names for path in self._files_by_name[name])
+
+    @cached_property
+    def _files_by_name(self) -> Mapping[str, Sequence[str]]:
+        by_name = defaultdict(list)
+        for path in self.files:
+            by_name[path.rpartition("/")[2]].append(path)
+        return by_name
 
     @cached_property
     def documented(self) -> Sequence[tuple[str, str]]:
@@ -106,6 +120,8 @@ class Directory:
 
     @cached_property
     def files(self) -> Sequence[str]:
+        if not self.name:
+            return self.project.files
         relative = (within(path, self.name) for path in self.project.files)
         return [path for path in relative if path]
 

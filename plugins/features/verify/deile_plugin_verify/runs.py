@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from deile.api import App, Git
-from deile.internal import BaseUnusable, EnvironmentSpec, Progress, remove_directory
+from deile.internal import BaseUnusable, EnvironmentSpec, Progress
 from deile_plugin_verify import store
 from deile_plugin_verify.git import plain_git
+from deile_support.checkouts import Checkouts, CloneRequest
 from deile_support.verification import CommandResult, Rerun, Source, VerifyRequest
 
 
@@ -85,27 +86,14 @@ async def fresh_checkout(app: App, source: Source, commit: str) -> AsyncIterator
         with store.try_lock(root / f"{slot}.lock") as locked:
             if not locked:
                 continue
-            directory = root / str(slot) / "project"
-            await remove_directory(directory)
-            try:
-                await plain_git(app, root)(
-                    "clone", "--quiet", "--no-hardlinks", "--no-checkout", str(source.git.folder), str(directory)
-                )
-                git = plain_git(app, directory)
-                checkout = ("checkout", "--quiet", "--no-track", "-B", "deile-verify", commit)
-                if not (await git.attempt(*checkout)).ok:  # A shallow repository's clone has only what its refs reach.
-                    await git("-c", "protocol.version=2", "fetch", "--quiet", "--update-shallow", "origin", commit)
-                    await git(*checkout)
+            request = CloneRequest(plain_git(app, source.git.folder), root / str(slot) / "project", commit, "deile-verify")
+            async with (source.checkouts or Checkouts(app)).temporary_clone(request) as git:
                 yield git
-            finally:
-                await remove_directory(directory)
             return
 
 
 async def _apply(git: Git, overlay: Overlay) -> None:
-    known = set((await git("ls-tree", "-r", "--name-only", "-z", overlay.commit)).split("\0"))
-    known |= set((await git("ls-files", "-z")).split("\0"))
-    if paths := [path for path in overlay.paths if path in known]:
+    if paths := await _paths_to_restore(git, overlay):
         where = (f"--source={overlay.commit}", "--staged", "--worktree")
         from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
         await git("--literal-pathspecs", "restore", *where, *from_stdin, stdin=os.fsencode("\0".join(paths)))
@@ -113,3 +101,12 @@ async def _apply(git: Git, overlay: Overlay) -> None:
         blob = await git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
         await git("update-index", "--add", "--cacheinfo", "100755" if text.startswith("#!") else "100644", blob, path)
         await git("checkout-index", "--force", "--", path)
+
+
+async def _paths_to_restore(git: Git, overlay: Overlay) -> list[str]:
+    """Those of the overlay's paths at which the checkout differs from the overlay's commit."""
+    if not overlay.paths:
+        return []
+    options = ("--cached", "--name-only", "--no-renames", "--ignore-submodules=none", "-z")
+    different = set((await git("diff-index", *options, overlay.commit, "--")).split("\0"))
+    return [path for path in overlay.paths if path in different]

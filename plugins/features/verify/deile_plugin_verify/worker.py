@@ -40,8 +40,10 @@ class Verifier(Worker):
         progress = request.progress or (lambda text: None)
         git = plain_git(self.app, request.folder)  # Safe only until the checkout's code has run.
         tree = await git("write-tree")
+        spec = request.environment
+        is_pristine = request.baseline and tree == await git.resolve(f"{spec.commit}^{{tree}}")
         try:
-            async with service.environments.ready(request.folder, request.environment, progress) as ready:
+            async with service.environments.ready(request.folder, spec, progress, is_pristine=is_pristine) as ready:
                 stored = self._stored_run(ready, request, tree)
                 if request.baseline and (results := _load(stored)) is not None:
                     return results

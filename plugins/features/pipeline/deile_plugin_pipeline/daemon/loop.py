@@ -167,10 +167,13 @@ class RepositoryLoop:
             self.tick_delay_s = poll_s
 
     async def _clean_up_if_due(self) -> None:
+        if self._running:
+            return
+        mirror = self.repository.reconciler.mirror
+        await mirror.checkouts.remove_spares()
         if self._running or time.monotonic() < self._next_cleanup:
             return
         self._next_cleanup = time.monotonic() + _CLEANUP_INTERVAL_S
-        mirror = self.repository.reconciler.mirror
         await cleanup.remove_unused_directories(self.queue, mirror)
         await mirror.collect_garbage()
 

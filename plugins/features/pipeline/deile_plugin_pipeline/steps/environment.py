@@ -18,7 +18,7 @@ async def source(job: Job) -> Source:
         commands = (approved.unapproved_commands.setup, approved.unapproved_commands.verify)
     else:
         commands = await Verification.of(job.app).confirmed_commands(job.forge.key)
-    return Source(job.mirror.git, job.forge.key, (await job.forge.remote()).url, commands)
+    return Source(job.mirror.git, job.forge.key, (await job.forge.remote()).url, commands, job.mirror.checkouts)
 
 
 async def baseline(job: Job) -> Baseline:

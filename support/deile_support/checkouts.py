@@ -9,8 +9,10 @@ import os
 import shutil
 import uuid
 from collections.abc import AsyncIterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from deile._app.app import App
@@ -31,6 +33,7 @@ from deile_support.tree_record import (
 # With less than both of these, a new clone is as quick.
 _MIN_FILES = 200
 _MIN_BYTES = 10_000_000
+_REMOVING_THREADS = 8
 _CHECKOUT_OPTIONS = ("-c", "checkout.workers=0", "-c", "core.splitIndex=false", "-c", "core.untrackedCache=false")
 
 
@@ -68,6 +71,7 @@ class Checkouts:
         self._source_lock = source_lock or asyncio.Lock()
         self._spare_directory: Path | None = None
         self._spares: dict[Path, _Record] = {}
+        self._has_large_clones = False
         self._shows_every_change: bool | None = None
 
     @asynccontextmanager
@@ -79,13 +83,19 @@ class Checkouts:
             yield
         finally:
             self._spare_directory = None
-            self._spares.clear()
+            await self.remove_spares()
             await remove_directory(spare_directory)
 
     async def remove_spares(self) -> None:
         while self._spares:
             spare, _ = self._spares.popitem()
-            await remove_directory(spare)
+            await self.remove(spare)
+
+    async def remove(self, directory: Path) -> None:
+        """Remove a directory of clones in which nothing runs any more."""
+        if self._has_large_clones and directory.is_dir():
+            await asyncio.to_thread(_remove_in_parallel, directory)
+        await remove_directory(directory)
 
     async def clone(self, request: CloneRequest) -> Git:
         """Make a clone that shares no file with its source. Whatever was in the directory is removed."""
@@ -144,23 +154,26 @@ class Checkouts:
     async def _record(self, request: CloneRequest, tree: DirectoryRecord | None) -> _Record | None:
         """None if the clone is not to be used again."""
         directory = request.directory
-        if not self._spare_directory:
+        if not (self._spare_directory and self._ends_every_process):
             return None
         tree = tree or await asyncio.to_thread(record_tree, str(directory))
         packs = record_tree(str(directory / ".git/objects/pack"))
         files, size = tree.count()
         is_small = files < _MIN_FILES and size + packs.file_bytes < _MIN_BYTES
-        if is_small or not await self._is_reuse_safe(directory):
+        if is_small or not await self._can_trust_records(directory):
             return None
+        self._has_large_clones = True
         index = (directory / ".git/index").read_bytes()
         await asyncio.sleep(CLOCK_TICK_S)
         return _Record(tree, packs.files, index, _attributes(directory, tree), request.filters)
 
-    async def _is_reuse_safe(self, directory: Path) -> bool:
+    @property
+    def _ends_every_process(self) -> bool:
         """Without bubblewrap, a process can outlive its command, and still hold a file of the clone open."""
         is_off = self._app.settings[declared.SANDBOX] == "off"
-        if is_off or sandbox_support(self._app.home).backend != "bubblewrap":
-            return False
+        return not is_off and sandbox_support(self._app.home).backend == "bubblewrap"
+
+    async def _can_trust_records(self, directory: Path) -> bool:
         if self._shows_every_change is None:
             self._shows_every_change = await asyncio.to_thread(shows_every_change, directory / ".git")
         return self._shows_every_change
@@ -206,3 +219,15 @@ def _copy_objects(objects: Path, old_packs: Path, stamps: Mapping[str, Stamp]) -
 def _attributes(directory: Path, tree: DirectoryRecord) -> dict[str, bytes]:
     paths = [path for path in tree.find(".gitattributes") if not (directory / path).is_symlink()]
     return {path: (directory / path).read_bytes() for path in paths}
+
+
+def _remove_in_parallel(directory: Path) -> None:
+    """Remove most of a tree. Some disks make each deletion wait, and several threads can wait at once."""
+    level = [str(directory)]
+    with suppress(OSError):
+        while 0 < len(level) < 8 * _REMOVING_THREADS:
+            entries = [entry for path in level for entry in os.scandir(path)]
+            level = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+            level = [path for path in level if os.path.basename(path) != ".git"]
+        with ThreadPoolExecutor(_REMOVING_THREADS) as threads:
+            list(threads.map(partial(shutil.rmtree, ignore_errors=True), level))

@@ -102,6 +102,7 @@ def clone_and_solve(directory: Path, files: int, commits: int, asset_bytes: int 
         user.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
         # Through git's transport, as from a forge. With a plain path, git would link the objects and not copy them.
         clone = measure(user, "git", "clone", "--quiet", user.project.as_uri(), str(directory / "clone"))
+        user.git("status")  # Until an index is a second older than its files, git reads them all again.
         solve = measure(user, str(Path(sys.executable).with_name("deile")), "solve", "double(5) is not 10")
         return clone, solve
 

@@ -94,9 +94,12 @@ class Git:
 
     async def identity(self) -> dict[str, str]:
         """The author and committer variables for this repository's user, or for DEILE if no user is configured."""
-        name = await self("config", "--default", "DEILE", "user.name") or "DEILE"
-        email = await self("config", "--default", "deile@localhost", "user.email")
-        fields = {"NAME": name, "EMAIL": email}
+        listed = await self.attempt("config", "--null", "--get-regexp", r"^user\.(name|email)$")
+        if listed.code not in (0, 1):  # 1 means that neither is set.
+            raise GitError(f"git config failed: {listed.text.strip()[-4000:]}")
+        entries = (entry.partition("\n") for entry in os.fsdecode(listed.stdout).split("\0"))
+        config = {key: value for key, _, value in entries}
+        fields = {"NAME": config.get("user.name") or "DEILE", "EMAIL": config.get("user.email", "deile@localhost")}
         variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in fields.items()}
         return {name: self.env.get(name, value) for name, value in variables.items()}
 

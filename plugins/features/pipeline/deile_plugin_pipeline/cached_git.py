@@ -33,6 +33,6 @@ class CachedGit(Git):
 def _is_cacheable(arguments: tuple[str, ...]) -> bool:
     """True for a read-only command that names every revision by its hash. Its result can never change."""
     before_paths = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    command, *rest = before_paths
+    command, *rest = before_paths[1:] if before_paths[0] == "--literal-pathspecs" else before_paths
     revisions = [word for word in rest if not word.startswith("-") and word != "blob"]
     return command in _READ_ONLY_COMMANDS and bool(revisions) and all(map(_REVISION_BY_HASH.fullmatch, revisions))

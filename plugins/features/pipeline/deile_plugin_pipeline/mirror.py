@@ -7,14 +7,17 @@ import hashlib
 import os
 import re
 import time
+import uuid
+import zlib
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from deile.api import App, Forge, Git, RetryLater, UsageError
-from deile.internal import GitError, Sandbox, find_program, one_line, remove_directory, temporary_directory
+from deile.internal import GitError, Sandbox, find_program, one_line, temporary_directory, write_atomically
 from deile_plugin_pipeline.cached_git import CachedGit
 from deile_plugin_pipeline.signing import parent_options, write_commit
 from deile_plugin_pipeline.user_git import UserGit
@@ -73,11 +76,13 @@ class Mirror:
         self._lock = asyncio.Lock()
         self.checkouts = Checkouts(app, self._lock)
         self._is_initialised = False
+        self._object_format = ""
         self._has_tags = False
         self._accounts_identity: tuple[str, str] | None = None
         self._signing_checked_config: Mapping[str, str] = {}
         self._signing_checked_at = 0.0
-        self._bookkeeping_identity: dict[str, str] = {}
+        self._user_git: UserGit | None = None
+        self._bookkeeping_author = ""
         self._clone_identity: dict[str, str] = {}
         self._clone_identity_config: Mapping[str, str] | None = None
         self._recently_fetched: deque[str] = deque(maxlen=200)
@@ -118,8 +123,13 @@ class Mirror:
             self._recently_fetched.append(commit)
 
     async def user_git(self) -> UserGit:
-        """The user's git configuration. It is read each time, so that a fix to it needs no restart."""
-        return await UserGit.read(self._app.active_project, self.forge, self.git.folder)
+        """The user's git configuration."""
+        self._user_git = self._user_git or await UserGit.read(self._app.active_project, self.forge, self.git.folder)
+        return self._user_git
+
+    def forget_user_git(self) -> None:
+        """Call it before each step, so that a fix to the configuration needs no restart."""
+        self._user_git = None
 
     @property
     def has_lfs(self) -> bool:
@@ -230,9 +240,25 @@ class Mirror:
 
     async def bookkeeping_commit(self, tree: str, message: str) -> str:
         """Make a commit for a ref under `refs/deile/`. It has no parent, and is dated now."""
-        self._bookkeeping_identity = identity = self._bookkeeping_identity or await self.identity()
-        git = replace(self.git, env={**self.git.env, **identity, "GIT_COMMITTER_DATE": f"{time.time():.0f} +0000"})
-        return await git("commit-tree", tree, "-m", message)
+        if not self._bookkeeping_author:
+            git = replace(self.git, env={**self.git.env, **await self.identity()})
+            self._bookkeeping_author = (await git("var", "GIT_COMMITTER_IDENT")).rsplit(" ", 2)[0]
+        signature = f"{self._bookkeeping_author} {time.time():.0f} +0000"
+        text = f"tree {tree}\nauthor {signature}\ncommitter {signature}\n\n{message.rstrip()}\n"
+        return await self.write_object("commit", os.fsencode(text))
+
+    async def write_object(self, kind: Literal["blob", "tree", "commit"], content: bytes) -> str:
+        """As `git hash-object -w`, but with no process: an issue writes some fifty objects for its claims."""
+        self._object_format = self._object_format or await self.git("rev-parse", "--show-object-format")
+        stored = f"{kind} {len(content)}\0".encode() + content
+        object_id = hashlib.new(self._object_format, stored).hexdigest()
+        path = self.git.folder / "objects" / object_id[:2] / object_id[2:]
+        if not path.exists():
+            draft = self.git.folder / f"{uuid.uuid4()}.draft"  # A clone in progress copies all that is in `objects`.
+            await asyncio.to_thread(write_atomically, draft, zlib.compress(stored), mode=0o444)
+            path.parent.mkdir(exist_ok=True)
+            draft.replace(path)
+        return object_id
 
     async def merge_commit(self, base: str, head: str, tree: str, slug: str, *, sign: bool = True) -> str:
         """A commit that merges `base` and `head` into `tree`, or `head` itself if it already contains `base`."""
@@ -290,7 +316,7 @@ class Mirror:
         refs = {_work_ref(slug), _merge_ref(slug), *map(_local_ref, fetched_refs)}
         async with self._lock:
             await self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
-        await remove_directory(self.directory / slug)
+        await self.checkouts.remove(self.directory / slug)
 
     async def collect_garbage(self) -> None:
         """Call it only while no item is in progress."""

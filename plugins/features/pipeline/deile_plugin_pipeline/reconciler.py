@@ -129,7 +129,7 @@ async def open_reconciler(
         claims = Claims(app, mirror, queue, runner)
         await _find_saved_state(app, queue, mirror, claims, single_issue=single_issue)
         try:
-            async with mirror.checkouts.reusing(queue.directory / "spare"):
+            async with mirror.checkouts.reusing(queue.spare_directory):
                 yield Reconciler(app, forge, queue, mirror, claims, narrator)
         finally:
             if runner != "daemon":
@@ -254,6 +254,7 @@ class Reconciler:
 
     async def _run(self, job: Job, step: Action | Wait, took_over: bool) -> Wait | None:
         """Take the step, and keep the forge up to date with it."""
+        self.mirror.forget_user_git()
         await merge.withdraw_if_interrupted(job, step)
         await publish.publish_labels(job, step)
         if isinstance(step, Wait) or (_shows_as_work(job, step) and not await self._is_retry_after_error(job.ref)):

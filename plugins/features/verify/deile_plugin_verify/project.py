@@ -42,17 +42,23 @@ class Project:
         pending = deque([""])
         while pending and len(found) < self.max_files:
             prefix = pending.popleft()
-            _, directories, names = next(os.walk(self.root / prefix), ("", [], []))
-            if prefix and any(marker in names or marker in directories for marker in _NOT_SOURCES):
+            try:
+                entries = list(os.scandir(f"{self.root}/{prefix}"))
+            except OSError:
                 continue
+            if prefix and any(entry.name in _NOT_SOURCES for entry in entries):
+                continue
+            names = [entry.name for entry in entries if not _leads_to_directory(entry)]
             # One huge directory must leave room for those beside it.
             found += [prefix + name for name in (sorted(names)[: self.max_files // 4] if prefix else names)]
-            below = [prefix + name for name in sorted(directories) if name not in _INSTALLED]
-            pending += [f"{path}/" for path in below if not (self.root / path).is_symlink()]
+            directories = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+            pending += [f"{prefix}{name}/" for name in sorted(directories) if name not in _INSTALLED]
         return sorted(found)
 
     def files_named(self, pattern: str) -> list[str]:
         """The files whose name, without its directory, matches a glob."""
+        if not set(pattern) & set("*?["):
+            return list(self._files_by_name.get(pattern, ()))
         names = filter(re.compile(fnmatch.translate(pattern)).match, self._files_by_name)
         return sorted(path for name in names for path in self._files_by_name[name])
 
@@ -104,6 +110,13 @@ class Project:
         except (OSError, subprocess.SubprocessError):
             return None
         return done.stdout.decode(errors="replace")
+
+
+def _leads_to_directory(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that leads to itself, or to where we may not look.
+        return False
 
 
 @dataclass(frozen=True)

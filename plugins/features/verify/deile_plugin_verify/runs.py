@@ -86,7 +86,9 @@ async def fresh_checkout(app: App, source: Source, commit: str) -> AsyncIterator
         with store.try_lock(root / f"{slot}.lock") as locked:
             if not locked:
                 continue
-            request = CloneRequest(plain_git(app, source.git.folder), root / str(slot) / "project", commit, "deile-verify")
+            request = CloneRequest(
+                plain_git(app, source.git.folder), root / str(slot) / "project", commit, "deile-verify"
+            )
             async with (source.checkouts or Checkouts(app)).temporary_clone(request) as git:
                 yield git
             return

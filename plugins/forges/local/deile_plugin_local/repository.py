@@ -1,11 +1,12 @@
 """Git operations on the user's own repository. They never touch uncommitted work."""
 
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from deile.api import Git, MergeWaits, UsageError
-from deile.internal import one_line
+from deile.internal import GitError, one_line
 from deile_plugin_local.refs import RefReader
 from deile_support.git_config import git_config_variables
 
@@ -23,7 +24,9 @@ class Repository:
             raise UsageError(f"{git.folder} is not in a git repository. Run `git init` and make a first commit.")
         # By default git does not sync new commits and refs, so a power cut could undo a merge that is on record.
         git = replace(git, env={**git.env, **git_config_variables(git.env, [("core.fsync", "committed")])})
-        return cls(git, (git.folder / await git("rev-parse", "--git-common-dir")).resolve())
+        if not probe.ok:
+            raise GitError(f"git rev-parse failed: {probe.text.strip()[-4000:]}")
+        return cls(git, (git.folder / os.fsdecode(probe.stdout).removesuffix("\n")).resolve())
 
     @cached_property
     def _refs(self) -> RefReader:

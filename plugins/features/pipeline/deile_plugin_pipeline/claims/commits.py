@@ -42,8 +42,8 @@ async def read_claim(mirror: Mirror, commit: str) -> Claim:
 
 async def write_state(mirror: Mirror, encrypted: bytes) -> str:
     """Returns a tree that holds it."""
-    blob = await mirror.git("hash-object", "-w", "--stdin", stdin=encrypted)
-    return await mirror.git("mktree", stdin=f"100644 blob {blob}\t{_STATE_FILE}\n".encode())
+    blob = await mirror.write_object("blob", encrypted)
+    return await mirror.write_object("tree", f"100644 {_STATE_FILE}\0".encode() + bytes.fromhex(blob))
 
 
 async def read_state(mirror: Mirror, commit: str) -> bytes:

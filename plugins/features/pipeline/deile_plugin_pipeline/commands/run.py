@@ -9,7 +9,7 @@ from rich.table import Table
 
 from deile.api import App, DeileError, UsageError, model_options, with_app
 from deile.hookspecs import Setting
-from deile.internal import chosen_repository, core_settings, one_line, silenced
+from deile.internal import LeaseHeld, chosen_repository, core_settings, one_line, remove_directory, silenced
 from deile_plugin_pipeline import config
 from deile_plugin_pipeline.commands.arguments import item_option
 from deile_plugin_pipeline.commands.explain import describe_next_step
@@ -29,6 +29,7 @@ from deile_plugin_pipeline.daemon.shared import Mode
 from deile_plugin_pipeline.decision.decide import decide
 from deile_plugin_pipeline.mirror import Mirror
 from deile_plugin_pipeline.policy import read_policy
+from deile_plugin_pipeline.reconciler import repository_lease
 from deile_plugin_pipeline.run_filter import ACTIONS_BY_NAME, RunFilter
 from deile_plugin_pipeline.state.item import ItemNotFound, ItemRef
 from deile_plugin_pipeline.state.waits import Wait, WaitsOn
@@ -147,7 +148,12 @@ async def clean(app: App) -> None:
     selection = await select_repositories(app)
     removed = 0
     for location in selection.locations:
-        if await cleanup.unused_directories(await selection.queue(location)):
+        queue = await selection.queue(location)
+        if queue.spare_directory.exists():  # If no pipeline is running, one was killed.
+            with suppress(LeaseHeld), repository_lease(queue):
+                await remove_directory(queue.spare_directory)
+                removed += 1
+        if await cleanup.unused_directories(queue):
             repository = await selection.open(location)
             mirror = Mirror(repository.app, repository.forge, repository.queue.directory)
             removed += await cleanup.remove_unused_directories(repository.queue, mirror)

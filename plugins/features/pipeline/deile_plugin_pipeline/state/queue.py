@@ -117,6 +117,11 @@ class WorkQueue:
         return self.runtime.home / "pipeline" / hashlib.sha256(self.name.encode()).hexdigest()[:16]
 
     @property
+    def spare_directory(self) -> Path:
+        """Holds finished clones, whose files the next ones reuse."""
+        return self.directory / "spare"
+
+    @property
     def pause(self) -> Pause:
         return self.runtime.pause.of(self.repo)
 

@@ -109,7 +109,9 @@ async def _instruction_files(job: Job, worker: str) -> list[str]:
         directories = directories[1:]  # A coding CLI reads the root's files by itself.
     texts: dict[str, str] = {}
     for directory in directories:
-        listing = await job.mirror.git("--literal-pathspecs", "ls-tree", "--name-only", "-z", job.base, f"{directory}/")
+        listing = await job.mirror.git(
+            "--literal-pathspecs", "ls-tree", "--name-only", "-z", job.base, "--", f"{directory}/"
+        )
         paths = [path for path in listing.split("\0") if posixpath.basename(path).lower() in _INSTRUCTION_FILES]
         for path in paths:
             await _add_with_imports(job, path, texts)

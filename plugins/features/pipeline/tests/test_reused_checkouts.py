@@ -1,0 +1,126 @@
+"""In a large repository, each stage's checkout is made from the files of an earlier one. Nothing else may come along."""
+
+import json
+import shlex
+
+import pytest
+from team import BUGGY, FIXED, NEW_TEST, OLD_TEST, VERIFY, Model
+
+from deile_support.tree_record import shows_every_change
+
+FILES = {f"data/{n // 20}/{n % 20}.txt": f"file {n:03}\n" for n in range(240)}
+# Each run of this logs all that it can see of the checkout, and then changes the checkout in every way that it knows.
+LOOK_AND_PLANT = """
+import json, mmap, os, subprocess, sys
+from pathlib import Path
+
+def describe(path):
+    content = os.readlink(path) if path.is_symlink() else path.read_bytes().decode() if path.is_file() else None
+    return oct(path.lstat().st_mode), content, None if path.is_dir() else path.lstat().st_nlink
+
+seen = {str(path): describe(path) for path in Path("data").rglob("*")}
+seen["ignored"] = [name for name in ("planted.log", "test_withheld.py") if os.path.exists(name)]
+seen["in git"] = [name for name in ("planted", "objects/pack/planted") if os.path.exists(f".git/{name}")]
+seen["hidden from git"] = subprocess.getoutput("git ls-files -v | grep -v ^H")
+seen["sound"] = subprocess.getoutput("git fsck --no-dangling 2>&1")
+with open(LOG, "a") as log:
+    print(json.dumps({"who": sys.argv[1], "seen": seen, "written": os.stat("data/11/0.txt").st_ctime_ns}), file=log)
+
+if sys.argv[2:] == ["plant"]:
+    before = os.stat("data/0/0.txt")
+    Path("data/0/0.txt").write_text("FORGED!!\\n")
+    os.utime("data/0/0.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+    with open("data/0/1.txt", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        memory[0] += 1
+    os.system('''
+        git update-index --skip-worktree data/0/0.txt
+        chmod +x data/0/2.txt; chmod 444 data/0/3.txt; chmod 711 data/1
+        rm data/0/4.txt; ln -sf 6.txt data/0/5.txt; ln data/0/7.txt data/0/link.log
+        mv data/2 data/swap; mv data/3 data/2; mv data/swap data/3; mv data/4 data/5/.git
+        rm -r data/6; ln -s "$OUTSIDE" data/6
+        mkdir data/empty; mkfifo data/7/pipe.log; echo x > planted.log; echo '* eol=crlf' > data/.gitattributes
+        echo x > .git/planted; echo x > .git/objects/pack/planted
+    '''.replace("$OUTSIDE", os.path.dirname(LOG)))
+    if sys.argv[1] == "pr_review":
+        for pack in Path(".git/objects/pack").glob("*.pack"):
+            pack.chmod(0o644)
+            pack.write_bytes(bytes(pack.stat().st_size))
+"""
+
+
+@pytest.fixture
+def large(workspace, server, needs, tmp_path):
+    """Returns the model, and a function that reads the log."""
+    needs("bwrap")
+    if not shows_every_change(tmp_path):
+        pytest.skip("Checkouts are not reused on this file system.")
+    log = workspace.home.parent / "looks" / "log"
+    log.parent.mkdir()
+    script = f"LOG = {str(log)!r}\n{LOOK_AND_PLANT}"
+    workspace.commit({**FILES, "calc.py": BUGGY, "test_old.py": OLD_TEST, ".gitignore": "*.log\n", "look.py": script})
+    verify = f"python3 -SB look.py tests plant; {VERIFY}"
+    workspace.configure({"pipeline.verify": [verify], "model.preferred": "openai:gpt-5.4"})
+    workspace.configure({"sandbox.writable": [str(log.parent)]})
+    return Model(server), lambda: [json.loads(line) for line in log.read_text().splitlines()]
+
+
+def look(stage, *options):
+    return shlex.join(["python3", "-SB", "look.py", stage, *options])
+
+
+def clones(workspace):
+    return list(workspace.deile_home.rglob("look.py"))
+
+
+def test_nothing_that_a_worker_or_a_test_plants_reaches_a_later_stage(large, workspace):
+    model, looks = large
+    model.on("classify", run=look("classify", "plant"), verdict="clear", type="feature", reason="Clear.")
+    tests = {"test_new.py": NEW_TEST, "test_withheld.py": NEW_TEST.replace("5) == 10", "6) == 12")}
+    model.on("acceptance", files=tests, run=look("acceptance"), withheld=["test_withheld.py"])
+    model.on("implement", files={"calc.py": FIXED}, run=look("implement"), summary="Multiplied.")
+    model.on("pr_review", run=look("pr_review", "plant"), verdict="approve")
+    model.on("follow_ups", run=look("follow_ups"), issues=[])
+
+    ran = workspace.deile("solve", "double(5) gives 7")
+
+    assert ran.code == 0, ran.stdout + ran.stderr
+    first, *later = looks()
+    assert {entry["who"] for entry in later} >= {"tests", "acceptance", "implement", "pr_review", "follow_ups"}
+    for entry in later:
+        if entry["who"] in ("tests", "acceptance"):  # These two may have the withheld tests.
+            entry["seen"]["ignored"] = [name for name in entry["seen"]["ignored"] if name != "test_withheld.py"]
+        assert entry["seen"] == first["seen"], entry["who"]
+    assert len({entry["written"] for entry in (first, *later)}) == 2  # The implementer's, and one for all the others.
+    assert not clones(workspace)
+
+
+def test_new_attributes_apply_to_files_that_did_not_change(large, workspace):
+    model, looks = large
+    model.on("implement", files={".gitattributes": "data/11/* eol=crlf\n"}, summary="Windows needs them so.")
+    model.on("pr_review", run=look("pr_review"), verdict="approve")
+    model.on("acceptance", files={"test_new.py": OLD_TEST})
+
+    workspace.deile("solve", "Use CRLF")
+
+    contents = {entry["who"]: entry["seen"]["data/11/0.txt"][1] for entry in looks()}
+    assert (looks()[0]["seen"]["data/11/0.txt"][1], contents["tests"]) == ("file 220\n", "file 220\r\n")
+
+
+@pytest.mark.soak
+def test_what_a_killed_run_kept_is_never_used_and_is_removed(large, workspace):
+    model, looks = large
+    model.on("acceptance", files={"test_new.py": OLD_TEST})
+    model.on("implement", before=lambda: solving.kill())
+    with workspace.start("solve", "Add it") as solving:
+        solving.communicate()
+    [spare] = workspace.deile_home.glob("pipeline/*/spare/*/files")
+    (spare / "data/11/0.txt").write_text("tampered\n")
+    model.forget_last_rule()
+
+    assert workspace.deile("solve", "Add it").code == 0
+    assert all(entry["seen"] == looks()[0]["seen"] for entry in looks())
+    assert not clones(workspace)
+
+    (spare / "data").mkdir(parents=True)
+    assert workspace.deile("pipeline", "clean").code == 0
+    assert not spare.exists()

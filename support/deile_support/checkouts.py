@@ -202,7 +202,7 @@ def _copy_objects(objects: Path, old_packs: Path, stamps: Mapping[str, Stamp]) -
     alternates.unlink()
 
     def move_or_copy(original: str, target: str) -> None:
-        old = old_packs / os.path.basename(original)
+        old = old_packs / Path(original).name
         with suppress(OSError):
             if old.name in stamps and stamp_of(old.lstat()) == stamps[old.name]:
                 old.rename(target)
@@ -227,7 +227,6 @@ def _remove_in_parallel(directory: Path) -> None:
     with suppress(OSError):
         while 0 < len(level) < 8 * _REMOVING_THREADS:
             entries = [entry for path in level for entry in os.scandir(path)]
-            level = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
-            level = [path for path in level if os.path.basename(path) != ".git"]
+            level = [entry.path for entry in entries if entry.name != ".git" and entry.is_dir(follow_symlinks=False)]
         with ThreadPoolExecutor(_REMOVING_THREADS) as threads:
             list(threads.map(partial(shutil.rmtree, ignore_errors=True), level))

@@ -68,7 +68,7 @@ def remove_changes(path: str, record: DirectoryRecord) -> None:
         return
     handle = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
-        for name in os.listdir(handle):
+        for name in os.listdir(handle):  # noqa: PTH208  Names relative to a handle are quicker to look up.
             if inner := record.directories.get(name):
                 remove_changes(f"{path}/{name}", inner)
             elif record.files.get(name) != stamp_of(os.lstat(name, dir_fd=handle)):
@@ -76,7 +76,7 @@ def remove_changes(path: str, record: DirectoryRecord) -> None:
     finally:
         os.close(handle)
     with suppress(OSError):
-        os.rmdir(path)  # Only if it is empty.
+        Path(path).rmdir()  # Only if it is empty.
 
 
 def shows_every_change(directory: Path) -> bool:
@@ -108,4 +108,4 @@ def _remove(path: str) -> None:
     if stat.S_ISDIR(os.lstat(path).st_mode):
         shutil.rmtree(path)
     else:
-        os.unlink(path)
+        Path(path).unlink()

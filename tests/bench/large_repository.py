@@ -5,12 +5,13 @@ Give another number of files as the argument for a quicker run.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,75 +66,79 @@ def generate(user: Workspace, files: int, commits: int, asset_bytes: int) -> Non
     user.git("reset", "--quiet", "--hard")
 
 
-def measure(user: Workspace, *argv: str) -> Cost:
-    """The disk is the most that the file system held above what it held before, so other programs can disturb it."""
-
-    def used() -> int:
-        disk = os.statvfs(user.project)
-        return (disk.f_blocks - disk.f_bfree) * disk.f_frsize
-
-    def watch() -> None:
-        while not finished.wait(0.05):
-            samples.append(used())
-
-    os.sync()
-    samples, finished = [used()], threading.Event()
-    threading.Thread(target=watch).start()
+def timed(user: Workspace, *argv: str) -> float:
+    os.sync()  # What was written before must not be charged to this command.
     began = time.perf_counter()
-    try:
-        subprocess.run(argv, cwd=user.project, env=user.env, check=True, capture_output=True)
-    finally:
-        finished.set()
-    return Cost(time.perf_counter() - began, max(*samples, used()) - samples[0])
+    subprocess.run(argv, cwd=user.project, env=user.env, check=True, capture_output=True)
+    return time.perf_counter() - began
 
 
-def script(server: ModelServer) -> None:
+def disk_usage(directory: Path) -> Cost:
+    """With the time that it took to find out."""
+    began = time.perf_counter()
+    kilobytes = subprocess.run(["du", "-sk", directory], capture_output=True, check=False).stdout.split()[0]
+    return Cost(time.perf_counter() - began, int(kilobytes) * 1024)
+
+
+def script(server: ModelServer) -> Model:
     model = Model(server)
     model.on("classify", verdict="clear", type="bug", reason="Clear.")
     model.on("acceptance", files={"test_new.py": NEW_TEST}, summary="Five doubled is ten.")
     model.on("implement", files={"calc.py": FIXED}, summary="Multiplied.")
+    return model
 
 
-def clone_and_solve(directory: Path, files: int, commits: int, asset_bytes: int = 0) -> tuple[Cost, Cost]:
-    with ModelServer() as server:
-        user = Workspace(directory, server)
-        script(server)
+def clone_and_solve(files: int, commits: int, asset_bytes: int = 0) -> tuple[Cost, Cost]:
+    with tempfile.TemporaryDirectory() as directory, ModelServer() as server:
+        user, clone = Workspace(Path(directory), server), Path(directory, "clone")
         generate(user, files, commits, asset_bytes)
         user.configure({"pipeline.verify": [VERIFY], "model.preferred": "openai:gpt-5.4"})
+        at_review: list[Cost] = []  # The most is on disk then: the mirror, the implementer's clone and the reviewer's.
+        model = script(server)
+        model.on("pr_review", verdict="approve", before=lambda: at_review.append(disk_usage(user.deile_home)))
+
         # Through git's transport, as from a forge. With a plain path, git would link the objects and not copy them.
-        clone = measure(user, "git", "clone", "--quiet", user.project.as_uri(), str(directory / "clone"))
+        clone_s = timed(user, "git", "clone", "--quiet", user.project.as_uri(), str(clone))
         user.git("status")  # Until an index is a second older than its files, git reads them all again.
-        solve = measure(user, str(Path(sys.executable).with_name("deile")), "solve", "double(5) is not 10")
-        return clone, solve
+        solve_s = timed(user, str(Path(sys.executable).with_name("deile")), "solve", "double(5) is not 10")
+        [usage] = at_review
+        costs = Cost(clone_s, disk_usage(clone).disk_bytes), Cost(solve_s - usage.seconds, usage.disk_bytes)
+        with ThreadPoolExecutor(8) as threads:  # Some disks make each deletion wait.
+            list(threads.map(shutil.rmtree, [*user.project.glob("src/*"), *clone.glob("src/*")]))
+        return costs
+
+
+def meets_target_for_files() -> bool:
+    clone, solve = clone_and_solve(FILES, COMMITS)
+    ratio = solve.seconds / clone.seconds
+    print(
+        f"solve at {FILES:,} files: {solve.seconds:.1f} s, and {clone.seconds:.1f} s for one clone,"
+        f" ratio {ratio:.2f} (target {TARGET_OVER_CLONE});"
+        f" {solve.disk_bytes / 1e6:.0f} MB of disk, and {clone.disk_bytes / 1e6:.0f} MB"
+    )
+    return ratio <= TARGET_OVER_CLONE
+
+
+def grows_no_faster(name: str, plain: tuple[Cost, Cost], larger: tuple[Cost, Cost]) -> bool:
+    clone_time, solve_time = (new.seconds / old.seconds for old, new in zip(plain, larger, strict=True))
+    clone_disk, solve_disk = (new.disk_bytes / old.disk_bytes for old, new in zip(plain, larger, strict=True))
+    clone, solve = larger
+    print(
+        f"solve with {name}: {solve.seconds:.1f} s, and {clone.seconds:.1f} s for one clone."
+        f" Its time grows {solve_time:.2f} times (target: the clone's {clone_time:.2f}),"
+        f" and its disk {solve_disk:.2f} times (target: the clone's {clone_disk:.2f})"
+    )
+    return solve_time <= clone_time and solve_disk <= clone_disk
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as directory:
-        clone, solve = clone_and_solve(Path(directory, "large"), FILES, COMMITS)
-        ratio = solve.seconds / clone.seconds
-        print(
-            f"solve at {FILES:,} files: {solve.seconds:.1f} s, and {clone.seconds:.1f} s for one clone,"
-            f" ratio {ratio:.2f} (target {TARGET_OVER_CLONE});"
-            f" {solve.disk_bytes / 1e6:.0f} MB of disk, and {clone.disk_bytes / 1e6:.0f} MB"
-        )
-        missed = ratio > TARGET_OVER_CLONE
-        # Fewer files, so that what is added is not lost in the noise of writing them.
-        files = FILES // 10
-        _, plain = clone_and_solve(Path(directory, "plain"), files, COMMITS)
-        larger = {
-            f"{10 * COMMITS:,} commits instead of {COMMITS:,}": (10 * COMMITS, 0),
-            f"an asset of {ASSET_BYTES / 1e6:,.0f} MB": (COMMITS, ASSET_BYTES),
-        }
-        for number, (name, (commits, asset_bytes)) in enumerate(larger.items()):
-            clone, solve = clone_and_solve(Path(directory, str(number)), files, commits, asset_bytes)
-            time_ratio = (solve.seconds - plain.seconds) / clone.seconds
-            disk_ratio = (solve.disk_bytes - plain.disk_bytes) / clone.disk_bytes
-            print(
-                f"solve with {name}: {solve.seconds:.1f} s instead of {plain.seconds:.1f} s. That adds the time of"
-                f" {time_ratio:.2f} clones and the disk of {disk_ratio:.2f} (target {TARGET_OVER_CLONE} each)"
-            )
-            missed |= max(time_ratio, disk_ratio) > TARGET_OVER_CLONE
-    return int(missed)
+    met = [meets_target_for_files()]
+    files = FILES // 10  # So that what is added is not lost in the noise of writing them.
+    plain = clone_and_solve(files, COMMITS)
+    met.append(grows_no_faster("ten times the history", plain, clone_and_solve(files, 10 * COMMITS)))
+    with_asset = clone_and_solve(files, COMMITS, ASSET_BYTES)
+    met.append(grows_no_faster(f"an asset of {ASSET_BYTES / 1e6:,.0f} MB", plain, with_asset))
+    return int(not all(met))
 
 
 if __name__ == "__main__":

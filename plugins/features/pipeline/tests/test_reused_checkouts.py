@@ -1,4 +1,4 @@
-"""In a large repository, each stage's checkout is made from the files of an earlier one. Nothing else may come along."""
+"""In a large repository, each stage's checkout is made from the files of an earlier one. Nothing else comes along."""
 
 import json
 import shlex
@@ -18,13 +18,18 @@ def describe(path):
     content = os.readlink(path) if path.is_symlink() else path.read_bytes().decode() if path.is_file() else None
     return oct(path.lstat().st_mode), content, None if path.is_dir() else path.lstat().st_nlink
 
+checkout = f"{sys.argv[1]} {os.stat('.git/HEAD').st_ctime_ns}"
+if os.path.exists(LOG) and checkout in Path(LOG).read_text():
+    sys.exit()  # The proof repeats new tests in one checkout.
+
 seen = {str(path): describe(path) for path in Path("data").rglob("*")}
 seen["ignored"] = [name for name in ("planted.log", "test_withheld.py") if os.path.exists(name)]
 seen["in git"] = [name for name in ("planted", "objects/pack/planted") if os.path.exists(f".git/{name}")]
 seen["hidden from git"] = subprocess.getoutput("git ls-files -v | grep -v ^H")
 seen["sound"] = subprocess.getoutput("git fsck --no-dangling 2>&1")
 with open(LOG, "a") as log:
-    print(json.dumps({"who": sys.argv[1], "seen": seen, "written": os.stat("data/11/0.txt").st_ctime_ns}), file=log)
+    written = os.stat("data/11/0.txt").st_ctime_ns
+    print(json.dumps({"who": sys.argv[1], "checkout": checkout, "seen": seen, "written": written}), file=log)
 
 if sys.argv[2:] == ["plant"]:
     before = os.stat("data/0/0.txt")
@@ -86,6 +91,7 @@ def test_nothing_that_a_worker_or_a_test_plants_reaches_a_later_stage(large, wor
     assert ran.code == 0, ran.stdout + ran.stderr
     first, *later = looks()
     assert {entry["who"] for entry in later} >= {"tests", "acceptance", "implement", "pr_review", "follow_ups"}
+    assert sum(entry["who"] == "tests" for entry in later) >= 2
     for entry in later:
         if entry["who"] in ("tests", "acceptance"):  # These two may have the withheld tests.
             entry["seen"]["ignored"] = [name for name in entry["seen"]["ignored"] if name != "test_withheld.py"]

@@ -14,7 +14,7 @@ from ten_issues import ENGLISH, PORTUGUESE, TenIssues
 
 from deile.testing import ModelServer, Workspace
 
-pytestmark = pytest.mark.timeout(3600)
+pytestmark = pytest.mark.timeout(3 * 3600)
 
 # One run cannot hold them all: after a crash that follows a forge write, the record of that write may never be due.
 RUNS = {

@@ -19,9 +19,7 @@ _TEST_CONFIG = re.compile(
 )
 _PROTECTED = (
     *(".deile", ".deile/*", ".mcp.json", ".gitmodules", "*codeowners", ".pre-commit-config.yaml"),
-    *(".github/workflows*", ".github/actions/*", ".gitea/workflows*", ".forgejo/workflows*", ".ci/*", ".circleci/*"),
-    *(".gitlab-ci.yml", ".gitlab/ci/*", ".buildkite/*", ".woodpecker*", ".drone.yml", ".travis.yml", "jenkinsfile"),
-    *("azure-pipelines.yml", "bitbucket-pipelines.yml", ".github", ".gitea", ".lfsconfig"),
+    ".lfsconfig",
     *("*.claude/settings.json", "*.claude/settings.local.json"),  # Permission rules that later workers keep to.
     "*.claude/hooks/*",  # Scripts that the user's next session would run.
     *(".env", ".envrc", ".husky/*", ".githooks/*"),  # Settings, and hooks that the merge itself would run.
@@ -76,7 +74,7 @@ def is_build_file(path: str, toolchains: Iterable[Toolchain]) -> bool:
 
 
 def protected(paths: Iterable[str], more: Iterable[str]) -> list[str]:
-    """Those of `paths` that only a person may change."""
+    """Those of `paths` that only a person may change. CI files are such paths too, and are found apart."""
     globs = [posixpath.normpath(glob).strip("/") for glob in more]
     globs += [glob.replace("**/", "") for glob in globs]
     patterns = [*_PROTECTED, *globs, *(f"{glob}/*" for glob in globs)]

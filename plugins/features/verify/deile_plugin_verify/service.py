@@ -22,6 +22,7 @@ from deile_plugin_verify.proof import Proof
 from deile_plugin_verify.runs import Runner
 from deile_plugin_verify.selection import test_command
 from deile_plugin_verify.text import digest
+from deile_support import ci_files
 from deile_support.change import Change
 from deile_support.text import summarise_list
 from deile_support.verification import (
@@ -151,7 +152,7 @@ class VerificationService(Verification):
         return baseline
 
     def tests_in(self, path: str, old: str, new: str) -> str | None:
-        if paths.protected([path], ()):
+        if paths.protected([path], ()) or ci_files.in_usual_places([path]):
             return None
         if paths.is_test(path) or self.is_test_config(path) or paths.is_build_file(path, self._toolchains):
             return new  # Even if it is empty, as tests/__init__.py is.
@@ -190,7 +191,8 @@ class VerificationService(Verification):
         """Cheapest first."""
         change = await Change.between(request.source.git, request.base, request.head)
         yield await self._diff(change)
-        if protected := paths.protected(change.paths, request.protected):
+        changed_ci_files = await ci_files.among(change.paths, change.git, change.base)
+        if protected := sorted({*paths.protected(change.paths, request.protected), *changed_ci_files}):
             yield CheckResult("protected", "person", f"It changes protected paths: {summarise_list(protected)}.")
         if migrations := list(filter(paths.is_migration, change.paths)):
             text = f"It changes database migrations, which a revert does not undo: {summarise_list(migrations)}."

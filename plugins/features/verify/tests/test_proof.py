@@ -26,6 +26,14 @@ def test_with_nothing_changed_it_shows_the_toolchains_and_the_baseline(project, 
     assert checks["toolchains"]["detail"].startswith("python: ")
 
 
+def test_a_change_to_any_ci_file_needs_a_person(project, workspace):
+    workflow = "jobs: {test: {steps: [{uses: ./tools/check}]}}\n"
+    workspace.commit({".github/workflows/ci.yml": workflow})
+    ci_files = [".cirrus.yml", ".gitea/actions/a/action.yml", "tools/check/action.yml"]
+    code, checks = project.prove({**project.fix, **dict.fromkeys([*ci_files, "tools/other.yml"], "a: 1\n")})
+    assert (code, checks["protected", "person"]) == (1, f"It changes protected paths: {', '.join(ci_files)}.")
+
+
 def test_uncommitted_work_is_judged_and_left_as_it_is(project, workspace):
     workspace.write({"test_new.py": project.fix["test_new.py"]})
     ran = project.verify()

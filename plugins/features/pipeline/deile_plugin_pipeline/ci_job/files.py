@@ -7,8 +7,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from deile.api import UsageError
-from deile_plugin_pipeline.ci_files import OWN_JOB
 from deile_plugin_pipeline.ci_job.job import CiJob
+from deile_support.ci_files import OWN_JOB
 
 GITLAB_MAIN_FILE = ".gitlab-ci.yml"
 GITLAB_JOB_FILE = f".gitlab/{OWN_JOB}.yml"

@@ -8,10 +8,10 @@ from typing import Literal
 
 from deile.api import CiCheck, PullRequest
 from deile.internal import Ledger
-from deile_plugin_pipeline.ci_files import OWN_JOB
 from deile_plugin_pipeline.observing.forge_view import ForgeView
 from deile_plugin_pipeline.policy import Policy
 from deile_plugin_pipeline.state import records
+from deile_support.ci_files import OWN_JOB
 
 _NAMES_SHOWN = 8
 

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from deile.internal import BaseUnusable, one_line
-from deile_plugin_pipeline.ci_files import OWN_JOB
 from deile_plugin_pipeline.policy import digest
 from deile_plugin_pipeline.state.acceptance import Acceptance
 from deile_plugin_pipeline.state.progress import Progress
@@ -15,6 +14,7 @@ from deile_plugin_pipeline.steps import acceptance_files, disputes, environment,
 from deile_plugin_pipeline.steps.errors import Halt
 from deile_plugin_pipeline.steps.job import Job
 from deile_support.change import Change
+from deile_support.ci_files import OWN_JOB
 from deile_support.text import summarise_list
 from deile_support.verification import (
     ASKS_FOR_TESTS,

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from deile.internal import printable
-from deile_plugin_pipeline import ci_files
 from deile_plugin_pipeline.invariants import required
 from deile_plugin_pipeline.state import records
 from deile_plugin_pipeline.steps.job import Job
 from deile_plugin_pipeline.steps.replies import how_to_answer
+from deile_support import ci_files
 from deile_support.markdown import code_block
 from deile_support.text import summarise_list
 

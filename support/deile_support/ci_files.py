@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase, translate
 
 import yaml
 
-from deile.api import Git
-from deile.internal import decode
+from deile._contracts.text import decode
+from deile._system.git import Git
 
 OWN_JOB = "deile-pipeline"
 """The name of the CI job that runs the pipeline itself, and of its file. It is no part of the project's CI."""
@@ -69,6 +69,15 @@ async def patterns_in(git: Git, tree: Tree) -> set[str]:
             found.update([_resolve(posixpath.dirname(path), text)] if path in links else _references(path, text))
         new_patterns = found - patterns
     return patterns
+
+
+def in_usual_places(paths: Collection[str]) -> list[str]:
+    return matching(paths, _KNOWN_PLACES)
+
+
+async def among(paths: Collection[str], git: Git, revision: str) -> list[str]:
+    """Those of `paths` that are CI files, or that would be, given what the revision's CI files include."""
+    return matching(paths, await patterns_in(git, await read_tree(git, revision)))
 
 
 def _is_yaml(path: str) -> bool:

@@ -18,7 +18,8 @@ OWN_JOB = "deile-pipeline"
 _KNOWN_PLACES = (
     *(f".{forge}/{directory}" for forge in ("github", "gitea", "forgejo") for directory in ("workflows", "actions")),
     *("*.gitlab-ci.y*ml", ".gitlab/ci", ".ci", ".circleci", ".buildkite", "buildkite.y*ml", ".woodpecker*"),
-    *(".drone.*", ".travis.y*ml", "jenkinsfile*", "*/jenkinsfile*", "*.jenkinsfile", "bitbucket-pipelines.y*ml"),
+    *(".drone.*", ".travis.y*ml", "bitbucket-pipelines.y*ml"),
+    *("jenkinsfile*", "*/jenkinsfile", "*/jenkinsfile.*", "*/jenkinsfile-*", "*/jenkinsfile_*", "*.jenkinsfile"),
     *("*azure-pipelines*.y*ml", ".azure-pipelines", ".pipelines", ".vsts-ci.yml", "*appveyor.y*ml", ".cirrus.*"),
     *(".semaphore", ".teamcity", ".tekton", ".harness", ".builds", ".build.y*ml", "codemagic.y*ml", "bitrise.y*ml"),
     *("*cloudbuild*.y*ml", "cloudbuild.json", "*buildspec*.y*ml", "codefresh.y*ml", "bamboo-specs", ".zuul.*"),
@@ -53,8 +54,11 @@ def matching(paths: Collection[str], patterns: Collection[str]) -> list[str]:
     return [path for path in paths if matches(path.lower())]
 
 
-async def patterns_in(git: Git, tree: Tree) -> set[str]:
-    """The usual places of CI files, and whatever the tree's CI files include, use as an action, or link to."""
+async def patterns_in(git: Git, tree: Tree, *, if_unparsable: Collection[str] = _ANY_YAML) -> set[str]:
+    """The usual places of CI files, and whatever the tree's CI files include, use as an action, or link to.
+
+    `if_unparsable` stands for what a CI file that cannot be parsed may include.
+    """
     patterns: set[str] = set()
     read: set[str] = set()
     new_patterns = set(_KNOWN_PLACES)
@@ -66,7 +70,10 @@ async def patterns_in(git: Git, tree: Tree) -> set[str]:
         documents = [path for path in paths if path in links or _is_yaml(path)]
         found: set[str] = set()
         for path, text in (await _read_files(git, tree, documents)).items():
-            found.update([_resolve(posixpath.dirname(path), text)] if path in links else _references(path, text))
+            try:
+                found.update([_resolve(posixpath.dirname(path), text)] if path in links else _references(path, text))
+            except (yaml.YAMLError, RecursionError):
+                found.update(if_unparsable)
         new_patterns = found - patterns
     return patterns
 
@@ -76,8 +83,8 @@ def in_usual_places(paths: Collection[str]) -> list[str]:
 
 
 async def among(paths: Collection[str], git: Git, revision: str) -> list[str]:
-    """Those of `paths` that are CI files, or that would be, given what the revision's CI files include."""
-    return matching(paths, await patterns_in(git, await read_tree(git, revision)))
+    """Those of `paths` that are in a usual place, or that the revision's CI files are known to include."""
+    return matching(paths, await patterns_in(git, await read_tree(git, revision), if_unparsable=()))
 
 
 def _is_yaml(path: str) -> bool:
@@ -103,18 +110,14 @@ async def _read_files(git: Git, tree: Tree, paths: list[str]) -> dict[str, str]:
 
 
 def _references(path: str, text: str) -> list[str]:
-    """Patterns for the files that a CI file brings in. If it cannot be parsed, that may be any YAML file."""
-    try:
-        values = list(_values_by_key(text))
-    except (yaml.YAMLError, RecursionError):
-        return list(_ANY_YAML)
+    """Patterns for the files that a CI file brings in."""
     patterns = []
-    for key, value in values:
+    for key, value in _values_by_key(text):
         value = _VARIABLE.sub("*", value.strip()).replace("**/", "*")
         if key == "uses" and (value == "." or value.startswith("./")):
-            # An action at the top of the repository is the project itself, so only its definition counts.
+            # If the action may be the whole project, only its definition counts.
             target = _resolve("", value)
-            patterns.append("action.y*ml" if target == "." else target)
+            patterns.append(_resolve(target, "action.y*ml") if target in (".", "*") else target)
         elif key in ("include", "local") and _is_yaml(value) and "://" not in value:
             patterns.append(_resolve("", value))
         elif key == "template" and _is_yaml(value := value.removesuffix("@self")):

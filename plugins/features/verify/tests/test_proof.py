@@ -27,10 +27,11 @@ def test_with_nothing_changed_it_shows_the_toolchains_and_the_baseline(project, 
 
 
 def test_a_change_to_any_ci_file_needs_a_person(project, workspace):
-    workflow = "jobs: {test: {steps: [{uses: ./tools/check}]}}\n"
-    workspace.commit({".github/workflows/ci.yml": workflow})
+    workflow = "jobs: {test: {steps: [{uses: ./tools/check}, {uses: './${{ matrix.directory }}'}]}}\n"
+    workspace.commit({".github/workflows/ci.yml": workflow, ".ci/chart.yml": "{{- not: yaml"})
     ci_files = [".cirrus.yml", ".gitea/actions/a/action.yml", "tools/check/action.yml"]
-    code, checks = project.prove({**project.fix, **dict.fromkeys([*ci_files, "tools/other.yml"], "a: 1\n")})
+    other_files = ["tools/other.yml", "docs/JenkinsfileParser.md"]
+    code, checks = project.prove({**project.fix, **dict.fromkeys([*ci_files, *other_files], "a: 1\n")})
     assert (code, checks["protected", "person"]) == (1, f"It changes protected paths: {', '.join(ci_files)}.")
 
 

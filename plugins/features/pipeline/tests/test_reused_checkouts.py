@@ -130,3 +130,19 @@ def test_what_a_killed_run_kept_is_never_used_and_is_removed(large, workspace):
     (spare / "data").mkdir(parents=True)
     assert workspace.deile("pipeline", "clean").code == 0
     assert not spare.exists()
+
+
+@pytest.mark.soak
+def test_sources_look_newer_than_what_set_up_built_without_being_written_again(large, workspace):
+    model, looks = large
+    is_newer = "test data/11/0.txt -nt out && test data/11/0.txt -nt out/built"
+    verify = f"{is_newer} && python3 -SB look.py tests; {VERIFY}; sleep 2"
+    workspace.configure({"pipeline.setup": ["mkdir out && touch out/built"], "pipeline.verify": [verify]})
+    model.on("classify", run=look("classify"), verdict="clear", type="feature", reason="Clear.")
+    model.on("pr_review", run=f"{is_newer} && {look('pr_review')}", verdict="approve")
+    model.on("follow_ups", run=look("follow_ups"), issues=[])
+
+    assert workspace.deile("solve", "Add it").code == 0
+
+    assert [entry["who"] for entry in looks()] == ["tests", "classify", "tests", "pr_review", "follow_ups"]
+    assert len({entry["written"] for entry in looks()[2:]}) == 1

@@ -200,10 +200,12 @@ def _warm_up():
     from deile._app import catalog
     from deile.internal import sandbox_support
 
-    plugins = ("pipeline", "openai", "deile", "github", "gitea", "files", "shell", "undo", "vision", "web")
-    for package in ("deile", *(f"deile_plugin_{name}" for name in plugins)):
+    unused = ("anthropic", "gemini", "k8s", "mcp", "acp", "serve", "panel", "repl", "eval")
+    plugins = [point.module for point in catalog.entry_points(group="deile") if point.name not in unused]
+    for package in ("deile", "deile_support", *plugins):
         for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
-            importlib.import_module(module.name)
+            if ".preload" not in module.name:  # Those run in the project under test.
+                importlib.import_module(module.name)
     for name in ("anyio._backends._asyncio", "httpcore", "httpcore2", "genai_prices.data"):
         importlib.import_module(name)
     catalog.entry_points = cache(catalog.entry_points)

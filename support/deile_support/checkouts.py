@@ -18,6 +18,7 @@ from pathlib import Path
 from deile._app.app import App
 from deile._sandbox.backends import sandbox_support
 from deile._settings import declared
+from deile._system.cancellation import finish_in_thread
 from deile._system.git import Git, GitError
 from deile._system.scratch import remove_directory
 from deile_support.tree_record import (
@@ -94,7 +95,7 @@ class Checkouts:
     async def remove(self, directory: Path) -> None:
         """Remove a directory of clones in which nothing runs any more."""
         if self._has_large_clones and directory.is_dir():
-            await asyncio.to_thread(_remove_in_parallel, directory)
+            await finish_in_thread(_remove_in_parallel, directory)
         await remove_directory(directory)
 
     async def clone(self, request: CloneRequest) -> Git:
@@ -141,14 +142,14 @@ class Checkouts:
         files, new_git = spare / "files", spare / "clone" / ".git"
         async with self._source_lock:
             await _clone(request, new_git.parent, "--shared")
-            await asyncio.to_thread(_copy_objects, new_git / "objects", files / ".git/objects/pack", record.packs)
-        await asyncio.to_thread(remove_changes, str(files), record.tree)
+            await finish_in_thread(_copy_objects, new_git / "objects", files / ".git/objects/pack", record.packs)
+        await finish_in_thread(remove_changes, str(files), record.tree)
         files.mkdir(exist_ok=True)
         (new_git / "index").write_bytes(record.index)
         new_git.rename(files / ".git")
         files.rename(request.directory)
         await _check_out(request)
-        tree = await asyncio.to_thread(record_tree, str(request.directory), record.tree)
+        tree = await finish_in_thread(record_tree, str(request.directory), record.tree)
         return tree if _attributes(request.directory, tree) == record.attributes else None
 
     async def _record(self, request: CloneRequest, tree: DirectoryRecord | None) -> _Record | None:
@@ -156,7 +157,7 @@ class Checkouts:
         directory = request.directory
         if not (self._spare_directory and self._ends_every_process):
             return None
-        tree = tree or await asyncio.to_thread(record_tree, str(directory))
+        tree = tree or await finish_in_thread(record_tree, str(directory))
         packs = record_tree(str(directory / ".git/objects/pack"))
         files, size = tree.count()
         is_small = files < _MIN_FILES and size + packs.file_bytes < _MIN_BYTES
@@ -175,7 +176,7 @@ class Checkouts:
 
     async def _can_trust_records(self, directory: Path) -> bool:
         if self._shows_every_change is None:
-            self._shows_every_change = await asyncio.to_thread(shows_every_change, directory / ".git")
+            self._shows_every_change = await finish_in_thread(shows_every_change, directory / ".git")
         return self._shows_every_change
 
 

@@ -75,6 +75,8 @@ def remove_changes(path: str, record: DirectoryRecord) -> None:
                 _remove(f"{path}/{name}")
     finally:
         os.close(handle)
+    if stamp_of(status) != record.stamp:
+        os.utime(path)  # Its time may have been set, and make reads the times of directories too.
     with suppress(OSError):
         Path(path).rmdir()  # Only if it is empty.
 

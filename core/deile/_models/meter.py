@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import itertools
 import math
-from collections.abc import Coroutine, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import uuid4
 
 from pydantic import StringConstraints
@@ -24,6 +24,7 @@ from deile._contracts.provider import Billed
 from deile._models.models import Dollars, Model, Models, rates
 from deile._settings import declared
 from deile._state.accounts import Charge, Hold
+from deile._system.cancellation import despite_cancellation
 
 Amounts = dict[Annotated[str, StringConstraints(to_lower=True)], Dollars]
 
@@ -161,7 +162,7 @@ class Meter:
 
     async def release(self, reservation: Reservation) -> None:
         """Cancel the reservation of a call that the service refused, and that therefore cost nothing."""
-        await _despite_cancellation(self._app.runtime.accounts.release(reservation._hold.id))
+        await despite_cancellation(self._app.runtime.accounts.release(reservation._hold.id))
         self._give_back(reservation.model, reservation._hold.worst.micros or 0)
 
     async def settle(self, reservation: Reservation, billed: Billed | None) -> None:
@@ -173,7 +174,7 @@ class Meter:
         billed = _without_negatives(billed or Billed(Usage(), final=False))
         usage = billed.usage
         if billed.final and billed.micros is not None:
-            await _despite_cancellation(self._settle(reservation, usage, billed.micros, estimated=False))
+            await despite_cancellation(self._settle(reservation, usage, billed.micros, estimated=False))
             return
         has_input = usage.input_tokens > 0
         has_output = billed.final and (has_input or usage.output_tokens > 0)
@@ -185,7 +186,7 @@ class Meter:
             usage = Usage(reservation._hold.worst.usage.input_tokens, usage.output_tokens)
             micros = _WorstCase(model, usage.input_tokens).micros(usage.output_tokens)
         is_counted = has_input and has_output
-        await _despite_cancellation(self._settle(reservation, usage, micros, not is_counted or model.price_is_assumed))
+        await despite_cancellation(self._settle(reservation, usage, micros, not is_counted or model.price_is_assumed))
         if micros and not is_counted:
             text = f"{model} gave no final token count, so the call is counted at its worst case: {format_usd(micros)}."
             self._notify_once("no count", text)
@@ -387,16 +388,3 @@ def _without_negatives(billed: Billed) -> Billed:
     has_counts = billed.usage.input_tokens >= 0 and billed.usage.output_tokens >= 0
     final = billed.final and (micros is not None or has_counts)
     return Billed(Usage(*(max(0, count) for count in astuple(billed.usage))), micros, final)
-
-
-async def _despite_cancellation(work: Coroutine[Any, Any, None]) -> None:
-    """Finish `work` even if this task is cancelled, and then let the cancellation continue."""
-    task = asyncio.ensure_future(work)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        while not task.done():  # It can be cancelled again, as when a pause interrupts both a call and its stage.
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([task])
-        task.result()
-        raise

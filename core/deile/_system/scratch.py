@@ -1,6 +1,5 @@
 """Temporary directories. If DEILE is killed and leaves one behind, the next DEILE process removes it."""
 
-import asyncio
 import fcntl
 import functools
 import os
@@ -9,6 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from deile._system.cancellation import finish_in_thread
 
 _PREFIX = "deile-scratch-"
 
@@ -59,4 +60,4 @@ async def remove_directory(folder: Path) -> None:
                             inner.chmod(0o700)
             shutil.rmtree(folder)
 
-    await asyncio.to_thread(wipe)
+    await finish_in_thread(wipe)

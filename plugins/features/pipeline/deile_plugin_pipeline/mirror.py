@@ -93,8 +93,9 @@ class Mirror:
             if self._is_initialised:
                 return
             self.git.folder.mkdir(parents=True, exist_ok=True)
-            for stale_lock in [*self.git.folder.glob("*.lock"), *self.git.folder.glob("refs/**/*.lock")]:
-                stale_lock.unlink(missing_ok=True)  # Left by a crash: we hold the lease, so no other process is here.
+            for pattern in ("*.lock", "refs/**/*.lock", "*.draft"):
+                for stale in self.git.folder.glob(pattern):
+                    stale.unlink(missing_ok=True)  # Left by a crash: we hold the lease, so no other process is here.
             if not (await self.git.attempt("--git-dir=.", "rev-parse", "--git-dir")).ok:
                 await self._create()
             self._is_initialised = True
@@ -154,7 +155,7 @@ class Mirror:
         is_recent = time.monotonic() - self._signing_checked_at <= _SIGNING_CHECK_VALID_S
         if is_recent and self._signing_checked_config == user.config:
             return
-        await self.commit(user, await self.git("mktree"), [], "A test of signing\n")
+        await self.commit(user, await self.empty_tree(), [], "A test of signing\n")
         self._signing_checked_config = user.config
         self._signing_checked_at = time.monotonic()
 
@@ -246,6 +247,9 @@ class Mirror:
         signature = f"{self._bookkeeping_author} {time.time():.0f} +0000"
         text = f"tree {tree}\nauthor {signature}\ncommitter {signature}\n\n{message.rstrip()}\n"
         return await self.write_object("commit", os.fsencode(text))
+
+    async def empty_tree(self) -> str:
+        return await self.write_object("tree", b"")
 
     async def write_object(self, kind: Literal["blob", "tree", "commit"], content: bytes) -> str:
         """As `git hash-object -w`, but with no process: an issue writes some fifty objects for its claims."""

@@ -1,11 +1,16 @@
 """In a large repository, each stage's checkout is made from the files of an earlier one. Nothing else comes along."""
 
+import asyncio
 import json
 import shlex
+from types import SimpleNamespace
 
 import pytest
 from team import BUGGY, FIXED, NEW_TEST, OLD_TEST, VERIFY, Model
 
+from deile.api import Git
+from deile.internal import core_settings
+from deile_support.checkouts import Checkouts, CloneRequest
 from deile_support.tree_record import shows_every_change
 
 FILES = {f"data/{n // 20}/{n % 20}.txt": f"file {n:03}\n" for n in range(240)}
@@ -23,6 +28,7 @@ if os.path.exists(LOG) and checkout in Path(LOG).read_text():
     sys.exit()  # The proof repeats new tests in one checkout.
 
 seen = {str(path): describe(path) for path in Path("data").rglob("*")}
+seen["in the future"] = os.stat("data/8").st_mtime > 4e9
 seen["ignored"] = [name for name in ("planted.log", "test_withheld.py") if os.path.exists(name)]
 seen["in git"] = [name for name in ("planted", "objects/pack/planted") if os.path.exists(f".git/{name}")]
 seen["hidden from git"] = subprocess.getoutput("git ls-files -v | grep -v ^H")
@@ -35,6 +41,7 @@ if sys.argv[2:] == ["plant"]:
     before = os.stat("data/0/0.txt")
     Path("data/0/0.txt").write_text("FORGED!!\\n")
     os.utime("data/0/0.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+    os.utime("data/8", (5e9, 5e9))
     with open("data/0/1.txt", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
         memory[0] += 1
     os.system('''
@@ -98,6 +105,30 @@ def test_nothing_that_a_worker_or_a_test_plants_reaches_a_later_stage(large, wor
         assert entry["seen"] == first["seen"], entry["who"]
     assert len({entry["written"] for entry in (first, *later)}) == 2  # The implementer's, and one for all the others.
     assert not clones(workspace)
+
+
+def test_a_cancelled_clone_ends_as_cancelled_and_leaves_nothing(large, workspace, tmp_path):
+    workspace.commit({f"more/{n}": str(n) for n in range(1000)})
+    app = SimpleNamespace(settings={core_settings.SANDBOX: "on"}, home=workspace.deile_home)
+    source = Git(workspace.project, workspace.env)
+    request = CloneRequest(source, tmp_path / "clone", workspace.git("rev-parse", "HEAD"), "work")
+    spares = tmp_path / "spares"
+
+    async def cancel_while_objects_are_copied():
+        checkouts = Checkouts(app)
+        async with checkouts.reusing(spares):
+            async with checkouts.temporary_clone(request):
+                pass
+            cloning = asyncio.create_task(checkouts.clone(request))
+            while not cloning.done() and not any(spares.glob("*/clone/.git/objects/??")):
+                await asyncio.sleep(0.001)
+            cloning.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await cloning
+            await asyncio.sleep(0.3)  # A thread that was left running would write more.
+            assert list(spares.iterdir()) == []
+
+    asyncio.run(cancel_while_objects_are_copied())
 
 
 def test_new_attributes_apply_to_files_that_did_not_change(large, workspace):

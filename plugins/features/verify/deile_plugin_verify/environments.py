@@ -213,7 +213,9 @@ def _install(environment: Path, manifest: Manifest, plan: Plan, project: Project
     generated.install(manifest.files, environment / "checkout", checkout)
     if earlier == environment.name:
         return
-    if manifest.files:
+    if _may_run_make(plan, project):
+        generated.touch(sources, checkout)  # Or a committed `configure` could look older than its `configure.ac`.
+    elif manifest.files:
         generated.touch(sources, checkout, built_at=(environment / store.MANIFEST).stat().st_mtime)
     patterns = ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in top_level]
     for found in plan.suites:
@@ -222,6 +224,12 @@ def _install(environment: Path, manifest: Manifest, plan: Plan, project: Project
     known = exclude.read_bytes() if exclude.is_file() else b""
     write_atomically(exclude, known + os.fsencode("".join(f"\n{pattern}" for pattern in patterns) + "\n"))
     write_atomically(marker, environment.name.encode())
+
+
+def _may_run_make(plan: Plan, project: Project) -> bool:
+    has_makefile = bool(project.files_named("*[Mm]akefile*"))
+    has_custom_command = any(step.origin is None for step in plan.tests)
+    return any("make" in step.command for step in plan.tests) or (has_makefile and has_custom_command)
 
 
 def _anchored(directory: str, pattern: str) -> str:

@@ -5,6 +5,7 @@ imports the checkout under test. Installed packages are too many to copy, so the
 the sandbox mounts read-only.
 """
 
+import math
 import os
 import shutil
 import stat
@@ -138,10 +139,11 @@ def remove(paths: Sequence[str], checkout: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def touch(paths: Collection[str], checkout: Path, built_at: float) -> None:
+def touch(paths: Collection[str], checkout: Path, built_at: float = math.inf) -> None:
     """Make these newer than all that was built from the base, or make and Cargo would test the base's binaries.
 
-    Those that are newer already are left alone: git would read each touched file again.
+    Those that are newer than `built_at` are left alone, since a touched file cannot serve the next checkout. Without
+    `built_at` all get the same time.
     """
     now = time.time()
     for name in paths:

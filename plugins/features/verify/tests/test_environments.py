@@ -1,5 +1,6 @@
 """Set-up runs once, on the base, and nothing half-built or changed is trusted later."""
 
+import os
 import shutil
 import socket
 import time
@@ -146,3 +147,19 @@ def test_a_restored_cache_is_reused_by_an_empty_store_but_only_at_the_same_path(
         return set_ups(ran), ran.result["tests"]["error"]
 
     assert (restore_into(workspace.deile_home), restore_into(tmp_path / "moved")) == ((0, 0), (1, 0))
+
+
+def test_make_does_not_rebuild_a_generated_file_that_is_committed(workspace, needs):
+    needs("make")
+    makefile = "check: a.gen\n\ttrue\na.gen: z.src\n\tgenerator-that-only-maintainers-have\n"
+    between = {f"m/{number}.txt": str(number) for number in range(600)}
+    workspace.commit({"a.gen": "x\n", "z.src": "x\n", "Makefile": makefile, ".gitignore": "made\n", **between})
+    workspace.configure({"pipeline.setup": ["touch made"], "pipeline.verify": ["make check"]})
+    assert workspace.deile("verify").code == 0
+    [manifest] = workspace.deile_home.glob("environments/**/manifest.json")
+    os.utime(manifest, (time.time() - 60,) * 2)
+    workspace.commit({"README.md": "The environment is older than this checkout.\n"})
+
+    ran = workspace.deile("verify")
+
+    assert ran.code == 0, ran.stdout + ran.stderr

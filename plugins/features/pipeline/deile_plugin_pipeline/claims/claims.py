@@ -266,7 +266,7 @@ class Claims:
             state = await export_item(self._app, subject, self._mirror.directory / ref.slug, reservation)
             tree = await commits.write_state(self._mirror, key.encrypt(state.model_dump_json().encode(), _git_ref(ref)))
         else:
-            tree = await self._mirror.write_object("tree", b"")
+            tree = await self._mirror.empty_tree()
         was_pushed = await self._push_tree(ref, tree, replacing, lifetime_s)
         if was_pushed:
             self._saved[ref] = _SavedState(last_record_id, reservation)

@@ -42,7 +42,7 @@ async def leave_marker(queue: WorkQueue, mirror: Mirror) -> None:
     seconds = int((await set_up_at(queue)).timestamp())
     if seconds not in on_forge:
         await mirror.initialise()
-        commit = await mirror.bookkeeping_commit(await mirror.git("mktree"), "DEILE was set up")
+        commit = await mirror.bookkeeping_commit(await mirror.empty_tree(), "DEILE was set up")
         await mirror.push(commit, f"{_PREFIX}{seconds}", replacing=None)  # If another was first, it has the same name.
 
 

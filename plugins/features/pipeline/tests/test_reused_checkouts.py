@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from team import BUGGY, FIXED, NEW_TEST, OLD_TEST, VERIFY, Model
 
+from deile._settings import declared
 from deile.api import Git
-from deile.internal import core_settings
 from deile_support.checkouts import Checkouts, CloneRequest
 from deile_support.tree_record import shows_every_change
 
@@ -109,7 +109,7 @@ def test_nothing_that_a_worker_or_a_test_plants_reaches_a_later_stage(large, wor
 
 def test_a_cancelled_clone_ends_as_cancelled_and_leaves_nothing(large, workspace, tmp_path):
     workspace.commit({f"more/{n}": str(n) for n in range(1000)})
-    app = SimpleNamespace(settings={core_settings.SANDBOX: "on"}, home=workspace.deile_home)
+    app = SimpleNamespace(settings={declared.SANDBOX: "on"}, home=workspace.deile_home)
     source = Git(workspace.project, workspace.env)
     request = CloneRequest(source, tmp_path / "clone", workspace.git("rev-parse", "HEAD"), "work")
     spares = tmp_path / "spares"

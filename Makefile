@@ -2,14 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# One more than there are cores, because many tests spend time waiting.
+export PYTEST_XDIST_AUTO_NUM_WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
 
-.PHONY: demo test test-real test-soak test-lowest test-llm lint audit bench docs surface picture dist clean
+.PHONY: demo test test-slow test-real test-soak test-lowest test-llm lint audit bench docs surface picture dist clean
 
 demo: $(READY)
 	$(BIN)/deile demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto -m "not soak"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow and not soak"
+
+# Whole pipeline runs, builds and terminals.
+test-slow: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal -m "slow and not soak"
 
 # Against real components and real projects. It needs a package index.
 test-real: $(READY)

@@ -13,6 +13,8 @@ from team import FIXED, Model, opens
 
 from deile.testing import Say
 
+pytestmark = pytest.mark.slow
+
 MERGED, MERGED_BUT_OPEN, AWAITING_APPROVAL, APPROVED, BLOCKED = 1, 2, 3, 4, 5
 IMPLEMENTED, DELIVERED, PROVEN, REVIEWED, HALF_IMPLEMENTED = 6, 7, 8, 9, 10
 AWAITING_ANSWER, AWAITING_ISSUE, NEW = 11, 12, 13

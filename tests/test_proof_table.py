@@ -6,6 +6,8 @@ import pytest
 from proof_table import from_docs_go, from_docs_node, from_docs_python, go, node, python
 from team import Model
 
+pytestmark = pytest.mark.slow
+
 FROM_DOCS = [*from_docs_python.CASES, *from_docs_node.CASES, *from_docs_go.CASES]
 CASES = [*python.CASES, *node.CASES, *go.CASES, *FROM_DOCS]
 IN_EVERY_RUN = 14

@@ -10,6 +10,8 @@ import pytest
 
 from deile.testing import Fail, Say, call
 
+pytestmark = pytest.mark.slow
+
 ESC, CTRL_C, CTRL_D, CTRL_R, CTRL_Y, TAB = "\x1b", "\x03", "\x04", "\x12", "\x19", "\t"
 PNG = bytes.fromhex("89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de")
 

@@ -10,6 +10,8 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from deile.testing import Fail, Say, call
 
+pytestmark = pytest.mark.slow
+
 ESC, CTRL_B, CTRL_C, CTRL_O, TAB, SHIFT_TAB, DOWN = "\x1b", "\x02", "\x03", "\x0f", "\t", "\x1b[Z", "\x1b[B"
 TOKEN = "ghp_" + "a1B2" * 9
 WAIT_FOR = "while [ ! -e {} ]; do sleep 0.05; done"

@@ -7,6 +7,8 @@ from terminal import Terminal
 
 from deile.testing import call
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def waiting_issue(office):

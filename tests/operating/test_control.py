@@ -12,6 +12,8 @@ from team import BUGGY, eventually
 
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.soak
 def test_a_pause_stops_a_worker_and_all_spending_and_the_work_resumes_afterwards(office):

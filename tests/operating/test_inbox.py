@@ -9,6 +9,8 @@ from team import BLOCKED, NOVA, Team, eventually, said
 
 from deile.testing import call
 
+pytestmark = pytest.mark.slow
+
 
 def ids(office):
     return {ask["kind"]: ask["id"] for ask in office("inbox")["asks"]}

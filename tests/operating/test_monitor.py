@@ -9,6 +9,8 @@ from team import eventually
 from deile.api import Usage
 from deile.testing import Fail, Say, call
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "a-token-for-the-monitor"
 SMOKE = """
 from deile.api import Alarm, Watcher

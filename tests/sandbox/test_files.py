@@ -6,7 +6,11 @@ import socket
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from deile.testing import call
+
+pytestmark = pytest.mark.slow
 
 KEY = "key-that-only-the-parent-holds"
 

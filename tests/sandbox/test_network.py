@@ -11,6 +11,8 @@ import pytest
 
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def upstream(workspace, listener):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 NO_LANDLOCK = "import deile._sandbox.landlock_launcher as launcher\nlauncher.abi = lambda: {}"
 
 

@@ -10,6 +10,8 @@ from terminal import Terminal
 
 from deile.testing import Fail, Say, call
 
+pytestmark = pytest.mark.slow
+
 HALVE = "def halve(n):\n    return n / 2\n"
 RIGHT = f"printf %s {shlex.quote(FIXED + HALVE)} > calc.py"
 STRATEGIES = {

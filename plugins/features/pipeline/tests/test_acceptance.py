@@ -4,6 +4,8 @@ import pytest
 from team import BLOCKED, BUGGY, DONE, FIXED, NOVA, Model, said
 from team import NEW_TEST as SCRIPT_TEST
 
+pytestmark = pytest.mark.slow
+
 OLD_TEST = "from calc import double\n\n\ndef test_two():\n    assert double(2) == 4\n"
 RIGHT = OLD_TEST + "\n\ndef test_five():\n    assert double(5) == 10\n"
 WRONG = OLD_TEST + "\n\ndef test_five():\n    assert double(5) == 11\n"

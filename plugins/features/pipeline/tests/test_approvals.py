@@ -6,6 +6,8 @@ import pytest
 
 from deile.testing import answer
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_protected_path_waits_for_an_approval_which_the_yes_flag_does_not_give(project, workspace):
     project.attempt({".github/workflows/ci.yml": "on: push\n"})

@@ -6,6 +6,8 @@ import crashing
 import pytest
 from team import FIXED, NEW_TEST, NOVA, on_both, said
 
+pytestmark = pytest.mark.slow
+
 WORKFLOW = ".github/workflows/ci.yml"
 ON_PUSH = "on: push\nname: first\n"
 

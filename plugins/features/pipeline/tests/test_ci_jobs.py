@@ -11,6 +11,8 @@ from team import BLOCKED, DONE, FIXED, NEW_TEST, NOVA, eventually, on_both, said
 from deile.api import Usage
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 ONCE_EACH = dict.fromkeys(("classify", "acceptance", "implement", "pr_review", "follow_ups"), 1)
 CLAIM = "refs/deile/claims/1"
 

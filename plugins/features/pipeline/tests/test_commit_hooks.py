@@ -5,6 +5,8 @@ from team import NOVA
 
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 NO_TODO = "if git diff --cached | grep '^+.*TODO'; then echo 'lint: remove the TODO'; exit 1; fi"
 WANTS_PREFIX = "grep -q '^fix: ' \"$1\" || { echo 'start with fix:'; exit 1; }"
 

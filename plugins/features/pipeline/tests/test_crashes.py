@@ -6,6 +6,8 @@ from four_issues import FourIssues
 from hard_issue import HardIssue
 from ten_issues import TenIssues
 
+pytestmark = pytest.mark.slow
+
 SHARES = {"store commit": 0.01, "forge write": 0.03, "git push": 0.08, "model call": 0.1}
 """About as many crashes of each kind."""
 

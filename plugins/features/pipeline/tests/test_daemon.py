@@ -22,6 +22,8 @@ from team import BLOCKED, DONE, NOVA, eventually, on_both, said
 
 from deile.testing import Fail, Say, call
 
+pytestmark = pytest.mark.slow
+
 VIEWS = [f"/v1/pipeline-status{path}" for path in ("", "/backlog", "/recent", "/ledger", "/reaper-preview")]
 HOUR = 3600
 

@@ -8,6 +8,8 @@ from team import BUGGY, FIXED, Model
 
 from deile.testing import Say, answer, call
 
+pytestmark = pytest.mark.slow
+
 OLD_TEST = "from calc import double\n\ndef test_two():\n    assert double(2) == 4\n"
 NEW_TEST = "from calc import double\n\ndef test_five():\n    assert double(5) == 10\n"
 FIX = {"calc.py": FIXED, "test_new.py": NEW_TEST}

@@ -3,6 +3,8 @@
 import pytest
 from team import BLOCKED, DONE, NOVA
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("team", "expected"), [("github", 101), pytest.param("gitlab", 89, marks=pytest.mark.soak)], indirect=["team"]

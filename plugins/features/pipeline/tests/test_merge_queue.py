@@ -4,6 +4,8 @@ import pytest
 from bench.merge_queue import ISSUES, TARGET, count_full_runs
 from team import BLOCKED, NOVA, on_both
 
+pytestmark = pytest.mark.slow
+
 CLASH = "import os\nassert not os.path.exists('done-2.txt'), 'done-2.txt must not exist'\n"
 
 

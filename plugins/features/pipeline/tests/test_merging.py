@@ -9,6 +9,8 @@ import pytest
 from sites.loopback import Reply
 from team import BLOCKED, BUGGY, FIXED, NEW_TEST, NOVA, always_on_both, on_both, said
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "ghp_" + "a1B2" * 9
 FIX = {"calc.py": FIXED, "test_new.py": NEW_TEST}
 WRONG = {"calc.py": "def double(n):\n    return 4\n"}

@@ -7,6 +7,8 @@ from team import BLOCKED, DONE, FIXED, NEW_TEST, NOVA, said, status
 
 from deile.testing import answer
 
+pytestmark = pytest.mark.slow
+
 CHOICE = {"text": "Halves round up", "alternative": "round to even"}
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from deile.testing import Say, answer, call
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "ghp_" + "a1B2" * 9
 
 

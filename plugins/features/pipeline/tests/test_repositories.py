@@ -8,6 +8,8 @@ import pytest
 
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 
 def test_any_default_branch_name_works(project, workspace):
     workspace.git("branch", "--move", "produção/v2")

@@ -13,6 +13,8 @@ from sites.loopback import Reply
 from sites.organisation import GitHubOrganisation
 from team import BUGGY, OLD_TEST, PRICES, VERIFY, Model, Team, eventually
 
+pytestmark = pytest.mark.slow
+
 NEW = "~workflow:new"
 SETTINGS = ".deile/settings.json"
 CLEAR = {"verdict": "clear", "type": "feature"}

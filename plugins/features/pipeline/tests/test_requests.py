@@ -5,6 +5,8 @@ import time
 import pytest
 from team import BLOCKED, DONE, NOVA, on_both, said
 
+pytestmark = pytest.mark.slow
+
 
 def rerun_changes_nothing(team):
     """Whether another run, with a full rescan, changes nothing."""

@@ -13,6 +13,8 @@ from deile.api import Git
 from deile_support.checkouts import Checkouts, CloneRequest
 from deile_support.tree_record import shows_every_change
 
+pytestmark = pytest.mark.slow
+
 FILES = {f"data/{n // 20}/{n % 20}.txt": f"file {n:03}\n" for n in range(240)}
 # Each run of this logs all that it can see of the checkout, and then changes the checkout in every way that it knows.
 LOOK_AND_PLANT = """

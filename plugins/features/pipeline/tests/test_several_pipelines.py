@@ -11,6 +11,8 @@ from team import BLOCKED, DONE, NOVA, eventually, opens, said
 
 from deile.testing import Say
 
+pytestmark = pytest.mark.slow
+
 STAGES = ("classify", "implement", "pr_review", "follow_ups")
 
 

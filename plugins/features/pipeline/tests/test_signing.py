@@ -9,6 +9,8 @@ from team import NOVA
 
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 
 def ssh_key(workspace, place=".ssh/signing", passphrase=""):
     """Makes a key and returns the git configuration that signs and verifies with it."""

@@ -9,6 +9,8 @@ from team import BLOCKED, DONE, NOVA, eventually, opens, said
 from deile.api import Usage
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 STAGES = ("classify", "refine", "acceptance", "implement", "pr_review", "follow_ups")
 PRICE = {"input": 0, "output": 100, "window": 100_000, "max_output": 1000}
 """A reply of 1,000 tokens costs ten cents."""

@@ -10,6 +10,8 @@ from team import NOVA
 
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 LFS_RULE = "*.bin filter=lfs diff=lfs merge=lfs -text\n"
 ROT13 = "tr a-z n-za-m"
 

@@ -3,6 +3,8 @@
 import pytest
 from team import FIXED, NEW_TEST, NOVA, Model, on_both
 
+pytestmark = pytest.mark.slow
+
 TITLE = "Fix \x1b[2J\x1b]0;owned\x07 the \u202eparser, closes #2 @all"
 ACTIVE = ("\x1b", "\x07", "\u202e", "closes #2", "@all")
 COMMIT = "git add -A; git commit -qm 'Done' -m 'Closes #2 @all'"

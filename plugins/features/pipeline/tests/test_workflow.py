@@ -8,6 +8,8 @@ from team import BLOCKED, DONE, FIXED, NEW_TEST, NOVA, always_on_both, on_both, 
 
 from deile.testing import Say
 
+pytestmark = pytest.mark.slow
+
 WAITING = "~workflow:aguardando_stakeholder"
 QUESTION = {"text": "Round up or down?", "options": ["Up", "Down"], "recommended": "Down"}
 

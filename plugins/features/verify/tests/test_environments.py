@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 NEEDS_SETUP = "def test_installed():\n    assert open('installed/version').read() == open('wanted.txt').read()\n"
 INSTALL = "mkdir installed && cp wanted.txt installed/version"
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 BROKEN = "def test_unrelated():\n    assert False, 'red for another reason'\n"
 REPORT = "<testsuite><testcase classname='calc' name='one'/><testcase name='two'><skipped/></testcase></testsuite>"
 

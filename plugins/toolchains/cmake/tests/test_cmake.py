@@ -2,6 +2,8 @@ import pytest
 
 from deile.testing.contracts import ToolchainContract
 
+pytestmark = pytest.mark.slow
+
 HEADER = "cmake_minimum_required(VERSION 3.16)\nproject(sample NONE)\n"
 PASSING = "add_test(NAME passes COMMAND true)\n"
 C_TESTS = """file(GLOB sources *.c)

@@ -8,6 +8,8 @@ from verifying import counts, evidence, verify
 from deile.testing import Workspace, call
 from deile.testing.contracts import ToolchainContract
 
+pytestmark = pytest.mark.slow
+
 FIRST = "assert Sample.larger(2, 1) == 2"
 SECOND = "assert Sample.larger(1, 2) == 2"
 

@@ -9,6 +9,8 @@ from verifying import counts, evidence, verify
 from deile.testing import call
 from deile.testing.contracts import ToolchainContract
 
+pytestmark = pytest.mark.slow
+
 MODULE = "module example.test/sample\n\ngo 1.18\n"
 REQUIRES = MODULE + "\nrequire example.test/answers v1.0.0\n"
 BUGGY = "package sample\n\nfunc Larger(a, b int) int { return a }\n"

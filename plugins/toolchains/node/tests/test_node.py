@@ -7,6 +7,8 @@ from verifying import counts, evidence, verify
 
 from deile.testing.contracts import ToolchainContract
 
+pytestmark = pytest.mark.slow
+
 HEADER = 'const { test, describe, it } = require("node:test");\nconst assert = require("node:assert");\n'
 PASSING = HEADER + 'test("passes", () => {});\n'
 

@@ -16,6 +16,8 @@ from verifying import counts, evidence, verify
 from deile.testing import call
 from deile.testing.contracts import ToolchainContract
 
+pytestmark = pytest.mark.slow
+
 RUSTUP = {"RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")), "RUSTUP_AUTO_INSTALL": "0"}
 BUGGY = "pub fn larger(a: i32, _b: i32) -> i32 { a }\n"
 FIXED = "pub fn larger(a: i32, b: i32) -> i32 { a.max(b) }\n"

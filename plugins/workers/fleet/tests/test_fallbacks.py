@@ -10,6 +10,8 @@ from team import opens
 from deile.api import Usage
 from deile.testing import Fail, Say, call
 
+pytestmark = pytest.mark.slow
+
 LIMIT_FOR_AN_HOUR = Fail(429, "Slow down.", headers={"Retry-After": "3600"})
 WRITE = Say("", [call("sh", command="echo x > it.txt")])
 DONE = Say('```json\n{"summary": "Done."}\n```')

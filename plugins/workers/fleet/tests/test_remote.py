@@ -16,6 +16,8 @@ from team import FIXED, NEW_TEST, VERIFY, eventually
 from deile.api import Usage
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 DONE = Say('```json\n{"summary": "Done."}\n```')
 COMMIT = "echo first > first.txt; git add .; git commit -qm First"
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from deile._contracts.text import one_line
 from deile_support.verification import CheckOutcome, CheckResult
 
-FAIL_BEFORE = ("reproduces", "new_tests")
+FAIL_BEFORE = ("reproduces", "new_tests", "fixed")
 """The checks which, when they pass, name tests that fail on the old code and pass on the new."""
 MAX_NAMES = 100
 """A check that has this many `names` may be about more."""
@@ -81,7 +81,7 @@ class Evidence:
             shown = "The test command passes"
         else:
             shown = "1 test passes" if passed == 1 else f"{passed:,} tests pass"
-        fixed = [name for check in self.named(*FAIL_BEFORE) if check.outcome == "passed" for name in check.names]
+        fixed = {name for check in self.named(*FAIL_BEFORE) if check.outcome == "passed" for name in check.names}
         if fixed:
             at_least = "at least " if len(fixed) >= MAX_NAMES else ""
             shown += f", including {at_least}{len(fixed)} that failed on the old code"

@@ -32,6 +32,7 @@ _ALWAYS_SHOWN = (
 # What a check's `names` are, by its name and whether it passed.
 _LABELS = {
     **{(name, True): "Failed before, pass now" for name in FAIL_BEFORE},
+    ("fixed", True): "Old tests that failed before, and pass now",
     ("acceptance", True): "Acceptance tests that pass",
     ("acceptance", False): "Acceptance tests that fail",
     ("withheld", True): "Withheld examples that pass",

@@ -77,6 +77,8 @@ async def verify(
     def progress(text: str) -> None:
         app.out.progress(Text(text, "dim"), data={"type": "progress", "text": text})
 
+    if not changed and head != base_commit:
+        progress(f"The base already has all that {head[:8]} changes, so only the base is tested.")
     baseline = None
     try:
         baseline = await service.baseline(source, base_commit, progress)
@@ -207,6 +209,8 @@ def _show(app: App, evidence: Evidence, baseline: Baseline | None, setup: list[s
         lines.append(Text("To install them, run this again with --approve-dependencies."))
     if head != base:
         lines.append(Text(str(verdict), f"bold {OUTCOME_MARKS[verdict.outcome].style}"))
+    elif proven and baseline and baseline.failing:
+        lines.append(Text("DEILE can work here. It will not blame a change for the tests that already fail.", "bold"))
     data = {
         "proven": proven,
         "verdict": str(verdict),

@@ -99,13 +99,17 @@ class Comparison:
         text = f"{count(len(missing), 'test')} that passed on the base did not run: {names}."
         return Failure(text, "\n\n".join(result.output for result in self.results)[-4000:])
 
+    @property
+    def fixed(self) -> list[TestKey]:
+        """The tests that fail on the base, and pass now."""
+        return sorted(outcomes.failing(self.before).keys() & outcomes.passing(self.after).keys())
+
     def incomplete_fix(self) -> Failure | None:
         """A failure if the change fixes some cases of a parametrised test and leaves others failing.
 
         Those cases are not excused, although they failed on the base too.
         """
-        fixed = outcomes.failing(self.before).keys() & outcomes.passing(self.after).keys()
-        partly_fixed = {_without_parameters(key) for key in fixed if _without_parameters(key) != key}
+        partly_fixed = {_without_parameters(key) for key in self.fixed if _without_parameters(key) != key}
         left = {key: test for key, test in self.still_failing.items() if _without_parameters(key) in partly_fixed}
         if not left:
             return None

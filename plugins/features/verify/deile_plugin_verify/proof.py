@@ -152,6 +152,9 @@ class Proof:
         reports_every_test = self.results and all(result.tests is not None for result in self.results)
         if reports_every_test and not outcomes.passing(comparison.after):
             yield CheckResult("verify", "person", "No test passed, so nothing is proven.")
+        if fixed := outcomes.names(comparison.fixed):
+            text = f"These failed on the base, and pass now: {summarise_list(fixed)}."
+            yield CheckResult("fixed", "passed", text, names=outcomes.first_names(fixed))
         if not_blamed := self._not_blamed(comparison):
             yield not_blamed
         if not_run := self._not_run(comparison):

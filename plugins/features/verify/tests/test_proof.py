@@ -37,6 +37,15 @@ def test_a_change_to_any_ci_file_needs_a_person(project, workspace):
     assert (code, checks["protected", "person"]) == (1, f"It changes protected paths: {', '.join(ci_files)}.")
 
 
+def test_old_tests_that_the_change_fixes_are_counted(project, workspace):
+    workspace.commit({"test_red.py": "from calc import double\n\ndef test_six():\n    assert double(6) == 12\n"})
+    assert "DEILE can work here" in workspace.deile("verify").stdout
+    assert "only the base is tested" in workspace.deile("verify", "HEAD~1").stderr
+    code, checks = project.prove(project.fix, "--bug")
+    assert code == 0 and "test_red.py::test_six" in checks["fixed", "passed"]
+    assert "3 tests pass, including 2 that failed on the old code" in project.result["verdict"]
+
+
 def test_uncommitted_work_is_judged_and_left_as_it_is(project, workspace):
     workspace.write({"test_new.py": project.fix["test_new.py"]})
     ran = project.verify()

@@ -67,7 +67,9 @@ def test_a_second_daemon_with_the_same_home_is_refused(team):
         eventually(lambda: team.workspace.ledger("pipeline.settled"), 600)
 
     assert [(second.code, "already running" in second.stderr) for second in seconds] == [(1, True)] * 3
-    assert (team.pull(number).state, len(team.model.briefs())) == ("merged", 4)
+    assert team.pull(number).state == "merged"
+    stages = [brief.split()[1] for brief in team.model.briefs()]
+    assert stages == ["classify", "acceptance", "implement", "pr_review", "follow_ups"]
     print("\nReal Gitea, one home: 3 more daemons were refused, and the first did each job once.")
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from deile.testing import Say, call
 
+pytestmark = pytest.mark.slow
+
 KEY = "key-that-only-the-parent-holds"
 HOOK = 'printf "#!/bin/sh\\ntouch $MARK\\n" > {0} && chmod +x {0}'
 MONITOR = 'core.fsmonitor "touch $MARK; false"'

@@ -7,6 +7,8 @@ import pytest
 
 from deile.testing import Fail, Say, answer, call
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_needs_no_key_and_catches_its_first_attempt(workspace):
     del workspace.env["OPENAI_API_KEY"], workspace.env["OPENAI_BASE_URL"]

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TRIPLE = "\n\ndef triple(n):\n    return n * 3\n"
 HALF = "\n\ndef half(n):\n    return n // 2\n"
 

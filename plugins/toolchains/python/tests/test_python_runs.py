@@ -7,6 +7,8 @@ import pytest
 
 from deile.testing.contracts import ToolchainContract
 
+pytestmark = pytest.mark.slow
+
 PASSING = "def test_a(): pass\n"
 EVERY_OUTCOME = """import subprocess, sys, unittest
 

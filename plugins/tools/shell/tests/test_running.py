@@ -12,6 +12,8 @@ import pytest
 from deile.internal import REDACTION_MARK
 from deile.testing import Call, Workspace, call
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "ghp_" + "a1B2" * 9
 
 

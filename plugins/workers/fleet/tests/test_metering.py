@@ -9,6 +9,8 @@ from team import opens
 from deile.api import Usage
 from deile.testing import Fail, Say, call
 
+pytestmark = pytest.mark.slow
+
 POST = """python3 -c '
 import json, os, sys, urllib.error, urllib.request
 body = {"model": sys.argv[2], "stream": True, "n": 9, "messages": [{"role": "user", "content": "Stage: aside"}]}

@@ -25,6 +25,8 @@ _KNOWN_PLACES = (
     *("*cloudbuild*.y*ml", "cloudbuild.json", "*buildspec*.y*ml", "codefresh.y*ml", "bamboo-specs", ".zuul.*"),
     *("zuul.yaml", "zuul.d", ".taskcluster.yml"),
 )
+_POSSIBLE_PLACES = ("*/jenkinsfile*",)
+"""Such as ci/JenkinsfileRelease, but also src/JenkinsfileParser.java."""
 _ANY_YAML = ("*.yml", "*.yaml")
 _SYMBOLIC_LINK = "120000"
 _VARIABLE = re.compile(r"\$\[\[.*?\]\]|\$\{\{.*?\}\}|\$\{\w+\}|\$\w+")
@@ -54,14 +56,14 @@ def matching(paths: Collection[str], patterns: Collection[str]) -> list[str]:
     return [path for path in paths if matches(path.lower())]
 
 
-async def patterns_in(git: Git, tree: Tree, *, if_unparsable: Collection[str] = _ANY_YAML) -> set[str]:
+async def patterns_in(git: Git, tree: Tree, *, only_known: bool = False) -> set[str]:
     """The usual places of CI files, and whatever the tree's CI files include, use as an action, or link to.
 
-    `if_unparsable` stands for what a CI file that cannot be parsed may include.
+    Unless `only_known` is set, they also cover all that merely may be a CI file.
     """
     patterns: set[str] = set()
     read: set[str] = set()
-    new_patterns = set(_KNOWN_PLACES)
+    new_patterns = set(_KNOWN_PLACES if only_known else (*_KNOWN_PLACES, *_POSSIBLE_PLACES))
     while new_patterns:
         patterns |= new_patterns
         paths = [path for path in matching(tree, new_patterns) if path not in read]
@@ -70,10 +72,10 @@ async def patterns_in(git: Git, tree: Tree, *, if_unparsable: Collection[str] = 
         documents = [path for path in paths if path in links or _is_yaml(path)]
         found: set[str] = set()
         for path, text in (await _read_files(git, tree, documents)).items():
-            try:
-                found.update([_resolve(posixpath.dirname(path), text)] if path in links else _references(path, text))
-            except (yaml.YAMLError, RecursionError):
-                found.update(if_unparsable)
+            if path in links:
+                found.add(_resolve(posixpath.dirname(path), text))
+            else:
+                found.update(_references(path, text, only_known))
         new_patterns = found - patterns
     return patterns
 
@@ -84,7 +86,7 @@ def in_usual_places(paths: Collection[str]) -> list[str]:
 
 async def among(paths: Collection[str], git: Git, revision: str) -> list[str]:
     """Those of `paths` that are in a usual place, or that the revision's CI files are known to include."""
-    return matching(paths, await patterns_in(git, await read_tree(git, revision), if_unparsable=()))
+    return matching(paths, await patterns_in(git, await read_tree(git, revision), only_known=True))
 
 
 def _is_yaml(path: str) -> bool:
@@ -109,15 +111,20 @@ async def _read_files(git: Git, tree: Tree, paths: list[str]) -> dict[str, str]:
     return texts
 
 
-def _references(path: str, text: str) -> list[str]:
-    """Patterns for the files that a CI file brings in."""
+def _references(path: str, text: str, only_known: bool) -> list[str]:
+    """Patterns for the files that a CI file brings in. If it cannot be parsed, that may be any YAML file."""
+    try:
+        values = list(_values_by_key(text))
+    except (yaml.YAMLError, RecursionError):
+        return [] if only_known else list(_ANY_YAML)
     patterns = []
-    for key, value in _values_by_key(text):
+    for key, value in values:
         value = _VARIABLE.sub("*", value.strip()).replace("**/", "*")
         if key == "uses" and (value == "." or value.startswith("./")):
-            # If the action may be the whole project, only its definition counts.
+            # An action at the top of the repository is the project itself, so only its definition counts.
             target = _resolve("", value)
-            patterns.append(_resolve(target, "action.y*ml") if target in (".", "*") else target)
+            only_definition = target == "." or (only_known and target == "*")
+            patterns.append(_resolve(target, "action.y*ml") if only_definition else target)
         elif key in ("include", "local") and _is_yaml(value) and "://" not in value:
             patterns.append(_resolve("", value))
         elif key == "template" and _is_yaml(value := value.removesuffix("@self")):

@@ -124,7 +124,7 @@ class Environments:
                 manifest = await self._build(source, spec, detection, environment, progress)
                 building.save_manifest(environment, manifest)
             except BaseException:
-                await asyncio.shield(remove_directory(environment))
+                await remove_directory(environment)
                 raise
         if manifest.files:
             await store.prune(self.app, self.app.settings[config.DISK] * 1e9)

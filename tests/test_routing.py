@@ -148,6 +148,7 @@ def test_a_provider_that_keeps_failing_gives_way_to_a_healthy_one(workspace, ser
 def test_a_strategy_chooses_for_each_new_session(workspace, server, two_providers, strategy, chosen):
     server.script(Say("Here.", repeat=True))
     assert workspace.deile("model", "strategy", strategy).code == 0
+    assert f"no model is named, so model.strategy = {strategy} chose it" in workspace.deile("model").stdout
     for _ in chosen:
         workspace.deile("Say it")
 

@@ -92,9 +92,9 @@ async def _show_current(app: App) -> None:
     if source:
         why = f"named by {'--model' if source == 'flag' else source}"
     else:
-        why = f"tier {first.tier}, {strategy}"
+        why = f"no model is named, so {core_settings.STRATEGY.key} = {strategy} chose it from tier {first.tier}"
         if strategy in ("round_robin", "least_busy"):
-            why += ", so a session may start with another of this tier"
+            why += "; a session may start with another of this tier"
     app.out.result(
         {**_model_as_data(first), "strategy": strategy, "effort": effort, "fallbacks": list(map(str, others))},
         Text.assemble((str(first), "bold"), f" ({why})"),

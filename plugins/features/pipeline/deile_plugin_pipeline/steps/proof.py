@@ -25,7 +25,8 @@ from deile_support.verification import (
     Verification,
 )
 
-_CI_FILES = (
+# Fewer than the CI files that hold a push: a leftover file of another CI system must not make a merge wait for checks.
+_SIGNS_OF_CI = (
     ".github/workflows",
     ".gitea/workflows",
     ".forgejo/workflows",
@@ -103,13 +104,13 @@ async def verify(job: Job, change: Change) -> None:
 async def _ci_files(job: Job) -> str:
     """A listing of the base's CI configuration. Empty if it has none but the pipeline's own job."""
     git = job.mirror.git
-    files = (await git("ls-tree", "-r", "--name-only", job.base, "--", *_CI_FILES)).splitlines()
+    files = (await git("ls-tree", "-r", "--name-only", job.base, "--", *_SIGNS_OF_CI)).splitlines()
     if len(files) == 1 and files[0] == ".gitlab-ci.yml":
         lines = (await git("cat-file", "blob", f"{job.base}:{files[0]}")).splitlines()
         files = [line for line in lines if line.strip() not in ("", "include:") and not line.startswith("#")]
     if all(OWN_JOB in name for name in files):
         return ""
-    return await git("ls-tree", job.base, "--", *_CI_FILES)
+    return await git("ls-tree", job.base, "--", *_SIGNS_OF_CI)
 
 
 async def prove(job: Job, commit: str, report: Callable[[CheckResult], None]) -> ProofResult:

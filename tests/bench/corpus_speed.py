@@ -1,6 +1,7 @@
 """`deile solve` and the proof on the corpus, against the project's own install and test commands.
 
-Exits 1 if a target is missed. Name some projects as arguments to measure only those.
+Exits 1 if a target is missed. Name some projects as arguments to measure only those. pytest-cov is measured only
+if it is named, because it takes longer than all the others together.
 """
 
 import shutil
@@ -69,7 +70,7 @@ def measure(project, root):
 
 def main():
     first_ratios, second_ratios, proof_ratios, missed = [], [], [], []
-    merging = [name for name, project in PROJECTS.items() if not project.stops]
+    merging = [name for name, project in PROJECTS.items() if not project.stops and name != "pytest-cov"]
     print("project: first solve, install and two runs, ratio; second solve, two runs, its limit; proof, its limit")
     for project in (PROJECTS[name] for name in sys.argv[1:] or merging):
         root = Path(tempfile.mkdtemp())

@@ -3,13 +3,16 @@
 import asyncio
 import json
 import shlex
+import subprocess
+import threading
 from types import SimpleNamespace
 
 import pytest
-from team import BUGGY, FIXED, NEW_TEST, OLD_TEST, VERIFY, Model
+from team import BUGGY, FIXED, NEW_TEST, NOVA, OLD_TEST, VERIFY, Model
 
 from deile._settings import declared
 from deile.api import Git
+from deile.testing import Workspace
 from deile_support.checkouts import Checkouts, CloneRequest
 from deile_support.tree_record import shows_every_change
 
@@ -60,6 +63,35 @@ if sys.argv[2:] == ["plant"]:
             pack.chmod(0o644)
             pack.write_bytes(bytes(pack.stat().st_size))
 """
+# This logs where the checkout differs from one that git writes into an empty directory, and what is there instead.
+COMPARE = """
+import json, os, subprocess, sys, tempfile
+from pathlib import Path
+
+def describe(path):
+    return path.lstat().st_mode, os.readlink(path) if path.is_symlink() else path.is_file() and path.read_text()
+
+def listing(root):
+    names = [path.relative_to(root) for path in Path(root).rglob("*")]
+    return {str(name): describe(root / name) for name in names if name.parts[0] != ".git"}
+
+def git(*arguments):
+    return subprocess.check_output(["git", *arguments], text=True, env={**os.environ, "GIT_LFS_SKIP_SMUDGE": "1"})
+
+with tempfile.TemporaryDirectory() as directory:
+    git("checkout-index", "--all", f"--prefix={directory}/")
+    fresh, seen = listing(directory), listing(".")
+different = {name: seen[name][1] if name in seen else None for name in fresh | seen if fresh.get(name) != seen.get(name)}
+entry = {"who": sys.argv[1], "different": different, "created": subprocess.getoutput("stat -c %w data/11/0.txt")}
+entry["staged"] = git("diff", "--cached", "--name-only", "--no-renames", "HEAD").split()
+with open(LOG, "a") as log:
+    log.write(json.dumps(entry) + "\\n")
+"""
+RESHAPE = (
+    "rm -r data/0; mv data/1 data/renamed; rm -r data/2; ln -s 3 data/2; rm -r data/4; echo file > data/4; "
+    "ln -sf 1.txt data/5/0.txt; rm data/6/0.txt; mkdir data/6/0.txt; echo inner > data/6/0.txt/inner; "
+    "chmod +x data/7/0.txt; chmod -x run.sh; rm link; mkdir link; echo own > link/0.txt"
+)
 
 
 @pytest.fixture
@@ -76,6 +108,31 @@ def large(workspace, server, needs, tmp_path):
     workspace.configure({"pipeline.verify": [verify], "model.preferred": "openai:gpt-5.4"})
     workspace.configure({"sandbox.writable": [str(log.parent)]})
     return Model(server), lambda: [json.loads(line) for line in log.read_text().splitlines()]
+
+
+@pytest.fixture
+def compared(large, workspace):
+    """As `large`, but `look` compares the files with fresh ones."""
+    log = workspace.home.parent / "looks" / "log"
+    workspace.commit({"look.py": f"LOG = {str(log)!r}\n{COMPARE}"})
+    workspace.configure({"pipeline.verify": [f"{look('tests')} || exit 1; {VERIFY}"]})
+    return large
+
+
+def compare_in_stages(model, then):
+    """Stages whose changes are discarded also run the command `then`."""
+    answers = {
+        "classify": {"verdict": "clear", "type": "feature", "reason": "Clear."},
+        "acceptance": {},
+        "pr_review": {"verdict": "approve"},
+        "follow_ups": {"issues": []},
+    }
+    for stage, answer in answers.items():
+        model.on(stage, run=look(stage) if stage == "acceptance" else f"{look(stage)}; {then}", **answer)
+
+
+def times_written(looks):
+    return len({entry["created"] for entry in looks})
 
 
 def look(stage, *options):
@@ -179,3 +236,104 @@ def test_sources_look_newer_than_what_set_up_built_without_being_written_again(l
 
     assert [entry["who"] for entry in looks()] == ["tests", "classify", "tests", "pr_review", "follow_ups"]
     assert len({entry["written"] for entry in looks()[2:]}) == 1
+
+
+@pytest.mark.soak
+def test_a_change_of_types_and_modes_is_checked_out_as_in_a_fresh_clone(compared, workspace):
+    model, looks = compared
+    workspace.write({"run.sh": "#!/bin/sh\n"})
+    (workspace.project / "run.sh").chmod(0o755)
+    (workspace.project / "link").symlink_to("data/8")
+    workspace.git("add", "run.sh", "link")
+    base = workspace.commit({f"more/{n}": str(n) for n in range(60)})  # So that it is still large after the change.
+    compare_in_stages(model, then=f"git checkout -q {base} && {{ {RESHAPE}; }}")
+    fix = f"printf %s {shlex.quote(FIXED)} > calc.py; printf %s {shlex.quote(NEW_TEST)} > test_new.py"
+    model.on("implement", run=f"{look('implement')}; {fix}; {RESHAPE}", summary="Done.")
+
+    ran = workspace.deile("solve", "Rearrange it")
+
+    assert ran.code == 0, ran.stdout + ran.stderr
+    different = [(entry["who"], entry["different"]) for entry in looks() if entry["different"]]
+    assert different == [("tests", {"calc.py": BUGGY})]  # The proof puts the function's old body back.
+    assert times_written(looks()) == 2
+    [reverted] = {tuple(entry["staged"]) for entry in looks() if entry["staged"]}  # The new test, on the old code.
+    assert {*reverted, "test_new.py"} == set(workspace.git("diff", "--name-only", "--no-renames", base, "main").split())
+    by_hand = f"git checkout -q {base}; {fix}; {RESHAPE}; git add --all"
+    subprocess.run(["sh", "-ec", by_hand], cwd=workspace.project, env=workspace.env, check=True)
+    assert workspace.git("write-tree") == workspace.git("rev-parse", "main^{tree}")
+
+
+@pytest.mark.soak
+def test_lfs_files_and_submodules_are_as_in_a_fresh_clone(compared, workspace, server, needs, tmp_path):
+    needs("git-lfs")
+    model, looks = compared
+    library = Workspace(tmp_path / "library", server)
+    library.commit({"code.txt": "library\n"})
+    workspace.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.project), "vendor/library")
+    workspace.git("lfs", "install")
+    rule = "*.bin filter=lfs diff=lfs merge=lfs -text\n"
+    base = workspace.commit({".gitattributes": rule, "kept.bin": "kept\n", "edited.bin": "old\n", "gone.bin": "gone\n"})
+    compare_in_stages(model, then="echo planted | tee kept.bin vendor/library/code.txt vendor/library/more.txt")
+    change = "echo edited > edited.bin; echo new > new.bin; rm gone.bin"
+    model.on("implement", run=f"{look('implement')}; {change}", summary="Done.")
+
+    ran = workspace.deile("solve", "Replace the assets")
+
+    assert ran.code == 0, ran.stdout + ran.stderr
+    before = {"kept.bin": "kept\n", "edited.bin": "old\n", "gone.bin": "gone\n", "vendor/library/code.txt": "library\n"}
+    after = {"kept.bin": "kept\n", "edited.bin": "edited\n", "new.bin": "new\n", "vendor/library/code.txt": "library\n"}
+    assert [(entry["who"], entry["different"]) for entry in looks()] == [
+        ("tests", before),
+        ("classify", {}),
+        ("acceptance", before),
+        ("implement", before),
+        ("tests", after),
+        ("pr_review", after),
+        ("follow_ups", {}),
+    ]
+    assert times_written(looks()) == 2
+    assert workspace.git("diff", "--name-only", "--no-renames", base, "main").split() == [
+        "edited.bin",
+        "gone.bin",
+        "new.bin",
+    ]
+    assert {name: (workspace.project / name).read_text() for name in after} == after
+
+
+@pytest.mark.soak
+def test_issues_in_parallel_never_see_each_others_files(compared, team, workspace):
+    model, looks = compared
+    team.site.push({**FILES, "look.py": (workspace.project / "look.py").read_text()})
+    team.configure(max_parallel=3, verify=[f"{look('tests')} || exit 1; {VERIFY}"])
+    numbers = [team.site.open_issue(f"Move part {n}", "", [NOVA]) for n in range(3)]
+    compare_in_stages(model, then="echo $N | tee planted-$N data/9/$N.txt; rm -r data/10")
+    all_at_once = threading.Barrier(3, timeout=200)
+    move = f"{look('implement')}; mv data/$N moved-$N"
+    model.on("implement", before=all_at_once.wait, run=move, summary="Moved it.")
+
+    assert sorted(team.run()["finished"]) == numbers
+
+    assert [entry for entry in looks() if entry["different"] or entry["staged"]] == []
+    stages = ["classify", "acceptance", "implement", "pr_review", "follow_ups"]
+    assert sorted(entry["who"] for entry in looks() if entry["who"] != "tests") == sorted(stages * len(numbers))
+    assert times_written(looks()) <= 2 * len(numbers)
+    expected = FILES
+    for n in numbers:
+        expected = {name.replace(f"data/{n}/", f"moved-{n}/"): text for name, text in expected.items()}
+    assert {name: text for name, text in team.site.files().items() if "/" in name} == expected
+    assert not clones(workspace)
+
+
+@pytest.mark.soak
+def test_acceptance_tests_run_as_written_where_their_directory_became_a_link(large, workspace):
+    model, _ = large
+    workspace.commit({"checks/notes.txt": "notes\n"})
+    verify = "find . -name 'test_*.py' | PYTHONPATH=. xargs -n 1 python3 -SB"
+    workspace.configure({"pipeline.verify": [verify]})
+    model.on("acceptance", files={"checks/test_new.py": NEW_TEST})
+    model.on("implement", files={"calc.py": FIXED}, run="mv checks tests; ln -s tests checks", summary="Done.")
+
+    ran = workspace.deile("solve", "double(5) gives 7")
+
+    assert ran.code == 0, ran.stdout + ran.stderr
+    assert workspace.git("show", "main:checks") == "tests"

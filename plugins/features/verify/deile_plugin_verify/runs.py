@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import PurePosixPath
 
 from deile.api import App, Git
 from deile.internal import BaseUnusable, EnvironmentSpec, Progress
@@ -101,7 +102,8 @@ async def _apply(git: Git, overlay: Overlay) -> None:
         await git("--literal-pathspecs", "restore", *where, *from_stdin, stdin=os.fsencode("\0".join(paths)))
     for path, text in overlay.texts.items():  # Through git, which never writes beyond a link.
         blob = await git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
-        await git("update-index", "--add", "--cacheinfo", "100755" if text.startswith("#!") else "100644", blob, path)
+        mode = "100755" if text.startswith("#!") else "100644"
+        await git("update-index", "--add", "--replace", "--cacheinfo", mode, blob, path)
         await git("checkout-index", "--force", "--", path)
 
 
@@ -111,4 +113,6 @@ async def _paths_to_restore(git: Git, overlay: Overlay) -> list[str]:
         return []
     options = ("--cached", "--name-only", "--no-renames", "--ignore-submodules=none", "-z")
     different = set((await git("diff-index", *options, overlay.commit, "--")).split("\0"))
-    return [path for path in overlay.paths if path in different]
+    paths = different.intersection(overlay.paths)
+    # Where a file became a directory, its path covers those below it, and git would refuse them as unmatched.
+    return sorted(path for path in paths if paths.isdisjoint(map(str, PurePosixPath(path).parents)))

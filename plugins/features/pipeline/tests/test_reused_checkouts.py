@@ -271,6 +271,7 @@ def test_lfs_files_and_submodules_are_as_in_a_fresh_clone(compared, workspace, s
     library.commit({"code.txt": "library\n"})
     workspace.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.project), "vendor/library")
     workspace.git("lfs", "install")
+    workspace.configure({"pipeline.verify": [f"{look('tests')} && sleep 2"]})  # Later files are clearly newer.
     rule = "*.bin filter=lfs diff=lfs merge=lfs -text\n"
     base = workspace.commit({".gitattributes": rule, "kept.bin": "kept\n", "edited.bin": "old\n", "gone.bin": "gone\n"})
     compare_in_stages(model, then="echo planted | tee kept.bin vendor/library/code.txt vendor/library/more.txt")
@@ -291,7 +292,7 @@ def test_lfs_files_and_submodules_are_as_in_a_fresh_clone(compared, workspace, s
         ("pr_review", after),
         ("follow_ups", {}),
     ]
-    assert times_written(looks()) == 2
+    assert times_written(looks()[1:]) == 2  # The first is older than the environment, so its files were touched.
     assert workspace.git("diff", "--name-only", "--no-renames", base, "main").split() == [
         "edited.bin",
         "gone.bin",
@@ -325,15 +326,15 @@ def test_issues_in_parallel_never_see_each_others_files(compared, team, workspac
 
 
 @pytest.mark.soak
-def test_acceptance_tests_run_as_written_where_their_directory_became_a_link(large, workspace):
+def test_acceptance_tests_whose_directory_became_a_link_count_as_removed(large, workspace):
     model, _ = large
     workspace.commit({"checks/notes.txt": "notes\n"})
     verify = "find . -name 'test_*.py' | PYTHONPATH=. xargs -n 1 python3 -SB"
-    workspace.configure({"pipeline.verify": [verify]})
+    workspace.configure({"pipeline.verify": [verify], "pipeline.default_max_retries": 0})
     model.on("acceptance", files={"checks/test_new.py": NEW_TEST})
     model.on("implement", files={"calc.py": FIXED}, run="mv checks tests; ln -s tests checks", summary="Done.")
 
     ran = workspace.deile("solve", "double(5) gives 7")
 
-    assert ran.code == 0, ran.stdout + ran.stderr
-    assert workspace.git("show", "main:checks") == "tests"
+    assert ran.code == 1
+    assert "removes, skips or breaks acceptance tests: checks/test_new.py" in ran.stdout, ran.stderr

@@ -81,7 +81,8 @@ def git(*arguments):
 with tempfile.TemporaryDirectory() as directory:
     git("checkout-index", "--all", f"--prefix={directory}/")
     fresh, seen = listing(directory), listing(".")
-different = {name: seen[name][1] if name in seen else None for name in fresh | seen if fresh.get(name) != seen.get(name)}
+names = [name for name in fresh | seen if fresh.get(name) != seen.get(name)]
+different = {name: seen[name][1] if name in seen else None for name in names}
 entry = {"who": sys.argv[1], "different": different, "created": subprocess.getoutput("stat -c %w data/11/0.txt")}
 entry["staged"] = git("diff", "--cached", "--name-only", "--no-renames", "HEAD").split()
 with open(LOG, "a") as log:

@@ -257,7 +257,7 @@ class GitLabForge(HostedForge):
             reviewers = await self.http.get_all(wire.Reviewer, f"{self.http.item_path(on)}/reviewers")
             all_notes = [note for thread in threads for note in thread.notes]
             objections = notes.change_requests(all_notes, reviewers)
-            found += objections
+            found = notes.with_change_requests(found, objections)
             if notes.mention_an_approval(all_notes):
                 objectors = {objection.author for objection in objections}
                 found += [review for review in await approvals.read(self.http, on) if review.author not in objectors]

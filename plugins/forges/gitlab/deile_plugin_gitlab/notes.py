@@ -20,6 +20,7 @@ _REQUEST_PREFIXES: dict[Literal["assigned", "review_requested"], str] = {
     "review_requested": "requested review from ",
 }
 _TIMESTAMP_TOLERANCE = timedelta(seconds=2)  # One action can give an item and its event different times.
+_SUMMARY_DELAY = timedelta(seconds=10)  # The longest time between a review's summary and its verdict.
 
 
 async def history(client: Client, path: str, updated: datetime | None) -> list[TimelineEvent]:
@@ -68,6 +69,24 @@ def change_requests(notes: Sequence[wire.Note], reviewers: Sequence[wire.Reviewe
         elif reviewer.state == "approved":
             open_requests.pop(user.username, None)
     return list(open_requests.values())
+
+
+def with_change_requests(comments: Sequence[Comment], requests: Sequence[Comment]) -> list[Comment]:
+    """The comments and the requests for changes. A review's summary and its request become one comment.
+
+    GitLab posts the summary as an ordinary note just before the request, and does not link the two.
+    """
+    combined = {comment.id: comment for comment in comments}
+    for request in requests:
+        summaries = [comment for comment in comments if _may_be_summary(comment, request)]
+        review = max(summaries, key=lambda comment: int(comment.id), default=request)
+        combined[review.id] = replace(review, requests_changes=True)
+    return list(combined.values())
+
+
+def _may_be_summary(comment: Comment, request: Comment) -> bool:
+    is_plain = not (comment.key or comment.location)
+    return is_plain and comment.author == request.author and request.at - _SUMMARY_DELAY <= comment.at <= request.at
 
 
 def mention_an_approval(notes: Sequence[wire.Note]) -> bool:

@@ -96,6 +96,18 @@ def test_a_request_for_changes_survives_a_new_review_request_and_is_ended_by_its
     assert [(found.author, found.requests_changes) for found in gitlab.comments(pull)] == [("other", True)]
 
 
+def test_a_reviews_summary_and_its_request_for_changes_are_one_comment(gitlab, site, pull):
+    site.comment(pull.number, "A question first", pull=True)
+    site.remark(pull.number, "change.txt", 1, "This line")
+    site.review(pull.number, "Not like this", approve=False)
+
+    assert [(found.body, found.requests_changes) for found in gitlab.comments(pull)] == [
+        ("A question first", False),
+        ("This line", False),
+        ("Not like this", True),
+    ]
+
+
 def test_each_merge_status_says_whom_it_waits_for(gitlab, site, pull):
     expected = {"ci_still_running": "forge", "conflict": "updated", "need_rebase": "updated", "draft_status": "person"}
     for status, until in {**expected, "novel": "person", None: "person"}.items():

@@ -1,7 +1,7 @@
 """`deile solve` and the proof on the corpus, against the project's own install and test commands.
 
-Exits 1 if a target is missed. Name some projects as arguments to measure only those. pytest-cov is measured only
-if it is named, because it takes longer than all the others together.
+Exits 1 if a target is missed. Name projects as arguments to measure those in place of the quick ones. Each has its
+tests run about seven times, so the whole corpus takes hours.
 """
 
 import shutil
@@ -20,6 +20,7 @@ from deile.testing import ModelServer, Workspace
 
 TARGET, ALLOWANCE_S = 1.5, 3
 PROOF_TARGET, PROOF_ALLOWANCE_S = 3, 5
+QUICK = ("six", "mock", "jinja2", "go-cmp", "x-sync", "uuid", "autocfg", "fnv", "quick-error", "jansson", "libyaml")
 OFFLINE = ("bwrap", "--dev-bind", "/", "/", "--unshare-net", "--")
 
 
@@ -70,9 +71,8 @@ def measure(project, root):
 
 def main():
     first_ratios, second_ratios, proof_ratios, missed = [], [], [], []
-    merging = [name for name, project in PROJECTS.items() if not project.stops and name != "pytest-cov"]
     print("project: first solve, install and two runs, ratio; second solve, two runs, its limit; proof, its limit")
-    for project in (PROJECTS[name] for name in sys.argv[1:] or merging):
+    for project in (PROJECTS[name] for name in sys.argv[1:] or QUICK):
         root = Path(tempfile.mkdtemp())
         try:
             first, second, set_up_again, proof, install, runs = measure(project, root)
